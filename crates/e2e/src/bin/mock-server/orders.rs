@@ -1,0 +1,94 @@
+//! What a test can make the mock do in the middle of a request. Orders are an array of one-key objects.
+
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::{Server, send};
+
+/// Returns whether the request has been dealt with.
+pub fn obey(server: &Server, orders: &Value, request: &Value) -> bool {
+    for (verb, object) in orders.as_array().into_iter().flatten().filter_map(|order| order.as_object()?.iter().next()) {
+        let number = object.as_u64().unwrap_or_default();
+        let text = |text: String| server.succeed(request, json!({"content": [{"type": "text", "text": text}]}));
+        match verb.as_str() {
+            "sleep" => std::thread::sleep(Duration::from_millis(number)),
+            "exit" => std::process::exit(number as i32),
+            "stderr" => eprintln!("{}", object.as_str().map_or_else(|| "e".repeat(number as usize), Into::into)),
+            "line" => send(&object.as_str().unwrap().replace("$ID", &request["id"].to_string())),
+            "notify" => notify(server, object.clone(), request),
+            "flood" => (0..number).for_each(|_| {
+                notify(
+                    server,
+                    json!({"method": "notifications/message", "params": {"level": "error", "data": "x".repeat(1000)}}),
+                    request,
+                )
+            }),
+            "daemon" => drop(
+                Command::new("setsid")
+                    .args(["sh", "-c", "sleep 300; :", object.as_str().unwrap()])
+                    .stdin(Stdio::null())
+                    .spawn(),
+            ),
+            last => {
+                match last {
+                    "silence" => {}
+                    "result" => server.succeed(request, object.clone()),
+                    "error" => server.fail(request, object.clone()),
+                    "text" => text(object.as_str().unwrap().into()),
+                    "environment" => {
+                        text(json!(std::env::vars().collect::<std::collections::BTreeMap<_, _>>()).to_string())
+                    }
+                    // The id comes last, as the TypeScript SDK writes it.
+                    "bytes" => send(&format!(
+                        r#"{{"result":{{"content":[{{"type":"text","text":"{}"}}]}},"jsonrpc":"2.0","id":{}}}"#,
+                        "a ".repeat(number as usize / 2),
+                        request["id"]
+                    )),
+                    "ask" => ask(server, object, request).into_iter().for_each(|answer| text(answer.to_string())),
+                    other => panic!("unknown order {other}"),
+                }
+                return true;
+            }
+        }
+    }
+    false
+}
+
+fn notify(server: &Server, mut message: Value, request: &Value) {
+    message["jsonrpc"] = "2.0".into();
+    let method = message["method"].as_str().unwrap().to_owned();
+    if method.ends_with("/progress") {
+        message["params"]["progressToken"] = request["params"]["_meta"]["progressToken"].clone();
+    }
+    if server.is_modern() && (method.ends_with("/updated") || method.ends_with("/list_changed")) {
+        let wants = |filter: &Value| match filter["resourceSubscriptions"].as_array() {
+            Some(uris) => uris.contains(&message["params"]["uri"]),
+            None => method.ends_with("/list_changed"),
+        };
+        let Some((id, _)) = server.listens.lock().unwrap().iter().find(|(_, filter)| wants(filter)).cloned() else {
+            return;
+        };
+        message["params"]["_meta"]["io.modelcontextprotocol/subscriptionId"] = id;
+    }
+    send(&message);
+}
+
+/// The client's answer, or nothing if a modern client has first to come back with it.
+fn ask(server: &Server, question: &Value, request: &Value) -> Option<Value> {
+    if server.is_modern() {
+        if request["params"]["requestState"] == "the server's state" {
+            return Some(request["params"]["inputResponses"]["q"].clone());
+        }
+        server.succeed(request, json!({"resultType": "input_required", "inputRequests": {"q": question}, "requestState": "the server's state"}));
+        return None;
+    }
+    // It takes the id of the call in flight, which a careless proxy mistakes for that call's response.
+    let (sender, answer) = mpsc::channel();
+    server.asked.lock().unwrap().insert(request["id"].to_string(), sender);
+    send(&json!({"jsonrpc": "2.0", "id": request["id"], "method": question["method"], "params": question["params"]}));
+    let answer = answer.recv().unwrap();
+    Some(answer.get("result").unwrap_or(&answer["error"]).clone())
+}

@@ -1,0 +1,186 @@
+//! One user's machine, in a temporary folder.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use toolweir_scripted::Client;
+
+use crate::{Mock, binary, eventually};
+
+pub struct Lab {
+    folder: TempDir,
+    /// Added to the environment of every command.
+    pub env: Vec<(String, String)>,
+}
+
+/// A finished command.
+#[derive(Debug)]
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    /// Both streams.
+    pub output: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}", self.output);
+        self
+    }
+}
+
+impl Default for Lab {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Lab {
+    /// Calls that need consent are refused at once, and leave their question.
+    pub fn new() -> Self {
+        Self::waiting(0)
+    }
+
+    pub fn waiting(seconds: u32) -> Self {
+        let lab = Self { folder: tempfile::Builder::new().prefix("lab-").tempdir().unwrap(), env: Vec::new() };
+        ["home", "project", "config"].iter().for_each(|name| fs::create_dir(lab.path(name)).unwrap());
+        lab.configure(&format!("[approval]\nwait = {seconds}\n"));
+        lab
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().canonicalize().unwrap().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        path
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Appends to the config.
+    pub fn configure(&self, toml: &str) {
+        let mut config = File::options().create(true).append(true).open(self.path("config/toolweir.toml")).unwrap();
+        config.write_all(format!("{toml}\n").as_bytes()).unwrap();
+    }
+
+    #[track_caller]
+    pub fn reconfigure(&self, old: &str, new: &str) {
+        let config = self.read("config/toolweir.toml");
+        assert!(config.contains(old), "the config lacks {old:?}");
+        fs::rename(self.write("config/next", config.replacen(old, new, 1)), self.path("config/toolweir.toml")).unwrap();
+    }
+
+    /// Adds a scripted server. `settings` are more lines for its table.
+    pub fn mock(&self, name: &str, script: Value, settings: &str) -> Mock {
+        let mock = Mock::new(self.path("mocks").join(name.replace('/', "_")), script);
+        let (name, program, folder) = (json!(name), json!(binary("mock-server")), json!(mock.folder));
+        self.configure(&format!(
+            "[servers.{name}]\ncommand = {program}\nargs = [{folder}]\nsandbox.write = [{folder}]\n{settings}"
+        ));
+        mock
+    }
+
+    /// Any program, with nothing of the developer's own home or settings.
+    pub fn program(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command
+            .env_clear()
+            .current_dir(self.path("project"))
+            .env("HOME", self.path("home"))
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command.env("TOOLWEIR_CONFIG", self.path("config/toolweir.toml")).env("TOOLWEIR_STATE", self.path("state"));
+        command.envs(self.env.iter().map(|(name, value)| (name, value)));
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.program(binary("toolweir"));
+        command.args(args);
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Ran {
+        self.type_into(args, "")
+    }
+
+    pub fn type_into(&self, args: &[&str], input: &str) -> Ran {
+        Self::finish(&mut self.command(args), input)
+    }
+
+    pub fn finish(command: &mut Command, input: &str) -> Ran {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+        let output = child.wait_with_output().unwrap();
+        let (stdout, stderr) =
+            (String::from_utf8_lossy(&output.stdout).into_owned(), String::from_utf8_lossy(&output.stderr));
+        Ran { status: output.status.code().unwrap_or(-1), output: format!("{stdout}{stderr}"), stdout }
+    }
+
+    /// Pins everything, and believes the annotations.
+    #[track_caller]
+    pub fn approve(&self) -> Ran {
+        self.run(&["review", "--yes", "--trust-hints"]).exits(0)
+    }
+
+    /// A legacy client of all servers that can be asked nothing.
+    pub fn client(&self) -> Client {
+        self.connect(&[], "2025-11-25", json!({}))
+    }
+
+    pub fn connect(&self, servers: &[&str], revision: &str, capabilities: Value) -> Client {
+        let mut client = self.launch(servers, revision, capabilities);
+        client.open().unwrap_or_else(|error| panic!("{error}: {}", self.read("stderr")));
+        client
+    }
+
+    /// Without the handshake. The gateway's stderr goes to the file `stderr`.
+    pub fn launch(&self, servers: &[&str], revision: &str, capabilities: Value) -> Client {
+        let stderr = File::options().create(true).append(true).open(self.path("stderr")).unwrap();
+        Client::spawn(self.command(&[&["run"], servers].concat()).stderr(stderr), revision, capabilities).unwrap()
+    }
+
+    pub fn pending(&self) -> Vec<Value> {
+        serde_json::from_str(&self.run(&["pending", "--json"]).exits(0).stdout).unwrap()
+    }
+
+    /// Waits for the oldest question that a yes or a no can settle, and gives `allow` or `deny`.
+    #[track_caller]
+    pub fn answer(&self, answer: &str) -> Value {
+        let question = eventually("a question is in the queue", || {
+            self.pending().into_iter().find(|question| question["kind"] != "review")
+        });
+        self.run(&[answer, question["id"].as_str().unwrap()]).exits(0);
+        question
+    }
+
+    pub fn log(&self, filter: &[&str]) -> Vec<Value> {
+        self.run(&[&["log", "--json"], filter].concat())
+            .exits(0)
+            .stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    /// Every byte that Toolweir has stored.
+    pub fn stored(&self) -> String {
+        fn gather(path: &Path) -> String {
+            match fs::read_dir(path) {
+                Ok(entries) => entries.map(|entry| gather(&entry.unwrap().path())).collect(),
+                Err(_) => String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into(),
+            }
+        }
+        gather(&self.path("state")) + &self.read("config/toolweir.lock")
+    }
+}

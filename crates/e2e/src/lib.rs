@@ -1,0 +1,58 @@
+//! A home, a config and a state of their own for each test and benchmark, and the means to drive the binary in them.
+#![forbid(unsafe_code)]
+
+mod lab;
+mod mock;
+pub mod processes;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use lab::{Lab, Ran};
+pub use mock::{Mock, captured_servers, open_tool};
+
+/// A binary of this workspace, from the same build as the caller.
+pub fn binary(name: &str) -> PathBuf {
+    let own = std::env::current_exe().expect("the running program has a path");
+    let found = own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
+    found.unwrap_or_else(|| panic!("`{name}` is not built. Run scripts/test, or cargo build --workspace"))
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate lies two levels down")
+}
+
+/// The folder of optional test data, if `TOOLWEIR_TEST_DATA` names one.
+pub fn test_data() -> Option<PathBuf> {
+    std::env::var_os("TOOLWEIR_TEST_DATA").map(PathBuf::from)
+}
+
+/// Waits for something that another process will bring about.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(15));
+    }
+}
+
+/// Fails unless `$text` contains `$part`, and shows both.
+#[macro_export]
+macro_rules! assert_has {
+    ($text:expr, $part:expr) => {{
+        let (text, part) = ($text.to_string(), $part.to_string());
+        assert!(text.contains(&part), "expected {part:?} in:\n{text:.4000}");
+    }};
+}
+
+#[macro_export]
+macro_rules! assert_lacks {
+    ($text:expr, $part:expr) => {{
+        let (text, part) = ($text.to_string(), $part.to_string());
+        assert!(!text.contains(&part), "did not expect {part:?} in:\n{text:.4000}");
+    }};
+}

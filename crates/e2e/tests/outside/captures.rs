@@ -1,0 +1,30 @@
+//! Captured lists of real servers, from the optional test data.
+
+use toolweir_e2e::{captured_servers, test_data};
+
+use crate::*;
+
+#[test]
+#[ignore = "needs TOOLWEIR_TEST_DATA"]
+fn every_captured_server_pins_and_lists_unchanged() {
+    let (lab, captures) = (Lab::new(), captured_servers(&test_data().unwrap()));
+    captures.iter().for_each(|(name, script)| drop(lab.mock(name, script.clone(), "")));
+    let shown = lab.run(&["review", "--yes"]).exits(0).stdout;
+    assert!(!shown.contains("will be refused"), "{shown}");
+    for (name, script) in &captures {
+        let mut client = lab.launch(&[name], LEGACY, json!({}));
+        let introduction = client.open().unwrap();
+        assert_eq!(
+            (&introduction["serverInfo"], &introduction["instructions"]),
+            (&script["serverInfo"], &script["instructions"]),
+            "{name}"
+        );
+        for (method, key) in
+            [("tools/list", "tools"), ("prompts/list", "prompts"), ("resources/templates/list", "resourceTemplates")]
+        {
+            assert_eq!(client.request(method, json!({})).unwrap()["result"][key], script[key], "{name}");
+        }
+    }
+    assert_eq!((captures.len(), tools(&mut lab.client()).len()), (18, 299));
+    lab.run(&["review", "--check"]).exits(0);
+}

@@ -1,0 +1,83 @@
+//! Tests that drive the `toolweir` binary from outside, arranged by behaviour.
+
+mod arguments;
+mod audit;
+mod bad_input;
+mod bridging;
+mod captures;
+mod consent;
+mod lifecycle;
+mod pins;
+mod real;
+mod review;
+mod settings;
+
+use serde_json::{Value, json};
+use toolweir_e2e::{Lab, Mock, open_tool};
+use toolweir_scripted::{Client, MODERN, text_of};
+
+const LEGACY: &str = "2025-11-25";
+const ERAS: [&str; 2] = [LEGACY, MODERN];
+
+/// An approved server `m` with the read `look` and the write `change`.
+fn one_server(lab: &Lab, revision: &str) -> Mock {
+    let mock = lab.mock(
+        "m",
+        json!({"revision": revision, "tools": [open_tool("look", true), open_tool("change", false)]}),
+        "",
+    );
+    lab.approve();
+    mock
+}
+
+/// The text of a call's answer.
+fn said(client: &mut Client, tool: &str, arguments: Value) -> String {
+    text_of(&client.call(tool, arguments).unwrap())
+}
+
+#[track_caller]
+fn passes(client: &mut Client, tool: &str, arguments: Value) -> String {
+    let response = client.call(tool, arguments).unwrap();
+    assert!(
+        response["result"].is_object() && response["result"]["isError"] != true,
+        "{tool} should pass: {:.2000}",
+        response.to_string()
+    );
+    text_of(&response)
+}
+
+#[track_caller]
+fn refused(client: &mut Client, tool: &str, arguments: Value) -> String {
+    let response = client.call(tool, arguments).unwrap();
+    assert!(
+        response["result"]["isError"] == true && text_of(&response).starts_with("Toolweir: "),
+        "{tool} should be refused: {:.2000}",
+        response.to_string()
+    );
+    text_of(&response)
+}
+
+fn tools(client: &mut Client) -> Vec<Value> {
+    client.request("tools/list", json!({})).unwrap()["result"]["tools"].as_array().unwrap().clone()
+}
+
+fn tool_names(client: &mut Client) -> Vec<String> {
+    tools(client).iter().map(|tool| tool["name"].as_str().unwrap().into()).collect()
+}
+
+fn notified(client: &mut Client, method: &str) -> Value {
+    client.take(|message| message["method"] == method).unwrap_or_else(|error| panic!("no {method}: {error}"))
+}
+
+fn questions(client: &Client) -> Vec<&Value> {
+    client
+        .inbox
+        .iter()
+        .filter(|message| message["method"] == "elicitation/create")
+        .map(|message| &message["params"])
+        .collect()
+}
+
+fn says_yes() -> Value {
+    json!({"action": "accept", "content": {"allow": true}})
+}

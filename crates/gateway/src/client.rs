@@ -1,0 +1,92 @@
+//! One client's servers and sessions. On stdio there is one client with one session.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::{Rc, Weak};
+
+use toolweir_policy::catalog::{Catalog, Server};
+use toolweir_policy::launch::Launch;
+
+use crate::Gateway;
+use crate::exchange::Parked;
+use crate::session::Session;
+use crate::upstream::Upstream;
+
+pub struct Client {
+    pub gateway: Rc<Gateway>,
+    pub context: String,
+    /// Calls that wait for the client to come back with answers, by the handle that it was given.
+    pub parked: RefCell<HashMap<String, Parked>>,
+    upstreams: RefCell<HashMap<String, Rc<Upstream>>>,
+    sessions: RefCell<Vec<Weak<Session>>>,
+    catalog: RefCell<Rc<Catalog>>,
+}
+
+impl Client {
+    pub fn new(gateway: Rc<Gateway>, context: String) -> Rc<Self> {
+        let catalog = RefCell::new(gateway.catalog());
+        Rc::new(Self {
+            gateway,
+            context,
+            catalog,
+            parked: RefCell::default(),
+            upstreams: RefCell::default(),
+            sessions: RefCell::default(),
+        })
+    }
+
+    pub fn upstream(self: &Rc<Self>, server: &Rc<Server>) -> Rc<Upstream> {
+        let known = self.upstreams.borrow().get(&server.name).cloned();
+        known.unwrap_or_else(|| {
+            let upstream = Upstream::new(self, server.clone());
+            self.upstreams.borrow_mut().insert(server.name.clone(), upstream.clone());
+            upstream
+        })
+    }
+
+    pub fn upstreams(&self) -> Vec<Rc<Upstream>> {
+        self.upstreams.borrow().values().cloned().collect()
+    }
+
+    pub fn join(&self, session: &Rc<Session>) {
+        let mut sessions = self.sessions.borrow_mut();
+        sessions.retain(|session| session.strong_count() > 0);
+        sessions.push(Rc::downgrade(session));
+    }
+
+    pub fn sessions(&self) -> Vec<Rc<Session>> {
+        self.sessions.borrow().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Brings servers and sessions into line with the gateway's catalog, if that has changed.
+    pub fn follow_catalog(&self) {
+        if Rc::ptr_eq(&self.catalog.borrow(), &self.gateway.catalog()) {
+            return;
+        }
+        for upstream in self.upstreams() {
+            let catalog = self.gateway.catalog();
+            let launch = Launch::of(&upstream.server.settings);
+            if catalog.servers.get(&upstream.server.name).is_some_and(|server| Launch::of(&server.settings) == launch) {
+                upstream.compare_with_pins();
+            } else {
+                // Also when a grant was only taken away: the running process still has it.
+                self.upstreams.borrow_mut().remove(&upstream.server.name);
+                tokio::task::spawn_local(async move { upstream.stop().await });
+            }
+        }
+        self.catalog.replace(self.gateway.catalog());
+        self.sessions().iter().for_each(|session| session.follow_catalog());
+    }
+
+    pub async fn stop_servers(&self) {
+        let stopping: Vec<_> = self
+            .upstreams
+            .take()
+            .into_values()
+            .map(|upstream| tokio::task::spawn_local(async move { upstream.stop().await }))
+            .collect();
+        for stopped in stopping {
+            let _ = stopped.await;
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Gets the user's answer to one question, from the queue or the client's form, whichever comes first.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use toolweir_policy::{Call, Consent, Question, Refusal};
+use toolweir_store::audit::{Durability, Event};
+use toolweir_store::queue::{Asked, Entry, Kind, Standing};
+use toolweir_wire::{Capability, Doc};
+
+use crate::exchange::Exchange;
+use crate::{form, guard, release};
+
+const POLL: Duration = Duration::from_millis(40);
+
+/// `None` means that the yes went to an identical call, and this one must be judged again.
+pub async fn obtain(
+    exchange: &Rc<Exchange>,
+    server: &str,
+    call: Call<'_>,
+    question: Question,
+    held_since: &mut Instant,
+) -> Result<Option<Consent>, Refusal> {
+    let (client, config) = (&exchange.session.client, exchange.session.view().catalog.config.clone());
+    let (gateway, expires, wait) =
+        (&client.gateway, config.approval.expires, Duration::from_secs(config.approval.wait.into()));
+    let shown = Doc::parse(question.arguments.as_str())
+        .map_or_else(|_| "{}".into(), |arguments| release::masked(gateway, arguments.root()));
+    let entry = Entry {
+        kind: Kind::Call,
+        server: server.into(),
+        tool: call.subject().into(),
+        arguments: shown,
+        reason: question.reason.clone(),
+        context: client.context.clone(),
+    };
+    let id = match gateway.with_state(|state| state.ask(question.digest, &entry, expires))? {
+        Asked::New(id) | Asked::Merged(id) => id,
+        Asked::QueueFull => {
+            return Err(Refusal::new(
+                "queue-full",
+                "too many questions about this server are waiting for the user; make no more such calls for now",
+            ));
+        }
+    };
+    let standing = || gateway.with_state(|state| state.standing(&id, expires));
+    let is_open = standing()? == Standing::Open;
+    if is_open {
+        let event = Event {
+            question: id.as_str().into(),
+            detail: entry.reason.as_str().into(),
+            ..guard::event(exchange, server, call, "ask", "consent")
+        };
+        gateway.record(&event, Durability::Written)?;
+    }
+
+    let mut is_form_open = is_open && !wait.is_zero() && exchange.can_ask(Capability::Form);
+    let mut form = std::pin::pin!(async {
+        let Some(allowed) = form::read(&exchange.ask_one(form::ask(&entry)).await) else { return Ok(()) };
+        gateway.with_state(|state| state.answer(&id, allowed)).map(drop)
+    });
+    if is_form_open && exchange.peer().revision.is_modern() {
+        // No request is open until the client comes back, so there is nothing to deliver a result to before then.
+        form.as_mut().await?;
+        (is_form_open, *held_since) = (false, Instant::now());
+    }
+    loop {
+        match standing()? {
+            _ if exchange.session.is_closing() => return Err(unanswered()),
+            Standing::Allowed => {
+                return Ok(gateway.with_state(|state| state.spend(&id))?.then_some(Consent(question.digest)));
+            }
+            Standing::Gone => return Ok(None),
+            Standing::Denied => {
+                gateway.with_state(|state| state.spend(&id))?;
+                return Err(Refusal::new("declined", "the user declined this call; do not try it another way"));
+            }
+            Standing::Open if held_since.elapsed() >= wait => return Err(unanswered()),
+            Standing::Open => tokio::select! {
+                recorded = form.as_mut(), if is_form_open => {
+                    is_form_open = false;
+                    recorded?;
+                }
+                () = sleep(POLL) => {}
+            },
+        }
+    }
+}
+
+fn unanswered() -> Refusal {
+    Refusal::new(
+        "unanswered",
+        "this call needs the user's consent, and they have not answered yet. Tell them that Toolweir is waiting for them, and repeat the call unchanged once they have answered",
+    )
+}

@@ -1,0 +1,155 @@
+//! Takes a call through the guard to its server, and the server's answer back.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use toolweir_policy::{Call, Method, Refusal};
+use toolweir_wire::{Doc, Fault, Json, Message, Object, bridge, code};
+
+use crate::exchange::Exchange;
+use crate::guard::{self, Cleared};
+use crate::upstream::{LinkError, Pager, Subscription};
+use crate::{limits, questions, release};
+
+pub enum Failure {
+    Refused(Refusal),
+    /// The server's own error, inspected.
+    Server(Fault),
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl Failure {
+    pub fn invalid(problem: &str) -> Self {
+        Self::Refused(Refusal::new("invalid-arguments", problem))
+    }
+
+    /// A refused tool call is a result, since clients show those to the model and may swallow errors.
+    pub fn answer(self, exchange: &Exchange, method: Method) -> Result<String, Fault> {
+        match self {
+            Self::Refused(refusal) if method == Method::Tool => {
+                Ok(exchange.own_result(bridge::tool_error(&sentence(&refusal))))
+            }
+            failure => Err(failure.fault()),
+        }
+    }
+
+    pub fn fault(self) -> Fault {
+        match self {
+            Self::Refused(refusal) if refusal.code == "invalid-arguments" => Fault::invalid_params(sentence(&refusal)),
+            Self::Refused(refusal) => Fault::new(code::REFUSED, sentence(&refusal)),
+            Self::Server(fault) => fault,
+        }
+    }
+}
+
+fn sentence(refusal: &Refusal) -> String {
+    format!("Toolweir: {}.", refusal.text)
+}
+
+/// The result, shaped for the client.
+pub async fn call(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<String, Failure> {
+    let cleared = guard::clear(exchange, server, call).await?;
+    let outcome = async {
+        let response = converse(exchange, &cleared, Object::new()).await?;
+        cleared.permit.check_result(response.result())?;
+        let inspected = release::inspect(response.result())?;
+        let result = inspected.as_ref().map_or(response.result(), Doc::root);
+        if exchange.session.view().is_aggregated {
+            exchange.session.note_links(server, result);
+        }
+        let revision = exchange.peer().revision;
+        let identity = if revision.is_modern() { exchange.identity() } else { String::new() };
+        Ok(bridge::result(result, call.method.as_str(), revision, &identity).into_owned())
+    };
+    outcome.await.inspect_err(|failure| {
+        if let Failure::Refused(refusal) = failure {
+            guard::record_refusal(exchange, server, call, refusal);
+        }
+    })
+}
+
+/// Each page's array of resources. The client's cursors never reach a server, and a server's never reach the client.
+pub async fn list_resources(exchange: &Rc<Exchange>, server: &str) -> Result<Vec<Doc>, Failure> {
+    let nothing = Doc::parse("{}").expect("it is JSON");
+    let cleared =
+        guard::clear(exchange, server, Call { method: Method::ListResources, name: "", arguments: nothing.root() })
+            .await?;
+    let (mut pager, mut pages) = (Pager::default(), Vec::new());
+    while let Some(cursor) = pager.next_params() {
+        let response = converse(exchange, &cleared, cursor).await?;
+        let resources = response.result().get("resources");
+        pages.extend(release::inspect(resources)?.or_else(|| Doc::parse(resources.raw()).ok()));
+        pager.turn(response.result(), resources);
+    }
+    Ok(pages)
+}
+
+pub async fn subscribe(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<Rc<Subscription>, Failure> {
+    let Cleared { permit, upstream, link, .. } = guard::clear(exchange, server, call).await?;
+    let uri = call.arguments.get("uri").as_str().unwrap_or_default();
+    match upstream.subscribe(&link, &uri, permit).await {
+        Ok(subscription) => Ok(subscription),
+        Err(Ok(response)) => Err(server_fault(exchange, &link, call.method, response.error())),
+        Err(Err(error)) => Err(lost(server, &error)),
+    }
+}
+
+/// Sends the call, serves the server's questions, and returns its final, successful response.
+async fn converse(exchange: &Rc<Exchange>, cleared: &Cleared, first: Object) -> Result<Message, Failure> {
+    let Cleared { permit, server, upstream, link } = cleared;
+    let mut extra = first;
+    for _ in 0..limits::ROUNDS {
+        upstream.set_log_level(exchange.peer().log_level);
+        let mut ticket = link.forward(permit, extra, exchange, &server.settings.forward_meta);
+        exchange.upstream_id.set(ticket.id());
+        let response = questions::while_serving(exchange, upstream, ticket.response())
+            .await
+            .map_err(|error| lost(&server.name, &error))?;
+        let (result, error) = (response.result(), response.error());
+        let result_type = result.get("resultType");
+        extra = if error.get("code").as_i64() == Some(code::URL_ELICITATION_REQUIRED) {
+            return Err(Box::pin(questions::visit_first(exchange, &server.name, error)).await);
+        } else if error.is_present() {
+            return Err(server_fault(exchange, link, permit.method(), error));
+        } else if !result_type.is_present() || result_type.is("complete") {
+            return Ok(response);
+        } else if result_type.is("input_required") && link.revision().is_modern() {
+            if !result.get("inputRequests").is_present() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            let answers = Box::pin(questions::answer_round(exchange, upstream, result.get("inputRequests"))).await?;
+            Object::only(result, &["requestState"]).unless_empty("inputResponses", answers)
+        } else {
+            return Err(Refusal::new(
+                "bad-result",
+                "the server answered with a kind of result that cannot be inspected",
+            )
+            .into());
+        };
+    }
+    Err(Refusal::new("bad-result", format!("the server came back with questions more than {} times", limits::ROUNDS))
+        .into())
+}
+
+fn server_fault(exchange: &Exchange, link: &crate::upstream::Link, method: Method, error: Json<'_>) -> Failure {
+    match release::inspect(error) {
+        Ok(inspected) => {
+            let fault = Fault::read(inspected.as_ref().map_or(error, Doc::root));
+            Failure::Server(bridge::fault(fault, method.as_str(), link.revision(), exchange.peer().revision))
+        }
+        Err(refusal) => refusal.into(),
+    }
+}
+
+fn lost(server: &str, error: &LinkError) -> Failure {
+    Refusal::new(
+        "server-failed",
+        format!("the server `{server}` {error}. The call was not repeated, and may or may not have taken effect"),
+    )
+    .into()
+}

@@ -1,0 +1,124 @@
+//! What all clients of one process share: the config, the pins, the state and the audit log.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+
+use toolweir_inspect::secrets::Scanner;
+use toolweir_policy::catalog::Catalog;
+use toolweir_policy::offer::Offer;
+use toolweir_policy::{Paths, Refusal};
+use toolweir_store::audit::{Durability, Event, Writer};
+use toolweir_store::queue::{Asked, Entry, Kind};
+use toolweir_store::{Places, Stamp, State, StoreError, resolve_path};
+use toolweir_wire::Digest;
+
+use crate::diagnostics::say;
+
+pub struct Gateway {
+    pub(crate) places: Places,
+    pub(crate) paths: Paths,
+    pub(crate) scanner: Scanner,
+    catalog: RefCell<Rc<Catalog>>,
+    stamp: Cell<Stamp>,
+    is_broken: Cell<bool>,
+    state: OnceCell<State>,
+    audit: RefCell<Writer>,
+}
+
+impl Gateway {
+    pub fn open(places: Places) -> Result<Rc<Self>, StoreError> {
+        let stamp = places.stamp();
+        let catalog = places.catalog()?;
+        Ok(Rc::new(Self {
+            paths: Paths { home: places.home.clone().into(), resolve: resolve_path },
+            scanner: Scanner::default(),
+            audit: RefCell::new(Writer::new(&places.state, catalog.config.audit.rotate_bytes)),
+            catalog: RefCell::new(Rc::new(catalog)),
+            stamp: Cell::new(stamp),
+            is_broken: Cell::new(false),
+            state: OnceCell::new(),
+            places,
+        }))
+    }
+
+    /// The last catalog that loaded.
+    pub fn catalog(&self) -> Rc<Catalog> {
+        self.catalog.borrow().clone()
+    }
+
+    /// Takes in a change to the config or the lock. While either is broken, no call can be checked.
+    pub(crate) fn reload(&self) -> Result<(), Refusal> {
+        let stamp = self.places.stamp();
+        if self.stamp.replace(stamp) != stamp {
+            let loaded = self.places.catalog().map(|catalog| self.catalog.replace(Rc::new(catalog)));
+            self.is_broken.set(
+                loaded.inspect_err(|error| say(&format!("calls are refused until this is mended: {error}"))).is_err(),
+            );
+        }
+        if self.is_broken.get() {
+            return Err(Refusal::new(
+                "broken-config",
+                "Toolweir's config or lock cannot be read, so no call can be checked until the user mends it",
+            ));
+        }
+        Ok(())
+    }
+
+    /// For a `danger_unpinned` server.
+    pub(crate) fn adopt(&self, server: &str, offer: &Offer) {
+        self.catalog.replace(Rc::new(self.catalog().with_offer(server, offer)));
+    }
+
+    /// Runs `work` on the state, which is opened on first use. A failure refuses the call.
+    pub(crate) fn with_state<T>(&self, work: impl FnOnce(&State) -> Result<T, StoreError>) -> Result<T, Refusal> {
+        let state = match self.state.get() {
+            Some(state) => state,
+            None => {
+                let opened = State::open(&self.places.state).map_err(unavailable)?;
+                self.state.get_or_init(|| opened)
+            }
+        };
+        work(state).map_err(unavailable)
+    }
+
+    pub(crate) fn record(&self, event: &Event<'_>, durability: Durability) -> Result<(), Refusal> {
+        self.audit.borrow_mut().record(event, durability).map_err(unavailable)
+    }
+
+    /// Tells the user, once, of something that `review` should look at.
+    pub(crate) fn request_review(&self, server: &str, item: &str, reason: &str) {
+        let digest = Digest::of(&["review", server, item, reason].map(str::as_bytes));
+        let entry = Entry {
+            kind: Kind::Review,
+            server: server.into(),
+            tool: item.into(),
+            arguments: "{}".into(),
+            reason: reason.into(),
+            context: String::new(),
+        };
+        if let Ok(Asked::New(_)) = self.with_state(|state| state.ask(digest, &entry, 0)) {
+            say(&format!("{server}: {reason} Run `toolweir review`."));
+            let event = Event {
+                server: server.into(),
+                tool: item.into(),
+                verdict: "hold".into(),
+                reason: "review".into(),
+                detail: reason.into(),
+                ..Event::default()
+            };
+            let _ = self.record(&event, Durability::Written);
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        self.audit.borrow_mut().close();
+    }
+}
+
+fn unavailable(error: StoreError) -> Refusal {
+    say(&error.to_string());
+    Refusal::new(
+        "state-unavailable",
+        "Toolweir cannot read or write its own state, so the call could not be checked and recorded",
+    )
+}

@@ -1,0 +1,145 @@
+//! Gathers the facts for the policy, and acts on its verdicts until a call is permitted or refused.
+
+use std::rc::Rc;
+
+use tokio::time::Instant;
+use toolweir_inspect::hidden::visible;
+use toolweir_policy::catalog::{Server, Standing};
+use toolweir_policy::class::Effect;
+use toolweir_policy::lock::ListKind;
+use toolweir_policy::{Call, Facts, Permit, Refusal, Verdict, judge};
+use toolweir_store::audit::{Durability, Event};
+use toolweir_wire::{Digest, Fault};
+
+use crate::exchange::Exchange;
+use crate::upstream::{Link, Upstream};
+use crate::{Gateway, consent, questions};
+
+/// A server that keeps restarting, or facts that keep changing under a question, must not hold a call for ever.
+const MAX_VERDICTS: usize = 200;
+const MAX_STARTS: usize = 4;
+
+/// A permitted call, with the very connection whose offer it was judged against.
+pub struct Cleared {
+    pub permit: Permit,
+    pub server: Rc<Server>,
+    pub upstream: Rc<Upstream>,
+    pub link: Rc<Link>,
+}
+
+/// Every outcome is in the audit log before this returns.
+pub async fn clear(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<Cleared, Refusal> {
+    let outcome = seek_permit(exchange, server, call).await;
+    let gateway = &exchange.session.client.gateway;
+    match &outcome {
+        Ok(Cleared { permit, .. }) => {
+            let durability =
+                if permit.class().effect == Effect::Write { Durability::OnDisk } else { Durability::Written };
+            gateway.record(&event(exchange, server, call, "allow", permit.grounds()), durability)?;
+        }
+        Err(refusal) => record_refusal(exchange, server, call, refusal),
+    }
+    outcome
+}
+
+async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Result<Cleared, Refusal> {
+    let client = &exchange.session.client;
+    let (mut consent, mut starts, mut held_since) = (None, 0, None);
+    for _ in 0..MAX_VERDICTS {
+        client.gateway.reload()?;
+        client.follow_catalog();
+        let server = exchange.session.view().server(name).cloned();
+        let server =
+            server.ok_or_else(|| Refusal::new("unknown", format!("the server `{name}` is no longer configured")))?;
+        let upstream = client.upstream(&server);
+        let current = upstream.current(call.method);
+        let offer = current.as_ref().map(|(_, offer)| &**offer);
+        match (
+            judge(&Facts {
+                server: &server,
+                call,
+                offer,
+                context: &client.context,
+                consent,
+                paths: &client.gateway.paths,
+            }),
+            current,
+        ) {
+            (Verdict::Pass(permit), Some((link, _))) => return Ok(Cleared { permit, server, upstream, link }),
+            (Verdict::Refuse(refusal), _) => {
+                report_standing(&client.gateway, &server);
+                if refusal.code == "unverified" {
+                    upstream.mark_stale();
+                }
+                return Err(refusal);
+            }
+            (Verdict::Ask(question), _) => {
+                let held_since = held_since.get_or_insert_with(Instant::now);
+                consent = Box::pin(consent::obtain(exchange, name, call, question, held_since)).await?;
+            }
+            _ if starts == MAX_STARTS => break,
+            (Verdict::NeedsServer | Verdict::Pass(_), _) => {
+                starts += 1;
+                Box::pin(questions::while_serving(exchange, &upstream, upstream.ready(exchange.peer()))).await?;
+            }
+        }
+    }
+    Err(Refusal::new(
+        "unsettled",
+        format!("the server `{name}` keeps changing or stopping, so the call could not be checked"),
+    ))
+}
+
+pub fn event<'a>(
+    exchange: &'a Exchange,
+    server: &'a str,
+    call: Call<'a>,
+    verdict: &'a str,
+    reason: &'a str,
+) -> Event<'a> {
+    Event {
+        server: server.into(),
+        tool: call.subject().into(),
+        verdict: verdict.into(),
+        reason: reason.into(),
+        context: exchange.session.client.context.as_str().into(),
+        arguments: Digest::of_value(call.arguments).short(16).into(),
+        ..Event::default()
+    }
+}
+
+pub fn record_refusal(exchange: &Exchange, server: &str, call: Call<'_>, refusal: &Refusal) {
+    let gateway = &exchange.session.client.gateway;
+    let event =
+        Event { detail: gateway.scanner.mask(&refusal.text), ..event(exchange, server, call, "deny", refusal.code) };
+    // The call is refused whether or not that can be written down.
+    let _ = gateway.record(&event, Durability::Written);
+}
+
+/// The error for a name that no pin has. An unreviewed tool gets the same one as a tool that does not exist.
+pub fn unknown(exchange: &Exchange, kind: ListKind, name: &str) -> Fault {
+    let (client, view) = (&exchange.session.client, exchange.session.view());
+    let name = client.gateway.scanner.mask(name);
+    let name = visible(&name[..name.floor_char_boundary(128)]);
+    let server = view.servers.first().filter(|_| !view.is_aggregated).map_or("", |server| &server.name);
+    let event = Event {
+        server: server.into(),
+        tool: name.clone(),
+        verdict: "deny".into(),
+        reason: "unknown".into(),
+        context: client.context.as_str().into(),
+        ..Event::default()
+    };
+    let _ = client.gateway.record(&event, Durability::Written);
+    Fault::invalid_params(format!("Unknown {}: {name}", kind.noun()))
+}
+
+pub fn report_standing(gateway: &Gateway, server: &Server) {
+    match server.standing {
+        Standing::Approved => {}
+        Standing::Unreviewed => gateway.request_review(&server.name, "", "The server has not been reviewed yet."),
+        Standing::LaunchChanged => {
+            gateway.request_review(&server.name, "", "The server's command, variables or grants changed.")
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Bounds on what clients and servers may make the gateway do. `docs/limits.md` lists them for users.
+
+use std::time::Duration;
+
+/// Requests of one client that are being worked on or parked.
+pub const CALLS_IN_FLIGHT: usize = 1024;
+
+/// Bytes waiting for a peer that does not read. Past it, notifications are dropped and new calls refused.
+pub const BACKLOG_BYTES: usize = 16 << 20;
+
+pub const LIST_PAGES: usize = 1000;
+pub const LIST_ITEMS: usize = 50_000;
+pub const LIST_BYTES: usize = 64 << 20;
+
+/// How long a server has to start, unless its `start_timeout` says otherwise, and to give one whole list.
+pub const START: Duration = Duration::from_secs(60);
+pub const LIST: Duration = Duration::from_secs(20);
+
+/// How long a slow server may hold up a list that also has other servers' resources in it.
+pub const SHARED_LIST: Duration = Duration::from_secs(8);
+
+/// Times that a server may come back with more questions during one call.
+pub const ROUNDS: usize = 32;
+
+/// A server's questions that are open at once.
+pub const OPEN_QUESTIONS: usize = 16;
+
+/// How long a call stays parked for a 2026-07-28 client to come back with answers.
+pub const PARKED: Duration = Duration::from_secs(15 * 60);
+
+/// How long a client has to name its roots.
+pub const ROOTS: Duration = Duration::from_secs(5);
+
+/// How long calls may finish after the client has closed its output.
+pub const DRAIN: Duration = Duration::from_secs(3);
+
+pub const SUBSCRIPTIONS: usize = 1024;

@@ -1,0 +1,84 @@
+//! The gateway on standard input and output.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::unix::pipe;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+
+use crate::client::Client;
+use crate::pipe::{Outbox, read_lines};
+use crate::session::Session;
+use crate::{Gateway, limits};
+
+const RELOAD_CHECK: Duration = Duration::from_millis(300);
+
+/// Serves the named servers, or all if none is named, until the client goes or a signal comes.
+pub async fn run(gateway: Rc<Gateway>, names: Vec<String>, context: String) -> io::Result<()> {
+    let (outbox, outflow) = Outbox::new();
+    let client = Client::new(gateway.clone(), context);
+    let session = Session::new(client.clone(), names, outbox.clone());
+    let mut writer = spawn_local(outflow.write_lines(output()?));
+    let input = input()?;
+    let mut reader = spawn_local({
+        let (session, outbox) = (session.clone(), outbox.clone());
+        async move { read_lines(input, Some(&outbox), |frame| session.receive(frame, &outbox)).await }
+    });
+    let (mut interrupt, mut terminate, mut hang_up) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let has_input_ended = loop {
+        tokio::select! {
+            _ = &mut reader => break true,
+            _ = &mut writer => break false,
+            _ = interrupt.recv() => break false,
+            _ = terminate.recv() => break false,
+            _ = hang_up.recv() => break false,
+            () = sleep(RELOAD_CHECK) => {
+                let _ = gateway.reload();
+                client.follow_catalog();
+            }
+        }
+    };
+    reader.abort();
+    session.close();
+    let drained = async {
+        while has_input_ended && !writer.is_finished() && !(session.is_idle() && outbox.is_empty()) {
+            sleep(Duration::from_millis(2)).await;
+        }
+    };
+    let _ = timeout(limits::DRAIN, drained).await;
+    client.stop_servers().await;
+    gateway.close();
+    Ok(())
+}
+
+fn input() -> io::Result<Box<dyn AsyncRead + Unpin>> {
+    Ok(match pollable(io::stdin())? {
+        Some(descriptor) => Box::new(pipe::Receiver::from_owned_fd_unchecked(descriptor)?),
+        None => Box::new(tokio::io::stdin()),
+    })
+}
+
+fn output() -> io::Result<Box<dyn AsyncWrite + Unpin>> {
+    Ok(match pollable(io::stdout())? {
+        Some(descriptor) => Box::new(pipe::Sender::from_owned_fd_unchecked(descriptor)?),
+        None => Box::new(tokio::io::stdout()),
+    })
+}
+
+/// Pipes, and the sockets that Node gives its children, are polled directly. Tokio's own stdio costs a thread switch each way.
+fn pollable(stream: impl AsFd) -> io::Result<Option<OwnedFd>> {
+    let file = std::fs::File::from(stream.as_fd().try_clone_to_owned()?);
+    let kind = file.metadata()?.file_type();
+    if !kind.is_fifo() && !kind.is_socket() {
+        return Ok(None);
+    }
+    rustix::io::ioctl_fionbio(&file, true)?;
+    Ok(Some(file.into()))
+}

@@ -1,0 +1,225 @@
+//! Opens a connection in whichever era the server speaks, and reads what it offers.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use toolweir_policy::catalog::Server;
+use toolweir_policy::lock::{Definition, Feature, ListKind};
+use toolweir_policy::offer::{Listing, Offer};
+use toolweir_wire::{Capabilities, Fault, Json, Message, Object, Revision, code, meta};
+
+use super::link::{Link, LinkError, Listener, Phase};
+use super::process;
+use crate::{IDENTITY, limits};
+
+/// How long a server may ignore `server/discover` before it is offered `initialize` as well.
+const PROBE: Duration = Duration::from_secs(3);
+
+/// Worded to follow "the server".
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StartError {
+    #[error(
+        "could not be started: its command `{0}` was not found or is not executable. Install it, or correct `command` in the config"
+    )]
+    NotFound(String),
+    #[error(
+        "could not be started: the variable `{0}` is not set. Set it where the client starts Toolweir, or give a default as `${{{0}:-value}}`"
+    )]
+    Variable(String),
+    #[error("could not be started: {0}")]
+    Launch(String),
+    #[error("stopped before it answered")]
+    Died { last_words: String },
+    #[error("did not answer within {seconds} seconds. If it is only slow, raise its `start_timeout`")]
+    Silent { seconds: u64, last_words: String },
+    #[error("speaks no revision of the protocol that Toolweir knows")]
+    Incompatible { last_words: String },
+}
+
+impl StartError {
+    /// The server's own text: for the user, never for a model.
+    pub fn last_words(&self) -> &str {
+        match self {
+            Self::Died { last_words } | Self::Silent { last_words, .. } | Self::Incompatible { last_words } => {
+                last_words.trim()
+            }
+            _ => "",
+        }
+    }
+}
+
+/// A link that has had its handshake, and the server's offer, whose lists are still to be read.
+pub async fn connect(
+    server: &Server,
+    capabilities: Capabilities,
+    listener: Listener,
+    shows_stderr: bool,
+) -> Result<(Rc<Link>, Offer), StartError> {
+    let patience = server.settings.start_timeout.map_or(limits::START, |seconds| Duration::from_secs(seconds.into()));
+    let mut probes = server.pins.revision.as_deref().and_then(Revision::parse).is_none_or(Revision::is_modern);
+    loop {
+        let link = process::start(server, capabilities, listener.clone(), shows_stderr).await?;
+        let abandoned = scopeguard::guard(&link, |link| link.enter(Phase::Closed));
+        let failure = match timeout(patience, open(&link, probes)).await {
+            Ok(Ok(offer)) => {
+                scopeguard::ScopeGuard::into_inner(abandoned);
+                return Ok((link, offer));
+            }
+            Ok(Err(failure)) => Some(failure),
+            Err(_) => None,
+        };
+        link.stop().await;
+        let last_words = link.last_words.take();
+        return Err(match failure {
+            // Some older servers exit when their first message is not `initialize`.
+            Some(Unopened::Died) if std::mem::take(&mut probes) => continue,
+            Some(Unopened::Died) => StartError::Died { last_words },
+            Some(Unopened::Refused(answer)) => {
+                StartError::Incompatible { last_words: format!("{answer}\n{last_words}") }
+            }
+            None => StartError::Silent { seconds: patience.as_secs(), last_words },
+        });
+    }
+}
+
+enum Unopened {
+    Died,
+    Refused(String),
+}
+
+impl From<LinkError> for Unopened {
+    fn from(error: LinkError) -> Self {
+        match error {
+            LinkError::Unreadable(why) => Self::Refused(why),
+            LinkError::Closed | LinkError::Backlog => Self::Died,
+        }
+    }
+}
+
+async fn open(link: &Rc<Link>, probes: bool) -> Result<Offer, Unopened> {
+    let speaks_modern = |answer: &Message| {
+        answer.result().get("supportedVersions").items().any(|version| version.is(Revision::MODERN.as_str()))
+    };
+    let mut probe = probes.then(|| link.request("server/discover", Object::new()));
+    if let Some(ticket) = &mut probe {
+        tokio::select! {
+            answer = ticket.response() => match answer? {
+                answer if speaks_modern(&answer) => return Ok(introduced(link, Revision::MODERN, answer.result())),
+                _ => probe = None,
+            },
+            () = sleep(PROBE) => {}
+        }
+    }
+    let params = Object::new()
+        .string("protocolVersion", Revision::NEWEST_LEGACY.as_str())
+        .raw("capabilities", link.capabilities().declare(Revision::NEWEST_LEGACY));
+    let answer = link.send("initialize", params.raw("clientInfo", IDENTITY)).response().await?;
+    if answer.error().is_present() {
+        // A slow server that saw the probe first has locked itself to the modern era, or it has no other.
+        let discovered = probe.unwrap_or_else(|| link.request("server/discover", Object::new())).response().await?;
+        let offer = speaks_modern(&discovered).then(|| introduced(link, Revision::MODERN, discovered.result()));
+        return offer.ok_or_else(|| Unopened::Refused(Fault::read(answer.error()).to_string()));
+    }
+    let version = answer.result().get("protocolVersion");
+    let revision =
+        version.as_str().and_then(|version| Revision::parse(&version)).filter(|revision| !revision.is_modern());
+    let offer = introduced(
+        link,
+        revision.ok_or_else(|| Unopened::Refused(format!("It proposed {}", version.raw())))?,
+        answer.result(),
+    );
+    link.notify("notifications/initialized", "");
+    Ok(offer)
+}
+
+fn introduced(link: &Link, revision: Revision, result: Json<'_>) -> Offer {
+    link.set_revision(revision);
+    let identity = [result.get("serverInfo"), result.get("_meta").get(meta::SERVER_INFO)]
+        .into_iter()
+        .find(|identity| identity.is_object());
+    let instructions = Some(result.get("instructions"))
+        .filter(|instructions| instructions.escaped().is_some_and(|text| !text.is_empty()));
+    Offer {
+        revision,
+        client: link.capabilities(),
+        features: Feature::read(result.get("capabilities")),
+        identity: identity.and_then(Definition::new),
+        instructions: instructions.and_then(Definition::new),
+        lists: ListKind::ALL.map(|_| Ok(Listing::default())),
+    }
+}
+
+/// `offer` with its lists read afresh.
+pub async fn listed(link: &Rc<Link>, offer: &Offer) -> Offer {
+    let read = async |kind: ListKind| {
+        // Hand-written servers often have tools and forget to declare them.
+        if kind != ListKind::Tools && !offer.features.contains(&kind.feature()) {
+            return Ok(Listing::default());
+        }
+        let is_declared = offer.features.contains(&kind.feature());
+        let listing = timeout(limits::LIST, read_list(link, kind))
+            .await
+            .unwrap_or_else(|_| Err("it gave no answer in time".into()));
+        listing.or_else(|why| if is_declared { Err(why) } else { Ok(Listing::default()) })
+    };
+    let lists = tokio::join!(read(ListKind::Tools), read(ListKind::Prompts), read(ListKind::Templates));
+    Offer { lists: lists.into(), ..offer.clone() }
+}
+
+async fn read_list(link: &Rc<Link>, kind: ListKind) -> Result<Listing, String> {
+    let (mut listing, mut pager) = (Listing::default(), Pager::default());
+    while let Some(params) = pager.next_params() {
+        let answer = link.request(kind.method(), params).response().await.map_err(|error| format!("it {error}"))?;
+        let items = answer.result().get(kind.key());
+        match answer.error().is_present().then(|| Fault::read(answer.error())) {
+            Some(fault) if fault.code == code::METHOD_NOT_FOUND => break,
+            // Some servers mean "the end" by an empty cursor, and reject it when it comes back.
+            Some(_) if pager.cursor == "\"\"" => break,
+            Some(fault) => return Err(format!("it answered {fault}")),
+            None if items.kind() != toolweir_wire::Kind::Array => {
+                return Err(format!("its answer has no `{}`", kind.key()));
+            }
+            None => listing.extend(kind, items),
+        }
+        pager.turn(answer.result(), items);
+    }
+    if pager.is_cut_short {
+        return Err(format!(
+            "the list has no end within the limit of {} pages, {} items or {} MiB",
+            limits::LIST_PAGES,
+            limits::LIST_ITEMS,
+            limits::LIST_BYTES >> 20
+        ));
+    }
+    Ok(listing)
+}
+
+/// Follows cursors until they end, repeat or pass a limit.
+#[derive(Default)]
+pub struct Pager {
+    /// JSON text, or empty for the first page.
+    cursor: String,
+    seen: HashSet<String>,
+    items: usize,
+    bytes: usize,
+    is_done: bool,
+    is_cut_short: bool,
+}
+
+impl Pager {
+    pub fn next_params(&self) -> Option<Object> {
+        (!self.is_done).then(|| Object::new().raw("cursor", &self.cursor))
+    }
+
+    pub fn turn(&mut self, result: Json<'_>, items: Json<'_>) {
+        self.items += items.items().count();
+        self.bytes += result.raw().len();
+        self.cursor = result.get("nextCursor").raw().into();
+        let has_more = self.cursor.starts_with('"') && self.seen.insert(self.cursor.clone());
+        self.is_cut_short = self.items > limits::LIST_ITEMS
+            || (has_more && (self.seen.len() >= limits::LIST_PAGES || self.bytes > limits::LIST_BYTES));
+        self.is_done = !has_more || self.is_cut_short;
+    }
+}

@@ -1,0 +1,70 @@
+//! Reads everything that a server offers to any client, for review.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use toolweir_policy::catalog::Server;
+use toolweir_policy::lock::ListKind;
+use toolweir_policy::offer::Offer;
+use toolweir_wire::{Capabilities, Capability, Fault};
+
+use super::link::Unasked;
+use super::opening::{self, StartError};
+
+/// The offer to a client that can do everything, with each item marked by what a client needs to be offered it.
+///
+/// The caller must have the user's approval of the server's command, since listing a server runs it.
+pub async fn survey(server: &Server) -> Result<Offer, StartError> {
+    let mut offer = offer_to(server, Capabilities::ALL).await?;
+    // A modern server's lists may not vary with the connection.
+    if offer.revision.is_modern() {
+        return Ok(offer);
+    }
+    let Ok(plain) = offer_to(server, Capabilities::NONE).await else { return Ok(offer) };
+    let mut unexplained = Vec::new();
+    for kind in ListKind::ALL {
+        let (Ok(full), Ok(plain)) = (&mut offer.lists[kind as usize], plain.list(kind)) else { continue };
+        unexplained.extend(full.0.keys().filter(|name| !plain.0.contains_key(*name)).map(|name| (kind, name.clone())));
+        for (name, offered) in &plain.0 {
+            let known = full.0.entry(name.clone()).or_insert_with(|| offered.clone());
+            known.is_ambiguous |= offered.is_ambiguous;
+            known.also.extend((known.definition != offered.definition).then(|| offered.definition.digest()));
+        }
+    }
+    for capability in [Capability::Roots, Capability::Sampling, Capability::Form, Capability::Url] {
+        if unexplained.is_empty() {
+            break;
+        }
+        let Ok(single) = offer_to(server, Capabilities::NONE.with(capability)).await else { continue };
+        for (kind, name) in unexplained
+            .extract_if(.., |(kind, name)| single.list(*kind).is_ok_and(|listing| listing.0.contains_key(name)))
+        {
+            offer.lists[kind as usize]
+                .iter_mut()
+                .filter_map(|listing| listing.0.get_mut(&name))
+                .for_each(|offered| offered.needs = Some(capability));
+        }
+    }
+    Ok(offer)
+}
+
+async fn offer_to(server: &Server, capabilities: Capabilities) -> Result<Offer, StartError> {
+    let has_changed = Rc::new(Cell::new(false));
+    let noted = has_changed.clone();
+    let listener = Rc::new(move |unasked| match unasked {
+        Unasked::Notification(message) => noted.set(noted.get() || message.method().ends_with("/list_changed")),
+        Unasked::Question(question) if question.message.method() == "roots/list" => {
+            question.answer(Ok(r#"{"roots":[]}"#))
+        }
+        Unasked::Question(question) => question.answer(Err(&Fault::method_not_found())),
+    });
+    let (link, introduced) = opening::connect(server, capabilities, listener, false).await?;
+    let offer = super::settled_lists(&link, &introduced, &has_changed).await;
+    let has_died = !link.is_open();
+    link.stop().await;
+    if has_died && offer.list(ListKind::Tools).is_err() {
+        Err(StartError::Died { last_words: link.last_words.take() })
+    } else {
+        Ok(offer)
+    }
+}

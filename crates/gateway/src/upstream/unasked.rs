@@ -1,0 +1,139 @@
+//! Routes what a server sends of its own accord. A notification that is not named here does not pass.
+
+use std::rc::Rc;
+
+use tokio::task::spawn_local;
+use toolweir_policy::lock::ListKind;
+use toolweir_wire::{Capability, Doc, Fault, Json, Message, Object, notification};
+
+use super::link::Unasked;
+use super::{ServerQuestion, Upstream};
+use crate::exchange::{Exchange, LogLevel};
+use crate::session::Session;
+use crate::{questions, release};
+
+impl Upstream {
+    /// Offers `exchange` as a carrier for the server's questions and notifications, until the value is dropped.
+    pub fn attend(self: &Rc<Self>, exchange: &Rc<Exchange>) -> impl Drop {
+        self.attendants.borrow_mut().push(exchange.clone());
+        self.held.take().into_iter().for_each(|question| self.route_question(question));
+        scopeguard::guard((), |()| self.attendants.borrow_mut().retain(|other| !Rc::ptr_eq(other, exchange)))
+    }
+
+    pub(super) fn receive(self: &Rc<Self>, unasked: Unasked) {
+        match unasked {
+            Unasked::Notification(message) => self.route_notification(&message),
+            Unasked::Question(question) => self.route_question(question),
+        }
+    }
+
+    /// A legacy server's question does not say which call it belongs to. Any of that client's calls can carry it,
+    /// since the answer goes to the question's own id, and the question is judged for the server as a whole.
+    fn route_question(self: &Rc<Self>, question: ServerQuestion) {
+        let Some(capability) = Capability::needed_for(&question.message.method(), question.message.params()) else {
+            return question.answer(Err(&Fault::method_not_found()));
+        };
+        let is_roots = capability == Capability::Roots;
+        if is_roots && !self.may_see_roots() {
+            return question.answer(Ok(r#"{"roots":[]}"#));
+        }
+        let attendants = self.attendants.borrow().clone();
+        let carriers = attendants.iter().filter(|exchange| is_roots || exchange.upstream_id.get() != 0);
+        let carrier = carriers.min_by_key(|exchange| (!exchange.can_ask(capability), exchange.turn().is_none()));
+        let aside = match carrier {
+            Some(exchange) if exchange.peer().revision.is_modern() => return exchange.pose(question),
+            Some(exchange) => exchange.session.aside(exchange.turn().map(|turn| turn.reply)),
+            None => self.sessions().iter().find_map(|session| session.aside(None)),
+        };
+        match aside {
+            Some(aside) => {
+                let (upstream, withdrawn) = (self.clone(), question.withdrawn.clone());
+                spawn_local(async move {
+                    tokio::select! {
+                        () = withdrawn.notified() => {}
+                        () = questions::answer(&aside, &upstream, question) => {}
+                    }
+                });
+            }
+            None if is_roots => self.held.borrow_mut().push(question),
+            None => question.answer(Err(&Fault::method_not_found())),
+        }
+    }
+
+    fn route_notification(self: &Rc<Self>, message: &Message) {
+        let (method, params) = (message.method(), message.params());
+        match &*method {
+            // The client hears of a change to a pinned list only once it has been reviewed.
+            "notifications/tools/list_changed" | "notifications/prompts/list_changed" => self.recheck(),
+            // What a server says before its handshake is over has no reader yet.
+            _ if self.connected().is_none() => {}
+            "notifications/resources/list_changed" => {
+                self.recheck();
+                self.sessions().iter().for_each(|session| session.announce(ListKind::Templates));
+            }
+            "notifications/resources/updated" => {
+                let released = self.released(params, &["uri"]);
+                if let Some(uri) = released.as_ref().and_then(|params| params.root().get("uri").as_str()) {
+                    self.sessions().iter().for_each(|session| session.announce_update(&self.server.name, &uri));
+                }
+            }
+            "notifications/progress" => self.route_progress(params),
+            "notifications/message" => self.route_log(params),
+            "notifications/elicitation/complete" => self.broadcast(&method, params, &["elicitationId"], None),
+            _ => {}
+        }
+    }
+
+    fn route_progress(&self, params: Json<'_>) {
+        let id = params.get("progressToken").raw().parse().ok();
+        let exchange = self
+            .attendants
+            .borrow()
+            .iter()
+            .find(|exchange| Some(exchange.upstream_id.get()) == id && exchange.wants_progress())
+            .cloned();
+        if let Some(turn) = exchange.and_then(|exchange| exchange.turn())
+            && let Some(released) = self.released(params, &["progress", "total", "message"])
+        {
+            let params = Object::without(released.root(), &[]).raw("progressToken", turn.progress_token);
+            turn.reply.offer(notification("notifications/progress", &params.finish()));
+        }
+    }
+
+    fn route_log(&self, params: Json<'_>) {
+        const FIELDS: [&str; 3] = ["level", "logger", "data"];
+        let Some(level) = LogLevel::read(params.get("level")) else { return };
+        let attendants = self.attendants.borrow().clone();
+        let mut readers =
+            attendants.iter().filter(|exchange| exchange.upstream_id.get() != 0 && exchange.peer().wants_log(level));
+        match readers.find_map(|exchange| exchange.turn()) {
+            Some(turn) => {
+                _ = self
+                    .released(params, &FIELDS)
+                    .map(|params| turn.reply.offer(notification("notifications/message", params.root().raw())))
+            }
+            None => self.broadcast("notifications/message", params, &FIELDS, Some(level)),
+        }
+    }
+
+    fn broadcast(&self, method: &str, params: Json<'_>, fields: &[&str], level: Option<LogLevel>) {
+        let sessions = self.sessions();
+        let outboxes: Vec<_> = sessions.iter().filter_map(|session| session.unasked_outbox(level)).collect();
+        if !outboxes.is_empty()
+            && let Some(params) = self.released(params, fields)
+        {
+            outboxes.iter().for_each(|outbox| outbox.offer(notification(method, params.root().raw())));
+        }
+    }
+
+    fn released(&self, params: Json<'_>, fields: &[&str]) -> Option<Doc> {
+        let known = Doc::parse(Object::only(params, fields).finish()).ok()?;
+        Some(release::inspect(known.root()).ok()?.unwrap_or(known))
+    }
+
+    fn sessions(&self) -> Vec<Rc<Session>> {
+        let mut sessions = self.client.upgrade().map(|client| client.sessions()).unwrap_or_default();
+        sessions.retain(|session| session.view().server(&self.server.name).is_some());
+        sessions
+    }
+}

@@ -1,0 +1,126 @@
+//! Finds stretches of base64, hex, percent-encoding and `\u` escapes that decode to text.
+
+use std::ops::Range;
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+
+/// Calls `found` with each encoded stretch and what it decodes to. Its time is linear in `text`.
+pub fn each_decoding(text: &[u8], mut found: impl FnMut(Range<usize>, &[u8])) {
+    let mut from = 0;
+    while let Some(run) = next_long_run(text, from) {
+        decode_run(&text[run.clone()], |decoded| found(run.clone(), decoded));
+        from = run.end;
+    }
+    let mut from = 0;
+    for at in memchr::memchr2_iter(b'%', b'\\', text) {
+        if at >= from && escape(&text[at..]).is_some() {
+            let word = word_around(text, at, from);
+            from = word.end;
+            found(word.clone(), &unescaped(&text[word]));
+        }
+    }
+}
+
+const WINDOW: usize = 16;
+
+/// Branch-free, so that the compiler checks a whole window at once.
+fn is_base64(byte: u8) -> bool {
+    ((byte | 0x20).wrapping_sub(b'a') < 26)
+        | (byte.wrapping_sub(b'/') < 11)
+        | (byte == b'+')
+        | (byte == b'-')
+        | (byte == b'_')
+}
+
+/// Every run of 23 or more base64 characters covers a window that starts at a multiple of eight.
+fn next_long_run(text: &[u8], from: usize) -> Option<Range<usize>> {
+    let mut at = from;
+    while !text.get(at..)?.first_chunk::<WINDOW>()?.iter().fold(true, |all, &byte| all & is_base64(byte)) {
+        at += WINDOW / 2;
+    }
+    let start = at - text[from..at].iter().rev().take_while(|&&byte| is_base64(byte)).count();
+    let mut end = start;
+    loop {
+        let line = text[end..].iter().take_while(|&&byte| is_base64(byte)).count();
+        end += line;
+        // Encoders wrap their output at 60, 64 or 76 columns.
+        let wrap = [&b"\n"[..], b"\r\n"].into_iter().find(|wrap| text[end..].starts_with(wrap));
+        match wrap.filter(|wrap| {
+            matches!(line, 60 | 64 | 76) && text.get(end + wrap.len()).is_some_and(|&byte| is_base64(byte))
+        }) {
+            Some(wrap) => end += wrap.len(),
+            None => return Some(start..end + text[end..].iter().take(2).take_while(|&&byte| byte == b'=').count()),
+        }
+    }
+}
+
+fn decode_run(run: &[u8], mut found: impl FnMut(&[u8])) {
+    const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, LENIENT);
+    // Encoded text has digits or capitals throughout; most long runs are names and paths, which have few.
+    if run.iter().take(256).filter(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase()).count() < 6 {
+        return;
+    }
+    let standard = |&byte: &u8| match byte {
+        b'-' => Some(b'+'),
+        b'_' => Some(b'/'),
+        b'\r' | b'\n' | b'=' => None,
+        _ => Some(byte),
+    };
+    let run: Vec<u8> = run.iter().filter_map(standard).collect();
+    // A label or a path may come first, so the encoding can start at any offset.
+    for aligned in (0..4).map(|offset| &run[offset..]) {
+        let reads_as_text = |sample: &[u8]| {
+            let mut decoded = [0; 15];
+            BASE64.decode_slice(sample, &mut decoded).is_ok_and(|length| is_text(&decoded[..length]))
+        };
+        let stride = if aligned.len() > 256 { 4 } else { 1 };
+        if aligned.chunks_exact(WINDOW).step_by(stride).any(reads_as_text) {
+            let whole = &aligned[..aligned.len() - usize::from(aligned.len() % 4 == 1)];
+            BASE64.decode(whole).iter().for_each(|decoded| found(decoded));
+        }
+    }
+    for digits in run.split(|byte| !byte.is_ascii_hexdigit()).filter(|digits| digits.len() >= 24) {
+        for aligned in [digits, &digits[1..]] {
+            let decoded = hex::decode(&aligned[..aligned.len() & !1]).unwrap_or_default();
+            if decoded.chunks_exact(10).any(is_text) {
+                found(&decoded);
+            }
+        }
+    }
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
+}
+
+/// The ASCII character that a leading `%41`, `\u0041` or `\/` stands for, and the length of the escape.
+fn escape(text: &[u8]) -> Option<(u8, usize)> {
+    let (digits, length) = match text {
+        [b'%', high, low, ..] => ([*high, *low], 3),
+        [b'\\', b'u', b'0', b'0', high, low, ..] => ([*high, *low], 6),
+        [b'\\', b'/', ..] => return Some((b'/', 2)),
+        _ => return None,
+    };
+    let mut byte = [0];
+    hex::decode_to_slice(digits, &mut byte).ok()?;
+    Some((byte[0], length))
+}
+
+fn word_around(text: &[u8], at: usize, floor: usize) -> Range<usize> {
+    let is_word = |byte: &&u8| byte.is_ascii_graphic() && !b"\"'<>&?".contains(byte);
+    at - text[floor..at].iter().rev().take_while(is_word).count()..at + text[at..].iter().take_while(is_word).count()
+}
+
+fn unescaped(mut word: &[u8]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(word.len());
+    while let Some(&first) = word.first() {
+        let (byte, length) = escape(word).unwrap_or((first, 1));
+        out.push(byte);
+        word = &word[length..];
+    }
+    out
+}

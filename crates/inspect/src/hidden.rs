@@ -1,0 +1,109 @@
+//! Characters that a person cannot see and a model can read.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::ops::Range;
+
+/// `text` made safe for a terminal or a dialog: on one line, with each invisible character spelled out.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    spell_out(text, &[])
+}
+
+/// Like `visible`, but line feeds and tabs stay.
+pub fn visible_lines(text: &str) -> Cow<'_, str> {
+    spell_out(text, &['\n', '\t'])
+}
+
+/// JSON text with each invisible character as an escape, so that it shows in a diff and means the same.
+pub fn visible_json(json: &str) -> Cow<'_, str> {
+    if json.is_ascii() && !json.contains('\u{7f}') {
+        return json.into();
+    }
+    let mut out = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character >= '\u{7f}' && is_invisible(character) {
+            let mut units = [0; 2];
+            character.encode_utf16(&mut units).iter().for_each(|unit| _ = write!(out, "\\u{unit:04x}"));
+        } else {
+            out.push(character);
+        }
+    }
+    out.into()
+}
+
+fn spell_out<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
+    if text.chars().all(|character| !is_invisible(character) || kept.contains(&character)) {
+        return text.into();
+    }
+    let (mut out, mut previous) = (String::with_capacity(text.len() + 16), ' ');
+    for character in text.chars() {
+        let styles_an_emoji = character == '\u{fe0f}' && !previous.is_ascii() && !is_invisible(previous);
+        match character {
+            _ if kept.contains(&character) || styles_an_emoji || !is_invisible(character) => out.push(character),
+            '\n' => out.push_str("\\n"),
+            '\t' => out.push_str("\\t"),
+            _ => _ = write!(out, "<U+{:04X}>", u32::from(character)),
+        }
+        previous = character;
+    }
+    out.into()
+}
+
+/// Control characters, line separators and Unicode's default-ignorable code points.
+pub fn is_invisible(character: char) -> bool {
+    character.is_control()
+        || matches!(u32::from(character),
+            0xAD | 0x34F | 0x61C | 0x115F | 0x1160 | 0x17B4 | 0x17B5 | 0x180B..=0x180F | 0x200B..=0x200F
+            | 0x2028..=0x202E | 0x2060..=0x206F | 0x3164 | 0xFE00..=0xFE0F | 0xFEFF | 0xFFA0 | 0xFFF0..=0xFFFB
+            | 0x1BCA0..=0x1BCA3 | 0x1D173..=0x1D17A | 0xE0000..=0xE0FFF)
+}
+
+/// The runs of invisible characters that can carry text. Emoji, flags and right-to-left marks cannot.
+pub fn smuggled(text: &str) -> Vec<Range<usize>> {
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    // Each carrier's encoding starts with one of these bytes.
+    for start in memchr::memchr3_iter(0xE2, 0xEF, 0xF3, text.as_bytes()) {
+        if runs.last().is_some_and(|run| start < run.end) {
+            continue;
+        }
+        let rest = &text[start..];
+        let length = rest.find(|character| !is_carrier(character)).unwrap_or(rest.len());
+        if length > 0 {
+            runs.push(start..start + length);
+        }
+    }
+    runs.retain(|run| carries_text(&text[..run.start], &text[run.clone()]));
+    runs
+}
+
+/// `text` without the runs that `smuggled` finds.
+pub fn without_smuggled(text: &str) -> Cow<'_, str> {
+    crate::secrets::splice(text, smuggled(text).into_iter().map(|run| (run, "")))
+}
+
+fn is_carrier(character: char) -> bool {
+    character > '\u{2000}' && is_invisible(character) && !matches!(character, '\u{2028}' | '\u{2029}')
+}
+
+fn carries_text(before: &str, run: &str) -> bool {
+    /// England, Scotland and Wales: the only flags that Unicode recommends writing with tag characters.
+    const FLAGS: [&str; 3] = ["gbeng\u{7f}", "gbsct\u{7f}", "gbwls\u{7f}"];
+    if run.chars().any(is_tag) {
+        return !(before.ends_with('\u{1f3f4}') && FLAGS.contains(&untagged(run).as_str()));
+    }
+    let selectors = run.chars().filter(|character| matches!(character, '\u{e0100}'..='\u{e01ef}')).count();
+    let is_ideograph =
+        before.chars().next_back().is_some_and(|character| character >= '\u{3400}' && character.is_alphabetic());
+    selectors > usize::from(is_ideograph) || run.chars().count() >= 8
+}
+
+fn is_tag(character: char) -> bool {
+    matches!(character, '\u{e0000}'..='\u{e007f}')
+}
+
+/// `text` with each tag character as the ASCII character that it mirrors.
+pub fn untagged(text: &str) -> String {
+    text.chars()
+        .map(|character| if is_tag(character) { char::from(character as u8 & 0x7f) } else { character })
+        .collect()
+}

@@ -1,0 +1,177 @@
+//! The config and the lock together: which servers a gateway serves, and under what names.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+
+use crate::class::Class;
+use crate::config::{Config, ServerConfig};
+use crate::launch::Launch;
+use crate::lock::{ListKind, Lock, Pin, Pins};
+use crate::names;
+use crate::offer::Offer;
+use crate::schema::{Schema, Unusable};
+
+pub struct Catalog {
+    pub config: Rc<Config>,
+    pub servers: IndexMap<String, Rc<Server>>,
+}
+
+impl Catalog {
+    pub fn new(config: Config, lock: &Lock) -> Self {
+        let config = Rc::new(config);
+        let servers = config.servers.iter().map(|(name, settings)| {
+            (
+                name.clone(),
+                Rc::new(Server::new(name, settings.get_ref().clone(), &config, lock.servers.get(name).cloned())),
+            )
+        });
+        Self { servers: servers.collect(), config }
+    }
+
+    /// This catalog with each `danger_unpinned` server's present offer in place of its pins.
+    #[must_use]
+    pub fn with_offer(&self, name: &str, offer: &Offer) -> Self {
+        let mut servers = self.servers.clone();
+        if let Some(server) = servers.get_mut(name).filter(|server| server.settings.danger_unpinned) {
+            *server = Rc::new(server.taking(offer));
+        }
+        Self { config: self.config.clone(), servers }
+    }
+}
+
+pub struct Server {
+    pub name: String,
+    pub settings: ServerConfig,
+    pub standing: Standing,
+    /// What the model may read. Empty for a server that was never reviewed.
+    pub pins: Rc<Pins>,
+    /// What the user reviewed. It differs from `pins` only under `danger_unpinned`.
+    reviewed: Rc<Pins>,
+    pub(crate) config: Rc<Config>,
+    tools: Vec<OnceCell<Rc<Tool>>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Approved,
+    Unreviewed,
+    /// Its command, variables or grants go beyond what was approved.
+    LaunchChanged,
+}
+
+/// What a call to one tool needs, worked out on first use.
+pub struct Tool {
+    pub class: Class,
+    pub input: Result<Schema, Unusable>,
+    pub output: Option<Result<Schema, Unusable>>,
+    /// Positions in the config's rules.
+    pub(crate) rules: Vec<usize>,
+    pub(crate) allows_undeclared: bool,
+}
+
+impl Server {
+    fn new(name: &str, settings: ServerConfig, config: &Rc<Config>, pins: Option<Rc<Pins>>) -> Self {
+        let standing = match &pins {
+            None => Standing::Unreviewed,
+            Some(pins) if Launch::of(&settings).beyond(&pins.launch).is_empty() => Standing::Approved,
+            Some(_) => Standing::LaunchChanged,
+        };
+        let pins = pins.unwrap_or_default();
+        let tools = vec![OnceCell::new(); pins.tools.len()];
+        Self { name: name.into(), settings, standing, reviewed: pins.clone(), pins, config: config.clone(), tools }
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Rc<Tool>> {
+        let (index, _, pin) = self.pins.tools.get_full(name)?;
+        Some(self.tools[index].get_or_init(|| {
+            let is_reviewed = self.reviewed.tools.get(name).is_some_and(|reviewed| reviewed.covers(&pin.definition));
+            let answered = pin.class.and_then(|class| class.answered());
+            let definition = pin.definition.json();
+            let output = definition.get("outputSchema");
+            Rc::new(Tool {
+                class: if is_reviewed { Class::of(&self.settings, name, answered) } else { Class::STRICTEST },
+                input: Schema::compile(definition.get("inputSchema")),
+                output: output.is_object().then(|| Schema::compile(output)),
+                rules: self.rules_for(name),
+                allows_undeclared: self.settings.tool_settings(name).find_map(|settings| settings.allow_undeclared)
+                    == Some(true),
+            })
+        }))
+    }
+
+    pub(crate) fn rules_for(&self, name: &str) -> Vec<usize> {
+        let path = format!("{}/{name}", self.name);
+        let rules = self.config.rules.iter().enumerate();
+        rules.filter(|(_, rule)| rule.get_ref().tool.matches(&path)).map(|(position, _)| position).collect()
+    }
+
+    fn taking(&self, offer: &Offer) -> Self {
+        let mut pins = Pins { features: offer.features.clone(), ..(*self.reviewed).clone() };
+        for kind in ListKind::ALL {
+            let Ok(listing) = offer.list(kind) else { continue };
+            let taken = listing.0.iter().map(|(name, offered)| {
+                let reviewed = self.reviewed.list(kind).get(name).filter(|pin| pin.covers(&offered.definition));
+                (name.clone(), reviewed.cloned().unwrap_or_else(|| Pin::new(offered.definition.clone())))
+            });
+            *pins.list_mut(kind) = taken.collect();
+        }
+        let taken = Self::new(&self.name, self.settings.clone(), &self.config, Some(Rc::new(pins)));
+        Self { reviewed: self.reviewed.clone(), standing: self.standing, ..taken }
+    }
+}
+
+/// The part of a catalog that one client sees.
+pub struct View {
+    pub catalog: Rc<Catalog>,
+    pub servers: Vec<Rc<Server>>,
+    pub is_aggregated: bool,
+    routes: [OnceCell<HashMap<String, (usize, usize)>>; 3],
+}
+
+impl View {
+    /// `names` empty means every server.
+    pub fn new(catalog: Rc<Catalog>, names: &[String], is_aggregated: bool) -> Self {
+        let servers = catalog.servers.values().filter(|server| names.is_empty() || names.contains(&server.name));
+        // A gateway that began with one server keeps its names, so it cannot take on another.
+        let servers = servers.take(if is_aggregated { usize::MAX } else { 1 }).cloned().collect();
+        Self { catalog, servers, is_aggregated, routes: Default::default() }
+    }
+
+    pub fn server(&self, name: &str) -> Option<&Rc<Server>> {
+        self.servers.iter().find(|server| server.name == name)
+    }
+
+    /// Each pin of one kind, under the name that the client knows it by.
+    pub fn listed(&self, kind: ListKind) -> impl Iterator<Item = (String, &Pin)> {
+        self.servers.iter().flat_map(move |server| {
+            server.pins.list(kind).iter().map(move |(name, pin)| (self.public_name(kind, server, name), pin))
+        })
+    }
+
+    /// The server behind a public name, and its own name for the item.
+    pub fn route(&self, kind: ListKind, public: &str) -> Option<(&Rc<Server>, &str)> {
+        let routes = self.routes[kind as usize].get_or_init(|| {
+            let mut routes = HashMap::new();
+            for (position, server) in self.servers.iter().enumerate() {
+                for (index, name) in server.pins.list(kind).keys().enumerate() {
+                    routes.entry(self.public_name(kind, server, name)).or_insert((position, index));
+                }
+            }
+            routes
+        });
+        let &(position, index) = routes.get(public)?;
+        let server = &self.servers[position];
+        Some((server, server.pins.list(kind).get_index(index)?.0))
+    }
+
+    fn public_name(&self, kind: ListKind, server: &Server, name: &str) -> String {
+        if self.is_aggregated && kind != ListKind::Templates {
+            names::qualified(&server.name, name)
+        } else {
+            name.into()
+        }
+    }
+}

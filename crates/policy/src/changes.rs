@@ -1,0 +1,56 @@
+//! Compares what a server offers with its pins.
+
+use crate::config::{OnChange, ServerConfig};
+use crate::lock::{Definition, ListKind, Pin, Pins};
+use crate::offer::{Offer, Offered};
+
+#[derive(Debug, Clone)]
+pub enum Change<'a> {
+    Identity(Option<&'a Definition>, Option<&'a Definition>),
+    Instructions(Option<&'a Definition>, Option<&'a Definition>),
+    New(ListKind, &'a str, &'a Offered),
+    Changed(ListKind, &'a str, &'a Pin, &'a Offered),
+    Removed(ListKind, &'a str),
+    Ambiguous(ListKind, &'a str),
+}
+
+/// Every difference, also those that `keep-pinned` lets pass.
+pub fn changes<'a>(pins: &'a Pins, offer: &'a Offer) -> Vec<Change<'a>> {
+    let mut changes = Vec::new();
+    if pins.identity != offer.identity {
+        changes.push(Change::Identity(pins.identity.as_ref(), offer.identity.as_ref()));
+    }
+    if pins.instructions != offer.instructions {
+        changes.push(Change::Instructions(pins.instructions.as_ref(), offer.instructions.as_ref()));
+    }
+    for kind in ListKind::ALL {
+        let (pinned, Ok(listing)) = (pins.list(kind), offer.list(kind)) else { continue };
+        changes.extend(listing.0.iter().filter_map(|(name, offered)| match pinned.get(name) {
+            _ if offered.is_ambiguous => Some(Change::Ambiguous(kind, name)),
+            None => Some(Change::New(kind, name, offered)),
+            Some(pin) => (!pin.covers(&offered.definition)).then_some(Change::Changed(kind, name, pin, offered)),
+        }));
+        let expected = pinned.iter().filter(|(_, pin)| pin.needs.is_none_or(|needs| offer.client.has(needs)));
+        changes.extend(
+            expected.filter(|(name, _)| !listing.0.contains_key(*name)).map(|(name, _)| Change::Removed(kind, name)),
+        );
+    }
+    changes
+}
+
+impl Change<'_> {
+    /// Whether the user has said that this may vary while the model keeps reading the approved text.
+    pub fn is_tolerated(&self, server: &ServerConfig) -> bool {
+        match self {
+            Self::Changed(kind, name, pin, _) => keeps_pinned(server, *kind, name, pin),
+            Self::Identity(..) | Self::Instructions(..) => server.on_change == Some(OnChange::KeepPinned),
+            _ => false,
+        }
+    }
+}
+
+pub(crate) fn keeps_pinned(server: &ServerConfig, kind: ListKind, name: &str, pin: &Pin) -> bool {
+    let of_tool =
+        server.tool_settings(name).find_map(|settings| settings.on_change).filter(|_| kind == ListKind::Tools);
+    of_tool.or(server.on_change).or(pin.on_change) == Some(OnChange::KeepPinned)
+}

@@ -1,0 +1,154 @@
+//! CEL conditions on a call's arguments, with helpers for paths and URLs.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
+use std::sync::{Arc, LazyLock};
+
+use cel::extractors::This;
+use cel::{Context, Env, ExecutionError, Program, RuntimeOptions, Value};
+use serde::Deserialize;
+use toolweir_wire::{Json, Kind};
+use url::Url;
+
+const MAX_ITERATIONS: u64 = 100_000;
+
+static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut env = Env::stdlib();
+    env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
+    Arc::new(env)
+});
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Condition {
+    pub text: String,
+    program: Rc<Program>,
+}
+
+impl TryFrom<String> for Condition {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let program = ENV.compile(&text).map_err(|errors| {
+            format!("this is not valid CEL: {}", errors.errors.first().map_or("", |error| &error.msg))
+        })?;
+        Ok(Self { text, program: Rc::new(program) })
+    }
+}
+
+/// How the file system is asked where a path leads, since this crate asks nothing itself.
+#[derive(Debug, Clone)]
+pub struct Paths {
+    pub home: Arc<Path>,
+    /// Follows every symbolic link, also where the path's end does not exist yet.
+    pub resolve: fn(&Path) -> io::Result<PathBuf>,
+}
+
+/// Evaluates conditions against one call, and prepares nothing until the first needs it.
+pub(crate) struct Evaluator<'a> {
+    arguments: Json<'a>,
+    paths: &'a Paths,
+    context: OnceCell<Context<'static, 'static>>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(arguments: Json<'a>, paths: &'a Paths) -> Self {
+        Self { arguments, paths, context: OnceCell::new() }
+    }
+
+    /// `None` when the condition cannot be evaluated for this call.
+    pub fn holds(&self, condition: &Condition) -> Option<bool> {
+        match condition.program.execute(self.context.get_or_init(|| self.prepare())) {
+            Ok(Value::Bool(holds)) => Some(holds),
+            _ => None,
+        }
+    }
+
+    fn prepare(&self) -> Context<'static, 'static> {
+        type Text = Arc<String>;
+        let mut context = Context::with_env(ENV.clone());
+        context.add_variable_from_value("args", to_cel(self.arguments));
+        let (under, real) = (self.paths.clone(), self.paths.clone());
+        let added = [
+            context.add_function("isUnder", move |This(path): This<Text>, folder: Text| {
+                known(under.is_under(&path, &folder))
+            }),
+            context.add_function("realPath", move |This(path): This<Text>| {
+                known(real.real(&path).and_then(|path| Some(Arc::new(path.to_str()?.to_owned()))))
+            }),
+            context.add_function("host", |This(url): This<Text>| known(web_host(&url).map(Arc::new))),
+            context.add_function("isOnHost", |This(url): This<Text>, pattern: Text| {
+                known(web_host(&url).map(|host| is_host(&host, &pattern)))
+            }),
+        ];
+        assert!(added.iter().all(Result::is_ok), "the helpers' names are not CEL's own");
+        context
+    }
+}
+
+/// An ambiguous path or URL is an error, not `false`: a `deny` then applies, and an `allow` does not.
+fn known<T>(value: Option<T>) -> Result<T, ExecutionError> {
+    value.ok_or_else(|| ExecutionError::function_error("helper", "the path or URL is ambiguous"))
+}
+
+impl Paths {
+    fn is_under(&self, path: &str, folder: &str) -> Option<bool> {
+        Some(self.real(path)?.starts_with(self.real(folder)?))
+    }
+
+    /// Where `path` leads, if every server would agree on that. Each has its own base for a relative path.
+    pub fn real(&self, path: &str) -> Option<PathBuf> {
+        let path = match path.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => self.home.join(rest.trim_start_matches('/')),
+            _ => Some(PathBuf::from(path)).filter(|absolute| absolute.is_absolute() && !path.contains('\0'))?,
+        };
+        // The kernel takes `..` after following a link; Node and Python's libraries take it before.
+        let mut tidied = PathBuf::new();
+        for component in path.components() {
+            if component == Component::ParentDir {
+                tidied.pop();
+            } else {
+                tidied.push(component);
+            }
+        }
+        let real = (self.resolve)(&tidied).ok()?;
+        (tidied == path || (self.resolve)(&path).ok()? == real).then_some(real)
+    }
+}
+
+/// The host of an http or https URL that every parser reads the same way.
+pub(crate) fn web_host(text: &str) -> Option<String> {
+    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
+    let authority = text.split_once("://")?.1.split(['/', '?', '#']).next()?;
+    let host = url.host_str()?;
+    let port = authority.to_ascii_lowercase().strip_prefix(host).map(str::to_owned)?;
+    let is_plain =
+        port.is_empty() || port.strip_prefix(':').is_some_and(|port| port.bytes().all(|byte| byte.is_ascii_digit()));
+    (is_plain && !text.contains(char::is_control)).then(|| host.trim_end_matches('.').to_owned())
+}
+
+/// `pattern` is a host, or `*.domain` for any host under that domain.
+pub(crate) fn is_host(host: &str, pattern: &str) -> bool {
+    let pattern = pattern.to_ascii_lowercase();
+    pattern
+        .strip_prefix("*.")
+        .map_or(host == pattern, |domain| host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.')))
+}
+
+fn to_cel(json: Json<'_>) -> Value {
+    match json.kind() {
+        Kind::Absent | Kind::Null => Value::Null,
+        Kind::Bool => Value::Bool(json.is_true()),
+        Kind::Number => json.as_i64().map_or_else(|| Value::Float(json.raw().parse().unwrap_or(f64::NAN)), Value::Int),
+        Kind::String => json.as_str().unwrap_or_default().into_owned().into(),
+        Kind::Array => json.items().map(to_cel).collect::<Vec<_>>().into(),
+        Kind::Object => {
+            let members =
+                json.members().map(|(key, value)| (key.as_str().unwrap_or_default().into_owned(), to_cel(value)));
+            members.collect::<HashMap<_, _>>().into()
+        }
+    }
+}

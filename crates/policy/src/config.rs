@@ -1,0 +1,269 @@
+//! The user's `toolweir.toml`. `docs/config.md` describes each key.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+use wildmatch::WildMatch;
+
+use crate::Condition;
+use crate::class::{Effect, Reach, Returns};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub servers: IndexMap<String, Spanned<ServerConfig>>,
+    pub rules: Vec<Spanned<Rule>>,
+    pub context: ContextConfig,
+    pub approval: Approval,
+    pub audit: Audit,
+}
+
+impl Config {
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        let at = |offset: usize, problem: String| ConfigError::at(text, offset, problem);
+        let config: Self =
+            toml::from_str(text).map_err(|error| at(error.span().unwrap_or_default().start, error.message().into()))?;
+        for (name, server) in &config.servers {
+            if let Some(problem) = server.get_ref().problem(name) {
+                return Err(at(server.span().start, format!("server `{name}` {problem}")));
+            }
+        }
+        for rule in &config.rules {
+            if let Some(problem) = rule.get_ref().problem() {
+                return Err(at(rule.span().start, problem.into()));
+            }
+        }
+        Ok(config)
+    }
+
+    pub fn server(&self, name: &str) -> Option<&ServerConfig> {
+        self.servers.get(name).map(Spanned::get_ref)
+    }
+
+    /// Settings that name no configured server. They do nothing, which for a `deny` is a danger.
+    pub fn dangling(&self) -> Vec<String> {
+        let names_a_server = |rule: &Rule| {
+            let servers = rule.tool.text.match_indices('/').map(|(at, _)| WildMatch::new(&rule.tool.text[..at]));
+            servers.into_iter().any(|server| self.servers.keys().any(|name| server.matches(name)))
+        };
+        let rules = self.rules.iter().map(Spanned::get_ref).filter(|rule| !names_a_server(rule));
+        let apart = self.context.apart.iter().flatten().filter(|name| !self.servers.contains_key(*name));
+        rules
+            .map(|rule| format!("the rule for `{}` matches no configured server", rule.tool.text))
+            .chain(apart.map(|name| format!("`apart` names `{name}`, which is not a configured server")))
+            .collect()
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerConfig {
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: Option<String>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub sandbox: Grants,
+    pub secrets: BTreeMap<String, SecretConfig>,
+    pub accepts: Vec<String>,
+    pub tools: IndexMap<Glob, ToolConfig>,
+    pub on_change: Option<OnChange>,
+    pub forward_meta: Vec<String>,
+    pub start_timeout: Option<u32>,
+    pub danger_unpinned: bool,
+}
+
+impl ServerConfig {
+    fn problem(&self, name: &str) -> Option<&'static str> {
+        let is_local = self.command.is_some();
+        let has_local_keys =
+            !self.args.is_empty() || !self.env.is_empty() || self.cwd.is_some() || self.sandbox != Grants::default();
+        let problems = [
+            (
+                name.is_empty() || name.chars().any(toolweir_inspect::hidden::is_invisible),
+                "needs a name of visible characters",
+            ),
+            (is_local == self.url.is_some(), "needs either `command` or `url`, and not both"),
+            (self.command.as_deref() == Some(""), "has an empty `command`"),
+            (is_local && !self.headers.is_empty(), "has `headers`, which only go with `url`"),
+            (!is_local && has_local_keys, "has `args`, `env`, `cwd` or `sandbox`, which only go with `command`"),
+            (!is_local && self.danger_unpinned, "has `danger_unpinned`, which is only for a local server"),
+            (
+                self.env.keys().any(|name| name.is_empty() || name.contains(['=', '\0'])),
+                "has an `env` name that is empty or holds `=`",
+            ),
+        ];
+        problems.into_iter().find(|(found, _)| *found).map(|(_, problem)| problem)
+    }
+
+    /// The settings that apply to `tool`: its own entry first, then each glob in the file's order.
+    pub fn tool_settings<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a ToolConfig> + Clone {
+        let exact = self.tools.iter().filter(move |(glob, _)| glob.text == tool);
+        let globs = self.tools.iter().filter(move |(glob, _)| glob.text != tool && glob.matches(tool));
+        exact.chain(globs).map(|(_, settings)| settings)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grants {
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub net: Vec<String>,
+    pub danger_unconfined: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SecretConfig {
+    pub from: String,
+    #[serde(default)]
+    pub hosts: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolConfig {
+    pub effect: Option<Effect>,
+    pub returns: Option<Returns>,
+    pub reach: Option<Reach>,
+    pub on_change: Option<OnChange>,
+    pub allow_undeclared: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnChange {
+    #[default]
+    Hold,
+    KeepPinned,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub tool: Glob,
+    pub when: Option<Condition>,
+    pub then: Then,
+    #[serde(default)]
+    pub despite: Vec<String>,
+    #[serde(default)]
+    pub carries: Vec<String>,
+}
+
+impl Rule {
+    fn problem(&self) -> Option<&'static str> {
+        let problems = [
+            (
+                !self.tool.text.contains('/'),
+                "a rule's `tool` is `server/tool`; write `*/NAME` for a tool of any server",
+            ),
+            (
+                !self.carries.is_empty() && self.when.is_none(),
+                "a rule with `carries` needs a `when` that says where the text may go",
+            ),
+            (
+                self.then != Then::Allow && self.despite.len() + self.carries.len() > 0,
+                "`despite` and `carries` only go with `then = \"allow\"`",
+            ),
+        ];
+        problems.into_iter().find(|(found, _)| *found).map(|(_, problem)| problem)
+    }
+}
+
+/// In order of strength.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Then {
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ContextConfig {
+    pub apart: Vec<Vec<String>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Approval {
+    /// Seconds that a call is held for an answer.
+    pub wait: u32,
+    /// Seconds that an unused yes lasts.
+    pub expires: u32,
+}
+
+impl Default for Approval {
+    fn default() -> Self {
+        Self { wait: 50, expires: 300 }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Audit {
+    pub rotate_bytes: u64,
+}
+
+impl Default for Audit {
+    fn default() -> Self {
+        Self { rotate_bytes: 16 << 20 }
+    }
+}
+
+/// A name in which `*` stands for any text and `?` for one character.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(from = "String")]
+pub struct Glob {
+    pub text: String,
+    pattern: WildMatch,
+}
+
+impl Glob {
+    pub fn matches(&self, name: &str) -> bool {
+        self.pattern.matches(name)
+    }
+}
+
+impl From<String> for Glob {
+    fn from(text: String) -> Self {
+        Self { pattern: WildMatch::new(&text), text }
+    }
+}
+
+impl PartialEq for Glob {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Glob {}
+
+impl std::hash::Hash for Glob {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {problem}\n  {line} | {source_line}")]
+pub struct ConfigError {
+    line: usize,
+    problem: String,
+    source_line: String,
+}
+
+impl ConfigError {
+    fn at(text: &str, offset: usize, problem: String) -> Self {
+        let line = text.as_bytes()[..offset.min(text.len())].iter().filter(|&&byte| byte == b'\n').count();
+        // The message reaches logs and models, and the line may hold a token.
+        let source_line = text.lines().nth(line).unwrap_or_default().trim_start_matches('\u{feff}');
+        let source_line = toolweir_inspect::secrets::Scanner::default().mask(source_line).chars().take(160).collect();
+        Self { line: line + 1, problem, source_line }
+    }
+}

@@ -1,0 +1,202 @@
+//! The one path from a call to a verdict.
+
+use toolweir_wire::{Digest, Doc, Json, Object, same_but_for_case};
+
+use crate::catalog::{Server, Standing, Tool};
+use crate::changes::keeps_pinned;
+use crate::class::{Class, Effect};
+use crate::condition::Evaluator;
+use crate::config::{Rule, Then};
+use crate::lock::Pin;
+use crate::offer::Offer;
+use crate::schema::Undeclared;
+use crate::{Call, Consent, Method, Paths, Permit, Question, Refusal, Verdict};
+
+/// Arguments that clients add to every tool's schema: Gemini CLI's scheduling flag, and Cursor's filler for
+/// a tool without parameters. They are dropped, so they cannot carry anything.
+const CLIENT_ARGUMENTS: [&str; 2] = ["wait_for_previous", "random_string"];
+
+pub struct Facts<'a> {
+    pub server: &'a Server,
+    pub call: Call<'a>,
+    /// What the server offers now; `None` until it runs and has been listed.
+    pub offer: Option<&'a Offer>,
+    pub context: &'a str,
+    pub consent: Option<Consent>,
+    pub paths: &'a Paths,
+}
+
+pub fn judge(facts: &Facts<'_>) -> Verdict {
+    decide(facts).unwrap_or_else(Verdict::Refuse)
+}
+
+fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
+    let Facts { server, call, .. } = *facts;
+    check_standing(server)?;
+    let pin = pin(server, call)?;
+    let tool = server.tool(call.name).filter(|_| call.method == Method::Tool);
+    let trimmed = tool.and_then(|tool| without_client_arguments(tool, call.arguments));
+    let arguments = trimmed.as_ref().map_or(call.arguments, Doc::root);
+    match (tool, pin) {
+        (Some(tool), _) => check_tool_arguments(tool, arguments)?,
+        (None, Some(pin)) if call.method == Method::Prompt => check_prompt_arguments(pin, arguments)?,
+        _ => {}
+    }
+
+    let untooled_rules = if tool.is_some() { Vec::new() } else { server.rules_for(call.subject()) };
+    let rules = tool
+        .map_or(&untooled_rules, |tool| &tool.rules)
+        .iter()
+        .map(|&position| server.config.rules[position].get_ref());
+    let evaluator = Evaluator::new(arguments, facts.paths);
+    let ruled = rules.filter(|rule| applies(rule, &evaluator)).map(|rule| rule.then).max();
+    if ruled == Some(Then::Deny) {
+        return Err(Refusal::new("rule", "one of the user's rules forbids this call"));
+    }
+
+    let Some(offer) = facts.offer else { return Ok(Verdict::NeedsServer) };
+    if let Some(pin) = pin {
+        check_unchanged(server, call, pin, offer)?;
+    }
+
+    let effect = if call.method == Method::Sample { Effect::Write } else { Effect::Read };
+    let class = tool.map_or(Class { effect, ..Class::STRICTEST }, |tool| tool.class);
+    let reason = match (ruled, class.effect) {
+        (Some(Then::Ask), _) => Some("One of your rules asks about this call."),
+        (Some(Then::Allow), _) | (_, Effect::Read) => None,
+        _ if call.method == Method::Sample => {
+            Some("The server wants your model to answer a prompt that the server wrote.")
+        }
+        _ => Some("It can change, send or run something."),
+    };
+    let grounds = match reason {
+        None if ruled.is_some() => "rule",
+        None => "read",
+        Some(reason) => {
+            let definition = pin.map(|pin| pin.definition.digest()).unwrap_or_default();
+            let launch = serde_json::to_string(&server.pins.launch).unwrap_or_default();
+            let parts =
+                [&server.name, &launch, call.method.as_str(), call.name, facts.context, reason].map(str::as_bytes);
+            let digest = Digest::of(&[&Digest::of(&parts).0, &definition.0, &Digest::of_value(arguments).0]);
+            if facts.consent != Some(Consent(digest)) {
+                return Ok(Verdict::Ask(Question { digest, reason: reason.into(), arguments: arguments.compact() }));
+            }
+            "consent"
+        }
+    };
+    Ok(Verdict::Pass(Permit {
+        method: call.method,
+        params: call.params(arguments),
+        class,
+        grounds,
+        tool: tool.cloned(),
+    }))
+}
+
+/// Each rule that names the call, and whether its condition holds: `None` if it cannot be evaluated. For `explain`.
+pub fn rule_outcomes<'a>(facts: &Facts<'a>) -> Vec<(&'a Rule, Option<bool>)> {
+    let evaluator = Evaluator::new(facts.call.arguments, facts.paths);
+    let rules = facts
+        .server
+        .rules_for(facts.call.subject())
+        .into_iter()
+        .map(|position| facts.server.config.rules[position].get_ref());
+    rules.map(|rule| (rule, rule.when.as_ref().map_or(Some(true), |condition| evaluator.holds(condition)))).collect()
+}
+
+fn check_standing(server: &Server) -> Result<(), Refusal> {
+    let name = &server.name;
+    match server.standing {
+        Standing::Approved => Ok(()),
+        Standing::Unreviewed => {
+            Err(Refusal::new("unreviewed", format!("the user has not reviewed the server `{name}` yet")))
+        }
+        Standing::LaunchChanged => Err(Refusal::new(
+            "launch-changed",
+            format!("the settings of the server `{name}` changed, and it is held until the user has reviewed them"),
+        )),
+    }
+}
+
+fn pin<'a>(server: &'a Server, call: Call<'_>) -> Result<Option<&'a Pin>, Refusal> {
+    let Some(kind) = call.method.pinned_in() else { return Ok(None) };
+    let pin = server.pins.list(kind).get(call.name);
+    pin.map(Some).ok_or_else(|| Refusal::new("unknown", format!("no approved {} has this name", kind.noun())))
+}
+
+fn check_unchanged(server: &Server, call: Call<'_>, pin: &Pin, offer: &Offer) -> Result<(), Refusal> {
+    let Some(kind) = call.method.pinned_in() else { return Ok(()) };
+    let noun = kind.noun();
+    let listing = offer.list(kind).map_err(|_| {
+        Refusal::new(
+            "unverified",
+            format!(
+                "the server did not list its {noun}s, so this one could not be compared with its approved definition"
+            ),
+        )
+    })?;
+    match listing.0.get(call.name) {
+        None => Err(Refusal::new("removed", format!("the server does not offer this {noun} now"))),
+        Some(offered)
+            if !offered.is_ambiguous
+                && (pin.covers(&offered.definition) || keeps_pinned(&server.settings, kind, call.name, pin)) =>
+        {
+            Ok(())
+        }
+        Some(_) => Err(Refusal::new(
+            "changed",
+            format!(
+                "this {noun}'s definition changed after it was approved, and it is held until the user has reviewed the change"
+            ),
+        )),
+    }
+}
+
+fn without_client_arguments(tool: &Tool, arguments: Json<'_>) -> Option<Doc> {
+    let schema = tool.input.as_ref().ok()?;
+    let added: Vec<_> = CLIENT_ARGUMENTS
+        .into_iter()
+        .filter(|name| arguments.get(name).is_present() && !schema.declares(name))
+        .collect();
+    if added.is_empty() { None } else { Doc::parse(Object::without(arguments, &added).finish()).ok() }
+}
+
+fn check_tool_arguments(tool: &Tool, arguments: Json<'_>) -> Result<(), Refusal> {
+    let unusable = |why| Refusal::new("unusable-schema", format!("calls to this tool cannot be checked: {why}"));
+    let schema = tool.input.as_ref().map_err(unusable)?;
+    if let Some(Err(why)) = &tool.output {
+        return Err(unusable(why));
+    }
+    // Under an open schema, a rule could read `path` while a case-blind server reads `PATH`.
+    let names: Vec<_> = arguments.members().filter_map(|(name, _)| name.as_str()).take(256).collect();
+    if let Some(name) =
+        names.iter().find(|name| !schema.declares(name) && names.iter().any(|other| same_but_for_case(name, other)))
+    {
+        return Err(invalid(format!(
+            "`{}` differs from another field only by case",
+            toolweir_inspect::hidden::visible(name)
+        )));
+    }
+    schema
+        .check(arguments, if tool.allows_undeclared { Undeclared::Allow } else { Undeclared::Refuse })
+        .map_err(invalid)
+}
+
+fn check_prompt_arguments(pin: &Pin, arguments: Json<'_>) -> Result<(), Refusal> {
+    let declared: Vec<_> =
+        pin.definition.json().get("arguments").items().filter_map(|argument| argument.get("name").as_str()).collect();
+    if arguments.members().all(|(name, value)| declared.iter().any(|known| name.is(known)) && value.escaped().is_some())
+    {
+        return Ok(());
+    }
+    Err(invalid(format!("this prompt takes only strings, under these names: {}", declared.join(", "))))
+}
+
+fn invalid(problem: String) -> Refusal {
+    Refusal::new("invalid-arguments", format!("the arguments are not valid: {problem}"))
+}
+
+/// A `deny` or `ask` that fails to evaluate applies; an `allow` does not.
+fn applies(rule: &Rule, evaluator: &Evaluator<'_>) -> bool {
+    rule.when.as_ref().is_none_or(|condition| evaluator.holds(condition).unwrap_or(rule.then != Then::Allow))
+}

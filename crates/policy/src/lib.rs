@@ -1,0 +1,25 @@
+//! Toolweir's decisions: facts in, a verdict out. Nothing here does I/O.
+//!
+//! [`judge`] is the one path to a verdict, and the only source of the [`Permit`] that forwarding demands.
+#![forbid(unsafe_code)]
+
+pub mod catalog;
+pub mod changes;
+pub mod class;
+pub mod config;
+pub mod launch;
+pub mod lock;
+pub mod offer;
+pub mod review;
+pub mod schema;
+
+mod call;
+mod condition;
+mod judge;
+mod names;
+mod verdict;
+
+pub use call::{Call, Method};
+pub use condition::{Condition, Paths};
+pub use judge::{Facts, judge, rule_outcomes};
+pub use verdict::{Consent, Permit, Question, Refusal, Verdict};

@@ -1,0 +1,231 @@
+//! `toolweir.lock`: everything that the user has approved.
+
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::value::RawValue;
+use toolweir_inspect::hidden;
+use toolweir_wire::{Capability, Digest, Doc, Json};
+
+use crate::class::Class;
+use crate::config::OnChange;
+use crate::launch::Launch;
+
+const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lock {
+    version: u32,
+    pub servers: IndexMap<String, Rc<Pins>>,
+}
+
+impl Default for Lock {
+    fn default() -> Self {
+        Self { version: VERSION, servers: IndexMap::new() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LockError {
+    #[error("it has format version {0}, and this Toolweir reads version {VERSION}. Upgrade Toolweir")]
+    Version(u32),
+    #[error("{0}. Restore it from version control, or delete it and run `toolweir review`")]
+    Broken(String),
+}
+
+impl Lock {
+    pub fn parse(text: &str) -> Result<Self, LockError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        match serde_json::from_str::<Self>(text) {
+            Ok(lock) if lock.version == VERSION => Ok(lock),
+            Ok(lock) => Err(LockError::Version(lock.version)),
+            Err(error) => Err(match serde_json::from_str(text) {
+                Ok(Versioned { version }) if version != VERSION => LockError::Version(version),
+                _ => LockError::Broken(error.to_string()),
+            }),
+        }
+    }
+
+    pub fn to_text(&self) -> String {
+        let compact = serde_json::to_string(self).expect("a lock has only string keys and checked JSON");
+        // A definition at the nesting limit is deeper than that inside a lock, and then stays on one line.
+        let text = Doc::parse(compact.as_str()).map_or(compact, |doc| doc.root().pretty());
+        hidden::visible_json(&text).into_owned() + "\n"
+    }
+}
+
+/// What was approved of one server.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Pins {
+    pub launch: Launch,
+    /// The revision that the server spoke at review. It only says which opening to try first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    pub features: Vec<Feature>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Definition>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<Definition>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub tools: IndexMap<String, Pin>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub prompts: IndexMap<String, Pin>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub templates: IndexMap<String, Pin>,
+}
+
+impl Pins {
+    pub fn list(&self, kind: ListKind) -> &IndexMap<String, Pin> {
+        match kind {
+            ListKind::Tools => &self.tools,
+            ListKind::Prompts => &self.prompts,
+            ListKind::Templates => &self.templates,
+        }
+    }
+
+    pub fn list_mut(&mut self, kind: ListKind) -> &mut IndexMap<String, Pin> {
+        match kind {
+            ListKind::Tools => &mut self.tools,
+            ListKind::Prompts => &mut self.prompts,
+            ListKind::Templates => &mut self.templates,
+        }
+    }
+}
+
+/// One approved tool, prompt or resource template.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pin {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<Class>,
+    /// The server offers it only to clients that have this capability.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needs: Option<Capability>,
+    /// The digests of other wordings that the server gave other clients at review. No model reads those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_change: Option<OnChange>,
+    pub definition: Definition,
+}
+
+impl Pin {
+    pub fn new(definition: Definition) -> Self {
+        Self { class: None, needs: None, also: Vec::new(), on_change: None, definition }
+    }
+
+    pub fn covers(&self, offered: &Definition) -> bool {
+        self.definition == *offered || self.also.contains(&offered.digest())
+    }
+}
+
+/// JSON that a server wrote, kept whole. Two are equal when they mean the same.
+#[derive(Debug, Clone)]
+pub struct Definition(Rc<Stored>);
+
+#[derive(Debug)]
+struct Stored {
+    doc: Doc,
+    digest: std::cell::OnceCell<Digest>,
+}
+
+impl Definition {
+    pub fn new(json: Json<'_>) -> Option<Self> {
+        let doc = Doc::parse(json.compact()).ok()?;
+        Some(Self(Rc::new(Stored { doc, digest: Default::default() })))
+    }
+
+    pub fn json(&self) -> Json<'_> {
+        self.0.doc.root()
+    }
+
+    pub fn digest(&self) -> Digest {
+        *self.0.digest.get_or_init(|| Digest::of_definition(self.json()))
+    }
+}
+
+impl PartialEq for Definition {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest() == other.digest()
+    }
+}
+
+impl Serialize for Definition {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(self.json().raw()).map_err(ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Definition {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let doc = Doc::parse(<&RawValue>::deserialize(deserializer)?.get()).map_err(de::Error::custom)?;
+        Self::new(doc.root()).ok_or_else(|| de::Error::custom("a definition is empty"))
+    }
+}
+
+/// The three lists that are pinned.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ListKind {
+    Tools,
+    Prompts,
+    Templates,
+}
+
+impl ListKind {
+    pub const ALL: [Self; 3] = [Self::Tools, Self::Prompts, Self::Templates];
+
+    pub fn method(self) -> &'static str {
+        ["tools/list", "prompts/list", "resources/templates/list"][self as usize]
+    }
+
+    /// The key of the list in a result.
+    pub fn key(self) -> &'static str {
+        ["tools", "prompts", "resourceTemplates"][self as usize]
+    }
+
+    /// The key that tells one item from another.
+    pub fn identifier(self) -> &'static str {
+        ["name", "name", "uriTemplate"][self as usize]
+    }
+
+    pub fn noun(self) -> &'static str {
+        ["tool", "prompt", "resource template"][self as usize]
+    }
+
+    pub fn feature(self) -> Feature {
+        [Feature::Tools, Feature::Prompts, Feature::Resources][self as usize]
+    }
+}
+
+/// The server capabilities that the gateway can inspect. It passes no others on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Feature {
+    Tools,
+    Prompts,
+    Resources,
+    Subscribe,
+    Completions,
+    Logging,
+}
+
+impl Feature {
+    pub fn read(capabilities: Json<'_>) -> Vec<Self> {
+        let declared = [
+            (Self::Tools, capabilities.get("tools").is_object()),
+            (Self::Prompts, capabilities.get("prompts").is_object()),
+            (Self::Resources, capabilities.get("resources").is_object()),
+            (Self::Subscribe, capabilities.get("resources").get("subscribe").is_true()),
+            (Self::Completions, capabilities.get("completions").is_object()),
+            (Self::Logging, capabilities.get("logging").is_object()),
+        ];
+        declared.into_iter().filter(|(_, has)| *has).map(|(feature, _)| feature).collect()
+    }
+}

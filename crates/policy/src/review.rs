@@ -1,0 +1,203 @@
+//! What a review puts before the user, and the pins that their answers make.
+
+use toolweir_inspect::hidden;
+
+use crate::catalog::Server;
+use crate::changes::{Change, changes};
+use crate::class::{Class, Effect, Hint, Source};
+use crate::config::OnChange;
+use crate::launch::Launch;
+use crate::lock::{Definition, ListKind, Pin, Pins};
+use crate::offer::Offer;
+use crate::schema::Schema;
+
+pub struct Review<'a> {
+    server: &'a Server,
+    offer: &'a Offer,
+    pub items: Vec<Item<'a>>,
+}
+
+pub struct Item<'a> {
+    pub change: Change<'a>,
+    /// Reasons for suspicion. A flagged item needs a yes of its own.
+    pub flags: Vec<String>,
+    /// What the user should know, though it is no sign of an attack.
+    pub notes: Vec<String>,
+    pub hint: Option<Hint>,
+    /// The user's answer on a tool's effect. The config outranks it.
+    pub effect: Option<Effect>,
+    pub keeps_pinned: bool,
+    pub is_approved: bool,
+}
+
+impl<'a> Review<'a> {
+    pub fn new(server: &'a Server, offer: &'a Offer) -> Self {
+        let items = changes(&server.pins, offer).into_iter().map(Item::new).collect();
+        Self { server, offer, items }
+    }
+
+    /// The class that `item` gets if it is approved as it stands.
+    pub fn class_of(&self, item: &Item<'_>) -> Option<Class> {
+        item.tool().map(|name| Class::of(&self.server.settings, name, item.effect))
+    }
+
+    pub fn is_tolerated(&self, item: &Item<'_>) -> bool {
+        item.change.is_tolerated(&self.server.settings)
+    }
+
+    /// The old pins with each approved item applied. Known items keep their order.
+    pub fn pins(&self) -> Pins {
+        let (settings, offer) = (&self.server.settings, self.offer);
+        let mut pins = Pins {
+            launch: Launch::of(settings),
+            revision: Some(offer.revision.as_str().into()),
+            features: offer.features.clone(),
+            ..(*self.server.pins).clone()
+        };
+        for (name, pin) in &mut pins.tools {
+            pin.class = Some(Class::of(settings, name, pin.class.and_then(|class| class.answered())));
+        }
+        for item in self.items.iter().filter(|item| item.is_approved) {
+            match item.change {
+                Change::Identity(_, identity) => pins.identity = identity.cloned(),
+                Change::Instructions(_, instructions) => pins.instructions = instructions.cloned(),
+                Change::Removed(kind, name) => _ = pins.list_mut(kind).shift_remove(name),
+                Change::Ambiguous(..) => {}
+                Change::New(kind, name, offered) | Change::Changed(kind, name, _, offered) => {
+                    let kept = pins.list(kind).get(name).and_then(|pin| pin.on_change);
+                    let on_change = item.keeps_pinned.then_some(OnChange::KeepPinned).or(kept);
+                    let pin = Pin {
+                        class: self.class_of(item),
+                        needs: offered.needs,
+                        also: offered.also.clone(),
+                        on_change,
+                        definition: offered.definition.clone(),
+                    };
+                    pins.list_mut(kind).insert(name.into(), pin);
+                }
+            }
+        }
+        pins
+    }
+}
+
+impl<'a> Item<'a> {
+    fn new(change: Change<'a>) -> Self {
+        let mut item = Self {
+            change,
+            flags: Vec::new(),
+            notes: Vec::new(),
+            hint: None,
+            effect: None,
+            keeps_pinned: false,
+            is_approved: false,
+        };
+        let Some(definition) = item.definitions().1 else { return item };
+        let hides_text = |text: &str| !hidden::smuggled(text).is_empty() || text.contains(['\u{1b}', '\u{202e}']);
+        if definition.json().strings().any(|string| hides_text(&string.as_str().unwrap_or_default())) {
+            item.flags.push("It holds characters that a model reads and a person cannot see.".into());
+        }
+        let Some(name) = item.tool() else { return item };
+        let hint = Hint::of(name, definition.json());
+        item.hint = Some(hint);
+        if hint == Hint::Contradictory {
+            item.notes.push("It claims to be read-only, but its name says that it changes something.".into());
+        }
+        let schemas = [
+            Some(definition.json().get("inputSchema")),
+            Some(definition.json().get("outputSchema")).filter(|schema| schema.is_object()),
+        ];
+        if let Some(why) = schemas.into_iter().flatten().find_map(|schema| Schema::compile(schema).err()) {
+            item.notes.push(format!("Its calls will be refused, since {why}."));
+        }
+        if let Change::Changed(_, _, pin, _) = item.change {
+            // An answer of "read" was about the old definition. It stands only while the hints do not turn against it.
+            let old = pin.definition.json();
+            let hints_agree =
+                hint == Hint::of(name, old) && !definition.json().get("annotations").get("destructiveHint").is_true();
+            let kept = pin.class.filter(|class| class.by == Source::Review).map(|class| class.effect);
+            item.effect = kept.filter(|effect| {
+                *effect == Effect::Write
+                    || hints_agree
+                    || old.get("annotations").raw() == definition.json().get("annotations").raw()
+            });
+        }
+        item
+    }
+
+    /// The approved and the offered text.
+    pub fn definitions(&self) -> (Option<&'a Definition>, Option<&'a Definition>) {
+        match self.change {
+            Change::Identity(old, new) | Change::Instructions(old, new) => (old, new),
+            Change::New(_, _, offered) => (None, Some(&offered.definition)),
+            Change::Changed(_, _, pin, offered) => (Some(&pin.definition), Some(&offered.definition)),
+            Change::Removed(..) | Change::Ambiguous(..) => (None, None),
+        }
+    }
+
+    /// The name of the new or changed tool that this is about.
+    pub fn tool(&self) -> Option<&'a str> {
+        match self.change {
+            Change::New(ListKind::Tools, name, _) | Change::Changed(ListKind::Tools, name, ..) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn name(&self) -> &'a str {
+        match self.change {
+            Change::Identity(..) => "identity",
+            Change::Instructions(..) => "instructions",
+            Change::New(_, name, _)
+            | Change::Changed(_, name, ..)
+            | Change::Removed(_, name)
+            | Change::Ambiguous(_, name) => name,
+        }
+    }
+
+    /// What happened, for people: "new tool", "changed instructions".
+    pub fn label(&self) -> String {
+        let age = |old: Option<&Definition>| if old.is_some() { "changed" } else { "new" };
+        match self.change {
+            Change::Identity(old, _) | Change::Instructions(old, _) => format!("{} server", age(old)),
+            Change::New(kind, ..) => format!("new {}", kind.noun()),
+            Change::Changed(kind, ..) => format!("changed {}", kind.noun()),
+            Change::Removed(kind, _) => format!("removed {}", kind.noun()),
+            Change::Ambiguous(kind, _) => format!("two definitions of the {}", kind.noun()),
+        }
+    }
+
+    pub fn can_be_approved(&self) -> bool {
+        !matches!(self.change, Change::Ambiguous(..))
+    }
+
+    /// Whether the server worded it differently on two starts within this review.
+    pub fn varies(&self) -> bool {
+        matches!(self.change, Change::New(_, _, offered) | Change::Changed(_, _, _, offered) if !offered.also.is_empty())
+    }
+
+    /// Takes the effect from the tool's own annotation.
+    pub fn trust_hint(&mut self) {
+        self.effect = self.hint.map(hinted);
+    }
+
+    /// Fills in the effect that a person is asked to confirm.
+    pub fn propose(&mut self) {
+        let proposed = self.hint.map(|hint| {
+            if matches!(hint, Hint::ReadByAnnotation | Hint::ReadByName) { Effect::Read } else { Effect::Write }
+        });
+        self.effect = if matches!(self.change, Change::New(..)) { proposed } else { self.effect };
+    }
+}
+
+/// Lets `--trust-hints` settle tools that an earlier unattended review left in the strictest class.
+pub fn trust_hints_where_unanswered(server: &Server, pins: &mut Pins) {
+    for (name, pin) in
+        pins.tools.iter_mut().filter(|(_, pin)| pin.class.is_none_or(|class| class.by == Source::Default))
+    {
+        pin.class = Some(Class::of(&server.settings, name, Some(hinted(Hint::of(name, pin.definition.json())))));
+    }
+}
+
+fn hinted(hint: Hint) -> Effect {
+    if hint == Hint::ReadByAnnotation { Effect::Read } else { Effect::Write }
+}

@@ -1,0 +1,128 @@
+//! Checks values against a pinned JSON Schema, in bounded time and without fetching anything.
+
+mod walk;
+
+use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
+use serde_json::Value;
+use toolweir_inspect::hidden::visible;
+use toolweir_wire::Json;
+
+use walk::{References, Walk};
+
+const MAX_BACKTRACKS: usize = 100_000;
+const MAX_PATTERN_BYTES: usize = 4 << 20;
+const MAX_SCHEMA_BYTES: usize = 1 << 20;
+const PROBLEMS_SHOWN: usize = 4;
+
+pub struct Schema {
+    document: Value,
+    references: References,
+    validator: Validator,
+}
+
+/// Why no value can be checked against a schema.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Unusable {
+    #[error("its schema is missing or not an object")]
+    Missing,
+    #[error("its schema is larger than {} MiB", MAX_SCHEMA_BYTES >> 20)]
+    TooLarge,
+    #[error("its schema names a dialect that Toolweir does not know")]
+    Dialect,
+    #[error("its schema refers to itself without end")]
+    Endless,
+    #[error("its schema is not valid: {0}")]
+    Invalid(String),
+}
+
+/// What to do about a property that no part of the schema mentions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Undeclared {
+    Refuse,
+    Allow,
+}
+
+impl Schema {
+    pub fn compile(json: Json<'_>) -> Result<Self, Unusable> {
+        if json.raw().len() > MAX_SCHEMA_BYTES {
+            return Err(Unusable::TooLarge);
+        }
+        let mut document: Value =
+            serde_json::from_str(json.raw()).ok().filter(Value::is_object).ok_or(Unusable::Missing)?;
+        let draft = dialect(&document)?;
+        // Generators spell a dialect's address in several ways; the validator knows one.
+        document.as_object_mut().map(|keywords| keywords.remove("$schema"));
+        let references = References::of(&document);
+        Walk::new(&document, &references, 0, Undeclared::Allow).check(&Value::Null).map_err(|_| Unusable::Endless)?;
+        let build = |draft| {
+            let patterns = PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS).size_limit(MAX_PATTERN_BYTES);
+            // Servers enforce formats as they see fit, and a stricter reading would refuse honest calls.
+            let options = jsonschema::options().with_draft(draft).offline().should_validate_formats(false);
+            options.with_pattern_options(patterns).build(&document)
+        };
+        let validator = match draft {
+            Some(draft) => build(draft),
+            // Before 2025-11-25 no default was set, and older generators wrote draft 7 or 4 without saying so.
+            None => build(Draft::Draft202012)
+                .or_else(|error| build(Draft::Draft7).or_else(|_| build(Draft::Draft4)).map_err(|_| error)),
+        };
+        let validator = validator.map_err(|error| Unusable::Invalid(clipped(&error.to_string())))?;
+        Ok(Self { document, references, validator })
+    }
+
+    /// The error names each field and what was expected. It quotes no value.
+    pub fn check(&self, json: Json<'_>, undeclared: Undeclared) -> Result<(), String> {
+        let value: Value = serde_json::from_str(json.raw()).map_err(|_| "a number is out of range")?;
+        // The walk visits all that the validator could, so its budget bounds the validator's time too.
+        Walk::new(&self.document, &self.references, json.raw().len(), undeclared).check(&value)?;
+        if self.validator.is_valid(&value) {
+            return Ok(());
+        }
+        Err(self
+            .validator
+            .iter_errors(&value)
+            .take(PROBLEMS_SHOWN)
+            .map(|error| describe(&error))
+            .collect::<Vec<_>>()
+            .join("; "))
+    }
+
+    pub fn declares(&self, property: &str) -> bool {
+        self.document["properties"].get(property).is_some()
+    }
+}
+
+fn dialect(document: &Value) -> Result<Option<Draft>, Unusable> {
+    let Some(address) = document["$schema"].as_str() else { return Ok(None) };
+    let path = address.trim_start_matches("https://").trim_start_matches("http://").trim_end_matches('#');
+    match path.strip_prefix("json-schema.org/").ok_or(Unusable::Dialect)? {
+        "schema" => Ok(None),
+        "draft-04/schema" => Ok(Some(Draft::Draft4)),
+        "draft-06/schema" => Ok(Some(Draft::Draft6)),
+        "draft-07/schema" => Ok(Some(Draft::Draft7)),
+        "draft/2019-09/schema" => Ok(Some(Draft::Draft201909)),
+        "draft/2020-12/schema" => Ok(Some(Draft::Draft202012)),
+        _ => Err(Unusable::Dialect),
+    }
+}
+
+fn describe(error: &ValidationError<'_>) -> String {
+    use jsonschema::error::ValidationErrorKind::{AnyOf, OneOfNotValid};
+    let field = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
+    let subject = if field.is_empty() { "the object".into() } else { format!("`{}`", clipped(&field)) };
+    match error.kind() {
+        AnyOf { context } | OneOfNotValid { context } => {
+            let reasons = context.iter().filter_map(|errors| errors.first()).take(PROBLEMS_SHOWN);
+            let reasons: Vec<_> = reasons.map(|error| clipped(&describe(error))).collect();
+            format!("{subject} fits none of its allowed forms ({})", reasons.join("; or "))
+        }
+        _ => {
+            let text = clipped(&error.masked_with(subject.clone()).to_string());
+            if field.is_empty() || text.contains(&subject) { text } else { format!("in {subject}, {text}") }
+        }
+    }
+}
+
+fn clipped(text: &str) -> String {
+    visible(&text[..text.floor_char_boundary(300)]).into()
+}

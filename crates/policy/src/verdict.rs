@@ -1,0 +1,90 @@
+//! The answers that the policy can give.
+
+use std::rc::Rc;
+
+use toolweir_wire::{Digest, Json, Object};
+
+use crate::Method;
+use crate::catalog::Tool;
+use crate::class::Class;
+use crate::schema::Undeclared;
+
+#[must_use]
+pub enum Verdict {
+    Pass(Permit),
+    Ask(Question),
+    Refuse(Refusal),
+    /// Nothing speaks against the call so far, but the server must be running and compared with its pins.
+    NeedsServer,
+}
+
+/// Proof that one call passed every check, holding the very bytes that were checked.
+/// Only this crate can make one, and it cannot be copied.
+pub struct Permit {
+    pub(crate) method: Method,
+    pub(crate) params: Object,
+    pub(crate) class: Class,
+    pub(crate) grounds: &'static str,
+    pub(crate) tool: Option<Rc<Tool>>,
+}
+
+impl Permit {
+    pub fn method(&self) -> Method {
+        self.method
+    }
+
+    pub fn params(&self) -> Object {
+        self.params.clone()
+    }
+
+    pub fn class(&self) -> Class {
+        self.class
+    }
+
+    /// Why the call passed, for the log.
+    pub fn grounds(&self) -> &'static str {
+        self.grounds
+    }
+
+    /// Holds a tool's result to its pinned output schema.
+    pub fn check_result(&self, result: Json<'_>) -> Result<(), Refusal> {
+        let Some(output) = self.tool.as_ref().and_then(|tool| tool.output.as_ref()) else { return Ok(()) };
+        let structured = result.get("structuredContent");
+        let conforms = || output.as_ref().is_ok_and(|schema| schema.check(structured, Undeclared::Allow).is_ok());
+        if !structured.is_present() || result.get("isError").is_true() || conforms() {
+            return Ok(());
+        }
+        // The details would quote the result's own keys, which is text that nobody approved.
+        Err(Refusal::new(
+            "bad-result",
+            "the call ran, but its result does not match the tool's approved output schema and was withheld",
+        ))
+    }
+}
+
+/// What the user must agree to.
+#[derive(Debug, Clone)]
+pub struct Question {
+    /// Of the server, the pinned definition, the exact arguments, the context and the reasons.
+    pub digest: Digest,
+    pub reason: String,
+    pub arguments: String,
+}
+
+/// The user's yes to the question with this digest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Consent(pub Digest);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    /// A stable word for the log.
+    pub code: &'static str,
+    /// For the model: why, never how to approve, and no unapproved text.
+    pub text: String,
+}
+
+impl Refusal {
+    pub fn new(code: &'static str, text: impl Into<String>) -> Self {
+        Self { code, text: text.into() }
+    }
+}

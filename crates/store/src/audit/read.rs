@@ -1,0 +1,155 @@
+//! Reads all chains as one log, in order of time.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use toolweir_policy::config::Glob;
+
+use super::{Event, Record, files_in, log_folder};
+use crate::StoreError;
+use crate::error::Doing;
+
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    pub server: Option<Glob>,
+    pub tool: Option<Glob>,
+    pub verdict: Option<String>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+impl Filter {
+    fn admits(&self, time: Timestamp, line: &str) -> bool {
+        let by_field = || {
+            let event: Event<'_> = serde_json::from_str(line).unwrap_or_default();
+            self.server.as_ref().is_none_or(|glob| glob.matches(&event.server))
+                && self.tool.as_ref().is_none_or(|glob| glob.matches(&event.tool))
+                && self.verdict.as_ref().is_none_or(|verdict| *verdict == event.verdict)
+        };
+        self.since.is_none_or(|since| time >= since)
+            && self.until.is_none_or(|until| time <= until)
+            && ((self.server.is_none() && self.tool.is_none() && self.verdict.is_none()) || by_field())
+    }
+}
+
+/// Remembers how far it has read each file, so that it can follow the log.
+pub struct Reader {
+    folder: PathBuf,
+    filter: Filter,
+    offsets: HashMap<PathBuf, u64>,
+}
+
+impl Reader {
+    pub fn new(state: &Path, filter: Filter) -> Self {
+        Self { folder: log_folder(state), filter, offsets: HashMap::new() }
+    }
+
+    /// Passes over everything written so far.
+    pub fn skip_to_end(&mut self) -> Result<(), StoreError> {
+        for path in files_in(&self.folder, ".jsonl")? {
+            self.offsets.insert(path.clone(), fs::metadata(&path).doing("read", &path)?.len());
+        }
+        Ok(())
+    }
+
+    /// Hands over each whole record written since the last call.
+    pub fn read_new<E: From<StoreError>>(&mut self, mut each: impl FnMut(Record) -> Result<(), E>) -> Result<(), E> {
+        let mut cursors = Vec::new();
+        let mut next_times = BinaryHeap::new();
+        for path in files_in(&self.folder, ".jsonl")? {
+            let offset = self.offsets.get(&path).copied().unwrap_or(0);
+            if fs::metadata(&path).is_ok_and(|file| file.len() > offset) {
+                let mut cursor = Cursor { path, offset, file: None, next: None };
+                next_times.extend(cursor.advance()?.map(|time| Reverse((time, cursors.len()))));
+                // There may be more files than a process can keep open, but few overlap in time.
+                cursor.file = None;
+                cursors.push(cursor);
+            }
+        }
+        while let Some(Reverse((_, position))) = next_times.pop() {
+            let cursor = &mut cursors[position];
+            if let Some(record) = cursor.next.take().filter(|record| self.filter.admits(record.time, &record.line)) {
+                each(record)?;
+            }
+            next_times.extend(cursor.advance()?.map(|time| Reverse((time, position))));
+        }
+        self.offsets.extend(cursors.into_iter().map(|cursor| (cursor.path, cursor.offset)));
+        Ok(())
+    }
+}
+
+struct Cursor {
+    path: PathBuf,
+    offset: u64,
+    file: Option<BufReader<File>>,
+    next: Option<Record>,
+}
+
+impl Cursor {
+    fn advance(&mut self) -> Result<Option<Timestamp>, StoreError> {
+        self.next = self.read_record().doing("read", &self.path)?;
+        Ok(self.next.as_ref().map(|record| record.time))
+    }
+
+    fn read_record(&mut self) -> io::Result<Option<Record>> {
+        let open = || {
+            File::open(&self.path)
+                .and_then(|mut file| file.seek(SeekFrom::Start(self.offset)).map(|_| BufReader::new(file)))
+        };
+        let mut file = self.file.take().map_or_else(open, Ok)?;
+        loop {
+            let mut line = Vec::with_capacity(384);
+            file.read_until(b'\n', &mut line)?;
+            if line.pop() != Some(b'\n') {
+                return Ok(None);
+            }
+            self.offset += line.len() as u64 + 1;
+            // Damaged lines are for `verify` to report.
+            if let Some(record) =
+                String::from_utf8(line).ok().and_then(|line| Some(Record { time: time_of(&line)?, line }))
+            {
+                self.file = Some(file);
+                return Ok(Some(record));
+            }
+        }
+    }
+}
+
+/// The newest `count` records that pass `filter`, oldest first. It reads no further back than it must.
+pub fn latest(state: &Path, filter: &Filter, count: usize) -> Result<Vec<Record>, StoreError> {
+    let modified = |path: &Path| Timestamp::try_from(fs::metadata(path).ok()?.modified().ok()?).ok();
+    let mut files: Vec<_> =
+        files_in(&log_folder(state), ".jsonl")?.into_iter().map(|path| (modified(&path), path)).collect();
+    files.sort();
+    let mut found: Vec<Record> = Vec::new();
+    for (modified, path) in files.into_iter().rev() {
+        // A file's time is coarser than a record's.
+        let is_older =
+            |record: &Record| modified.is_some_and(|modified| modified.as_second() + 1 < record.time.as_second());
+        if found.len() == count && found.last().is_none_or(is_older) {
+            break;
+        }
+        let bytes = fs::read(&path).doing("read", &path)?;
+        let text = String::from_utf8_lossy(&bytes);
+        let lines = text.rsplit('\n').skip(1).filter_map(|line| Some((time_of(line)?, line)));
+        found.extend(
+            lines
+                .filter(|(time, line)| filter.admits(*time, line))
+                .take(count)
+                .map(|(time, line)| Record { time, line: line.into() }),
+        );
+        found.sort_by_key(|record| Reverse(record.time));
+        found.truncate(count);
+    }
+    found.reverse();
+    Ok(found)
+}
+
+fn time_of(line: &str) -> Option<Timestamp> {
+    let rest = line[line.find(',')?..].strip_prefix(",\"time\":\"")?;
+    rest[..rest.find('"')?].parse().ok()
+}

@@ -1,0 +1,40 @@
+//! Where Toolweir's files lie.
+
+use std::env;
+use std::path::{self, Path, PathBuf};
+
+use crate::StoreError;
+use crate::error::Doing;
+
+#[derive(Debug, Clone)]
+pub struct Places {
+    pub config: PathBuf,
+    pub lock: PathBuf,
+    pub state: PathBuf,
+    pub home: PathBuf,
+}
+
+impl Places {
+    /// The working directory is never searched: a cloned repository must not bring its own policy.
+    pub fn find(config: Option<PathBuf>) -> Result<Self, StoreError> {
+        let home = env::home_dir().filter(|home| home.is_absolute()).ok_or(StoreError::NoHome)?;
+        let config = config.or_else(|| variable("TOOLWEIR_CONFIG")).unwrap_or_else(|| Self::default_config(&home));
+        let state = variable("TOOLWEIR_STATE")
+            .unwrap_or_else(|| base(&home, "XDG_STATE_HOME", ".local/state").join("toolweir"));
+        let config = path::absolute(&config).doing("find", &config)?;
+        let state = path::absolute(&state).doing("find", &state)?;
+        Ok(Self { lock: config.with_file_name("toolweir.lock"), config, state, home })
+    }
+
+    pub fn default_config(home: &Path) -> PathBuf {
+        base(home, "XDG_CONFIG_HOME", ".config").join("toolweir/toolweir.toml")
+    }
+}
+
+fn base(home: &Path, name: &str, fallback: &str) -> PathBuf {
+    variable(name).filter(|path| path.is_absolute()).unwrap_or_else(|| home.join(fallback))
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}

@@ -1,0 +1,75 @@
+//! Reads and changes the config and the lock.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use toml_edit::DocumentMut;
+use toolweir_policy::catalog::Catalog;
+use toolweir_policy::config::Config;
+use toolweir_policy::lock::Lock;
+
+use crate::files::{read_text, replace_file, take_turn};
+use crate::{Places, StoreError};
+
+/// Differs whenever the config or the lock has been written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp([Option<(u64, u64, i64, i64)>; 2]);
+
+impl Places {
+    pub fn stamp(&self) -> Stamp {
+        let of = |path| fs::metadata(path).ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
+        Stamp([of(&self.config), of(&self.lock)])
+    }
+
+    pub fn catalog(&self) -> Result<Catalog, StoreError> {
+        Ok(Catalog::new(self.read_config()?, &self.read_lock()?))
+    }
+
+    pub fn read_config(&self) -> Result<Config, StoreError> {
+        let text = read_text(&self.config)?.ok_or_else(|| StoreError::NoConfig(self.config.clone()))?;
+        self.parse_config(&text)
+    }
+
+    pub fn read_lock(&self) -> Result<Lock, StoreError> {
+        let Some(text) = read_text(&self.lock)? else { return Ok(Lock::default()) };
+        Lock::parse(&text).map_err(|error| StoreError::Lock(self.lock.clone(), error))
+    }
+
+    /// Reads, changes and writes in one turn, so that two reviews cannot lose each other's pins.
+    pub fn change_lock(&self, change: impl FnOnce(&mut Lock)) -> Result<(), StoreError> {
+        let _turn = self.turn()?;
+        let mut lock = self.read_lock()?;
+        let before = lock.to_text();
+        change(&mut lock);
+        let after = lock.to_text();
+        if after == before { Ok(()) } else { replace_file(&self.lock, after.as_bytes()) }
+    }
+
+    /// Keeps comments, order, line ends and a byte order mark, and writes nothing that would not load.
+    pub fn change_config(&self, change: impl FnOnce(&mut DocumentMut) -> Result<(), String>) -> Result<(), StoreError> {
+        let _turn = self.turn()?;
+        let before = read_text(&self.config)?.unwrap_or_default();
+        self.parse_config(&before)?;
+        let failed = |why: String| StoreError::Edit(self.config.clone(), why);
+        let mut document: DocumentMut =
+            before.parse().map_err(|error: toml_edit::TomlError| failed(error.message().into()))?;
+        change(&mut document).map_err(failed)?;
+        let mut after = document.to_string();
+        if before.contains("\r\n") {
+            after = after.replace("\r\n", "\n").replace('\n', "\r\n");
+        }
+        if before.starts_with('\u{feff}') && !after.starts_with('\u{feff}') {
+            after.insert(0, '\u{feff}');
+        }
+        Config::parse(&after).map_err(|error| failed(format!("it would not load: {error}")))?;
+        replace_file(&self.config, after.as_bytes())
+    }
+
+    fn parse_config(&self, text: &str) -> Result<Config, StoreError> {
+        Config::parse(text).map_err(|error| StoreError::Config(self.config.clone(), error))
+    }
+
+    fn turn(&self) -> Result<fs::File, StoreError> {
+        take_turn(self.config.parent().unwrap_or(&self.config))
+    }
+}

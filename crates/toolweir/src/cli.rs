@@ -1,0 +1,65 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::{add, explain, log, review};
+
+/// A security gateway for the Model Context Protocol.
+#[derive(Parser)]
+#[command(
+    name = "toolweir",
+    version,
+    after_help = "\
+Examples:
+  toolweir demo
+  toolweir add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+  toolweir pending
+
+Exit status: 0 fine, 1 findings or a failed check, 2 wrong usage or config."
+)]
+pub struct Cli {
+    /// The config file [default: $TOOLWEIR_CONFIG, else ~/.config/toolweir/toolweir.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Watch attacks succeed without Toolweir and fail with it
+    Demo,
+    /// Add a server to the config, review it, and print the entry for a client
+    Add(add::Options),
+    /// Show what is new or changed, and pin what you approve
+    Review(review::Options),
+    /// Be the gateway on stdio: the command that a client starts
+    Run {
+        /// One server keeps its tools' names. Several, or none for all, are offered as server__tool
+        servers: Vec<String>,
+    },
+    /// List the questions that wait for you
+    Pending {
+        /// Print an array of {id, server, tool, arguments, reason}
+        #[arg(long)]
+        json: bool,
+    },
+    /// Say yes to a waiting question
+    Allow {
+        /// The question's id from `toolweir pending`, or its first digits
+        id: String,
+    },
+    /// Say no to a waiting question
+    Deny {
+        /// The question's id from `toolweir pending`, or its first digits
+        id: String,
+    },
+    /// Read or verify the audit log
+    Log(log::Options),
+    /// Say what verdict a call would get, and why
+    Explain(explain::Options),
+    #[command(hide = true)]
+    DemoServer { name: String, folder: PathBuf },
+}

@@ -1,0 +1,79 @@
+//! `toolweir explain`: runs the gateway's own decision on a call that is never sent.
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use toolweir_inspect::hidden::visible;
+use toolweir_policy::class::Source;
+use toolweir_policy::offer::Offer;
+use toolweir_policy::{Call, Facts, Method, Paths, Verdict, judge, rule_outcomes};
+use toolweir_store::{Places, State, resolve_path};
+use toolweir_wire::Doc;
+
+use crate::terminal::{bad, bold, dim, good, out, warn};
+use crate::{Status, queue};
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  toolweir explain files/write_file '{\"path\": \"/home/me/notes/a.md\", \"content\": \"hi\"}'
+  toolweir explain 3f9a1c")]
+pub struct Options {
+    /// SERVER/TOOL, or the id of a waiting question
+    call: String,
+    /// The arguments, as a JSON object
+    #[arg(default_value = "{}")]
+    arguments: String,
+}
+
+pub fn run(places: &Places, options: &Options) -> Result<Status> {
+    let catalog = places.catalog()?;
+    let (path, arguments) = if options.call.contains('/') {
+        (options.call.clone(), options.arguments.clone())
+    } else {
+        let pending = queue::find(&State::open(&places.state)?, &options.call)?;
+        let entry = pending
+            .with_context(|| format!("`{}` is neither SERVER/TOOL nor the id of a waiting question", options.call))?
+            .entry;
+        (format!("{}/{}", entry.server, entry.tool), entry.arguments)
+    };
+    let found = catalog
+        .servers
+        .values()
+        .filter_map(|server| Some((server, path.strip_prefix(&server.name)?.strip_prefix('/')?)))
+        .max_by_key(|(server, _)| server.name.len());
+    let (server, name) = found.with_context(|| format!("`{path}` starts with the name of no configured server"))?;
+    let arguments = Doc::parse(arguments).context("cannot read the arguments")?;
+    if !arguments.root().is_object() {
+        bail!("the arguments must be a JSON object, such as {{\"path\": \"/tmp/a\"}}");
+    }
+
+    let (offer, paths) =
+        (Offer::as_pinned(&server.pins), Paths { home: places.home.clone().into(), resolve: resolve_path });
+    let call = Call { method: Method::Tool, name, arguments: arguments.root() };
+    let facts = Facts { server, call, offer: Some(&offer), context: "", consent: None, paths: &paths };
+    out!("{}", bold(visible(&path)));
+    if let Some(tool) = server.tool(name) {
+        let source = match tool.class.by {
+            Source::Config => "the config says so",
+            Source::Review => "as answered at review",
+            Source::Default => "nobody has said that it only reads",
+        };
+        out!("  class    {} {}", tool.class, dim(format!("({source})")));
+    }
+    for (rule, holds) in rule_outcomes(&facts) {
+        let outcome = holds.map_or("cannot be evaluated", |holds| if holds { "applies" } else { "does not apply" });
+        let when = rule.when.as_ref().map_or(String::new(), |condition| format!(" when {}", condition.text));
+        out!(
+            "  rule     {}: {outcome}",
+            visible(&format!("{} {}{when}", format!("{:?}", rule.then).to_lowercase(), rule.tool.text))
+        );
+    }
+    match judge(&facts) {
+        Verdict::Pass(permit) => out!("  verdict  {} ({})", good("allow"), permit.grounds()),
+        Verdict::Ask(question) => out!("  verdict  {}: {}", warn("ask"), visible(&question.reason)),
+        Verdict::Refuse(refusal) => out!("  verdict  {}: {}", bad("deny"), visible(&refusal.text)),
+        Verdict::NeedsServer => bail!("the server's pins are incomplete. Run `toolweir review`"),
+    }
+    out!("{}", dim("This assumes that the server still matches its pins. `toolweir review --check` asks it."));
+    Ok(Status::Fine)
+}

@@ -1,0 +1,119 @@
+//! `toolweir log`.
+
+use std::io::{BufWriter, Write};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, ZonedDateTime, civil};
+use toolweir_inspect::hidden::{visible, visible_json};
+use toolweir_store::Places;
+use toolweir_store::audit::{self, Filter, Outcome, Reader, Record};
+
+use crate::Status;
+use crate::terminal::{bad, count, good, out, warn};
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  toolweir log --verdict deny --since 2h
+  toolweir log --server github --follow
+  toolweir log --verify")]
+pub struct Options {
+    /// Only this server (a glob)
+    #[arg(long)]
+    server: Option<String>,
+    /// Only this tool (a glob)
+    #[arg(long)]
+    tool: Option<String>,
+    /// Only this verdict
+    #[arg(long, value_parser = ["allow", "ask", "deny", "hold", "approved", "declined", "pinned", "notice"])]
+    verdict: Option<String>,
+    /// From this time on: 30m, 2h, 7d, 2027-01-02 or 2027-01-02T10:00
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    since: Option<Timestamp>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    until: Option<Timestamp>,
+    /// Only the newest N records
+    #[arg(long, short = 'n', value_name = "N")]
+    last: Option<usize>,
+    /// Keep printing records as they are written
+    #[arg(long, short)]
+    follow: bool,
+    /// Print each record as a line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Check the hash chains, and exit 1 on tampering
+    #[arg(long, conflicts_with_all = ["server", "tool", "verdict", "since", "until", "last", "follow", "json"])]
+    verify: bool,
+}
+
+pub fn run(places: &Places, options: &Options) -> Result<Status> {
+    if options.verify {
+        return verify(places);
+    }
+    let (server, tool) = (options.server.clone().map(Into::into), options.tool.clone().map(Into::into));
+    let filter = Filter { server, tool, verdict: options.verdict.clone(), since: options.since, until: options.until };
+    let (mut output, zone) = (BufWriter::with_capacity(1 << 16, std::io::stdout().lock()), TimeZone::system());
+    let print = |output: &mut dyn Write, record: Record| -> Result<()> {
+        if options.json {
+            return Ok(writeln!(output, "{}", visible_json(&record.line))?);
+        }
+        let event = record.event();
+        let time = zone.to_datetime(record.time).strftime("%F %T");
+        let line = format!("{:<8} {}/{}  {}  {}", event.verdict, event.server, event.tool, event.reason, event.detail);
+        Ok(writeln!(output, "{time}  {}", visible(line.trim_end()))?)
+    };
+    let mut reader = Reader::new(&places.state, filter.clone());
+    if let Some(last) = options.last {
+        reader.skip_to_end()?;
+        audit::latest(&places.state, &filter, last)?.into_iter().try_for_each(|record| print(&mut output, record))?;
+    }
+    loop {
+        if options.follow || options.last.is_none() {
+            reader.read_new(|record| print(&mut output, record))?;
+        }
+        output.flush()?;
+        if !options.follow {
+            return Ok(Status::Fine);
+        }
+        std::thread::sleep(Duration::from_millis(150));
+    }
+}
+
+fn verify(places: &Places) -> Result<Status> {
+    let reports = audit::verify(&places.state)?;
+    for report in &reports {
+        match &report.outcome {
+            Outcome::Tampered(how) => out!("{} {}: {}", bad("tampered"), visible(&report.chain), visible(how)),
+            Outcome::Crashed => out!(
+                "{} {}: its process ended abruptly; its {} are whole",
+                warn("crashed "),
+                visible(&report.chain),
+                count(report.lines as usize, "record")
+            ),
+            Outcome::Intact | Outcome::Running => {}
+        }
+    }
+    let tampered = reports.iter().filter(|report| matches!(report.outcome, Outcome::Tampered(_))).count();
+    let totals = format!(
+        "{} in {}",
+        count(reports.iter().map(|report| report.lines as usize).sum(), "record"),
+        count(reports.len(), "chain")
+    );
+    if tampered == 0 {
+        out!("{} {totals}.", good("Intact:"));
+    } else {
+        out!("{} failed the check, of {totals}.", count(tampered, "chain"));
+    }
+    Ok(Status::failed_if(tampered > 0))
+}
+
+fn time(text: &str) -> Result<Timestamp> {
+    let ago = || ZonedDateTime::now().checked_sub(text.parse::<Span>().ok()?.abs()).ok();
+    let local = || text.parse::<civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok();
+    let parsed = text.parse().ok().or_else(|| ago().or_else(local).map(|zoned| zoned.timestamp()));
+    parsed.context("write a span such as 2h or 7d, or a time such as 2027-01-02T10:00")
+}

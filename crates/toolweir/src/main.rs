@@ -1,0 +1,70 @@
+//! The `toolweir` command.
+#![forbid(unsafe_code)]
+
+mod add;
+mod cli;
+mod demo;
+mod explain;
+mod log;
+mod queue;
+mod review;
+mod run;
+mod terminal;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use toolweir_inspect::hidden::visible_lines;
+use toolweir_store::Places;
+
+use cli::{Cli, Command};
+
+/// How a command ended, short of an error in its usage or config, which is status 2.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Fine,
+    Failed,
+}
+
+impl Status {
+    pub fn failed_if(failed: bool) -> Self {
+        if failed { Self::Failed } else { Self::Fine }
+    }
+}
+
+fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == toolweir_sandbox::KEEPER_ARGUMENT) {
+        return toolweir_sandbox::keep();
+    }
+    match dispatch(Cli::parse()) {
+        Ok(status) => ExitCode::from(status as u8),
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            anstream::eprintln!("{} {}", terminal::bad("error:"), visible_lines(&format!("{error:#}")));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<Status> {
+    let places = || Places::find(cli.config.clone());
+    match &cli.command {
+        Command::Run { servers } => run::run(places()?, servers),
+        Command::Add(options) => add::run(&places()?, options),
+        Command::Review(options) => review::run(&places()?, options),
+        Command::Pending { json } => queue::list(&places()?, *json),
+        Command::Allow { id } => queue::answer(&places()?, id, true),
+        Command::Deny { id } => queue::answer(&places()?, id, false),
+        Command::Log(options) => log::run(&places()?, options),
+        Command::Explain(options) => explain::run(&places()?, options),
+        Command::Demo => demo::run(),
+        Command::DemoServer { name, folder } => demo::serve(name, folder),
+    }
+}

@@ -1,0 +1,103 @@
+//! `toolweir pending`, `allow` and `deny`.
+
+use anyhow::{Result, bail};
+use toolweir_inspect::hidden::{visible, visible_json};
+use toolweir_store::audit::{Durability, Event, Writer};
+use toolweir_store::queue::{Entry, Kind, Pending};
+use toolweir_store::{Places, State};
+use toolweir_wire::{Doc, Object, array};
+
+use crate::Status;
+use crate::terminal::{bold, dim, out};
+
+pub fn list(places: &Places, as_json: bool) -> Result<Status> {
+    let pending = State::open(&places.state)?.pending()?;
+    if as_json {
+        out!("{}", visible_json(&array(pending.iter().map(to_json))));
+    } else if pending.is_empty() {
+        out!("Nothing is waiting for you.");
+    } else {
+        pending.iter().try_for_each(show)?;
+    }
+    Ok(Status::Fine)
+}
+
+pub fn to_json(Pending { id, asked_at, entry }: &Pending) -> String {
+    let object = Object::new()
+        .string("id", id)
+        .string("server", &entry.server)
+        .string("tool", &entry.tool)
+        .raw("arguments", &entry.arguments);
+    object
+        .string("reason", &entry.reason)
+        .string("kind", entry.kind.as_str())
+        .string("context", &entry.context)
+        .string("asked_at", &asked_at.to_string())
+        .finish()
+}
+
+pub fn show(Pending { id, asked_at, entry }: &Pending) -> Result<()> {
+    let minutes = jiff::Timestamp::now().duration_since(*asked_at).as_mins();
+    let age = if minutes < 1 { "just now".into() } else { format!("{minutes} min ago") };
+    out!("{}  {}  {}\n  {}", bold(id), bold(title(entry)), dim(age), visible(&entry.reason));
+    for (name, value) in Doc::parse(entry.arguments.as_str())?.root().members() {
+        out!(
+            "    {}: {}",
+            visible(name.escaped().unwrap_or_default()),
+            visible_json(&value.pretty()).replace('\n', "\n    ")
+        );
+    }
+    let next = if entry.kind == Kind::Review {
+        "toolweir review".into()
+    } else {
+        format!("toolweir allow {id}  |  toolweir deny {id}")
+    };
+    out!("  {}\n", dim(next));
+    Ok(())
+}
+
+fn title(entry: &Entry) -> String {
+    visible(&[entry.server.as_str(), &entry.tool].join(if entry.tool.is_empty() { "" } else { "/" })).into()
+}
+
+pub fn find(state: &State, id: &str) -> Result<Option<Pending>> {
+    let mut matches = state.pending()?.into_iter().filter(|pending| id.len() >= 3 && pending.id.starts_with(id));
+    let found = matches.next();
+    if matches.next().is_some() {
+        bail!("several questions have an id that starts with `{id}`. Give more of it");
+    }
+    Ok(found)
+}
+
+pub fn answer(places: &Places, id: &str, allowed: bool) -> Result<Status> {
+    let state = State::open(&places.state)?;
+    let found = find(&state, id)?;
+    if allowed && let Some(pending) = found.as_ref().filter(|pending| pending.entry.kind == Kind::Review) {
+        out!(
+            "A change must be seen before it is approved. Run `toolweir review '{}'`.",
+            visible(&pending.entry.server)
+        );
+        return Ok(Status::Failed);
+    }
+    let Some(Pending { id, entry, .. }) =
+        found.map(|pending| state.answer(&pending.id, allowed)).transpose()?.flatten()
+    else {
+        out!(
+            "No question with the id `{}` is waiting: it may have been answered already. See `toolweir pending`.",
+            visible(id)
+        );
+        return Ok(Status::Failed);
+    };
+    let verdict = if allowed { "approved" } else { "declined" };
+    let event = Event {
+        server: entry.server.as_str().into(),
+        tool: entry.tool.as_str().into(),
+        verdict: verdict.into(),
+        reason: "command-line".into(),
+        question: id.into(),
+        ..Event::default()
+    };
+    Writer::new(&places.state, u64::MAX).record(&event, Durability::Written)?;
+    out!("{} {}.", if allowed { "Allowed, once:" } else { "Denied:" }, title(&entry));
+    Ok(Status::Fine)
+}

@@ -1,0 +1,108 @@
+//! Differences between two definitions, field by field and word by word.
+
+use std::time::Duration;
+
+use similar::{ChangeTag, TextDiff};
+use toolweir_inspect::hidden::visible_lines;
+use toolweir_wire::{Json, Kind};
+
+/// Unchanged characters shown on each side of a change.
+const CONTEXT: usize = 60;
+
+pub struct FieldDiff {
+    pub path: String,
+    /// Safe to show: invisible characters are spelled out.
+    pub pieces: Vec<(ChangeTag, String)>,
+}
+
+/// Each leaf that differs. Against an absent `old`, that is every leaf.
+pub fn fields(old: Json<'_>, new: Json<'_>) -> Vec<FieldDiff> {
+    let (old, new) = (leaves(old), leaves(new));
+    let paths = new.keys().chain(old.keys().filter(|path| !new.contains_key(*path)));
+    let differing = paths.filter(|path| old.get(*path) != new.get(*path)).map(|path| {
+        let text = |leaf: Option<&(Kind, String)>| leaf.map_or(String::new(), |(_, text)| text.clone());
+        let pieces = match (old.get(path), new.get(path)) {
+            (Some((Kind::String, old)), Some((Kind::String, new))) => words(old, new),
+            (old, new) => [(ChangeTag::Delete, old), (ChangeTag::Insert, new)]
+                .into_iter()
+                .filter(|(_, leaf)| leaf.is_some())
+                .map(|(tag, leaf)| (tag, text(leaf)))
+                .collect(),
+        };
+        FieldDiff {
+            path: visible_lines(path).replace('\n', "\\n"),
+            pieces: pieces.into_iter().map(|(tag, text)| (tag, without_padding(&visible_lines(&text)))).collect(),
+        }
+    });
+    differing.collect()
+}
+
+fn leaves(json: Json<'_>) -> indexmap::IndexMap<String, (Kind, String)> {
+    fn collect(json: Json<'_>, path: String, leaves: &mut indexmap::IndexMap<String, (Kind, String)>) {
+        let is_flat_list = json.items().all(|item| !matches!(item.kind(), Kind::Object | Kind::Array));
+        match json.kind() {
+            Kind::Absent => {}
+            Kind::Object if json.members().next().is_some() => {
+                for (key, value) in json.members() {
+                    // Quoted, a key with a dot cannot pass for a path and hide the leaf that really lies there.
+                    let name = key
+                        .as_str()
+                        .filter(|name| !name.is_empty() && !name.contains(['.', '"', '[']))
+                        .unwrap_or(key.raw().into());
+                    collect(value, if path.is_empty() { name.into() } else { format!("{path}.{name}") }, leaves);
+                }
+            }
+            Kind::Array if !is_flat_list => {
+                json.items().enumerate().for_each(|(index, item)| collect(item, format!("{path}[{index}]"), leaves))
+            }
+            Kind::Array => {
+                let mut items: Vec<_> = json
+                    .items()
+                    .map(|item| item.as_str().map_or(item.raw().into(), |text| toolweir_wire::quote(&text)))
+                    .collect();
+                if path.ends_with(".required") {
+                    items.sort();
+                }
+                leaves.insert(path, (Kind::String, format!("[ {} ]", items.join(" , "))));
+            }
+            kind => _ = leaves.insert(path, (kind, json.as_str().map_or(json.raw().into(), Into::into))),
+        }
+    }
+    let mut leaves = indexmap::IndexMap::new();
+    collect(json, String::new(), &mut leaves);
+    leaves
+}
+
+fn words(old: &str, new: &str) -> Vec<(ChangeTag, String)> {
+    let mut pieces: Vec<(ChangeTag, String)> = Vec::new();
+    for change in TextDiff::configure().timeout(Duration::from_millis(200)).diff_words(old, new).iter_all_changes() {
+        match pieces.last_mut().filter(|(tag, _)| *tag == change.tag()) {
+            Some((_, text)) => text.push_str(change.value()),
+            None => pieces.push((change.tag(), change.value().into())),
+        }
+    }
+    for (_, text) in pieces.iter_mut().filter(|(tag, text)| *tag == ChangeTag::Equal && text.len() > 3 * CONTEXT) {
+        *text = format!(
+            "{} … {}",
+            &text[..text.floor_char_boundary(CONTEXT)],
+            &text[text.ceil_char_boundary(text.len() - CONTEXT)..]
+        );
+    }
+    pieces
+}
+
+/// A long run of blanks would push what follows it off the screen.
+fn without_padding(text: &str) -> String {
+    let (mut out, mut rest) = (String::new(), text);
+    while let Some(start) = rest.find(char::is_whitespace) {
+        let run = &rest[start
+            ..rest[start..].find(|character: char| !character.is_whitespace()).map_or(rest.len(), |end| start + end)];
+        let is_padding = run.chars().count() > 24 || run.matches('\n').count() > 3;
+        out.extend([
+            &rest[..start],
+            &if is_padding { format!(" <{} blanks> ", run.chars().count()) } else { run.into() },
+        ]);
+        rest = &rest[start + run.len()..];
+    }
+    out + rest
+}

@@ -1,0 +1,229 @@
+//! `toolweir review`: approves each server's launch, lists it, and pins what the user accepts.
+
+mod dialog;
+mod diff;
+mod show;
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use clap::Args;
+use futures_util::{StreamExt, stream};
+use toolweir_gateway::{StartError, block_on, survey};
+use toolweir_inspect::hidden::{visible, visible_lines};
+use toolweir_inspect::secrets::Scanner;
+use toolweir_policy::catalog::{Server, Standing};
+use toolweir_policy::lock::{ListKind, Pins};
+use toolweir_policy::offer::Offer;
+use toolweir_policy::review::Review;
+use toolweir_store::audit::{Durability, Event, Writer};
+use toolweir_store::queue::Kind;
+use toolweir_store::{Places, State};
+
+use crate::terminal::{bad, bold, confirm, count, dim, good, out, warn};
+use crate::{Status, run};
+
+const SERVERS_AT_ONCE: usize = 4;
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  toolweir review
+  toolweir review github --yes --trust-hints
+  toolweir review --check")]
+pub struct Options {
+    /// The servers to review [default: all]
+    servers: Vec<String>,
+    /// Only report, and exit 1 on any difference
+    #[arg(long, conflicts_with_all = ["yes", "trust_hints", "danger_accept_flagged"])]
+    check: bool,
+    #[command(flatten)]
+    answers: Answers,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+pub struct Answers {
+    /// Approve all but flagged items, and exit 1 if any are left
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Approve flagged items too
+    #[arg(long)]
+    pub danger_accept_flagged: bool,
+    /// Take each tool's effect from the server's own annotations
+    #[arg(long)]
+    pub trust_hints: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Check,
+    Unattended,
+    Interactive,
+}
+
+struct Reviewer<'a> {
+    places: &'a Places,
+    mode: Mode,
+    answers: Answers,
+    /// The user has just typed the command, so there is no need to ask about it.
+    is_launch_typed: bool,
+}
+
+pub fn run(places: &Places, options: &Options) -> Result<Status> {
+    Reviewer {
+        mode: if options.check { Mode::Check } else { options.answers.mode() },
+        places,
+        answers: options.answers,
+        is_launch_typed: false,
+    }
+    .review(&options.servers)
+}
+
+pub fn just_added(places: &Places, name: &str, answers: Answers) -> Result<Status> {
+    Reviewer { mode: answers.mode(), places, answers, is_launch_typed: true }.review(&[name.into()])
+}
+
+impl Answers {
+    fn mode(self) -> Mode {
+        if self.yes || self.danger_accept_flagged { Mode::Unattended } else { Mode::Interactive }
+    }
+}
+
+impl Reviewer<'_> {
+    fn review(&self, names: &[String]) -> Result<Status> {
+        let catalog = self.places.catalog()?;
+        run::check_names(&catalog, names)?;
+        for problem in catalog.config.dangling() {
+            out!("{} {}", warn("warning:"), visible(&problem));
+        }
+        let (mut status, mut approved) = (Status::Fine, Vec::new());
+        for server in catalog.servers.values().filter(|server| names.is_empty() || names.contains(&server.name)) {
+            if self.approve_launch(server)? {
+                approved.push(server);
+            } else {
+                status = Status::Failed;
+            }
+        }
+        // Every server is stopped again before a person is kept waiting for, or keeps it waiting.
+        let offers: Vec<_> =
+            block_on(stream::iter(&approved).map(|server| survey(server)).buffered(SERVERS_AT_ONCE).collect())?;
+        for (server, offer) in approved.into_iter().zip(offers) {
+            status = status.max(match offer {
+                Ok(offer) => self.settle(server, &offer)?,
+                Err(error) => report_failure(server, &error)?,
+            });
+        }
+        Ok(status)
+    }
+
+    /// Listing a server runs it, so this comes first.
+    fn approve_launch(&self, server: &Server) -> Result<bool> {
+        if server.standing == Standing::Approved || self.is_launch_typed {
+            return Ok(true);
+        }
+        show::launch(server)?;
+        match self.mode {
+            Mode::Check => Ok(false),
+            Mode::Unattended => Ok(true),
+            Mode::Interactive => confirm("Start it, to see what it offers?"),
+        }
+    }
+
+    fn settle(&self, server: &Server, offer: &Offer) -> Result<Status> {
+        let name = bold(visible(&server.name));
+        let mut review = Review::new(server, offer);
+        let mut has_failed = false;
+        for kind in ListKind::ALL {
+            if let Err(why) = offer.list(kind) {
+                out!(
+                    "{name}: {} its {}s, since {}. Their pins stay as they are.",
+                    bad("cannot list"),
+                    kind.noun(),
+                    visible(why)
+                );
+                has_failed = true;
+            }
+        }
+        if server.settings.danger_unpinned {
+            out!("{name}: {} is set, so changes reach the model unreviewed.", warn("danger_unpinned"));
+            has_failed |= self.mode == Mode::Check;
+        }
+        if self.mode != Mode::Interactive {
+            // Unattended, text that is known to vary keeps its approved wording.
+            let tolerated: Vec<_> = review.items.iter().map(|item| review.is_tolerated(item)).collect();
+            let mut tolerated = tolerated.into_iter();
+            review.items.retain(|_| tolerated.next() == Some(false));
+        }
+        match self.mode {
+            _ if review.items.is_empty() => {}
+            Mode::Interactive => dialog::decide(&mut review, &server.name)?,
+            Mode::Unattended | Mode::Check => self.decide_unattended(&mut review, &name)?,
+        }
+        let left = review.items.iter().filter(|item| !item.is_approved && !review.is_tolerated(item)).count();
+        let is_refused_whole = server.standing == Standing::Unreviewed && left > 0 && left == review.items.len();
+        let pins = if self.mode == Mode::Check || is_refused_whole {
+            (*server.pins).clone()
+        } else {
+            self.save(server, &review, left)?
+        };
+        let summary = show::summary(&pins);
+        match (left, review.items.len()) {
+            (0, 0) => out!("{name}: {} {}", good("matches its pins."), dim(summary)),
+            (0, _) => out!("{name}: {} {summary}", good("pinned.")),
+            _ => out!("{name}: {} {summary}", warn(format!("{} not approved.", count(left, "item")))),
+        }
+        if self.mode == Mode::Unattended && !self.answers.trust_hints {
+            show::unclassed_hint(&review)?;
+        }
+        Ok(Status::failed_if(has_failed || left > 0))
+    }
+
+    fn decide_unattended(&self, review: &mut Review<'_>, server: &str) -> Result<()> {
+        for item in &mut review.items {
+            let is_unusual = !item.flags.is_empty() || !item.notes.is_empty() || !item.can_be_approved();
+            if is_unusual || self.mode == Mode::Check || !matches!(item.definitions(), (None, Some(_))) {
+                show::item(server, item, !item.flags.is_empty())?;
+            }
+            item.is_approved = self.mode == Mode::Unattended
+                && item.can_be_approved()
+                && (item.flags.is_empty() || self.answers.danger_accept_flagged);
+            if self.answers.trust_hints {
+                item.trust_hint();
+            }
+        }
+        Ok(())
+    }
+
+    fn save(&self, server: &Server, review: &Review<'_>, left: usize) -> Result<Pins> {
+        let mut pins = review.pins();
+        if self.answers.trust_hints {
+            toolweir_policy::review::trust_hints_where_unanswered(server, &mut pins);
+        }
+        let approved = review.items.iter().filter(|item| item.is_approved).count();
+        if approved > 0 || server.standing != Standing::Approved {
+            let event = Event {
+                server: server.name.as_str().into(),
+                verdict: "pinned".into(),
+                reason: "review".into(),
+                detail: count(approved, "item").into(),
+                ..Event::default()
+            };
+            Writer::new(&self.places.state, u64::MAX).record(&event, Durability::Written)?;
+        }
+        self.places.change_lock(|lock| _ = lock.servers.insert(server.name.clone(), Rc::new(pins.clone())))?;
+        if left == 0 {
+            State::open(&self.places.state)?.withdraw(&server.name, Kind::Review)?;
+        }
+        Ok(pins)
+    }
+}
+
+fn report_failure(server: &Server, error: &StartError) -> Result<Status> {
+    out!("{}: {}", bold(visible(&server.name)), bad(visible(&format!("the server {error}."))));
+    let last_words = Scanner::default().mask(error.last_words());
+    let lines: Vec<_> = last_words.lines().collect();
+    for line in &lines[lines.len().saturating_sub(20)..] {
+        out!("  {} {}", dim("|"), visible_lines(line));
+    }
+    Ok(Status::Failed)
+}

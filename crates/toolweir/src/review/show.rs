@@ -1,0 +1,102 @@
+//! How launches, items and pins look in a terminal.
+
+use anyhow::Result;
+use similar::ChangeTag;
+use toolweir_inspect::hidden::visible;
+use toolweir_policy::catalog::{Server, Standing};
+use toolweir_policy::class::{Effect, Hint, Source};
+use toolweir_policy::launch::Launch;
+use toolweir_policy::lock::{Definition, Pins};
+use toolweir_policy::review::{Item, Review};
+use toolweir_wire::Json;
+
+use super::diff;
+use crate::terminal::{bad, bold, count, dim, good, out, warn};
+
+pub fn launch(server: &Server) -> Result<()> {
+    let is_new = server.standing == Standing::Unreviewed;
+    out!(
+        "{}: {}",
+        bold(visible(&server.name)),
+        if is_new { "a new server" } else { "its launch differs from the approved one" }
+    );
+    let launch = Launch::of(&server.settings);
+    let mut differences = launch.beyond(&server.pins.launch);
+    differences.sort_by_key(|difference| !["command", "url"].contains(&difference.field));
+    for difference in differences {
+        let text = |value: Option<&serde_json::Value>| {
+            value.map_or("(not set)".into(), |value| visible(&value.to_string()).into_owned())
+        };
+        let (field, now) = (visible(difference.field), text(difference.now));
+        if is_new {
+            out!("  {field} = {now}");
+        } else {
+            out!("  {field}: {} -> {}", bad(text(difference.approved)), good(now));
+        }
+    }
+    Ok(())
+}
+
+/// A changed item always shows its difference; a new one shows its text if `in_full`.
+pub fn item(server: &str, item: &Item<'_>, in_full: bool) -> Result<()> {
+    let mark = if item.flags.is_empty() { String::new() } else { bad("FLAGGED ") };
+    out!("{server}: {mark}{} {}", item.label(), bold(visible(item.name())));
+    for flag in &item.flags {
+        out!("  {} {}", bad("!"), visible(flag));
+    }
+    for note in &item.notes {
+        out!("  {} {}", warn("note:"), visible(note));
+    }
+    if !item.can_be_approved() {
+        out!("  Nobody can tell which one a call would reach, so it stays held. The server's author must mend it.");
+    }
+    let (old, new) = item.definitions();
+    if old.is_none() && !in_full {
+        return Ok(());
+    }
+    for field in diff::fields(old.map_or(Json::ABSENT, Definition::json), new.map_or(Json::ABSENT, Definition::json)) {
+        // The brackets carry the meaning where there is no colour.
+        let pieces = field.pieces.iter().map(|(tag, text)| match tag {
+            ChangeTag::Delete => bad(format!("[-{text}-]")),
+            ChangeTag::Insert if old.is_some() => good(format!("{{+{text}+}}")),
+            _ => text.clone(),
+        });
+        // The bar keeps a server's lines from passing for ours.
+        let text = pieces.collect::<String>().replace('\n', "\n    | ");
+        out!("    {} {text}", dim(if field.path.is_empty() { "|".into() } else { format!("{}:", field.path) }));
+    }
+    Ok(())
+}
+
+pub fn summary(pins: &Pins) -> String {
+    let reads = pins.tools.values().filter(|pin| pin.class.is_some_and(|class| class.effect == Effect::Read)).count();
+    let tools = format!(
+        "{} ({}, {})",
+        count(pins.tools.len(), "tool"),
+        count(reads, "read"),
+        count(pins.tools.len() - reads, "write")
+    );
+    let others = [(pins.prompts.len(), "prompt"), (pins.templates.len(), "resource template")];
+    let others = others.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun));
+    std::iter::once(tools).chain(others).collect::<Vec<_>>().join(", ")
+}
+
+pub fn unclassed_hint(review: &Review<'_>) -> Result<()> {
+    let is_unclassed = |item: &&Item<'_>| review.class_of(item).is_some_and(|class| class.by == Source::Default);
+    let claims = review
+        .items
+        .iter()
+        .filter(|item| item.is_approved && item.hint == Some(Hint::ReadByAnnotation))
+        .filter(is_unclassed)
+        .count();
+    if claims > 0 {
+        out!(
+            "  {}",
+            dim(format!(
+                "{} that claim to be read-only will ask like writes. To believe them: toolweir review --yes --trust-hints",
+                count(claims, "tool")
+            ))
+        );
+    }
+    Ok(())
+}

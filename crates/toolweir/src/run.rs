@@ -1,0 +1,25 @@
+//! `toolweir run`.
+
+use anyhow::{Result, bail};
+use toolweir_gateway::{Gateway, block_on, stdio};
+use toolweir_policy::catalog::Catalog;
+use toolweir_store::Places;
+
+use crate::Status;
+
+pub fn run(places: Places, servers: &[String]) -> Result<Status> {
+    let gateway = Gateway::open(places)?;
+    check_names(&gateway.catalog(), servers)?;
+    let context = std::env::var("TOOLWEIR_CONTEXT")
+        .unwrap_or_else(|_| format!("process-{}", std::os::unix::process::parent_id()));
+    block_on(stdio::run(gateway, servers.to_vec(), context))??;
+    Ok(Status::Fine)
+}
+
+pub fn check_names(catalog: &Catalog, names: &[String]) -> Result<()> {
+    if let Some(name) = names.iter().find(|name| !catalog.servers.contains_key(*name)) {
+        let known = catalog.servers.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        bail!("the config has no server `{name}` (it has: {known}). Add it with `toolweir add`");
+    }
+    Ok(())
+}

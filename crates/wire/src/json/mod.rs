@@ -1,0 +1,182 @@
+//! A read-only index over JSON text, and the means to write JSON from raw pieces.
+
+mod parse;
+mod write;
+
+use std::borrow::Cow;
+
+pub use parse::JsonError;
+pub use write::{Object, array, quote};
+
+/// JSON text that every parser reads the same way: valid, with no duplicate key and no lone surrogate.
+#[derive(Debug, Clone)]
+pub struct Doc {
+    text: String,
+    nodes: Vec<Node>,
+}
+
+/// One key or value. A container's descendants follow it, up to `next`.
+#[derive(Debug, Clone, Copy)]
+struct Node {
+    start: u32,
+    end: u32,
+    next: u32,
+}
+
+impl Doc {
+    pub fn parse(text: impl Into<Vec<u8>>) -> Result<Self, JsonError> {
+        parse::parse(text.into()).map_err(|(error, _)| error)
+    }
+
+    /// Like `parse`, but hands the bytes back on failure.
+    pub(crate) fn parse_or_return(bytes: Vec<u8>) -> Result<Self, (JsonError, Vec<u8>)> {
+        parse::parse(bytes)
+    }
+
+    pub fn root(&self) -> Json<'_> {
+        Json { text: &self.text, nodes: &self.nodes, index: 0 }
+    }
+}
+
+/// A value in a [`Doc`], or the absence of one, so that lookups chain.
+#[derive(Debug, Clone, Copy)]
+pub struct Json<'a> {
+    text: &'a str,
+    nodes: &'a [Node],
+    index: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Absent,
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+impl<'a> Json<'a> {
+    pub const ABSENT: Json<'static> = Json { text: "", nodes: &[], index: 0 };
+
+    /// The value exactly as it was written; empty when absent.
+    pub fn raw(self) -> &'a str {
+        self.nodes.get(self.index).map_or("", |node| &self.text[node.start as usize..node.end as usize])
+    }
+
+    pub fn kind(self) -> Kind {
+        match self.raw().as_bytes().first() {
+            None => Kind::Absent,
+            Some(b'n') => Kind::Null,
+            Some(b't' | b'f') => Kind::Bool,
+            Some(b'"') => Kind::String,
+            Some(b'[') => Kind::Array,
+            Some(b'{') => Kind::Object,
+            Some(_) => Kind::Number,
+        }
+    }
+
+    pub fn is_present(self) -> bool {
+        self.index < self.nodes.len()
+    }
+
+    pub fn is_object(self) -> bool {
+        self.kind() == Kind::Object
+    }
+
+    pub fn is_true(self) -> bool {
+        self.raw() == "true"
+    }
+
+    /// Whether this is the string `text`.
+    pub fn is(self, text: &str) -> bool {
+        // Decoding never lengthens a string, and an escape spends at most six bytes on one.
+        (text.len() + 2..=text.len() * 6 + 2).contains(&self.raw().len()) && self.as_str().as_deref() == Some(text)
+    }
+
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        self.escaped().map(parse::unescape)
+    }
+
+    /// A string's content with its escapes left in.
+    pub fn escaped(self) -> Option<&'a str> {
+        self.raw().strip_prefix('"')?.strip_suffix('"')
+    }
+
+    pub fn as_i64(self) -> Option<i64> {
+        self.raw().parse().ok()
+    }
+
+    pub fn get(self, key: &str) -> Json<'a> {
+        self.members().find(|(name, _)| name.is(key)).map_or(Json::ABSENT, |(_, value)| value)
+    }
+
+    /// An object's keys and values; nothing for any other kind.
+    pub fn members(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
+        let mut children = self.children(Kind::Object);
+        std::iter::from_fn(move || children.next().zip(children.next()))
+    }
+
+    /// An array's items; nothing for any other kind.
+    pub fn items(self) -> impl Iterator<Item = Json<'a>> {
+        self.children(Kind::Array)
+    }
+
+    /// Every key and string at any depth, in order.
+    pub fn strings(self) -> impl Iterator<Item = Json<'a>> {
+        (self.index..self.end()).map(move |index| Json { index, ..self }).filter(|json| json.kind() == Kind::String)
+    }
+
+    /// The key that this value belongs to, when it is a member with a string key just before it.
+    pub fn key(self) -> Option<Json<'a>> {
+        let before = Json { index: self.index.checked_sub(1)?, ..self };
+        let gap = self.text.get(self.nodes[before.index].end as usize..self.nodes.get(self.index)?.start as usize)?;
+        (gap.trim() == ":").then_some(before)
+    }
+
+    /// A key that some parsers would take for one of `known`, though it is spelled differently.
+    pub fn lookalike_key(self, known: &[&str]) -> Option<Cow<'a, str>> {
+        let mut keys = self.members().filter_map(|(key, _)| key.as_str());
+        keys.find(|key| known.iter().any(|name| same_but_for_case(key, name)))
+    }
+
+    /// This value's text with some descendants replaced. The edits come in document order and do not nest.
+    pub fn with_edits(self, edits: &[(Json<'a>, String)]) -> Cow<'a, str> {
+        if edits.is_empty() {
+            return self.raw().into();
+        }
+        let node = self.nodes[self.index];
+        let (mut out, mut copied) = (String::with_capacity(self.raw().len()), node.start as usize);
+        for (old, new) in edits {
+            let old = old.nodes[old.index];
+            out.push_str(&self.text[copied..old.start as usize]);
+            out.push_str(new);
+            copied = old.end as usize;
+        }
+        out.push_str(&self.text[copied..node.end as usize]);
+        out.into()
+    }
+
+    fn end(self) -> usize {
+        self.nodes.get(self.index).map_or(0, |node| node.next as usize)
+    }
+
+    fn children(self, of: Kind) -> impl Iterator<Item = Json<'a>> {
+        let end = if self.kind() == of { self.end() } else { 0 };
+        let first = Json { index: self.index + 1, ..self };
+        std::iter::successors(Some(first), move |child| Some(Json { index: child.end(), ..self }))
+            .take_while(move |child| child.index < end)
+    }
+}
+
+/// Go's decoder matches keys under Unicode case folding, where `ſ` is `s` and the Kelvin sign is `k`.
+pub fn same_but_for_case(left: &str, right: &str) -> bool {
+    fn folded(text: &str) -> impl Iterator<Item = char> {
+        text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
+    }
+    if left.is_ascii() && right.is_ascii() {
+        return left.eq_ignore_ascii_case(right) && left != right;
+    }
+    left != right && folded(left).eq(folded(right))
+}

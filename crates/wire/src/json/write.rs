@@ -1,0 +1,123 @@
+//! Writes JSON from pieces that are JSON already.
+
+use super::{Json, Kind};
+
+/// An object under construction.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Object(String);
+
+impl Object {
+    pub fn new() -> Self {
+        let mut text = String::with_capacity(192);
+        text.push('{');
+        Self(text)
+    }
+
+    /// Starts with the members of `json`, except those under `keys`.
+    pub fn without(json: Json<'_>, keys: &[&str]) -> Self {
+        let kept = json.members().filter(|(name, _)| !keys.iter().any(|key| name.is(key)));
+        kept.fold(Self::new(), |object, (name, value)| object.raw(name.escaped().unwrap_or_default(), value.raw()))
+    }
+
+    /// Starts with just the members of `json` under `keys`.
+    pub fn only(json: Json<'_>, keys: &[&str]) -> Self {
+        keys.iter().fold(Self::new(), |object, key| object.raw(key, json.get(key).raw()))
+    }
+
+    /// Adds JSON text under a key that needs no escaping. Empty text, an absent value's, adds nothing.
+    pub fn raw(mut self, key: &str, json: impl AsRef<str>) -> Self {
+        let json = json.as_ref();
+        if !json.is_empty() {
+            self.0.reserve(key.len() + json.len() + 8);
+            self.0.extend([if self.0.len() > 1 { ",\"" } else { "\"" }, key, "\":", json]);
+        }
+        self
+    }
+
+    pub fn string(self, key: &str, text: &str) -> Self {
+        self.raw(key, quote(text))
+    }
+
+    /// Adds the members of `other`, whose keys are new.
+    pub fn joined(mut self, other: Object) -> Self {
+        if other.0.len() > 1 {
+            self.0.extend([if self.0.len() > 1 { "," } else { "" }, &other.0[1..]]);
+        }
+        self
+    }
+
+    /// Adds a nested object unless it is empty.
+    pub fn unless_empty(self, key: &str, object: Object) -> Self {
+        if object.0.len() > 1 { self.raw(key, object.finish()) } else { self }
+    }
+
+    pub fn finish(mut self) -> String {
+        self.0.push('}');
+        self.0
+    }
+}
+
+impl Default for Object {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+pub fn quote(text: &str) -> String {
+    serde_json::to_string(text).expect("a string always serialises")
+}
+
+pub fn array<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    let mut out = String::from("[");
+    for item in items {
+        out.extend([if out.len() > 1 { "," } else { "" }, item.as_ref()]);
+    }
+    out.push(']');
+    out
+}
+
+impl Json<'_> {
+    /// The value on one line, with no white space between tokens.
+    pub fn compact(self) -> String {
+        let mut out = String::with_capacity(self.raw().len());
+        self.lay_out(&mut out, None);
+        out
+    }
+
+    /// The value indented for people.
+    pub fn pretty(self) -> String {
+        let mut out = String::with_capacity(self.raw().len() * 2);
+        self.lay_out(&mut out, Some(0));
+        out
+    }
+
+    fn lay_out(self, out: &mut String, indent: Option<usize>) {
+        let kind = self.kind();
+        let (open, close) = match kind {
+            Kind::Object => ('{', '}'),
+            Kind::Array => ('[', ']'),
+            _ => return out.push_str(self.raw()),
+        };
+        let break_line = |out: &mut String, indent: Option<usize>| {
+            if let Some(levels) = indent {
+                out.push('\n');
+                out.extend(std::iter::repeat_n("  ", levels));
+            }
+        };
+        let inner = indent.map(|levels| levels + 1);
+        out.push(open);
+        let empty = out.len();
+        for (position, child) in self.children(kind).enumerate() {
+            if kind == Kind::Object && position % 2 == 1 {
+                out.push_str(if indent.is_some() { ": " } else { ":" });
+            } else {
+                out.push_str(if position > 0 { "," } else { "" });
+                break_line(out, inner);
+            }
+            child.lay_out(out, inner);
+        }
+        break_line(out, indent.filter(|_| out.len() > empty));
+        out.push(close);
+    }
+}

@@ -1,0 +1,222 @@
+//! JSON-RPC envelopes.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::{Doc, Json, Kind, Object, quote};
+
+/// A request, notification or response whose envelope is sound.
+#[derive(Debug)]
+pub struct Message(Doc);
+
+pub enum Body<'a> {
+    Request(Id),
+    Notification,
+    Response(Json<'a>),
+}
+
+const ENVELOPE_KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
+
+/// The keys of `params` and `result` that a decision rests on.
+const DECISIVE_KEYS: [&str; 17] = [
+    "_meta",
+    "name",
+    "arguments",
+    "uri",
+    "ref",
+    "message",
+    "mode",
+    "url",
+    "tools",
+    "includeContext",
+    "content",
+    "structuredContent",
+    "isError",
+    "resultType",
+    "inputRequests",
+    "inputResponses",
+    "requestState",
+];
+
+impl Message {
+    pub(crate) fn check(doc: Doc) -> Result<Self, (&'static str, Doc)> {
+        match Self::flaw(doc.root()) {
+            None => Ok(Self(doc)),
+            Some(flaw) => Err((flaw, doc)),
+        }
+    }
+
+    fn flaw(root: Json<'_>) -> Option<&'static str> {
+        let [version, id, method, params, result, error] = ENVELOPE_KEYS.map(|key| root.get(key));
+        let roles = [method, result, error].iter().filter(|json| json.is_present()).count();
+        let flaws = [
+            (!version.is("2.0"), "it is not a JSON-RPC 2.0 object"),
+            (roles != 1, "it needs exactly one of `method`, `result` and `error`"),
+            (!matches!(method.kind(), Kind::Absent | Kind::String), "`method` is not a string"),
+            (method.is_present() && id.is_present() && Id::read(id).is_none(), "`id` is not a string or an integer"),
+            (!matches!(params.kind(), Kind::Absent | Kind::Null | Kind::Object), "`params` is not an object"),
+            (result.is_present() && !result.is_object(), "`result` is not an object"),
+            (error.is_present() && error.get("code").as_i64().is_none(), "`error` has no integer `code`"),
+            (
+                root.lookalike_key(&ENVELOPE_KEYS).is_some()
+                    || Self::has_lookalike_key(params)
+                    || Self::has_lookalike_key(result),
+                "a key differs from a protocol key only by case",
+            ),
+        ];
+        flaws.into_iter().find(|(found, _)| *found).map(|(_, flaw)| flaw)
+    }
+
+    /// Whether a case-blind parser would read other `params` or another `result` than we do.
+    pub fn has_lookalike_key(payload: Json<'_>) -> bool {
+        payload.lookalike_key(&DECISIVE_KEYS).is_some()
+    }
+
+    pub fn body(&self) -> Body<'_> {
+        let root = self.0.root();
+        match (root.get("method").is_present(), Id::read(root.get("id"))) {
+            (true, Some(id)) => Body::Request(id),
+            (true, None) => Body::Notification,
+            (false, _) => Body::Response(root.get("id")),
+        }
+    }
+
+    /// Empty for a response.
+    pub fn method(&self) -> Cow<'_, str> {
+        self.0.root().get("method").as_str().unwrap_or_default()
+    }
+
+    pub fn params(&self) -> Json<'_> {
+        self.0.root().get("params")
+    }
+
+    /// Absent unless this is a successful response.
+    pub fn result(&self) -> Json<'_> {
+        self.0.root().get("result")
+    }
+
+    pub fn error(&self) -> Json<'_> {
+        self.0.root().get("error")
+    }
+}
+
+/// A request id in one spelling, with every digit kept.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Id(String);
+
+impl Id {
+    pub fn read(json: Json<'_>) -> Option<Self> {
+        match json.kind() {
+            Kind::String => Some(Self(quote(&json.as_str()?))),
+            Kind::Number if !json.raw().contains(['.', 'e', 'E']) => Some(Self(json.raw().into())),
+            _ => None,
+        }
+    }
+
+    pub fn raw(&self) -> &str {
+        &self.0
+    }
+
+    pub fn as_number(&self) -> Option<u64> {
+        self.0.parse().ok()
+    }
+}
+
+impl From<u64> for Id {
+    fn from(number: u64) -> Self {
+        Self(number.to_string())
+    }
+}
+
+/// A JSON-RPC error.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    pub code: i64,
+    pub message: String,
+    /// JSON text, or empty.
+    pub data: String,
+}
+
+impl Fault {
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: String::new() }
+    }
+
+    pub fn invalid_params(message: impl Into<String>) -> Self {
+        Self::new(code::INVALID_PARAMS, message)
+    }
+
+    pub fn method_not_found() -> Self {
+        Self::new(code::METHOD_NOT_FOUND, "Method not found")
+    }
+
+    pub fn read(error: Json<'_>) -> Self {
+        Self {
+            code: error.get("code").as_i64().unwrap_or(code::INTERNAL),
+            message: error.get("message").as_str().unwrap_or_default().into(),
+            data: error.get("data").raw().into(),
+        }
+    }
+
+    #[must_use]
+    pub fn with_data(self, data: String) -> Self {
+        Self { data, ..self }
+    }
+
+    pub fn to_json(&self) -> String {
+        let object = Object::new().raw("code", self.code.to_string()).string("message", &self.message);
+        object.raw("data", &self.data).finish()
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} (code {})", self.message, self.code)
+    }
+}
+
+pub fn request(id: &Id, method: &str, params: &str) -> String {
+    envelope().raw("id", id.raw()).string("method", method).raw("params", params).finish()
+}
+
+pub fn notification(method: &str, params: &str) -> String {
+    envelope().string("method", method).raw("params", params).finish()
+}
+
+/// Without an id, the answer to a message whose id could not be read.
+pub fn response(id: Option<&Id>, outcome: Result<&str, &Fault>) -> String {
+    let envelope = envelope().raw("id", id.map_or("null", Id::raw));
+    match outcome {
+        Ok(result) => envelope.raw("result", result).finish(),
+        Err(fault) => envelope.raw("error", fault.to_json()).finish(),
+    }
+}
+
+fn envelope() -> Object {
+    Object::new().raw("jsonrpc", "\"2.0\"")
+}
+
+pub mod code {
+    pub const PARSE: i64 = -32700;
+    pub const INVALID_REQUEST: i64 = -32600;
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    pub const INVALID_PARAMS: i64 = -32602;
+    pub const INTERNAL: i64 = -32603;
+    pub const LEGACY_MISSING_RESOURCE: i64 = -32002;
+    pub const MISSING_CAPABILITY: i64 = -32021;
+    pub const UNSUPPORTED_VERSION: i64 = -32022;
+    pub const URL_ELICITATION_REQUIRED: i64 = -32042;
+    pub const SAMPLING_REFUSED: i64 = -1;
+    /// Toolweir's own: a refusal of something that is not a tool call.
+    pub const REFUSED: i64 = -31001;
+}
+
+/// Keys of `_meta` in the 2026-07-28 revision.
+pub mod meta {
+    pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+    pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+}
