@@ -1,6 +1,7 @@
 //! A home, a config and a state of their own for each test and benchmark, and the means to drive the binary in them.
 #![forbid(unsafe_code)]
 
+pub mod agents;
 mod lab;
 mod mock;
 pub mod processes;

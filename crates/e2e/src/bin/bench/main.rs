@@ -1,1 +1,42 @@
-fn main() {}
+//! Compares Toolweir with floors and other gateways, interleaved in one run. `docs/performance.md` has the method.
+
+mod fixture;
+mod report;
+mod stdio;
+
+use std::io;
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+struct Cli {
+    #[command(subcommand)]
+    suite: Suite,
+}
+
+#[derive(Subcommand)]
+enum Suite {
+    /// Round trips, launch and memory on stdio
+    Stdio(stdio::Options),
+    /// The server behind every contender
+    #[command(hide = true)]
+    Serve,
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// How often each contender is measured
+    #[arg(long, default_value_t = 7)]
+    rounds: usize,
+    /// A folder with `servers/*.json` captures to pin, in place of made-up tools
+    #[arg(long)]
+    data: Option<PathBuf>,
+}
+
+fn main() -> io::Result<()> {
+    match Cli::parse().suite {
+        Suite::Stdio(options) => stdio::run(&options),
+        Suite::Serve => fixture::serve(),
+    }
+}
