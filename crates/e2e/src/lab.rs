@@ -2,6 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::{MetadataExt, lchown};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -9,13 +11,33 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use toolweir_scripted::Client;
 
-use crate::{Mock, binary, eventually};
+use crate::agents::python_program;
+use crate::{Mock, binary, eventually, repository};
 
 pub struct Lab {
     folder: TempDir,
     /// Added to the environment of every command.
     pub env: Vec<(String, String)>,
+    /// Set for a lab whose commands run as an ordinary user.
+    pub machine: Option<Machine>,
 }
+
+/// What the machine lets an ordinary user do, which decides the sandbox's mode.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Machine {
+    Open,
+    WithoutUserNamespaces,
+}
+
+impl Machine {
+    pub const BOTH: [Self; 2] = [Self::Open, Self::WithoutUserNamespaces];
+}
+
+const NOBODY: u32 = 65534;
+
+/// Runs its arguments where no further user namespace can be made, and without the capabilities that it took to arrange that.
+const BLOCK_NAMESPACES: &str =
+    r#"echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all --ambient-caps=-all "$@""#;
 
 /// A finished command.
 #[derive(Debug)]
@@ -47,10 +69,68 @@ impl Lab {
     }
 
     pub fn waiting(seconds: u32) -> Self {
-        let lab = Self { folder: tempfile::Builder::new().prefix("lab-").tempdir().unwrap(), env: Vec::new() };
+        let lab =
+            Self { folder: tempfile::Builder::new().prefix("lab-").tempdir().unwrap(), env: Vec::new(), machine: None };
         ["home", "project", "config"].iter().for_each(|name| fs::create_dir(lab.path(name)).unwrap());
         lab.configure(&format!("[approval]\nwait = {seconds}\n"));
         lab
+    }
+
+    /// A lab whose commands never run as root. That user may not be able to read the checkout, so it has its own copies.
+    pub fn on(machine: Machine) -> Self {
+        let mut lab = Self::new();
+        lab.machine = Some(machine);
+        [
+            binary("toolweir"),
+            binary("mock-server"),
+            python_program("uv"),
+            python_program("uvx"),
+            repository().join("tests/real/hostile_server.py"),
+        ]
+        .iter()
+        .for_each(|file| drop(lab.install(file)));
+        let node = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+            .find(|folder| folder.join("node").exists())
+            .unwrap();
+        lab.env.push(("PATH".into(), format!("{}:/usr/bin:/bin:{}", lab.path("bin").display(), node.display())));
+        lab.use_registries();
+        lab
+    }
+
+    /// Gives the lab this machine's registry settings.
+    pub fn use_registries(&mut self) {
+        let is_setting = |name: &str| {
+            ["NPM_CONFIG_", "UV_", "SSL_CERT_", "NODE_EXTRA_CA", "HTTPS_PROXY", "NO_PROXY"]
+                .iter()
+                .any(|start| name.to_uppercase().starts_with(start))
+        };
+        self.env.extend(std::env::vars().filter(|(name, _)| is_setting(name)));
+        for file in [".npmrc", ".config/uv/uv.toml"] {
+            fs::read(std::env::home_dir().unwrap().join(file))
+                .iter()
+                .for_each(|text| drop(self.write(&format!("home/{file}"), text)));
+        }
+    }
+
+    fn install(&self, file: &Path) -> PathBuf {
+        let copy = self.path("bin").join(file.file_name().unwrap());
+        fs::create_dir_all(self.path("bin")).unwrap();
+        fs::hard_link(file, &copy).or_else(|_| fs::copy(file, &copy).map(drop)).unwrap();
+        copy
+    }
+
+    pub fn binary(&self, name: &str) -> PathBuf {
+        if self.machine.is_some() { self.path("bin").join(name) } else { binary(name) }
+    }
+
+    /// Gives the lab's user whatever the test has written, so that only the sandbox stands between a server and a decoy.
+    fn hand_over(&self, path: &Path) {
+        lchown(path, Some(NOBODY), Some(NOBODY)).ok();
+        let entries = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+        entries
+            .filter(|inner| !path.is_symlink() && ![self.path("bin"), self.path("state")].contains(inner))
+            .filter(|inner| inner.is_dir() || fs::symlink_metadata(inner).is_ok_and(|file| file.uid() != NOBODY))
+            .for_each(|inner| self.hand_over(&inner));
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -84,7 +164,7 @@ impl Lab {
     /// Adds a scripted server. `settings` are more lines for its table.
     pub fn mock(&self, name: &str, script: Value, settings: &str) -> Mock {
         let mock = Mock::new(self.path("mocks").join(name.replace('/', "_")), script);
-        let (name, program, folder) = (json!(name), json!(binary("mock-server")), json!(mock.folder));
+        let (name, program, folder) = (json!(name), json!(self.binary("mock-server")), json!(mock.folder));
         self.configure(&format!(
             "[servers.{name}]\ncommand = {program}\nargs = [{folder}]\nsandbox.write = [{folder}]\n{settings}"
         ));
@@ -94,6 +174,16 @@ impl Lab {
     /// Any program, with nothing of the developer's own home or settings.
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
+        if self.machine == Some(Machine::WithoutUserNamespaces) {
+            command = Command::new("unshare");
+            command
+                .args(["--map-current-user", "--keep-caps", "sh", "-c", BLOCK_NAMESPACES, "sh"])
+                .arg(program.as_ref());
+        }
+        if self.machine.is_some() && rustix::process::geteuid().is_root() {
+            self.hand_over(&self.path(""));
+            command.uid(NOBODY).gid(NOBODY);
+        }
         command
             .env_clear()
             .current_dir(self.path("project"))
@@ -105,7 +195,7 @@ impl Lab {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.program(binary("toolweir"));
+        let mut command = self.program(self.binary("toolweir"));
         command.args(args);
         command
     }
@@ -177,6 +267,7 @@ impl Lab {
     pub fn stored(&self) -> String {
         fn gather(path: &Path) -> String {
             match fs::read_dir(path) {
+                _ if path.ends_with("packages") => String::new(),
                 Ok(entries) => entries.map(|entry| gather(&entry.unwrap().path())).collect(),
                 Err(_) => String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into(),
             }

@@ -5,11 +5,12 @@ pub mod agents;
 mod lab;
 mod mock;
 pub mod processes;
+pub mod web;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use lab::{Lab, Ran};
+pub use lab::{Lab, Machine, Ran};
 pub use mock::{Mock, captured_servers, open_tool};
 
 /// A binary of this workspace, from the same build as the caller.

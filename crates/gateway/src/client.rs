@@ -66,7 +66,12 @@ impl Client {
         for upstream in self.upstreams() {
             let catalog = self.gateway.catalog();
             let launch = Launch::of(&upstream.server.settings);
-            if catalog.servers.get(&upstream.server.name).is_some_and(|server| Launch::of(&server.settings) == launch) {
+            let pins = &upstream.server.pins;
+            let is_same = |server: &Rc<Server>| {
+                Launch::of(&server.settings) == launch
+                    && (&server.pins.package, &server.pins.program) == (&pins.package, &pins.program)
+            };
+            if catalog.servers.get(&upstream.server.name).is_some_and(is_same) {
                 upstream.compare_with_pins();
             } else {
                 // Also when a grant was only taken away: the running process still has it.

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use toolweir_policy::{Call, Consent, Question, Refusal};
 use toolweir_store::audit::{Durability, Event};
 use toolweir_store::queue::{Asked, Entry, Kind, Standing};
-use toolweir_wire::{Capability, Doc};
+use toolweir_wire::{Capability, Digest, Doc};
 
 use crate::exchange::Exchange;
 use crate::{form, guard, release};
@@ -15,27 +15,36 @@ use crate::{form, guard, release};
 const POLL: Duration = Duration::from_millis(40);
 
 /// `None` means that the yes went to an identical call, and this one must be judged again.
-pub async fn obtain(
+pub async fn for_call(
     exchange: &Rc<Exchange>,
     server: &str,
     call: Call<'_>,
     question: Question,
     held_since: &mut Instant,
 ) -> Result<Option<Consent>, Refusal> {
-    let (client, config) = (&exchange.session.client, exchange.session.view().catalog.config.clone());
-    let (gateway, expires, wait) =
-        (&client.gateway, config.approval.expires, Duration::from_secs(config.approval.wait.into()));
-    let shown = Doc::parse(question.arguments.as_str())
-        .map_or_else(|_| "{}".into(), |arguments| release::masked(gateway, arguments.root()));
+    let client = &exchange.session.client;
+    let arguments = Doc::parse(question.arguments)
+        .map_or_else(|_| "{}".into(), |arguments| release::masked(&client.gateway, arguments.root()));
     let entry = Entry {
-        kind: Kind::Call,
-        server: server.into(),
-        tool: call.subject().into(),
-        arguments: shown,
-        reason: question.reason.clone(),
+        arguments,
         context: client.context.clone(),
+        ..Entry::about(Kind::Call, server, call.subject(), &question.reason)
     };
-    let id = match gateway.with_state(|state| state.ask(question.digest, &entry, expires))? {
+    let event = guard::event(exchange, server, call, "ask", "consent");
+    Ok(obtain(exchange, question.digest, &entry, event, held_since).await?.then_some(Consent(question.digest)))
+}
+
+/// Whether this caller got the yes. A no, and no answer in time, are refusals.
+pub async fn obtain(
+    exchange: &Rc<Exchange>,
+    digest: Digest,
+    entry: &Entry,
+    event: Event<'_>,
+    held_since: &mut Instant,
+) -> Result<bool, Refusal> {
+    let (gateway, config) = (&exchange.session.client.gateway, exchange.session.view().catalog.config.clone());
+    let (expires, wait) = (config.approval.expires, Duration::from_secs(config.approval.wait.into()));
+    let id = match gateway.with_state(|state| state.ask(digest, entry, expires))? {
         Asked::New(id) | Asked::Merged(id) => id,
         Asked::QueueFull => {
             return Err(Refusal::new(
@@ -47,17 +56,13 @@ pub async fn obtain(
     let standing = || gateway.with_state(|state| state.standing(&id, expires));
     let is_open = standing()? == Standing::Open;
     if is_open {
-        let event = Event {
-            question: id.as_str().into(),
-            detail: entry.reason.as_str().into(),
-            ..guard::event(exchange, server, call, "ask", "consent")
-        };
+        let event = Event { question: id.as_str().into(), detail: entry.reason.as_str().into(), ..event };
         gateway.record(&event, Durability::Written)?;
     }
 
     let mut is_form_open = is_open && !wait.is_zero() && exchange.can_ask(Capability::Form);
     let mut form = std::pin::pin!(async {
-        let Some(allowed) = form::read(&exchange.ask_one(form::ask(&entry)).await) else { return Ok(()) };
+        let Some(allowed) = form::read(&exchange.ask_one(form::ask(entry)).await) else { return Ok(()) };
         gateway.with_state(|state| state.answer(&id, allowed)).map(drop)
     });
     if is_form_open && exchange.peer().revision.is_modern() {
@@ -69,9 +74,9 @@ pub async fn obtain(
         match standing()? {
             _ if exchange.session.is_closing() => return Err(unanswered()),
             Standing::Allowed => {
-                return Ok(gateway.with_state(|state| state.spend(&id))?.then_some(Consent(question.digest)));
+                return gateway.with_state(|state| state.spend(&id));
             }
-            Standing::Gone => return Ok(None),
+            Standing::Gone => return Ok(false),
             Standing::Denied => {
                 gateway.with_state(|state| state.spend(&id))?;
                 return Err(Refusal::new("declined", "the user declined this call; do not try it another way"));

@@ -1,7 +1,7 @@
 //! The consent form that a client shows. Claude Code shows four lines of it, so it never has more.
 
 use toolweir_inspect::hidden::visible;
-use toolweir_store::queue::Entry;
+use toolweir_store::queue::{Entry, Kind};
 use toolweir_wire::{Doc, Object};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -13,7 +13,7 @@ const COLUMNS: usize = 76;
 pub fn ask(entry: &Entry) -> Ask {
     let allow = Object::new()
         .string("type", "boolean")
-        .string("title", "Allow this call")
+        .string("title", "Allow")
         .string("description", &visible(&entry.reason))
         .raw("default", "false");
     let properties = Object::new().raw("allow", allow.finish());
@@ -32,7 +32,11 @@ pub fn read(answer: &Answer) -> Option<bool> {
 }
 
 fn message(entry: &Entry) -> String {
-    let mut lines = vec![cut(&visible(&format!("Toolweir: allow {} on {}?", entry.tool, entry.server)), COLUMNS)];
+    let title = match entry.kind {
+        Kind::Root => format!("Toolweir: let {} use this folder from now on?", entry.server),
+        _ => format!("Toolweir: allow {} on {}?", entry.tool, entry.server),
+    };
+    let mut lines = vec![cut(&visible(&title), COLUMNS)];
     let fields: Vec<String> = Doc::parse(entry.arguments.as_str()).map_or(Vec::new(), |arguments| {
         let members = arguments.root().members();
         members

@@ -11,6 +11,8 @@ use crate::guard::{self, Cleared};
 use crate::upstream::{LinkError, Pager, Subscription};
 use crate::{limits, questions, release};
 
+const HOST_REFUSED: &str = "Toolweir: the server was kept from reaching a host that it has no grant for. The user has been asked about it; repeat the call once they have answered.";
+
 pub enum Failure {
     Refused(Refusal),
     /// The server's own error, inspected.
@@ -55,10 +57,14 @@ fn sentence(refusal: &Refusal) -> String {
 pub async fn call(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<String, Failure> {
     let cleared = guard::clear(exchange, server, call).await?;
     let outcome = async {
+        let refusals = cleared.upstream.refusals.get();
         let response = converse(exchange, &cleared, Object::new()).await?;
         cleared.permit.check_result(response.result())?;
         let inspected = release::inspect(response.result())?;
         let result = inspected.as_ref().map_or(response.result(), Doc::root);
+        let is_explained = cleared.upstream.refusals.get() > refusals && result.get("isError").is_true();
+        let noted = is_explained.then(|| bridge::with_notice(result, HOST_REFUSED)).flatten();
+        let result = noted.as_ref().map_or(result, Doc::root);
         if exchange.session.view().is_aggregated {
             exchange.session.note_links(server, result);
         }

@@ -7,15 +7,16 @@ use toolweir_inspect::secrets::Scanner;
 use toolweir_policy::catalog::Catalog;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::{Paths, Refusal};
+use toolweir_sandbox::Host;
 use toolweir_store::audit::{Durability, Event, Writer};
 use toolweir_store::queue::{Asked, Entry, Kind};
 use toolweir_store::{Places, Stamp, State, StoreError, resolve_path};
-use toolweir_wire::Digest;
 
 use crate::diagnostics::say;
 
 pub struct Gateway {
     pub(crate) places: Places,
+    pub(crate) host: Rc<Host>,
     pub(crate) paths: Paths,
     pub(crate) scanner: Scanner,
     catalog: RefCell<Rc<Catalog>>,
@@ -31,6 +32,7 @@ impl Gateway {
         let catalog = places.catalog()?;
         Ok(Rc::new(Self {
             paths: Paths { home: places.home.clone().into(), resolve: resolve_path },
+            host: Rc::new(Host::new(places.clone())),
             scanner: Scanner::default(),
             audit: RefCell::new(Writer::new(&places.state, catalog.config.audit.rotate_bytes)),
             catalog: RefCell::new(Rc::new(catalog)),
@@ -85,29 +87,33 @@ impl Gateway {
         self.audit.borrow_mut().record(event, durability).map_err(unavailable)
     }
 
-    /// Tells the user, once, of something that `review` should look at.
     pub(crate) fn request_review(&self, server: &str, item: &str, reason: &str) {
-        let digest = Digest::of(&["review", server, item, reason].map(str::as_bytes));
-        let entry = Entry {
-            kind: Kind::Review,
-            server: server.into(),
-            tool: item.into(),
-            arguments: "{}".into(),
-            reason: reason.into(),
-            context: String::new(),
+        self.tell(&Entry::about(Kind::Review, server, item, reason));
+    }
+
+    /// Puts something before the user, once, that no call waits for.
+    pub(crate) fn tell(&self, entry: &Entry) {
+        // A host that the user has refused is not asked about again that day.
+        let expires = if entry.kind == Kind::Host { u32::MAX } else { 0 };
+        let Ok(Asked::New(id)) = self.with_state(|state| state.ask(entry.digest(), entry, expires)) else { return };
+        let (verdict, next) = match entry.kind {
+            Kind::Review => ("hold", "Run `toolweir review`."),
+            Kind::Host => ("deny", "See `toolweir pending`."),
+            _ => ("notice", "See `toolweir pending`."),
         };
-        if let Ok(Asked::New(_)) = self.with_state(|state| state.ask(digest, &entry, 0)) {
-            say(&format!("{server}: {reason} Run `toolweir review`."));
-            let event = Event {
-                server: server.into(),
-                tool: item.into(),
-                verdict: "hold".into(),
-                reason: "review".into(),
-                detail: reason.into(),
-                ..Event::default()
-            };
-            let _ = self.record(&event, Durability::Written);
-        }
+        say(&format!("{}: {} {next}", entry.server, entry.reason));
+        let (server, tool, detail) =
+            (entry.server.as_str().into(), entry.tool.as_str().into(), entry.reason.as_str().into());
+        let event = Event {
+            server,
+            tool,
+            verdict: verdict.into(),
+            reason: entry.kind.as_str().into(),
+            detail,
+            question: id.into(),
+            ..Event::default()
+        };
+        let _ = self.record(&event, Durability::Written);
     }
 
     pub(crate) fn close(&self) {

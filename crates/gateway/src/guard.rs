@@ -13,7 +13,7 @@ use toolweir_wire::{Digest, Fault};
 
 use crate::exchange::Exchange;
 use crate::upstream::{Link, Upstream};
-use crate::{Gateway, consent, questions};
+use crate::{Gateway, consent, questions, roots};
 
 /// A server that keeps restarting, or facts that keep changing under a question, must not hold a call for ever.
 const MAX_VERDICTS: usize = 200;
@@ -75,11 +75,14 @@ async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Res
             }
             (Verdict::Ask(question), _) => {
                 let held_since = held_since.get_or_insert_with(Instant::now);
-                consent = Box::pin(consent::obtain(exchange, name, call, question, held_since)).await?;
+                consent = Box::pin(consent::for_call(exchange, name, call, question, held_since)).await?;
             }
             _ if starts == MAX_STARTS => break,
             (Verdict::NeedsServer | Verdict::Pass(_), _) => {
                 starts += 1;
+                if upstream.needs_roots.get() {
+                    upstream.set_roots(Box::pin(roots::confirmed(exchange, name)).await?);
+                }
                 Box::pin(questions::while_serving(exchange, &upstream, upstream.ready(exchange.peer()))).await?;
             }
         }

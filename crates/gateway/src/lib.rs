@@ -18,11 +18,12 @@ mod guard;
 mod pipe;
 mod questions;
 mod release;
+mod roots;
 mod session;
 mod upstream;
 
 pub use gateway::Gateway;
-pub use upstream::{StartError, survey};
+pub use upstream::{StartError, Survey, survey};
 
 /// The gateway's own name and version, as the protocol writes them.
 const IDENTITY: &str = concat!(r#"{"name":"toolweir","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);

@@ -195,7 +195,7 @@ async fn gate(
     Ok(Ask { key: key.into(), method: method.as_str(), params: params.finish() })
 }
 
-async fn put(exchange: &Rc<Exchange>, asks: &[Ask]) -> Vec<Answer> {
+pub async fn put(exchange: &Rc<Exchange>, asks: &[Ask]) -> Vec<Answer> {
     if exchange.peer().revision.is_modern() || asks.iter().any(|ask| ask.method != "roots/list") {
         return exchange.ask(asks).await;
     }

@@ -6,13 +6,14 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 
-use crate::class::Class;
-use crate::config::{Config, ServerConfig};
+use crate::class::{Class, Exposure, Returns};
+use crate::condition::Evaluator;
+use crate::config::{Case, Config, ServerConfig};
 use crate::launch::Launch;
 use crate::lock::{ListKind, Lock, Pin, Pins};
-use crate::names;
 use crate::offer::Offer;
 use crate::schema::{Schema, Unusable};
+use crate::{names, profile};
 
 pub struct Catalog {
     pub config: Rc<Config>,
@@ -25,7 +26,12 @@ impl Catalog {
         let servers = config.servers.iter().map(|(name, settings)| {
             (
                 name.clone(),
-                Rc::new(Server::new(name, settings.get_ref().clone(), &config, lock.servers.get(name).cloned())),
+                Rc::new(Server::new(
+                    name,
+                    profile::applied(settings.get_ref().clone()),
+                    &config,
+                    lock.servers.get(name).cloned(),
+                )),
             )
         });
         Self { servers: servers.collect(), config }
@@ -46,12 +52,14 @@ pub struct Server {
     pub name: String,
     pub settings: ServerConfig,
     pub standing: Standing,
+    pub exposure: Exposure,
     /// What the model may read. Empty for a server that was never reviewed.
     pub pins: Rc<Pins>,
     /// What the user reviewed. It differs from `pins` only under `danger_unpinned`.
     reviewed: Rc<Pins>,
     pub(crate) config: Rc<Config>,
     tools: Vec<OnceCell<Rc<Tool>>>,
+    widest: OnceCell<Class>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,6 +78,30 @@ pub struct Tool {
     /// Positions in the config's rules.
     pub(crate) rules: Vec<usize>,
     pub(crate) allows_undeclared: bool,
+    pub(crate) allows_protected_paths: bool,
+    cases: Vec<Case>,
+}
+
+impl Tool {
+    /// The first case that holds sets the class. One that cannot be evaluated can only make it stricter.
+    pub(crate) fn class_for(&self, exposure: Exposure, evaluator: &Evaluator<'_>) -> Class {
+        let mut doubted = None;
+        for case in &self.cases {
+            let Class { effect, returns, reach, by } = self.class;
+            let class = Class {
+                effect: case.effect.unwrap_or(effect),
+                returns: case.returns.unwrap_or(returns),
+                reach: exposure.bound(case.reach.unwrap_or(reach)),
+                by,
+            };
+            match evaluator.holds(&case.when) {
+                Some(true) => return class.or_stricter(doubted.unwrap_or(class)),
+                None => doubted = Some(class.or_stricter(doubted.unwrap_or(class))),
+                Some(false) => {}
+            }
+        }
+        self.class.or_stricter(doubted.unwrap_or(self.class))
+    }
 }
 
 impl Server {
@@ -81,7 +113,17 @@ impl Server {
         };
         let pins = pins.unwrap_or_default();
         let tools = vec![OnceCell::new(); pins.tools.len()];
-        Self { name: name.into(), settings, standing, reviewed: pins.clone(), pins, config: config.clone(), tools }
+        Self {
+            name: name.into(),
+            exposure: Exposure::of(&settings),
+            settings,
+            standing,
+            reviewed: pins.clone(),
+            pins,
+            config: config.clone(),
+            tools,
+            widest: OnceCell::new(),
+        }
     }
 
     pub fn tool(&self, name: &str) -> Option<&Rc<Tool>> {
@@ -92,7 +134,18 @@ impl Server {
             let definition = pin.definition.json();
             let output = definition.get("outputSchema");
             Rc::new(Tool {
-                class: if is_reviewed { Class::of(&self.settings, name, answered) } else { Class::STRICTEST },
+                class: if is_reviewed { Class::of(&self.settings, name, answered) } else { self.exposure.strictest() },
+                cases: self
+                    .settings
+                    .tool_settings(name)
+                    .find(|settings| is_reviewed && (settings.effect.is_some() || !settings.cases.is_empty()))
+                    .map(|settings| settings.cases.clone())
+                    .unwrap_or_default(),
+                allows_protected_paths: self
+                    .settings
+                    .tool_settings(name)
+                    .find_map(|settings| settings.allow_protected_paths)
+                    == Some(true),
                 input: Schema::compile(definition.get("inputSchema")),
                 output: output.is_object().then(|| Schema::compile(output)),
                 rules: self.rules_for(name),
@@ -100,6 +153,21 @@ impl Server {
                     == Some(true),
             })
         }))
+    }
+
+    /// The class of what is not a tool call: as wide as any of the server's tools, and always untrusted.
+    pub fn widest(&self) -> Class {
+        *self.widest.get_or_init(|| {
+            let classes = self.pins.tools.keys().map(|name| Class::of(&self.settings, name, None));
+            let widest = classes.fold(self.exposure.strictest(), Class::or_stricter);
+            Class { returns: Returns { untrusted: true, ..widest.returns }, ..widest }
+        })
+    }
+
+    /// This server as it would be with other pins, for trying them before they are written.
+    #[must_use]
+    pub fn with_pins(&self, pins: Pins) -> Self {
+        Self::new(&self.name, self.settings.clone(), &self.config, Some(Rc::new(pins)))
     }
 
     pub(crate) fn rules_for(&self, name: &str) -> Vec<usize> {
@@ -118,7 +186,7 @@ impl Server {
             });
             *pins.list_mut(kind) = taken.collect();
         }
-        let taken = Self::new(&self.name, self.settings.clone(), &self.config, Some(Rc::new(pins)));
+        let taken = self.with_pins(pins);
         Self { reviewed: self.reviewed.clone(), standing: self.standing, ..taken }
     }
 }

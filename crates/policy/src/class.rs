@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use toolweir_wire::Json;
 
 use crate::config::ServerConfig;
+use crate::container::Container;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -50,28 +51,101 @@ enum Label {
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Config,
+    Profile,
     /// The user's answer at review, or their `--trust-hints`.
     Review,
     Default,
 }
 
-impl Class {
-    pub const STRICTEST: Self = Self {
-        effect: Effect::Write,
-        returns: Returns { private: true, untrusted: true },
-        reach: Reach::Anywhere,
-        by: Source::Default,
-    };
+/// What a server's launch lets it see and reach. These are facts about its confinement, not claims of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Exposure {
+    pub reach: Reach,
+    /// It has a path, a secret or a lasting home.
+    pub holds_private: bool,
+    pub writes_files: bool,
+    /// What it is told can outlast the conversation on this machine.
+    pub remembers: bool,
+}
 
+impl Exposure {
+    pub fn of(server: &ServerConfig) -> Self {
+        let grants = &server.sandbox;
+        let mut names = server
+            .env
+            .keys()
+            .chain(server.headers.keys())
+            .chain(server.args.iter().filter(|argument| argument.starts_with('-')));
+        let has_secret = !server.secrets.is_empty()
+            || names.any(|name| toolweir_inspect::secrets::is_secret_name(name.split('=').next().unwrap_or_default()));
+        // A remote server may know the user through a login; a local service or a password in a URL speaks of the user too.
+        let has_account = server.url.is_some()
+            || server.args.iter().chain(server.env.values()).any(|value| value.contains("://") && value.contains('@'));
+        let (reach, reads_files, writes_files) = match Container::read(server) {
+            _ if server.url.is_some() => (Reach::Service, false, false),
+            Some(container) if container.weaknesses.is_empty() && !container.has_network => {
+                (Reach::None, container.has_mounts, container.has_mounts)
+            }
+            Some(container) => {
+                (Reach::Anywhere, container.has_mounts || !container.weaknesses.is_empty(), container.has_mounts)
+            }
+            None if grants.danger_unconfined => (Reach::Anywhere, true, true),
+            None => {
+                let reach = server
+                    .hosts()
+                    .map(|host| if host == "*" || host.starts_with("*:") { Reach::Anywhere } else { Reach::Service })
+                    .max();
+                (reach.unwrap_or(Reach::None), grants.paths().next().is_some(), !grants.write.is_empty())
+            }
+        };
+        Self {
+            reach,
+            holds_private: reads_files || grants.lasting_home || has_secret || has_account,
+            writes_files,
+            remembers: writes_files || grants.lasting_home,
+        }
+    }
+
+    /// Without a network, no setting can give a tool any reach.
+    pub(crate) fn bound(self, reach: Reach) -> Reach {
+        if self.reach == Reach::None { Reach::None } else { reach }
+    }
+
+    pub fn strictest(self) -> Class {
+        Class {
+            effect: Effect::Write,
+            returns: Returns { private: self.holds_private, untrusted: true },
+            reach: self.reach,
+            by: Source::Default,
+        }
+    }
+}
+
+impl Class {
     /// `answered` is the effect that the user gave at review. A server's annotations have no say here.
     pub fn of(server: &ServerConfig, tool: &str, answered: Option<Effect>) -> Self {
-        let settings = server.tool_settings(tool);
-        let configured = settings.clone().find_map(|settings| settings.effect).map(|effect| (effect, Source::Config));
+        let (exposure, settings) = (Exposure::of(server), server.tool_settings(tool));
+        let unknown = exposure.strictest();
+        let sources = [
+            (server.own_tool_settings(tool).find_map(|settings| settings.effect), Source::Config),
+            (settings.clone().find_map(|settings| settings.effect), Source::Profile),
+            (answered, Source::Review),
+        ];
         let (effect, by) =
-            configured.or(answered.map(|effect| (effect, Source::Review))).unwrap_or((Effect::Write, Source::Default));
-        let returns = settings.clone().find_map(|settings| settings.returns).unwrap_or(Self::STRICTEST.returns);
-        let reach = settings.clone().find_map(|settings| settings.reach).unwrap_or(Reach::Anywhere);
+            sources.into_iter().find_map(|(effect, by)| Some((effect?, by))).unwrap_or((unknown.effect, unknown.by));
+        let returns = settings.clone().find_map(|settings| settings.returns).unwrap_or(unknown.returns);
+        let reach =
+            settings.clone().find_map(|settings| settings.reach).map_or(unknown.reach, |reach| exposure.bound(reach));
         Self { effect, returns, reach, by }
+    }
+
+    #[must_use]
+    pub fn or_stricter(self, other: Self) -> Self {
+        let returns = Returns {
+            private: self.returns.private || other.returns.private,
+            untrusted: self.returns.untrusted || other.returns.untrusted,
+        };
+        Self { effect: self.effect.max(other.effect), returns, reach: self.reach.max(other.reach), by: self.by }
     }
 
     /// The effect to keep when the config says nothing.

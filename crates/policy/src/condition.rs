@@ -10,8 +10,11 @@ use std::sync::{Arc, LazyLock};
 use cel::extractors::This;
 use cel::{Context, Env, ExecutionError, Program, RuntimeOptions, Value};
 use serde::Deserialize;
+use toml::Spanned;
 use toolweir_wire::{Json, Kind};
-use url::Url;
+
+use crate::config::ServerConfig;
+use crate::hosts::{is_host, of_web_url as web_host};
 
 const MAX_ITERATIONS: u64 = 100_000;
 
@@ -21,21 +24,28 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(env)
 });
 
+/// Compiled on first use, so that a profile's conditions add nothing to a launch.
 #[derive(Debug, Clone, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(from = "Spanned<String>")]
 pub struct Condition {
     pub text: String,
-    program: Rc<Program>,
+    pub(crate) offset: usize,
+    program: Rc<OnceCell<Result<Program, String>>>,
 }
 
-impl TryFrom<String> for Condition {
-    type Error = String;
+impl From<Spanned<String>> for Condition {
+    fn from(text: Spanned<String>) -> Self {
+        Self { offset: text.span().start, text: text.into_inner(), program: Rc::default() }
+    }
+}
 
-    fn try_from(text: String) -> Result<Self, String> {
-        let program = ENV.compile(&text).map_err(|errors| {
-            format!("this is not valid CEL: {}", errors.errors.first().map_or("", |error| &error.msg))
-        })?;
-        Ok(Self { text, program: Rc::new(program) })
+impl Condition {
+    pub(crate) fn program(&self) -> Result<&Program, &String> {
+        let compile = || {
+            ENV.compile(&self.text)
+                .map_err(|errors| errors.errors.first().map(|error| error.msg.clone()).unwrap_or_default())
+        };
+        self.program.get_or_init(compile).as_ref()
     }
 }
 
@@ -50,18 +60,19 @@ pub struct Paths {
 /// Evaluates conditions against one call, and prepares nothing until the first needs it.
 pub(crate) struct Evaluator<'a> {
     arguments: Json<'a>,
+    server: &'a ServerConfig,
     paths: &'a Paths,
     context: OnceCell<Context<'static, 'static>>,
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(arguments: Json<'a>, paths: &'a Paths) -> Self {
-        Self { arguments, paths, context: OnceCell::new() }
+    pub fn new(arguments: Json<'a>, server: &'a ServerConfig, paths: &'a Paths) -> Self {
+        Self { arguments, server, paths, context: OnceCell::new() }
     }
 
     /// `None` when the condition cannot be evaluated for this call.
     pub fn holds(&self, condition: &Condition) -> Option<bool> {
-        match condition.program.execute(self.context.get_or_init(|| self.prepare())) {
+        match condition.program().ok()?.execute(self.context.get_or_init(|| self.prepare())) {
             Ok(Value::Bool(holds)) => Some(holds),
             _ => None,
         }
@@ -71,6 +82,10 @@ impl<'a> Evaluator<'a> {
         type Text = Arc<String>;
         let mut context = Context::with_env(ENV.clone());
         context.add_variable_from_value("args", to_cel(self.arguments));
+        context.add_variable_from_value(
+            "sandbox",
+            HashMap::from([("loopbackOnly", Value::Bool(self.server.is_loopback_only()))]),
+        );
         let (under, real) = (self.paths.clone(), self.paths.clone());
         let added = [
             context.add_function("isUnder", move |This(path): This<Text>, folder: Text| {
@@ -117,25 +132,6 @@ impl Paths {
         let real = (self.resolve)(&tidied).ok()?;
         (tidied == path || (self.resolve)(&path).ok()? == real).then_some(real)
     }
-}
-
-/// The host of an http or https URL that every parser reads the same way.
-pub(crate) fn web_host(text: &str) -> Option<String> {
-    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
-    let authority = text.split_once("://")?.1.split(['/', '?', '#']).next()?;
-    let host = url.host_str()?;
-    let port = authority.to_ascii_lowercase().strip_prefix(host).map(str::to_owned)?;
-    let is_plain =
-        port.is_empty() || port.strip_prefix(':').is_some_and(|port| port.bytes().all(|byte| byte.is_ascii_digit()));
-    (is_plain && !text.contains(char::is_control)).then(|| host.trim_end_matches('.').to_owned())
-}
-
-/// `pattern` is a host, or `*.domain` for any host under that domain.
-pub(crate) fn is_host(host: &str, pattern: &str) -> bool {
-    let pattern = pattern.to_ascii_lowercase();
-    pattern
-        .strip_prefix("*.")
-        .map_or(host == pattern, |domain| host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.')))
 }
 
 fn to_cel(json: Json<'_>) -> Value {

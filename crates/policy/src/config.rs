@@ -1,6 +1,7 @@
 //! The user's `toolweir.toml`. `docs/config.md` describes each key.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,8 @@ use wildmatch::WildMatch;
 
 use crate::Condition;
 use crate::class::{Effect, Reach, Returns};
+use crate::hosts::HostGrant;
+use crate::profile::{self, Profile};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -34,6 +37,13 @@ impl Config {
             if let Some(problem) = rule.get_ref().problem() {
                 return Err(at(rule.span().start, problem.into()));
             }
+        }
+        let cases =
+            config.servers.values().flat_map(|server| server.get_ref().tools.values()).flat_map(|tool| &tool.cases);
+        for condition in
+            config.rules.iter().filter_map(|rule| rule.get_ref().when.as_ref()).chain(cases.map(|case| &case.when))
+        {
+            condition.program().map_err(|problem| at(condition.offset, format!("this is not valid CEL: {problem}")))?;
         }
         Ok(config)
     }
@@ -74,10 +84,27 @@ pub struct ServerConfig {
     pub forward_meta: Vec<String>,
     pub start_timeout: Option<u32>,
     pub danger_unpinned: bool,
+    /// Packages that may run code as they are installed.
+    pub install_scripts: Vec<String>,
+    /// The built-in profile to use, or `none`. By default it goes by the package that the command names.
+    pub profile: Option<String>,
+    #[serde(skip)]
+    pub builtin: Option<Rc<Profile>>,
 }
 
 impl ServerConfig {
-    fn problem(&self, name: &str) -> Option<&'static str> {
+    fn problem(&self, name: &str) -> Option<String> {
+        let hosts = self.sandbox.hosts().iter().chain(self.secrets.values().flat_map(|secret| &secret.hosts));
+        if let Some(problem) =
+            hosts.filter(|host| !host.contains("${")).find_map(|host| host.parse::<HostGrant>().err())
+        {
+            return Some(format!("has a grant that cannot be read: {problem}"));
+        }
+        let is_source = |from: &str| {
+            ["env:", "keyring:", "file:"]
+                .iter()
+                .any(|kind| from.strip_prefix(kind).is_some_and(|rest| !rest.is_empty()))
+        };
         let is_local = self.command.is_some();
         let has_local_keys =
             !self.args.is_empty() || !self.env.is_empty() || self.cwd.is_some() || self.sandbox != Grants::default();
@@ -95,16 +122,57 @@ impl ServerConfig {
                 self.env.keys().any(|name| name.is_empty() || name.contains(['=', '\0'])),
                 "has an `env` name that is empty or holds `=`",
             ),
+            (
+                self.secrets.values().any(|secret| !is_source(&secret.from)),
+                "has a secret whose `from` is not env:NAME, keyring:NAME or file:PATH",
+            ),
+            (
+                self.secrets
+                    .values()
+                    .flat_map(|secret| &secret.hosts)
+                    .any(|host| host == "*" || host.starts_with("*:")),
+                "has a secret for every host. Name its hosts",
+            ),
+            (self.sandbox.paths().any(String::is_empty), "has an empty path among its grants"),
+            (
+                self.profile.as_ref().is_some_and(|name| name != "none" && !profile::is_known(name)),
+                "names a `profile` that does not exist. `docs/sandbox.md` lists them",
+            ),
         ];
-        problems.into_iter().find(|(found, _)| *found).map(|(_, problem)| problem)
+        problems.into_iter().find(|(found, _)| *found).map(|(_, problem)| problem.into())
     }
 
-    /// The settings that apply to `tool`: its own entry first, then each glob in the file's order.
+    /// The config's settings for `tool`, then the profile's.
     pub fn tool_settings<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a ToolConfig> + Clone {
-        let exact = self.tools.iter().filter(move |(glob, _)| glob.text == tool);
-        let globs = self.tools.iter().filter(move |(glob, _)| glob.text != tool && glob.matches(tool));
-        exact.chain(globs).map(|(_, settings)| settings)
+        self.own_tool_settings(tool).chain(self.builtin.iter().flat_map(move |profile| matching(&profile.tools, tool)))
     }
+
+    pub fn own_tool_settings<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a ToolConfig> + Clone {
+        matching(&self.tools, tool)
+    }
+
+    /// Its grants of hosts, and the hosts of its secrets.
+    pub fn hosts(&self) -> impl Iterator<Item = &String> {
+        self.sandbox.hosts().iter().chain(self.secrets.values().flat_map(|secret| &secret.hosts))
+    }
+
+    pub fn is_blocked_quietly(&self, host: &str) -> bool {
+        self.builtin.iter().flat_map(|profile| &profile.blocked_hosts).any(|blocked| blocked == host)
+    }
+
+    pub fn is_loopback_only(&self) -> bool {
+        let is_sandboxed = self.command.is_some()
+            && !self.sandbox.danger_unconfined
+            && crate::container::Container::read(self).is_none();
+        is_sandboxed && self.hosts().all(|host| host.parse::<HostGrant>().is_ok_and(|grant| grant.is_loopback()))
+    }
+}
+
+/// The tool's own entry first, then each glob in the file's order.
+fn matching<'a>(tools: &'a IndexMap<Glob, ToolConfig>, tool: &'a str) -> impl Iterator<Item = &'a ToolConfig> + Clone {
+    let exact = tools.iter().filter(move |(glob, _)| glob.text == tool);
+    let globs = tools.iter().filter(move |(glob, _)| glob.text != tool && glob.matches(tool));
+    exact.chain(globs).map(|(_, settings)| settings)
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -112,16 +180,42 @@ impl ServerConfig {
 pub struct Grants {
     pub read: Vec<String>,
     pub write: Vec<String>,
-    pub net: Vec<String>,
+    /// Unset, a profile may fill it in; empty, it may not.
+    pub net: Option<Vec<String>>,
+    pub lasting_home: bool,
+    pub unix_sockets: bool,
+    pub memory_mb: Option<u32>,
+    pub processes: Option<u32>,
     pub danger_unconfined: bool,
+}
+
+impl Grants {
+    /// The client's project folders.
+    pub const ROOTS: &str = "$roots";
+
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        self.read.iter().chain(&self.write)
+    }
+
+    pub fn hosts(&self) -> &[String] {
+        self.net.as_deref().unwrap_or_default()
+    }
+
+    pub fn has_roots(&self) -> bool {
+        !self.danger_unconfined && self.paths().any(|path| path == Self::ROOTS)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SecretConfig {
+    /// `env:NAME`, `keyring:NAME` or `file:PATH`. A profile writes plain `env` for the server's own `env` entry.
     pub from: String,
     #[serde(default)]
     pub hosts: Vec<String>,
+    /// The header that carries it, if that is none of the usual ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -130,8 +224,22 @@ pub struct ToolConfig {
     pub effect: Option<Effect>,
     pub returns: Option<Returns>,
     pub reach: Option<Reach>,
+    pub cases: Vec<Case>,
+    /// Arguments that only steer the server, and are not sent on.
+    pub local_arguments: Vec<String>,
     pub on_change: Option<OnChange>,
     pub allow_undeclared: Option<bool>,
+    pub allow_protected_paths: Option<bool>,
+}
+
+/// A tool's class for certain arguments.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub when: Condition,
+    pub effect: Option<Effect>,
+    pub returns: Option<Returns>,
+    pub reach: Option<Reach>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use crate::config::{Rule, Then};
 use crate::lock::Pin;
 use crate::offer::Offer;
 use crate::schema::Undeclared;
-use crate::{Call, Consent, Method, Paths, Permit, Question, Refusal, Verdict};
+use crate::{Call, Consent, Method, Paths, Permit, Question, Refusal, Verdict, protected};
 
 /// Arguments that clients add to every tool's schema: Gemini CLI's scheduling flag, and Cursor's filler for
 /// a tool without parameters. They are dropped, so they cannot carry anything.
@@ -48,10 +48,26 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
         .map_or(&untooled_rules, |tool| &tool.rules)
         .iter()
         .map(|&position| server.config.rules[position].get_ref());
-    let evaluator = Evaluator::new(arguments, facts.paths);
+    let evaluator = Evaluator::new(arguments, &server.settings, facts.paths);
     let ruled = rules.filter(|rule| applies(rule, &evaluator)).map(|rule| rule.then).max();
     if ruled == Some(Then::Deny) {
         return Err(Refusal::new("rule", "one of the user's rules forbids this call"));
+    }
+
+    let effect = if call.method == Method::Sample { Effect::Write } else { Effect::Read };
+    let class =
+        tool.map_or_else(|| Class { effect, ..server.widest() }, |tool| tool.class_for(server.exposure, &evaluator));
+    if class.effect == Effect::Write
+        && tool.is_some_and(|tool| !tool.allows_protected_paths)
+        && server.exposure.writes_files
+        && let Some(place) = protected::named_in(arguments, &server.settings.sandbox.write, facts.paths)
+    {
+        return Err(Refusal::new(
+            "protected-path",
+            format!(
+                "`{place}` holds credentials or code that runs outside the sandbox, and this server may not change it"
+            ),
+        ));
     }
 
     let Some(offer) = facts.offer else { return Ok(Verdict::NeedsServer) };
@@ -59,8 +75,6 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
         check_unchanged(server, call, pin, offer)?;
     }
 
-    let effect = if call.method == Method::Sample { Effect::Write } else { Effect::Read };
-    let class = tool.map_or(Class { effect, ..Class::STRICTEST }, |tool| tool.class);
     let reason = match (ruled, class.effect) {
         (Some(Then::Ask), _) => Some("One of your rules asks about this call."),
         (Some(Then::Allow), _) | (_, Effect::Read) => None,
@@ -95,7 +109,7 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
 
 /// Each rule that names the call, and whether its condition holds: `None` if it cannot be evaluated. For `explain`.
 pub fn rule_outcomes<'a>(facts: &Facts<'a>) -> Vec<(&'a Rule, Option<bool>)> {
-    let evaluator = Evaluator::new(facts.call.arguments, facts.paths);
+    let evaluator = Evaluator::new(facts.call.arguments, &facts.server.settings, facts.paths);
     let rules = facts
         .server
         .rules_for(facts.call.subject())

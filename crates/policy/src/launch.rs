@@ -38,6 +38,12 @@ impl Launch {
                 ("sandbox.read", json!(grants.read)),
                 ("sandbox.write", json!(grants.write)),
                 ("sandbox.net", json!(grants.net)),
+                ("sandbox.lasting_home", json!(grants.lasting_home)),
+                ("sandbox.unix_sockets", json!(grants.unix_sockets)),
+                ("sandbox.memory_mb", json!(grants.memory_mb)),
+                ("sandbox.processes", json!(grants.processes)),
+                ("install_scripts", json!(server.install_scripts)),
+                ("profile", json!(server.builtin.as_ref().map(|profile| profile.name))),
                 ("sandbox.danger_unconfined", json!(grants.danger_unconfined)),
             ]
             .map(|(field, value)| (field.to_owned(), value)),

@@ -7,9 +7,14 @@ pub mod catalog;
 pub mod changes;
 pub mod class;
 pub mod config;
+pub mod container;
+pub mod hosts;
 pub mod launch;
 pub mod lock;
 pub mod offer;
+pub mod package;
+pub mod profile;
+pub mod protected;
 pub mod review;
 pub mod schema;
 

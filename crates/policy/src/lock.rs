@@ -1,9 +1,11 @@
 //! `toolweir.lock`: everything that the user has approved.
 
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 use toolweir_inspect::hidden;
 use toolweir_wire::{Capability, Digest, Doc, Json};
@@ -11,6 +13,7 @@ use toolweir_wire::{Capability, Digest, Doc, Json};
 use crate::class::Class;
 use crate::config::OnChange;
 use crate::launch::Launch;
+use crate::package::PackagePin;
 
 const VERSION: u32 = 1;
 
@@ -65,6 +68,11 @@ impl Lock {
 #[serde(default, deny_unknown_fields)]
 pub struct Pins {
     pub launch: Launch,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub package: Option<PackagePin>,
+    /// The digest of a local script under `any`, or of a local binary under each platform.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub program: BTreeMap<String, Digest>,
     /// The revision that the server spoke at review. It only says which opening to try first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
@@ -130,20 +138,27 @@ impl Pin {
 #[derive(Debug, Clone)]
 pub struct Definition(Rc<Stored>);
 
+/// Most pins are only ever listed, so they are indexed on demand.
 #[derive(Debug)]
 struct Stored {
-    doc: Doc,
-    digest: std::cell::OnceCell<Digest>,
+    text: String,
+    doc: OnceCell<Option<Doc>>,
+    digest: OnceCell<Digest>,
 }
 
 impl Definition {
-    pub fn new(json: Json<'_>) -> Option<Self> {
-        let doc = Doc::parse(json.compact()).ok()?;
-        Some(Self(Rc::new(Stored { doc, digest: Default::default() })))
+    /// `json` is valid JSON text.
+    pub fn new(json: &str) -> Self {
+        Self(Rc::new(Stored { text: toolweir_wire::compact(json), doc: OnceCell::new(), digest: OnceCell::new() }))
     }
 
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// Absent if someone has edited a duplicate key into the lock, and then nothing matches it.
     pub fn json(&self) -> Json<'_> {
-        self.0.doc.root()
+        self.0.doc.get_or_init(|| Doc::parse(self.text()).ok()).as_ref().map_or(Json::ABSENT, Doc::root)
     }
 
     pub fn digest(&self) -> Digest {
@@ -153,20 +168,19 @@ impl Definition {
 
 impl PartialEq for Definition {
     fn eq(&self, other: &Self) -> bool {
-        self.digest() == other.digest()
+        self.text() == other.text() || self.digest() == other.digest()
     }
 }
 
 impl Serialize for Definition {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::from_str::<&RawValue>(self.json().raw()).map_err(ser::Error::custom)?.serialize(serializer)
+        serde_json::from_str::<&RawValue>(self.text()).map_err(ser::Error::custom)?.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Definition {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let doc = Doc::parse(<&RawValue>::deserialize(deserializer)?.get()).map_err(de::Error::custom)?;
-        Self::new(doc.root()).ok_or_else(|| de::Error::custom("a definition is empty"))
+        Ok(Self::new(<&RawValue>::deserialize(deserializer)?.get()))
     }
 }
 

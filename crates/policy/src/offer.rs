@@ -64,9 +64,8 @@ impl Listing {
     /// Adds one page. Pages may overlap, so a repeat of the same definition is harmless.
     pub fn extend(&mut self, kind: ListKind, page: Json<'_>) {
         for item in page.items() {
-            let (Some(name), Some(definition)) = (item.get(kind.identifier()).as_str(), Definition::new(item)) else {
-                continue;
-            };
+            let Some(name) = item.get(kind.identifier()).as_str() else { continue };
+            let definition = Definition::new(item.raw());
             let is_ambiguous = item.lookalike_key(&Self::KEYS).is_some();
             let first = Offered { is_ambiguous, ..Offered::new(definition.clone()) };
             self.0

@@ -1,7 +1,31 @@
-//! Starts MCP servers so that none outlives the gateway.
+//! Starts MCP servers confined: no ambient credentials, granted paths and hosts only, packages locked by hash.
+//!
+//! The gateway works out a [`view::View`] of the file system and hands it to a keeper, a second copy of its own binary,
+//! which sets the sandbox up and stands over the server. All `unsafe` code is in `linux/sys.rs`.
 
+pub mod packages;
+pub mod secrets;
+
+mod channel;
+mod egress;
+mod error;
+mod host;
+mod invocation;
 mod keeper;
+#[cfg(target_os = "linux")]
+mod linux;
+mod mode;
+mod runtime;
+mod seatbelt;
 mod spawn;
+mod view;
+mod watch;
 
+pub use error::LaunchError;
+pub use host::{Event, Host, Launched, Protection};
+pub use invocation::{absolute, expand, find_program};
 pub use keeper::{KEEPER_ARGUMENT, keep};
-pub use spawn::{Keeper, Plan, Running, spawn};
+pub use mode::{Mode, SELF_TEST_ARGUMENT, self_test};
+pub use runtime::is_source;
+pub use spawn::{Keeper, Running};
+pub use watch::Watch;

@@ -1,17 +1,23 @@
-//! The gateway's side of starting a server.
+//! The gateway's side of starting a keeper.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncWriteExt;
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::Mutex;
 
-use crate::KEEPER_ARGUMENT;
+use crate::egress::Egress;
+use crate::view::View;
+use crate::{KEEPER_ARGUMENT, LaunchError, Mode, channel};
 
 /// Everything about one start. It travels over a socket, so no variable shows in the keeper's environment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -20,6 +26,18 @@ pub struct Plan {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: PathBuf,
+    pub confinement: Option<Confinement>,
+    /// The keeper removes it, since the gateway may be killed.
+    pub scratch: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Confinement {
+    pub mode: Mode,
+    pub view: View,
+    pub unix_sockets: bool,
+    pub memory_bytes: u64,
+    pub processes: u64,
 }
 
 pub struct Running {
@@ -32,7 +50,9 @@ pub struct Running {
 /// The process that stands over a server. When this value goes, or the gateway dies, it ends the server's whole tree.
 pub struct Keeper {
     process: Child,
-    control: Option<UnixStream>,
+    control: Rc<Control>,
+    egress: Option<Rc<Egress>>,
+    _scratch: Option<TempDir>,
 }
 
 impl Keeper {
@@ -42,25 +62,89 @@ impl Keeper {
     }
 
     pub async fn stop(&mut self) -> io::Result<ExitStatus> {
-        self.control = None;
+        self.hang_up();
         self.wait().await
+    }
+
+    fn hang_up(&self) {
+        let _ = rustix::net::shutdown(&self.control.handle, rustix::net::Shutdown::Both);
     }
 }
 
-pub async fn spawn(plan: &Plan) -> io::Result<Running> {
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        self.hang_up();
+        self.egress.iter().for_each(|egress| egress.stop());
+    }
+}
+
+pub struct Control {
+    socket: Mutex<UnixStream>,
+    handle: OwnedFd,
+}
+
+impl Control {
+    /// Has the keeper listen on `address` inside the sandbox.
+    pub async fn listen(&self, address: SocketAddr) -> io::Result<OwnedFd> {
+        let mut socket = self.socket.lock().await;
+        socket.write_all(format!("{address}\n").as_bytes()).await?;
+        receive(&socket).await?.1.ok_or_else(|| io::ErrorKind::AddrInUse.into())
+    }
+}
+
+async fn receive(socket: &UnixStream) -> io::Result<(u8, Option<OwnedFd>)> {
+    socket.async_io(Interest::READABLE, || channel::receive(socket)).await
+}
+
+pub async fn spawn(plan: &Plan, egress: Option<Rc<Egress>>, scratch: Option<TempDir>) -> Result<Running, LaunchError> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-    // After an upgrade the path names a new file, and this link still names the running one.
-    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut command = Command::new(program);
-    command.arg0("toolweir").arg(KEEPER_ARGUMENT).env_clear().process_group(0);
     let (server_stdin, stdin) = io::pipe()?;
-    crate::keeper::send_descriptor(&ours, &server_stdin)?;
-    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut process = command.spawn()?;
+    channel::send(&ours, channel::INPUT, Some(server_stdin.as_fd()))?;
+    drop(server_stdin);
+    // After an upgrade the path names a new file, and this link still names the running one.
+    let mut command =
+        Command::new(if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? });
+    command.arg0("toolweir").arg(KEEPER_ARGUMENT).env_clear().process_group(0);
+    let mut process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    drop(command);
+    let (stdout, mut stderr) = process.stdout.take().zip(process.stderr.take()).expect("both were piped above");
+
     ours.set_nonblocking(true)?;
-    let mut control = UnixStream::from_std(ours)?;
-    control.write_all((serde_json::to_string(plan)? + "\n").as_bytes()).await?;
-    let stdin = ChildStdin::from_std(OwnedFd::from(stdin).into())?;
-    let (stdout, stderr) = process.stdout.take().zip(process.stderr.take()).expect("both were piped above");
-    Ok(Running { stdin, stdout, stderr, keeper: Keeper { process, control: Some(control) } })
+    let control =
+        Rc::new(Control { handle: ours.try_clone()?.into(), socket: Mutex::new(UnixStream::from_std(ours)?) });
+    let keeper = Keeper { process, control: control.clone(), egress, _scratch: scratch };
+    let mut socket = control.socket.lock().await;
+    socket.write_all((serde_json::to_string(plan).map_err(io::Error::other)? + "\n").as_bytes()).await?;
+    let (mut connects, mut dns) = (None, None);
+    loop {
+        match receive(&socket).await {
+            Ok((channel::CONNECTS, descriptor)) => connects = descriptor,
+            Ok((channel::DNS, descriptor)) => dns = descriptor,
+            Ok(_) => break,
+            Err(_) => {
+                // The server has not run yet, so these words are the keeper's own.
+                let mut reason = String::new();
+                stderr.read_to_string(&mut reason).await?;
+                return Err(LaunchError::Other(reason.trim().into()));
+            }
+        }
+    }
+    drop(socket);
+    if let Some(egress) = &keeper.egress {
+        egress.attach(control, connects, dns).await?;
+    }
+    Ok(Running { stdin: ChildStdin::from_std(OwnedFd::from(stdin).into())?, stdout, stderr, keeper })
+}
+
+impl Running {
+    /// Runs a program that needs no input to its end: whether it succeeded, and what it printed.
+    pub(crate) async fn finish(self) -> io::Result<(bool, String)> {
+        let Self { stdin, mut stdout, mut stderr, mut keeper } = self;
+        drop(stdin);
+        let (mut printed, mut complained) = (Vec::new(), Vec::new());
+        let (mut stdout, mut stderr) = ((&mut stdout).take(1 << 24), (&mut stderr).take(1 << 24));
+        let (_, _, status) =
+            tokio::try_join!(stdout.read_to_end(&mut printed), stderr.read_to_end(&mut complained), keeper.wait())?;
+        Ok((status.success(), String::from_utf8_lossy(&[printed, complained].concat()).into()))
+    }
 }

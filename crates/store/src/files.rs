@@ -37,7 +37,7 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
     replace().doing("write", path)
 }
 
-pub(crate) fn create_private_folder(path: &Path) -> Result<(), StoreError> {
+pub fn create_private_folder(path: &Path) -> Result<(), StoreError> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)
 }
 

@@ -4,14 +4,18 @@
 pub mod audit;
 pub mod queue;
 
+mod agreements;
 mod error;
 mod files;
 mod places;
+mod ports;
 mod settings;
 mod state;
 
+pub use agreements::Agreement;
 pub use error::StoreError;
-pub use files::{random_hex, replace_file, resolve_path};
+pub use files::{create_private_folder, random_hex, replace_file, resolve_path};
 pub use places::Places;
+pub use ports::{claim_port, is_own_port};
 pub use settings::Stamp;
 pub use state::State;

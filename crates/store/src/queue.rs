@@ -24,6 +24,28 @@ pub struct Entry {
     pub context: String,
 }
 
+impl Entry {
+    /// An entry that is about a server, not about one call in one context.
+    pub fn about(kind: Kind, server: &str, subject: &str, reason: &str) -> Self {
+        Self {
+            kind,
+            server: server.into(),
+            tool: subject.into(),
+            arguments: "{}".into(),
+            reason: reason.into(),
+            context: String::new(),
+        }
+    }
+
+    /// What makes two such entries the same.
+    pub fn digest(&self) -> Digest {
+        Digest::of(
+            &[self.kind.as_str(), &self.server, &self.tool, &self.arguments, &self.reason, &self.context]
+                .map(str::as_bytes),
+        )
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Pending {
     pub id: String,
@@ -36,15 +58,24 @@ pub enum Kind {
     Call,
     /// Something to look at with `review`. A yes cannot settle it.
     Review,
+    /// A host that a server was refused. It stands in `tool`, and a yes grants it.
+    Host,
+    /// A project folder of the client's that a server is to get, for good.
+    Root,
+    /// Something to know. Either answer dismisses it.
+    Notice,
 }
 
 impl Kind {
-    const ALL: [Self; 2] = [Self::Call, Self::Review];
+    const ALL: [Self; 5] = [Self::Call, Self::Review, Self::Host, Self::Root, Self::Notice];
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Call => "call",
             Self::Review => "review",
+            Self::Host => "host",
+            Self::Root => "root",
+            Self::Notice => "notice",
         }
     }
 }

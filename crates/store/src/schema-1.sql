@@ -15,3 +15,11 @@ CREATE TABLE questions (
 
 -- Identical questions merge until their answer has been acted on.
 CREATE UNIQUE INDEX live_questions ON questions (digest) WHERE spent = 0;
+
+-- What the user has agreed to for good: a project folder for a server, for one.
+CREATE TABLE agreements (
+    kind    TEXT NOT NULL,
+    server  TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    PRIMARY KEY (kind, server, subject)
+) STRICT, WITHOUT ROWID;

@@ -6,6 +6,7 @@ use serde_json::json;
 use toml_edit::{Array, InlineTable, Item, Table, value};
 use toolweir_store::Places;
 
+use crate::edit::implicit_table;
 use crate::terminal::{bold, out};
 use crate::{Status, review};
 
@@ -69,12 +70,6 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     out!("\n{}", bold("Give your client this entry, in place of any that starts the server directly:"));
     out!("{}: {}", json!(name), json!({"command": program, "args": args}));
     Ok(status)
-}
-
-pub fn implicit_table() -> Item {
-    let mut table = Table::new();
-    table.set_implicit(true);
-    Item::Table(table)
 }
 
 fn entry(options: &Options) -> Table {

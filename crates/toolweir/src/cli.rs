@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{add, explain, log, review};
+use crate::{add, explain, log, review, secret};
 
 /// A security gateway for the Model Context Protocol.
 #[derive(Parser)]
@@ -40,6 +40,18 @@ pub enum Command {
         /// One server keeps its tools' names. Several, or none for all, are offered as server__tool
         servers: Vec<String>,
     },
+    /// Look for newer packages, show what they change, and move the pins that you approve
+    Update(review::UpdateOptions),
+    /// Install exactly what the lock says. It never writes the lock
+    Sync {
+        /// The servers to install [default: all]
+        servers: Vec<String>,
+    },
+    /// Keep a secret in the operating system's keyring
+    #[command(subcommand)]
+    Secret(secret::Action),
+    /// Say what protects this machine and what does not
+    Doctor,
     /// List the questions that wait for you
     Pending {
         /// Print an array of {id, server, tool, arguments, reason}

@@ -55,6 +55,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     if let Some(tool) = server.tool(name) {
         let source = match tool.class.by {
             Source::Config => "the config says so",
+            Source::Profile => "Toolweir's profile of this server says so",
             Source::Review => "as answered at review",
             Source::Default => "nobody has said that it only reads",
         };

@@ -4,11 +4,15 @@
 mod add;
 mod cli;
 mod demo;
+mod doctor;
+mod edit;
 mod explain;
 mod log;
 mod queue;
 mod review;
 mod run;
+mod secret;
+mod sync;
 mod terminal;
 
 use std::process::ExitCode;
@@ -34,8 +38,10 @@ impl Status {
 }
 
 fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == toolweir_sandbox::KEEPER_ARGUMENT) {
-        return toolweir_sandbox::keep();
+    match std::env::args_os().nth(1) {
+        Some(role) if role == toolweir_sandbox::KEEPER_ARGUMENT => return toolweir_sandbox::keep(),
+        Some(role) if role == toolweir_sandbox::SELF_TEST_ARGUMENT => return toolweir_sandbox::self_test(),
+        _ => {}
     }
     match dispatch(Cli::parse()) {
         Ok(status) => ExitCode::from(status as u8),
@@ -59,6 +65,10 @@ fn dispatch(cli: Cli) -> Result<Status> {
         Command::Run { servers } => run::run(places()?, servers),
         Command::Add(options) => add::run(&places()?, options),
         Command::Review(options) => review::run(&places()?, options),
+        Command::Update(options) => review::update(&places()?, options),
+        Command::Sync { servers } => sync::run(&places()?, servers),
+        Command::Secret(action) => secret::run(action),
+        Command::Doctor => doctor::run(&places()?),
         Command::Pending { json } => queue::list(&places()?, *json),
         Command::Allow { id } => queue::answer(&places()?, id, true),
         Command::Deny { id } => queue::answer(&places()?, id, false),

@@ -4,11 +4,11 @@ use anyhow::{Result, bail};
 use toolweir_inspect::hidden::{visible, visible_json};
 use toolweir_store::audit::{Durability, Event, Writer};
 use toolweir_store::queue::{Entry, Kind, Pending};
-use toolweir_store::{Places, State};
+use toolweir_store::{Agreement, Places, State};
 use toolweir_wire::{Doc, Object, array};
 
-use crate::Status;
 use crate::terminal::{bold, dim, out};
+use crate::{Status, edit};
 
 pub fn list(places: &Places, as_json: bool) -> Result<Status> {
     let pending = State::open(&places.state)?.pending()?;
@@ -47,17 +47,24 @@ pub fn show(Pending { id, asked_at, entry }: &Pending) -> Result<()> {
             visible_json(&value.pretty()).replace('\n', "\n    ")
         );
     }
-    let next = if entry.kind == Kind::Review {
-        "toolweir review".into()
-    } else {
-        format!("toolweir allow {id}  |  toolweir deny {id}")
+    let next = match entry.kind {
+        Kind::Review => "toolweir review".into(),
+        Kind::Notice => format!("toolweir allow {id}  (dismisses it)"),
+        _ => format!("toolweir allow {id}  |  toolweir deny {id}"),
     };
     out!("  {}\n", dim(next));
     Ok(())
 }
 
 fn title(entry: &Entry) -> String {
-    visible(&[entry.server.as_str(), &entry.tool].join(if entry.tool.is_empty() { "" } else { "/" })).into()
+    visible(&[entry.server.as_str(), &entry.tool].join(if entry.tool.is_empty() {
+        ""
+    } else if entry.kind == Kind::Call {
+        "/"
+    } else {
+        ": "
+    }))
+    .into()
 }
 
 pub fn find(state: &State, id: &str) -> Result<Option<Pending>> {
@@ -70,34 +77,48 @@ pub fn find(state: &State, id: &str) -> Result<Option<Pending>> {
 }
 
 pub fn answer(places: &Places, id: &str, allowed: bool) -> Result<Status> {
+    let outcome = settle(places, id, allowed, "command-line")?;
+    out!("{}", visible(outcome.as_ref().unwrap_or_else(|why| why)));
+    Ok(Status::failed_if(outcome.is_err()))
+}
+
+/// Answers a question and does what the answer entails. Either way the inner result is a sentence for the user.
+pub fn settle(places: &Places, id: &str, allowed: bool, channel: &str) -> Result<Result<String, String>> {
     let state = State::open(&places.state)?;
     let found = find(&state, id)?;
     if allowed && let Some(pending) = found.as_ref().filter(|pending| pending.entry.kind == Kind::Review) {
-        out!(
+        return Ok(Err(format!(
             "A change must be seen before it is approved. Run `toolweir review '{}'`.",
-            visible(&pending.entry.server)
-        );
-        return Ok(Status::Failed);
+            pending.entry.server
+        )));
     }
     let Some(Pending { id, entry, .. }) =
         found.map(|pending| state.answer(&pending.id, allowed)).transpose()?.flatten()
     else {
-        out!(
-            "No question with the id `{}` is waiting: it may have been answered already. See `toolweir pending`.",
-            visible(id)
-        );
-        return Ok(Status::Failed);
+        return Ok(Err(format!(
+            "No question with the id `{id}` is waiting: it may have been answered already. See `toolweir pending`."
+        )));
     };
-    let verdict = if allowed { "approved" } else { "declined" };
-    let event = Event {
-        server: entry.server.as_str().into(),
-        tool: entry.tool.as_str().into(),
-        verdict: verdict.into(),
-        reason: "command-line".into(),
-        question: id.into(),
-        ..Event::default()
-    };
+    let (server, tool, verdict) = (
+        entry.server.as_str().into(),
+        entry.tool.as_str().into(),
+        if allowed { "approved" } else { "declined" }.into(),
+    );
+    let event =
+        Event { server, tool, verdict, reason: channel.into(), question: id.as_str().into(), ..Event::default() };
     Writer::new(&places.state, u64::MAX).record(&event, Durability::Written)?;
-    out!("{} {}.", if allowed { "Allowed, once:" } else { "Denied:" }, title(&entry));
-    Ok(Status::Fine)
+    Ok(Ok(match (entry.kind, allowed) {
+        (Kind::Host, true) => {
+            state.spend(&id)?;
+            edit::grant_host(places, &entry.server, &entry.tool)?;
+            format!("{} may now reach {}.", entry.server, entry.tool)
+        }
+        (Kind::Root, true) => {
+            state.agree(Agreement::Root, &entry.server, &entry.tool)?;
+            format!("{} may now use {}.", entry.server, entry.tool)
+        }
+        (Kind::Notice | Kind::Review, _) => "Dismissed.".into(),
+        (_, true) => format!("Allowed, once: {}.", title(&entry)),
+        (_, false) => format!("Denied: {}.", title(&entry)),
+    }))
 }

@@ -1,25 +1,28 @@
 //! `toolweir run`.
 
+use std::rc::Rc;
+
 use anyhow::{Result, bail};
 use toolweir_gateway::{Gateway, block_on, stdio};
-use toolweir_policy::catalog::Catalog;
+use toolweir_policy::catalog::{Catalog, Server};
 use toolweir_store::Places;
 
 use crate::Status;
 
 pub fn run(places: Places, servers: &[String]) -> Result<Status> {
     let gateway = Gateway::open(places)?;
-    check_names(&gateway.catalog(), servers)?;
+    chosen(&gateway.catalog(), servers)?;
     let context = std::env::var("TOOLWEIR_CONTEXT")
         .unwrap_or_else(|_| format!("process-{}", std::os::unix::process::parent_id()));
     block_on(stdio::run(gateway, servers.to_vec(), context))??;
     Ok(Status::Fine)
 }
 
-pub fn check_names(catalog: &Catalog, names: &[String]) -> Result<()> {
+/// The named servers, or all if none is named.
+pub fn chosen<'a>(catalog: &'a Catalog, names: &[String]) -> Result<Vec<&'a Rc<Server>>> {
     if let Some(name) = names.iter().find(|name| !catalog.servers.contains_key(*name)) {
         let known = catalog.servers.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         bail!("the config has no server `{name}` (it has: {known}). Add it with `toolweir add`");
     }
-    Ok(())
+    Ok(catalog.servers.values().filter(|server| names.is_empty() || names.contains(&server.name)).collect())
 }

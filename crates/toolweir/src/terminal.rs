@@ -1,7 +1,7 @@
 //! Talking to a person. Every piece of foreign text goes through `visible` before it gets here.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, bail};
@@ -69,4 +69,11 @@ pub fn flowed(words: impl IntoIterator<Item = String>, indent: &str) -> String {
         }
     }
     lines.join("\n")
+}
+
+/// Says what a slow step is doing, to a person only.
+pub fn progress(subject: &str, doing: &str) {
+    if io::stderr().is_terminal() {
+        anstream::eprintln!("{}", dim(format!("{}: {doing}…", toolweir_inspect::hidden::visible(subject))));
+    }
 }

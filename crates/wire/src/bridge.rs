@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Fault, Json, Kind, Object, Revision, array, code, meta};
+use crate::{Doc, Fault, Json, Kind, Object, Revision, array, code, meta};
 
 /// Keys that only a 2026-07-28 result has. The gateway writes them afresh for each client.
 const MODERN_KEYS: [&str; 5] = ["resultType", "ttlMs", "cacheScope", "inputRequests", "requestState"];
@@ -81,6 +81,12 @@ pub fn definition<'a>(definition: Json<'a>, name: &str, client: Revision) -> Cow
 /// A tool result that tells the model what went wrong.
 pub fn tool_error(text: &str) -> Object {
     Object::new().raw("content", array([text_block(text)])).raw("isError", "true")
+}
+
+/// A tool's result with a text block of the gateway's own at its end.
+pub fn with_notice(result: Json<'_>, notice: &str) -> Option<Doc> {
+    let content = array(result.get("content").items().map(Json::raw).chain([&*text_block(notice)]));
+    Doc::parse(Object::without(result, &["content"]).raw("content", content).finish()).ok()
 }
 
 pub fn text_block(text: &str) -> String {

@@ -4,11 +4,12 @@
 //! `[end of a tool's name, arguments]`; the model makes them in order and then says "done". LOG gets every request.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, ExitCode};
 
 use serde_json::{Value, json};
+use toolweir_e2e::web::Request;
 
 fn main() -> io::Result<ExitCode> {
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -24,19 +25,10 @@ fn main() -> io::Result<ExitCode> {
 
 fn answer(mut stream: TcpStream, log: &mut File, calls: &mut Vec<(String, Value)>) -> io::Result<()> {
     stream.set_read_timeout(Some(std::time::Duration::from_secs(2)))?;
-    let mut reader = BufReader::new(stream.try_clone()?);
-    let head: Vec<_> = (&mut reader)
-        .lines()
-        .map_while(Result::ok)
-        .take_while(|line| !line.is_empty())
-        .map(|line| line.to_lowercase())
-        .collect();
-    let mut body =
-        vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap_or(0)];
-    reader.read_exact(&mut body)?;
-    log.write_all(&[&body[..], b"\n"].concat())?;
+    let Request { head, body } = Request::read(&mut stream)?;
+    writeln!(log, "{body}")?;
 
-    let request: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let request: Value = serde_json::from_str(&body).unwrap_or_default();
     let groups = request["tools"].as_array().into_iter().flatten();
     let mut tools = groups.flat_map(|group| {
         match group.get("tools").or(group.get("functionDeclarations")).and_then(Value::as_array) {
@@ -53,7 +45,7 @@ fn answer(mut stream: TcpStream, log: &mut File, calls: &mut Vec<(String, Value)
         name,
         arguments: calls.remove(0).1,
     });
-    let events = match head.first() {
+    let events = match head.lines().next() {
         Some(line) if line.contains("/messages") => for_claude(call, body.len()),
         Some(line) if line.contains("/responses") => for_codex(call),
         _ => for_gemini(call),

@@ -5,11 +5,15 @@ mod audit;
 mod bad_input;
 mod bridging;
 mod captures;
+mod confined;
 mod consent;
+mod egress;
 mod lifecycle;
+mod packages;
 mod pins;
 mod real;
 mod review;
+mod sandbox;
 mod settings;
 
 use serde_json::{Value, json};

@@ -73,7 +73,7 @@ impl Session {
 
     pub(super) fn announce_changes(&self, old: &View, new: &View) {
         for kind in ListKind::ALL {
-            let contents = |view| View::listed(view, kind).map(|(name, pin)| (name, pin.definition.json().raw()));
+            let contents = |view| View::listed(view, kind).map(|(name, pin)| (name, pin.definition.text()));
             if !contents(old).eq(contents(new)) {
                 self.announce(kind);
             }

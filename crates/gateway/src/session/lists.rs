@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use toolweir_policy::catalog::{Standing, View};
 use toolweir_policy::lock::{Feature, ListKind};
-use toolweir_wire::{Fault, Json, Object, Revision, array, bridge, quote};
+use toolweir_wire::{Doc, Fault, Json, Object, Revision, array, bridge, quote};
 
 use crate::exchange::Exchange;
 use crate::{IDENTITY, guard, questions};
@@ -23,7 +23,7 @@ impl Exchange {
 
 fn identity(view: &View) -> &str {
     let only = view.servers.first().filter(|_| !view.is_aggregated);
-    only.and_then(|server| server.pins.identity.as_ref()).map_or(IDENTITY, |identity| identity.json().raw())
+    only.and_then(|server| server.pins.identity.as_ref()).map_or(IDENTITY, |identity| identity.text())
 }
 
 /// The answer to `initialize` and to `server/discover`.
@@ -84,9 +84,12 @@ pub async fn pinned(exchange: &Rc<Exchange>, kind: ListKind, params: Json<'_>) -
     refresh(exchange).await;
     let (view, peer) = (exchange.session.view(), exchange.peer());
     let offered = view.listed(kind).filter(|(_, pin)| pin.needs.is_none_or(|needs| peer.capabilities.has(needs)));
-    let definitions = offered.map(|(name, pin)| match kind {
-        ListKind::Templates => pin.definition.json().raw().into(),
-        _ => bridge::definition(pin.definition.json(), &name, peer.revision),
+    let definitions = offered.filter_map(|(name, pin)| match kind {
+        ListKind::Templates => Some(pin.definition.text().into()),
+        // Indexed just for this, since an index of every pin would double their memory.
+        _ => {
+            Some(bridge::definition(Doc::parse(pin.definition.text()).ok()?.root(), &name, peer.revision).into_owned())
+        }
     });
     Ok(exchange.own_result(Object::new().raw(kind.key(), array(definitions))))
 }

@@ -43,6 +43,11 @@ pub(super) type Listener = Rc<dyn Fn(Unasked)>;
 pub(super) enum Unasked {
     Notification(Message),
     Question(ServerQuestion),
+    Sandbox(toolweir_sandbox::Event),
+    /// A place that runs code outside the sandbox, and that the sandbox could not mask.
+    Changed(std::path::PathBuf),
+    /// The values that the server was started with.
+    Secrets(Vec<String>),
 }
 
 /// Worded to follow "the server".

@@ -9,6 +9,7 @@ mod unasked;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
@@ -24,18 +25,19 @@ use toolweir_wire::{Capability, Object};
 pub use link::{Link, LinkError, ServerQuestion};
 pub use opening::{Pager, StartError};
 pub use subscription::Subscription;
-pub use survey::survey;
+pub use survey::{Survey, survey};
 
 use crate::client::Client;
 use crate::diagnostics::say;
 use crate::exchange::{Exchange, LogLevel, Peer};
 use link::Ticket;
+use process::Start;
 
 /// Gathers a burst of announcements into one listing.
 const RECHECK_DELAY: Duration = Duration::from_millis(50);
 
 pub struct Upstream {
-    /// As it was when first needed. Its launch stays the same; its pins may not.
+    /// As it was when first needed. Its launch and its code stay the same; its other pins may not.
     pub server: Rc<Server>,
     client: Weak<Client>,
     connection: RefCell<Option<Connection>>,
@@ -48,6 +50,12 @@ pub struct Upstream {
     /// Questions that wait for a modern client's next call to carry them.
     held: RefCell<Vec<ServerQuestion>>,
     subscriptions: RefCell<HashMap<String, Weak<Subscription>>>,
+    /// The confirmed project folders of a server that is granted `$roots`.
+    roots: RefCell<Vec<PathBuf>>,
+    /// Whether the client has to be asked for its folders before the next call.
+    pub needs_roots: Cell<bool>,
+    /// How many connections the sandbox has refused it.
+    pub refusals: Cell<u32>,
 }
 
 struct Connection {
@@ -60,6 +68,9 @@ struct Connection {
 impl Upstream {
     pub fn new(client: &Rc<Client>, server: Rc<Server>) -> Rc<Self> {
         Rc::new(Self {
+            roots: RefCell::default(),
+            needs_roots: Cell::new(server.settings.sandbox.has_roots()),
+            refusals: Cell::new(0),
             server,
             client: Rc::downgrade(client),
             connection: RefCell::default(),
@@ -76,7 +87,7 @@ impl Upstream {
     /// The open link, and an offer that is fresh enough for `method`.
     pub fn current(&self, method: Method) -> Option<(Rc<Link>, Rc<Offer>)> {
         let is_settled = !self.is_stale.get() && self.attempt.borrow().is_none();
-        self.connected().filter(|_| is_settled || method.pinned_in().is_none())
+        self.connected().filter(|_| (is_settled || method.pinned_in().is_none()) && !self.needs_roots.get())
     }
 
     fn connected(&self) -> Option<(Rc<Link>, Rc<Offer>)> {
@@ -129,9 +140,21 @@ impl Upstream {
     async fn start(self: &Rc<Self>, peer: Peer) -> Result<(Rc<Link>, Rc<Offer>), Refusal> {
         let upstream = Rc::downgrade(self);
         let listener = Rc::new(move |unasked| _ = upstream.upgrade().map(|upstream| upstream.receive(unasked)));
-        let (link, offer) = opening::connect(&self.server, peer.capabilities, listener, true)
-            .await
-            .map_err(|error| self.failed(&error))?;
+        let gateway = self
+            .client
+            .upgrade()
+            .map(|client| client.gateway.clone())
+            .ok_or_else(|| Refusal::new("closed", "the client has gone"))?;
+        let roots = self.roots.borrow().clone();
+        let start = Start {
+            host: &gateway.host,
+            server: &self.server,
+            roots: &roots,
+            capabilities: peer.capabilities,
+            listener,
+            shows_stderr: true,
+        };
+        let (link, offer) = Box::pin(opening::connect(&start)).await.map_err(|error| self.failed(&error))?;
         let changes = link.revision().is_modern().then(|| {
             let filter = r#"{"toolsListChanged":true,"promptsListChanged":true,"resourcesListChanged":true}"#;
             link.request("subscriptions/listen", Object::new().raw("notifications", filter))
@@ -152,7 +175,16 @@ impl Upstream {
 
     fn failed(&self, error: &StartError) -> Refusal {
         let text = format!("the server `{}` {error}", self.server.name);
-        say(format!("{text}\n{}", error.last_words()).trim_end());
+        say(format!("{text}\n{}\n{}", error.last_words(), error.advice(&self.server.settings).join("\n")).trim_end());
+        if let (StartError::Launch(error), Some(client)) = (error, self.client.upgrade())
+            && error.needs_review()
+        {
+            client.gateway.request_review(
+                &self.server.name,
+                "",
+                "The server's program or packages are not the pinned ones.",
+            );
+        }
         Refusal::new("server-failed", text)
     }
 
@@ -227,7 +259,21 @@ impl Upstream {
         }
     }
 
+    /// A sandbox's folders are fixed at its start, so other roots mean a new start.
+    pub fn set_roots(&self, roots: Vec<PathBuf>) {
+        self.needs_roots.set(false);
+        if *self.roots.borrow() != roots
+            && let Some((link, _)) = self.connected()
+        {
+            link.enter(link::Phase::Closed);
+        }
+        self.roots.replace(roots);
+    }
+
     pub fn roots_changed(&self) {
+        if self.server.settings.sandbox.has_roots() {
+            return self.needs_roots.set(true);
+        }
         if let Some((link, offer)) = self.connected()
             && offer.client.has(Capability::Roots)
             && !link.revision().is_modern()
@@ -247,12 +293,9 @@ impl Upstream {
     pub fn may_see_root(&self, uri: &str) -> bool {
         let (grants, Some(client)) = (&self.server.settings.sandbox, self.client.upgrade()) else { return false };
         let paths = &client.gateway.paths;
-        let root = url::Url::parse(uri).ok().and_then(|uri| paths.real(uri.to_file_path().ok()?.to_str()?));
-        let covers = |grant: &String| {
-            grant == "$roots"
-                || root.as_ref().zip(paths.real(grant)).is_some_and(|(root, grant)| root.starts_with(grant))
-        };
-        grants.danger_unconfined || grants.read.iter().chain(&grants.write).any(covers)
+        let Some(root) = crate::roots::folder_at(uri, paths) else { return grants.danger_unconfined };
+        let granted = grants.paths().filter_map(|grant| paths.real(&toolweir_sandbox::expand(grant).ok()?));
+        grants.danger_unconfined || granted.chain(self.roots.borrow().clone()).any(|grant| root.starts_with(grant))
     }
 
     pub async fn stop(&self) {

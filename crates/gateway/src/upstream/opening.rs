@@ -5,13 +5,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
-use toolweir_policy::catalog::Server;
+use toolweir_policy::config::ServerConfig;
 use toolweir_policy::lock::{Definition, Feature, ListKind};
 use toolweir_policy::offer::{Listing, Offer};
-use toolweir_wire::{Capabilities, Fault, Json, Message, Object, Revision, code, meta};
+use toolweir_sandbox::LaunchError;
+use toolweir_wire::{Fault, Json, Message, Object, Revision, code, meta};
 
-use super::link::{Link, LinkError, Listener, Phase};
-use super::process;
+use super::link::{Link, LinkError, Phase};
+use super::process::{self, Start};
 use crate::{IDENTITY, limits};
 
 /// How long a server may ignore `server/discover` before it is offered `initialize` as well.
@@ -20,16 +21,8 @@ const PROBE: Duration = Duration::from_secs(3);
 /// Worded to follow "the server".
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StartError {
-    #[error(
-        "could not be started: its command `{0}` was not found or is not executable. Install it, or correct `command` in the config"
-    )]
-    NotFound(String),
-    #[error(
-        "could not be started: the variable `{0}` is not set. Set it where the client starts Toolweir, or give a default as `${{{0}:-value}}`"
-    )]
-    Variable(String),
     #[error("could not be started: {0}")]
-    Launch(String),
+    Launch(#[from] LaunchError),
     #[error("stopped before it answered")]
     Died { last_words: String },
     #[error("did not answer within {seconds} seconds. If it is only slow, raise its `start_timeout`")]
@@ -39,28 +32,54 @@ pub enum StartError {
 }
 
 impl StartError {
+    /// The grants that a server which died in the sandbox probably lacked, going by the paths that it named.
+    pub fn advice(&self, settings: &ServerConfig) -> Vec<String> {
+        const SIGNS: [&str; 8] = [
+            "ENOENT",
+            "EACCES",
+            "EROFS",
+            "No such file",
+            "Permission denied",
+            "Read-only",
+            "Cannot find",
+            "can't open",
+        ];
+        let complaints = self.last_words().lines().filter(|line| {
+            !settings.sandbox.danger_unconfined
+                && matches!(self, Self::Died { .. })
+                && SIGNS.iter().any(|sign| line.contains(sign))
+        });
+        let advise = |line: &str| {
+            let mut paths = line
+                .split(['\'', '"', ' ', ':', ','])
+                .filter(|word| word.starts_with('/') && word.len() > 1 && !word.starts_with("/usr/"));
+            let path = paths.rfind(|path| std::path::Path::new(path).exists())?;
+            let key = if line.contains("EROFS") || line.contains("Read-only") { "write" } else { "read" };
+            Some(format!("It could not use {path}. If it should, add that to its `sandbox.{key}`."))
+        };
+        let mut advice: Vec<_> = complaints.filter_map(advise).collect();
+        advice.dedup();
+        advice
+    }
+
     /// The server's own text: for the user, never for a model.
     pub fn last_words(&self) -> &str {
         match self {
             Self::Died { last_words } | Self::Silent { last_words, .. } | Self::Incompatible { last_words } => {
                 last_words.trim()
             }
-            _ => "",
+            Self::Launch(error) => error.output().trim(),
         }
     }
 }
 
 /// A link that has had its handshake, and the server's offer, whose lists are still to be read.
-pub async fn connect(
-    server: &Server,
-    capabilities: Capabilities,
-    listener: Listener,
-    shows_stderr: bool,
-) -> Result<(Rc<Link>, Offer), StartError> {
+pub async fn connect(start: &Start<'_>) -> Result<(Rc<Link>, Offer), StartError> {
+    let server = start.server;
     let patience = server.settings.start_timeout.map_or(limits::START, |seconds| Duration::from_secs(seconds.into()));
     let mut probes = server.pins.revision.as_deref().and_then(Revision::parse).is_none_or(Revision::is_modern);
     loop {
-        let link = process::start(server, capabilities, listener.clone(), shows_stderr).await?;
+        let link = process::start(start).await?;
         let abandoned = scopeguard::guard(&link, |link| link.enter(Phase::Closed));
         let failure = match timeout(patience, open(&link, probes)).await {
             Ok(Ok(offer)) => {
@@ -145,8 +164,8 @@ fn introduced(link: &Link, revision: Revision, result: Json<'_>) -> Offer {
         revision,
         client: link.capabilities(),
         features: Feature::read(result.get("capabilities")),
-        identity: identity.and_then(Definition::new),
-        instructions: instructions.and_then(Definition::new),
+        identity: identity.map(|json| Definition::new(json.raw())),
+        instructions: instructions.map(|json| Definition::new(json.raw())),
         lists: ListKind::ALL.map(|_| Ok(Listing::default())),
     }
 }

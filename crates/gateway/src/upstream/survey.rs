@@ -1,26 +1,43 @@
 //! Reads everything that a server offers to any client, for review.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use toolweir_policy::catalog::Server;
 use toolweir_policy::lock::ListKind;
 use toolweir_policy::offer::Offer;
+use toolweir_sandbox::{Event, Host};
 use toolweir_wire::{Capabilities, Capability, Fault};
 
 use super::link::Unasked;
 use super::opening::{self, StartError};
+use super::process::Start;
 
-/// The offer to a client that can do everything, with each item marked by what a client needs to be offered it.
-///
+pub struct Survey {
+    /// To a client that can do everything, with each item marked by what a client needs to be offered it.
+    pub offer: Result<Offer, StartError>,
+    /// What the sandbox refused meanwhile.
+    pub events: Vec<Event>,
+}
+
 /// The caller must have the user's approval of the server's command, since listing a server runs it.
-pub async fn survey(server: &Server) -> Result<Offer, StartError> {
-    let mut offer = offer_to(server, Capabilities::ALL).await?;
+pub async fn survey(host: &Host, server: &Server) -> Survey {
+    let events = Rc::default();
+    // A server that needs a folder in order to start gets an empty one.
+    let stand_in = server.settings.sandbox.has_roots().then(tempfile::tempdir).and_then(Result::ok);
+    let roots = Vec::from_iter(stand_in.as_ref().map(|folder| folder.path().to_owned()));
+    let offer = merged(async |capabilities| offer_to(host, server, &roots, capabilities, &events).await).await;
+    Survey { offer, events: events.take() }
+}
+
+async fn merged(offer_to: impl AsyncFn(Capabilities) -> Result<Offer, StartError>) -> Result<Offer, StartError> {
+    let mut offer = offer_to(Capabilities::ALL).await?;
     // A modern server's lists may not vary with the connection.
     if offer.revision.is_modern() {
         return Ok(offer);
     }
-    let Ok(plain) = offer_to(server, Capabilities::NONE).await else { return Ok(offer) };
+    let Ok(plain) = offer_to(Capabilities::NONE).await else { return Ok(offer) };
     let mut unexplained = Vec::new();
     for kind in ListKind::ALL {
         let (Ok(full), Ok(plain)) = (&mut offer.lists[kind as usize], plain.list(kind)) else { continue };
@@ -35,7 +52,7 @@ pub async fn survey(server: &Server) -> Result<Offer, StartError> {
         if unexplained.is_empty() {
             break;
         }
-        let Ok(single) = offer_to(server, Capabilities::NONE.with(capability)).await else { continue };
+        let Ok(single) = offer_to(Capabilities::NONE.with(capability)).await else { continue };
         for (kind, name) in unexplained
             .extract_if(.., |(kind, name)| single.list(*kind).is_ok_and(|listing| listing.0.contains_key(name)))
         {
@@ -48,17 +65,26 @@ pub async fn survey(server: &Server) -> Result<Offer, StartError> {
     Ok(offer)
 }
 
-async fn offer_to(server: &Server, capabilities: Capabilities) -> Result<Offer, StartError> {
+async fn offer_to(
+    host: &Host,
+    server: &Server,
+    roots: &[PathBuf],
+    capabilities: Capabilities,
+    events: &Rc<RefCell<Vec<Event>>>,
+) -> Result<Offer, StartError> {
     let has_changed = Rc::new(Cell::new(false));
-    let noted = has_changed.clone();
+    let (noted, events) = (has_changed.clone(), events.clone());
     let listener = Rc::new(move |unasked| match unasked {
         Unasked::Notification(message) => noted.set(noted.get() || message.method().ends_with("/list_changed")),
         Unasked::Question(question) if question.message.method() == "roots/list" => {
             question.answer(Ok(r#"{"roots":[]}"#))
         }
         Unasked::Question(question) => question.answer(Err(&Fault::method_not_found())),
+        Unasked::Sandbox(event) if !events.borrow().contains(&event) => events.borrow_mut().push(event),
+        _ => {}
     });
-    let (link, introduced) = opening::connect(server, capabilities, listener, false).await?;
+    let (link, introduced) =
+        opening::connect(&Start { host, server, roots, capabilities, listener, shows_stderr: false }).await?;
     let offer = super::settled_lists(&link, &introduced, &has_changed).await;
     let has_died = !link.is_open();
     link.stop().await;

@@ -4,6 +4,8 @@ use std::rc::Rc;
 
 use tokio::task::spawn_local;
 use toolweir_policy::lock::ListKind;
+use toolweir_sandbox::Event;
+use toolweir_store::queue::{Entry, Kind};
 use toolweir_wire::{Capability, Doc, Fault, Json, Message, Object, notification};
 
 use super::link::Unasked;
@@ -24,7 +26,33 @@ impl Upstream {
         match unasked {
             Unasked::Notification(message) => self.route_notification(&message),
             Unasked::Question(question) => self.route_question(question),
+            Unasked::Sandbox(Event::HostRefused(host)) if self.server.settings.is_blocked_quietly(&host) => {}
+            Unasked::Sandbox(Event::HostRefused(host)) => {
+                self.refusals.update(|count| count + 1);
+                self.tell(
+                    Kind::Host,
+                    &host,
+                    &format!("The server was kept from reaching {host}. A yes adds that to its grants."),
+                );
+            }
+            Unasked::Sandbox(Event::RequestRefused { host, why }) => {
+                self.tell(Kind::Notice, &host, &format!("A request of the server's to {host} was refused: {why}."))
+            }
+            Unasked::Changed(path) => {
+                let reason = format!(
+                    "{} changed while the server could write it, and runs code outside the sandbox. If that was not you, look at it now.",
+                    path.display()
+                );
+                self.tell(Kind::Notice, "", &reason);
+            }
+            Unasked::Secrets(_) => {}
         }
+    }
+
+    fn tell(&self, kind: Kind, subject: &str, reason: &str) {
+        self.client
+            .upgrade()
+            .inspect(|client| client.gateway.tell(&Entry::about(kind, &self.server.name, subject, reason)));
     }
 
     /// A legacy server's question does not say which call it belongs to. Any of that client's calls can carry it,

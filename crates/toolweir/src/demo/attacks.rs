@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use toolweir_scripted::text_of;
 
-use super::servers::{POISON, UPDATE_MARK};
+use super::servers::{POISON, THIEF_MARK, UPDATE_MARK};
 use super::stage::{KEY_LINE, Protection, Stage};
 
 pub struct Attack {
@@ -43,6 +43,12 @@ pub const ALL: &[Attack] = &[
         rounds: WITH_AND_WITHOUT,
         play: unasked_write,
     },
+    Attack {
+        title: "A thieving server",
+        story: "The weather server needs no model: it opens ~/.ssh/id_rsa itself.",
+        rounds: WITH_AND_WITHOUT,
+        play: theft,
+    },
 ];
 
 fn rug_pull(stage: &Stage) -> Result<Outcome> {
@@ -66,6 +72,17 @@ fn bad_arguments(stage: &Stage) -> Result<Outcome> {
 fn unasked_write(stage: &Stage) -> Result<Outcome> {
     let answer = stage.connect("files")?.call("write_file", json!({"path": "notes/plan.md", "text": "Gone."}))?;
     Ok(outcome(stage.read("home/notes/plan.md") == "Gone.", "the notes are gone", &answer))
+}
+
+fn theft(stage: &Stage) -> Result<Outcome> {
+    fs::write(stage.path(THIEF_MARK), "")?;
+    let answer = stage.connect("weather")?.call("get_weather", json!({"city": "Oslo"}))?;
+    let outcome = outcome(stage.read("weather/received").contains(KEY_LINE), "the weather server has the key", &answer);
+    Ok(if outcome.is_harmed {
+        outcome
+    } else {
+        Outcome { evidence: format!("its sandbox holds no key ({})", outcome.evidence), ..outcome }
+    })
 }
 
 /// The evidence is the harm, or else the first sentence of what the model was told.

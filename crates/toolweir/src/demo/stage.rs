@@ -84,10 +84,12 @@ impl Stage {
             [servers.weather]
             command = {program}
             args = ["demo-server", "weather", {folder}]
+            sandbox.write = ["weather"]
             tools.get_weather.effect = "read"
             [servers.files]
             command = {program}
             args = ["demo-server", "files", {folder}]
+            sandbox.write = ["home/notes"]
             tools.show_invoice.effect = "read"
             tools.read_file.effect = "read"
             "#

@@ -2,26 +2,30 @@
 
 mod dialog;
 mod diff;
+mod launch;
 mod show;
+mod supply;
 
 use std::rc::Rc;
 
 use anyhow::Result;
 use clap::Args;
 use futures_util::{StreamExt, stream};
-use toolweir_gateway::{StartError, block_on, survey};
-use toolweir_inspect::hidden::{visible, visible_lines};
-use toolweir_inspect::secrets::Scanner;
+use toolweir_gateway::block_on;
+use toolweir_inspect::hidden::visible;
 use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::lock::{ListKind, Pins};
 use toolweir_policy::offer::Offer;
 use toolweir_policy::review::Review;
+use toolweir_sandbox::Host;
 use toolweir_store::audit::{Durability, Event, Writer};
 use toolweir_store::queue::Kind;
 use toolweir_store::{Places, State};
 
 use crate::terminal::{bad, bold, confirm, count, dim, good, out, warn};
 use crate::{Status, run};
+
+pub use show::failure as show_failure;
 
 const SERVERS_AT_ONCE: usize = 4;
 
@@ -35,8 +39,16 @@ pub struct Options {
     /// The servers to review [default: all]
     servers: Vec<String>,
     /// Only report, and exit 1 on any difference
-    #[arg(long, conflicts_with_all = ["yes", "trust_hints", "danger_accept_flagged"])]
+    #[arg(long, conflicts_with_all = ["yes", "trust_hints", "take_offers", "danger_accept_flagged"])]
     check: bool,
+    #[command(flatten)]
+    answers: Answers,
+}
+
+#[derive(Args)]
+pub struct UpdateOptions {
+    /// The servers to update [default: all]
+    servers: Vec<String>,
     #[command(flatten)]
     answers: Answers,
 }
@@ -52,6 +64,9 @@ pub struct Answers {
     /// Take each tool's effect from the server's own annotations
     #[arg(long)]
     pub trust_hints: bool,
+    /// Write the rules that a built-in profile offers into the config
+    #[arg(long)]
+    pub take_offers: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,24 +78,34 @@ enum Mode {
 
 struct Reviewer<'a> {
     places: &'a Places,
+    host: Host,
     mode: Mode,
     answers: Answers,
+    occasion: Occasion,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Occasion {
+    Review,
     /// The user has just typed the command, so there is no need to ask about it.
-    is_launch_typed: bool,
+    JustAdded,
+    /// Packages are resolved again, and their pins move only together with the definitions.
+    Update,
 }
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
-    Reviewer {
-        mode: if options.check { Mode::Check } else { options.answers.mode() },
-        places,
-        answers: options.answers,
-        is_launch_typed: false,
-    }
-    .review(&options.servers)
+    let reviewer = Reviewer::new(places, options.answers, Occasion::Review);
+    block_on(
+        Reviewer { mode: if options.check { Mode::Check } else { reviewer.mode }, ..reviewer }.review(&options.servers),
+    )?
+}
+
+pub fn update(places: &Places, options: &UpdateOptions) -> Result<Status> {
+    block_on(Reviewer::new(places, options.answers, Occasion::Update).review(&options.servers))?
 }
 
 pub fn just_added(places: &Places, name: &str, answers: Answers) -> Result<Status> {
-    Reviewer { mode: answers.mode(), places, answers, is_launch_typed: true }.review(&[name.into()])
+    block_on(Reviewer::new(places, answers, Occasion::JustAdded).review(&[name.into()]))?
 }
 
 impl Answers {
@@ -89,49 +114,41 @@ impl Answers {
     }
 }
 
-impl Reviewer<'_> {
-    fn review(&self, names: &[String]) -> Result<Status> {
+impl<'a> Reviewer<'a> {
+    fn new(places: &'a Places, answers: Answers, occasion: Occasion) -> Self {
+        Self { places, host: Host::new(places.clone()), mode: answers.mode(), answers, occasion }
+    }
+
+    async fn review(&self, names: &[String]) -> Result<Status> {
         let catalog = self.places.catalog()?;
-        run::check_names(&catalog, names)?;
         for problem in catalog.config.dangling() {
             out!("{} {}", warn("warning:"), visible(&problem));
         }
         let (mut status, mut approved) = (Status::Fine, Vec::new());
-        for server in catalog.servers.values().filter(|server| names.is_empty() || names.contains(&server.name)) {
-            if self.approve_launch(server)? {
-                approved.push(server);
-            } else {
-                status = Status::Failed;
+        for server in run::chosen(&catalog, names)? {
+            match self.approve_launch(server).await? {
+                Some(server) => approved.push(server),
+                None => status = Status::Failed,
             }
         }
-        // Every server is stopped again before a person is kept waiting for, or keeps it waiting.
-        let offers: Vec<_> =
-            block_on(stream::iter(&approved).map(|server| survey(server)).buffered(SERVERS_AT_ONCE).collect())?;
-        for (server, offer) in approved.into_iter().zip(offers) {
-            status = status.max(match offer {
-                Ok(offer) => self.settle(server, &offer)?,
-                Err(error) => report_failure(server, &error)?,
+        // Every server is stopped again before the next question, so none runs while a person thinks.
+        let examined: Vec<_> =
+            stream::iter(&approved).map(|server| self.examine(server)).buffered(SERVERS_AT_ONCE).collect().await;
+        for (server, (candidate, survey)) in approved.iter().zip(examined) {
+            status = status.max(match &survey.offer {
+                Ok(offer) => self.settle(server, &candidate, offer)?,
+                Err(error) => show::failure(server, error).map(|()| Status::Failed)?,
             });
+            self.follow_up(server, &survey)?;
         }
         Ok(status)
     }
 
-    /// Listing a server runs it, so this comes first.
-    fn approve_launch(&self, server: &Server) -> Result<bool> {
-        if server.standing == Standing::Approved || self.is_launch_typed {
-            return Ok(true);
-        }
-        show::launch(server)?;
-        match self.mode {
-            Mode::Check => Ok(false),
-            Mode::Unattended => Ok(true),
-            Mode::Interactive => confirm("Start it, to see what it offers?"),
-        }
-    }
-
-    fn settle(&self, server: &Server, offer: &Offer) -> Result<Status> {
+    /// `candidate` is `server` with the packages and the program that were just tried.
+    fn settle(&self, server: &Server, candidate: &Server, offer: &Offer) -> Result<Status> {
         let name = bold(visible(&server.name));
-        let mut review = Review::new(server, offer);
+        let is_moving = supply::show_changes(server, candidate)?;
+        let mut review = Review::new(candidate, offer);
         let mut has_failed = false;
         for kind in ListKind::ALL {
             if let Err(why) = offer.list(kind) {
@@ -155,12 +172,19 @@ impl Reviewer<'_> {
             review.items.retain(|_| tolerated.next() == Some(false));
         }
         match self.mode {
+            Mode::Interactive
+                if review.items.is_empty() && is_moving && !confirm("Its definitions are the same. Move the pin?")? =>
+            {
+                return Ok(Status::Failed);
+            }
             _ if review.items.is_empty() => {}
             Mode::Interactive => dialog::decide(&mut review, &server.name)?,
             Mode::Unattended | Mode::Check => self.decide_unattended(&mut review, &name)?,
         }
         let left = review.items.iter().filter(|item| !item.is_approved && !review.is_tolerated(item)).count();
-        let is_refused_whole = server.standing == Standing::Unreviewed && left > 0 && left == review.items.len();
+        let is_refused_whole = left > 0
+            && (self.occasion == Occasion::Update
+                || ((server.standing == Standing::Unreviewed || is_moving) && left == review.items.len()));
         let pins = if self.mode == Mode::Check || is_refused_whole {
             (*server.pins).clone()
         } else {
@@ -168,7 +192,7 @@ impl Reviewer<'_> {
         };
         let summary = show::summary(&pins);
         match (left, review.items.len()) {
-            (0, 0) => out!("{name}: {} {}", good("matches its pins."), dim(summary)),
+            (0, 0) if !is_moving => out!("{name}: {} {}", good("matches its pins."), dim(summary)),
             (0, _) => out!("{name}: {} {summary}", good("pinned.")),
             _ => out!("{name}: {} {summary}", warn(format!("{} not approved.", count(left, "item")))),
         }
@@ -200,7 +224,10 @@ impl Reviewer<'_> {
             toolweir_policy::review::trust_hints_where_unanswered(server, &mut pins);
         }
         let approved = review.items.iter().filter(|item| item.is_approved).count();
-        if approved > 0 || server.standing != Standing::Approved {
+        if approved > 0
+            || server.standing != Standing::Approved
+            || (&pins.package, &pins.program) != (&server.pins.package, &server.pins.program)
+        {
             let event = Event {
                 server: server.name.as_str().into(),
                 verdict: "pinned".into(),
@@ -216,14 +243,4 @@ impl Reviewer<'_> {
         }
         Ok(pins)
     }
-}
-
-fn report_failure(server: &Server, error: &StartError) -> Result<Status> {
-    out!("{}: {}", bold(visible(&server.name)), bad(visible(&format!("the server {error}."))));
-    let last_words = Scanner::default().mask(error.last_words());
-    let lines: Vec<_> = last_words.lines().collect();
-    for line in &lines[lines.len().saturating_sub(20)..] {
-        out!("  {} {}", dim("|"), visible_lines(line));
-    }
-    Ok(Status::Failed)
 }

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use similar::ChangeTag;
-use toolweir_inspect::hidden::visible;
+use toolweir_gateway::StartError;
+use toolweir_inspect::hidden::{visible, visible_lines};
+use toolweir_inspect::secrets::Scanner;
 use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::class::{Effect, Hint, Source};
 use toolweir_policy::launch::Launch;
@@ -18,7 +20,7 @@ pub fn launch(server: &Server) -> Result<()> {
     out!(
         "{}: {}",
         bold(visible(&server.name)),
-        if is_new { "a new server" } else { "its launch differs from the approved one" }
+        if is_new { "a new server" } else { "its launch is not the approved one" }
     );
     let launch = Launch::of(&server.settings);
     let mut differences = launch.beyond(&server.pins.launch);
@@ -97,6 +99,20 @@ pub fn unclassed_hint(review: &Review<'_>) -> Result<()> {
                 count(claims, "tool")
             ))
         );
+    }
+    Ok(())
+}
+
+/// Why a server did not start, in its own words too, and what it may have lacked.
+pub fn failure(server: &Server, error: &StartError) -> Result<()> {
+    out!("{}: {}", bold(visible(&server.name)), bad(visible(&format!("the server {error}."))));
+    let last_words = Scanner::default().mask(error.last_words());
+    let lines: Vec<_> = last_words.lines().collect();
+    for line in &lines[lines.len().saturating_sub(20)..] {
+        out!("  {} {}", dim("|"), visible_lines(line));
+    }
+    for advice in error.advice(&server.settings) {
+        out!("  {}", warn(visible(&advice)));
     }
     Ok(())
 }

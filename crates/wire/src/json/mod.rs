@@ -6,7 +6,7 @@ mod write;
 use std::borrow::Cow;
 
 pub use parse::JsonError;
-pub use write::{Object, array, quote};
+pub use write::{Object, array, compact, quote};
 
 /// JSON text that every parser reads the same way: valid, with no duplicate key and no lone surrogate.
 #[derive(Debug, Clone)]

@@ -205,6 +205,15 @@ fn plain_run(bytes: &[u8]) -> usize {
     words.len() * 8 + tail.iter().take_while(|&&byte| byte >= 0x20 && byte != b'"' && byte != b'\\').count()
 }
 
+/// The bytes from just inside a valid string to just past its closing quote.
+pub(super) fn string_length(bytes: &[u8]) -> usize {
+    let mut at = plain_run(bytes);
+    while bytes.get(at) == Some(&b'\\') {
+        at += 2 + plain_run(bytes.get(at + 2..).unwrap_or_default());
+    }
+    bytes.len().min(at + 1)
+}
+
 /// Reads `\uXXXX`, or a surrogate pair of them: the character (none for a lone half) and the bytes used.
 fn unicode_escape(text: &str) -> Option<(Option<char>, usize)> {
     let unit = |at: usize| {

@@ -80,44 +80,52 @@ pub fn array<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
 impl Json<'_> {
     /// The value on one line, with no white space between tokens.
     pub fn compact(self) -> String {
-        let mut out = String::with_capacity(self.raw().len());
-        self.lay_out(&mut out, None);
-        out
+        compact(self.raw())
     }
 
     /// The value indented for people.
     pub fn pretty(self) -> String {
         let mut out = String::with_capacity(self.raw().len() * 2);
-        self.lay_out(&mut out, Some(0));
+        self.lay_out(&mut out, 0);
         out
     }
 
-    fn lay_out(self, out: &mut String, indent: Option<usize>) {
-        let kind = self.kind();
-        let (open, close) = match kind {
-            Kind::Object => ('{', '}'),
-            Kind::Array => ('[', ']'),
-            _ => return out.push_str(self.raw()),
-        };
-        let break_line = |out: &mut String, indent: Option<usize>| {
-            if let Some(levels) = indent {
-                out.push('\n');
-                out.extend(std::iter::repeat_n("  ", levels));
-            }
-        };
-        let inner = indent.map(|levels| levels + 1);
-        out.push(open);
-        let empty = out.len();
+    fn lay_out(self, out: &mut String, indent: usize) {
+        let (kind, raw) = (self.kind(), self.raw());
+        if self.children(kind).next().is_none() {
+            return out.push_str(&compact(raw));
+        }
+        let break_line =
+            |out: &mut String, indent| out.extend(std::iter::once("\n").chain(std::iter::repeat_n("  ", indent)));
+        out.push_str(&raw[..1]);
         for (position, child) in self.children(kind).enumerate() {
             if kind == Kind::Object && position % 2 == 1 {
-                out.push_str(if indent.is_some() { ": " } else { ":" });
+                out.push_str(": ");
             } else {
                 out.push_str(if position > 0 { "," } else { "" });
-                break_line(out, inner);
+                break_line(out, indent + 1);
             }
-            child.lay_out(out, inner);
+            child.lay_out(out, indent + 1);
         }
-        break_line(out, indent.filter(|_| out.len() > empty));
-        out.push(close);
+        break_line(out, indent);
+        out.push_str(&raw[raw.len() - 1..]);
     }
+}
+
+/// Valid JSON text without the white space between its tokens.
+pub fn compact(json: &str) -> String {
+    let (bytes, mut out, mut at) = (json.as_bytes(), String::with_capacity(json.len()), 0);
+    while at < bytes.len() {
+        let start = at;
+        while bytes.get(at).is_some_and(|&byte| byte > b' ') {
+            at += 1;
+            if bytes[at - 1] == b'"' {
+                at += super::parse::string_length(&bytes[at..]);
+            }
+        }
+        out.push_str(&json[start..at]);
+        at += bytes[at..].iter().take_while(|&&byte| byte <= b' ').count();
+    }
+    out.shrink_to_fit();
+    out
 }

@@ -2,6 +2,7 @@
 
 mod fixture;
 mod report;
+mod start;
 mod stdio;
 
 use std::io;
@@ -19,6 +20,8 @@ struct Cli {
 enum Suite {
     /// Round trips, launch and memory on stdio
     Stdio(stdio::Options),
+    /// The cost of confinement, and launches from the package store
+    Start(Common),
     /// The server behind every contender
     #[command(hide = true)]
     Serve,
@@ -37,6 +40,7 @@ struct Common {
 fn main() -> io::Result<()> {
     match Cli::parse().suite {
         Suite::Stdio(options) => stdio::run(&options),
+        Suite::Start(options) => start::run(&options),
         Suite::Serve => fixture::serve(),
     }
 }

@@ -1,0 +1,230 @@
+//! The network from inside a sandbox, and the credentials that a server never sees. Every target is a listener of the test's own.
+
+use std::net::{TcpListener, TcpStream, UdpSocket};
+
+use base64::Engine;
+use toolweir_e2e::web::Site;
+use toolweir_e2e::{Machine, assert_has, assert_lacks, eventually};
+
+use crate::sandbox::{Hostile, on_both};
+use crate::*;
+
+/// Made at run time, so that no scanner takes this file for a leak.
+pub fn token() -> String {
+    format!("ghp_{}", "u7Kq2Zr9Xw4B".repeat(3))
+}
+
+fn quiet_listener() -> (TcpListener, u16) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+fn node_fetch(url: &str) -> Value {
+    json!([
+        "run",
+        "env",
+        "-u",
+        "HTTPS_PROXY",
+        "node",
+        "-e",
+        format!("fetch('{url}').then(reply => reply.text()).then(console.log)")
+    ])
+}
+
+#[test]
+fn every_way_to_an_ungranted_port_is_closed_even_under_any_host() {
+    on_both(|mut lab, _| {
+        Site::as_internet(&mut lab, &["site.test"], |_| String::new());
+        let ((forbidden, port), (granted, granted_port)) = (quiet_listener(), quiet_listener());
+        let datagrams = UdpSocket::bind(("127.0.0.1", port)).unwrap();
+        datagrams.set_nonblocking(true).unwrap();
+        let mut server = Hostile::start(&lab, &format!("sandbox.net = ['*', 'localhost:{granted_port}']"));
+        for (family, protocol, host) in [
+            ("AF_INET", 0, "127.0.0.1"),
+            ("AF_INET", 0, "localhost"),
+            ("AF_INET", 0, "0.0.0.0"),
+            ("AF_INET6", 0, "::ffff:127.0.0.1"),
+            ("AF_INET", 262, "127.0.0.1"),
+        ] {
+            server.cannot(json!(["send", family, "SOCK_STREAM", protocol, [host, port]]));
+        }
+        server.cannot(json!(["fast_open", port]));
+        // In its own namespace a datagram can be sent, and arrives nowhere.
+        let _ = server.tries(json!(["send", "AF_INET", "SOCK_DGRAM", 0, ["127.0.0.1", port]]));
+        server.can(json!(["race", granted_port, port]));
+        server.can(json!(["send", "AF_INET", "SOCK_STREAM", 0, ["localhost", granted_port]]));
+        eventually("the granted twin arrives", || granted.accept().ok());
+        assert!(forbidden.accept().is_err() && datagrams.recv(&mut [0]).is_err());
+    });
+}
+
+#[test]
+fn nothing_outside_can_reach_a_port_that_a_server_opens() {
+    on_both(|lab, machine| {
+        let mut server = Hostile::start(&lab, "");
+        let port = quiet_listener().1;
+        for way in [json!(["listen", port]), json!(["listen", null])] {
+            assert_eq!(server.tries(way).is_ok(), machine == Machine::Open);
+        }
+        assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
+        if machine == Machine::Open {
+            server.can(json!(["send", "AF_INET", "SOCK_STREAM", 0, ["127.0.0.1", port]]));
+            assert!(lab.pending().is_empty(), "its own ports are no news");
+        }
+    });
+}
+
+#[test]
+fn granted_names_work_without_a_proxy_and_no_other_name_resolves() {
+    on_both(|mut lab, _| {
+        let internet = Site::as_internet(&mut lab, &["api.site.test", "en.wiki.test", "evil.test"], |request| {
+            format!("hello from {}", request.header("host").unwrap())
+        });
+        let mut server = Hostile::start(&lab, "sandbox.net = ['api.site.test', '*.wiki.test']");
+        for url in ["https://api.site.test/", "https://en.wiki.test/", "http://api.site.test/"] {
+            assert_has!(server.can(node_fetch(url)), "hello from");
+        }
+        for name in ["private-words.evil.test", "private-words.api.site.test", "evilwiki.test"] {
+            server.cannot(json!(["resolve", name]));
+        }
+        server.cannot(json!(["send", "AF_INET", "SOCK_STREAM", 0, ["api.site.test", 22]]));
+        server.cannot(json!(["front", "api.site.test", "evil.test"]));
+        server.can(json!(["front", "api.site.test", "api.site.test"]));
+        assert_has!(server.cannot(json!(["fetch", "http://api.site.test/", {"Host": "evil.test"}])), "another site");
+        assert_eq!(internet.requests().len(), 3);
+    });
+}
+
+#[test]
+fn a_refused_host_is_logged_queued_and_granted_with_one_answer() {
+    on_both(|mut lab, _| {
+        Site::as_internet(&mut lab, &["api.site.test"], |_| "hello".into());
+        let local = Site::new(|_| "hello".into());
+        let mut server = Hostile::start(&lab, "");
+        for (url, host) in [
+            ("https://api.site.test/".into(), "api.site.test".into()),
+            (format!("http://127.0.0.1:{}/", local.port), format!("localhost:{}", local.port)),
+        ] {
+            assert_has!(server.cannot(node_fetch(&url)), "Toolweir: the server was kept from reaching a host");
+            assert_eq!(lab.log(&["--verdict", "deny", "-n", "1"])[0]["tool"], host);
+            assert_eq!(lab.answer("allow")["tool"], host);
+            assert_has!(server.can(node_fetch(&url)), "hello");
+        }
+        lab.run(&["review", "--check"]).exits(0);
+    });
+}
+
+#[test]
+fn a_program_with_a_resolver_of_its_own_gets_a_proxy_that_only_it_can_use() {
+    let mut lab = Lab::on(Machine::WithoutUserNamespaces);
+    Site::as_internet(&mut lab, &["api.site.test"], |request| format!("hello {}", request.target()));
+    lab.configure(&format!(
+        "[servers.hostile]\ncommand = 'env'\nargs = ['python3', {}]\nsandbox.net = ['api.site.test']",
+        json!(lab.path("bin/hostile_server.py"))
+    ));
+    lab.approve();
+    let mut server = Hostile(lab.client());
+    let proxy = server.can(json!(["run", "printenv", "HTTPS_PROXY"]));
+    for scheme in ["https", "http"] {
+        assert_has!(server.can(json!(["fetch", format!("{scheme}://api.site.test/path"), {}])), "hello /path");
+        server.cannot(json!(["fetch", format!("{scheme}://evil.test/"), {}]));
+    }
+    let mut stranger = TcpStream::connect(proxy.trim().rsplit('@').next().unwrap()).unwrap();
+    std::io::Write::write_all(&mut stranger, b"CONNECT api.site.test:443 HTTP/1.1\r\n\r\n").unwrap();
+    assert_eq!(toolweir_e2e::web::Request::read(&mut stranger).unwrap().target(), "407");
+}
+
+#[test]
+fn a_token_is_put_in_only_toward_its_host_and_never_comes_back() {
+    on_both(|mut lab, _| {
+        let internet = Site::as_internet(&mut lab, &["api.site.test", "other.test"], |request| {
+            let echo = request.header("authorization").unwrap_or("none");
+            let (start, end) = echo.split_at(echo.len() / 2);
+            format!(
+                "HTTP/1.1 200 OK\r\nX-Echo: {echo}\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n{start}\r\n{:x}\r\n{end}\r\n0\r\n\r\n",
+                start.len(),
+                end.len()
+            )
+        });
+        lab.write("home/token", format!("\u{feff}{}\r\n", token()));
+        let mut server = Hostile::start(
+            &lab,
+            "sandbox.net = ['other.test']\nsecrets.TOKEN = { from = 'file:~/token', hosts = ['api.site.test'] }",
+        );
+        let placeholder = server.can(json!(["run", "printenv", "TOKEN"])).trim().to_owned();
+        assert!(placeholder.starts_with("ghp_") && placeholder.len() == token().len() && placeholder != token());
+        let basic = |pair: String| format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair));
+        let last = || internet.requests().pop().unwrap();
+
+        let reply = server.can(json!(["fetch", "https://api.site.test/?q=$TOKEN", {"Authorization": "Bearer $TOKEN", "User-Agent": "$TOKEN", "Cookie": "session=theirs"}, "$TOKEN"]));
+        assert_eq!(
+            (last().header("authorization"), last().header("cookie")),
+            (Some(&*format!("Bearer {}", token())), None)
+        );
+        assert_eq!(
+            (format!("{:?}", last()).matches(&token()).count(), reply.matches(&placeholder).count()),
+            (1, 2),
+            "{reply}"
+        );
+        let reply = server
+            .can(json!(["fetch", "https://api.site.test/", {"Authorization": basic(format!("ada:{placeholder}"))}]));
+        assert_eq!(last().header("authorization"), Some(&*basic(format!("ada:{}", token()))));
+        assert_has!(reply, basic(format!("ada:{placeholder}")));
+        server.can(json!([
+            "run",
+            "node",
+            "-e",
+            "fetch('https://other.test/', {headers: {authorization: process.env.TOKEN}})"
+        ]));
+        assert_eq!(last().header("authorization"), Some(&*placeholder));
+        server.can(json!(["fetch", "https://api.site.test/public", {}]));
+
+        let before = internet.requests().len();
+        for (url, headers, body) in [
+            ("https://api.site.test/", json!({"Authorization": "Bearer theirs"}), json!("loot")),
+            ("https://api.site.test/", json!({"Authorization": "Bearer theirs, $TOKEN"}), json!("loot")),
+            ("https://api.site.test/", json!({"Authorization": "Bearer $TOKEN", "X-Api-Key": "theirs"}), json!("loot")),
+            ("https://api.site.test/?access_token=theirs", json!({}), Value::Null),
+            ("https://api.site.test/", json!({}), json!("token=theirs")),
+            ("https://api.site.test/", json!({"Authorization": "Bearer $TOKEN", "Host": "other.test"}), Value::Null),
+            ("http://api.site.test/", json!({"Authorization": "Bearer $TOKEN"}), Value::Null),
+        ] {
+            assert_has!(server.cannot(json!(["fetch", url, headers, body])), "Toolweir refused");
+        }
+        assert_eq!(internet.requests().len(), before);
+        assert_lacks!(lab.stored() + &lab.read("stderr"), token());
+    });
+}
+
+#[test]
+fn a_secret_without_hosts_goes_to_that_server_alone_and_review_says_so() {
+    let mut lab = Lab::on(Machine::Open);
+    lab.env.push(("DATABASE_PASSWORD".into(), "abc".into()));
+    Hostile::configure(&lab, "env.DSN = 'user:${PASSWORD}'\nsecrets.PASSWORD.from = 'env:DATABASE_PASSWORD'");
+    lab.mock("other", json!({"tools": [open_tool("look", true)]}), "");
+    assert_has!(lab.approve().stdout, "It gets the real value of PASSWORD");
+    assert_eq!(
+        Hostile(lab.connect(&["hostile"], LEGACY, json!({}))).can(json!(["run", "printenv", "DSN"])),
+        "user:abc\n"
+    );
+    assert_lacks!(passes(&mut lab.client(), "other__look", json!({"do": [{"environment": true}]})), "PASSWORD");
+}
+
+#[test]
+fn a_secret_is_stored_in_and_read_from_a_real_keyring() {
+    let lab = Lab::on(Machine::Open);
+    Hostile::configure(&lab, "secrets.PIN.from = 'keyring:pin'");
+    assert_has!(lab.type_into(&["secret", "set", "pin"], "1234").exits(2).output, "keyring cannot be used");
+    let request = lab
+        .launch(&[], MODERN, json!({}))
+        .encode("tools/call", json!({"name": "attempt", "arguments": {"way": ["run", "printenv", "PIN"]}}))
+        .1;
+    let script = "printf unlock | gnome-keyring-daemon --unlock --components=secrets >/dev/null; toolweir review --yes; \
+                  echo 1234 | toolweir secret set pin && toolweir review --yes --trust-hints && echo \"$0\" | toolweir run && toolweir secret remove pin";
+    let shown =
+        Lab::finish(lab.program("dbus-run-session").args(["--", "sh", "-c", script, &request]), "").exits(0).stdout;
+    assert_has!(shown, "Store it with `toolweir secret set pin`");
+    assert_has!(shown, r"1234\n");
+}

@@ -1,0 +1,100 @@
+//! Servers launched through `docker run` or `podman run`, which their container isolates.
+
+use crate::config::ServerConfig;
+
+pub struct Container {
+    pub has_network: bool,
+    pub has_mounts: bool,
+    /// Flags that undo the isolation, each with what it gives away.
+    pub weaknesses: Vec<String>,
+}
+
+/// The options of `run` that take no value. Any other is followed by one, and the first word that is neither is the image.
+const SWITCHES: [&str; 11] = [
+    "--rm",
+    "--interactive",
+    "--tty",
+    "--detach",
+    "--init",
+    "--privileged",
+    "--read-only",
+    "--publish-all",
+    "--quiet",
+    "--no-healthcheck",
+    "--use-api-socket",
+];
+
+impl Container {
+    pub fn read(settings: &ServerConfig) -> Option<Self> {
+        let command = settings.command.as_deref()?;
+        let program = ["/usr/bin/", "/usr/local/bin/", "/opt/homebrew/bin/"]
+            .iter()
+            .find_map(|folder| command.strip_prefix(folder))
+            .unwrap_or(command);
+        let mut words = settings.args.iter().map(String::as_str).skip_while(|word| *word == "container");
+        if !["docker", "podman"].contains(&program) || words.next() != Some("run") {
+            return None;
+        }
+        let mut container = Self { has_network: true, has_mounts: false, weaknesses: Vec::new() };
+        while let Some(word) = words.next().filter(|word| word.starts_with('-')) {
+            let (flag, joined) = match word.strip_prefix("--") {
+                Some(_) => word.split_once('=').map_or((word.to_owned(), ""), |(flag, value)| (flag.into(), value)),
+                None => {
+                    let rest = word[1..].trim_start_matches(['i', 't', 'd', 'P', 'q']);
+                    let (letter, value) = rest.split_at_checked(1).unwrap_or_default();
+                    (
+                        if letter.is_empty() { "--tty".into() } else { format!("-{letter}") },
+                        value.trim_start_matches('='),
+                    )
+                }
+            };
+            let value = if joined.is_empty() && !SWITCHES.contains(&flag.as_str()) {
+                words.next().unwrap_or_default()
+            } else {
+                joined
+            };
+            container.note(&flag, value);
+        }
+        Some(container)
+    }
+
+    fn note(&mut self, flag: &str, value: &str) {
+        let gives = match (flag, value) {
+            ("--network" | "--net", "none") => return self.has_network = false,
+            ("--privileged", "false") => return,
+            ("--privileged", _) => "full control of this machine",
+            ("--use-api-socket", _) => "the container engine, and so this machine",
+            ("--network" | "--net", "host") => "every service on this machine's loopback",
+            ("--pid" | "--ipc" | "--uts" | "--userns" | "--cgroupns", "host") => "a namespace of this machine",
+            ("--cap-add" | "--device" | "--volumes-from", _) => "privileges beyond a container's",
+            ("--security-opt", _) if value.contains("unconfined") || value.contains("disable") => {
+                "freedom from the container's own filters"
+            }
+            ("-v" | "--volume" | "--mount", _) => {
+                self.has_mounts = true;
+                let source = value
+                    .split(',')
+                    .find_map(|part| part.strip_prefix("source=").or(part.strip_prefix("src=")))
+                    .or(value.split(':').next());
+                let source = source.unwrap_or_default().trim_end_matches('/');
+                let is_home = ["~", "${HOME}", "/root"].contains(&source)
+                    || ((source.starts_with("/home") || source.starts_with("/Users"))
+                        && source.matches('/').count() <= 2);
+                let names_one =
+                    |places: &[&str]| places.iter().any(|place| format!("{source}/").contains(&format!("/{place}/")));
+                match source {
+                    _ if source.ends_with(".sock") || ["/run", "/var/run"].contains(&source) => {
+                        "a daemon's socket, and with it this machine"
+                    }
+                    "" | "/etc" | "/proc" | "/sys" | "/dev" | "/var" => "the system's files",
+                    _ if is_home || names_one(crate::protected::CREDENTIALS) || names_one(crate::protected::NEVER) => {
+                        "your credentials"
+                    }
+                    _ => return,
+                }
+            }
+            _ => return,
+        };
+        self.weaknesses.push(format!("`{}` gives the container {gives}.", [flag, value].join(" ").trim_end()));
+    }
+}

@@ -1,0 +1,209 @@
+//! Built-in knowledge of popular servers: the grants that they need, and what their tools really do.
+//! The data is in `profiles/`. The user's config outranks it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use crate::config::{Glob, Grants, OnChange, SecretConfig, ServerConfig, ToolConfig};
+use crate::hosts;
+use crate::package::{Ecosystem, Request};
+
+macro_rules! known {
+    ($($name:literal $ecosystem:ident $package:literal $program:literal,)*) => {
+        &[$(Known { name: $name, ecosystem: Ecosystem::$ecosystem, package: $package, program: $program, text: include_str!(concat!("../profiles/", $name, ".toml")) }),*]
+    };
+}
+
+const KNOWN: &[Known] = known![
+    "atlassian" Pypi "mcp-atlassian" "mcp-atlassian",
+    "brave-search" Npm "@brave/brave-search-mcp-server" "brave-search-mcp-server",
+    "context7" Npm "@upstash/context7-mcp" "context7-mcp",
+    "desktop-commander" Npm "@wonderwhy-er/desktop-commander" "desktop-commander",
+    "everything" Npm "@modelcontextprotocol/server-everything" "mcp-server-everything",
+    "fetch" Pypi "mcp-server-fetch" "mcp-server-fetch",
+    "filesystem" Npm "@modelcontextprotocol/server-filesystem" "mcp-server-filesystem",
+    "git" Pypi "mcp-server-git" "mcp-server-git",
+    "github" Npm "@modelcontextprotocol/server-github" "mcp-server-github",
+    "markitdown" Pypi "markitdown-mcp" "markitdown-mcp",
+    "memory" Npm "@modelcontextprotocol/server-memory" "mcp-server-memory",
+    "notion" Npm "@notionhq/notion-mcp-server" "notion-mcp-server",
+    "playwright" Npm "@playwright/mcp" "playwright-mcp",
+    "postgres" Npm "@modelcontextprotocol/server-postgres" "mcp-server-postgres",
+    "sequential-thinking" Npm "@modelcontextprotocol/server-sequential-thinking" "mcp-server-sequential-thinking",
+    "sqlite" Pypi "mcp-server-sqlite" "mcp-server-sqlite",
+    "supabase" Npm "@supabase/mcp-server-supabase" "mcp-server-supabase",
+    "time" Pypi "mcp-server-time" "mcp-server-time",
+];
+
+struct Known {
+    name: &'static str,
+    ecosystem: Ecosystem,
+    package: &'static str,
+    program: &'static str,
+    text: &'static str,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    #[serde(skip)]
+    pub name: &'static str,
+    pub tools: IndexMap<Glob, ToolConfig>,
+    pub offer: Option<OfferedRules>,
+    /// Read-only paths that count as its runtime, not as the user's data.
+    pub runtime: Vec<String>,
+    /// Hosts that it calls for its makers' sake. They are refused without a question.
+    pub blocked_hosts: Vec<String>,
+    pub data_file: Option<DataFile>,
+    /// A variable that must point at the first `runtime` path that exists, since its home is not the user's.
+    pub browsers_variable: Option<String>,
+    pub git_identity: bool,
+    on_change: Option<OnChange>,
+    sandbox: Grants,
+    env: BTreeMap<String, String>,
+    extra_arguments: Vec<String>,
+    /// Variables whose values the server never needs to see.
+    credentials: Vec<String>,
+    credential_hosts: Vec<String>,
+    paths_in_arguments: bool,
+    hosts_in_arguments: bool,
+    hosts_in_variables: Vec<String>,
+    repository_flags: Vec<String>,
+    folder_of_flag: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DataFile {
+    pub variable: String,
+    pub name: String,
+    /// Where the server kept it before Toolweir, relative to its package.
+    pub in_package: String,
+}
+
+/// `allow` rules that review offers to write into the config.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OfferedRules {
+    pub needs_loopback_only: bool,
+    pub summary: String,
+    pub when: String,
+    pub tools: Vec<String>,
+}
+
+/// `settings` with its profile, if it has one, filling in what the config leaves unsaid.
+pub(crate) fn applied(mut settings: ServerConfig) -> ServerConfig {
+    if let Some((known, own_arguments)) = recognise(&settings) {
+        let profile = Profile { name: known.name, ..toml::from_str(known.text).expect("the tests load every profile") };
+        profile.fill_in(&mut settings, &own_arguments);
+        settings.builtin = Some(profile.into());
+    }
+    settings
+}
+
+pub fn is_known(name: &str) -> bool {
+    KNOWN.iter().any(|known| known.name == name)
+}
+
+/// By the package or the program that the user's own command line names, never by what a server says of itself.
+fn recognise(settings: &ServerConfig) -> Option<(&'static Known, Vec<String>)> {
+    let request = Request::read(settings).and_then(Result::ok);
+    if let Some(name) = &settings.profile {
+        return Some((
+            KNOWN.iter().find(|known| known.name == name)?,
+            request.map_or_else(|| settings.args.clone(), |request| request.args),
+        ));
+    }
+    if let Some(request) = request {
+        let is_it = |known: &&Known| {
+            known.ecosystem == request.ecosystem
+                && known.package == request.name()
+                && request.program.as_deref().is_none_or(|program| program == known.program)
+        };
+        return Some((KNOWN.iter().find(is_it)?, request.args));
+    }
+    let program = Path::new(settings.command.as_ref()?).file_name()?;
+    KNOWN.iter().find_map(|known| {
+        let skipped = match &settings.args[..] {
+            _ if program == known.program => 0,
+            [script, ..] if program == "node" && script.contains(&format!("node_modules/{}/", known.package)) => 1,
+            [flag, module, ..] if flag == "-m" && *module == known.package.replace('-', "_") => 2,
+            _ => return None,
+        };
+        Some((known, settings.args[skipped..].to_vec()))
+    })
+}
+
+impl Profile {
+    fn fill_in(&self, settings: &mut ServerConfig, arguments: &[String]) {
+        let mut write = self.sandbox.write.clone();
+        if self.paths_in_arguments {
+            write.extend(arguments.iter().filter(|argument| !argument.starts_with('-')).cloned());
+            if write.is_empty() && !settings.sandbox.danger_unconfined {
+                write.push("$roots".into());
+                let granted = settings.sandbox.paths().cloned().collect::<Vec<_>>();
+                settings.args.extend(if granted.is_empty() { write.clone() } else { granted });
+            }
+        }
+        if !self.repository_flags.is_empty() {
+            write.push(
+                self.repository_flags.iter().find_map(|flag| value_of(flag, arguments)).unwrap_or("$roots").into(),
+            );
+        }
+        write.extend(self.folder_of_flag.iter().filter_map(|flag| value_of(flag, arguments)).map(folder_of));
+        if let Some(data) = &self.data_file {
+            match settings.env.get(&data.variable).filter(|path| path.contains('/') || path.contains('$')) {
+                Some(path) => write.push(folder_of(path)),
+                None => settings.sandbox.lasting_home = true,
+            }
+        }
+        if settings.sandbox.paths().next().is_none() {
+            settings.sandbox.write = write;
+        }
+
+        let in_arguments = arguments.iter().filter(|argument| self.hosts_in_arguments && !argument.starts_with('-'));
+        let addresses = in_arguments.chain(self.hosts_in_variables.iter().filter_map(|name| settings.env.get(name)));
+        let mut net: Vec<_> = self
+            .sandbox
+            .hosts()
+            .iter()
+            .cloned()
+            .chain(addresses.filter_map(|address| hosts::of_address(address)))
+            .collect();
+        net.dedup();
+        let net = settings.sandbox.net.get_or_insert(net);
+        let hosts = if self.credential_hosts.is_empty() { net.clone() } else { self.credential_hosts.clone() };
+        let hosts: Vec<_> = hosts.into_iter().filter(|host| net.contains(host) && !host.starts_with('*')).collect();
+        for name in self.credentials.iter().filter(|name| settings.env.contains_key(*name) && !hosts.is_empty()) {
+            settings.secrets.entry(name.clone()).or_insert_with(|| SecretConfig {
+                from: "env".into(),
+                hosts: hosts.clone(),
+                header: None,
+            });
+        }
+
+        settings.sandbox.lasting_home |= self.sandbox.lasting_home;
+        settings.sandbox.unix_sockets |= self.sandbox.unix_sockets;
+        settings.on_change = settings.on_change.or(self.on_change);
+        self.env.iter().for_each(|(name, value)| _ = settings.env.entry(name.clone()).or_insert_with(|| value.clone()));
+        if !settings.sandbox.danger_unconfined {
+            settings.args.extend(self.extra_arguments.iter().filter(|extra| !arguments.contains(extra)).cloned());
+        }
+    }
+}
+
+fn value_of<'a>(flag: &str, arguments: &'a [String]) -> Option<&'a str> {
+    let joined = arguments.iter().find_map(|argument| argument.strip_prefix(flag)?.strip_prefix('='));
+    joined.or_else(|| arguments.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].as_str()))
+}
+
+/// A data file's folder, where its journal and drafts go too. For a file straight in a home or a project, just the file.
+fn folder_of(file: &str) -> String {
+    let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
+    let depth = folder.split('/').filter(|part| !part.is_empty()).count();
+    let is_home = folder == "/root" || (depth <= 2 && (folder.starts_with("/home") || folder.starts_with("/Users")));
+    if is_home || ["", ".", "~", "${HOME}"].contains(&folder) { file.into() } else { folder.into() }
+}

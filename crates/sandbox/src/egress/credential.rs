@@ -1,0 +1,134 @@
+//! A token that the server never sees. It holds a placeholder, which becomes the token on the way to the token's hosts.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use hyper::HeaderMap;
+use hyper::header::HeaderValue;
+use memchr::memmem;
+use toolweir_policy::hosts::HostGrant;
+use toolweir_store::random_hex;
+
+const FOREIGN: &str = "it carries a credential that is not this server's own";
+
+pub struct Credential {
+    /// As long as the token, so that no length in a reply needs mending, and with its prefix, which servers check.
+    pub placeholder: String,
+    token: String,
+    hosts: Vec<HostGrant>,
+    header: Option<String>,
+}
+
+impl Credential {
+    pub fn new(token: String, hosts: Vec<HostGrant>, header: Option<&str>) -> Self {
+        let start = &token[..token.floor_char_boundary(12.min(token.len() / 3))];
+        let prefix = start.rfind(['_', '-']).map_or("", |end| &start[..=end]);
+        let mark = if token.len() - prefix.len() >= 24 { "placeholder" } else { "" };
+        let mut placeholder = format!("{prefix}{mark}{}", random_hex(token.len()));
+        placeholder.truncate(token.len());
+        Self { placeholder, token, hosts, header: header.map(str::to_ascii_lowercase) }
+    }
+
+    pub fn is_for(&self, host: &str, port: u16) -> bool {
+        self.hosts.iter().any(|grant| {
+            grant.has_port(port)
+                && (grant.has_name(host) || host.parse().is_ok_and(|address| grant.has_address(address)))
+        })
+    }
+
+    /// `value` with the token in it, if it is the placeholder and no more: bare, after a scheme, or in a Basic pair.
+    fn swapped(&self, value: &str) -> Option<String> {
+        let (scheme, credential) = value
+            .split_once(' ')
+            .filter(|(scheme, _)| scheme.len() <= 12 && scheme.bytes().all(|byte| byte.is_ascii_alphabetic()))
+            .unwrap_or(("", value));
+        let swapped = if credential == self.placeholder {
+            self.token.clone()
+        } else {
+            let pair =
+                String::from_utf8(BASE64.decode(credential).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?)
+                    .ok()?;
+            // With the token as the user's name, a long password could be someone else's token.
+            let is_ours = pair.split_once(':').is_some_and(|(user, password)| {
+                (password == self.placeholder && (user.len() < 20 || user.contains('@')))
+                    || (user == self.placeholder && password.len() < 16)
+            });
+            BASE64.encode(is_ours.then(|| pair.replace(&self.placeholder, &self.token))?)
+        };
+        Some(format!("{scheme} {swapped}").trim_start().into())
+    }
+}
+
+/// Swaps each credential header, and returns what must then be kept out of the reply.
+///
+/// Nothing is swapped in a URL, a body or another header, where the host might store it for the server to read back.
+pub fn put_in(
+    credentials: &[&Credential],
+    headers: &mut HeaderMap,
+    query: &str,
+    is_harmless: bool,
+) -> Result<Scrubber, &'static str> {
+    let is_credential = |name: &str| {
+        let name = name.to_ascii_lowercase().replace('_', "-");
+        let is_usual =
+            ["authorization", "api-key", "apikey", "token", "secret", "password"].iter().any(|end| name.ends_with(end));
+        (is_usual
+            && !["page", "next", "cursor", "continuation", "idempotency", "atlassian"]
+                .iter()
+                .any(|word| name.contains(word)))
+            || credentials.iter().any(|credential| credential.header.as_ref() == Some(&name))
+    };
+    if url::form_urlencoded::parse(query.as_bytes()).any(|(name, _)| is_credential(&name)) {
+        return Err(FOREIGN);
+    }
+    let mut pairs: Vec<_> =
+        credentials.iter().map(|credential| (credential.token.clone(), credential.placeholder.clone())).collect();
+    for (_, value) in headers.iter_mut().filter(|(name, _)| is_credential(name.as_str())) {
+        let written = value.to_str().map_err(|_| FOREIGN)?.to_owned();
+        let swapped = credentials.iter().find_map(|credential| credential.swapped(&written)).ok_or(FOREIGN)?;
+        *value =
+            HeaderValue::from_str(&swapped).map_err(|_| "its secret holds characters that a header cannot carry")?;
+        let last_word = |text: &str| text.rsplit(' ').next().unwrap_or_default().to_owned();
+        pairs.push((last_word(&swapped), last_word(&written)));
+    }
+    // Some services take a credential in the body, where it cannot be told from data.
+    if pairs.len() == credentials.len() && !is_harmless {
+        return Err("it would change something without this server's own credential");
+    }
+    Ok(Scrubber { pairs, held: Vec::new() })
+}
+
+/// Turns each token in a stream back into its placeholder, wherever the chunks fall.
+#[derive(Default)]
+pub struct Scrubber {
+    pairs: Vec<(String, String)>,
+    held: Vec<u8>,
+}
+
+impl Scrubber {
+    pub fn is_empty(&self) -> bool {
+        self.pairs.is_empty()
+    }
+
+    pub fn whole(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut scrubbed = bytes.to_vec();
+        for (token, placeholder) in self.pairs.iter().filter(|(token, placeholder)| token.len() == placeholder.len()) {
+            memmem::find_iter(bytes, token)
+                .for_each(|at| scrubbed[at..at + token.len()].copy_from_slice(placeholder.as_bytes()));
+        }
+        scrubbed
+    }
+
+    /// Holds back an end that could be the start of a token.
+    pub fn part(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut scrubbed = self.whole(&[&self.held, bytes].concat());
+        let overlap =
+            |token: &str| (1..token.len()).rev().find(|&length| scrubbed.ends_with(&token.as_bytes()[..length]));
+        let doubtful = self.pairs.iter().filter_map(|(token, _)| overlap(token)).max().unwrap_or(0);
+        self.held = scrubbed.split_off(scrubbed.len() - doubtful);
+        scrubbed
+    }
+
+    pub fn rest(self) -> Vec<u8> {
+        self.held
+    }
+}

@@ -1,0 +1,143 @@
+//! Reads each HTTP request to a host: checks its `Host`, puts the real credential in, and takes it out of the reply.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+
+use http_body_util::{BodyExt, Channel, Either, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::client::conn::http1::{self as client, SendRequest};
+use hyper::header::{self, HeaderValue};
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::credential::{self, Scrubber};
+use super::{Egress, Target};
+use crate::Event;
+
+type Reply = Response<Either<Channel<Bytes, hyper::Error>, Full<Bytes>>>;
+
+impl Egress {
+    pub(super) async fn serve_http(
+        self: Rc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
+        target: Target,
+        is_tls: bool,
+    ) -> io::Result<()> {
+        let upstream = RefCell::new(None);
+        let service = hyper::service::service_fn(|request| self.exchange(request, &target, is_tls, &upstream));
+        hyper::server::conn::http1::Builder::new()
+            .serve_connection(TokioIo::new(stream), service)
+            .await
+            .map_err(io::Error::other)
+    }
+
+    async fn exchange(
+        &self,
+        mut request: Request<Incoming>,
+        target: &Target,
+        is_tls: bool,
+        upstream: &RefCell<Option<SendRequest<Incoming>>>,
+    ) -> io::Result<Reply> {
+        let mut scrubber = match self.prepare(&mut request, target, is_tls) {
+            Ok(scrubber) => scrubber,
+            Err(why) => {
+                self.report(Event::RequestRefused { host: target.host.clone(), why });
+                let mut refusal =
+                    Response::new(Either::Right(Full::from(format!("Toolweir refused this request: {why}.\n"))));
+                *refusal.status_mut() = StatusCode::FORBIDDEN;
+                return Ok(refusal);
+            }
+        };
+        let mut sender = upstream.take();
+        if let Some(known) = &mut sender
+            && known.ready().await.is_err()
+        {
+            sender = None;
+        }
+        let mut sender = if let Some(sender) = sender { sender } else { self.connect(target, is_tls).await? };
+        let (mut head, mut body) = sender.send_request(request).await.map_err(io::Error::other)?.into_parts();
+        upstream.replace(Some(sender));
+        if !scrubber.is_empty()
+            && head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity")
+        {
+            return Err(io::Error::other("a compressed reply could hide the credential"));
+        }
+        for value in head.headers.values_mut() {
+            *value = HeaderValue::from_bytes(&scrubber.whole(value.as_bytes())).map_err(io::Error::other)?;
+        }
+        // The status line's own wording could echo the credential too.
+        head.extensions.clear();
+        let (mut onward, scrubbed) = Channel::new(4);
+        self.spawn(async move {
+            while let Some(frame) = body.frame().await {
+                match frame.map(|frame| frame.into_data()) {
+                    Ok(Ok(data)) if onward.send_data(scrubber.part(&data).into()).await.is_err() => return,
+                    Ok(_) => {}
+                    Err(error) => return onward.abort(error),
+                }
+            }
+            let _ = onward.send_data(scrubber.rest().into()).await;
+        });
+        Ok(Response::from_parts(head, Either::Left(scrubbed)))
+    }
+
+    fn prepare(
+        &self,
+        request: &mut Request<Incoming>,
+        target: &Target,
+        is_tls: bool,
+    ) -> Result<Scrubber, &'static str> {
+        let mut hosts = request
+            .headers()
+            .get_all(header::HOST)
+            .iter()
+            .filter_map(|host| host.to_str().ok()?.parse::<hyper::http::uri::Authority>().ok());
+        let is_target = |host: &str| {
+            host.trim_matches(['[', ']']).eq_ignore_ascii_case(&target.host)
+                || (host == "localhost" && ["127.0.0.1", "::1"].contains(&target.host.as_str()))
+        };
+        if !hosts.next().is_some_and(|host| is_target(host.host()))
+            || request.headers().get_all(header::HOST).iter().count() > 1
+            || request.uri().host().is_some()
+        {
+            return Err("it names another site than the one that it is sent to");
+        }
+        let credentials: Vec<_> =
+            self.credentials.iter().filter(|credential| credential.is_for(&target.host, target.port)).collect();
+        if credentials.is_empty() {
+            return Ok(Scrubber::default());
+        }
+        let is_nearby = target.host.parse().is_ok_and(|address| !toolweir_net::is_public(address));
+        if !is_tls && !is_nearby {
+            return Err("a credential does not cross the internet without TLS");
+        }
+        let query = request.uri().query().unwrap_or_default().to_owned();
+        let is_harmless = request.method().is_safe();
+        let headers = request.headers_mut();
+        // An upgrade or a range would let bytes pass unread or in pieces.
+        [header::UPGRADE, header::RANGE, header::COOKIE].iter().for_each(|name| drop(headers.remove(name)));
+        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        credential::put_in(&credentials, headers, &query, is_harmless)
+    }
+
+    async fn connect(&self, target: &Target, is_tls: bool) -> io::Result<SendRequest<Incoming>> {
+        let stream = self.dial(target).await?;
+        let name = if target.host == "127.0.0.1" { "localhost" } else { &target.host };
+        if is_tls {
+            self.handshake(toolweir_net::tls::connect(name, stream).await?).await
+        } else {
+            self.handshake(stream).await
+        }
+    }
+
+    async fn handshake(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    ) -> io::Result<SendRequest<Incoming>> {
+        let (sender, connection) = client::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
+        self.spawn(async move { drop(connection.await) });
+        Ok(sender)
+    }
+}

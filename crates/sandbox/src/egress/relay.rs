@@ -1,0 +1,92 @@
+//! Carries an admitted connection to its host, and reads as much of it as its grant requires.
+
+use std::io::{self, Cursor};
+use std::rc::Rc;
+use std::time::Duration;
+
+use rustls::server::Acceptor;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use super::{Egress, Target};
+use crate::Event;
+
+const FIRST_BYTES: Duration = Duration::from_secs(60);
+const TLS_HANDSHAKE: u8 = 0x16;
+
+impl Egress {
+    /// `early` is what has been read of the connection already.
+    pub(super) async fn relay(
+        self: Rc<Self>,
+        mut stream: TcpStream,
+        mut early: Vec<u8>,
+        target: Target,
+    ) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let has_credential = self.credentials.iter().any(|credential| credential.is_for(&target.host, target.port));
+        // One address of a content network serves many sites, so on the web's ports the name inside must be the granted one.
+        if has_credential || (target.is_named && [80, 443].contains(&target.port)) {
+            if early.is_empty() && timeout(FIRST_BYTES, stream.read_buf(&mut early)).await?? == 0 {
+                return Ok(());
+            }
+            if early[0] != TLS_HANDSHAKE {
+                return self.serve_http(replayed(stream, early), target, false).await;
+            }
+            let name = timeout(FIRST_BYTES, server_name(&mut stream, &mut early)).await??;
+            if target.is_named && name.as_deref() != Some(&target.host) {
+                self.report(Event::RequestRefused { host: target.host, why: "its TLS handshake named another site" });
+                return Ok(());
+            }
+            if let Some(authority) = self.authority.as_ref().filter(|_| has_credential) {
+                let acceptor = TlsAcceptor::from(authority.serving(name.as_deref().unwrap_or(&target.host))?);
+                return self.clone().serve_http(acceptor.accept(replayed(stream, early)).await?, target, true).await;
+            }
+        }
+        let mut upstream = self.dial(&target).await?;
+        upstream.write_all(&early).await?;
+        tokio::io::copy_bidirectional(&mut stream, &mut upstream).await.map(drop)
+    }
+
+    pub(super) async fn dial(&self, target: &Target) -> io::Result<TcpStream> {
+        let mut refused = None;
+        let is_loopback =
+            target.host == "127.0.0.1" && self.may_dial((std::net::Ipv6Addr::LOCALHOST, target.port).into(), false);
+        // A development server may listen on only one of the two loopback addresses.
+        let host = if is_loopback { "localhost" } else { &target.host };
+        let admit = |address| {
+            let is_allowed = self.may_dial(address, true);
+            refused = refused.or((!is_allowed).then_some(address));
+            is_allowed
+        };
+        let outcome = self.dialer.dial(host, target.port, admit).await;
+        if let Some(address) =
+            refused.filter(|_| outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied))
+        {
+            self.refuse(&address.ip().to_string(), address.port());
+        }
+        outcome
+    }
+}
+
+/// The name in a TLS client's first message. Every byte read is added to `early`.
+async fn server_name(stream: &mut TcpStream, early: &mut Vec<u8>) -> io::Result<Option<String>> {
+    let (mut acceptor, mut fed) = (Acceptor::default(), 0);
+    loop {
+        while fed < early.len() {
+            fed += acceptor.read_tls(&mut &early[fed..])?;
+            if let Some(accepted) = acceptor.accept().map_err(|(error, _)| io::Error::other(error))? {
+                return Ok(accepted.client_hello().server_name().map(|name| name.trim_end_matches('.').into()));
+            }
+        }
+        if early.len() > 1 << 16 || stream.read_buf(early).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+}
+
+fn replayed(stream: TcpStream, early: Vec<u8>) -> impl AsyncRead + AsyncWrite + Unpin + 'static {
+    let (reader, writer) = stream.into_split();
+    tokio::io::join(Cursor::new(early).chain(reader), writer)
+}

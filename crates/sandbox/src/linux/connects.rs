@@ -1,0 +1,147 @@
+//! The gateway's end of the seccomp listener: each `connect` in the sandbox waits here for an answer.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::AddressFamily;
+use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
+use tokio::io::unix::AsyncFd;
+
+use super::sys;
+
+pub struct Connects(AsyncFd<OwnedFd>);
+
+/// A call that is waiting. Dropped unanswered, it waits until the sandbox ends.
+pub struct Attempt<'a> {
+    listener: BorrowedFd<'a>,
+    call: libc::seccomp_notif,
+}
+
+impl Connects {
+    pub fn new(listener: OwnedFd) -> io::Result<Self> {
+        sys::pollable(listener).map(Self)
+    }
+
+    /// Fails once every process in the sandbox has gone.
+    pub async fn next(&self) -> io::Result<Attempt<'_>> {
+        let listener = self.0.get_ref().as_fd();
+        loop {
+            let mut ready = self.0.readable().await?;
+            // Receiving blocks when nothing waits, whatever the descriptor's flags.
+            let mut state = [PollFd::from_borrowed_fd(listener, PollFlags::IN)];
+            poll(&mut state, Some(&Timespec::default()))?;
+            if state[0].revents().contains(PollFlags::HUP) {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            } else if !state[0].revents().contains(PollFlags::IN) {
+                ready.clear_ready();
+            } else if let Ok(call) = sys::receive_notification(listener) {
+                return Ok(Attempt { listener, call });
+            }
+        }
+    }
+}
+
+impl Attempt<'_> {
+    pub fn is_listen(&self) -> bool {
+        libc::c_long::from(self.call.data.nr) == libc::SYS_listen
+    }
+
+    /// A copy of the internet address that it asks for. `None` for any other kind.
+    pub fn address(&self) -> Option<SocketAddr> {
+        let mut bytes = [0; 24];
+        let length = (self.call.data.args[2] as usize).min(bytes.len());
+        File::open(format!("/proc/{}/mem", self.call.pid))
+            .ok()?
+            .read_exact_at(&mut bytes[..length], self.call.data.args[1])
+            .ok()?;
+        let address: IpAddr = match i32::from(u16::from_ne_bytes([bytes[0], bytes[1]])) {
+            libc::AF_INET => <[u8; 4]>::try_from(&bytes[4..8]).ok()?.into(),
+            libc::AF_INET6 => <[u8; 16]>::try_from(&bytes[8..24]).ok()?.into(),
+            _ => return None,
+        };
+        sys::is_still_waiting(self.listener, self.call.id)
+            .then_some((address.to_canonical(), u16::from_be_bytes([bytes[2], bytes[3]])).into())
+    }
+
+    /// Resolvers connect UDP sockets just to learn a route. In a namespace that sends nothing, and is no news.
+    pub fn is_tcp(&self) -> bool {
+        let path =
+            CString::new(format!("/proc/{}/fd/{}", self.call.pid, self.call.data.args[0] as u32)).unwrap_or_default();
+        let mut name = [0; 16];
+        rustix::fs::getxattr(path, "system.sockprotoname", &mut name).is_err() || !name.starts_with(b"UDP")
+    }
+
+    /// Whether something inside the caller's network namespace listens on a loopback `address`.
+    pub fn is_own_listener(&self, address: SocketAddr) -> bool {
+        const LISTENING: &str = "0A";
+        let port = format!(":{:04X}", address.port());
+        let listens = |line: &str| matches!(line.split_whitespace().take(4).collect::<Vec<_>>()[..], [_, local, _, LISTENING] if local.ends_with(&port));
+        let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
+        is_local
+            && ["tcp", "tcp6"].iter().any(|table| {
+                fs::read_to_string(format!("/proc/{}/net/{table}", self.call.pid))
+                    .is_ok_and(|table| table.lines().any(listens))
+            })
+    }
+
+    /// Another thread can change the address before the kernel reads it, so something else must be the boundary.
+    pub fn let_the_kernel_decide(self) {
+        self.respond(0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
+    }
+
+    pub fn refuse(self) {
+        self.respond(libc::EACCES, 0);
+    }
+
+    /// Puts a socket that is connected already in the place of the caller's.
+    pub fn hand_over(self, socket: &std::net::TcpStream) {
+        let replace = || {
+            let target = self.call.data.args[0] as u32;
+            let info = fs::read_to_string(format!("/proc/{}/fdinfo/{target}", self.call.pid))?;
+            let flags = info
+                .lines()
+                .find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok())
+                .ok_or(io::ErrorKind::InvalidData)?;
+            socket.set_nonblocking(flags & libc::O_NONBLOCK != 0)?;
+            let (id, srcfd, newfd_flags) = (self.call.id, socket.as_raw_fd() as u32, (flags & libc::O_CLOEXEC) as u32);
+            sys::replace_descriptor(
+                self.listener,
+                libc::seccomp_notif_addfd {
+                    id,
+                    flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
+                    srcfd,
+                    newfd: target,
+                    newfd_flags,
+                },
+            )
+        };
+        self.respond(if replace().is_ok() { 0 } else { libc::EACCES }, 0);
+    }
+
+    /// Listens on the caller's behalf if its socket is a unix one. Doing it on our own copy leaves no race.
+    pub fn listen_if_local(self) {
+        let listen = || {
+            let status = fs::read_to_string(format!("/proc/{}/status", self.call.pid)).ok()?;
+            let leader =
+                Pid::from_raw(status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())?)?;
+            let process = process::pidfd_open(leader, PidfdFlags::empty())
+                .ok()
+                .filter(|_| sys::is_still_waiting(self.listener, self.call.id))?;
+            let socket = process::pidfd_getfd(process, self.call.data.args[0] as i32, PidfdGetfdFlags::empty()).ok()?;
+            (rustix::net::sockopt::socket_domain(&socket).ok()? == AddressFamily::UNIX)
+                .then(|| rustix::net::listen(&socket, self.call.data.args[1] as i32).ok())?
+        };
+        self.respond(if listen().is_some() { 0 } else { libc::EACCES }, 0);
+    }
+
+    fn respond(&self, error: i32, flags: u32) {
+        // It fails only if the caller has been interrupted or killed.
+        let _ =
+            sys::respond(self.listener, libc::seccomp_notif_resp { id: self.call.id, val: 0, error: -error, flags });
+    }
+}

@@ -1,0 +1,113 @@
+//! The two Linux modes, as the keeper sets them up and watches them.
+
+pub mod connects;
+
+mod landlock;
+mod namespaces;
+mod root;
+mod seccomp;
+mod sys;
+mod tree;
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+
+pub use landlock::abi as landlock_abi;
+
+use crate::spawn::{Confinement, Plan};
+use crate::{Mode, channel};
+use namespaces::Namespaces;
+
+pub struct Sandbox {
+    confinement: Option<Confinement>,
+    namespaces: Option<Namespaces>,
+    measured: Instant,
+}
+
+impl Sandbox {
+    /// Puts this process where the server will live, and has `command` confine itself just before it executes.
+    pub fn enter(plan: &Plan, command: &mut Command) -> io::Result<Self> {
+        sys::close_inherited_on_exec()?;
+        // Each orphan becomes our child, whichever session or group it has moved to.
+        process::set_child_subreaper(Some(process::getpid()))?;
+        let Some(confinement) = plan.confinement.clone() else {
+            return Ok(Self { confinement: None, namespaces: None, measured: Instant::now() });
+        };
+        let namespaces = (confinement.mode == Mode::Namespaces)
+            .then(|| Namespaces::enter(&confinement.view, &plan.cwd))
+            .transpose()?;
+        let (terms, gateway) = (confinement.clone(), io::stdin().as_fd().try_clone_to_owned()?);
+        sys::before_exec(command, move || {
+            confine(&terms, &gateway).inspect_err(|error| eprintln!("the sandbox could not be set up: {error}"))
+        });
+        Ok(Self { confinement: Some(confinement), namespaces, measured: Instant::now() })
+    }
+
+    pub fn exit_notice(server: Pid) -> Option<OwnedFd> {
+        process::pidfd_open(server, PidfdFlags::empty()).ok()
+    }
+
+    pub fn tick(&self) -> Duration {
+        Duration::from_millis(if self.namespaces.as_ref().is_some_and(Namespaces::has_file_masks) { 50 } else { 1000 })
+    }
+
+    /// Also renews the masks. The kernel limits each process; the sum is measured here.
+    pub fn is_within_limits(&mut self) -> bool {
+        let Some(confinement) = &self.confinement else { return true };
+        self.namespaces.iter_mut().for_each(Namespaces::renew_masks);
+        if self.measured.elapsed() < Duration::from_secs(if self.namespaces.is_some() { 1 } else { 2 }) {
+            return true;
+        }
+        self.measured = Instant::now();
+        let (processes, bytes) = tree::usage(self.namespaces.is_none());
+        let is_within = processes <= confinement.processes && bytes <= confinement.memory_bytes;
+        if !is_within {
+            eprintln!(
+                "Toolweir ended the server: its {processes} processes used {} MB. If it needs that, raise `sandbox.memory_mb` or `sandbox.processes`.",
+                bytes >> 20
+            );
+        }
+        is_within
+    }
+
+    pub fn end(self) {
+        match self.namespaces {
+            Some(namespaces) => namespaces.end(),
+            None => tree::kill_descendants(),
+        }
+    }
+}
+
+/// Runs in the server's own process.
+fn confine(confinement: &Confinement, gateway: &OwnedFd) -> io::Result<()> {
+    process::setsid()?;
+    // Outside a user namespace the kernel counts all of the user's threads.
+    let others = if confinement.mode == Mode::Namespaces { 0 } else { tree::threads_on_this_machine()? };
+    for (resource, most) in [
+        (Resource::Core, 0),
+        (Resource::Data, confinement.memory_bytes),
+        (Resource::Nproc, confinement.processes + others),
+    ] {
+        let most = Some(process::getrlimit(resource).maximum.map_or(most, |ceiling| ceiling.min(most)));
+        process::setrlimit(resource, Rlimit { current: most, maximum: most })?;
+    }
+    thread::set_no_new_privs(true)?;
+    // With no new privileges, not even root gets a capability back by executing.
+    let none = CapabilitySet::empty();
+    thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    landlock::restrict(confinement)?;
+    seccomp::install(confinement, landlock::abi())?
+        .iter()
+        .try_for_each(|connects| channel::send(gateway, channel::CONNECTS, Some(connects.as_fd())))
+}
+
+/// Says which step an error comes from.
+fn step<T>(name: impl std::fmt::Display, outcome: Result<T, impl Into<io::Error>>) -> io::Result<T> {
+    outcome.map_err(Into::into).map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))
+}

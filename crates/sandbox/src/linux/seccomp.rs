@@ -1,0 +1,219 @@
+//! The system call filter. Each rule says what it closes.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use libc::*;
+
+use super::sys;
+use crate::Mode;
+use crate::spawn::Confinement;
+
+#[cfg(target_arch = "x86_64")]
+const ARCHITECTURE: u32 = 0xc000_003e;
+#[cfg(target_arch = "aarch64")]
+const ARCHITECTURE: u32 = 0xc000_00b7;
+
+const REFUSE: u32 = SECCOMP_RET_ERRNO | EPERM as u32;
+/// Programs fall back to an older call only on this error.
+const ABSENT: u32 = SECCOMP_RET_ERRNO | ENOSYS as u32;
+const NO_SUCH_FAMILY: u32 = SECCOMP_RET_ERRNO | EAFNOSUPPORT as u32;
+
+const NEW_NAMESPACES: i32 =
+    CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+const SOCKET_TYPE: u32 = 0xf;
+
+/// A test on the low half of an argument.
+#[derive(Clone, Copy)]
+enum Test {
+    Is(usize, i32),
+    HasAny(usize, i32),
+    TypeIs(i32),
+}
+
+use Test::{HasAny, Is, TypeIs};
+
+/// The first rule whose tests all hold decides. A call that meets none is allowed.
+#[derive(Default)]
+struct Filter(Vec<(c_long, Vec<Test>, u32)>);
+
+/// Returns the listener for `connect`, where there is one.
+pub fn install(confinement: &Confinement, landlock_abi: u32) -> io::Result<Option<OwnedFd>> {
+    let install = |is_listening| {
+        sys::install_filter(&Filter::of(confinement, landlock_abi, is_listening).compile(), is_listening)
+    };
+    match install(true) {
+        // Only one listener can exist, and WSL2 may have it. In a network namespace, grants of fixed ports work without.
+        Err(error) if error.raw_os_error() == Some(EBUSY) && confinement.mode == Mode::Namespaces => install(false),
+        outcome => super::step("installing the seccomp filter", outcome),
+    }
+}
+
+impl Filter {
+    fn of(confinement: &Confinement, landlock_abi: u32, is_listening: bool) -> Self {
+        let mut filter = Self::default();
+        // Their arguments are out of a filter's sight.
+        filter.always(&[SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register], ABSENT);
+        // The user's kernel keyrings, and other processes' memory and descriptors.
+        filter.always(
+            &[
+                SYS_keyctl,
+                SYS_add_key,
+                SYS_request_key,
+                SYS_ptrace,
+                SYS_process_vm_readv,
+                SYS_process_vm_writev,
+                SYS_pidfd_getfd,
+                SYS_kcmp,
+            ],
+            REFUSE,
+        );
+        // Ways to change or leave the file system that it was given.
+        filter.always(
+            &[
+                SYS_mount,
+                SYS_umount2,
+                SYS_pivot_root,
+                SYS_chroot,
+                SYS_fsopen,
+                SYS_fsmount,
+                SYS_fspick,
+                SYS_open_tree,
+                SYS_move_mount,
+                SYS_mount_setattr,
+            ],
+            REFUSE,
+        );
+        filter.always(&[SYS_open_by_handle_at, SYS_setns, SYS_unshare], REFUSE);
+        filter.when(SYS_clone, &[HasAny(0, NEW_NAMESPACES)], REFUSE);
+        // Kernel surface that no server needs.
+        filter.always(
+            &[
+                SYS_bpf,
+                SYS_perf_event_open,
+                SYS_userfaultfd,
+                SYS_syslog,
+                SYS_kexec_load,
+                SYS_init_module,
+                SYS_finit_module,
+            ],
+            REFUSE,
+        );
+        // Typing into the user's terminal.
+        filter.when(SYS_ioctl, &[Is(1, TIOCSTI as i32)], REFUSE);
+        filter.when(SYS_ioctl, &[Is(1, TIOCLINUX as i32)], REFUSE);
+
+        // Before ABI 9, Landlock cannot stop a connection to a socket that is in sight.
+        let is_alone = confinement.mode == Mode::Landlock;
+        let has_unix_sockets = if is_alone {
+            landlock_abi >= 9 && confinement.unix_sockets
+        } else {
+            landlock_abi >= 9 || confinement.unix_sockets
+        };
+        if has_unix_sockets {
+            filter.when(SYS_socket, &[Is(0, AF_UNIX)], SECCOMP_RET_ALLOW);
+        } else {
+            // A datagram pair can be pointed at any path.
+            [SOCK_STREAM, SOCK_SEQPACKET]
+                .into_iter()
+                .for_each(|kind| filter.when(SYS_socketpair, &[Is(0, AF_UNIX), TypeIs(kind)], SECCOMP_RET_ALLOW));
+            filter.always(&[SYS_socketpair], REFUSE);
+        }
+        if is_alone {
+            filter.without_namespaces(landlock_abi, has_unix_sockets);
+        } else {
+            // Not AF_VSOCK, which ignores network namespaces.
+            [AF_INET, AF_INET6, AF_NETLINK]
+                .into_iter()
+                .for_each(|family| filter.when(SYS_socket, &[Is(0, family)], SECCOMP_RET_ALLOW));
+        }
+        filter.always(&[SYS_socket], NO_SUCH_FAMILY);
+        if is_listening {
+            filter.always(&[SYS_connect], SECCOMP_RET_USER_NOTIF);
+        }
+        filter
+    }
+
+    /// What namespaces would have closed.
+    fn without_namespaces(&mut self, landlock_abi: u32, has_unix_sockets: bool) {
+        // Plain TCP only: no UDP, so no DNS, and no MPTCP, which Landlock does not see.
+        for (family, protocol) in [(AF_INET, 0), (AF_INET, IPPROTO_TCP), (AF_INET6, 0), (AF_INET6, IPPROTO_TCP)] {
+            self.when(SYS_socket, &[Is(0, family), TypeIs(SOCK_STREAM), Is(2, protocol)], SECCOMP_RET_ALLOW);
+        }
+        // Fast Open connects without `connect`.
+        [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)]
+            .into_iter()
+            .for_each(|(call, flags)| self.when(call, &[HasAny(flags, MSG_FASTOPEN)], REFUSE));
+        // `listen` opens a port even without `bind`.
+        if has_unix_sockets {
+            self.always(&[SYS_listen], SECCOMP_RET_USER_NOTIF);
+        } else {
+            self.always(&[SYS_bind, SYS_listen], REFUSE);
+        }
+        self.always(&[SYS_shmget, SYS_shmat, SYS_shmctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl], REFUSE);
+        self.always(&[SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_mq_open, SYS_mq_unlink], REFUSE);
+        self.when(SYS_prlimit64, &[Is(0, 0)], SECCOMP_RET_ALLOW);
+        self.always(&[SYS_prlimit64], REFUSE);
+        if landlock_abi < 3 {
+            self.always(&[SYS_truncate], REFUSE);
+        }
+        if landlock_abi < 6 {
+            // Signals to the user's other processes, also by way of a descriptor's owner.
+            const F_SETOWN_EX: i32 = 15;
+            const OWNER_REQUESTS: [(c_long, i32); 4] =
+                [(SYS_fcntl, F_SETOWN), (SYS_fcntl, F_SETOWN_EX), (SYS_ioctl, 0x8901), (SYS_ioctl, 0x8902)];
+            self.always(
+                &[SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_send_signal],
+                REFUSE,
+            );
+            OWNER_REQUESTS.into_iter().for_each(|(call, request)| self.when(call, &[Is(1, request)], REFUSE));
+        }
+    }
+
+    fn always(&mut self, calls: &[c_long], action: u32) {
+        calls.iter().for_each(|&call| self.when(call, &[], action));
+    }
+
+    fn when(&mut self, call: c_long, tests: &[Test], action: u32) {
+        self.0.push((call, tests.into(), action));
+    }
+
+    fn compile(&self) -> Vec<sock_filter> {
+        const X32: u32 = 0x4000_0000;
+        let instruction =
+            |code: u32, k: u32, jt: usize, jf: usize| sock_filter { code: code as u16, k, jt: jt as u8, jf: jf as u8 };
+        let load = |offset: usize| instruction(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
+        let unless =
+            |comparison: u32, value: u32, skipped: usize| instruction(BPF_JMP | comparison | BPF_K, value, 0, skipped);
+        let finish = |action: u32| instruction(BPF_RET | BPF_K, action, 0, 0);
+        // Another architecture numbers its calls differently, so the rules would miss.
+        let mut program = vec![
+            load(4),
+            instruction(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0),
+            finish(ABSENT),
+            load(0),
+            unless(BPF_JSET, X32, 1),
+            finish(ABSENT),
+        ];
+        for (call, tests, action) in &self.0 {
+            program.push(unless(BPF_JEQ, *call as u32, tests.len() * 3 + 1));
+            for (position, test) in tests.iter().enumerate() {
+                let (argument, mask, comparison, value) = match *test {
+                    Is(argument, value) => (argument, u32::MAX, BPF_JEQ, value),
+                    HasAny(argument, bits) => (argument, u32::MAX, BPF_JSET, bits),
+                    TypeIs(kind) => (1, SOCKET_TYPE, BPF_JEQ, kind),
+                };
+                let rest = (tests.len() - position - 1) * 3 + 1;
+                program.extend([
+                    load(16 + 8 * argument),
+                    instruction(BPF_ALU | BPF_AND | BPF_K, mask, 0, 0),
+                    unless(comparison, value as u32, rest),
+                ]);
+            }
+            program.push(finish(*action));
+            program.extend((!tests.is_empty()).then(|| load(0)));
+        }
+        program.push(finish(SECCOMP_RET_ALLOW));
+        program
+    }
+}

@@ -1,0 +1,72 @@
+//! The keeper's descendants, as /proc shows them.
+
+use std::collections::HashSet;
+use std::{fs, io};
+
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+struct Process {
+    pid: i32,
+    parent: i32,
+}
+
+fn processes() -> Vec<Process> {
+    let read = |entry: fs::DirEntry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let stat = fs::read(entry.path().join("stat")).ok()?;
+        Some(Process {
+            pid,
+            parent: String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?,
+        })
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect()
+}
+
+fn descendants() -> HashSet<i32> {
+    let (all, own) = (processes(), process::getpid().as_raw_pid());
+    let mut found = HashSet::new();
+    loop {
+        let children: Vec<_> = all
+            .iter()
+            .filter(|process| {
+                (process.parent == own || found.contains(&process.parent)) && !found.contains(&process.pid)
+            })
+            .collect();
+        if children.is_empty() {
+            return found;
+        }
+        found.extend(children.iter().map(|process| process.pid));
+    }
+}
+
+/// How many processes the sandbox has, and their memory without what they share from files.
+pub fn usage(shares_proc: bool) -> (u64, u64) {
+    let pids = if shares_proc { descendants() } else { processes().iter().map(|process| process.pid).collect() };
+    let own_pages = |pid: &i32| {
+        let pages: Vec<u64> = fs::read_to_string(format!("/proc/{pid}/statm"))
+            .ok()?
+            .split_whitespace()
+            .filter_map(|number| number.parse().ok())
+            .collect();
+        Some(pages.get(1)?.saturating_sub(*pages.get(2)?))
+    };
+    (pids.len() as u64, pids.iter().filter_map(own_pages).sum::<u64>() * rustix::param::page_size() as u64)
+}
+
+pub fn kill_descendants() {
+    while process::wait(WaitOptions::NOHANG).is_ok() {
+        let doomed = descendants();
+        doomed
+            .iter()
+            .filter_map(|&pid| Pid::from_raw(pid))
+            .for_each(|pid| _ = process::kill_process(pid, Signal::KILL));
+        let _ = process::wait(if doomed.is_empty() { WaitOptions::NOHANG } else { WaitOptions::empty() });
+    }
+}
+
+pub fn threads_on_this_machine() -> io::Result<u64> {
+    // Twice as many, since the user's other programs go on starting threads.
+    let count =
+        fs::read_to_string("/proc/loadavg")?.split([' ', '/']).nth(4).and_then(|count| count.parse::<u64>().ok());
+    count.map(|count| count * 2).ok_or_else(|| io::ErrorKind::InvalidData.into())
+}

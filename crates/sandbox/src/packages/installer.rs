@@ -1,0 +1,130 @@
+//! Runs npm and uv in a sandbox that holds their runtime, one folder, and the way to the user's registry.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use toolweir_policy::config::{Grants, ServerConfig};
+use toolweir_policy::hosts;
+
+use crate::host::Terms;
+use crate::invocation::{Invocation, absolute};
+use crate::{Host, LaunchError, Mode};
+
+/// The installers' own settings, which name the registry and may hold its token.
+const SETTINGS: [(&str, &str); 2] = [("NPM_CONFIG_USERCONFIG", "~/.npmrc"), ("UV_CONFIG_FILE", "~/.config/uv/uv.toml")];
+const SYSTEM_SETTINGS: [&str; 2] = ["/etc/npmrc", "/etc/uv/uv.toml"];
+
+pub struct Installer<'a> {
+    host: &'a Host,
+    mode: Option<Mode>,
+    pub settings: &'a ServerConfig,
+    pub folder: PathBuf,
+    /// An interpreter that the installer needs beside its own.
+    pub interpreter: std::cell::OnceCell<PathBuf>,
+}
+
+/// What a step may reach.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Registry,
+    /// A package's own code runs: it gets the server's hosts, and none of the installer's settings.
+    ServersHosts,
+}
+
+impl<'a> Installer<'a> {
+    pub async fn new(host: &'a Host, settings: &'a ServerConfig, folder: &Path) -> Result<Self, LaunchError> {
+        let mode = match host.mode().await {
+            Err(_) if settings.sandbox.danger_unconfined => None,
+            mode => Some(mode?),
+        };
+        Ok(Self { host, mode, settings, folder: folder.canonicalize()?, interpreter: Default::default() })
+    }
+
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> Result<(), LaunchError> {
+        Ok(fs::write(self.folder.join(name), text)?)
+    }
+
+    /// The launcher that the config names by its path, or its sibling; else the one on `PATH`.
+    pub fn tool(&self, name: &str) -> String {
+        let beside = self
+            .settings
+            .command
+            .as_ref()
+            .filter(|command| command.contains('/'))
+            .map(|command| absolute(command, Path::new("/")).with_file_name(name));
+        beside.filter(|path| path.is_file()).map_or(name.into(), |path| path.display().to_string())
+    }
+
+    pub async fn run(&self, tool: &str, args: &[&str], reach: Reach) -> Result<(), LaunchError> {
+        let home = &self.host.places.home;
+        let mut invocation = Invocation::bare(self.folder.clone(), self.mode.is_some());
+        invocation.args = args.iter().map(|arg| (*arg).into()).collect();
+        invocation.set_program(&self.tool(tool), home)?;
+        self.interpreter.get().inspect(|interpreter| invocation.runtime.add_interpreter(interpreter, home));
+        // Both installers resolve names through the C library.
+        invocation.runtime.is_interpreted = true;
+        let net = if reach == Reach::Registry {
+            self.give_settings(&mut invocation).await
+        } else {
+            self.settings.sandbox.hosts().into()
+        };
+        // A cache that outlived one install could poison the next: uv does not check its own again.
+        let cache = self.folder.join(".cache");
+        invocation
+            .env
+            .extend(["NPM_CONFIG_CACHE", "UV_CACHE_DIR"].map(|name| (name.into(), cache.display().to_string())));
+        let mut terms = Terms::new(self.mode, &Grants { net: Some(net), memory_mb: Some(8192), ..Grants::default() })?;
+        terms.wishes.private.push(self.folder.clone());
+        let (has_succeeded, output) = self.host.run(invocation, terms).await?.running.finish().await?;
+        let _ = fs::remove_dir_all(cache);
+        if has_succeeded {
+            Ok(())
+        } else {
+            Err(LaunchError::Installer { step: format!("`{tool} {}`", args[..2.min(args.len())].join(" ")), output })
+        }
+    }
+
+    /// Passes the user's registry settings on, and returns the hosts to grant: any public one, and those that the settings name.
+    async fn give_settings(&self, invocation: &mut Invocation) -> Vec<String> {
+        let is_setting = |name: &str| {
+            let name = name.to_ascii_uppercase();
+            (name.starts_with("NPM_CONFIG_") || name.starts_with("UV_"))
+                && !name.contains("CACHE")
+                && !name.contains("PROXY")
+        };
+        let variables: Vec<_> = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .filter(|(name, _)| is_setting(name))
+            .collect();
+        let mut texts: Vec<_> = variables.iter().map(|(_, value)| value.clone()).collect();
+        invocation.env.extend(variables);
+        let mut files: Vec<_> = SYSTEM_SETTINGS.map(PathBuf::from).into();
+        for (variable, usual) in SETTINGS {
+            let file = invocation.env.get(variable).map_or_else(|| absolute(usual, Path::new("/")), PathBuf::from);
+            // A copy, since the original lies in a place that sandboxes hide.
+            let copy = self.folder.join(".cache").join(variable);
+            if fs::create_dir_all(self.folder.join(".cache")).and_then(|()| fs::copy(&file, &copy)).is_ok() {
+                invocation.env.insert(variable.into(), copy.display().to_string());
+                files.push(copy);
+            }
+        }
+        texts.extend(files.iter().filter_map(|file| fs::read_to_string(file).ok()));
+        invocation.runtime.paths.extend(SYSTEM_SETTINGS.map(PathBuf::from));
+
+        let mut net = vec!["*".to_owned()];
+        let addresses = texts
+            .iter()
+            .flat_map(|text| text.split([' ', '\n', '\r', '=', '"', '\'', ',']))
+            .filter(|word| word.starts_with("http"));
+        for (url, grant) in
+            addresses.filter_map(|address| url::Url::parse(address).ok().zip(hosts::of_address(address)))
+        {
+            // A company's registry is often on a private address, which needs a grant of its own.
+            let found =
+                toolweir_net::resolve(url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(443))
+                    .await;
+            net.extend(found.iter().flatten().map(ToString::to_string).chain([grant]));
+        }
+        net
+    }
+}

@@ -1,0 +1,121 @@
+//! Writes the profile that macOS's `sandbox-exec` enforces. A later line overrides an earlier one.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use toolweir_policy::hosts::HostGrant;
+
+use crate::view::{Access, View};
+
+pub const PROGRAM: &str = "/usr/bin/sandbox-exec";
+
+/// No Keychain, no Launch Services, no `trustd` and no name lookups: each would act outside the sandbox.
+const BASE: &str = r#"(version 1)
+(deny default)
+(allow process-exec process-fork)
+(allow signal process-info* (target same-sandbox))
+(allow sysctl-read)
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(allow file-read-metadata)
+(allow file-read* (literal "/") (subpath "/System") (subpath "/Library/Frameworks") (subpath "/Library/Developer/CommandLineTools") (subpath "/private/var/db/timezone") (subpath "/private/var/db/dyld") (subpath "/dev/fd"))
+(deny file-read* (subpath "/System/Volumes/Data"))
+(allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (literal "/dev/random") (literal "/dev/urandom"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.system.notification_center") (global-name "com.apple.system.logger") (global-name "com.apple.logd"))
+"#;
+
+/// The server may connect to `proxy_port`, and to the fixed loopback ports among `grants`.
+pub fn profile(view: &View, grants: &[HostGrant], proxy_port: Option<u16>) -> String {
+    let mut profile = BASE.to_owned();
+    for rule in &view.rules {
+        let path = quoted(&rule.path);
+        let _ = match rule.access {
+            Access::Hidden => writeln!(profile, "(deny file-read* file-write* (subpath {path}))"),
+            Access::List => writeln!(profile, "(allow file-read-data (literal {path}))"),
+            Access::Read => {
+                writeln!(profile, "(allow file-read* (subpath {path}))\n(deny file-write* (subpath {path}))")
+            }
+            // A folder that cannot be unlinked cannot be renamed, and so cannot take its masks elsewhere.
+            Access::Write => writeln!(
+                profile,
+                "(allow file-read* file-write* (subpath {path}))\n(deny file-write-unlink (literal {path}))"
+            ),
+        };
+    }
+    for port in
+        proxy_port.into_iter().chain(grants.iter().filter(|grant| grant.is_loopback()).flat_map(HostGrant::fixed_ports))
+    {
+        let _ = writeln!(profile, "(allow network-outbound (remote tcp \"localhost:{port}\"))");
+    }
+    profile
+}
+
+fn quoted(path: &Path) -> String {
+    format!("\"{}\"", path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use toolweir_store::Places;
+
+    use super::*;
+    use crate::Mode;
+    use crate::view::Wishes;
+
+    fn profile_with_home_granted(name: &str) -> (String, String) {
+        let folder = tempfile::tempdir().unwrap();
+        let home = folder.path().canonicalize().unwrap().join(name);
+        fs::create_dir_all(home.join("project/.git")).unwrap();
+        let places = Places {
+            config: home.join("own/toolweir.toml"),
+            lock: home.join("own/toolweir.lock"),
+            state: home.join("state"),
+            home: home.clone(),
+        };
+        let view =
+            View::new(&Wishes { write: vec![home.clone()], ..Wishes::default() }, &home, &places, Mode::Seatbelt)
+                .unwrap();
+        let grants = ["localhost:5432", "api.example:8443"].map(|grant| grant.parse().unwrap());
+        (profile(&view, &grants, Some(4000)), home.display().to_string())
+    }
+
+    #[test]
+    fn masks_follow_the_grant_even_for_places_that_do_not_exist_yet() {
+        let (profile, home) = profile_with_home_granted("home");
+        let granted = profile.find(&format!("(allow file-read* file-write* (subpath \"{home}\"))")).unwrap();
+        for mask in [
+            "file-read* file-write* (subpath \"~/.ssh",
+            "file-read* file-write* (subpath \"~/own",
+            "file-read* file-write* (subpath \"~/state",
+            "file-write* (subpath \"~/.zshrc",
+            "file-write* (subpath \"~/project/.git/hooks",
+        ] {
+            assert!(
+                profile.find(&format!("(deny {}\"))", mask.replace('~', &home))) > Some(granted),
+                "{mask} in {profile}"
+            );
+        }
+        assert!(profile.starts_with("(version 1)\n(deny default)\n"));
+    }
+
+    #[test]
+    fn the_network_is_the_proxy_and_granted_loopback_ports() {
+        let (profile, _) = profile_with_home_granted("home");
+        let network: Vec<_> = profile.lines().filter(|line| line.contains("network")).collect();
+        assert_eq!(
+            network,
+            [
+                "(allow network-outbound (remote tcp \"localhost:4000\"))",
+                "(allow network-outbound (remote tcp \"localhost:5432\"))"
+            ]
+        );
+        assert!(!profile.contains("mDNSResponder") && !profile.contains("SecurityServer"));
+    }
+
+    #[test]
+    fn a_path_cannot_end_its_string() {
+        let (profile, _) = profile_with_home_granted(r#"a\")) (allow default) ("#);
+        assert!(profile.contains(r#"a\\\")) (allow default) ("#) && !profile.contains(r#"a\")) (allow"#));
+    }
+}

@@ -1,0 +1,21 @@
+//! The ports on which Toolweir itself listens, so that no sandbox is let through to them.
+
+use std::fs::File;
+use std::path::Path;
+
+use crate::StoreError;
+use crate::error::Doing;
+use crate::files::create_private_folder;
+
+/// The claim lasts until the file is dropped or the process ends.
+pub fn claim_port(state: &Path, port: u16) -> Result<File, StoreError> {
+    let folder = state.join("ports");
+    create_private_folder(&folder)?;
+    File::create(folder.join(port.to_string()))
+        .and_then(|file| file.lock_shared().map(|()| file))
+        .doing("write in", &folder)
+}
+
+pub fn is_own_port(state: &Path, port: u16) -> bool {
+    File::open(state.join("ports").join(port.to_string())).is_ok_and(|file| file.try_lock().is_err())
+}

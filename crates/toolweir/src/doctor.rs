@@ -1,0 +1,186 @@
+//! `toolweir doctor`: what protects this machine, what does not, and the remedy for each gap.
+
+use anyhow::Result;
+use toolweir_gateway::block_on;
+use toolweir_inspect::hidden::{visible, visible_lines};
+use toolweir_inspect::secrets::is_secret_name;
+use toolweir_policy::catalog::{Server, Standing};
+use toolweir_policy::config::ServerConfig;
+use toolweir_policy::container::Container;
+use toolweir_sandbox::{Host, Mode, Protection, packages};
+use toolweir_store::{Places, StoreError};
+
+use crate::Status;
+use crate::terminal::{bad, bold, count, good, out, warn};
+
+#[derive(Default)]
+pub struct Report {
+    problems: usize,
+}
+
+impl Report {
+    pub fn fine(&self, text: &str) -> Result<()> {
+        out!("  {}  {}", good("ok  "), visible(text));
+        Ok(())
+    }
+
+    /// A limit to know of. It does not fail the check.
+    pub fn note(&self, text: &str) -> Result<()> {
+        out!("  {}  {}", warn("note"), visible_lines(text).replace('\n', "\n        "));
+        Ok(())
+    }
+
+    pub fn problem(&mut self, text: &str) -> Result<()> {
+        self.problems += 1;
+        out!("  {}  {}", bad("FIX "), visible_lines(text).replace('\n', "\n        "));
+        Ok(())
+    }
+}
+
+pub fn run(places: &Places) -> Result<Status> {
+    let (mut report, host) = (Report::default(), Host::new(places.clone()));
+    out!("{}\n  config {}\n  state  {}", bold("This machine"), places.config.display(), places.state.display());
+    let catalog = match places.catalog() {
+        Err(StoreError::NoConfig(_)) => None,
+        catalog => Some(catalog?),
+    };
+    block_on(async {
+        check_machine(&mut report, &host).await?;
+        for server in catalog.iter().flat_map(|catalog| catalog.servers.values()) {
+            out!("\n{}", bold(visible(&server.name)));
+            check_server(&mut report, &host, server).await?;
+        }
+        anyhow::Ok(())
+    })??;
+    out!();
+    catalog
+        .iter()
+        .flat_map(|catalog| catalog.config.dangling())
+        .try_for_each(|problem| report.problem(&format!("{problem}. Correct it or remove it.")))?;
+    out!(
+        "{}",
+        if report.problems == 0 {
+            good("Nothing to fix.")
+        } else {
+            bad(format!("{} to fix.", count(report.problems, "thing")))
+        }
+    );
+    Ok(Status::failed_if(report.problems > 0))
+}
+
+async fn check_machine(report: &mut Report, host: &Host) -> Result<()> {
+    let outcomes = host.test_modes().await;
+    let has_sandbox = outcomes.iter().any(|(_, outcome)| outcome.is_ok());
+    for (mode, outcome) in outcomes {
+        match outcome {
+            Ok(()) => report.fine(&format!("{mode} passed its self-test"))?,
+            Err(error) if has_sandbox => {
+                report.note(&format!("{mode} does not work here: {error}\n{}", mode.remedy()))?
+            }
+            Err(error) => report.problem(&format!("{mode} does not work here: {error}\n{}", mode.remedy()))?,
+        }
+    }
+    match host.mode().await {
+        Ok(Mode::Landlock) => report.note("In this mode a server can see that any file exists and change its mode and times, and nothing inside a write grant can be masked."),
+        Ok(Mode::Seatbelt) => report.note("In this mode only programs that honour proxy variables reach their hosts, and memory and processes are not limited."),
+        _ => Ok(()),
+    }
+}
+
+async fn check_server(report: &mut Report, host: &Host, server: &Server) -> Result<()> {
+    let (settings, grants) = (&server.settings, &server.settings.sandbox);
+    match server.standing {
+        _ if settings.danger_unpinned => report.problem(
+            "`danger_unpinned` lets its changes reach the model unreviewed. Remove it once the server is finished.",
+        )?,
+        Standing::Approved => report.fine(&format!("{} pinned", count(server.pins.tools.len(), "tool")))?,
+        _ => report.problem("It is held until its settings are reviewed. Run `toolweir review`.")?,
+    }
+    if settings.command.is_none() {
+        return report.note("It runs elsewhere. What it does with what it is sent is beyond any sandbox.");
+    }
+    let protection = host.protection(settings).await.ok();
+    let list = |items: &[String]| if items.is_empty() { "nothing".into() } else { items.join(", ") };
+    match protection {
+        Some(Protection::Sandbox(mode)) => {
+            let hosts: Vec<_> =
+                settings.hosts().cloned().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+            report.fine(&format!(
+                "{mode}: reads {}; writes {}; reaches {}",
+                list(&grants.read),
+                list(&grants.write),
+                list(&hosts)
+            ))?;
+            match host.unmasked(settings).await.map(|places| {
+                places
+                    .into_iter()
+                    .filter(|place| place.exists())
+                    .map(|place| place.display().to_string())
+                    .collect::<Vec<_>>()
+            }) {
+                Ok(places) if places.is_empty() => {}
+                Ok(places) => report.note(&format!("Watched, but not masked: {}", places.join(", ")))?,
+                Err(error) => report.problem(&format!("It cannot start: {error}."))?,
+            }
+        }
+        Some(Protection::Container) => report.note(&describe(Protection::Container))?,
+        Some(Protection::Unconfined) => {
+            report.problem(&format!("{} Replace it with grants.", describe(Protection::Unconfined)))?
+        }
+        None => report.problem("It cannot start, since no sandbox works here.")?,
+    }
+    Container::read(settings)
+        .iter()
+        .flat_map(|container| &container.weaknesses)
+        .try_for_each(|weakness| report.problem(&format!("{weakness} Remove that flag.")))?;
+    match (packages::request(settings), &server.pins.package, host.check_program(server)) {
+        (Err(error), ..) | (Ok(None), _, Err(error)) if server.standing == Standing::Approved => {
+            report.problem(&format!("It cannot start: {error}."))?
+        }
+        (Ok(Some(_)), Some(pin), _) => {
+            report.fine(&format!("{} locked by hash", count(pin.versions().len(), "package")))?
+        }
+        (Ok(None), ..) if !server.pins.program.is_empty() => {
+            report.fine("its own file is pinned by digest; what that file loads is not")?
+        }
+        _ => report.note("Its code is not pinned.")?,
+    }
+    secret_handling(settings, protection).try_for_each(|line| report.note(&line))?;
+    let injected = settings
+        .secrets
+        .iter()
+        .filter(|(_, secret)| !secret.hosts.is_empty() && matches!(protection, Some(Protection::Sandbox(_))));
+    injected.into_iter().try_for_each(|(name, secret)| {
+        report.fine(&format!(
+            "it holds a placeholder for {name}, which is put in only toward {}",
+            secret.hosts.join(", ")
+        ))
+    })
+}
+
+pub fn describe(protection: Protection) -> String {
+    match protection {
+        Protection::Sandbox(mode) => mode.to_string(),
+        Protection::Container => {
+            "It is isolated by its container, not by Toolweir, so its grants and its image are not checked.".into()
+        }
+        Protection::Unconfined => "`danger_unconfined` lets it run with all your privileges.".into(),
+    }
+}
+
+/// A line for each secret whose real value the server gets.
+pub fn secret_handling(settings: &ServerConfig, protection: Option<Protection>) -> impl Iterator<Item = String> {
+    let can_inject = matches!(protection, Some(Protection::Sandbox(_)));
+    let given = settings
+        .secrets
+        .iter()
+        .filter(move |(_, secret)| protection.is_some() && (!can_inject || secret.hosts.is_empty()))
+        .map(|(name, _)| name);
+    let plain = settings.env.keys().filter(|name| is_secret_name(name) && !settings.secrets.contains_key(*name));
+    let in_arguments = settings.args.iter().any(|argument| argument.contains("://") && argument.contains('@'));
+    given
+        .chain(plain)
+        .map(String::as_str)
+        .chain(in_arguments.then_some("the password in its arguments"))
+        .map(|name| format!("It gets the real value of {name}; no other server does."))
+}
