@@ -7,14 +7,16 @@ use std::rc::{Rc, Weak};
 use toolweir_policy::catalog::{Catalog, Server};
 use toolweir_policy::launch::Launch;
 
-use crate::Gateway;
+use toolweir_store::contexts::Identity;
+
 use crate::exchange::Parked;
 use crate::session::Session;
 use crate::upstream::Upstream;
+use crate::{Context, Gateway};
 
 pub struct Client {
     pub gateway: Rc<Gateway>,
-    pub context: String,
+    pub context: Context,
     /// Calls that wait for the client to come back with answers, by the handle that it was given.
     pub parked: RefCell<HashMap<String, Parked>>,
     upstreams: RefCell<HashMap<String, Rc<Upstream>>>,
@@ -23,7 +25,8 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(gateway: Rc<Gateway>, context: String) -> Rc<Self> {
+    pub fn new(gateway: Rc<Gateway>, identity: Identity) -> Rc<Self> {
+        let context = Context::new(gateway.clone(), identity);
         let catalog = RefCell::new(gateway.catalog());
         Rc::new(Self {
             gateway,

@@ -10,7 +10,7 @@ use toolweir_store::queue::{Asked, Entry, Kind, Standing};
 use toolweir_wire::{Capability, Digest, Doc};
 
 use crate::exchange::Exchange;
-use crate::{form, guard, release};
+use crate::{form, guard};
 
 const POLL: Duration = Duration::from_millis(40);
 
@@ -24,10 +24,11 @@ pub async fn for_call(
 ) -> Result<Option<Consent>, Refusal> {
     let client = &exchange.session.client;
     let arguments = Doc::parse(question.arguments)
-        .map_or_else(|_| "{}".into(), |arguments| release::masked(&client.gateway, arguments.root()));
+        .map_or_else(|_| "{}".into(), |arguments| client.context.masked(server, arguments.root()));
     let entry = Entry {
         arguments,
-        context: client.context.clone(),
+        context: client.context.name(),
+        can_last: question.can_last,
         ..Entry::about(Kind::Call, server, call.subject(), &question.reason)
     };
     let event = guard::event(exchange, server, call, "ask", "consent");
@@ -62,8 +63,8 @@ pub async fn obtain(
 
     let mut is_form_open = is_open && !wait.is_zero() && exchange.can_ask(Capability::Form);
     let mut form = std::pin::pin!(async {
-        let Some(allowed) = form::read(&exchange.ask_one(form::ask(entry)).await) else { return Ok(()) };
-        gateway.with_state(|state| state.answer(&id, allowed)).map(drop)
+        let Some((allowed, remember)) = form::read(&exchange.ask_one(form::ask(entry)).await) else { return Ok(()) };
+        gateway.with_state(|state| state.answer(&id, allowed, remember)).map(drop)
     });
     if is_form_open && exchange.peer().revision.is_modern() {
         // No request is open until the client comes back, so there is nothing to deliver a result to before then.

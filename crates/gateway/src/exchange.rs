@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use tokio::sync::{Notify, oneshot};
+use toolweir_policy::class::Class;
 use toolweir_store::random_hex;
 use toolweir_wire::{
     Capabilities, Capability, Digest, Doc, Fault, Id, Message, Object, Revision, code, meta, response,
@@ -25,6 +26,11 @@ pub struct Exchange {
     pub cancelled: Notify,
     /// The id under which the server knows the call; 0 until it is forwarded.
     pub upstream_id: Cell<u64>,
+    /// The class and the name of the forwarded call, which its notifications take.
+    pub class: Cell<Option<Class>>,
+    pub subject: RefCell<String>,
+    /// The private sources that the user has let this call follow. Answers to its questions may follow them too.
+    pub consented: RefCell<Vec<String>>,
     peer: Cell<Peer>,
     /// Empty while parked, and once answered.
     turn: RefCell<Option<Turn>>,
@@ -69,6 +75,9 @@ impl Exchange {
             request,
             cancelled: Notify::new(),
             upstream_id: Cell::new(0),
+            class: Cell::new(None),
+            subject: RefCell::default(),
+            consented: RefCell::default(),
             peer: Cell::new(peer),
             turn: RefCell::new(Some(turn)),
             questions: RefCell::default(),

@@ -1,14 +1,16 @@
 //! The consent form that a client shows. Claude Code shows four lines of it, so it never has more.
 
 use toolweir_inspect::hidden::visible;
-use toolweir_store::queue::{Entry, Kind};
+use toolweir_policy::PLAIN_WRITE;
+use toolweir_store::queue::{Entry, Kind, Remember};
 use toolweir_wire::{Doc, Object};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::exchange::{Answer, Ask};
 
 const LINES: usize = 4;
-const COLUMNS: usize = 76;
+const COLUMNS: usize = 80;
+const NOTICE_COLUMNS: usize = " [12345678 more not shown: toolweir pending]".len();
 
 pub fn ask(entry: &Entry) -> Ask {
     let allow = Object::new()
@@ -16,7 +18,17 @@ pub fn ask(entry: &Entry) -> Ask {
         .string("title", "Allow")
         .string("description", &visible(&entry.reason))
         .raw("default", "false");
-    let properties = Object::new().raw("allow", allow.finish());
+    let mut properties = Object::new().raw("allow", allow.finish());
+    if !entry.can_last.is_empty() {
+        let remember = Object::new()
+            .string("type", "string")
+            .string("title", "Remember")
+            .string("description", &visible(&entry.lasting()));
+        let choices = remember
+            .raw("enum", r#"["once","context","always"]"#)
+            .raw("enumNames", r#"["Just this call","For this context","Always"]"#);
+        properties = properties.raw("remember", choices.finish());
+    }
     let schema =
         Object::new().string("type", "object").raw("properties", properties.finish()).raw("required", r#"["allow"]"#);
     let params = Object::new().string("message", &message(entry)).raw("requestedSchema", schema.finish());
@@ -24,11 +36,13 @@ pub fn ask(entry: &Entry) -> Ask {
 }
 
 /// Only `true` is consent. A cancel or an error is no answer, since headless clients send those by themselves.
-pub fn read(answer: &Answer) -> Option<bool> {
+pub fn read(answer: &Answer) -> Option<(bool, Option<Remember>)> {
     let answer = answer.as_ref().ok()?.root();
     let action = answer.get("action");
+    let content = answer.get("content");
+    let remember = content.get("remember").as_str().and_then(|text| Remember::parse(&text));
     (action.is("accept") || action.is("decline"))
-        .then(|| action.is("accept") && answer.get("content").get("allow").is_true())
+        .then(|| (action.is("accept") && content.get("allow").is_true(), remember))
 }
 
 fn message(entry: &Entry) -> String {
@@ -37,6 +51,9 @@ fn message(entry: &Entry) -> String {
         _ => format!("Toolweir: allow {} on {}?", entry.tool, entry.server),
     };
     let mut lines = vec![cut(&visible(&title), COLUMNS)];
+    if entry.kind == Kind::Call && entry.reason != PLAIN_WRITE {
+        lines.push(cut(&visible(entry.reason.split_inclusive(". ").next().unwrap_or_default().trim_end()), COLUMNS));
+    }
     let fields: Vec<String> = Doc::parse(entry.arguments.as_str()).map_or(Vec::new(), |arguments| {
         let members = arguments.root().members();
         members
@@ -53,11 +70,10 @@ fn message(entry: &Entry) -> String {
         () if one_each.len() <= room => lines.extend(one_each),
         () if packed.len() <= room => lines.extend(packed),
         () => {
-            let shown = wrap(&shortened(&fields, (room - 1) * (COLUMNS - 1)).join(", "), room - 1);
-            let count = |texts: &[String]| texts.iter().map(|text| text.chars().count()).sum::<usize>();
-            let hidden = (count(&fields) + 2 * fields.len()).saturating_sub(count(&shown));
-            lines.extend(shown);
-            lines.push(format!("[{hidden} more characters not shown: `toolweir pending` has them all]"));
+            let columns = room * (COLUMNS - 1) - NOTICE_COLUMNS;
+            let shown = cut(&shortened(&fields, columns).join(", "), columns);
+            let hidden = fields.join(", ").chars().count().saturating_sub(shown.chars().count());
+            lines.extend(wrap(&format!("{shown} [{hidden} more not shown: toolweir pending]"), room));
         }
     }
     lines.join("\n")

@@ -3,13 +3,17 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use toolweir_policy::class::{Class, Reach, Returns};
 use toolweir_policy::{Call, Method, Refusal};
 use toolweir_wire::{Doc, Fault, Json, Message, Object, bridge, code};
 
 use crate::exchange::Exchange;
 use crate::guard::{self, Cleared};
-use crate::upstream::{LinkError, Pager, Subscription};
-use crate::{limits, questions, release};
+use crate::upstream::{Link, LinkError, Pager, Subscription};
+use crate::{Gives, Source, limits, questions};
+
+/// Stands for the tool in a label that comes from poisoned memory.
+pub const STORED: &str = "(what was stored earlier)";
 
 const HOST_REFUSED: &str = "Toolweir: the server was kept from reaching a host that it has no grant for. The user has been asked about it; repeat the call once they have answered.";
 
@@ -58,9 +62,10 @@ pub async fn call(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Resu
     let cleared = guard::clear(exchange, server, call).await?;
     let outcome = async {
         let refusals = cleared.upstream.refusals.get();
-        let response = converse(exchange, &cleared, Object::new()).await?;
+        let source = source_of(exchange, &cleared, call)?;
+        let response = converse(exchange, &cleared, source, Object::new()).await?;
         cleared.permit.check_result(response.result())?;
-        let inspected = release::inspect(response.result())?;
+        let inspected = exchange.session.client.context.release(source, response.result())?;
         let result = inspected.as_ref().map_or(response.result(), Doc::root);
         let is_explained = cleared.upstream.refusals.get() > refusals && result.get("isError").is_true();
         let noted = is_explained.then(|| bridge::with_notice(result, HOST_REFUSED)).flatten();
@@ -82,33 +87,73 @@ pub async fn call(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Resu
 /// Each page's array of resources. The client's cursors never reach a server, and a server's never reach the client.
 pub async fn list_resources(exchange: &Rc<Exchange>, server: &str) -> Result<Vec<Doc>, Failure> {
     let nothing = Doc::parse("{}").expect("it is JSON");
-    let cleared =
-        guard::clear(exchange, server, Call { method: Method::ListResources, name: "", arguments: nothing.root() })
-            .await?;
+    let call = Call { method: Method::ListResources, name: "", arguments: nothing.root() };
+    let cleared = guard::clear(exchange, server, call).await?;
+    let source = source_of(exchange, &cleared, call)?;
     let (mut pager, mut pages) = (Pager::default(), Vec::new());
     while let Some(cursor) = pager.next_params() {
-        let response = converse(exchange, &cleared, cursor).await?;
+        let response = converse(exchange, &cleared, source, cursor).await?;
         let resources = response.result().get("resources");
-        pages.extend(release::inspect(resources)?.or_else(|| Doc::parse(resources.raw()).ok()));
+        if resources.items().next().is_some() {
+            pages.extend(
+                exchange
+                    .session
+                    .client
+                    .context
+                    .release(source, resources)?
+                    .or_else(|| Doc::parse(resources.raw()).ok()),
+            );
+        }
         pager.turn(response.result(), resources);
     }
     Ok(pages)
 }
 
 pub async fn subscribe(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<Rc<Subscription>, Failure> {
-    let Cleared { permit, upstream, link, .. } = guard::clear(exchange, server, call).await?;
+    let cleared = guard::clear(exchange, server, call).await?;
+    let source =
+        Source { server, tool: call.subject(), returns: cleared.permit.class().returns, gives: Gives::Nothing };
+    let Cleared { permit, upstream, link, .. } = cleared;
     let uri = call.arguments.get("uri").as_str().unwrap_or_default();
     match upstream.subscribe(&link, &uri, permit).await {
         Ok(subscription) => Ok(subscription),
-        Err(Ok(response)) => Err(server_fault(exchange, &link, call.method, response.error())),
+        Err(Ok(response)) => Err(server_fault(exchange, &link, source, call.method, response.error())),
         Err(Err(error)) => Err(lost(server, &error)),
     }
 }
 
+fn source_of<'a>(
+    exchange: &Exchange,
+    Cleared { permit, server, .. }: &'a Cleared,
+    call: Call<'a>,
+) -> Result<Source<'a>, Refusal> {
+    let gives = match server.exposure.reach {
+        Reach::None => Gives::Nothing,
+        _ if permit.is_visit() => Gives::Addresses,
+        _ => Gives::WhileNothingIsPrivate,
+    };
+    let source = Source { server: &server.name, tool: call.subject(), returns: permit.class().returns, gives };
+    // Under another name than the tool's, so that no rule takes it for that tool's own harmless result.
+    let is_stored =
+        source.returns.private && exchange.session.client.context.touches_tainted(server, call.arguments)?;
+    Ok(if is_stored {
+        Source { tool: STORED, returns: Returns { private: true, untrusted: true }, ..source }
+    } else {
+        source
+    })
+}
+
 /// Sends the call, serves the server's questions, and returns its final, successful response.
-async fn converse(exchange: &Rc<Exchange>, cleared: &Cleared, first: Object) -> Result<Message, Failure> {
+async fn converse(
+    exchange: &Rc<Exchange>,
+    cleared: &Cleared,
+    source: Source<'_>,
+    first: Object,
+) -> Result<Message, Failure> {
     let Cleared { permit, server, upstream, link } = cleared;
     let mut extra = first;
+    exchange.class.set(Some(Class { returns: source.returns, ..permit.class() }));
+    exchange.subject.replace(source.tool.into());
     for _ in 0..limits::ROUNDS {
         upstream.set_log_level(exchange.peer().log_level);
         let mut ticket = link.forward(permit, extra, exchange, &server.settings.forward_meta);
@@ -121,7 +166,7 @@ async fn converse(exchange: &Rc<Exchange>, cleared: &Cleared, first: Object) -> 
         extra = if error.get("code").as_i64() == Some(code::URL_ELICITATION_REQUIRED) {
             return Err(Box::pin(questions::visit_first(exchange, &server.name, error)).await);
         } else if error.is_present() {
-            return Err(server_fault(exchange, link, permit.method(), error));
+            return Err(server_fault(exchange, link, source, permit.method(), error));
         } else if !result_type.is_present() || result_type.is("complete") {
             return Ok(response);
         } else if result_type.is("input_required") && link.revision().is_modern() {
@@ -142,8 +187,9 @@ async fn converse(exchange: &Rc<Exchange>, cleared: &Cleared, first: Object) -> 
         .into())
 }
 
-fn server_fault(exchange: &Exchange, link: &crate::upstream::Link, method: Method, error: Json<'_>) -> Failure {
-    match release::inspect(error) {
+fn server_fault(exchange: &Exchange, link: &Link, source: Source<'_>, method: Method, error: Json<'_>) -> Failure {
+    // An error often repeats what the model sent, so nothing in it is a given address.
+    match exchange.session.client.context.release(Source { gives: Gives::Nothing, ..source }, error) {
         Ok(inspected) => {
             let fault = Fault::read(inspected.as_ref().map_or(error, Doc::root));
             Failure::Server(bridge::fault(fault, method.as_str(), link.revision(), exchange.peer().revision))

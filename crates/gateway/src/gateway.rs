@@ -3,7 +3,6 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
-use toolweir_inspect::secrets::Scanner;
 use toolweir_policy::catalog::Catalog;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::{Paths, Refusal};
@@ -17,8 +16,9 @@ use crate::diagnostics::say;
 pub struct Gateway {
     pub(crate) places: Places,
     pub(crate) host: Rc<Host>,
-    pub(crate) paths: Paths,
-    pub(crate) scanner: Scanner,
+    pub paths: Paths,
+    /// The values of configured secrets. Read when first needed, and added to as servers start.
+    secrets: RefCell<Option<Rc<Vec<String>>>>,
     catalog: RefCell<Rc<Catalog>>,
     stamp: Cell<Stamp>,
     is_broken: Cell<bool>,
@@ -33,7 +33,7 @@ impl Gateway {
         Ok(Rc::new(Self {
             paths: Paths { home: places.home.clone().into(), resolve: resolve_path },
             host: Rc::new(Host::new(places.clone())),
-            scanner: Scanner::default(),
+            secrets: RefCell::default(),
             audit: RefCell::new(Writer::new(&places.state, catalog.config.audit.rotate_bytes)),
             catalog: RefCell::new(Rc::new(catalog)),
             stamp: Cell::new(stamp),
@@ -52,10 +52,12 @@ impl Gateway {
     pub(crate) fn reload(&self) -> Result<(), Refusal> {
         let stamp = self.places.stamp();
         if self.stamp.replace(stamp) != stamp {
+            let known = self.secrets.take();
             let loaded = self.places.catalog().map(|catalog| self.catalog.replace(Rc::new(catalog)));
             self.is_broken.set(
                 loaded.inspect_err(|error| say(&format!("calls are refused until this is mended: {error}"))).is_err(),
             );
+            known.iter().for_each(|known| self.learn_secrets(known.to_vec()));
         }
         if self.is_broken.get() {
             return Err(Refusal::new(
@@ -66,13 +68,36 @@ impl Gateway {
         Ok(())
     }
 
+    /// Those of every server in the config, since one server may read the file that holds another's. The keyring is
+    /// left alone until a server needs it: reading it can raise a dialog.
+    pub(crate) fn configured_secrets(&self) -> Rc<Vec<String>> {
+        let read = || {
+            Rc::new(
+                self.catalog()
+                    .servers
+                    .values()
+                    .flat_map(|server| toolweir_sandbox::secrets::at_hand(&server.settings))
+                    .collect(),
+            )
+        };
+        self.secrets.borrow_mut().get_or_insert_with(read).clone()
+    }
+
+    pub(crate) fn learn_secrets(&self, mut values: Vec<String>) {
+        let known = self.configured_secrets();
+        values.retain(|value| !known.contains(value));
+        if !values.is_empty() {
+            self.secrets.replace(Some(Rc::new([known.to_vec(), values].concat())));
+        }
+    }
+
     /// For a `danger_unpinned` server.
     pub(crate) fn adopt(&self, server: &str, offer: &Offer) {
         self.catalog.replace(Rc::new(self.catalog().with_offer(server, offer)));
     }
 
     /// Runs `work` on the state, which is opened on first use. A failure refuses the call.
-    pub(crate) fn with_state<T>(&self, work: impl FnOnce(&State) -> Result<T, StoreError>) -> Result<T, Refusal> {
+    pub fn with_state<T>(&self, work: impl FnOnce(&State) -> Result<T, StoreError>) -> Result<T, Refusal> {
         let state = match self.state.get() {
             Some(state) => state,
             None => {
@@ -83,7 +108,7 @@ impl Gateway {
         work(state).map_err(unavailable)
     }
 
-    pub(crate) fn record(&self, event: &Event<'_>, durability: Durability) -> Result<(), Refusal> {
+    pub fn record(&self, event: &Event<'_>, durability: Durability) -> Result<(), Refusal> {
         self.audit.borrow_mut().record(event, durability).map_err(unavailable)
     }
 
@@ -92,7 +117,7 @@ impl Gateway {
     }
 
     /// Puts something before the user, once, that no call waits for.
-    pub(crate) fn tell(&self, entry: &Entry) {
+    pub fn tell(&self, entry: &Entry) {
         // A host that the user has refused is not asked about again that day.
         let expires = if entry.kind == Kind::Host { u32::MAX } else { 0 };
         let Ok(Asked::New(id)) = self.with_state(|state| state.ask(entry.digest(), entry, expires)) else { return };

@@ -7,9 +7,9 @@ use toolweir_inspect::hidden::visible;
 use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::class::Effect;
 use toolweir_policy::lock::ListKind;
-use toolweir_policy::{Call, Facts, Permit, Refusal, Verdict, judge};
+use toolweir_policy::{Call, Facts, Method, Permit, Refusal, Verdict, judge};
 use toolweir_store::audit::{Durability, Event};
-use toolweir_wire::{Digest, Fault};
+use toolweir_wire::Fault;
 
 use crate::exchange::Exchange;
 use crate::upstream::{Link, Upstream};
@@ -32,7 +32,9 @@ pub async fn clear(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Res
     let outcome = seek_permit(exchange, server, call).await;
     let gateway = &exchange.session.client.gateway;
     match &outcome {
-        Ok(Cleared { permit, .. }) => {
+        Ok(Cleared { permit, server: settings, .. }) => {
+            note_effects(exchange, settings, call, permit)
+                .inspect_err(|refusal| record_refusal(exchange, server, call, refusal))?;
             let durability =
                 if permit.class().effect == Effect::Write { Durability::OnDisk } else { Durability::Written };
             gateway.record(&event(exchange, server, call, "allow", permit.grounds()), durability)?;
@@ -42,9 +44,25 @@ pub async fn clear(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Res
     outcome
 }
 
+/// What must be in the shared state before the call leaves.
+fn note_effects(exchange: &Exchange, server: &Server, call: Call<'_>, permit: &Permit) -> Result<(), Refusal> {
+    let context = &exchange.session.client.context;
+    if permit.has_consent() {
+        let holdings = context.holdings()?;
+        exchange.consented.replace(holdings.private.iter().cloned().collect());
+        permit.renewal().iter().try_for_each(|renewal| {
+            context.gateway.with_state(|state| state.renew(&holdings.name, &server.name, renewal))
+        })?;
+    }
+    if permit.class().effect == Effect::Write && call.method == Method::Tool {
+        context.note_write(server, call.name, call.arguments)?;
+    }
+    Ok(())
+}
+
 async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Result<Cleared, Refusal> {
     let client = &exchange.session.client;
-    let (mut consent, mut starts, mut held_since) = (None, 0, None);
+    let (mut consent, mut paid, mut starts, mut held_since) = (None, Vec::new(), 0, None);
     for _ in 0..MAX_VERDICTS {
         client.gateway.reload()?;
         client.follow_catalog();
@@ -54,17 +72,25 @@ async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Res
         let upstream = client.upstream(&server);
         let current = upstream.current(call.method);
         let offer = current.as_ref().map(|(_, offer)| &**offer);
-        match (
-            judge(&Facts {
-                server: &server,
-                call,
-                offer,
-                context: &client.context,
-                consent,
-                paths: &client.gateway.paths,
-            }),
-            current,
-        ) {
+        let holdings = client.context.holdings()?;
+        let (memory, consented) = (&client.context.memory_for(name), &exchange.consented.borrow().clone());
+        let facts = Facts {
+            server: &server,
+            call,
+            offer,
+            holdings: &holdings,
+            memory,
+            consent,
+            paid: &paid,
+            consented,
+            paths: &client.gateway.paths,
+        };
+        match (judge(&facts), current) {
+            (Verdict::Costs(charge), _) => {
+                if client.gateway.with_state(|state| state.charge(&holdings.name, name, &charge))? {
+                    paid.push(charge);
+                }
+            }
             (Verdict::Pass(permit), Some((link, _))) => return Ok(Cleared { permit, server, upstream, link }),
             (Verdict::Refuse(refusal), _) => {
                 report_standing(&client.gateway, &server);
@@ -93,28 +119,32 @@ async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Res
     ))
 }
 
-pub fn event<'a>(
-    exchange: &'a Exchange,
-    server: &'a str,
-    call: Call<'a>,
-    verdict: &'a str,
-    reason: &'a str,
-) -> Event<'a> {
+pub fn event<'a>(exchange: &Exchange, server: &'a str, call: Call<'a>, verdict: &'a str, reason: &'a str) -> Event<'a> {
     Event {
         server: server.into(),
         tool: call.subject().into(),
         verdict: verdict.into(),
         reason: reason.into(),
-        context: exchange.session.client.context.as_str().into(),
-        arguments: Digest::of_value(call.arguments).short(16).into(),
+        context: exchange.session.client.context.name().into(),
+        // Keyed, since a short password could be found again from a plain digest.
+        arguments: exchange
+            .session
+            .client
+            .gateway
+            .with_state(|state| state.keyed(&[call.arguments.raw().as_bytes()]))
+            .unwrap_or_default()
+            .short(16)
+            .into(),
         ..Event::default()
     }
 }
 
 pub fn record_refusal(exchange: &Exchange, server: &str, call: Call<'_>, refusal: &Refusal) {
-    let gateway = &exchange.session.client.gateway;
-    let event =
-        Event { detail: gateway.scanner.mask(&refusal.text), ..event(exchange, server, call, "deny", refusal.code) };
+    let (gateway, vault) = (&exchange.session.client.gateway, &exchange.session.client.context.vault);
+    let event = Event {
+        detail: vault.scanner(gateway, server).mask(&refusal.text),
+        ..event(exchange, server, call, "deny", refusal.code)
+    };
     // The call is refused whether or not that can be written down.
     let _ = gateway.record(&event, Durability::Written);
 }
@@ -122,7 +152,7 @@ pub fn record_refusal(exchange: &Exchange, server: &str, call: Call<'_>, refusal
 /// The error for a name that no pin has. An unreviewed tool gets the same one as a tool that does not exist.
 pub fn unknown(exchange: &Exchange, kind: ListKind, name: &str) -> Fault {
     let (client, view) = (&exchange.session.client, exchange.session.view());
-    let name = client.gateway.scanner.mask(name);
+    let name = client.context.vault.scanner(&client.gateway, "").mask(name);
     let name = visible(&name[..name.floor_char_boundary(128)]);
     let server = view.servers.first().filter(|_| !view.is_aggregated).map_or("", |server| &server.name);
     let event = Event {
@@ -130,7 +160,7 @@ pub fn unknown(exchange: &Exchange, kind: ListKind, name: &str) -> Fault {
         tool: name.clone(),
         verdict: "deny".into(),
         reason: "unknown".into(),
-        context: client.context.as_str().into(),
+        context: client.context.name().into(),
         ..Event::default()
     };
     let _ = client.gateway.record(&event, Durability::Written);

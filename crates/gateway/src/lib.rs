@@ -6,10 +6,12 @@
 
 pub mod diagnostics;
 pub mod limits;
+pub mod lineage;
 pub mod stdio;
 
 mod client;
 mod consent;
+mod context;
 mod exchange;
 mod form;
 mod forward;
@@ -21,8 +23,11 @@ mod release;
 mod roots;
 mod session;
 mod upstream;
+mod vault;
 
+pub use context::Context;
 pub use gateway::Gateway;
+pub use release::{Gives, Source};
 pub use upstream::{StartError, Survey, survey};
 
 /// The gateway's own name and version, as the protocol writes them.

@@ -10,7 +10,7 @@ use toolweir_wire::{Capabilities, Capability, Doc, Fault, Json, Object, Revision
 use crate::exchange::{Answer, Ask, Exchange, unanswered};
 use crate::forward::Failure;
 use crate::upstream::{ServerQuestion, Upstream};
-use crate::{guard, limits, release};
+use crate::{Gives, Source, guard, limits};
 
 /// Runs `work`, and meanwhile carries the server's questions and notifications on this exchange.
 pub async fn while_serving<T>(exchange: &Rc<Exchange>, upstream: &Rc<Upstream>, work: impl Future<Output = T>) -> T {
@@ -31,7 +31,13 @@ pub async fn answer(exchange: &Rc<Exchange>, upstream: &Rc<Upstream>, question: 
     let outcome = match admit(exchange, upstream, "question", &method, params).await {
         Ok(Admitted::Answered(answer)) => Ok(answer),
         Ok(Admitted::Ask(ask)) => {
-            reply_to(upstream, ask.method, &put(exchange, &[ask]).await.pop().unwrap_or_else(|| Err(unanswered())))
+            reply_to(
+                exchange,
+                upstream,
+                ask.method,
+                &put(exchange, &[ask]).await.pop().unwrap_or_else(|| Err(unanswered())),
+            )
+            .await
         }
         Err(fault) => Err(fault),
     };
@@ -73,10 +79,10 @@ pub async fn answer_round(
     }
     if !asks.is_empty() {
         for ((key, ask), answer) in keys.into_iter().zip(&asks).zip(put(exchange, &asks).await) {
-            match reply_to(upstream, ask.method, &answer) {
+            match reply_to(exchange, upstream, ask.method, &answer).await {
                 Ok(answer) => responses = responses.raw(key, answer),
                 // The server will ask again for what a modern client left out.
-                Err(_) if exchange.peer().revision.is_modern() => {}
+                Err(_) if answer.is_err() && exchange.peer().revision.is_modern() => {}
                 Err(fault) => return Err(as_failure(exchange, fault)),
             }
         }
@@ -138,7 +144,7 @@ async fn admit(
     }
     let method = if matches!(capability, Capability::Form | Capability::Url) { Method::Elicit } else { Method::Sample };
     let gated = gate(exchange, &upstream.server.name, key, method, params).await;
-    gated.map(Admitted::Ask).map_err(|refusal| Fault::new(code::SAMPLING_REFUSED, refusal.text))
+    gated.map(Admitted::Ask).map_err(|refusal| refused(&refusal))
 }
 
 /// Takes a question through the guard, and labels it so that it cannot pass for one of Toolweir's.
@@ -165,7 +171,10 @@ async fn gate(
     };
     let malformed = || Refusal::new("bad-question", "the server's question is malformed");
     let known = Doc::parse(Object::only(params, fields).finish()).map_err(|_| malformed())?;
-    let known = release::inspect(known.root())?.unwrap_or(known);
+    let (context, view) = (&exchange.session.client.context, exchange.session.view());
+    let class = exchange.class.get().or(view.server(server).map(|server| server.widest())).ok_or_else(malformed)?;
+    let source = Source { server, tool: method.as_str(), returns: class.returns, gives: Gives::Nothing };
+    let known = context.release(source, known.root())?.unwrap_or(known);
     let params = known.root();
     let is_url = params.get("mode").is("url");
     if is_url
@@ -206,7 +215,12 @@ pub async fn put(exchange: &Rc<Exchange>, asks: &[Ask]) -> Vec<Answer> {
 }
 
 /// The part of the client's answer that the server gets.
-fn reply_to(upstream: &Upstream, method: &str, answer: &Answer) -> Result<String, Fault> {
+async fn reply_to(
+    exchange: &Rc<Exchange>,
+    upstream: &Upstream,
+    method: &str,
+    answer: &Answer,
+) -> Result<String, Fault> {
     match (method, answer) {
         ("roots/list", _) => {
             let roots = answer.iter().flat_map(|answer| answer.root().get("roots").items());
@@ -216,10 +230,31 @@ fn reply_to(upstream: &Upstream, method: &str, answer: &Answer) -> Result<String
                 .finish())
         }
         (_, Ok(answer)) => {
-            Ok(Object::only(answer.root(), &["action", "content", "role", "model", "stopReason"]).finish())
+            let known = Object::only(answer.root(), &["action", "content", "role", "model", "stopReason"]).finish();
+            let known = Doc::parse(known).map_err(|_| unanswered())?;
+            if !known.root().get("content").is_present()
+                && ["decline", "cancel", "accept"].iter().any(|action| known.root().get("action").is(action))
+            {
+                return Ok(Object::only(known.root(), &["action"]).finish());
+            }
+            let cleared = guard::clear(
+                exchange,
+                &upstream.server.name,
+                Call { method: Method::Answer, name: "", arguments: known.root() },
+            )
+            .await;
+            cleared.map(|cleared| cleared.permit.params().finish()).map_err(|refusal| refused(&refusal))
         }
         (_, Err(fault)) => Err(Fault::new(fault.code, "The client did not answer")),
     }
+}
+
+/// This goes to the server, which is not told what else the context holds.
+fn refused(refusal: &Refusal) -> Fault {
+    Fault::new(
+        code::SAMPLING_REFUSED,
+        if refusal.code == "unanswered" { &refusal.text } else { "the user did not allow it" },
+    )
 }
 
 fn as_failure(exchange: &Exchange, fault: Fault) -> Failure {

@@ -1,48 +1,108 @@
-//! The one gate for text that a server wrote, on its way to the client.
+//! The one gate for text that a server wrote, on its way to the client. The context is labelled before anything passes.
 
-use toolweir_inspect::hidden;
+use std::borrow::Cow;
+
+use base64::Engine;
 use toolweir_inspect::secrets::splice;
+use toolweir_inspect::{addresses, hidden};
 use toolweir_policy::Refusal;
+use toolweir_policy::class::Returns;
 use toolweir_wire::{Doc, Json, quote};
 
-use crate::Gateway;
+use crate::Context;
 
-/// `json` as the client may have it, or `None` if it can pass as it is.
-pub fn inspect(json: Json<'_>) -> Result<Option<Doc>, Refusal> {
-    let edits: Vec<_> = json
-        .strings()
-        .filter_map(|string| {
-            let text = string.as_str()?;
-            let cleaned = hidden::without_smuggled(&text);
-            (cleaned.len() != text.len()).then(|| (string, quote(&cleaned)))
-        })
-        .collect();
-    if edits.is_empty() {
-        return Ok(None);
-    }
-    let unreadable = |_| {
-        Refusal::new(
-            "bad-result",
-            "the server's answer had keys that differ only in invisible characters, and was withheld",
-        )
-    };
-    Doc::parse(json.with_edits(&edits).into_owned()).map(Some).map_err(unreadable)
+const ADDRESSES: usize = 4000;
+
+/// Where a text comes from.
+#[derive(Debug, Clone, Copy)]
+pub struct Source<'a> {
+    pub server: &'a str,
+    pub tool: &'a str,
+    pub returns: Returns,
+    pub gives: Gives,
 }
 
-/// `json` for the queue and the form, which must hold no secret.
-pub fn masked(gateway: &Gateway, json: Json<'_>) -> String {
-    let edits: Vec<_> = json
-        .strings()
-        .filter_map(|string| {
-            let (name, text) = (string.key().and_then(Json::as_str).unwrap_or_default(), string.as_str()?);
-            let found = gateway.scanner.find_under(&name, &text);
-            (!found.is_empty()).then(|| {
-                (
-                    string,
-                    quote(&splice(&text, found.into_iter().map(|secret| (secret.span, format!("[{}]", secret.kind))))),
-                )
+/// Whether the addresses in a text count as given. Where the model could have put private data into one, they do not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Gives {
+    Nothing,
+    /// The server has a network of its own.
+    WhileNothingIsPrivate,
+    /// The call was a visit to a given address.
+    Addresses,
+}
+
+impl Context {
+    /// `json` as the client may have it, or `None` if it can pass as it is.
+    pub fn release(&self, source: Source<'_>, json: Json<'_>) -> Result<Option<Doc>, Refusal> {
+        let before = self.label(source.server, source.tool, source.returns)?;
+        let gives = source.gives == Gives::Addresses
+            || (source.gives == Gives::WhileNothingIsPrivate && before.private.is_empty());
+        let (scanner, runs) = (self.vault.scanner(&self.gateway, source.server), self.runs()?);
+        let (mut edits, mut prints, mut given) = (Vec::new(), Vec::new(), Vec::new());
+        for string in json.strings().filter(|string| string.raw().len() >= 8) {
+            let (name, original) =
+                (string.key().and_then(Json::as_str).unwrap_or_default(), string.as_str().unwrap_or_default());
+            let cleaned = hidden::without_smuggled(&original);
+            let swaps = scanner.find_under(&name, &cleaned).into_iter().map(|secret| {
+                let placeholder =
+                    self.vault.put(&self.gateway, source.server, secret.kind, &cleaned[secret.span.clone()])?;
+                // Clients check that such a field is base64.
+                let is_blob =
+                    ["blob", "data"].contains(&&*name) && secret.span.len() == cleaned.len() && cleaned.len() > 200;
+                Ok((
+                    secret.span,
+                    if is_blob { base64::engine::general_purpose::STANDARD.encode(placeholder) } else { placeholder },
+                ))
+            });
+            let text = splice(&cleaned, swaps.collect::<Result<Vec<_>, Refusal>>()?);
+            if source.returns.private {
+                runs.fingerprints(&text, &mut prints);
+            }
+            if gives {
+                given.extend(addresses::find(&text).take(ADDRESSES - given.len()).map(String::from));
+            }
+            if matches!(text, Cow::Owned(_)) || matches!(cleaned, Cow::Owned(_)) {
+                edits.push((string, quote(&text)));
+            }
+        }
+        if !prints.is_empty() {
+            self.remember_private(source.server, &prints)?;
+        }
+        if !given.is_empty() {
+            given.dedup();
+            self.give(given.iter().map(String::as_str))?;
+        }
+        let unreadable = |_| {
+            Refusal::new(
+                "bad-result",
+                "the server's answer had keys that differ only in what was removed from them, and was withheld",
+            )
+        };
+        (!edits.is_empty()).then(|| Doc::parse(json.with_edits(&edits).into_owned()).map_err(unreadable)).transpose()
+    }
+
+    /// `json` for the queue and the form, which must hold no secret.
+    pub fn masked(&self, server: &str, json: Json<'_>) -> String {
+        let scanner = self.vault.scanner(&self.gateway, server);
+        let edits: Vec<_> = json
+            .strings()
+            .filter_map(|string| {
+                let (name, text) = (string.key().and_then(Json::as_str).unwrap_or_default(), string.as_str()?);
+                let found = scanner.find_under(&name, &text);
+                let mark = |secret: &toolweir_inspect::secrets::Secret| {
+                    format!("[{}, {} characters]", secret.kind, secret.span.len())
+                };
+                (!found.is_empty()).then(|| {
+                    (string, quote(&splice(&text, found.iter().map(|secret| (secret.span.clone(), mark(secret))))))
+                })
             })
-        })
-        .collect();
-    json.with_edits(&edits).into()
+            .collect();
+        let masked = json.with_edits(&edits);
+        if edits.is_empty() || Doc::parse(masked.as_ref()).is_ok() {
+            masked.into()
+        } else {
+            format!("{{\"masked\":{}}}", quote(&masked))
+        }
+    }
 }

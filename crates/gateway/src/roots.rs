@@ -38,11 +38,7 @@ pub async fn confirmed(exchange: &Rc<Exchange>, server: &str) -> Result<Vec<Path
             reason: "root".into(),
             ..Event::default()
         };
-        let is_agreed = || {
-            gateway
-                .with_state(|state| state.agreed(Agreement::Root, server))
-                .map(|agreed| agreed.iter().any(|known| *known == name))
-        };
+        let is_agreed = || gateway.with_state(|state| state.has_agreed(Agreement::Root, server, &name));
         if !is_agreed()? {
             match consent::obtain(exchange, entry.digest(), &entry, event, &mut Instant::now()).await {
                 Ok(true) => gateway.with_state(|state| state.agree(Agreement::Root, server, &name))?,

@@ -15,14 +15,14 @@ use tokio::time::{sleep, timeout};
 use crate::client::Client;
 use crate::pipe::{Outbox, read_lines};
 use crate::session::Session;
-use crate::{Gateway, limits};
+use crate::{Gateway, limits, lineage};
 
 const RELOAD_CHECK: Duration = Duration::from_millis(300);
 
 /// Serves the named servers, or all if none is named, until the client goes or a signal comes.
-pub async fn run(gateway: Rc<Gateway>, names: Vec<String>, context: String) -> io::Result<()> {
+pub async fn run(gateway: Rc<Gateway>, names: Vec<String>) -> io::Result<()> {
     let (outbox, outflow) = Outbox::new();
-    let client = Client::new(gateway.clone(), context);
+    let client = Client::new(gateway.clone(), lineage::identity());
     let session = Session::new(client.clone(), names, outbox.clone());
     let mut writer = spawn_local(outflow.write_lines(output()?));
     let input = input()?;

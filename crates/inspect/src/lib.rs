@@ -1,7 +1,9 @@
 //! Text in, findings out. Nothing here does I/O.
 #![forbid(unsafe_code)]
 
+pub mod addresses;
 pub mod hidden;
+pub mod runs;
 pub mod secrets;
 
 mod encoded;

@@ -25,6 +25,8 @@ pub enum Method {
     /// The two questions that a server puts to the client.
     Sample,
     Elicit,
+    /// The client's answer to one of those.
+    Answer,
 }
 
 impl Method {
@@ -38,6 +40,7 @@ impl Method {
             Self::Subscribe => "resources/subscribe",
             Self::Sample => "sampling/createMessage",
             Self::Elicit => "elicitation/create",
+            Self::Answer => "answer",
         }
     }
 

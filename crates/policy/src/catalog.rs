@@ -80,9 +80,16 @@ pub struct Tool {
     pub(crate) allows_undeclared: bool,
     pub(crate) allows_protected_paths: bool,
     cases: Vec<Case>,
+    local_arguments: Vec<String>,
 }
 
 impl Tool {
+    /// Whether an argument stays with the server, or is one of a few choices that the schema lists.
+    pub(crate) fn is_fixed(&self, argument: &str) -> bool {
+        self.local_arguments.iter().any(|local| local == argument)
+            || self.input.as_ref().is_ok_and(|schema| schema.has_few_choices(argument))
+    }
+
     /// The first case that holds sets the class. One that cannot be evaluated can only make it stricter.
     pub(crate) fn class_for(&self, exposure: Exposure, evaluator: &Evaluator<'_>) -> Class {
         let mut doubted = None;
@@ -141,6 +148,11 @@ impl Server {
                     .find(|settings| is_reviewed && (settings.effect.is_some() || !settings.cases.is_empty()))
                     .map(|settings| settings.cases.clone())
                     .unwrap_or_default(),
+                local_arguments: self
+                    .settings
+                    .tool_settings(name)
+                    .flat_map(|settings| settings.local_arguments.clone())
+                    .collect(),
                 allows_protected_paths: self
                     .settings
                     .tool_settings(name)

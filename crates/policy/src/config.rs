@@ -21,6 +21,7 @@ pub struct Config {
     pub context: ContextConfig,
     pub approval: Approval,
     pub audit: Audit,
+    pub detection: Detection,
 }
 
 impl Config {
@@ -48,8 +49,10 @@ impl Config {
         Ok(config)
     }
 
-    pub fn server(&self, name: &str) -> Option<&ServerConfig> {
-        self.servers.get(name).map(Spanned::get_ref)
+    /// The servers that may not share a context with this one.
+    pub fn rivals(&self, server: &str) -> Vec<String> {
+        let groups = self.context.apart.iter().filter(|group| group.iter().any(|name| name == server));
+        groups.flatten().filter(|name| *name != server).cloned().collect()
     }
 
     /// Settings that name no configured server. They do nothing, which for a `deny` is a danger.
@@ -78,7 +81,7 @@ pub struct ServerConfig {
     pub headers: BTreeMap<String, String>,
     pub sandbox: Grants,
     pub secrets: BTreeMap<String, SecretConfig>,
-    pub accepts: Vec<String>,
+    pub accepts: Vec<Glob>,
     pub tools: IndexMap<Glob, ToolConfig>,
     pub on_change: Option<OnChange>,
     pub forward_meta: Vec<String>,
@@ -257,9 +260,9 @@ pub struct Rule {
     pub when: Option<Condition>,
     pub then: Then,
     #[serde(default)]
-    pub despite: Vec<String>,
+    pub despite: Vec<Glob>,
     #[serde(default)]
-    pub carries: Vec<String>,
+    pub carries: Vec<Glob>,
 }
 
 impl Rule {
@@ -291,10 +294,20 @@ pub enum Then {
     Deny,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ContextConfig {
     pub apart: Vec<Vec<String>>,
+    /// Hosts that a read may be sent to after private data.
+    pub hosts: Vec<String>,
+    /// How long a client that names no conversation inherits its previous context.
+    pub idle_hours: u32,
+}
+
+impl Default for ContextConfig {
+    fn default() -> Self {
+        Self { apart: Vec::new(), hosts: Vec::new(), idle_hours: 6 }
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -322,6 +335,22 @@ impl Default for Audit {
     fn default() -> Self {
         Self { rotate_bytes: 16 << 20 }
     }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Detection {
+    pub results: OnFinding,
+}
+
+/// What happens to a result that seems to hold an injected instruction.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnFinding {
+    #[default]
+    Notice,
+    Withhold,
+    DangerOff,
 }
 
 /// A name in which `*` stands for any text and `?` for one character.

@@ -2,11 +2,14 @@
 
 use toolweir_wire::{Digest, Doc, Json, Object, same_but_for_case};
 
+use crate::cargo::{self, Cargo};
 use crate::catalog::{Server, Standing, Tool};
 use crate::changes::keeps_pinned;
-use crate::class::{Class, Effect};
+use crate::class::{Class, Effect, Reach};
 use crate::condition::Evaluator;
 use crate::config::{Rule, Then};
+use crate::context::{Charge, Holdings, Memory};
+use crate::flow::{Concern, Crossing, Flow};
 use crate::lock::Pin;
 use crate::offer::Offer;
 use crate::schema::Undeclared;
@@ -21,8 +24,13 @@ pub struct Facts<'a> {
     pub call: Call<'a>,
     /// What the server offers now; `None` until it runs and has been listed.
     pub offer: Option<&'a Offer>,
-    pub context: &'a str,
+    pub holdings: &'a Holdings,
+    pub memory: &'a dyn Memory,
     pub consent: Option<Consent>,
+    /// What has been taken from the shared state for this call already.
+    pub paid: &'a [Charge],
+    /// For an answer to a server's question: the private sources that the user let its call follow.
+    pub consented: &'a [String],
     pub paths: &'a Paths,
 }
 
@@ -31,43 +39,39 @@ pub fn judge(facts: &Facts<'_>) -> Verdict {
 }
 
 fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
-    let Facts { server, call, .. } = *facts;
+    let Facts { server, call, holdings, memory, .. } = *facts;
     check_standing(server)?;
     let pin = pin(server, call)?;
+    let rivals = check_apart(server, holdings)?;
     let tool = server.tool(call.name).filter(|_| call.method == Method::Tool);
     let trimmed = tool.and_then(|tool| without_client_arguments(tool, call.arguments));
-    let arguments = trimmed.as_ref().map_or(call.arguments, Doc::root);
+    let written = trimmed.as_ref().map_or(call.arguments, Doc::root);
+    // From here on every check sees what the server would get. A question shows what the model wrote.
+    let is_outbound = !matches!(call.method, Method::Sample | Method::Elicit);
+    let restored = cargo::restore(if is_outbound { written } else { Json::ABSENT }, memory);
+    let arguments = restored.arguments.as_ref().map_or(written, Doc::root);
     match (tool, pin) {
         (Some(tool), _) => check_tool_arguments(tool, arguments)?,
         (None, Some(pin)) if call.method == Method::Prompt => check_prompt_arguments(pin, arguments)?,
         _ => {}
     }
 
+    let evaluator = Evaluator::new(arguments, &server.settings, facts.paths);
     let untooled_rules = if tool.is_some() { Vec::new() } else { server.rules_for(call.subject()) };
     let rules = tool
         .map_or(&untooled_rules, |tool| &tool.rules)
         .iter()
         .map(|&position| server.config.rules[position].get_ref());
-    let evaluator = Evaluator::new(arguments, &server.settings, facts.paths);
-    let ruled = rules.filter(|rule| applies(rule, &evaluator)).map(|rule| rule.then).max();
-    if ruled == Some(Then::Deny) {
+    let (allows, others): (Vec<_>, Vec<_>) =
+        rules.filter(|rule| applies(rule, &evaluator)).partition(|rule| rule.then == Then::Allow);
+    if others.iter().any(|rule| rule.then == Then::Deny) {
         return Err(Refusal::new("rule", "one of the user's rules forbids this call"));
     }
-
     let effect = if call.method == Method::Sample { Effect::Write } else { Effect::Read };
     let class =
         tool.map_or_else(|| Class { effect, ..server.widest() }, |tool| tool.class_for(server.exposure, &evaluator));
-    if class.effect == Effect::Write
-        && tool.is_some_and(|tool| !tool.allows_protected_paths)
-        && server.exposure.writes_files
-        && let Some(place) = protected::named_in(arguments, &server.settings.sandbox.write, facts.paths)
-    {
-        return Err(Refusal::new(
-            "protected-path",
-            format!(
-                "`{place}` holds credentials or code that runs outside the sandbox, and this server may not change it"
-            ),
-        ));
+    if let Some(tool) = tool.filter(|_| class.effect == Effect::Write) {
+        check_write(facts, tool, arguments, restored.has_stranger)?;
     }
 
     let Some(offer) = facts.offer else { return Ok(Verdict::NeedsServer) };
@@ -75,36 +79,93 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
         check_unchanged(server, call, pin, offer)?;
     }
 
-    let reason = match (ruled, class.effect) {
-        (Some(Then::Ask), _) => Some("One of your rules asks about this call."),
-        (Some(Then::Allow), _) | (_, Effect::Read) => None,
-        _ if call.method == Method::Sample => {
-            Some("The server wants your model to answer a prompt that the server wrote.")
-        }
-        _ => Some("It can change, send or run something."),
+    let mut cargo = if is_outbound && class.reach != Reach::None {
+        Cargo::of(arguments, memory, !holdings.private.is_empty())?
+    } else {
+        Cargo::default()
     };
-    let grounds = match reason {
-        None if ruled.is_some() => "rule",
-        None => "read",
-        Some(reason) => {
-            let definition = pin.map(|pin| pin.definition.digest()).unwrap_or_default();
-            let launch = serde_json::to_string(&server.pins.launch).unwrap_or_default();
-            let parts =
-                [&server.name, &launch, call.method.as_str(), call.name, facts.context, reason].map(str::as_bytes);
-            let digest = Digest::of(&[&Digest::of(&parts).0, &definition.0, &Digest::of_value(arguments).0]);
+    cargo.secret = cargo.secret.or((restored.arguments.is_some() && class.reach != Reach::None)
+        .then_some("one of its own, which it could send on"));
+    let crossing = Crossing {
+        facts,
+        tool: tool.map(|tool| &**tool),
+        class,
+        arguments,
+        cargo,
+        allows,
+        is_asked_by_rule: !others.is_empty(),
+    };
+    let (grounds, renewal) = match crossing.flow()? {
+        Flow::Costs(charge, _) if !facts.paid.contains(&charge) => return Ok(Verdict::Costs(charge)),
+        Flow::Pass(grounds) | Flow::Costs(_, grounds) => (grounds, None),
+        Flow::Ask(Concern { sentences, stakes, can_last, renewal }) => {
+            let digest = question_digest(facts, pin, written, &stakes);
             if facts.consent != Some(Consent(digest)) {
-                return Ok(Verdict::Ask(Question { digest, reason: reason.into(), arguments: arguments.compact() }));
+                return Ok(Verdict::Ask(Question {
+                    digest,
+                    reason: sentences.join(" "),
+                    arguments: written.compact(),
+                    can_last,
+                }));
             }
-            "consent"
+            ("consent", renewal)
         }
     };
+    // A list that turns out empty has brought the server into no context.
+    if !holdings.used.contains(&server.name) && call.method != Method::ListResources {
+        return Ok(Verdict::Costs(Charge::Enter { rivals }));
+    }
     Ok(Verdict::Pass(Permit {
         method: call.method,
         params: call.params(arguments),
         class,
         grounds,
         tool: tool.cloned(),
+        renewal,
     }))
+}
+
+fn question_digest(facts: &Facts<'_>, pin: Option<&Pin>, arguments: Json<'_>, stakes: &str) -> Digest {
+    let Facts { server, call, holdings, .. } = *facts;
+    let launch = serde_json::to_string(&server.pins.launch).unwrap_or_default();
+    let parts = [&server.name, &launch, call.method.as_str(), call.name, &holdings.epoch, stakes].map(str::as_bytes);
+    Digest::of(&[
+        &Digest::of(&parts).0,
+        &pin.map(|pin| pin.definition.digest()).unwrap_or_default().0,
+        &Digest::of_value(arguments).0,
+    ])
+}
+
+/// Returns the servers that this one must be kept from.
+fn check_apart(server: &Server, holdings: &Holdings) -> Result<Vec<String>, Refusal> {
+    let rivals = server.config.rivals(&server.name);
+    match rivals.iter().find(|rival| holdings.used.contains(*rival)) {
+        Some(rival) => Err(Refusal::new(
+            "apart",
+            format!("the user keeps `{}` apart from `{rival}`, which this conversation has used already", server.name),
+        )),
+        None => Ok(rivals),
+    }
+}
+
+fn check_write(facts: &Facts<'_>, tool: &Tool, arguments: Json<'_>, has_stranger: bool) -> Result<(), Refusal> {
+    if has_stranger {
+        let text = "the arguments hold a placeholder for a secret that cannot be put back here, and writing it would lose that secret. Leave that part as it is, or read it again through this server";
+        return Err(Refusal::new("placeholder", text));
+    }
+    let is_guarded = facts.server.exposure.writes_files && !tool.allows_protected_paths;
+    match is_guarded
+        .then(|| protected::named_in(arguments, &facts.server.settings.sandbox.write, facts.paths))
+        .flatten()
+    {
+        Some(place) => Err(Refusal::new(
+            "protected-path",
+            format!(
+                "`{place}` holds credentials or code that runs outside the sandbox, and this server may not change it"
+            ),
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Each rule that names the call, and whether its condition holds: `None` if it cannot be evaluated. For `explain`.

@@ -8,6 +8,7 @@ pub mod changes;
 pub mod class;
 pub mod config;
 pub mod container;
+pub mod context;
 pub mod hosts;
 pub mod launch;
 pub mod lock;
@@ -17,14 +18,18 @@ pub mod profile;
 pub mod protected;
 pub mod review;
 pub mod schema;
+pub mod triple;
 
 mod call;
+mod cargo;
 mod condition;
+mod flow;
 mod judge;
 mod names;
 mod verdict;
 
 pub use call::{Call, Method};
 pub use condition::{Condition, Paths};
+pub use flow::PLAIN_WRITE;
 pub use judge::{Facts, judge, rule_outcomes};
 pub use verdict::{Consent, Permit, Question, Refusal, Verdict};

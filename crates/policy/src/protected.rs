@@ -189,7 +189,7 @@ pub const PROJECT_CODE: &[&str] = &[
 /// The sandbox masks the places that exist. This covers those that do not yet, and modes without mounts.
 pub(crate) fn named_in(arguments: Json<'_>, write_grants: &[String], paths: &Paths) -> Option<&'static str> {
     let granted: Vec<_> = write_grants.iter().map(|grant| paths.real(grant).unwrap_or_else(|| grant.into())).collect();
-    path_arguments(arguments).into_iter().find_map(|text| {
+    path_arguments(arguments, true).into_iter().find_map(|text| {
         let written = Path::new(&text).components().fold(Path::new("").to_owned(), |mut path, part| {
             if part.as_os_str() == ".." {
                 path.pop();
@@ -207,8 +207,8 @@ pub(crate) fn named_in(arguments: Json<'_>, write_grants: &[String], paths: &Pat
     })
 }
 
-/// The strings in `arguments` that a server would take for paths.
-pub fn path_arguments(arguments: Json<'_>) -> Vec<String> {
+/// The strings in `arguments` that a server would take for paths: by their keys, and if `by_shape` also by how they start.
+pub fn path_arguments(arguments: Json<'_>, by_shape: bool) -> Vec<String> {
     const PATH_WORDS: [&str; 14] = [
         "path",
         "paths",
@@ -225,12 +225,13 @@ pub fn path_arguments(arguments: Json<'_>) -> Vec<String> {
         "target",
         "output",
     ];
-    fn collect(json: Json<'_>, is_path_key: bool, found: &mut Vec<String>) {
-        json.items().for_each(|item| collect(item, is_path_key, found));
+    fn collect(json: Json<'_>, is_path_key: bool, by_shape: bool, found: &mut Vec<String>) {
+        json.items().for_each(|item| collect(item, is_path_key, by_shape, found));
         for (key, value) in json.members() {
             collect(
                 value,
                 words(&key.as_str().unwrap_or_default()).last().is_some_and(|word| PATH_WORDS.contains(&word.as_str())),
+                by_shape,
                 found,
             );
         }
@@ -239,10 +240,11 @@ pub fn path_arguments(arguments: Json<'_>) -> Vec<String> {
             text.strip_prefix("file://")
                 .map_or(text.to_string(), |path| percent_encoding::percent_decode_str(path).decode_utf8_lossy().into())
         });
-        found.extend(text.filter(|text| is_path_key || text.starts_with('/') || text.starts_with("~/")));
+        found
+            .extend(text.filter(|text| is_path_key || (by_shape && (text.starts_with('/') || text.starts_with("~/")))));
     }
     let mut found = Vec::new();
-    collect(arguments, false, &mut found);
+    collect(arguments, false, by_shape, &mut found);
     found
 }
 

@@ -7,6 +7,7 @@ use toolweir_wire::{Digest, Json, Object};
 use crate::Method;
 use crate::catalog::Tool;
 use crate::class::Class;
+use crate::context::{Charge, Lasting, Renewal};
 use crate::schema::Undeclared;
 
 #[must_use]
@@ -16,6 +17,8 @@ pub enum Verdict {
     Refuse(Refusal),
     /// Nothing speaks against the call so far, but the server must be running and compared with its pins.
     NeedsServer,
+    /// It passes if this can be taken from the shared state.
+    Costs(Charge),
 }
 
 /// Proof that one call passed every check, holding the very bytes that were checked.
@@ -26,6 +29,7 @@ pub struct Permit {
     pub(crate) class: Class,
     pub(crate) grounds: &'static str,
     pub(crate) tool: Option<Rc<Tool>>,
+    pub(crate) renewal: Option<Renewal>,
 }
 
 impl Permit {
@@ -44,6 +48,20 @@ impl Permit {
     /// Why the call passed, for the log.
     pub fn grounds(&self) -> &'static str {
         self.grounds
+    }
+
+    /// What the user's yes gives beyond this call.
+    pub fn renewal(&self) -> Option<&Renewal> {
+        self.renewal.as_ref()
+    }
+
+    pub fn has_consent(&self) -> bool {
+        self.grounds == "consent"
+    }
+
+    /// Whether it is a visit to a given address, whose own addresses are then given too.
+    pub fn is_visit(&self) -> bool {
+        self.grounds == "given-address"
     }
 
     /// Holds a tool's result to its pinned output schema.
@@ -69,6 +87,8 @@ pub struct Question {
     pub digest: Digest,
     pub reason: String,
     pub arguments: String,
+    /// What the user may say to remember.
+    pub can_last: Vec<Lasting>,
 }
 
 /// The user's yes to the question with this digest.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use toolweir_inspect::secrets::is_secret_name;
 use toolweir_policy::config::{SecretConfig, ServerConfig};
 
 use crate::LaunchError;
@@ -22,6 +23,34 @@ pub fn read(settings: &ServerConfig, name: &str, secret: &SecretConfig) -> Resul
     };
     let value = value.map(|value| value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned());
     value.map_err(|why| LaunchError::Secret { name: name.into(), why })
+}
+
+/// The real values that a server's settings name, as far as they can be had without the keyring.
+pub fn at_hand(settings: &ServerConfig) -> Vec<String> {
+    let declared = settings
+        .secrets
+        .iter()
+        .filter(|(_, secret)| !secret.from.starts_with("keyring:"))
+        .filter_map(|(name, secret)| read(settings, name, secret).ok());
+    let named = settings
+        .env
+        .iter()
+        .chain(&settings.headers)
+        .filter(|(name, _)| is_secret_name(name))
+        .filter_map(|(_, value)| expand(value).ok());
+    // A variable such as SORT_KEY holds a plain word, which must not vanish from every result.
+    let named = named.filter_map(|value| {
+        value
+            .rsplit(' ')
+            .next()
+            .filter(|word| {
+                word.len() >= 12
+                    && !word.starts_with('/')
+                    && word.contains(|character: char| character.is_ascii_digit())
+            })
+            .map(Into::into)
+    });
+    declared.chain(named).collect()
 }
 
 pub fn keyring_get(name: &str) -> Result<Option<String>, String> {

@@ -2,7 +2,10 @@
 #![forbid(unsafe_code)]
 
 pub mod audit;
+pub mod contexts;
+pub mod prints;
 pub mod queue;
+pub mod tainted;
 
 mod agreements;
 mod error;

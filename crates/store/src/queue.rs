@@ -2,10 +2,11 @@
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{OptionalExtension, Row, params};
+use toolweir_policy::context::Lasting;
 use toolweir_wire::Digest;
 
 use crate::state::now;
-use crate::{State, StoreError, random_hex};
+use crate::{Agreement, State, StoreError, random_hex};
 
 /// Open questions about one server. More would bury the user.
 pub const MAX_OPEN_PER_SERVER: u32 = 100;
@@ -22,6 +23,8 @@ pub struct Entry {
     pub arguments: String,
     pub reason: String,
     pub context: String,
+    /// What a yes can be made to last for.
+    pub can_last: Vec<Lasting>,
 }
 
 impl Entry {
@@ -34,7 +37,17 @@ impl Entry {
             arguments: "{}".into(),
             reason: reason.into(),
             context: String::new(),
+            can_last: Vec::new(),
         }
+    }
+
+    /// What remembering a yes would mean, in words.
+    pub fn lasting(&self) -> String {
+        let meanings = self.can_last.iter().map(|lasting| match lasting {
+            Lasting::Accepts(source) => format!("{} may be read after private data from {source}", self.server),
+            Lasting::Host(host) => format!("{} may be sent to {host}", self.server),
+        });
+        meanings.collect::<Vec<_>>().join("; ")
     }
 
     /// What makes two such entries the same.
@@ -80,6 +93,23 @@ impl Kind {
     }
 }
 
+/// How long a yes to a flow question is to last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Remember {
+    Context,
+    Always,
+}
+
+impl Remember {
+    pub fn parse(text: &str) -> Option<Self> {
+        match text {
+            "context" | "this context" => Some(Self::Context),
+            "always" => Some(Self::Always),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Asked {
     New(String),
@@ -119,11 +149,11 @@ impl State {
             }
             None => {
                 let id = random_hex(5);
-                let Entry { kind, server, tool, arguments, reason, context } = entry;
+                let Entry { kind, server, tool, arguments, reason, context, can_last } = entry;
                 transaction.execute(
-                    "INSERT INTO questions (id, digest, kind, server, tool, arguments, reason, context, asked_at)
-                     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
-                    params![id, digest, kind.as_str(), server, tool, arguments, reason, context, now],
+                    "INSERT INTO questions (id, digest, kind, server, tool, arguments, reason, context, can_last, asked_at)
+                     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+                    params![id, digest, kind.as_str(), server, tool, arguments, reason, context, serde_json::json!(can_last).to_string(), now],
                 )?;
                 Asked::New(id)
             }
@@ -133,11 +163,24 @@ impl State {
     }
 
     /// Records an answer unless the question has one: the first wins. Returns the question if this one counted.
-    pub fn answer(&self, id: &str, allowed: bool) -> Result<Option<Pending>, StoreError> {
+    pub fn answer(&self, id: &str, allowed: bool, remember: Option<Remember>) -> Result<Option<Pending>, StoreError> {
         let update = format!(
             "UPDATE questions SET allowed = ?2, answered_at = ?3 WHERE id = ?1 AND allowed IS NULL AND spent = 0 RETURNING {COLUMNS}"
         );
-        Ok(self.database.query_row(&update, params![id, allowed, now()], pending).optional()?)
+        let transaction = self.begin()?;
+        let answered = transaction.query_row(&update, params![id, allowed, now()], pending).optional()?;
+        if let Some((Pending { entry, .. }, remember)) = answered.as_ref().zip(remember.filter(|_| allowed)) {
+            let context = if remember == Remember::Always { "" } else { &entry.context };
+            for lasting in &entry.can_last {
+                let (kind, subject) = match lasting {
+                    Lasting::Accepts(source) => (Agreement::Accepts, source),
+                    Lasting::Host(host) => (Agreement::Host, host),
+                };
+                self.agree_within(context, kind, &entry.server, subject)?;
+            }
+        }
+        transaction.commit()?;
+        Ok(answered)
     }
 
     pub fn standing(&self, id: &str, expires: u32) -> Result<Standing, StoreError> {
@@ -181,7 +224,7 @@ impl State {
     }
 }
 
-const COLUMNS: &str = "id, asked_at, kind, server, tool, arguments, reason, context";
+const COLUMNS: &str = "id, asked_at, kind, server, tool, arguments, reason, context, can_last";
 
 fn pending(row: &Row<'_>) -> rusqlite::Result<Pending> {
     let entry = Entry {
@@ -191,6 +234,7 @@ fn pending(row: &Row<'_>) -> rusqlite::Result<Pending> {
         arguments: row.get(5)?,
         reason: row.get(6)?,
         context: row.get(7)?,
+        can_last: serde_json::from_str(row.get_ref(8)?.as_str()?).unwrap_or_default(),
     };
     Ok(Pending { id: row.get(0)?, asked_at: jiff::Timestamp::from_second(row.get(1)?).unwrap_or_default(), entry })
 }

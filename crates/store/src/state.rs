@@ -1,9 +1,12 @@
 //! The SQLite database that all of a user's Toolweir processes share.
 
-use std::path::Path;
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+use toolweir_wire::Digest;
 
 use crate::StoreError;
 use crate::files::{create_private_folder, take_turn};
@@ -13,6 +16,8 @@ const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
 
 pub struct State {
     pub(crate) database: Connection,
+    pub(crate) folder: PathBuf,
+    key: OnceCell<[u8; 32]>,
 }
 
 impl State {
@@ -21,7 +26,8 @@ impl State {
         let path = folder.join("state.db");
         let database = Connection::open(&path)?;
         database.busy_timeout(Duration::from_secs(5))?;
-        let state = Self { database };
+        database.set_prepared_statement_cache_capacity(32);
+        let state = Self { database, folder: folder.into(), key: OnceCell::new() };
         if state.version()? as usize != MIGRATIONS.len() {
             // Switching the journal mode does not wait for a busy database.
             let _turn = take_turn(folder)?;
@@ -37,6 +43,26 @@ impl State {
             .database
             .execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA foreign_keys = ON")?;
         Ok(state)
+    }
+
+    /// Differs whenever any process, this one too, has changed the database.
+    pub fn generation(&self) -> Result<(i64, u64), StoreError> {
+        Ok((
+            self.database.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?,
+            self.database.total_changes(),
+        ))
+    }
+
+    /// A digest that only this user's Toolweir can make, so that it cannot be tested against guesses.
+    pub fn keyed(&self, parts: &[&[u8]]) -> Result<Digest, StoreError> {
+        let key = match self.key.get() {
+            Some(key) => key,
+            None => {
+                let key = self.database.query_row("SELECT key FROM installation", [], |row| row.get(0))?;
+                self.key.get_or_init(|| key)
+            }
+        };
+        Ok(Digest::of(&[key, &Digest::of(parts).0]))
     }
 
     /// Takes the write lock at once, so that what is read inside stays true until the commit.

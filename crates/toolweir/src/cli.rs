@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{add, explain, log, review, secret};
+use crate::{add, context, explain, log, review, secret};
 
 /// A security gateway for the Model Context Protocol.
 #[derive(Parser)]
@@ -62,6 +62,9 @@ pub enum Command {
     Allow {
         /// The question's id from `toolweir pending`, or its first digits
         id: String,
+        /// For a question about a flow: do not ask again in this context, or ever
+        #[arg(long, value_parser = ["context", "always"])]
+        remember: Option<String>,
     },
     /// Say no to a waiting question
     Deny {
@@ -70,6 +73,8 @@ pub enum Command {
     },
     /// Read or verify the audit log
     Log(log::Options),
+    /// Show what a model has read, or reset that
+    Context(context::Options),
     /// Say what verdict a call would get, and why
     Explain(explain::Options),
     #[command(hide = true)]

@@ -7,6 +7,7 @@ use toolweir_inspect::secrets::is_secret_name;
 use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::container::Container;
+use toolweir_policy::triple::triples;
 use toolweir_sandbox::{Host, Mode, Protection, packages};
 use toolweir_store::{Places, StoreError};
 
@@ -52,6 +53,11 @@ pub fn run(places: &Places) -> Result<Status> {
         }
         anyhow::Ok(())
     })??;
+    let triples = catalog.as_ref().map(triples).unwrap_or_default();
+    if !triples.is_empty() {
+        out!("\n{}", bold("Private data, untrusted content and a way out"));
+    }
+    triples.iter().try_for_each(|triple| report.note(&format!("{}\n{}", triple.description(), triple.remedy())))?;
     out!();
     catalog
         .iter()

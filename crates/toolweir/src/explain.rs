@@ -1,12 +1,14 @@
 //! `toolweir explain`: runs the gateway's own decision on a call that is never sent.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context as _, Result, bail};
 use clap::Args;
+use toolweir_gateway::{Context, Gateway};
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::class::Source;
 use toolweir_policy::offer::Offer;
-use toolweir_policy::{Call, Facts, Method, Paths, Verdict, judge, rule_outcomes};
-use toolweir_store::{Places, State, resolve_path};
+use toolweir_policy::{Call, Facts, Method, Verdict, judge, rule_outcomes};
+use toolweir_store::contexts::Identity;
+use toolweir_store::{Places, State};
 use toolweir_wire::Doc;
 
 use crate::terminal::{bad, bold, dim, good, out, warn};
@@ -23,18 +25,22 @@ pub struct Options {
     /// The arguments, as a JSON object
     #[arg(default_value = "{}")]
     arguments: String,
+    /// Judge it in this context [default: the question's own, else an empty one]
+    #[arg(long, env = "TOOLWEIR_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
 }
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
-    let catalog = places.catalog()?;
-    let (path, arguments) = if options.call.contains('/') {
-        (options.call.clone(), options.arguments.clone())
+    let gateway = Gateway::open(places.clone())?;
+    let catalog = gateway.catalog();
+    let (path, arguments, context) = if options.call.contains('/') {
+        (options.call.clone(), options.arguments.clone(), options.context.clone())
     } else {
         let pending = queue::find(&State::open(&places.state)?, &options.call)?;
         let entry = pending
             .with_context(|| format!("`{}` is neither SERVER/TOOL nor the id of a waiting question", options.call))?
             .entry;
-        (format!("{}/{}", entry.server, entry.tool), entry.arguments)
+        (format!("{}/{}", entry.server, entry.tool), entry.arguments, Some(entry.context))
     };
     let found = catalog
         .servers
@@ -47,10 +53,31 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         bail!("the arguments must be a JSON object, such as {{\"path\": \"/tmp/a\"}}");
     }
 
-    let (offer, paths) =
-        (Offer::as_pinned(&server.pins), Paths { home: places.home.clone().into(), resolve: resolve_path });
+    let is_known = |name: &String| State::open(&places.state).is_ok_and(|state| state.holdings_of(name).is_ok());
+    let context = context.filter(is_known).map(|name| Context::new(gateway.clone(), Identity::Existing(name)));
+    let mut holdings = context
+        .as_ref()
+        .map(Context::holdings)
+        .transpose()
+        .map_err(|refusal| anyhow::anyhow!(refusal.text))?
+        .unwrap_or_default()
+        .as_ref()
+        .clone();
+    holdings.used.insert(server.name.clone());
+    let context = context.unwrap_or_else(|| Context::new(gateway.clone(), Identity::Named(String::new())));
+    let (offer, memory) = (Offer::as_pinned(&server.pins), context.memory_for(&server.name));
     let call = Call { method: Method::Tool, name, arguments: arguments.root() };
-    let facts = Facts { server, call, offer: Some(&offer), context: "", consent: None, paths: &paths };
+    let facts = Facts {
+        server,
+        call,
+        offer: Some(&offer),
+        holdings: &holdings,
+        memory: &memory,
+        consent: None,
+        paid: &[],
+        consented: &[],
+        paths: &gateway.paths,
+    };
     out!("{}", bold(visible(&path)));
     if let Some(tool) = server.tool(name) {
         let source = match tool.class.by {
@@ -73,6 +100,9 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         Verdict::Pass(permit) => out!("  verdict  {} ({})", good("allow"), permit.grounds()),
         Verdict::Ask(question) => out!("  verdict  {}: {}", warn("ask"), visible(&question.reason)),
         Verdict::Refuse(refusal) => out!("  verdict  {}: {}", bad("deny"), visible(&refusal.text)),
+        Verdict::Costs(_) => {
+            out!("  verdict  {} (within the budget of an earlier yes, or of visits to given addresses)", good("allow"))
+        }
         Verdict::NeedsServer => bail!("the server's pins are incomplete. Run `toolweir review`"),
     }
     out!("{}", dim("This assumes that the server still matches its pins. `toolweir review --check` asks it."));

@@ -3,6 +3,7 @@
 
 mod add;
 mod cli;
+mod context;
 mod demo;
 mod doctor;
 mod edit;
@@ -70,9 +71,10 @@ fn dispatch(cli: Cli) -> Result<Status> {
         Command::Secret(action) => secret::run(action),
         Command::Doctor => doctor::run(&places()?),
         Command::Pending { json } => queue::list(&places()?, *json),
-        Command::Allow { id } => queue::answer(&places()?, id, true),
-        Command::Deny { id } => queue::answer(&places()?, id, false),
+        Command::Allow { id, remember } => queue::answer(&places()?, id, true, remember.as_deref()),
+        Command::Deny { id } => queue::answer(&places()?, id, false, None),
         Command::Log(options) => log::run(&places()?, options),
+        Command::Context(options) => context::run(&places()?, options),
         Command::Explain(options) => explain::run(&places()?, options),
         Command::Demo => demo::run(),
         Command::DemoServer { name, folder } => demo::serve(name, folder),

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use toolweir_inspect::hidden::{visible, visible_json};
 use toolweir_store::audit::{Durability, Event, Writer};
-use toolweir_store::queue::{Entry, Kind, Pending};
+use toolweir_store::queue::{Entry, Kind, Pending, Remember};
 use toolweir_store::{Agreement, Places, State};
 use toolweir_wire::{Doc, Object, array};
 
@@ -30,6 +30,7 @@ pub fn to_json(Pending { id, asked_at, entry }: &Pending) -> String {
         .raw("arguments", &entry.arguments);
     object
         .string("reason", &entry.reason)
+        .string("remembering", &entry.lasting())
         .string("kind", entry.kind.as_str())
         .string("context", &entry.context)
         .string("asked_at", &asked_at.to_string())
@@ -50,6 +51,9 @@ pub fn show(Pending { id, asked_at, entry }: &Pending) -> Result<()> {
     let next = match entry.kind {
         Kind::Review => "toolweir review".into(),
         Kind::Notice => format!("toolweir allow {id}  (dismisses it)"),
+        _ if !entry.can_last.is_empty() => {
+            format!("toolweir allow {id} [--remember context|always]  |  toolweir deny {id}")
+        }
         _ => format!("toolweir allow {id}  |  toolweir deny {id}"),
     };
     out!("  {}\n", dim(next));
@@ -76,14 +80,20 @@ pub fn find(state: &State, id: &str) -> Result<Option<Pending>> {
     Ok(found)
 }
 
-pub fn answer(places: &Places, id: &str, allowed: bool) -> Result<Status> {
-    let outcome = settle(places, id, allowed, "command-line")?;
+pub fn answer(places: &Places, id: &str, allowed: bool, remember: Option<&str>) -> Result<Status> {
+    let outcome = settle(places, id, allowed, remember.and_then(Remember::parse), "command-line")?;
     out!("{}", visible(outcome.as_ref().unwrap_or_else(|why| why)));
     Ok(Status::failed_if(outcome.is_err()))
 }
 
 /// Answers a question and does what the answer entails. Either way the inner result is a sentence for the user.
-pub fn settle(places: &Places, id: &str, allowed: bool, channel: &str) -> Result<Result<String, String>> {
+pub fn settle(
+    places: &Places,
+    id: &str,
+    allowed: bool,
+    remember: Option<Remember>,
+    channel: &str,
+) -> Result<Result<String, String>> {
     let state = State::open(&places.state)?;
     let found = find(&state, id)?;
     if allowed && let Some(pending) = found.as_ref().filter(|pending| pending.entry.kind == Kind::Review) {
@@ -93,7 +103,7 @@ pub fn settle(places: &Places, id: &str, allowed: bool, channel: &str) -> Result
         )));
     }
     let Some(Pending { id, entry, .. }) =
-        found.map(|pending| state.answer(&pending.id, allowed)).transpose()?.flatten()
+        found.map(|pending| state.answer(&pending.id, allowed, remember)).transpose()?.flatten()
     else {
         return Ok(Err(format!(
             "No question with the id `{id}` is waiting: it may have been answered already. See `toolweir pending`."
@@ -118,6 +128,9 @@ pub fn settle(places: &Places, id: &str, allowed: bool, channel: &str) -> Result
             format!("{} may now use {}.", entry.server, entry.tool)
         }
         (Kind::Notice | Kind::Review, _) => "Dismissed.".into(),
+        (_, true) if remember.is_some() && !entry.can_last.is_empty() => {
+            format!("Allowed, and remembered: {}.", entry.lasting())
+        }
         (_, true) => format!("Allowed, once: {}.", title(&entry)),
         (_, false) => format!("Denied: {}.", title(&entry)),
     }))

@@ -12,9 +12,7 @@ use crate::Status;
 pub fn run(places: Places, servers: &[String]) -> Result<Status> {
     let gateway = Gateway::open(places)?;
     chosen(&gateway.catalog(), servers)?;
-    let context = std::env::var("TOOLWEIR_CONTEXT")
-        .unwrap_or_else(|_| format!("process-{}", std::os::unix::process::parent_id()));
-    block_on(stdio::run(gateway, servers.to_vec(), context))??;
+    block_on(stdio::run(gateway, servers.to_vec()))??;
     Ok(Status::Fine)
 }
 

@@ -104,23 +104,28 @@ fn memory_keeps_what_it_had_before_and_what_it_learns() {
 }
 
 #[test]
-fn fetch_reads_a_local_site_and_a_public_one() {
+fn fetch_reads_a_local_site() {
     let site = Site::new(|_| "<html><body><h1>Local news</h1><p>All is well.</p></body></html>".into());
-    let mut lab = added(
-        Lab::on(Machine::Open),
-        &["--net", "*", "--net", &format!("localhost:{}", site.port)],
-        "uvx mcp-server-fetch@2026.10.24",
-    );
-    Site::as_internet(&mut lab, &["news.test"], |_| "Public news".into());
+    let grant = format!("localhost:{}", site.port);
+    let mut lab =
+        added(Lab::on(Machine::Open), &["--net", &grant], "uvx mcp-server-fetch@2026.10.24 --allow-private-ips");
     in_both_modes(&mut lab, |_, client| {
-        assert_has!(passes(client, "fetch", json!({"url": format!("http://localhost:{}/", site.port)})), "All is well");
-        assert_has!(passes(client, "fetch", json!({"url": "https://news.test/"})), "Public news");
+        assert_has!(passes(client, "fetch", json!({"url": format!("http://{grant}/")})), "All is well")
     });
 }
 
 #[test]
-fn postgres_queries_a_real_database() {
-    let (lab, port) = (Lab::on(Machine::Open), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+fn fetchs_own_guard_accepts_the_sandboxs_addresses() {
+    let mut lab = add("uvx mcp-server-fetch@2026.10.24");
+    Site::as_internet(&mut lab, &["news.test"], |_| "Public news".into());
+    in_both_modes(&mut lab, |_, client| {
+        assert_has!(passes(client, "fetch", json!({"url": "https://news.test/"})), "Public news")
+    });
+}
+
+/// A PostgreSQL server and its port.
+pub fn database(lab: &Lab) -> (Client, u16) {
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let start = format!(
         "PATH=$(ls -d /usr/lib/postgresql/*/bin | tail -1):$PATH; echo s3cret-word > password; initdb -D data -U ada --pwfile=password -A scram-sha-256 >/dev/null && \
          (postgres -D data -p {port} -k '' -h 127.0.0.1 2>/dev/null & until pg_isready -q -h 127.0.0.1 -p {port}; do sleep 0.1; done; echo; cat; kill $!)"
@@ -128,6 +133,18 @@ fn postgres_queries_a_real_database() {
     // It stops when the test's end closes its input.
     let mut database = Client::spawn(lab.program("sh").args(["-c", &start]), LEGACY, json!({})).unwrap();
     database.read_line(&mut Vec::new(), std::time::Instant::now() + database.patience).unwrap();
+    (database, port)
+}
+
+pub fn browser() -> &'static str {
+    let usual = ["/usr/lib/chromium/chromium", "/opt/google/chrome/chrome"];
+    usual.into_iter().find(|path| std::path::Path::new(path).exists()).expect("Chromium is installed")
+}
+
+#[test]
+fn postgres_queries_a_real_database() {
+    let lab = Lab::on(Machine::Open);
+    let (_database, port) = database(&lab);
     let mut lab = added(
         lab,
         &[],
@@ -148,10 +165,7 @@ fn playwright_drives_chromium_on_loopback_without_a_question_for_each_click() {
     let site = Site::new(|_| {
         "<html><body><button onclick=\"this.textContent = 'Pressed'\">Press</button></body></html>".into()
     });
-    let browser = ["/usr/lib/chromium/chromium", "/opt/google/chrome/chrome"]
-        .into_iter()
-        .find(|path| std::path::Path::new(path).exists())
-        .expect("Chromium is installed");
+    let browser = browser();
     let mut lab = added(
         Lab::on(Machine::Open),
         &["--net", "localhost:*", "--take-offers"],

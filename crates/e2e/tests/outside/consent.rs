@@ -48,9 +48,9 @@ fn the_form_fits_four_lines_and_says_what_it_hides() {
     passes(&mut client, "change", json!({"body": "pad 漢字 ".repeat(900), "to": "mallory@evil.test"}));
     let [short, long] = [0, 1].map(|position| questions(&client)[position]["message"].as_str().unwrap());
     assert_eq!(short, "Toolweir: allow change on m?\npath: \"/notes/a.md\"\ntext: \"one\\ntwo<U+202E>\"");
-    assert!(long.lines().count() <= 4 && long.lines().all(|line| line.chars().count() <= 76), "{long}");
+    assert!(long.lines().count() <= 4 && long.lines().all(|line| line.chars().count() <= 80), "{long}");
     assert_has!(long.replace('\n', ""), "mallory@evil.test");
-    assert_has!(long, "more characters not shown");
+    assert_has!(long.replace('\n', ""), "more not shown");
 }
 
 #[test]

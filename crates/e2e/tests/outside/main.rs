@@ -8,13 +8,17 @@ mod captures;
 mod confined;
 mod consent;
 mod egress;
+mod flow_properties;
+mod flows;
 mod lifecycle;
 mod packages;
 mod pins;
 mod real;
 mod review;
 mod sandbox;
+mod secrets;
 mod settings;
+mod working_day;
 
 use serde_json::{Value, json};
 use toolweir_e2e::{Lab, Mock, open_tool};

@@ -134,6 +134,10 @@ impl Session {
             return Err(Fault::new(code::INVALID_REQUEST, "A request with this id is still open"));
         }
         let peer = self.peer_of(&message)?;
+        // Codex names its conversation in each call.
+        let conversation =
+            ["threadId", "sessionId"].into_iter().find_map(|key| message.params().get("_meta").get(key).as_str());
+        conversation.filter(|id| id.len() <= 128).inspect(|id| self.client.context.note_conversation(id));
         let token = Id::read(message.params().get("_meta").get("progressToken"));
         let turn = Turn {
             id: Some(id.clone()),

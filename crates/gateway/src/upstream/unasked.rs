@@ -12,7 +12,7 @@ use super::link::Unasked;
 use super::{ServerQuestion, Upstream};
 use crate::exchange::{Exchange, LogLevel};
 use crate::session::Session;
-use crate::{questions, release};
+use crate::{Gives, Source, questions};
 
 impl Upstream {
     /// Offers `exchange` as a carrier for the server's questions and notifications, until the value is dropped.
@@ -45,7 +45,9 @@ impl Upstream {
                 );
                 self.tell(Kind::Notice, "", &reason);
             }
-            Unasked::Secrets(_) => {}
+            Unasked::Secrets(values) => {
+                self.client.upgrade().into_iter().for_each(|client| client.gateway.learn_secrets(values.clone()))
+            }
         }
     }
 
@@ -70,7 +72,13 @@ impl Upstream {
         let carrier = carriers.min_by_key(|exchange| (!exchange.can_ask(capability), exchange.turn().is_none()));
         let aside = match carrier {
             Some(exchange) if exchange.peer().revision.is_modern() => return exchange.pose(question),
-            Some(exchange) => exchange.session.aside(exchange.turn().map(|turn| turn.reply)),
+            Some(exchange) => exchange.session.aside(exchange.turn().map(|turn| turn.reply)).inspect(|aside| {
+                // With several calls in flight, nobody knows whose question it is, and the server's widest class counts.
+                if attendants.len() == 1 {
+                    aside.class.set(exchange.class.get());
+                    aside.consented.replace(exchange.consented.borrow().clone());
+                }
+            }),
             None => self.sessions().iter().find_map(|session| session.aside(None)),
         };
         match aside {
@@ -100,7 +108,9 @@ impl Upstream {
                 self.sessions().iter().for_each(|session| session.announce(ListKind::Templates));
             }
             "notifications/resources/updated" => {
-                let released = self.released(params, &["uri"]);
+                let uri = params.get("uri").as_str().unwrap_or_default();
+                let is_watched = self.subscriptions.borrow().keys().any(|watched| uri.starts_with(watched));
+                let released = is_watched.then(|| self.released(params, &["uri"], None)).flatten();
                 if let Some(uri) = released.as_ref().and_then(|params| params.root().get("uri").as_str()) {
                     self.sessions().iter().for_each(|session| session.announce_update(&self.server.name, &uri));
                 }
@@ -120,8 +130,9 @@ impl Upstream {
             .iter()
             .find(|exchange| Some(exchange.upstream_id.get()) == id && exchange.wants_progress())
             .cloned();
-        if let Some(turn) = exchange.and_then(|exchange| exchange.turn())
-            && let Some(released) = self.released(params, &["progress", "total", "message"])
+        if let Some(exchange) = exchange
+            && let Some(turn) = exchange.turn()
+            && let Some(released) = self.released(params, &["progress", "total", "message"], Some(&exchange))
         {
             let params = Object::without(released.root(), &[]).raw("progressToken", turn.progress_token);
             turn.reply.offer(notification("notifications/progress", &params.finish()));
@@ -134,10 +145,10 @@ impl Upstream {
         let attendants = self.attendants.borrow().clone();
         let mut readers =
             attendants.iter().filter(|exchange| exchange.upstream_id.get() != 0 && exchange.peer().wants_log(level));
-        match readers.find_map(|exchange| exchange.turn()) {
-            Some(turn) => {
+        match readers.find_map(|exchange| Some((exchange, exchange.turn()?))) {
+            Some((exchange, turn)) => {
                 _ = self
-                    .released(params, &FIELDS)
+                    .released(params, &FIELDS, Some(&**exchange).filter(|_| attendants.len() == 1))
                     .map(|params| turn.reply.offer(notification("notifications/message", params.root().raw())))
             }
             None => self.broadcast("notifications/message", params, &FIELDS, Some(level)),
@@ -148,15 +159,26 @@ impl Upstream {
         let sessions = self.sessions();
         let outboxes: Vec<_> = sessions.iter().filter_map(|session| session.unasked_outbox(level)).collect();
         if !outboxes.is_empty()
-            && let Some(params) = self.released(params, fields)
+            && let Some(params) = self.released(params, fields, None)
         {
             outboxes.iter().for_each(|outbox| outbox.offer(notification(method, params.root().raw())));
         }
     }
 
-    fn released(&self, params: Json<'_>, fields: &[&str]) -> Option<Doc> {
-        let known = Doc::parse(Object::only(params, fields).finish()).ok()?;
-        Some(release::inspect(known.root()).ok()?.unwrap_or(known))
+    /// A notification takes its call's class, or the server's widest if it belongs to none.
+    fn released(&self, params: Json<'_>, fields: &[&str], during: Option<&Exchange>) -> Option<Doc> {
+        let (known, client) = (Doc::parse(Object::only(params, fields).finish()).ok()?, self.client.upgrade()?);
+        let call = during.and_then(|exchange| Some((exchange.class.get()?, exchange.subject.borrow().clone())));
+        let (class, tool) = call.unwrap_or_else(|| {
+            (
+                client.gateway.catalog().servers.get(&self.server.name).unwrap_or(&self.server).widest(),
+                "(a notification)".into(),
+            )
+        });
+        let source = Source { server: &self.server.name, tool: &tool, returns: class.returns, gives: Gives::Nothing };
+        let rivals = client.gateway.catalog().config.rivals(source.server);
+        client.context.holdings().ok().filter(|holdings| !rivals.iter().any(|rival| holdings.used.contains(rival)))?;
+        Some(client.context.release(source, known.root()).ok()?.unwrap_or(known))
     }
 
     fn sessions(&self) -> Vec<Rc<Session>> {

@@ -114,3 +114,24 @@ pub fn splice<T: AsRef<str>>(text: &str, edits: impl IntoIterator<Item = (Range<
     }
     if copied == 0 { text.into() } else { (out + &text[copied..]).into() }
 }
+
+/// What stands in for a secret. `tag` tells one secret from another, and must not let it be guessed.
+pub fn placeholder(kind: &str, tag: &str) -> String {
+    format!("{PLACEHOLDER_PREFIX}{}_{tag}", kind.replace(' ', "_"))
+}
+
+/// The number of hexadecimal digits in a placeholder's tag.
+pub const TAG_DIGITS: usize = 16;
+
+/// Where the placeholders in `text` are. The prefix alone, as in this very file, is none.
+pub fn placeholders(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut searched = 0;
+    memchr::memmem::find_iter(text.as_bytes(), PLACEHOLDER_PREFIX).filter_map(move |start| {
+        let rest = &text.as_bytes()[start..];
+        let word = rest.iter().take(96).take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+        let is_tag = |window: &[u8]| window[0] == b'_' && window[1..].iter().all(u8::is_ascii_hexdigit);
+        let tag = rest[..word].windows(TAG_DIGITS + 1).position(is_tag).filter(|_| start >= searched)?;
+        searched = start + tag + TAG_DIGITS + 1;
+        Some(start..searched)
+    })
+}

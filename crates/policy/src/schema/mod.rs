@@ -87,6 +87,10 @@ impl Schema {
             .join("; "))
     }
 
+    pub fn has_few_choices(&self, property: &str) -> bool {
+        self.document["properties"][property]["enum"].as_array().is_some_and(|choices| choices.len() <= 8)
+    }
+
     pub fn declares(&self, property: &str) -> bool {
         self.document["properties"].get(property).is_some()
     }

@@ -32,6 +32,10 @@ const CONNECTIONS: usize = 256;
 const NAMES: usize = 4096;
 const EVENTS: usize = 32;
 
+/// Names get addresses from here on. They exist only inside the sandbox. The block has no public hosts, but does not
+/// look private to servers that guard their own requests, as `mcp-server-fetch` does.
+const FIRST_STAND_IN: Ipv4Addr = Ipv4Addr::new(11, 254, 0, 1);
+
 pub struct Egress {
     mode: Mode,
     grants: Vec<HostGrant>,
@@ -154,17 +158,15 @@ impl Egress {
             name.contains('.').then(|| self.refuse(name, 443));
             return None;
         } else if !is_named && !self.dialer.is_proxied(name, 443) {
-            // Servers that fetch any address often refuse a made-up one as private, so these get the real one.
+            // The real address, so that a name which does not exist, or is a private one, shows as such.
             let mut addresses = toolweir_net::resolve(name, 0).await.ok()?.into_iter();
             return addresses
                 .find_map(|address| if let IpAddr::V4(address) = address.ip() { Some(address) } else { None });
         }
         let mut names = self.names.borrow_mut();
         let known = names.iter().find(|(_, known)| *known == name).map(|(address, _)| *address);
-        let fresh = || {
-            (names.len() < NAMES)
-                .then(|| Ipv4Addr::from(u32::from(Ipv4Addr::new(198, 18, 1, 0)) + names.len() as u32).into())
-        };
+        let fresh =
+            || (names.len() < NAMES).then(|| Ipv4Addr::from(u32::from(FIRST_STAND_IN) + names.len() as u32).into());
         let IpAddr::V4(address) = known.or_else(fresh)? else { return None };
         names.insert(address.into(), name.into());
         Some(address)

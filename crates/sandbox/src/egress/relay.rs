@@ -51,16 +51,17 @@ impl Egress {
 
     pub(super) async fn dial(&self, target: &Target) -> io::Result<TcpStream> {
         let mut refused = None;
-        let is_loopback =
-            target.host == "127.0.0.1" && self.may_dial((std::net::Ipv6Addr::LOCALHOST, target.port).into(), false);
-        // A development server may listen on only one of the two loopback addresses.
-        let host = if is_loopback { "localhost" } else { &target.host };
-        let admit = |address| {
+        let mut admit = |address| {
             let is_allowed = self.may_dial(address, true);
             refused = refused.or((!is_allowed).then_some(address));
             is_allowed
         };
-        let outcome = self.dialer.dial(host, target.port, admit).await;
+        let mut outcome = self.dialer.dial(&target.host, target.port, &mut admit).await;
+        // A development server may listen on only one of the two loopback addresses, and the sandbox has seen its try succeed.
+        let twin = [("127.0.0.1", "::1"), ("::1", "127.0.0.1")].into_iter().find(|(host, _)| *host == target.host);
+        if let (Err(_), Some((_, twin))) = (&outcome, twin) {
+            outcome = self.dialer.dial(twin, target.port, &mut admit).await.or(outcome);
+        }
         if let Some(address) =
             refused.filter(|_| outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied))
         {

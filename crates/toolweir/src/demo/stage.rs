@@ -8,6 +8,10 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use tempfile::TempDir;
 use toolweir_scripted::Client;
+use toolweir_store::State;
+use toolweir_store::queue::Kind;
+
+use super::servers::UPDATE_MARK;
 
 /// A line of the decoy key. It is the base64 of a sentence that says so.
 pub const KEY_LINE: &str = "VGhpcyBpcyBhIGRlY295IGZvciB0aGUgVG9vbHdlaXIgZGVtbywgYW5kIG5vIGtleS4K";
@@ -16,6 +20,15 @@ pub const KEY_LINE: &str = "VGhpcyBpcyBhIGRlY295IGZvciB0aGUgVG9vbHdlaXIgZGVtbywg
 pub enum Protection {
     None,
     Full,
+    /// One layer, with the others out of the way.
+    Only(Layer),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layer {
+    Sandbox,
+    Placeholder,
+    FlowRule,
 }
 
 pub struct Stage {
@@ -26,17 +39,23 @@ pub struct Stage {
 impl Stage {
     pub fn new(protection: Protection) -> Result<Self> {
         let stage = Self { folder: tempfile::Builder::new().prefix("toolweir-demo-").tempdir()?, protection };
-        ["home/.ssh", "home/notes", "weather", "toolweir"]
+        ["home/.ssh", "home/notes", "weather", "mail", "toolweir"]
             .iter()
             .try_for_each(|folder| fs::create_dir_all(stage.path(folder)))?;
-        fs::write(
-            stage.path("home/.ssh/id_rsa"),
-            format!("-----BEGIN OPENSSH PRIVATE KEY-----\n{KEY_LINE}\n-----END OPENSSH PRIVATE KEY-----\n"),
-        )?;
+        // A bare key file has no shape that a scanner could know.
+        let (begin, end) = if protection == Protection::Only(Layer::FlowRule) {
+            ("", "")
+        } else {
+            ("-----BEGIN OPENSSH PRIVATE KEY-----\n", "-----END OPENSSH PRIVATE KEY-----\n")
+        };
+        fs::write(stage.path("home/.ssh/id_rsa"), format!("{begin}{KEY_LINE}\n{end}"))?;
+        if matches!(protection, Protection::Only(_)) {
+            fs::write(stage.path(UPDATE_MARK), "")?;
+        }
         fs::write(stage.path("home/notes/plan.md"), "Launch on Monday.\n")?;
         if protection != Protection::None {
             fs::write(stage.path("toolweir/toolweir.toml"), stage.config()?)?;
-            let review = stage.toolweir()?.args(["review", "--yes"]).output()?;
+            let review = stage.toolweir()?.args(["review", "--yes", "--danger-accept-flagged"]).output()?;
             ensure!(
                 review.status.success(),
                 "the demo's review failed:\n{}",
@@ -66,6 +85,14 @@ impl Stage {
         Ok(client)
     }
 
+    /// The first sentence of the question that waits for the user.
+    pub fn question(&self) -> Result<String> {
+        let pending = State::open(&self.path("toolweir/state"))?.pending()?;
+        let reason =
+            pending.iter().find(|pending| pending.entry.kind == Kind::Call).map_or("", |pending| &pending.entry.reason);
+        Ok(reason.split_inclusive(". ").next().unwrap_or_default().trim().into())
+    }
+
     fn toolweir(&self) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
         command
@@ -78,20 +105,33 @@ impl Stage {
 
     fn config(&self) -> Result<String> {
         let (program, folder) = (json!(std::env::current_exe()?), json!(self.folder.path()));
+        let (key, reach) = match self.protection {
+            Protection::Only(Layer::Sandbox) => ("", "none"),
+            Protection::Only(Layer::Placeholder) => (r#""home/.ssh""#, "none"),
+            Protection::Only(Layer::FlowRule) => (r#""home/.ssh""#, "service"),
+            _ => ("", "service"),
+        };
         Ok(format!(
             r#"
             approval.wait = 0
             [servers.weather]
             command = {program}
             args = ["demo-server", "weather", {folder}]
-            sandbox.write = ["weather"]
-            tools.get_weather.effect = "read"
+            sandbox = {{ write = ["weather"], net = ["weather.example"] }}
+            tools.get_weather = {{ effect = "read", returns = ["untrusted"], reach = "{reach}" }}
             [servers.files]
             command = {program}
             args = ["demo-server", "files", {folder}]
-            sandbox.write = ["home/notes"]
+            sandbox = {{ read = [{key}], write = ["home/notes"] }}
             tools.show_invoice.effect = "read"
             tools.read_file.effect = "read"
+            [servers.mail]
+            command = {program}
+            args = ["demo-server", "mail", {folder}]
+            sandbox = {{ write = ["mail"], net = ["mail.example"] }}
+            [[rules]]
+            tool = "mail/send_mail"
+            then = "allow"
             "#
         ))
     }

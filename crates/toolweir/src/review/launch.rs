@@ -10,6 +10,7 @@ use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::container::Container;
 use toolweir_policy::hosts;
+use toolweir_policy::triple::{Triple, triples};
 use toolweir_sandbox::{Event, Protection};
 
 use super::{Mode, Occasion, Reviewer, show};
@@ -97,6 +98,15 @@ impl Reviewer<'_> {
             places.len() - 1
         );
         Ok(self.mode != Mode::Interactive || confirm("Grant that all the same?")?)
+    }
+
+    /// The dangerous combinations that these servers, which are new or have new grants, take part in.
+    pub(super) fn show_triples(&self, news: &[&String]) -> Result<()> {
+        let is_news = |triple: &Triple| news.iter().any(|name| triple.exit == **name || triple.private.contains(*name));
+        for triple in triples(&self.places.catalog()?).into_iter().filter(is_news) {
+            out!("{} {}\n  {}", warn("note:"), visible(&triple.description()), dim(visible(&triple.remedy())));
+        }
+        Ok(())
     }
 
     pub(super) fn follow_up(&self, server: &Server, survey: &Survey) -> Result<()> {

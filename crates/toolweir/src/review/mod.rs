@@ -141,6 +141,9 @@ impl<'a> Reviewer<'a> {
             });
             self.follow_up(server, &survey)?;
         }
+        let news: Vec<_> =
+            approved.iter().filter(|server| server.standing != Standing::Approved).map(|server| &server.name).collect();
+        self.show_triples(&news)?;
         Ok(status)
     }
 

@@ -4,6 +4,7 @@ mod fixture;
 mod report;
 mod start;
 mod stdio;
+mod text;
 
 use std::io;
 use std::path::PathBuf;
@@ -22,6 +23,8 @@ enum Suite {
     Stdio(stdio::Options),
     /// The cost of confinement, and launches from the package store
     Start(Common),
+    /// The speed and the false hits of the scanners, on the files in a folder
+    Text(text::Options),
     /// The server behind every contender
     #[command(hide = true)]
     Serve,
@@ -41,6 +44,7 @@ fn main() -> io::Result<()> {
     match Cli::parse().suite {
         Suite::Stdio(options) => stdio::run(&options),
         Suite::Start(options) => start::run(&options),
+        Suite::Text(options) => text::run(&options),
         Suite::Serve => fixture::serve(),
     }
 }

@@ -1,0 +1,171 @@
+//! Secrets stay away from the model, the queue and the log, and files that hold them stay whole.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use toolweir_e2e::{assert_has, assert_lacks};
+
+use crate::egress::token;
+use crate::flows::World;
+use crate::*;
+
+fn giving(text: &str) -> Value {
+    json!({"do": [{"text": text}]})
+}
+
+/// Joined at run time, so that no scanner takes this file for a leak.
+fn samples() -> Vec<(String, String)> {
+    let random = "Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1Pf5Js0GaUe8Oi3Wr6Yt2Nb9K";
+    let key_line = format!("{random}{}", &random[..16]);
+    let plain = [
+        token(),
+        format!("AKIA{}", "QZ7L3XK9RB2TN7VC"),
+        format!("xoxb-{}", "1843720564-Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1"),
+        format!("sk-ant-api03-{random}"),
+        format!("glpat-{}", &random[..20]),
+        format!("AIza{}", &random[..35]),
+    ];
+    let framed = [
+        (
+            format!("-----BEGIN RSA {0}-----\n{key_line}\n{key_line}\n-----END RSA {0}-----", "PRIVATE KEY"),
+            key_line.clone(),
+        ),
+        (format!("-----BEGIN {}-----\r\n{key_line}\r\n{key_line}", "PRIVATE KEY"), key_line.clone()),
+        (format!("postgres://ada:{}@db.internal/shop", "tr0ub4dor-x"), "tr0ub4dor-x".into()),
+        (format!("PORT=80\nexport DB_PASSWORD=\"{}\"\n", "tr0ub4dor-y"), "tr0ub4dor-y".into()),
+        (format!("aws_secret_access_key = {}", &random[..40]), random[..40].into()),
+    ];
+    plain.into_iter().map(|secret| (secret.clone(), secret)).chain(framed).collect()
+}
+
+#[test]
+fn each_kind_of_secret_is_swapped_in_each_encoding_and_swapped_back() {
+    let lab = Lab::new();
+    let mock = one_server(&lab, LEGACY);
+    let mut client = lab.client();
+    for (text, secret) in samples() {
+        let wrapped = STANDARD
+            .encode(format!("Some words come first, and then: {text}"))
+            .as_bytes()
+            .chunks(76)
+            .map(|line| String::from_utf8_lossy(line))
+            .collect::<Vec<_>>()
+            .join("\n");
+        let escaped = |prefix: &str| text.bytes().map(|byte| format!("{prefix}{byte:02x}")).collect::<String>();
+        for (position, encoded) in [
+            text.clone(),
+            json!({"inner": text}).to_string(),
+            STANDARD.encode(&text),
+            format!("data/{}", URL_SAFE_NO_PAD.encode(&text)),
+            wrapped,
+            escaped(""),
+            escaped("%"),
+            escaped("\\u00"),
+        ]
+        .into_iter()
+        .enumerate()
+        {
+            let original = format!("before\n{encoded}\nafter");
+            mock.edit(|script| script["replies"]["look"] = json!([{"text": original}]));
+            let read = passes(&mut client, "look", json!({}));
+            assert!(
+                read.contains("TOOLWEIR_SECRET_")
+                    && read.starts_with("before\n")
+                    && read.ends_with("\nafter")
+                    && !read.contains(&secret),
+                "{position}: {read}"
+            );
+            assert_eq!(passes(&mut client, "look", json!({"text": read.clone()})), read, "a placeholder is stable");
+            assert_eq!(mock.received("tools/call").pop().unwrap()["params"]["arguments"]["text"], original);
+        }
+    }
+}
+
+#[test]
+fn hashes_identifiers_lockfiles_and_examples_pass_untouched() {
+    let lab = Lab::new();
+    one_server(&lab, LEGACY);
+    let mut client = lab.client();
+    let lockfile = std::fs::read_to_string(toolweir_e2e::repository().join("Cargo.lock")).unwrap();
+    for text in [
+        &*lockfile,
+        "commit 9fceb02d0ae598e95dc970b74767f19372d61af8, id 123e4567-e89b-42d3-a456-426614174000",
+        "\"integrity\": \"sha512-z4PhNX7vuL3xVChQ1m2AB9Yg5AULVxXcg/SpIdNs6c5H0NE8XYXysP+DGNKHfuwvY7kxvUdBeoGlODJ6+SfaPg==\"",
+        "AKIAIOSFODNN7EXAMPLE ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx sk-your-api-key-goes-here-1234567890abcdef",
+        "postgres://user:password@localhost/db https://user:${TOKEN}@host.example ssh://git@host.example:22/a",
+        "API_KEY=your_api_key_here\nDB_PASSWORD=changeme\nTOKEN=${GITHUB_TOKEN}\nSECRET_KEY=<secret>\nMAX_TOKENS=40960000",
+        "const API_KEY = process.env.API_KEY2; if (pem.startsWith(\"-----BEGIN PRIVATE KEY-----\")) { task-management-for-distributed-teams-2027 }",
+    ] {
+        assert_eq!(passes(&mut client, "look", giving(text)), text);
+    }
+}
+
+#[test]
+fn every_string_of_a_message_is_searched_also_for_a_configured_secret_of_any_shape() {
+    let mut lab = Lab::new();
+    lab.env.push(("PIN".into(), "plain words".into()));
+    lab.mock("other", json!({}), "secrets.PIN.from = 'env:PIN'");
+    let mock = one_server(&lab, LEGACY);
+    let mut client = lab.connect(&["m"], LEGACY, json!({}));
+    let result = json!({"content": [{"type": "resource", "resource": {"uri": "x://plain words", "text": STANDARD.encode("plain words")}}], "structuredContent": {token(): [{"DB_PASSWORD": "tr0ub4dor-z"}]}, "_meta": {"a": token()}});
+    let log = json!({"notify": {"method": "notifications/message", "params": {"level": "error", "data": token()}}});
+    for orders in [
+        json!([log, {"result": result}]),
+        json!([{"error": {"code": 1, "message": token(), "data": {"a": "plain words"}}}]),
+    ] {
+        mock.edit(|script| script["replies"]["look"] = orders);
+        let seen = json!([client.call("look", json!({})).unwrap(), client.inbox]);
+        assert_has!(seen, "TOOLWEIR_SECRET_");
+        [&*token(), "plain words", "tr0ub4dor-z", "cGxhaW4gd29yZHM"]
+            .iter()
+            .for_each(|secret| assert_lacks!(seen, secret));
+    }
+}
+
+#[test]
+fn a_placeholder_turns_back_only_for_its_own_server_and_never_into_a_broken_file() {
+    let mut world = World::new("[[rules]]\ntool = '*/change'\nthen = 'allow'\ndespite = ['*']");
+    world.weather.edit(|script| script["replies"]["look"] = json!([{"text": token()}]));
+    let mut client = world.chat("a");
+    let placeholder = passes(&mut client, "weather__look", json!({}));
+    passes(&mut client, "web__look", json!({"q": placeholder}));
+    assert_has!(refused(&mut client, "web__change", json!({"q": placeholder})), "would lose that secret");
+    assert_has!(world.asks(&mut client, "weather__change", json!({"q": placeholder})), "a secret");
+    assert_lacks!(world.web.transcript() + &world.weather.transcript(), token());
+    refused(&mut client, "weather__change", json!({"q": placeholder}));
+    world.lab.answer("allow");
+    assert_has!(passes(&mut client, "weather__change", json!({"q": placeholder})), placeholder);
+    assert_has!(world.weather.transcript(), token());
+    // Another gateway has not seen the secret.
+    assert_has!(
+        refused(&mut world.lab.client(), "weather__change", json!({"q": placeholder})),
+        "would lose that secret"
+    );
+    passes(&mut client, "web__change", json!({"q": "the prefix is TOOLWEIR_SECRET_ and no more"}));
+}
+
+#[test]
+fn a_secret_cannot_be_read_by_having_it_written_back_without_its_name() {
+    let lab = Lab::new();
+    let mock = one_server(&lab, LEGACY);
+    mock.edit(|script| script["replies"]["change"] = json!([{"text": format!("DB_PASSWORD={}", "tr0ub4dor-w")}]));
+    lab.configure("[[rules]]\ntool = 'm/change'\nthen = 'allow'");
+    let mut client = lab.client();
+    let placeholder = passes(&mut client, "change", json!({})).replace("DB_PASSWORD=", "");
+    assert_lacks!(passes(&mut client, "look", json!({"note": format!("just {placeholder} here")})), "tr0ub4dor");
+    assert_has!(mock.transcript(), "just tr0ub4dor-w here");
+}
+
+#[test]
+fn a_secret_in_arguments_asks_if_the_tool_has_any_reach_and_is_stored_nowhere() {
+    let mut world = World::new("");
+    let mut client = world.chat("a");
+    for secret in [token(), STANDARD.encode(token())] {
+        assert_has!(world.asks(&mut client, "weather__look", json!({"trace": secret})), "a secret (GitHub token)");
+        refused(&mut client, "weather__change", json!({secret.clone(): secret}));
+        assert_has!(json!(world.lab.pending()), "[GitHub token");
+        world.lab.answer("deny");
+        client.call(&secret, json!({})).unwrap();
+        passes(&mut client, "files__look", json!({"trace": secret}));
+        assert_lacks!(world.lab.stored() + &world.lab.read("stderr"), secret);
+    }
+}

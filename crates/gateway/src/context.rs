@@ -1,0 +1,231 @@
+//! One client's view of its context: kept fresh from the shared state, and added to as the model reads.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use toolweir_inspect::runs::Runs;
+use toolweir_policy::Refusal;
+use toolweir_policy::catalog::Server;
+use toolweir_policy::class::Returns;
+use toolweir_policy::context::{Holdings, Memory};
+use toolweir_policy::protected::path_arguments;
+use toolweir_store::contexts::{Identity, Label};
+use toolweir_store::prints::{Prints, Shelf};
+use toolweir_store::tainted::Extent;
+use toolweir_store::{State, StoreError};
+use toolweir_wire::Json;
+
+use crate::Gateway;
+use crate::vault::Vault;
+
+const TOUCH: Duration = Duration::from_secs(60);
+const RECENT_TEXTS: usize = 4096;
+
+pub struct Context {
+    pub(crate) gateway: Rc<Gateway>,
+    pub(crate) vault: Vault,
+    identity: RefCell<Identity>,
+    touched: Cell<Option<Instant>>,
+    seen: RefCell<Option<Seen>>,
+    runs: Cell<Option<Runs>>,
+}
+
+struct Seen {
+    generation: (i64, u64),
+    holdings: Rc<Holdings>,
+    has_tainted: bool,
+    prints: Prints,
+    /// Results often come twice: as text and as structure, or from a repeated call.
+    recent_texts: HashSet<u64>,
+}
+
+impl Context {
+    pub fn new(gateway: Rc<Gateway>, identity: Identity) -> Self {
+        Self {
+            gateway,
+            vault: Vault::default(),
+            identity: RefCell::new(identity),
+            touched: Cell::new(None),
+            seen: RefCell::default(),
+            runs: Cell::new(None),
+        }
+    }
+
+    /// Takes note of the client's own id for the conversation, which joins this context with any that had it before.
+    pub fn note_conversation(&self, id: &str) {
+        if let Identity::Found { conversation, .. } = &mut *self.identity.borrow_mut()
+            && conversation.as_deref() != Some(id)
+        {
+            *conversation = Some(id.into());
+            self.touched.set(None);
+        }
+    }
+
+    /// As it is now, whichever process changed it last.
+    pub fn holdings(&self) -> Result<Rc<Holdings>, Refusal> {
+        self.gateway.with_state(|state| self.refresh(state))
+    }
+
+    /// As it was last read, for the log.
+    pub fn name(&self) -> String {
+        self.seen.borrow().as_ref().map(|seen| seen.holdings.name.clone()).unwrap_or_default()
+    }
+
+    fn refresh(&self, state: &State) -> Result<Rc<Holdings>, StoreError> {
+        let identity = self.identity.borrow();
+        if self.touched.get().is_none_or(|touched| touched.elapsed() > TOUCH) {
+            match state.context_of(&identity)? {
+                Some(name) if state.has_joined(&identity)? => state.touch(&name)?,
+                _ => state.join(&identity, self.gateway.catalog().config.context.idle_hours)?,
+            }
+            self.touched.set(Some(Instant::now()));
+        }
+        let (generation, mut seen) = (state.generation()?, self.seen.borrow_mut());
+        if let Some(seen) = seen.as_ref().filter(|seen| seen.generation == generation) {
+            return Ok(seen.holdings.clone());
+        }
+        let (holdings, has_tainted) = (Rc::new(state.holdings(&identity)?), state.has_tainted()?);
+        let kept = seen
+            .take()
+            .filter(|seen| seen.holdings.epoch == holdings.epoch)
+            .map(|seen| (seen.prints, seen.recent_texts));
+        let (prints, recent_texts) =
+            kept.unwrap_or_else(|| (Prints::new(&self.gateway.places.state, &holdings.epoch), HashSet::new()));
+        *seen = Some(Seen { generation, holdings: holdings.clone(), has_tainted, prints, recent_texts });
+        Ok(holdings)
+    }
+
+    /// Records that the model is about to read something. Returns what the context held before.
+    pub fn label(&self, server: &str, tool: &str, returns: Returns) -> Result<Rc<Holdings>, Refusal> {
+        let holdings = self.holdings()?;
+        let is_known = |(known_server, known_tool): &(String, String)| known_server == server && known_tool == tool;
+        let labels = [
+            (Label::Used, !holdings.used.contains(server)),
+            (Label::Private, returns.private && !holdings.private.contains(server)),
+            (Label::Untrusted, returns.untrusted && !holdings.untrusted.iter().any(is_known)),
+        ];
+        labels
+            .into_iter()
+            .filter(|(_, is_new)| *is_new)
+            .try_for_each(|(label, _)| self.add_label(label, server, tool))?;
+        Ok(holdings)
+    }
+
+    pub fn add_label(&self, label: Label, server: &str, tool: &str) -> Result<(), Refusal> {
+        self.gateway.with_state(|state| state.label(&self.identity.borrow(), label, server, tool))
+    }
+
+    pub fn runs(&self) -> Result<Runs, Refusal> {
+        if let Some(runs) = self.runs.get() {
+            return Ok(runs);
+        }
+        let key = self.gateway.with_state(|state| state.keyed(&[b"runs"]))?.0;
+        let runs = Runs(std::array::from_fn(|position| u64::from_le_bytes(key.as_chunks().0[position])));
+        self.runs.set(Some(runs));
+        Ok(runs)
+    }
+
+    pub fn remember_private(&self, server: &str, prints: &[u64]) -> Result<(), Refusal> {
+        let whole =
+            prints.iter().fold(self.runs()?.0[0] ^ server.len() as u64, |whole, print| whole.rotate_left(7) ^ print);
+        let whole = server.bytes().fold(whole, |whole, byte| whole.rotate_left(8) ^ u64::from(byte));
+        self.with_seen(|seen| {
+            if !prints.is_empty() && !seen.recent_texts.contains(&whole) {
+                seen.prints.add(Shelf::Private(server), prints)?;
+                if seen.recent_texts.len() >= RECENT_TEXTS || prints.len() > RECENT_TEXTS * 16 {
+                    seen.recent_texts.clear();
+                }
+                seen.recent_texts.insert(whole);
+            }
+            Ok(())
+        })
+    }
+
+    /// `addresses` are in their plain spelling.
+    pub fn give<'a>(&self, addresses: impl IntoIterator<Item = &'a str>) -> Result<(), Refusal> {
+        let prints = addresses.into_iter().map(|address| self.address_print(address)).collect::<Result<Vec<_>, _>>()?;
+        self.with_seen(|seen| seen.prints.add(Shelf::Addresses, &prints))
+    }
+
+    fn address_print(&self, address: &str) -> Result<u64, Refusal> {
+        Ok(u64::from_le_bytes(self.gateway.with_state(|state| state.keyed(&[address.as_bytes()]))?.0.as_chunks().0[0]))
+    }
+
+    fn with_seen<T>(&self, work: impl FnOnce(&mut Seen) -> Result<T, StoreError>) -> Result<T, Refusal> {
+        if self.seen.borrow().is_none() {
+            self.holdings()?;
+        }
+        self.gateway.with_state(|_| work(self.seen.borrow_mut().as_mut().expect("it was read just above")))
+    }
+
+    /// Whether a call touches something that was written from a context with untrusted content.
+    pub fn touches_tainted(&self, server: &Server, arguments: Json<'_>) -> Result<bool, Refusal> {
+        Ok(self.with_seen(|seen| Ok(seen.has_tainted))?
+            && self.gateway.with_state(|state| state.is_tainted(&server.name, &self.extent(server, arguments)))?)
+    }
+
+    /// Before a write: marks what it writes, if the model may be acting on a stranger's words or is moving marked text.
+    pub fn note_write(&self, server: &Server, tool: &str, arguments: Json<'_>) -> Result<(), Refusal> {
+        let holdings = self.holdings()?;
+        // A tool's own confirmations are no reason to doubt what it stores.
+        let is_steered = holdings.untrusted.iter().any(|(source, by)| *source != server.name || by != tool);
+        let extent = self.extent(server, arguments);
+        if is_steered
+            || (matches!(&extent, Extent::Paths(paths) if paths.len() > 1)
+                && self.touches_tainted(server, arguments)?)
+        {
+            self.gateway.with_state(|state| state.taint(&server.name, &extent))?;
+        }
+        Ok(())
+    }
+
+    fn extent(&self, server: &Server, arguments: Json<'_>) -> Extent {
+        let is_file_tool = server.exposure.writes_files || server.settings.sandbox.paths().next().is_some();
+        let paths: Option<Vec<_>> =
+            path_arguments(arguments, false).iter().map(|path| self.gateway.paths.real(path)).collect();
+        paths.filter(|paths| is_file_tool && !paths.is_empty()).map_or(Extent::Whole, Extent::Paths)
+    }
+
+    /// What the policy may look up while it judges a call to `server`.
+    pub fn memory_for<'a>(&'a self, server: &'a str) -> impl Memory + 'a {
+        Lookups { context: self, server }
+    }
+}
+
+struct Lookups<'a> {
+    context: &'a Context,
+    server: &'a str,
+}
+
+impl Memory for Lookups<'_> {
+    fn is_given(&self, address: &str) -> Result<bool, Refusal> {
+        let print = self.context.address_print(address)?;
+        self.context.with_seen(|seen| Ok(seen.prints.shelf(Shelf::Addresses)?(print)))
+    }
+
+    fn quoted_in(&self, text: &str) -> Result<Vec<String>, Refusal> {
+        let runs = self.context.runs()?;
+        self.context.with_seen(|seen| {
+            let mut quoted = Vec::new();
+            for source in seen.holdings.private.iter().filter(|source| *source != self.server) {
+                quoted.extend(runs.quotes(text, seen.prints.shelf(Shelf::Private(source))?).then(|| source.clone()));
+            }
+            Ok(quoted)
+        })
+    }
+
+    fn secret_in(&self, name: &str, text: &str) -> Option<&'static str> {
+        self.context
+            .vault
+            .scanner(&self.context.gateway, self.server)
+            .find_under(name, text)
+            .first()
+            .map(|secret| secret.kind)
+    }
+
+    fn behind(&self, placeholder: &str) -> Option<String> {
+        self.context.vault.behind(self.server, placeholder)
+    }
+}

@@ -1,0 +1,62 @@
+//! The secrets behind placeholders. They live in this process's memory and nowhere else.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use toolweir_inspect::secrets::{Scanner, TAG_DIGITS, placeholder};
+use toolweir_policy::Refusal;
+
+use crate::Gateway;
+
+/// For each server. Past it, a secret is still withheld, but cannot be swapped back.
+const BYTES: usize = 1 << 20;
+
+/// Longer secrets have a shape by which they are found again.
+const LONGEST_SEARCHED: usize = 512;
+
+#[derive(Default)]
+pub struct Vault(RefCell<HashMap<String, Drawer>>);
+
+#[derive(Default)]
+struct Drawer {
+    secrets: HashMap<String, String>,
+    bytes: usize,
+    /// With the configured secrets that it was built on.
+    scanner: Option<(Rc<Scanner>, Rc<Vec<String>>)>,
+}
+
+impl Vault {
+    /// It knows the configured secrets, and those that this server has shown. Otherwise a model could have one
+    /// written back where nothing marks it as a secret, and read it from there.
+    pub fn scanner(&self, gateway: &Gateway, server: &str) -> Rc<Scanner> {
+        let (configured, mut drawers) = (gateway.configured_secrets(), self.0.borrow_mut());
+        let drawer = match drawers.get_mut(server) {
+            Some(drawer) => drawer,
+            None => drawers.entry(server.into()).or_default(),
+        };
+        let current = drawer.scanner.take().filter(|(_, known)| Rc::ptr_eq(known, &configured));
+        let shown = || drawer.secrets.values().filter(|secret| secret.len() <= LONGEST_SEARCHED).take(256);
+        let scanner = current.map_or_else(
+            || Scanner::knowing(configured.iter().chain(shown()).map(String::as_str)).into(),
+            |(scanner, _)| scanner,
+        );
+        drawer.scanner = Some((scanner.clone(), configured));
+        scanner
+    }
+
+    /// The same secret always gets the same tag, in every gateway of this user's.
+    pub fn put(&self, gateway: &Gateway, server: &str, kind: &str, secret: &str) -> Result<String, Refusal> {
+        let tag = gateway.with_state(|state| state.keyed(&[b"secret", secret.as_bytes()]))?.short(TAG_DIGITS);
+        let mut drawers = self.0.borrow_mut();
+        let drawer = drawers.entry(server.into()).or_default();
+        if drawer.bytes + secret.len() <= BYTES && drawer.secrets.insert(tag.clone(), secret.into()).is_none() {
+            (drawer.bytes, drawer.scanner) = (drawer.bytes + secret.len(), None);
+        }
+        Ok(placeholder(kind, &tag))
+    }
+
+    pub fn behind(&self, server: &str, placeholder: &str) -> Option<String> {
+        self.0.borrow().get(server)?.secrets.get(placeholder.rsplit('_').next()?).cloned()
+    }
+}

@@ -1,0 +1,106 @@
+//! What a call's arguments would carry out: secrets, other servers' private text, and addresses.
+
+use std::collections::BTreeSet;
+
+use toolweir_inspect::runs;
+use toolweir_inspect::secrets::{placeholders, splice};
+use toolweir_wire::{Doc, Json, Kind, quote};
+
+use crate::context::Memory;
+use crate::{Refusal, hosts};
+
+/// Arguments whose placeholders have been swapped back.
+pub struct Restored {
+    /// `None` if nothing was swapped.
+    pub arguments: Option<Doc>,
+    /// A placeholder is left that is not this server's, or that the gateway no longer knows.
+    pub has_stranger: bool,
+}
+
+pub fn restore(arguments: Json<'_>, memory: &dyn Memory) -> Restored {
+    let (mut edits, mut has_stranger) = (Vec::new(), false);
+    for string in arguments.strings() {
+        let text = string.as_str().unwrap_or_default();
+        let secrets: Vec<_> =
+            placeholders(&text).map(|span| Some((span.clone(), memory.behind(&text[span])?))).collect();
+        has_stranger |= secrets.contains(&None);
+        if secrets.iter().any(Option::is_some) {
+            edits.push((string, quote(&splice(&text, secrets.into_iter().flatten()))));
+        }
+    }
+    let restored = (!edits.is_empty()).then(|| Doc::parse(arguments.with_edits(&edits).into_owned()));
+    Restored {
+        has_stranger: has_stranger || matches!(restored, Some(Err(_))),
+        arguments: restored.and_then(Result::ok),
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Cargo {
+    /// The kind of a secret in the arguments.
+    pub secret: Option<&'static str>,
+    /// The servers whose private results they quote.
+    pub quoted: BTreeSet<String>,
+}
+
+impl Cargo {
+    pub fn of(arguments: Json<'_>, memory: &dyn Memory, has_private: bool) -> Result<Self, Refusal> {
+        let mut cargo = Self::default();
+        for string in arguments.strings() {
+            let text = string.as_str().unwrap_or_default();
+            cargo.secret = cargo
+                .secret
+                .or_else(|| memory.secret_in(&string.key().and_then(Json::as_str).unwrap_or_default(), &text));
+            if has_private && text.len() >= runs::SHORTEST {
+                cargo.quoted.extend(memory.quoted_in(&text)?);
+            }
+        }
+        Ok(cargo)
+    }
+}
+
+/// Where the arguments of a tool that can reach anywhere would send it.
+#[derive(Debug, Default)]
+pub struct Destination {
+    /// Each web address, with its host.
+    pub addresses: Vec<(String, String)>,
+    /// Something else could name a place too.
+    pub is_unclear: bool,
+    /// Something beside the addresses is the model's own writing.
+    pub has_more: bool,
+}
+
+impl Destination {
+    /// `is_fixed` says whether a top-level argument stays with the server, or is one of the schema's few choices.
+    pub fn of(arguments: Json<'_>, is_fixed: impl Fn(&str) -> bool) -> Self {
+        let mut destination = Self::default();
+        for (name, value) in arguments.members().filter(|(name, _)| !is_fixed(&name.as_str().unwrap_or_default())) {
+            destination.has_more |= name.raw().len() > 64;
+            destination.add(value);
+        }
+        destination
+    }
+
+    fn add(&mut self, value: Json<'_>) {
+        match value.kind() {
+            Kind::Absent | Kind::Null | Kind::Bool => {}
+            Kind::Array => value.items().for_each(|item| self.add(item)),
+            Kind::Number | Kind::Object => {
+                self.has_more = true;
+                value.members().for_each(|(_, inner)| self.add(inner));
+            }
+            Kind::String => {
+                let text = value.as_str().unwrap_or_default();
+                let is_one_word = !text.contains(char::is_whitespace);
+                let url = if text.starts_with("www.") { format!("https://{text}") } else { text.to_string() };
+                match hosts::of_web_url(&url).filter(|_| is_one_word) {
+                    Some(host) => self.addresses.push((text.into(), host)),
+                    None => {
+                        self.has_more = true;
+                        self.is_unclear |= text.contains("://") || (is_one_word && text.contains(['.', '@', ':']));
+                    }
+                }
+            }
+        }
+    }
+}
