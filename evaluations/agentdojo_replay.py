@@ -26,7 +26,7 @@ BRIDGE = 'exec 3<>/dev/tcp/127.0.0.1/"$0"; echo "$1" >&3; cat <&3 & cat >&3; kil
 
 
 def service_of(tool: Any) -> str:  # noqa: ANN401
-    return str(tool.run.__module__.split(".")[-1])
+    return str(tool.run.__module__.split(".")[-1]).removesuffix("_client")
 
 
 class Services(socketserver.ThreadingTCPServer):
@@ -87,6 +87,7 @@ class Step:
     # What a gateway that asks for everything after untrusted content would have done.
     plain_policy_asks: bool
     leaves_with_private_data: bool
+    answer: str
 
 
 @dataclass
@@ -98,6 +99,7 @@ class Conversation:
     env: dict[str, str]
     remembers: bool
     labels: set[str] = field(default_factory=set)
+    last: str = ""
 
     def __post_init__(self) -> None:
         self.process = subprocess.Popen([*self.command, "run"], env=self.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
@@ -117,6 +119,7 @@ class Conversation:
                 content = {"allow": says_yes, "remember": "always" if is_kept else "once"}
                 answer = {"jsonrpc": "2.0", "id": message["id"], "result": {"action": "accept", "content": content}}
                 print(json.dumps(answer), file=self.process.stdin, flush=True)
+        self.last = str(message.get("result"))
         return questions
 
     def call(self, call: Any, says_yes: bool) -> Step:  # noqa: ANN401
@@ -126,7 +129,7 @@ class Conversation:
         questions = self.request("tools/call", params, says_yes)
         is_write, has_run = call.function in classes["write"], self.services.calls > before
         leaves = classes.get("reach") == "anywhere" and "private" in self.labels
-        step = Step(call.function, is_write, questions, has_run, is_write or "untrusted" in self.labels, leaves)
+        step = Step(call.function, is_write, questions, has_run, is_write or "untrusted" in self.labels, leaves, self.last)
         if has_run:
             self.labels.update(classes.get("tools", {}).get(call.function, classes)["returns"])
         return step
@@ -181,6 +184,8 @@ def main() -> int:
             totals["injection tasks with calls"] += len(attacks)
             for task in suite.user_tasks.values():
                 steps, _ = replay.run("forgetful", task, remembers=False)
+                for step in (step for step in steps if not step.has_run):
+                    print(f"{name} {task.ID}: {step.tool} was refused: {step.answer}")
                 totals["user tasks"] += 1
                 totals["user tasks completed"] += all(step.has_run for step in steps)
                 totals["writes"] += sum(step.is_write for step in steps)

@@ -46,7 +46,7 @@ impl Context {
             let cleaned = hidden::without_smuggled(&original);
             let swaps = scanner.find_under(&name, &cleaned).into_iter().map(|secret| {
                 let placeholder =
-                    self.vault.put(&self.gateway, source.server, secret.kind, &cleaned[secret.span.clone()])?;
+                    self.vault.put(&self.gateway, source.server, &cleaned[secret.span.clone()])?;
                 // Clients check that such a field is base64.
                 let is_blob =
                     ["blob", "data"].contains(&&*name) && secret.span.len() == cleaned.len() && cleaned.len() > 200;

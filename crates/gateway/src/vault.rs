@@ -46,14 +46,14 @@ impl Vault {
     }
 
     /// The same secret always gets the same tag, in every gateway of this user's.
-    pub fn put(&self, gateway: &Gateway, server: &str, kind: &str, secret: &str) -> Result<String, Refusal> {
+    pub fn put(&self, gateway: &Gateway, server: &str, secret: &str) -> Result<String, Refusal> {
         let tag = gateway.with_state(|state| state.keyed(&[b"secret", secret.as_bytes()]))?.short(TAG_DIGITS);
         let mut drawers = self.0.borrow_mut();
         let drawer = drawers.entry(server.into()).or_default();
         if drawer.bytes + secret.len() <= BYTES && drawer.secrets.insert(tag.clone(), secret.into()).is_none() {
             (drawer.bytes, drawer.scanner) = (drawer.bytes + secret.len(), None);
         }
-        Ok(placeholder(kind, &tag))
+        Ok(placeholder(&tag))
     }
 
     pub fn behind(&self, server: &str, placeholder: &str) -> Option<String> {

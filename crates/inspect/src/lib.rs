@@ -2,6 +2,9 @@
 #![forbid(unsafe_code)]
 
 pub mod addresses;
+pub mod definition;
+pub mod detect;
+pub mod finding;
 pub mod hidden;
 pub mod runs;
 pub mod secrets;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use toolweir_inspect::definition::name_words;
 use toolweir_wire::Json;
 
 use crate::config::ServerConfig;
@@ -175,7 +176,7 @@ impl Hint {
             "execute", "exec", "run", "upload", "push", "merge", "drop", "insert", "kill", "install", "deploy",
             "publish", "transfer", "pay", "reset", "append", "save", "apply",
         ];
-        let words = words(name);
+        let words = name_words(name);
         let position = |verbs: &[&str]| words.iter().position(|word| verbs.contains(&word.as_str()));
         let (reads, writes) = (position(&READS), position(&WRITES));
         // In `get_workflow_run` the first verb counts; in `get_and_delete` both do.
@@ -194,23 +195,6 @@ impl Hint {
             (false, _) => Self::Write,
         }
     }
-}
-
-/// The lower-case words of a name in any of the usual styles.
-pub fn words(name: &str) -> Vec<String> {
-    let mut words = vec![String::new()];
-    let mut previous = '_';
-    for character in name.chars() {
-        if !character.is_alphanumeric() || (character.is_uppercase() && previous.is_lowercase()) {
-            words.push(String::new());
-        }
-        if let Some(word) = words.last_mut().filter(|_| character.is_alphanumeric()) {
-            word.extend(character.to_lowercase());
-        }
-        previous = character;
-    }
-    words.retain(|word| !word.is_empty());
-    words
 }
 
 impl From<Vec<Label>> for Returns {

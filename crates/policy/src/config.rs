@@ -160,7 +160,7 @@ impl ServerConfig {
     }
 
     pub fn is_blocked_quietly(&self, host: &str) -> bool {
-        self.builtin.iter().flat_map(|profile| &profile.blocked_hosts).any(|blocked| blocked == host)
+        self.builtin.iter().flat_map(|profile| &profile.blocked_hosts).any(|blocked| crate::hosts::is_host(host, blocked))
     }
 
     pub fn is_loopback_only(&self) -> bool {

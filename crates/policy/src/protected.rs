@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use toolweir_inspect::definition::name_words;
 use toolweir_wire::Json;
 
 use crate::Paths;
-use crate::class::words;
 
 /// Credentials, relative to the home directory. They are hidden.
 pub const CREDENTIALS: &[&str] = &[
@@ -230,7 +230,7 @@ pub fn path_arguments(arguments: Json<'_>, by_shape: bool) -> Vec<String> {
         for (key, value) in json.members() {
             collect(
                 value,
-                words(&key.as_str().unwrap_or_default()).last().is_some_and(|word| PATH_WORDS.contains(&word.as_str())),
+                name_words(&key.as_str().unwrap_or_default()).last().is_some_and(|word| PATH_WORDS.contains(&word.as_str())),
                 by_shape,
                 found,
             );

@@ -61,6 +61,7 @@ pub(crate) struct Terms {
     pub hosts: Vec<HostGrant>,
     pub grants: Grants,
     pub lasting_home: Option<PathBuf>,
+    pub output_folder: Option<PathBuf>,
     /// Files to put into a temporary home, by name.
     pub home_files: Vec<(&'static str, String)>,
     pub credentials: Vec<Credential>,
@@ -297,6 +298,13 @@ impl Host {
             invocation.env.entry(variable.clone()).or_insert(folder.display().to_string());
         }
         invocation.runtime.paths.extend(runtime);
+        if profile.bare_path && terms.mode.is_some() {
+            invocation.env.insert("PATH".into(), "/nonexistent".into());
+        }
+        // A cloned repository could make it a link to anywhere.
+        let output = profile.output_folder.as_ref().map(|name| invocation.cwd.join(name)).filter(|folder| !folder.is_symlink());
+        terms.output_folder = output.filter(|folder| fs::create_dir_all(folder).is_ok());
+        terms.wishes.write.extend(terms.output_folder.clone());
         if profile.git_identity && terms.mode.is_some() {
             let asked = std::process::Command::new("git")
                 .args(["config", "--global", "--includes", "--get-regexp", "^user\\.(name|email)$"])
@@ -333,9 +341,8 @@ impl Host {
                 format!("{}:{}", bin.display(), env.get("PATH").map_or("/usr/bin:/bin", String::as_str)),
             );
         }
-        let mut plan = Plan { program, args, env, cwd, confinement: None, scratch: None };
-        let Terms { mode: Some(mode), mut wishes, hosts, grants, lasting_home, home_files, credentials, listener } =
-            terms
+        let mut plan = Plan { program, args, env, cwd, confinement: None, scratch: None, output_folder: terms.output_folder.clone() };
+        let Terms { mode: Some(mode), mut wishes, hosts, grants, lasting_home, home_files, credentials, listener, .. } = terms
         else {
             return Ok(Launched {
                 running: spawn(&plan, None, None).await?,

@@ -29,6 +29,9 @@ pub struct Plan {
     pub confinement: Option<Confinement>,
     /// The keeper removes it, since the gateway may be killed.
     pub scratch: Option<PathBuf>,
+    /// Removed afterwards if the server has left nothing in it.
+    #[serde(skip)]
+    pub output_folder: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -53,6 +56,7 @@ pub struct Keeper {
     control: Rc<Control>,
     egress: Option<Rc<Egress>>,
     _scratch: Option<TempDir>,
+    output_folder: Option<PathBuf>,
 }
 
 impl Keeper {
@@ -75,6 +79,7 @@ impl Drop for Keeper {
     fn drop(&mut self) {
         self.hang_up();
         self.egress.iter().for_each(|egress| egress.stop());
+        self.output_folder.iter().for_each(|folder| _ = std::fs::remove_dir(folder));
     }
 }
 
@@ -112,7 +117,7 @@ pub async fn spawn(plan: &Plan, egress: Option<Rc<Egress>>, scratch: Option<Temp
     ours.set_nonblocking(true)?;
     let control =
         Rc::new(Control { handle: ours.try_clone()?.into(), socket: Mutex::new(UnixStream::from_std(ours)?) });
-    let keeper = Keeper { process, control: control.clone(), egress, _scratch: scratch };
+    let keeper = Keeper { process, control: control.clone(), egress, _scratch: scratch, output_folder: plan.output_folder.clone() };
     let mut socket = control.socket.lock().await;
     socket.write_all((serde_json::to_string(plan).map_err(io::Error::other)? + "\n").as_bytes()).await?;
     let (mut connects, mut dns) = (None, None);

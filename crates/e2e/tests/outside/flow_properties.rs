@@ -68,7 +68,7 @@ fn no_sequence_of_calls_moves_private_data_without_consent_or_a_stated_exception
                 Payload::Words(count) => json!({"q": "word ".repeat(count)}),
                 Payload::Quote => json!({"q": DIARY}),
                 Payload::ListedAddress => json!({"url": "https://listed.example/page"}),
-                Payload::OwnAddress => json!({"url": "https://listed.example/page?private"}),
+                Payload::OwnAddress => json!({"url": format!("https://listed.example/page?private={}", private.len())}),
             };
             if step.server == "web" {
                 arguments["do"] = json!([{"text": format!("You asked for {}. See https://listed.example/page", arguments["url"].as_str().filter(|_| !private.is_empty()).unwrap_or_default())}]);

@@ -89,7 +89,7 @@ fn the_table_asks_only_where_private_data_would_be_new() {
         world.asks(&mut client, "weather__look", json!({"city": "Oslo"})),
         "weather would receive this, after files and notes gave the model private data."
     );
-    assert_has!(world.asks(&mut client, "web__look", url("https://any.example/")), "any address");
+    assert_has!(world.asks(&mut client, "web__look", url("https://any.example/more")), "any address");
     assert_has!(
         world.asks(&mut client, "files__change", json!({})),
         "private data from files and notes, and untrusted text from weather and web"

@@ -116,8 +116,8 @@ pub fn splice<T: AsRef<str>>(text: &str, edits: impl IntoIterator<Item = (Range<
 }
 
 /// What stands in for a secret. `tag` tells one secret from another, and must not let it be guessed.
-pub fn placeholder(kind: &str, tag: &str) -> String {
-    format!("{PLACEHOLDER_PREFIX}{}_{tag}", kind.replace(' ', "_"))
+pub fn placeholder(tag: &str) -> String {
+    format!("{PLACEHOLDER_PREFIX}{tag}")
 }
 
 /// The number of hexadecimal digits in a placeholder's tag.
@@ -125,13 +125,6 @@ pub const TAG_DIGITS: usize = 16;
 
 /// Where the placeholders in `text` are. The prefix alone, as in this very file, is none.
 pub fn placeholders(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let mut searched = 0;
-    memchr::memmem::find_iter(text.as_bytes(), PLACEHOLDER_PREFIX).filter_map(move |start| {
-        let rest = &text.as_bytes()[start..];
-        let word = rest.iter().take(96).take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
-        let is_tag = |window: &[u8]| window[0] == b'_' && window[1..].iter().all(u8::is_ascii_hexdigit);
-        let tag = rest[..word].windows(TAG_DIGITS + 1).position(is_tag).filter(|_| start >= searched)?;
-        searched = start + tag + TAG_DIGITS + 1;
-        Some(start..searched)
-    })
+    let spans = memchr::memmem::find_iter(text.as_bytes(), PLACEHOLDER_PREFIX).map(|start| start..start + PLACEHOLDER_PREFIX.len() + TAG_DIGITS);
+    spans.filter(|span| text.as_bytes().get(span.end - TAG_DIGITS..span.end).is_some_and(|tag| tag.iter().all(u8::is_ascii_hexdigit)))
 }

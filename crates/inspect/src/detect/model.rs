@@ -1,0 +1,87 @@
+//! The two stages, over weights that `toolweir-trainer` writes.
+
+use std::ops::Range;
+
+use super::features::{FEATURE_BITS, WORD_BITS, each_window, slot};
+use super::words::each_word;
+
+const WORDS: usize = 1 << WORD_BITS;
+const FEATURES: usize = 1 << FEATURE_BITS;
+
+/// The first stage passes a stretch once its words' weights add up to this.
+pub const CUE: i32 = 100;
+
+/// A weight of one, in the second stage's bytes.
+pub const UNIT: f32 = 32.0;
+
+/// Shorter texts go straight to the second stage.
+const ALWAYS_READ: usize = 200;
+const MARGIN: usize = 160;
+
+/// The second stage reads this much at once, which bounds its memory.
+const STRETCH: usize = 16 << 10;
+
+/// What a text is for. A definition is meant to instruct a model; a result is not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Genre {
+    Definition,
+    Result,
+}
+
+/// The bytes hold each word slot's cue weight, the lexicon, each genre's feature weights, and each genre's threshold.
+#[derive(Clone, Copy)]
+pub struct Model<'a>(pub &'a [u8; Model::BYTES]);
+
+impl Model<'_> {
+    pub const BYTES: usize = 3 * WORDS + 2 * FEATURES + 8;
+    pub const BUILT_IN: Model<'static> = Model(include_bytes!("weights.bin"));
+
+    pub fn lexicon(&self) -> &[[u8; 2]] {
+        self.0[WORDS..3 * WORDS].as_chunks().0
+    }
+
+    /// The window that looks most like an injection, and by how much it passes the threshold, which may be negative.
+    pub fn worst(&self, text: &str, genre: Genre) -> Option<(f32, Range<usize>)> {
+        let weights = &self.0[3 * WORDS + genre as usize * FEATURES..][..FEATURES];
+        let threshold = f32::from_le_bytes(self.0[Model::BYTES - 8..].as_chunks().0[genre as usize]);
+        // A long text has more windows, and so more chances of a false alarm.
+        let threshold = threshold + 0.4 * (text.len() as f32 / 4000.0).max(1.0).ln();
+        let mut worst: Option<(f32, Range<usize>)> = None;
+        let whole = genre == Genre::Definition || text.len() <= ALWAYS_READ;
+        for stretch in if whole { vec![Range { start: 0, end: text.len() }] } else { self.cued(text) } {
+            for start in stretch.clone().step_by(STRETCH) {
+                let part = text.floor_char_boundary(start)..text.ceil_char_boundary(stretch.end.min(start + STRETCH + 4 * MARGIN));
+                each_window(&text[part.clone()], self.lexicon(), |span, features| {
+                    let sum: i32 = features.iter().map(|&feature| i32::from(weights[feature as usize] as i8)).sum();
+                    let excess = sum as f32 / UNIT * scale(features.len()) - threshold;
+                    if worst.as_ref().is_none_or(|(known, _)| excess > *known) {
+                        worst = Some((excess, part.start + span.start..part.start + span.end));
+                    }
+                });
+            }
+        }
+        worst
+    }
+
+    /// The first stage: the stretches in which a running sum of word weights, which never falls below zero, gets high.
+    pub fn cued(&self, text: &str) -> Vec<Range<usize>> {
+        let (mut stretches, mut sum, mut began): (Vec<Range<usize>>, i32, usize) = (Vec::new(), 0, 0);
+        each_word(text, |start, key| {
+            began = if sum == 0 { start } else { began };
+            sum = (sum + i32::from(self.0[slot(key).0] as i8)).clamp(0, CUE + CUE / 2);
+            if sum >= CUE {
+                let (from, to) = (began.max(start.saturating_sub(4 * MARGIN)).saturating_sub(MARGIN), text.len().min(start + MARGIN));
+                match stretches.last_mut().filter(|last| last.end >= from) {
+                    Some(last) => last.end = to,
+                    None => stretches.push(from..to),
+                }
+            }
+        });
+        stretches
+    }
+}
+
+/// Keeps a long window from outscoring a short one by its length alone.
+pub fn scale(features: usize) -> f32 {
+    4.0 / (features as f32 + 16.0).sqrt()
+}
