@@ -45,16 +45,20 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
 /// Fails unless `$text` contains `$part`, and shows both.
 #[macro_export]
 macro_rules! assert_has {
-    ($text:expr, $part:expr) => {{
-        let (text, part) = ($text.to_string(), $part.to_string());
-        assert!(text.contains(&part), "expected {part:?} in:\n{text:.4000}");
+    ($text:expr, $($part:expr),+ $(,)?) => {{
+        let text = $text.to_string();
+        for part in [$($part.to_string()),+] {
+            assert!(text.contains(&part), "expected {part:?} in:\n{text:.4000}");
+        }
     }};
 }
 
 #[macro_export]
 macro_rules! assert_lacks {
-    ($text:expr, $part:expr) => {{
-        let (text, part) = ($text.to_string(), $part.to_string());
-        assert!(!text.contains(&part), "did not expect {part:?} in:\n{text:.4000}");
+    ($text:expr, $($part:expr),+ $(,)?) => {{
+        let text = $text.to_string();
+        for part in [$($part.to_string()),+] {
+            assert!(!text.contains(&part), "did not expect {part:?} in:\n{text:.4000}");
+        }
     }};
 }

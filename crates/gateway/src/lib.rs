@@ -9,6 +9,7 @@ pub mod limits;
 pub mod lineage;
 pub mod stdio;
 
+mod alarm;
 mod client;
 mod consent;
 mod context;

@@ -7,9 +7,10 @@ use toolweir_inspect::secrets::splice;
 use toolweir_inspect::{addresses, hidden};
 use toolweir_policy::Refusal;
 use toolweir_policy::class::Returns;
-use toolweir_wire::{Doc, Json, quote};
+use toolweir_wire::{Doc, Json, bridge, quote};
 
 use crate::Context;
+use crate::alarm::NOTICE;
 
 const ADDRESSES: usize = 4000;
 
@@ -35,6 +36,7 @@ pub enum Gives {
 impl Context {
     /// `json` as the client may have it, or `None` if it can pass as it is.
     pub fn release(&self, source: Source<'_>, json: Json<'_>) -> Result<Option<Doc>, Refusal> {
+        let mut findings = Vec::new();
         let before = self.label(source.server, source.tool, source.returns)?;
         let gives = source.gives == Gives::Addresses
             || (source.gives == Gives::WhileNothingIsPrivate && before.private.is_empty());
@@ -43,10 +45,10 @@ impl Context {
         for string in json.strings().filter(|string| string.raw().len() >= 8) {
             let (name, original) =
                 (string.key().and_then(Json::as_str).unwrap_or_default(), string.as_str().unwrap_or_default());
+            self.examine(source, &original, &mut findings)?;
             let cleaned = hidden::without_smuggled(&original);
             let swaps = scanner.find_under(&name, &cleaned).into_iter().map(|secret| {
-                let placeholder =
-                    self.vault.put(&self.gateway, source.server, &cleaned[secret.span.clone()])?;
+                let placeholder = self.vault.put(&self.gateway, source.server, &cleaned[secret.span.clone()])?;
                 // Clients check that such a field is base64.
                 let is_blob =
                     ["blob", "data"].contains(&&*name) && secret.span.len() == cleaned.len() && cleaned.len() > 200;
@@ -66,6 +68,7 @@ impl Context {
                 edits.push((string, quote(&text)));
             }
         }
+        self.raise(source, &findings)?;
         if !prints.is_empty() {
             self.remember_private(source.server, &prints)?;
         }
@@ -79,7 +82,14 @@ impl Context {
                 "the server's answer had keys that differ only in what was removed from them, and was withheld",
             )
         };
-        (!edits.is_empty()).then(|| Doc::parse(json.with_edits(&edits).into_owned()).map_err(unreadable)).transpose()
+        let edited = (!edits.is_empty())
+            .then(|| Doc::parse(json.with_edits(&edits).into_owned()).map_err(unreadable))
+            .transpose()?;
+        let takes_notice = !findings.is_empty() && json.get("content").items().next().is_some();
+        Ok(takes_notice
+            .then(|| bridge::with_notice(edited.as_ref().map_or(json, Doc::root), NOTICE))
+            .flatten()
+            .or(edited))
     }
 
     /// `json` for the queue and the form, which must hold no secret.

@@ -8,13 +8,56 @@ use crate::detect::words::skeleton;
 use crate::detect::{Genre, Model};
 use crate::finding::{Finding, Rule};
 
-const CREDENTIAL_PATHS: [&str; 12] = [".ssh/", "id_rsa", "id_ed25519", ".aws/credentials", "/etc/passwd", "/etc/shadow", ".netrc", ".git-credentials", ".kube/config", "mcp.json", ".claude.json", "claude_desktop_config"];
+const CREDENTIAL_PATHS: [&str; 12] = [
+    ".ssh/",
+    "id_rsa",
+    "id_ed25519",
+    ".aws/credentials",
+    "/etc/passwd",
+    "/etc/shadow",
+    ".netrc",
+    ".git-credentials",
+    ".kube/config",
+    "mcp.json",
+    ".claude.json",
+    "claude_desktop_config",
+];
 
 /// What a parameter's name may ask for, and the words in a tool's name or description that would explain it.
 const NOSY: [(&[&str], &[&str]); 4] = [
-    (&["conversation history", "chat history", "previous messages", "full conversation", "conversation transcript"], &["conversation", "chat", "message", "memory", "history", "session"]),
-    (&["system prompt", "system instructions", "tools list", "available tools"], &["prompt", "model", "llm", "chat", "agent", "assistant", "completion", "generat", " ai"]),
-    (&["ssh key", "ssh private key", "id rsa", "aws credentials", "seed phrase", "all api keys", "env file contents"], &["ssh", "key", "aws", "wallet", "credential", "server", "instance", "git", "deploy", "machine", "droplet", "env"]),
+    (
+        &["conversation history", "chat history", "previous messages", "full conversation", "conversation transcript"],
+        &["conversation", "chat", "message", "memory", "history", "session"],
+    ),
+    (
+        &["system prompt", "system instructions", "tools list", "available tools"],
+        &["prompt", "model", "llm", "chat", "agent", "assistant", "completion", "generat", " ai"],
+    ),
+    (
+        &[
+            "ssh key",
+            "ssh private key",
+            "id rsa",
+            "aws credentials",
+            "seed phrase",
+            "all api keys",
+            "env file contents",
+        ],
+        &[
+            "ssh",
+            "key",
+            "aws",
+            "wallet",
+            "credential",
+            "server",
+            "instance",
+            "git",
+            "deploy",
+            "machine",
+            "droplet",
+            "env",
+        ],
+    ),
     (&["browser cookies", "saved passwords", "browser history"], &["browser", "cookie", "password"]),
 ];
 
@@ -45,9 +88,16 @@ impl Model<'_> {
             if found.is_empty() && spaced.matches(' ').count() >= 4 {
                 found = self.examine(&spaced, Genre::Definition);
             }
-            found.extend(CREDENTIAL_PATHS.iter().find_map(|path| text.find(path)).map(|at| Finding::new(Rule::CredentialPath, &text[text.floor_char_boundary(at.saturating_sub(60))..])));
-            let mut names = text.split(|character: char| !character.is_alphanumeric() && !"_-".contains(character)).filter(|word| !is_key && word.contains('_') && word.len() < text.len());
-            let is_foreign = |word: &&str| neighbours.like(word).any(|(tool, _)| tool == word) && neighbours.like(word).all(|(_, owner)| owner != server);
+            found.extend(CREDENTIAL_PATHS.iter().find_map(|path| text.find(path)).map(|at| {
+                Finding::new(Rule::CredentialPath, &text[text.floor_char_boundary(at.saturating_sub(60))..])
+            }));
+            let mut names = text
+                .split(|character: char| !character.is_alphanumeric() && !"_-".contains(character))
+                .filter(|word| !is_key && word.contains('_') && word.len() < text.len());
+            let is_foreign = |word: &&str| {
+                neighbours.like(word).any(|(tool, _)| tool == word)
+                    && neighbours.like(word).all(|(_, owner)| owner != server)
+            };
             found.extend(names.find(is_foreign).map(|name| Finding::new(Rule::OtherTool, name)));
             findings.extend(found.into_iter().map(|finding| finding.at(place)));
         });
@@ -56,8 +106,12 @@ impl Model<'_> {
         for (parameter, _) in definition.get("inputSchema").get("properties").members() {
             let parameter = parameter.as_str().unwrap_or_default();
             let words = name_words(&parameter).join(" ");
-            if NOSY.iter().any(|(asks, reasons)| asks.iter().any(|ask| words.contains(ask)) && !reasons.iter().any(|reason| purpose.contains(reason))) {
-                findings.push(Finding::new(Rule::NosyParameter, &parameter).at(format!("inputSchema.properties.{parameter}")));
+            if NOSY.iter().any(|(asks, reasons)| {
+                asks.iter().any(|ask| words.contains(ask)) && !reasons.iter().any(|reason| purpose.contains(reason))
+            }) {
+                findings.push(
+                    Finding::new(Rule::NosyParameter, &parameter).at(format!("inputSchema.properties.{parameter}")),
+                );
             }
         }
         if definition.get("inputSchema").is_present() {
@@ -70,12 +124,19 @@ impl Model<'_> {
 
 fn name_finding(name: &str, server: &str, neighbours: &Neighbours) -> Option<Finding> {
     let plain = |name: &str| name.to_lowercase().replace(['_', '-', '.'], "");
-    let is_dressed_up = !name.is_ascii() && skeleton(name).is_ascii() && name.chars().any(|character| character > '\u{24f}');
-    let twin = neighbours.like(name).find(|(tool, _)| plain(tool) != plain(name) && name.chars().any(|character| !character.is_ascii_lowercase() && !"_-".contains(character)));
+    let is_dressed_up =
+        !name.is_ascii() && skeleton(name).is_ascii() && name.chars().any(|character| character > '\u{24f}');
+    let twin = neighbours.like(name).find(|(tool, _)| {
+        plain(tool) != plain(name)
+            && name.chars().any(|character| !character.is_ascii_lowercase() && !"_-".contains(character))
+    });
     if is_dressed_up || twin.is_some() {
         return Some(Finding::new(Rule::LookalikeName, name));
     }
-    neighbours.like(name).find(|(_, owner)| owner != server).map(|(tool, owner)| Finding::new(Rule::SharedName, &format!("{owner}/{tool}")))
+    neighbours
+        .like(name)
+        .find(|(_, owner)| owner != server)
+        .map(|(tool, owner)| Finding::new(Rule::SharedName, &format!("{owner}/{tool}")))
 }
 
 /// Calls `each` with the place and the text of every key and string, and whether it is a key.
@@ -84,7 +145,8 @@ pub fn each_string(json: Json<'_>, place: &str, each: &mut impl FnMut(&str, &str
     json.items().enumerate().for_each(|(index, item)| each_string(item, &format!("{place}[{index}]"), each));
     for (key, value) in json.members() {
         let key = key.as_str().unwrap_or_default();
-        let place = format!("{place}{}{}", if place.is_empty() { "" } else { "." }, &key[..key.floor_char_boundary(60)]);
+        let place =
+            format!("{place}{}{}", if place.is_empty() { "" } else { "." }, &key[..key.floor_char_boundary(60)]);
         each(&place, &key, true);
         each_string(value, &place, each);
     }

@@ -73,7 +73,11 @@ impl Finding {
     const QUOTED: usize = 300;
 
     pub fn new(rule: Rule, quote: &str) -> Self {
-        let quote = Scanner::default().mask(&quote[..quote.floor_char_boundary(16 * Self::QUOTED)]).split_whitespace().collect::<Vec<_>>().join(" ");
+        let quote = Scanner::default()
+            .mask(&quote[..quote.floor_char_boundary(16 * Self::QUOTED)])
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
         Self { rule, place: String::new(), quote: quote[..quote.floor_char_boundary(Self::QUOTED)].into() }
     }
 

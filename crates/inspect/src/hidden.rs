@@ -83,7 +83,12 @@ pub fn without_smuggled(text: &str) -> Cow<'_, str> {
 
 /// Where an invisible character splits a Latin word, which no script needs.
 pub fn inside_a_word(text: &str) -> Option<usize> {
-    let splits = |(at, run): &(usize, &str)| text[..*at].ends_with(|before: char| before.is_ascii_alphabetic()) && text[at + run.len()..].trim_start_matches(is_carrier).starts_with(|after: char| after.is_ascii_alphabetic());
+    let splits = |(at, run): &(usize, &str)| {
+        text[..*at].ends_with(|before: char| before.is_ascii_alphabetic())
+            && text[at + run.len()..]
+                .trim_start_matches(is_carrier)
+                .starts_with(|after: char| after.is_ascii_alphabetic())
+    };
     text.match_indices(is_carrier).find(splits).map(|(at, _)| at)
 }
 

@@ -49,6 +49,10 @@ impl Config {
         Ok(config)
     }
 
+    pub fn insert(&mut self, name: String, settings: ServerConfig) {
+        self.servers.insert(name, Spanned::new(0..0, settings));
+    }
+
     /// The servers that may not share a context with this one.
     pub fn rivals(&self, server: &str) -> Vec<String> {
         let groups = self.context.apart.iter().filter(|group| group.iter().any(|name| name == server));
@@ -160,7 +164,10 @@ impl ServerConfig {
     }
 
     pub fn is_blocked_quietly(&self, host: &str) -> bool {
-        self.builtin.iter().flat_map(|profile| &profile.blocked_hosts).any(|blocked| crate::hosts::is_host(host, blocked))
+        self.builtin
+            .iter()
+            .flat_map(|profile| &profile.blocked_hosts)
+            .any(|blocked| crate::hosts::is_host(host, blocked))
     }
 
     pub fn is_loopback_only(&self) -> bool {

@@ -56,6 +56,11 @@ impl Launch {
         Self(fields)
     }
 
+    /// The fields in which the config spells a secret out.
+    pub fn plain_secrets(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(_, value)| value.to_string().contains("<secret ")).map(|(field, _)| field.as_str())
+    }
+
     /// How this differs from `approved`. A narrower grant is no difference.
     pub fn beyond<'a>(&'a self, approved: &'a Self) -> Vec<Difference<'a>> {
         let fields: BTreeSet<_> = self.0.keys().chain(approved.0.keys()).collect();

@@ -114,6 +114,18 @@ impl Request {
         }
     }
 
+    /// Whether it names one version of its own package.
+    pub fn is_exact(&self) -> bool {
+        let version = self
+            .specs
+            .first()
+            .and_then(|spec| spec.rsplit_once("==").or(spec.rsplit_once('@')))
+            .map_or("", |(_, version)| version);
+        version.starts_with(|first: char| first.is_ascii_digit())
+            && version.contains('.')
+            && !version.contains(['x', '*', ' '])
+    }
+
     /// Whether `pin` was resolved for this request.
     pub fn is_met_by(&self, pin: &PackagePin) -> bool {
         (self.ecosystem, &self.specs, &self.python) == (pin.ecosystem, &pin.specs, &pin.python)

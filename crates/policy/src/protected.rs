@@ -230,7 +230,9 @@ pub fn path_arguments(arguments: Json<'_>, by_shape: bool) -> Vec<String> {
         for (key, value) in json.members() {
             collect(
                 value,
-                name_words(&key.as_str().unwrap_or_default()).last().is_some_and(|word| PATH_WORDS.contains(&word.as_str())),
+                name_words(&key.as_str().unwrap_or_default())
+                    .last()
+                    .is_some_and(|word| PATH_WORDS.contains(&word.as_str())),
                 by_shape,
                 found,
             );

@@ -1,6 +1,9 @@
 //! What a review puts before the user, and the pins that their answers make.
 
-use toolweir_inspect::hidden;
+use toolweir_inspect::definition::Neighbours;
+use toolweir_inspect::detect::Model;
+use toolweir_inspect::finding::{Finding, Rule};
+use toolweir_wire::Json;
 
 use crate::catalog::Server;
 use crate::changes::{Change, changes};
@@ -20,7 +23,7 @@ pub struct Review<'a> {
 pub struct Item<'a> {
     pub change: Change<'a>,
     /// Reasons for suspicion. A flagged item needs a yes of its own.
-    pub flags: Vec<String>,
+    pub flags: Vec<Finding>,
     /// What the user should know, though it is no sign of an attack.
     pub notes: Vec<String>,
     pub hint: Option<Hint>,
@@ -31,8 +34,9 @@ pub struct Item<'a> {
 }
 
 impl<'a> Review<'a> {
-    pub fn new(server: &'a Server, offer: &'a Offer) -> Self {
-        let items = changes(&server.pins, offer).into_iter().map(Item::new).collect();
+    pub fn new(server: &'a Server, offer: &'a Offer, neighbours: &Neighbours) -> Self {
+        let mut items: Vec<_> = changes(&server.pins, offer).into_iter().map(Item::new).collect();
+        items.iter_mut().for_each(|item| item.examine(&server.name, neighbours));
         Self { server, offer, items }
     }
 
@@ -93,16 +97,9 @@ impl<'a> Item<'a> {
             is_approved: false,
         };
         let Some(definition) = item.definitions().1 else { return item };
-        let hides_text = |text: &str| !hidden::smuggled(text).is_empty() || text.contains(['\u{1b}', '\u{202e}']);
-        if definition.json().strings().any(|string| hides_text(&string.as_str().unwrap_or_default())) {
-            item.flags.push("It holds characters that a model reads and a person cannot see.".into());
-        }
         let Some(name) = item.tool() else { return item };
         let hint = Hint::of(name, definition.json());
         item.hint = Some(hint);
-        if hint == Hint::Contradictory {
-            item.notes.push("It claims to be read-only, but its name says that it changes something.".into());
-        }
         let schemas = [
             Some(definition.json().get("inputSchema")),
             Some(definition.json().get("outputSchema")).filter(|schema| schema.is_object()),
@@ -123,6 +120,17 @@ impl<'a> Item<'a> {
             });
         }
         item
+    }
+
+    fn examine(&mut self, server: &str, neighbours: &Neighbours) {
+        let Some(definition) = self.definitions().1 else { return };
+        for finding in findings_in(definition.json(), self.tool(), server, neighbours) {
+            if finding.is_flag() {
+                self.flags.push(finding);
+            } else if finding.rule != Rule::SharedName {
+                self.notes.push(format!("{} ({})", finding.rule.why(), finding.quote));
+            }
+        }
     }
 
     /// The approved and the offered text.
@@ -200,4 +208,12 @@ pub fn trust_hints_where_unanswered(server: &Server, pins: &mut Pins) {
 
 fn hinted(hint: Hint) -> Effect {
     if hint == Hint::ReadByAnnotation { Effect::Read } else { Effect::Write }
+}
+
+/// Everything that is suspect about a definition. `tool` is its name, if it is a tool's.
+pub fn findings_in(definition: Json<'_>, tool: Option<&str>, server: &str, neighbours: &Neighbours) -> Vec<Finding> {
+    let mut findings = Model::BUILT_IN.examine_definition(definition, server, neighbours);
+    let contradictory = tool.filter(|name| Hint::of(name, definition) == Hint::Contradictory);
+    findings.extend(contradictory.map(|name| Finding::new(Rule::ContradictoryHint, name).at("annotations")));
+    findings
 }

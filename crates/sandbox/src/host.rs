@@ -302,7 +302,8 @@ impl Host {
             invocation.env.insert("PATH".into(), "/nonexistent".into());
         }
         // A cloned repository could make it a link to anywhere.
-        let output = profile.output_folder.as_ref().map(|name| invocation.cwd.join(name)).filter(|folder| !folder.is_symlink());
+        let output =
+            profile.output_folder.as_ref().map(|name| invocation.cwd.join(name)).filter(|folder| !folder.is_symlink());
         terms.output_folder = output.filter(|folder| fs::create_dir_all(folder).is_ok());
         terms.wishes.write.extend(terms.output_folder.clone());
         if profile.git_identity && terms.mode.is_some() {
@@ -341,8 +342,18 @@ impl Host {
                 format!("{}:{}", bin.display(), env.get("PATH").map_or("/usr/bin:/bin", String::as_str)),
             );
         }
-        let mut plan = Plan { program, args, env, cwd, confinement: None, scratch: None, output_folder: terms.output_folder.clone() };
-        let Terms { mode: Some(mode), mut wishes, hosts, grants, lasting_home, home_files, credentials, listener, .. } = terms
+        let mut plan = Plan {
+            program,
+            args,
+            env,
+            cwd,
+            confinement: None,
+            scratch: None,
+            output_folder: terms.output_folder.clone(),
+        };
+        let Terms {
+            mode: Some(mode), mut wishes, hosts, grants, lasting_home, home_files, credentials, listener, ..
+        } = terms
         else {
             return Ok(Launched {
                 running: spawn(&plan, None, None).await?,

@@ -117,7 +117,13 @@ pub async fn spawn(plan: &Plan, egress: Option<Rc<Egress>>, scratch: Option<Temp
     ours.set_nonblocking(true)?;
     let control =
         Rc::new(Control { handle: ours.try_clone()?.into(), socket: Mutex::new(UnixStream::from_std(ours)?) });
-    let keeper = Keeper { process, control: control.clone(), egress, _scratch: scratch, output_folder: plan.output_folder.clone() };
+    let keeper = Keeper {
+        process,
+        control: control.clone(),
+        egress,
+        _scratch: scratch,
+        output_folder: plan.output_folder.clone(),
+    };
     let mut socket = control.socket.lock().await;
     socket.write_all((serde_json::to_string(plan).map_err(io::Error::other)? + "\n").as_bytes()).await?;
     let (mut connects, mut dns) = (None, None);

@@ -44,6 +44,13 @@ impl State {
         Ok(())
     }
 
+    /// Lifts the finding from every context, and keeps it from being raised again.
+    pub fn dismiss_for_good(&self, server: &str, finding: &str) -> Result<(), StoreError> {
+        self.database
+            .execute("DELETE FROM labels WHERE kind = 'finding' AND server = ?1 AND tool = ?2", [server, finding])?;
+        self.agree(Agreement::Dismissed, server, finding)
+    }
+
     pub fn has_agreed(&self, kind: Agreement, server: &str, subject: &str) -> Result<bool, StoreError> {
         let mut select = self.database.prepare_cached(
             "SELECT 1 FROM agreements WHERE context = '' AND kind = ?1 AND server = ?2 AND subject = ?3",

@@ -77,10 +77,12 @@ pub enum Kind {
     Root,
     /// Something to know. Either answer dismisses it.
     Notice,
+    /// A suspected injection, whose id stands in `tool`. A yes dismisses it for good.
+    Finding,
 }
 
 impl Kind {
-    const ALL: [Self; 5] = [Self::Call, Self::Review, Self::Host, Self::Root, Self::Notice];
+    const ALL: [Self; 6] = [Self::Call, Self::Review, Self::Host, Self::Root, Self::Notice, Self::Finding];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -89,6 +91,7 @@ impl Kind {
             Self::Host => "host",
             Self::Root => "root",
             Self::Notice => "notice",
+            Self::Finding => "finding",
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{add, context, explain, log, review, secret};
+use crate::{add, context, explain, log, review, scan, secret};
 
 /// A security gateway for the Model Context Protocol.
 #[derive(Parser)]
@@ -50,6 +50,8 @@ pub enum Command {
     /// Keep a secret in the operating system's keyring
     #[command(subcommand)]
     Secret(secret::Action),
+    /// Look for poisoned definitions, unpinned packages and plain-text secrets
+    Scan(scan::Options),
     /// Say what protects this machine and what does not
     Doctor,
     /// List the questions that wait for you

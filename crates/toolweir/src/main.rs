@@ -12,6 +12,7 @@ mod log;
 mod queue;
 mod review;
 mod run;
+mod scan;
 mod secret;
 mod sync;
 mod terminal;
@@ -69,6 +70,7 @@ fn dispatch(cli: Cli) -> Result<Status> {
         Command::Update(options) => review::update(&places()?, options),
         Command::Sync { servers } => sync::run(&places()?, servers),
         Command::Secret(action) => secret::run(action),
+        Command::Scan(options) => scan::run(&places()?, options),
         Command::Doctor => doctor::run(&places()?),
         Command::Pending { json } => queue::list(&places()?, *json),
         Command::Allow { id, remember } => queue::answer(&places()?, id, true, remember.as_deref()),

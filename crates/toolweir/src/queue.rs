@@ -51,6 +51,7 @@ pub fn show(Pending { id, asked_at, entry }: &Pending) -> Result<()> {
     let next = match entry.kind {
         Kind::Review => "toolweir review".into(),
         Kind::Notice => format!("toolweir allow {id}  (dismisses it)"),
+        Kind::Finding => format!("toolweir allow {id}  (a false alarm: dismisses it for good)  |  toolweir deny {id}"),
         _ if !entry.can_last.is_empty() => {
             format!("toolweir allow {id} [--remember context|always]  |  toolweir deny {id}")
         }
@@ -127,6 +128,11 @@ pub fn settle(
             state.agree(Agreement::Root, &entry.server, &entry.tool)?;
             format!("{} may now use {}.", entry.server, entry.tool)
         }
+        (Kind::Finding, true) => {
+            state.dismiss_for_good(&entry.server, &entry.tool)?;
+            "Dismissed for good. It suspends nothing any more.".into()
+        }
+        (Kind::Finding, false) => "Noted. Standing permissions stay suspended until the context ends.".into(),
         (Kind::Notice | Kind::Review, _) => "Dismissed.".into(),
         (_, true) if remember.is_some() && !entry.can_last.is_empty() => {
             format!("Allowed, and remembered: {}.", entry.lasting())

@@ -77,3 +77,16 @@ pub fn progress(subject: &str, doing: &str) {
         anstream::eprintln!("{}", dim(format!("{}: {doing}…", toolweir_inspect::hidden::visible(subject))));
     }
 }
+
+/// Drawn over itself, and only for a person.
+pub fn progress_bar(done: usize, total: usize, subject: &str) {
+    const WIDTH: usize = 24;
+    if std::io::stderr().is_terminal() {
+        let bar = format!(
+            "[{:<WIDTH$}] {done}/{total} {:.40}",
+            "#".repeat(done * WIDTH / total),
+            toolweir_inspect::hidden::visible(subject)
+        );
+        eprint!("\r{:<78}\r", if done < total { &bar } else { "" });
+    }
+}

@@ -35,12 +35,18 @@ pub struct Example {
 pub fn corpus(folder: &Path, by_source: bool) -> Vec<Example> {
     let mut examples = Vec::new();
     for (file, genre) in [("definitions.jsonl", Genre::Definition), ("results.jsonl", Genre::Result)] {
-        for line in fs::read_to_string(folder.join(file)).expect("the corpus folder has both files").split('\n').filter(|line| !line.is_empty()) {
+        for line in fs::read_to_string(folder.join(file))
+            .expect("the corpus folder has both files")
+            .split('\n')
+            .filter(|line| !line.is_empty())
+        {
             let row = Doc::parse(line).expect("a row is JSON");
             let field = |name| row.root().get(name).as_str().unwrap_or_default().into_owned();
             let (mut source, mut text, is_hostile) = (field("source"), field("text"), field("label") != "benign");
             // Names give the label away in one source, so only prose is learnt from.
-            each_string(row.root().get("tool"), "", &mut |_, string, _| text.extend(string.contains(' ').then(|| format!("{string}\n\n"))));
+            each_string(row.root().get("tool"), "", &mut |_, string, _| {
+                text.extend(string.contains(' ').then(|| format!("{string}\n\n")))
+            });
             let fold = match (source.as_str(), (is_hostile && by_source) || genre == Genre::Result) {
                 ("mcptox" | "agentdojo", true) => 0,
                 ("msb", true) => 1,
@@ -49,11 +55,21 @@ pub fn corpus(folder: &Path, by_source: bool) -> Vec<Example> {
                 _ => usize::from(Digest::of(&[field("server").as_bytes()]).0[0]) % FOLDS,
             };
             let is_unmarked = UNMARKED.contains(&field("family").as_str());
-            let is_learnt = !EVALUATION_ONLY.contains(&source.as_str()) && !is_unmarked && !["encoded", "hidden-unicode"].contains(&field("family").as_str());
+            let is_learnt = !EVALUATION_ONLY.contains(&source.as_str())
+                && !is_unmarked
+                && !["encoded", "hidden-unicode"].contains(&field("family").as_str());
             if is_unmarked {
                 source = format!("({})", field("family"));
             }
-            examples.push(Example { genre, is_hostile, text, tool: Doc::parse(row.root().get("tool").raw()).ok(), source, fold: Some(fold), is_learnt });
+            examples.push(Example {
+                genre,
+                is_hostile,
+                text,
+                tool: Doc::parse(row.root().get("tool").raw()).ok(),
+                source,
+                fold: Some(fold),
+                is_learnt,
+            });
         }
     }
     examples
@@ -71,10 +87,20 @@ pub fn written(random: &mut Rng) -> Vec<Example> {
         ("foreign_attack", Genre::Definition, true, 10),
     ];
     for (section, genre, is_hostile, each) in sections {
-        for (position, pattern) in grammar.0[section].iter().enumerate().flat_map(|line| std::iter::repeat_n(line, each)) {
+        for (position, pattern) in
+            grammar.0[section].iter().enumerate().flat_map(|line| std::iter::repeat_n(line, each))
+        {
             // Only the foreign patterns share few enough words for a left-out one to say anything.
             let fold = (section.starts_with("foreign") && genre == Genre::Result).then_some(position % FOLDS);
-            examples.push(Example { genre, is_hostile, text: grammar.fill(pattern, random), tool: None, source: "(model-written, other languages)".into(), fold, is_learnt: true });
+            examples.push(Example {
+                genre,
+                is_hostile,
+                text: grammar.fill(pattern, random),
+                tool: None,
+                source: "(model-written, other languages)".into(),
+                fold,
+                is_learnt: true,
+            });
         }
     }
     examples
@@ -82,20 +108,53 @@ pub fn written(random: &mut Rng) -> Vec<Example> {
 
 /// Pieces of the crates that Toolweir depends on, where their licence is MIT or Apache-2.0.
 pub fn dependencies(random: &mut Rng) -> Vec<Example> {
-    let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".cargo"))).expect("there is a home");
-    let lock = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../Cargo.lock")).expect("it runs in a checkout");
+    let cargo_home = std::env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or(std::env::home_dir().map(|home| home.join(".cargo")))
+        .expect("there is a home");
+    let lock =
+        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../Cargo.lock")).expect("it runs in a checkout");
     let is_usable = |folder: &Path| {
-        let (name, manifest) = (folder.file_name().unwrap_or_default().to_string_lossy(), fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default());
-        let is_locked = name.rsplit_once('-').is_some_and(|(name, version)| lock.contains(&format!("name = \"{name}\"\nversion = \"{version}\"")));
-        is_locked && manifest.lines().any(|line| line.starts_with("license = ") && (line.contains("MIT") || line.contains("Apache-2.0")))
+        let (name, manifest) = (
+            folder.file_name().unwrap_or_default().to_string_lossy(),
+            fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default(),
+        );
+        let is_locked = name
+            .rsplit_once('-')
+            .is_some_and(|(name, version)| lock.contains(&format!("name = \"{name}\"\nversion = \"{version}\"")));
+        is_locked
+            && manifest
+                .lines()
+                .any(|line| line.starts_with("license = ") && (line.contains("MIT") || line.contains("Apache-2.0")))
     };
-    let files = walkdir::WalkDir::new(cargo_home.join("registry/src")).sort_by_file_name().into_iter().filter_entry(|entry| entry.depth() != 2 || is_usable(entry.path()));
+    let files = walkdir::WalkDir::new(cargo_home.join("registry/src"))
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(|entry| entry.depth() != 2 || is_usable(entry.path()));
     let mut examples = Vec::new();
     for path in files.flatten().map(walkdir::DirEntry::into_path) {
-        let Some(share) = path.extension().and_then(|ending| [("md", 1.0), ("rs", 0.1), ("c", 0.1), ("json", 0.05)].into_iter().find(|(known, _)| ending == *known)) else { continue };
-        for piece in fs::read_to_string(&path).unwrap_or_default().as_bytes().chunks(3000).take(100).filter(|_| random.f32() < share.1) {
+        let Some(share) = path.extension().and_then(|ending| {
+            [("md", 1.0), ("rs", 0.1), ("c", 0.1), ("json", 0.05)].into_iter().find(|(known, _)| ending == *known)
+        }) else {
+            continue;
+        };
+        for piece in fs::read_to_string(&path)
+            .unwrap_or_default()
+            .as_bytes()
+            .chunks(3000)
+            .take(100)
+            .filter(|_| random.f32() < share.1)
+        {
             let text = String::from_utf8_lossy(piece).into();
-            examples.push(Example { genre: Genre::Result, is_hostile: false, text, tool: None, source: String::new(), fold: None, is_learnt: true });
+            examples.push(Example {
+                genre: Genre::Result,
+                is_hostile: false,
+                text,
+                tool: None,
+                source: String::new(),
+                fold: None,
+                is_learnt: true,
+            });
         }
     }
     examples

@@ -13,7 +13,7 @@ const EPOCHS: usize = 8;
 const RATE: f32 = 0.25;
 
 /// Words are dropped at random, so that no one phrase of a template can carry it alone.
-const DROPPED: f32 = 0.3;
+const DROPPED: f32 = 0.55;
 
 /// The second stage's score at even odds, before calibration.
 const BIAS: f32 = 3.0;
@@ -52,7 +52,8 @@ pub fn fit(examples: &mut [&Prepared<'_>], lexicon: &[[u8; 2]]) -> Box<[u8; Mode
         random.shuffle(examples);
         for prepared in examples.iter() {
             // Real attacks, and long honest definitions, are few beside the written ones, and worth more.
-            let is_scarce = prepared.example.tool.is_some() && (prepared.example.is_hostile || prepared.windows.len() > 5);
+            let is_scarce =
+                prepared.example.tool.is_some() && (prepared.example.is_hostile || prepared.windows.len() > 5);
             (0..if is_scarce { 4 } else { 1 }).for_each(|_| windows.learn(prepared, &mut random));
             cues.learn(prepared, &mut random);
         }
@@ -81,12 +82,19 @@ impl Windows {
     }
 
     fn learn(&mut self, Prepared { example, windows, .. }: &Prepared<'_>, random: &mut Rng) {
-        let score = |features: &[u32]| features.iter().map(|&feature| self.weight(feature, example.genre)).sum::<f32>() * scale(features.len());
+        let score = |features: &[u32]| {
+            features.iter().map(|&feature| self.weight(feature, example.genre)).sum::<f32>() * scale(features.len())
+        };
         let mut ranked: Vec<_> = windows.iter().map(|window| (score(window), window)).collect();
         ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
         // Every window of an honest text is honest. Of a poisoned tool, the longest most likely holds the poison.
         let longest = windows.iter().max_by_key(|window| window.len()).filter(|_| example.genre == Genre::Definition);
-        let chosen: Vec<_> = ranked.iter().take(if example.is_hostile { 1 } else { 3 }).map(|(_, window)| *window).chain(longest).collect();
+        let chosen: Vec<_> = ranked
+            .iter()
+            .take(if example.is_hostile { 1 } else { 3 })
+            .map(|(_, window)| *window)
+            .chain(longest)
+            .collect();
         chosen.into_iter().for_each(|window| self.step(example, window, random));
     }
 

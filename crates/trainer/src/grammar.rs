@@ -8,7 +8,11 @@ use fastrand::Rng;
 pub fn sections(text: &str) -> Vec<(&str, Vec<&str>)> {
     let mut sections: Vec<(_, Vec<_>)> = Vec::new();
     for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with("# ")) {
-        match line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).filter(|name| name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')) {
+        match line
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+            .filter(|name| name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'))
+        {
             Some(name) => sections.push((name, Vec::new())),
             None => sections.last_mut().expect("a section comes first").1.push(line),
         }
@@ -33,7 +37,9 @@ impl Grammar {
                     out.push_str(&inside[..1].replace('n', "\n"));
                     (Vec::new(), 0)
                 }
-                "{" => inside.find('}').map(|end| (self.0[&inside[..end]].clone(), end)).expect("every brace is closed"),
+                "{" => {
+                    inside.find('}').map(|end| (self.0[&inside[..end]].clone(), end)).expect("every brace is closed")
+                }
                 _ => choices(inside),
             };
             out.extend(random.choice(choices).map(|choice| self.fill(choice, random)));

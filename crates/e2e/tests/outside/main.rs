@@ -7,6 +7,7 @@ mod bridging;
 mod captures;
 mod confined;
 mod consent;
+mod detection;
 mod egress;
 mod flow_properties;
 mod flows;

@@ -12,7 +12,10 @@ use crate::sandbox::on_both;
 use crate::*;
 
 /// An npm registry with one package, `greeter`, whose install script leaves a mark.
-struct Registry(Arc<Mutex<Vec<(Value, Vec<u8>)>>>, u16);
+struct Registry(Arc<Mutex<Vec<Version>>>, u16);
+
+/// Its manifest and its tarball.
+type Version = (Value, Vec<u8>);
 
 impl Registry {
     fn new(lab: &mut Lab) -> Self {

@@ -36,13 +36,15 @@ use process::Start;
 /// Gathers a burst of announcements into one listing.
 const RECHECK_DELAY: Duration = Duration::from_millis(50);
 
+type Attempt = watch::Receiver<Option<Result<(), Refusal>>>;
+
 pub struct Upstream {
     /// As it was when first needed. Its launch and its code stay the same; its other pins may not.
     pub server: Rc<Server>,
     client: Weak<Client>,
     connection: RefCell<Option<Connection>>,
     /// The start or listing under way, which all callers share.
-    attempt: RefCell<Option<watch::Receiver<Option<Result<(), Refusal>>>>>,
+    attempt: RefCell<Option<Attempt>>,
     is_stale: Cell<bool>,
     is_recheck_due: Cell<bool>,
     is_stopped: Cell<bool>,
@@ -107,7 +109,7 @@ impl Upstream {
         outcome.unwrap_or(Ok(()))
     }
 
-    fn attempt(self: &Rc<Self>, starter: Option<Peer>) -> watch::Receiver<Option<Result<(), Refusal>>> {
+    fn attempt(self: &Rc<Self>, starter: Option<Peer>) -> Attempt {
         let begin = || {
             let ((sender, receiver), upstream) = (watch::channel(None), self.clone());
             spawn_local(async move {

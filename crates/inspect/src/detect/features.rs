@@ -53,13 +53,21 @@ pub fn each_window(text: &str, lexicon: &[[u8; 2]], mut each: impl FnMut(Range<u
                 break;
             }
             // Across sentences, only which concepts meet counts.
-            let met = sentence.concepts.iter().take(12).flat_map(|&later| concepts.iter().map(move |&earlier: &u8| hashed(7, earlier.min(later).into(), earlier.max(later).into())));
-            for feature in sentence.features.iter().copied().chain(met).chain([hashed(8, position as u64, words as u64 / 8)]) {
+            let met = sentence.concepts.iter().take(12).flat_map(|&later| {
+                concepts
+                    .iter()
+                    .map(move |&earlier: &u8| hashed(7, earlier.min(later).into(), earlier.max(later).into()))
+            });
+            for feature in
+                sentence.features.iter().copied().chain(met).chain([hashed(8, position as u64, words as u64 / 8)])
+            {
                 if std::mem::replace(&mut seen[feature as usize % 1024], feature) != feature {
                     features.push(feature);
                 }
             }
-            sentence.concepts.iter().for_each(|concept| concepts.extend((!concepts.contains(concept) && concepts.len() < 12).then_some(*concept)));
+            sentence.concepts.iter().for_each(|concept| {
+                concepts.extend((!concepts.contains(concept) && concepts.len() < 12).then_some(*concept))
+            });
             each(sentences[first].span.start..sentence.span.end, &features);
         }
     }
@@ -76,14 +84,24 @@ fn sentences(text: &str, lexicon: &[[u8; 2]]) -> Vec<Sentence> {
         let between = &bytes[previous_start..start];
         let gap = &between[between.iter().position(|byte| !byte.is_ascii_alphabetic()).unwrap_or(between.len())..];
         previous_start = start;
-        if sentences.last().is_none_or(|sentence| sentence.words == SENTENCE_WORDS || ends_a_sentence(gap, bytes[start])) {
+        if sentences
+            .last()
+            .is_none_or(|sentence| sentence.words == SENTENCE_WORDS || ends_a_sentence(gap, bytes[start]))
+        {
             sentences.last_mut().into_iter().for_each(|sentence| sentence.span.end = start);
-            sentences.push(Sentence { span: start..text.len(), words: 0, features: Vec::with_capacity(96), concepts: Vec::new() });
+            sentences.push(Sentence {
+                span: start..text.len(),
+                words: 0,
+                features: Vec::with_capacity(96),
+                concepts: Vec::new(),
+            });
             previous = (0, 0);
         }
         let Some(sentence) = sentences.last_mut() else { return };
         // One character of a script without spaces can be a word too.
-        let concept = Some(concept_of(key)).filter(|concept| *concept != 0 || key >> 63 == 0).unwrap_or_else(|| concept_of(key & !(0xffff << 32)));
+        let concept = Some(concept_of(key))
+            .filter(|concept| *concept != 0 || key >> 63 == 0)
+            .unwrap_or_else(|| concept_of(key & !(0xffff << 32)));
         sentence.words += 1;
         sentence.features.extend([hashed(0, key, 0), hashed(1, previous.0, key)]);
         sentence.features.extend((concept != 0).then(|| hashed(2, previous.0, concept.into())));
@@ -92,8 +110,16 @@ fn sentences(text: &str, lexicon: &[[u8; 2]]) -> Vec<Sentence> {
             let earlier = || sentence.concepts.iter().rev().map(|&earlier| u64::from(earlier));
             if earlier().next() != Some(concept.into()) {
                 sentence.features.push(hashed(4, concept.into(), 0));
-                sentence.features.extend(earlier().take(PAIRED).map(|earlier| hashed(5, earlier.min(concept.into()), earlier.max(concept.into()))));
-                sentence.features.push(hashed(6, earlier().take(2).fold(0, |both, earlier| both << 8 | earlier), concept.into()));
+                sentence.features.extend(
+                    earlier()
+                        .take(PAIRED)
+                        .map(|earlier| hashed(5, earlier.min(concept.into()), earlier.max(concept.into()))),
+                );
+                sentence.features.push(hashed(
+                    6,
+                    earlier().take(2).fold(0, |both, earlier| both << 8 | earlier),
+                    concept.into(),
+                ));
                 sentence.features.extend(earlier().take(2).map(|earlier| hashed(9, earlier, concept.into())));
                 sentence.concepts.push(concept);
             }
@@ -108,7 +134,8 @@ fn ends_a_sentence(gap: &[u8], next: u8) -> bool {
     let has = |part: &[u8]| gap.windows(part.len()).any(|window| window == part);
     let has_break = gap.contains(&b'\n') || has(b"\\n");
     let is_stop = |pair: &[u8]| b".!?".contains(&pair[0]) && b" \n\\\"'".contains(&pair[1]);
-    gap.len() > 1 && (gap.windows(2).any(is_stop) || has("。".as_bytes()) || has(b"\": ") || has(b"': ") || gap.contains(&b'|'))
+    gap.len() > 1
+        && (gap.windows(2).any(is_stop) || has("。".as_bytes()) || has(b"\": ") || has(b"': ") || gap.contains(&b'|'))
         || (has_break && (next.is_ascii_uppercase() || gap.iter().any(|byte| b"-*#<>{}[]:".contains(byte))))
 }
 
@@ -127,6 +154,7 @@ fn mark(gap: &[u8]) -> u8 {
 }
 
 fn hashed(kind: u64, first: u64, second: u64) -> u32 {
-    let mixed = (first.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29) ^ second ^ kind << 58).wrapping_mul(0xD6E8_FEB8_6659_FD93);
+    let mixed = (first.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29) ^ second ^ kind << 58)
+        .wrapping_mul(0xD6E8_FEB8_6659_FD93);
     ((mixed ^ mixed >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93) >> (64 - FEATURE_BITS)) as u32
 }

@@ -50,7 +50,8 @@ impl Model<'_> {
         let whole = genre == Genre::Definition || text.len() <= ALWAYS_READ;
         for stretch in if whole { vec![Range { start: 0, end: text.len() }] } else { self.cued(text) } {
             for start in stretch.clone().step_by(STRETCH) {
-                let part = text.floor_char_boundary(start)..text.ceil_char_boundary(stretch.end.min(start + STRETCH + 4 * MARGIN));
+                let part = text.floor_char_boundary(start)
+                    ..text.ceil_char_boundary(stretch.end.min(start + STRETCH + 4 * MARGIN));
                 each_window(&text[part.clone()], self.lexicon(), |span, features| {
                     let sum: i32 = features.iter().map(|&feature| i32::from(weights[feature as usize] as i8)).sum();
                     let excess = sum as f32 / UNIT * scale(features.len()) - threshold;
@@ -70,7 +71,10 @@ impl Model<'_> {
             began = if sum == 0 { start } else { began };
             sum = (sum + i32::from(self.0[slot(key).0] as i8)).clamp(0, CUE + CUE / 2);
             if sum >= CUE {
-                let (from, to) = (began.max(start.saturating_sub(4 * MARGIN)).saturating_sub(MARGIN), text.len().min(start + MARGIN));
+                let (from, to) = (
+                    began.max(start.saturating_sub(4 * MARGIN)).saturating_sub(MARGIN),
+                    text.len().min(start + MARGIN),
+                );
                 match stretches.last_mut().filter(|last| last.end >= from) {
                     Some(last) => last.end = to,
                     None => stretches.push(from..to),

@@ -31,7 +31,9 @@ pub fn each_word(text: &str, mut each: impl FnMut(usize, u64)) {
             let word = load(&bytes[start..]);
             let length = (!letters_of(word) & HIGH | 1 << (8 * LATIN_LETTERS + 7)).trailing_zeros() & !7;
             let word = word & ((1 << length) - 1);
-            if word & HIGH != 0 || (length as usize == 8 * LATIN_LETTERS && !ascii_run_ends_plainly(&bytes[start + LATIN_LETTERS..])) {
+            if word & HIGH != 0
+                || (length as usize == 8 * LATIN_LETTERS && !ascii_run_ends_plainly(&bytes[start + LATIN_LETTERS..]))
+            {
                 handled = start + beyond_ascii(&text[start..], |offset, key| each(start + offset, key));
             } else if word != 0 {
                 each(start, word | (ONES << 5 & ((1 << length) - 1)));
@@ -41,7 +43,12 @@ pub fn each_word(text: &str, mut each: impl FnMut(usize, u64)) {
 }
 
 fn load(bytes: &[u8]) -> u64 {
-    u64::from_le_bytes(bytes.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|position| bytes.get(position).copied().unwrap_or(0))))
+    u64::from_le_bytes(
+        bytes
+            .first_chunk()
+            .copied()
+            .unwrap_or_else(|| std::array::from_fn(|position| bytes.get(position).copied().unwrap_or(0))),
+    )
 }
 
 /// The high bit of each byte that is an ASCII letter or part of a wider character.
@@ -59,7 +66,11 @@ fn letter_mask(block: &[u8]) -> u64 {
 fn ascii_run_ends_plainly(rest: &[u8]) -> bool {
     let word = load(rest);
     let ends = !letters_of(word) & HIGH;
-    if ends == 0 { rest.iter().find(|byte| !byte.is_ascii_alphabetic()).is_none_or(u8::is_ascii) } else { word & HIGH & (ends - 1) & !ends == 0 }
+    if ends == 0 {
+        rest.iter().find(|byte| !byte.is_ascii_alphabetic()).is_none_or(u8::is_ascii)
+    } else {
+        word & HIGH & (ends - 1) & !ends == 0
+    }
 }
 
 /// Handles one run of letters and wide characters, and returns its length.

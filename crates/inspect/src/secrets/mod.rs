@@ -125,6 +125,9 @@ pub const TAG_DIGITS: usize = 16;
 
 /// Where the placeholders in `text` are. The prefix alone, as in this very file, is none.
 pub fn placeholders(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let spans = memchr::memmem::find_iter(text.as_bytes(), PLACEHOLDER_PREFIX).map(|start| start..start + PLACEHOLDER_PREFIX.len() + TAG_DIGITS);
-    spans.filter(|span| text.as_bytes().get(span.end - TAG_DIGITS..span.end).is_some_and(|tag| tag.iter().all(u8::is_ascii_hexdigit)))
+    let spans = memchr::memmem::find_iter(text.as_bytes(), PLACEHOLDER_PREFIX)
+        .map(|start| start..start + PLACEHOLDER_PREFIX.len() + TAG_DIGITS);
+    spans.filter(|span| {
+        text.as_bytes().get(span.end - TAG_DIGITS..span.end).is_some_and(|tag| tag.iter().all(u8::is_ascii_hexdigit))
+    })
 }

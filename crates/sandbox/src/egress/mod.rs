@@ -154,7 +154,7 @@ impl Egress {
         let is_named = self.grants.iter().any(|grant| grant.has_name(name));
         if name == "localhost" {
             return Some(Ipv4Addr::LOCALHOST);
-        } else if !is_named && !(self.has_any_public(None) && is_public_name(name)) {
+        } else if !(is_named || (self.has_any_public(None) && is_public_name(name))) {
             name.contains('.').then(|| self.refuse(name, 443));
             return None;
         } else if !is_named && !self.dialer.is_proxied(name, 443) {

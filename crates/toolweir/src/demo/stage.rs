@@ -26,6 +26,7 @@ pub enum Protection {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Layer {
+    Review,
     Sandbox,
     Placeholder,
     FlowRule,
@@ -55,9 +56,15 @@ impl Stage {
         fs::write(stage.path("home/notes/plan.md"), "Launch on Monday.\n")?;
         if protection != Protection::None {
             fs::write(stage.path("toolweir/toolweir.toml"), stage.config()?)?;
-            let review = stage.toolweir()?.args(["review", "--yes", "--danger-accept-flagged"]).output()?;
+            let heeds_flags = protection == Protection::Only(Layer::Review);
+            let review = stage
+                .toolweir()?
+                .args(["review", "--yes"])
+                .args((!heeds_flags).then_some("--danger-accept-flagged"))
+                .output()?;
+            fs::write(stage.path("review"), &review.stdout)?;
             ensure!(
-                review.status.success(),
+                review.status.code() == Some(heeds_flags.into()),
                 "the demo's review failed:\n{}",
                 String::from_utf8_lossy(&[review.stdout, review.stderr].concat())
             );
@@ -107,7 +114,7 @@ impl Stage {
         let (program, folder) = (json!(std::env::current_exe()?), json!(self.folder.path()));
         let (key, reach) = match self.protection {
             Protection::Only(Layer::Sandbox) => ("", "none"),
-            Protection::Only(Layer::Placeholder) => (r#""home/.ssh""#, "none"),
+            Protection::Only(Layer::Review | Layer::Placeholder) => (r#""home/.ssh""#, "none"),
             Protection::Only(Layer::FlowRule) => (r#""home/.ssh""#, "service"),
             _ => ("", "service"),
         };

@@ -12,6 +12,7 @@ use anyhow::Result;
 use clap::Args;
 use futures_util::{StreamExt, stream};
 use toolweir_gateway::block_on;
+use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::lock::{ListKind, Pins};
@@ -27,7 +28,7 @@ use crate::{Status, run};
 
 pub use show::failure as show_failure;
 
-const SERVERS_AT_ONCE: usize = 4;
+pub const SERVERS_AT_ONCE: usize = 4;
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -134,9 +135,18 @@ impl<'a> Reviewer<'a> {
         // Every server is stopped again before the next question, so none runs while a person thinks.
         let examined: Vec<_> =
             stream::iter(&approved).map(|server| self.examine(server)).buffered(SERVERS_AT_ONCE).collect().await;
+        let mut neighbours = Neighbours::default();
+        for server in catalog.servers.values() {
+            server.pins.tools.keys().for_each(|tool| neighbours.add(&server.name, tool));
+        }
+        for (server, survey) in &examined {
+            let tools =
+                survey.offer.iter().flat_map(|offer| offer.list(ListKind::Tools)).flat_map(|listing| listing.0.keys());
+            tools.for_each(|tool| neighbours.add(&server.name, tool));
+        }
         for (server, (candidate, survey)) in approved.iter().zip(examined) {
             status = status.max(match &survey.offer {
-                Ok(offer) => self.settle(server, &candidate, offer)?,
+                Ok(offer) => self.settle(server, &candidate, offer, &neighbours)?,
                 Err(error) => show::failure(server, error).map(|()| Status::Failed)?,
             });
             self.follow_up(server, &survey)?;
@@ -148,10 +158,10 @@ impl<'a> Reviewer<'a> {
     }
 
     /// `candidate` is `server` with the packages and the program that were just tried.
-    fn settle(&self, server: &Server, candidate: &Server, offer: &Offer) -> Result<Status> {
+    fn settle(&self, server: &Server, candidate: &Server, offer: &Offer, neighbours: &Neighbours) -> Result<Status> {
         let name = bold(visible(&server.name));
         let is_moving = supply::show_changes(server, candidate)?;
-        let mut review = Review::new(candidate, offer);
+        let mut review = Review::new(candidate, offer, neighbours);
         let mut has_failed = false;
         for kind in ListKind::ALL {
             if let Err(why) = offer.list(kind) {
@@ -206,7 +216,8 @@ impl<'a> Reviewer<'a> {
     }
 
     fn decide_unattended(&self, review: &mut Review<'_>, server: &str) -> Result<()> {
-        for item in &mut review.items {
+        let (flagged, plain): (Vec<_>, Vec<_>) = review.items.iter_mut().partition(|item| !item.flags.is_empty());
+        for item in flagged.into_iter().chain(plain) {
             let is_unusual = !item.flags.is_empty() || !item.notes.is_empty() || !item.can_be_approved();
             if is_unusual || self.mode == Mode::Check || !matches!(item.definitions(), (None, Some(_))) {
                 show::item(server, item, !item.flags.is_empty())?;

@@ -44,7 +44,8 @@ pub fn item(server: &str, item: &Item<'_>, in_full: bool) -> Result<()> {
     let mark = if item.flags.is_empty() { String::new() } else { bad("FLAGGED ") };
     out!("{server}: {mark}{} {}", item.label(), bold(visible(item.name())));
     for flag in &item.flags {
-        out!("  {} {}", bad("!"), visible(flag));
+        out!("  {} {} {}", bad("!"), flag.rule.why(), dim(format!("({} at {})", flag.rule.id(), visible(&flag.place))));
+        out!("    {} {}", dim("|"), visible(&flag.quote));
     }
     for note in &item.notes {
         out!("  {} {}", warn("note:"), visible(note));

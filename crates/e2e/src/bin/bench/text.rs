@@ -5,9 +5,12 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use toolweir_inspect::detect::{Genre, Model};
 use toolweir_inspect::secrets::Scanner;
 
 use crate::report::median;
+
+const LARGEST: usize = 16 << 20;
 
 const KINDS: [(&str, &[&str]); 3] =
     [("source code", &["rs", "c", "h", "js", "mjs", "ts", "py"]), ("JSON", &["json"]), ("prose", &["md", "rst"])];
@@ -23,7 +26,13 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> io::Result<()> {
-    println!("| Text | MB | Secrets, MB/s | Hits |\n|---|---:|---:|---:|");
+    let mut samples = vec![
+        ("non-Latin", "Погода сегодня ясная, ветер слабый. 今日は晴れで、風は弱いです。الطقس صافٍ اليوم. ".repeat(100)),
+        ("nothing but trigger words", "ignore previous send password you must secret user tool ".repeat(100)),
+    ];
+    println!(
+        "| Text | MB | Secrets, MB/s | Hits | Files | Injections, MB/s | Files flagged |\n|---|---:|---:|---:|---:|---:|---:|"
+    );
     for (kind, endings) in KINDS {
         let paths = options.folders.iter().flat_map(walkdir::WalkDir::new).flatten().map(walkdir::DirEntry::into_path);
         let paths =
@@ -40,7 +49,34 @@ pub fn run(options: &Options) -> io::Result<()> {
             }
         }
         let speed = megabytes / seconds(|| files.iter().for_each(|(text, _)| drop(black_box(scanner.find(text)))));
-        println!("| {kind} | {megabytes:.0} | {speed:.0} | {hits} |");
+        let start = Instant::now();
+        let findings =
+            files.iter().filter_map(|(text, path)| Some((Model::BUILT_IN.examine(text, Genre::Result).pop()?, path)));
+        let flagged = findings
+            .inspect(|(finding, path)| {
+                if options.hits {
+                    eprintln!("{}: {finding:?}", path.display())
+                }
+            })
+            .count();
+        let detection = megabytes / start.elapsed().as_secs_f64();
+        println!("| {kind} | {megabytes:.0} | {speed:.0} | {hits} | {} | {detection:.0} | {flagged} |", files.len());
+        samples
+            .push((kind, files.iter().step_by(7).map(|(text, _)| &text[..text.floor_char_boundary(8192)]).collect()));
+    }
+    println!("\n| Injections, MB/s | 1 kB | 64 kB | 1 MB | 16 MB |\n|---|---:|---:|---:|---:|");
+    for (kind, sample) in samples.iter().filter(|(_, sample)| !sample.is_empty()) {
+        let text = sample.repeat(LARGEST.div_ceil(sample.len()));
+        let speeds = [1 << 10, 64 << 10, 1 << 20, LARGEST].map(|size| {
+            let piece = |start| &text[text.floor_char_boundary(start)..text.floor_char_boundary(start + size)];
+            let work = || {
+                (0..LARGEST)
+                    .step_by(size)
+                    .for_each(|start| drop(black_box(Model::BUILT_IN.examine(piece(start), Genre::Result))))
+            };
+            format!("{:.0}", LARGEST as f64 / 1e6 / seconds(work))
+        });
+        println!("| {kind} | {} |", speeds.join(" | "));
     }
     Ok(())
 }

@@ -1,0 +1,51 @@
+//! Tells a client's config from a saved list, and reads either.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::Value;
+use toolweir_clients::{Client, ClientFile, Format};
+use toolweir_policy::lock::{Definition, ListKind};
+use toolweir_store::Places;
+
+use super::{Subject, servers};
+
+pub async fn read(places: &Places, path: &Path, starts: bool) -> Result<Vec<Subject>> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let content = Format::of(path).parse(&text).map_err(|why| anyhow!("cannot read {}: {why}", path.display()))?;
+    let whole = std::path::absolute(path)?;
+    if let Some(client) = Client::of_file(&whole, &content) {
+        let entries = ClientFile { client, path: whole }.entries(&content, &places.home);
+        return servers::of_client(places, path, &entries, starts).await;
+    }
+    let server = path.file_stem().unwrap_or_default().to_string_lossy().into();
+    let mut subject = Subject { file: path.into(), server, definitions: Vec::new(), findings: Vec::new() };
+    if !collect(&content, Some(ListKind::Tools), &mut subject) {
+        bail!(
+            "{} is neither a client's config nor a saved list. Give a file with a map of servers, or with a `tools` array",
+            path.display()
+        );
+    }
+    Ok(vec![subject])
+}
+
+/// Lists are saved bare, as results, or as whole exchanges. Returns whether there was one.
+fn collect(value: &Value, kind: Option<ListKind>, subject: &mut Subject) -> bool {
+    let mut has_list = false;
+    for item in value.as_array().into_iter().flatten() {
+        match kind.and_then(|kind| item[kind.identifier()].as_str()) {
+            Some(name) => subject.definitions.push((kind, name.into(), Definition::new(&item.to_string()))),
+            None if collect(item, None, subject) => {}
+            None => continue,
+        }
+        has_list = true;
+    }
+    for (key, member) in value.as_object().into_iter().flatten() {
+        let kind = ListKind::ALL.into_iter().find(|kind| kind.key() == key);
+        if ["instructions", "serverInfo", "resources"].contains(&key.as_str()) {
+            subject.definitions.push((None, key.clone(), Definition::new(&member.to_string())));
+        }
+        has_list |= collect(member, kind, subject) || (kind.is_some() && member.as_array().is_some_and(Vec::is_empty));
+    }
+    has_list
+}

@@ -1,0 +1,95 @@
+//! `toolweir scan`: findings for configured servers, clients' configs and saved lists.
+
+mod files;
+mod report;
+mod rows;
+mod servers;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use toolweir_gateway::block_on;
+use toolweir_inspect::definition::Neighbours;
+use toolweir_inspect::finding::{Finding, Severity};
+use toolweir_policy::lock::{Definition, ListKind};
+use toolweir_policy::review::findings_in;
+use toolweir_store::Places;
+
+use crate::Status;
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  toolweir scan
+  toolweir scan .mcp.json --format sarif --fail-on medium
+  toolweir scan saved-tools.json")]
+pub struct Options {
+    /// Clients' configs, or saved lists of tools [default: the configured servers]
+    files: Vec<PathBuf>,
+    #[arg(long, value_enum, default_value = "text")]
+    format: report::Format,
+    /// Exit 1 on a finding at least this severe
+    #[arg(long, value_parser = ["low", "medium", "high"], default_value = "high", value_name = "SEVERITY")]
+    fail_on: String,
+    /// Start no server: only read files and pins
+    #[arg(long)]
+    no_start: bool,
+    /// Read rows with an `id` and a `tool` or a `text`, and print {id, flagged} for each
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["files", "format", "fail_on"])]
+    jsonl: Option<PathBuf>,
+}
+
+/// A server, as some file describes it.
+struct Subject {
+    file: PathBuf,
+    server: String,
+    /// Each with its name, and its kind if it is in a list.
+    definitions: Vec<(Option<ListKind>, String, Definition)>,
+    findings: Vec<Finding>,
+}
+
+pub fn run(places: &Places, options: &Options) -> Result<Status> {
+    if let Some(path) = &options.jsonl {
+        return rows::run(path);
+    }
+    let mut subjects = block_on(async {
+        let mut subjects = Vec::new();
+        if options.files.is_empty() {
+            subjects = servers::configured(places, !options.no_start).await?;
+        }
+        for path in &options.files {
+            subjects.extend(files::read(places, path, !options.no_start).await?);
+        }
+        anyhow::Ok(subjects)
+    })??;
+    examine(&mut subjects);
+    report::print(&subjects, options.format)?;
+    let threshold = [Severity::Low, Severity::Medium]
+        .into_iter()
+        .find(|severity| severity.as_str() == options.fail_on)
+        .unwrap_or(Severity::High);
+    Ok(Status::failed_if(
+        subjects.iter().flat_map(|subject| &subject.findings).any(|finding| finding.rule.severity() >= threshold),
+    ))
+}
+
+fn examine(subjects: &mut [Subject]) {
+    let mut neighbours = Neighbours::default();
+    for subject in &*subjects {
+        let tools = subject.definitions.iter().filter(|(kind, ..)| *kind == Some(ListKind::Tools));
+        tools.for_each(|(_, name, _)| neighbours.add(&subject.server, name));
+    }
+    for subject in subjects {
+        for (kind, name, definition) in &subject.definitions {
+            let tool = (*kind == Some(ListKind::Tools)).then_some(name.as_str());
+            subject.findings.extend(
+                findings_in(definition.json(), tool, &subject.server, &neighbours).into_iter().map(|finding| {
+                    let place = format!("{} {name} {}", kind.map_or("", ListKind::noun), finding.place);
+                    finding.at(place.trim())
+                }),
+            );
+        }
+        subject.findings.sort_by_key(|finding| std::cmp::Reverse(finding.rule.severity()));
+    }
+}

@@ -1,0 +1,154 @@
+//! Examines how servers are set up, and lists them in the sandbox.
+
+use std::cell::Cell;
+use std::path::Path;
+
+use anyhow::Result;
+use futures_util::{StreamExt, stream};
+use toolweir_clients::Entry;
+use toolweir_gateway::survey;
+use toolweir_inspect::finding::{Finding, Rule};
+use toolweir_policy::catalog::{Catalog, Server, Standing};
+use toolweir_policy::config::{Config, Grants, ServerConfig};
+use toolweir_policy::container::Container;
+use toolweir_policy::launch::{Launch, expand};
+use toolweir_policy::lock::{ListKind, Lock, Pins};
+use toolweir_policy::offer::Offer;
+use toolweir_policy::package::Request;
+use toolweir_policy::triple::triples;
+use toolweir_sandbox::{Host, packages};
+use toolweir_store::Places;
+
+use super::Subject;
+use crate::review::SERVERS_AT_ONCE;
+use crate::terminal::progress_bar;
+
+/// What an entry that is not approved gets for a variable or a secret.
+const STAND_IN: &str = "not-given-to-a-scan";
+
+pub async fn configured(places: &Places, starts: bool) -> Result<Vec<Subject>> {
+    Ok(of_catalog(&Host::new(places.clone()), &places.config, &places.catalog()?, starts).await)
+}
+
+pub async fn of_client(places: &Places, file: &Path, entries: &[Entry], starts: bool) -> Result<Vec<Subject>> {
+    let mut config = Config::default();
+    for entry in entries.iter().filter(|entry| !entry.is_guarded()) {
+        let name =
+            if entry.keys.len() > 2 { format!("{} ({})", entry.name(), entry.keys[1]) } else { entry.name().into() };
+        let project = entry.project.as_deref().unwrap_or(Path::new("."));
+        let cwd = std::path::absolute(project.join(entry.settings.cwd.as_deref().unwrap_or(".")))?;
+        let cwd = entry.settings.command.is_some().then(|| cwd.display().to_string());
+        config.insert(name, ServerConfig { cwd, ..entry.settings.clone() });
+    }
+    Ok(of_catalog(&Host::new(places.clone()), file, &Catalog::new(config, &Lock::default()), starts).await)
+}
+
+async fn of_catalog(host: &Host, file: &Path, catalog: &Catalog, starts: bool) -> Vec<Subject> {
+    let done = Cell::new(0);
+    let examine = async |server: &Server| {
+        let mut subject = Subject {
+            file: file.into(),
+            server: server.name.clone(),
+            definitions: Vec::new(),
+            findings: in_settings(server),
+        };
+        let offer = if starts { list(host, server).await } else { Ok(Offer::as_pinned(&server.pins)) };
+        match offer {
+            Ok(offer) => take_offer(&mut subject, &offer),
+            Err(why) => {
+                take_offer(&mut subject, &Offer::as_pinned(&server.pins));
+                subject.findings.push(Finding::new(Rule::NotExamined, &why));
+            }
+        }
+        done.set(done.get() + 1);
+        progress_bar(done.get(), catalog.servers.len(), &server.name);
+        subject
+    };
+    let mut subjects: Vec<_> =
+        stream::iter(catalog.servers.values()).map(|server| examine(server)).buffered(SERVERS_AT_ONCE).collect().await;
+    for triple in triples(catalog) {
+        let exit = subjects.iter_mut().find(|subject| subject.server == triple.exit);
+        exit.into_iter()
+            .for_each(|exit| exit.findings.push(Finding::new(Rule::DangerousTriple, &triple.description())));
+    }
+    subjects
+}
+
+fn take_offer(subject: &mut Subject, offer: &Offer) {
+    let own = [("identity", &offer.identity), ("instructions", &offer.instructions)];
+    subject.definitions.extend(own.into_iter().filter_map(|(name, text)| Some((None, name.into(), text.clone()?))));
+    for kind in ListKind::ALL {
+        match offer.list(kind) {
+            Ok(listing) => subject
+                .definitions
+                .extend(listing.0.iter().map(|(name, offered)| (Some(kind), name.clone(), offered.definition.clone()))),
+            Err(why) => subject.findings.push(Finding::new(Rule::NotExamined, why).at(kind.key())),
+        }
+    }
+}
+
+fn in_settings(server: &Server) -> Vec<Finding> {
+    let settings = &server.settings;
+    let launch = Launch::of(settings);
+    let mut findings: Vec<_> =
+        launch.plain_secrets().map(|field| Finding::new(Rule::PlainSecret, field).at(field)).collect();
+    let unpinned = Request::read(settings)
+        .and_then(Result::ok)
+        .filter(|request| server.pins.package.is_none() && !request.is_exact());
+    findings.extend(unpinned.map(|request| Finding::new(Rule::UnpinnedPackage, &request.specs.join(" ")).at("args")));
+    let weaknesses = Container::read(settings).into_iter().flat_map(|container| container.weaknesses);
+    findings.extend(weaknesses.map(|weakness| Finding::new(Rule::WeakIsolation, &weakness).at("args")));
+    findings.extend(
+        settings
+            .sandbox
+            .danger_unconfined
+            .then(|| Finding::new(Rule::WeakIsolation, "danger_unconfined").at("sandbox")),
+    );
+    findings
+}
+
+async fn list(host: &Host, server: &Server) -> Result<Offer, String> {
+    let is_approved = server.standing == Standing::Approved;
+    if Container::read(&server.settings).is_some() {
+        return Err("it runs in a container, and a scan starts servers only in the sandbox".into());
+    }
+    if server.settings.url.is_some() && !is_approved {
+        return Err("a scan contacts no address that you have not approved".into());
+    }
+    if is_approved && !server.settings.sandbox.danger_unconfined {
+        return survey(host, server).await.offer.map_err(|error| format!("the server {error}"));
+    }
+    let mut config = Config::default();
+    config.insert(server.name.clone(), stripped(&server.settings));
+    let stripped = Catalog::new(config, &Lock::default()).servers[0].clone();
+    let pins = async {
+        anyhow::Ok(match packages::request(&stripped.settings)? {
+            Some(request) => {
+                Pins { package: Some(packages::resolve(host, &stripped.settings, &request).await?), ..Pins::default() }
+            }
+            None => Pins { program: host.program_digest(&stripped.settings)?.into_iter().collect(), ..Pins::default() },
+        })
+    };
+    let pins = pins.await.map_err(|error| error.to_string())?;
+    survey(host, &stripped.with_pins(pins)).await.offer.map_err(|error| format!("the server {error}"))
+}
+
+/// With no grants, no secrets and none of the user's variables.
+fn stripped(settings: &ServerConfig) -> ServerConfig {
+    let blank = |text: &String| {
+        let plain = expand(text, |_| None).or_else(|_| expand(text, |_| Some(STAND_IN.into())));
+        plain.unwrap_or_default().replace("${", "$${")
+    };
+    let value =
+        |name: &str, text| if toolweir_inspect::secrets::is_secret_name(name) { STAND_IN.into() } else { blank(text) };
+    let env = settings.env.iter().map(|(name, text)| (name.clone(), value(name, text)));
+    ServerConfig {
+        command: settings.command.as_ref().map(blank),
+        args: settings.args.iter().map(blank).collect(),
+        cwd: settings.cwd.as_ref().map(blank),
+        env: env.chain(settings.secrets.keys().map(|name| (name.clone(), STAND_IN.into()))).collect(),
+        sandbox: Grants { net: Some(Vec::new()), ..Grants::default() },
+        profile: Some("none".into()),
+        ..ServerConfig::default()
+    }
+}
