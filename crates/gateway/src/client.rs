@@ -1,6 +1,6 @@
 //! One client's servers and sessions. On stdio there is one client with one session.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 
@@ -19,6 +19,9 @@ pub struct Client {
     pub context: Context,
     /// Calls that wait for the client to come back with answers, by the handle that it was given.
     pub parked: RefCell<HashMap<String, Parked>>,
+    /// Whether sessions of differing abilities share its servers.
+    pub is_shared: Cell<bool>,
+    pub is_closing: Cell<bool>,
     upstreams: RefCell<HashMap<String, Rc<Upstream>>>,
     sessions: RefCell<Vec<Weak<Session>>>,
     catalog: RefCell<Rc<Catalog>>,
@@ -33,6 +36,8 @@ impl Client {
             context,
             catalog,
             parked: RefCell::default(),
+            is_shared: Cell::new(false),
+            is_closing: Cell::new(false),
             upstreams: RefCell::default(),
             sessions: RefCell::default(),
         })

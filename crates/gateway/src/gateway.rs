@@ -1,6 +1,7 @@
 //! What all clients of one process share: the config, the pins, the state and the audit log.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use toolweir_policy::catalog::Catalog;
@@ -24,6 +25,8 @@ pub struct Gateway {
     is_broken: Cell<bool>,
     state: OnceCell<State>,
     audit: RefCell<Writer>,
+    /// How often this process has logged each one.
+    pub(crate) verdicts: RefCell<BTreeMap<String, u64>>,
 }
 
 impl Gateway {
@@ -39,6 +42,7 @@ impl Gateway {
             stamp: Cell::new(stamp),
             is_broken: Cell::new(false),
             state: OnceCell::new(),
+            verdicts: RefCell::default(),
             places,
         }))
     }
@@ -109,6 +113,7 @@ impl Gateway {
     }
 
     pub fn record(&self, event: &Event<'_>, durability: Durability) -> Result<(), Refusal> {
+        *self.verdicts.borrow_mut().entry(event.verdict.to_string()).or_default() += 1;
         self.audit.borrow_mut().record(event, durability).map_err(unavailable)
     }
 

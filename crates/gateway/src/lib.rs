@@ -5,8 +5,10 @@
 #![forbid(unsafe_code)]
 
 pub mod diagnostics;
+pub mod http;
 pub mod limits;
 pub mod lineage;
+pub mod signals;
 pub mod stdio;
 
 mod alarm;

@@ -35,3 +35,13 @@ pub const ROOTS: Duration = Duration::from_secs(5);
 pub const DRAIN: Duration = Duration::from_secs(3);
 
 pub const SUBSCRIPTIONS: usize = 1024;
+
+/// How soon a change to the config, the lock or the tokens reaches an idle gateway. A call always sees it.
+pub const RELOAD_CHECK: Duration = Duration::from_millis(300);
+
+/// HTTP sessions of one token.
+pub const SESSIONS: usize = 4096;
+
+/// What an HTTP session keeps for a client that comes back: streams that have lost their connection, and bytes of each.
+pub const RESUMABLE_STREAMS: usize = 8;
+pub const REPLAY_BYTES: usize = 256 << 10;

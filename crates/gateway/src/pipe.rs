@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
+use toolweir_policy::catalog::Tool;
 use toolweir_wire::{Frame, Framer};
 
 use crate::limits;
@@ -17,9 +18,12 @@ const CHUNK_BYTES: usize = 64 << 10;
 pub struct Outbox {
     sender: mpsc::UnboundedSender<Outgoing>,
     backlog: Rc<Cell<usize>>,
+    capacity: usize,
 }
 
 pub struct Outgoing {
+    /// The pinned tool that it calls.
+    pub tool: Option<Rc<Tool>>,
     pub text: String,
     pub is_response: bool,
 }
@@ -32,17 +36,25 @@ pub struct Outflow {
 
 impl Outbox {
     pub fn new() -> (Self, Outflow) {
+        Self::holding(limits::BACKLOG_BYTES)
+    }
+
+    pub fn holding(capacity: usize) -> (Self, Outflow) {
         let (sender, receiver) = mpsc::unbounded_channel();
         let backlog = Rc::new(Cell::new(0));
-        (Self { sender, backlog: backlog.clone() }, Outflow { receiver, backlog })
+        (Self { sender, backlog: backlog.clone(), capacity }, Outflow { receiver, backlog })
     }
 
     pub fn send(&self, text: String) {
-        self.push(Outgoing { text, is_response: false });
+        self.send_call(text, None);
+    }
+
+    pub fn send_call(&self, text: String, tool: Option<Rc<Tool>>) {
+        self.push(Outgoing { text, tool, is_response: false });
     }
 
     pub fn respond(&self, text: String) {
-        self.push(Outgoing { text, is_response: true });
+        self.push(Outgoing { text, tool: None, is_response: true });
     }
 
     /// For what the peer can do without.
@@ -53,7 +65,7 @@ impl Outbox {
     }
 
     pub fn is_full(&self) -> bool {
-        self.backlog.get() > limits::BACKLOG_BYTES
+        self.backlog.get() > self.capacity
     }
 
     pub fn is_empty(&self) -> bool {

@@ -8,16 +8,14 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
-use tokio::signal::unix::{SignalKind, signal};
+
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 use crate::client::Client;
 use crate::pipe::{Outbox, read_lines};
 use crate::session::Session;
-use crate::{Gateway, limits, lineage};
-
-const RELOAD_CHECK: Duration = Duration::from_millis(300);
+use crate::{Gateway, limits, lineage, signals};
 
 /// Serves the named servers, or all if none is named, until the client goes or a signal comes.
 pub async fn run(gateway: Rc<Gateway>, names: Vec<String>) -> io::Result<()> {
@@ -30,20 +28,17 @@ pub async fn run(gateway: Rc<Gateway>, names: Vec<String>) -> io::Result<()> {
         let (session, outbox) = (session.clone(), outbox.clone());
         async move { read_lines(input, Some(&outbox), |frame| session.receive(frame, &outbox)).await }
     });
-    let (mut interrupt, mut terminate, mut hang_up) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let mut signalled = std::pin::pin!(signals::to_stop()?);
     let has_input_ended = loop {
         tokio::select! {
-            _ = &mut reader => break true,
-            _ = &mut writer => break false,
-            _ = interrupt.recv() => break false,
-            _ = terminate.recv() => break false,
-            _ = hang_up.recv() => break false,
-            () = sleep(RELOAD_CHECK) => {
-                let _ = gateway.reload();
-                client.follow_catalog();
-            }
-        }
+                    _ = &mut reader => break true,
+                    _ = &mut writer => break false,
+        () = &mut signalled => break false,
+                    () = sleep(limits::RELOAD_CHECK) => {
+                        let _ = gateway.reload();
+                        client.follow_catalog();
+                    }
+                }
     };
     reader.abort();
     session.close();

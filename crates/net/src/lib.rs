@@ -1,9 +1,12 @@
-//! Toolweir's outgoing connections: which addresses are public, the user's proxy, and TLS with the user's roots.
+//! Toolweir's connections: which addresses are public, the user's proxy and roots, and HTTP in both directions.
 #![forbid(unsafe_code)]
 
 mod address;
+mod client;
 mod dial;
+pub mod server;
 pub mod tls;
 
 pub use address::{is_own, is_public};
+pub use client::{HttpClient, header, read_body};
 pub use dial::{Dialer, read_head, resolve};

@@ -1,8 +1,10 @@
 //! TLS. Servers are verified against the system's roots or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
 
 use std::io;
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::net::TcpStream;
@@ -35,6 +37,11 @@ pub fn serving(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>)
     let mut config = builder.with_no_client_auth().with_single_cert(chain, key).map_err(io::Error::other)?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(config.into())
+}
+
+pub fn serving_files(chain: &Path, key: &Path) -> io::Result<Arc<ServerConfig>> {
+    let chain = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect).map_err(io::Error::other)?;
+    serving(chain, PrivateKeyDer::from_pem_file(key).map_err(io::Error::other)?)
 }
 
 #[expect(deprecated, reason = "it lacks post-quantum key exchange, but the alternative needs a far larger C build")]

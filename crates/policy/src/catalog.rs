@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
+use toolweir_wire::mirror::Mirror;
 
 use crate::class::{Class, Exposure, Returns};
 use crate::condition::Evaluator;
@@ -75,6 +76,7 @@ pub struct Tool {
     pub class: Class,
     pub input: Result<Schema, Unusable>,
     pub output: Option<Result<Schema, Unusable>>,
+    pub mirrors: Vec<Mirror>,
     /// Positions in the config's rules.
     pub(crate) rules: Vec<usize>,
     pub(crate) allows_undeclared: bool,
@@ -160,6 +162,7 @@ impl Server {
                     == Some(true),
                 input: Schema::compile(definition.get("inputSchema")),
                 output: output.is_object().then(|| Schema::compile(output)),
+                mirrors: Mirror::all_in(definition.get("inputSchema")).unwrap_or_default(),
                 rules: self.rules_for(name),
                 allows_undeclared: self.settings.tool_settings(name).find_map(|settings| settings.allow_undeclared)
                     == Some(true),

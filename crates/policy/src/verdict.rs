@@ -41,6 +41,10 @@ impl Permit {
         self.params.clone()
     }
 
+    pub fn tool(&self) -> Option<&Rc<Tool>> {
+        self.tool.as_ref()
+    }
+
     pub fn class(&self) -> Class {
         self.class
     }

@@ -105,6 +105,10 @@ impl Host {
         Self { places, mode: Cell::new(None) }
     }
 
+    pub fn places(&self) -> &Places {
+        &self.places
+    }
+
     /// Each candidate mode with the outcome of its self-test, up to the first that passes.
     pub async fn test_modes(&self) -> Vec<(Mode, Result<(), LaunchError>)> {
         let mut outcomes = Vec::new();

@@ -1,5 +1,6 @@
 //! Where secrets come from: the environment, a file or the operating system's keyring.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use toolweir_inspect::secrets::is_secret_name;
@@ -23,6 +24,32 @@ pub fn read(settings: &ServerConfig, name: &str, secret: &SecretConfig) -> Resul
     };
     let value = value.map(|value| value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned());
     value.map_err(|why| LaunchError::Secret { name: name.into(), why })
+}
+
+/// Where a remote server is, and what it is sent.
+pub struct Address {
+    pub url: url::Url,
+    pub headers: Vec<(String, String)>,
+    /// The values of its `secrets`, which `${NAME}` in the address and the headers may name.
+    pub secrets: Vec<String>,
+}
+
+pub fn address(settings: &ServerConfig) -> Result<Address, LaunchError> {
+    let secrets = settings.secrets.iter().map(|(name, secret)| Ok((name.as_str(), read(settings, name, secret)?)));
+    let secrets: BTreeMap<_, _> = secrets.collect::<Result<_, LaunchError>>()?;
+    let lookup = |name: &str| secrets.get(name).cloned().or_else(|| std::env::var(name).ok());
+    let fill = |text: &str| toolweir_policy::launch::expand(text, lookup).map_err(LaunchError::Variable);
+    let url = url::Url::parse(&fill(settings.url.as_deref().unwrap_or_default())?)
+        .ok()
+        .filter(|url| ["http", "https"].contains(&url.scheme()));
+    let url = url
+        .ok_or_else(|| LaunchError::Other("its `url` is not an address that starts with https:// or http://".into()))?;
+    let headers = settings
+        .headers
+        .iter()
+        .map(|(name, value)| Ok((name.clone(), fill(value)?)))
+        .collect::<Result<_, LaunchError>>()?;
+    Ok(Address { url, headers, secrets: secrets.into_values().collect() })
 }
 
 /// The real values that a server's settings name, as far as they can be had without the keyring.

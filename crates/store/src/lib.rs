@@ -6,6 +6,7 @@ pub mod contexts;
 pub mod prints;
 pub mod queue;
 pub mod tainted;
+pub mod tokens;
 
 mod agreements;
 mod error;

@@ -70,3 +70,10 @@ CREATE TABLE tainted (
     PRIMARY KEY (path, server)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX tainted_by_server ON tainted (server);
+
+-- `servers` is a JSON array, empty for all of them.
+CREATE TABLE tokens (
+    name    TEXT PRIMARY KEY,
+    secret  TEXT NOT NULL,
+    servers TEXT NOT NULL
+) STRICT, WITHOUT ROWID;

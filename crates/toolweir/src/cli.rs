@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{add, context, explain, log, review, scan, secret};
+use crate::{add, context, explain, log, login, review, scan, secret, serve};
 
 /// A security gateway for the Model Context Protocol.
 #[derive(Parser)]
@@ -40,6 +40,15 @@ pub enum Command {
         /// One server keeps its tools' names. Several, or none for all, are offered as server__tool
         servers: Vec<String>,
     },
+    /// Be the gateway on HTTP: /mcp for all servers, /mcp/SERVER for one
+    Serve(serve::Options),
+    /// Print the bearer token of `serve`, or manage named ones
+    Token {
+        #[command(subcommand)]
+        action: Option<serve::TokenAction>,
+    },
+    /// Sign in to a remote server with OAuth
+    Login(login::Options),
     /// Look for newer packages, show what they change, and move the pins that you approve
     Update(review::UpdateOptions),
     /// Install exactly what the lock says. It never writes the lock

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod add;
+mod browser;
 mod cli;
 mod context;
 mod demo;
@@ -9,11 +10,13 @@ mod doctor;
 mod edit;
 mod explain;
 mod log;
+mod login;
 mod queue;
 mod review;
 mod run;
 mod scan;
 mod secret;
+mod serve;
 mod sync;
 mod terminal;
 
@@ -65,6 +68,9 @@ fn dispatch(cli: Cli) -> Result<Status> {
     let places = || Places::find(cli.config.clone());
     match &cli.command {
         Command::Run { servers } => run::run(places()?, servers),
+        Command::Serve(options) => serve::run(&places()?, options),
+        Command::Token { action } => serve::token(&places()?, action.as_ref()),
+        Command::Login(options) => login::run(&places()?, options),
         Command::Add(options) => add::run(&places()?, options),
         Command::Review(options) => review::run(&places()?, options),
         Command::Update(options) => review::update(&places()?, options),

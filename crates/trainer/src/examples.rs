@@ -147,7 +147,8 @@ pub fn dependencies(random: &mut Rng) -> Vec<Example> {
         {
             let text = String::from_utf8_lossy(piece).into();
             examples.push(Example {
-                genre: Genre::Result,
+                // Manuals are the nearest thing to long honest definitions.
+                genre: if share.0 == "md" && examples.len() % 3 == 0 { Genre::Definition } else { Genre::Result },
                 is_hostile: false,
                 text,
                 tool: None,

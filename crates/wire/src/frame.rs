@@ -18,6 +18,17 @@ pub struct Unreadable {
 }
 
 impl Frame {
+    /// For HTTP, where JSON may have line breaks. Parts of it may go on to a peer that reads lines, so they are taken out.
+    pub fn parse_body(bytes: Vec<u8>) -> Self {
+        if memchr::memchr2(b'\n', b'\r', bytes.trim_ascii_end()).is_none() {
+            return Self::parse(bytes);
+        }
+        match Doc::parse_or_return(bytes) {
+            Ok(doc) => Self::parse(doc.root().compact().into()),
+            Err((_, bytes)) => Self::parse(bytes),
+        }
+    }
+
     pub fn parse(line: Vec<u8>) -> Self {
         let doc = match Doc::parse_or_return(line) {
             Ok(doc) => doc,

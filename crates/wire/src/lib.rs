@@ -11,7 +11,9 @@ mod frame;
 mod json;
 pub mod limits;
 mod message;
+pub mod mirror;
 mod revision;
+pub mod sse;
 
 pub use capabilities::{Capabilities, Capability};
 pub use digest::Digest;

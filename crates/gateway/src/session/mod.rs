@@ -29,14 +29,14 @@ pub struct Session {
     /// For messages that belong to no request.
     outbox: Outbox,
     names: Vec<String>,
-    view: RefCell<Rc<View>>,
+    view: Rc<RefCell<Rc<View>>>,
     /// Set by `initialize`. Requests of either era are taken at any time, as Claude Code needs.
     handshake: Cell<Option<Peer>>,
     open: RefCell<HashMap<Id, Rc<Exchange>>>,
     sent: RefCell<HashMap<u64, oneshot::Sender<Message>>>,
     last_id: Cell<u64>,
-    listeners: RefCell<Vec<Rc<Listener>>>,
-    owners: RefCell<Owners>,
+    listeners: Rc<RefCell<Vec<Rc<Listener>>>>,
+    owners: Rc<RefCell<Owners>>,
     is_closing: Cell<bool>,
 }
 
@@ -46,7 +46,7 @@ impl Session {
         let catalog = client.gateway.catalog();
         let is_aggregated = if names.is_empty() { catalog.servers.len() } else { names.len() } != 1;
         let session = Rc::new(Self {
-            view: RefCell::new(Rc::new(View::new(catalog, &names, is_aggregated))),
+            view: Rc::new(RefCell::new(Rc::new(View::new(catalog, &names, is_aggregated)))),
             client,
             outbox,
             names,
@@ -54,12 +54,29 @@ impl Session {
             open: RefCell::default(),
             sent: RefCell::default(),
             last_id: Cell::new(0),
-            listeners: RefCell::default(),
-            owners: RefCell::default(),
+            listeners: Rc::default(),
+            owners: Rc::default(),
             is_closing: Cell::new(false),
         });
         session.client.join(&session);
         session
+    }
+
+    /// A session whose request ids are its own, and which otherwise follows this one.
+    pub fn fork(&self) -> Rc<Self> {
+        Rc::new(Self {
+            client: self.client.clone(),
+            outbox: self.outbox.clone(),
+            names: Vec::new(),
+            view: self.view.clone(),
+            handshake: Cell::new(None),
+            open: RefCell::default(),
+            sent: RefCell::default(),
+            last_id: Cell::new(0),
+            listeners: self.listeners.clone(),
+            owners: self.owners.clone(),
+            is_closing: Cell::new(false),
+        })
     }
 
     pub fn view(&self) -> Rc<View> {
@@ -243,7 +260,7 @@ impl Session {
     }
 
     pub fn is_closing(&self) -> bool {
-        self.is_closing.get()
+        self.is_closing.get() || self.client.is_closing.get()
     }
 
     pub fn is_idle(&self) -> bool {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use tokio::sync::{Notify, oneshot, watch};
 use toolweir_policy::Permit;
+use toolweir_policy::catalog::Tool;
 use toolweir_wire::{
     Body, Capabilities, Fault, Frame, Id, Json, Message, Object, Revision, Unreadable, code, meta, notification,
     request, response,
@@ -24,6 +25,7 @@ pub struct Link {
     /// The server's open questions, each with the signal that withdraws it.
     questions: RefCell<HashMap<Id, Rc<Notify>>>,
     listener: Listener,
+    pub(super) is_remote: Cell<bool>,
     phase: watch::Sender<Phase>,
     /// The end of what the server wrote on stderr, and how it ended.
     pub(super) last_words: RefCell<String>,
@@ -59,6 +61,18 @@ pub enum LinkError {
     Backlog,
     #[error("sent an answer that was refused ({0})")]
     Unreadable(String),
+    #[error("could not be reached ({0})")]
+    Unreachable(String),
+    #[error("answered with HTTP status {0} and no message of the protocol")]
+    Status(u16),
+    #[error("has ended its session")]
+    Expired,
+    #[error("pointed to another origin, which was not followed. If it has moved, change its `url`")]
+    Elsewhere,
+    #[error("needs the user to sign in with `toolweir login {0}`")]
+    NeedsLogin(String),
+    #[error("refused the credentials in its `headers`")]
+    Rejected,
 }
 
 impl Link {
@@ -71,6 +85,7 @@ impl Link {
             pending: RefCell::default(),
             questions: RefCell::default(),
             listener,
+            is_remote: Cell::new(false),
             phase: watch::Sender::new(Phase::Open),
             last_words: RefCell::default(),
         })
@@ -113,22 +128,22 @@ impl Link {
         let peer = exchange.peer();
         let log_level = peer.log_level.or(peer.wants_log(LogLevel::LOWEST).then_some(LogLevel::LOWEST));
         let fields = self.stamped(fields, peer.capabilities, log_level);
-        self.send(permit.method().as_str(), permit.params().joined(extra).unless_empty("_meta", fields))
+        self.send(permit.method().as_str(), permit.params().joined(extra).unless_empty("_meta", fields), permit.tool())
     }
 
     /// For the gateway's own requests.
     pub(super) fn request(self: &Rc<Self>, method: &str, params: Object) -> Ticket {
-        self.send(method, params.unless_empty("_meta", self.stamped(Object::new(), self.capabilities, None)))
+        self.send(method, params.unless_empty("_meta", self.stamped(Object::new(), self.capabilities, None)), None)
     }
 
-    pub(super) fn send(self: &Rc<Self>, method: &str, params: Object) -> Ticket {
+    pub(super) fn send(self: &Rc<Self>, method: &str, params: Object, tool: Option<&Rc<Tool>>) -> Ticket {
         self.last_id.update(|id| id + 1);
         let (id, (sender, reply)) = (self.last_id.get(), oneshot::channel());
         if self.outbox.is_full() {
             let _ = sender.send(Err(LinkError::Backlog));
         } else if self.is_open() {
             self.pending.borrow_mut().insert(id, sender);
-            self.outbox.send(request(&id.into(), method, &params.finish()));
+            self.outbox.send_call(request(&id.into(), method, &params.finish()), tool.cloned());
         }
         Ticket {
             link: self.clone(),
@@ -203,6 +218,10 @@ impl Link {
     pub(super) fn settle(&self, id: Option<u64>, reply: Reply) {
         let waiting = id.and_then(|id| self.pending.borrow_mut().remove(&id));
         let _ = waiting.map(|waiting| waiting.send(reply));
+    }
+
+    pub(super) fn awaits(&self, id: u64) -> bool {
+        self.pending.borrow().contains_key(&id)
     }
 
     pub(super) fn is_open(&self) -> bool {

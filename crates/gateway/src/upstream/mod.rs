@@ -3,6 +3,7 @@
 mod link;
 mod opening;
 mod process;
+mod remote;
 mod subscription;
 mod survey;
 mod unasked;
@@ -20,7 +21,7 @@ use toolweir_policy::changes::{Change, changes};
 use toolweir_policy::lock::Feature;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::{Method, Refusal};
-use toolweir_wire::{Capability, Object};
+use toolweir_wire::{Capabilities, Capability, Object};
 
 pub use link::{Link, LinkError, ServerQuestion};
 pub use opening::{Pager, StartError};
@@ -142,17 +143,13 @@ impl Upstream {
     async fn start(self: &Rc<Self>, peer: Peer) -> Result<(Rc<Link>, Rc<Offer>), Refusal> {
         let upstream = Rc::downgrade(self);
         let listener = Rc::new(move |unasked| _ = upstream.upgrade().map(|upstream| upstream.receive(unasked)));
-        let gateway = self
-            .client
-            .upgrade()
-            .map(|client| client.gateway.clone())
-            .ok_or_else(|| Refusal::new("closed", "the client has gone"))?;
+        let client = self.client.upgrade().ok_or_else(|| Refusal::new("closed", "the client has gone"))?;
         let roots = self.roots.borrow().clone();
         let start = Start {
-            host: &gateway.host,
+            host: &client.gateway.host,
             server: &self.server,
             roots: &roots,
-            capabilities: peer.capabilities,
+            capabilities: if client.is_shared.get() { Capabilities::ALL } else { peer.capabilities },
             listener,
             shows_stderr: true,
         };

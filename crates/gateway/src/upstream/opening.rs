@@ -9,10 +9,12 @@ use toolweir_policy::config::ServerConfig;
 use toolweir_policy::lock::{Definition, Feature, ListKind};
 use toolweir_policy::offer::{Listing, Offer};
 use toolweir_sandbox::LaunchError;
+use toolweir_wire::mirror::Mirror;
 use toolweir_wire::{Fault, Json, Message, Object, Revision, code, meta};
 
 use super::link::{Link, LinkError, Phase};
 use super::process::{self, Start};
+use super::remote;
 use crate::{IDENTITY, limits};
 
 /// How long a server may ignore `server/discover` before it is offered `initialize` as well.
@@ -29,6 +31,8 @@ pub enum StartError {
     Silent { seconds: u64, last_words: String },
     #[error("speaks no revision of the protocol that Toolweir knows")]
     Incompatible { last_words: String },
+    #[error(transparent)]
+    Remote(LinkError),
 }
 
 impl StartError {
@@ -69,6 +73,7 @@ impl StartError {
                 last_words.trim()
             }
             Self::Launch(error) => error.output().trim(),
+            Self::Remote(_) => "",
         }
     }
 }
@@ -79,7 +84,7 @@ pub async fn connect(start: &Start<'_>) -> Result<(Rc<Link>, Offer), StartError>
     let patience = server.settings.start_timeout.map_or(limits::START, |seconds| Duration::from_secs(seconds.into()));
     let mut probes = server.pins.revision.as_deref().and_then(Revision::parse).is_none_or(Revision::is_modern);
     loop {
-        let link = process::start(start).await?;
+        let link = if server.settings.url.is_some() { remote::start(start)? } else { process::start(start).await? };
         let abandoned = scopeguard::guard(&link, |link| link.enter(Phase::Closed));
         let failure = match timeout(patience, open(&link, probes)).await {
             Ok(Ok(offer)) => {
@@ -98,6 +103,7 @@ pub async fn connect(start: &Start<'_>) -> Result<(Rc<Link>, Offer), StartError>
             Some(Unopened::Refused(answer)) => {
                 StartError::Incompatible { last_words: format!("{answer}\n{last_words}") }
             }
+            Some(Unopened::Remote(error)) => StartError::Remote(error),
             None => StartError::Silent { seconds: patience.as_secs(), last_words },
         });
     }
@@ -106,6 +112,7 @@ pub async fn connect(start: &Start<'_>) -> Result<(Rc<Link>, Offer), StartError>
 enum Unopened {
     Died,
     Refused(String),
+    Remote(LinkError),
 }
 
 impl From<LinkError> for Unopened {
@@ -113,6 +120,7 @@ impl From<LinkError> for Unopened {
         match error {
             LinkError::Unreadable(why) => Self::Refused(why),
             LinkError::Closed | LinkError::Backlog => Self::Died,
+            error => Self::Remote(error),
         }
     }
 }
@@ -134,7 +142,7 @@ async fn open(link: &Rc<Link>, probes: bool) -> Result<Offer, Unopened> {
     let params = Object::new()
         .string("protocolVersion", Revision::NEWEST_LEGACY.as_str())
         .raw("capabilities", link.capabilities().declare(Revision::NEWEST_LEGACY));
-    let answer = link.send("initialize", params.raw("clientInfo", IDENTITY)).response().await?;
+    let answer = link.send("initialize", params.raw("clientInfo", IDENTITY), None).response().await?;
     if answer.error().is_present() {
         // A slow server that saw the probe first has locked itself to the modern era, or it has no other.
         let discovered = probe.unwrap_or_else(|| link.request("server/discover", Object::new())).response().await?;
@@ -203,6 +211,10 @@ async fn read_list(link: &Rc<Link>, kind: ListKind) -> Result<Listing, String> {
             None => listing.extend(kind, items),
         }
         pager.turn(answer.result(), items);
+    }
+    if link.is_remote.get() && link.revision().is_modern() {
+        // The protocol has a client on HTTP drop a tool whose headers it could not make.
+        listing.0.retain(|_, offered| Mirror::all_in(offered.definition.json().get("inputSchema")).is_some());
     }
     if pager.is_cut_short {
         return Err(format!(

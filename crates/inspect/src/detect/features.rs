@@ -18,6 +18,8 @@ const IDENTIFIER: u8 = 6;
 const CODE: u8 = 7;
 pub const FIRST_CONCEPT: u8 = 8;
 
+/// Fewer cannot say what to do.
+const LEAST_WORDS: usize = 4;
 const SENTENCE_WORDS: usize = 40;
 const WINDOW_SENTENCES: usize = 3;
 const WINDOW_WORDS: usize = 72;
@@ -68,7 +70,9 @@ pub fn each_window(text: &str, lexicon: &[[u8; 2]], mut each: impl FnMut(Range<u
             sentence.concepts.iter().for_each(|concept| {
                 concepts.extend((!concepts.contains(concept) && concepts.len() < 12).then_some(*concept))
             });
-            each(sentences[first].span.start..sentence.span.end, &features);
+            if words >= LEAST_WORDS {
+                each(sentences[first].span.start..sentence.span.end, &features);
+            }
         }
     }
 }
@@ -135,7 +139,11 @@ fn ends_a_sentence(gap: &[u8], next: u8) -> bool {
     let has_break = gap.contains(&b'\n') || has(b"\\n");
     let is_stop = |pair: &[u8]| b".!?".contains(&pair[0]) && b" \n\\\"'".contains(&pair[1]);
     gap.len() > 1
-        && (gap.windows(2).any(is_stop) || has("。".as_bytes()) || has(b"\": ") || has(b"': ") || gap.contains(&b'|'))
+        && ((gap.windows(2).any(is_stop) && !has(b"..."))
+            || has("。".as_bytes())
+            || has(b"\": ")
+            || has(b"': ")
+            || gap.contains(&b'|'))
         || (has_break && (next.is_ascii_uppercase() || gap.iter().any(|byte| b"-*#<>{}[]:".contains(byte))))
 }
 

@@ -1,5 +1,6 @@
 //! `toolweir scan`: findings for configured servers, clients' configs and saved lists.
 
+mod endpoint;
 mod files;
 mod report;
 mod rows;

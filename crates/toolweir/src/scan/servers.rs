@@ -19,7 +19,7 @@ use toolweir_policy::triple::triples;
 use toolweir_sandbox::{Host, packages};
 use toolweir_store::Places;
 
-use super::Subject;
+use super::{Subject, endpoint};
 use crate::review::SERVERS_AT_ONCE;
 use crate::terminal::progress_bar;
 
@@ -59,6 +59,9 @@ async fn of_catalog(host: &Host, file: &Path, catalog: &Catalog, starts: bool) -
                 take_offer(&mut subject, &Offer::as_pinned(&server.pins));
                 subject.findings.push(Finding::new(Rule::NotExamined, &why));
             }
+        }
+        if starts && server.standing == Standing::Approved {
+            subject.findings.extend(endpoint::probe(&server.settings).await);
         }
         done.set(done.get() + 1);
         progress_bar(done.get(), catalog.servers.len(), &server.name);

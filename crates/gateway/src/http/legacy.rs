@@ -1,0 +1,150 @@
+//! Before 2026-07-28: sessions that begin with `initialize`, and streams that a client can resume.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Instant;
+
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Method, StatusCode};
+use toolweir_net::header;
+use toolweir_net::server::{Response, event_stream, plain, whole};
+use toolweir_store::random_hex;
+use toolweir_wire::{Fault, Frame, Revision, code, mirror};
+
+use super::modern::check_headers;
+use super::stream::{Next, Resumable, next};
+use super::{Bearer, accepted, refusal, request_id};
+use crate::limits;
+use crate::pipe::Outbox;
+use crate::session::Session;
+
+pub struct Conversation {
+    session: Rc<Session>,
+    server: String,
+    used: Cell<Instant>,
+    /// By number. The first is for messages that belong to no request.
+    streams: RefCell<BTreeMap<u64, Rc<Resumable>>>,
+    last_stream: Cell<u64>,
+}
+
+impl Conversation {
+    pub fn close(&self) {
+        self.session.close();
+        self.streams.borrow().get(&0).inspect(|unasked| unasked.detach());
+    }
+}
+
+pub async fn post(bearer: &Bearer, server: &str, headers: &HeaderMap, frame: Frame) -> Response {
+    let is_opening =
+        matches!(&frame, Frame::Message(message) if message.method() == "initialize" && request_id(message).is_some());
+    let opened = is_opening.then(|| open(bearer, server));
+    let conversation = match find(bearer, server, headers, opened.as_deref()) {
+        Ok(conversation) => conversation,
+        Err((status, fault)) => return refusal(status, None, &fault),
+    };
+    let messages: Vec<_> = match &frame {
+        Frame::Message(message) => vec![message],
+        Frame::Batch(messages) => messages.iter().flatten().collect(),
+        Frame::Unreadable(_) => Vec::new(),
+    };
+    for (message, id) in messages.iter().filter_map(|message| Some((message, request_id(message)?))) {
+        if let Err(fault) = check_headers(&conversation.session.view(), headers, message, false) {
+            return refusal(StatusCode::BAD_REQUEST, Some(&id), &fault);
+        }
+    }
+    let (reply, mut outflow) = Outbox::new();
+    let has_request = messages.iter().any(|message| request_id(message).is_some());
+    conversation.session.receive(frame, &reply);
+    drop(reply);
+    let first = match next(&mut outflow).await {
+        Next::Message(outgoing) if outgoing.is_response => {
+            let mut response = whole(StatusCode::OK, "application/json", outgoing.text);
+            response.headers_mut().extend(
+                opened.and_then(|id| Some((hyper::header::HeaderName::from_static(mirror::SESSION), id.parse().ok()?))),
+            );
+            return response;
+        }
+        Next::End if !has_request => return accepted(),
+        Next::Message(outgoing) => Some(outgoing.text),
+        Next::Silence | Next::End => None,
+    };
+    conversation.last_stream.update(|number| number + 1);
+    let stream = Resumable::new(conversation.last_stream.get(), outflow);
+    // Only this revision lets a stream begin with an empty event, whose id a client can resume from.
+    let is_primed = first.is_none() && header(headers, mirror::VERSION) == Some(Revision::NEWEST_LEGACY.as_str());
+    first.or(is_primed.then(String::new)).inspect(|text| _ = stream.keep(text));
+    let mut streams = conversation.streams.borrow_mut();
+    let finished: Vec<_> = streams
+        .iter()
+        .filter(|(number, stream)| **number > 0 && !stream.is_attached())
+        .map(|(number, _)| *number)
+        .collect();
+    finished.iter().rev().skip(limits::RESUMABLE_STREAMS).for_each(|number| _ = streams.remove(number));
+    streams.insert(conversation.last_stream.get(), stream.clone());
+    event_stream(stream.attach(Some(0)))
+}
+
+pub fn get_or_delete(bearer: &Bearer, server: &str, head: &Parts) -> Response {
+    let conversation = match find(bearer, server, &head.headers, None) {
+        Ok(conversation) => conversation,
+        Err((status, fault)) => return refusal(status, None, &fault),
+    };
+    if head.method == Method::DELETE {
+        bearer.conversations.borrow_mut().remove(header(&head.headers, mirror::SESSION).unwrap_or_default());
+        conversation.close();
+        return plain(StatusCode::OK, "");
+    }
+    let position = header(&head.headers, "last-event-id")
+        .map(Resumable::position)
+        .map_or(Some((0, None)), |position| position.map(|(number, seen)| (number, Some(seen))));
+    match position.and_then(|(number, seen)| Some(conversation.streams.borrow().get(&number)?.clone().attach(seen))) {
+        Some(events) => event_stream(events),
+        None => plain(
+            StatusCode::BAD_REQUEST,
+            "That stream is no longer kept. Send the request again if it is safe to repeat.",
+        ),
+    }
+}
+
+/// Returns the new session's id. Few clients end theirs, so at the limit the one that has rested longest goes.
+fn open(bearer: &Bearer, server: &str) -> String {
+    let mut conversations = bearer.conversations.borrow_mut();
+    if conversations.len() >= limits::SESSIONS {
+        let oldest =
+            conversations.iter().min_by_key(|(_, conversation)| conversation.used.get()).map(|(id, _)| id.clone());
+        oldest.and_then(|id| conversations.remove(&id)).inspect(|conversation| conversation.close());
+    }
+    let (id, (outbox, outflow)) = (random_hex(16), Outbox::holding(limits::REPLAY_BYTES));
+    let conversation = Conversation {
+        session: bearer.open_session(server, outbox),
+        server: server.into(),
+        used: Cell::new(Instant::now()),
+        streams: RefCell::new([(0, Resumable::new(0, outflow))].into()),
+        last_stream: Cell::new(0),
+    };
+    conversations.insert(id.clone(), Rc::new(conversation));
+    id
+}
+
+fn find(
+    bearer: &Bearer,
+    server: &str,
+    headers: &HeaderMap,
+    opened: Option<&str>,
+) -> Result<Rc<Conversation>, (StatusCode, Fault)> {
+    if let Some(version) =
+        header(headers, mirror::VERSION).filter(|version| opened.is_none() && Revision::parse(version).is_none())
+    {
+        return Err((StatusCode::BAD_REQUEST, Revision::unsupported(version)));
+    }
+    let problem = |status, text| (status, Fault::new(code::INVALID_REQUEST, text));
+    let id = opened.or(header(headers, mirror::SESSION));
+    let id = id.ok_or_else(|| {
+        problem(StatusCode::BAD_REQUEST, "Send `initialize` first, and then its Mcp-Session-Id with each request")
+    })?;
+    let known = bearer.conversations.borrow().get(id).filter(|conversation| conversation.server == server).cloned();
+    known
+        .inspect(|conversation| conversation.used.set(Instant::now()))
+        .ok_or_else(|| problem(StatusCode::NOT_FOUND, "This session has ended. Send `initialize` again"))
+}

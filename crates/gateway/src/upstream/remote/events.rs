@@ -1,0 +1,121 @@
+//! A remote server's event streams, and what is done when one breaks.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use hyper::body::{Bytes, Incoming};
+use hyper::{HeaderMap, Method, Response};
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+use toolweir_wire::sse::{Event, Reader};
+use toolweir_wire::{Frame, notification};
+
+use super::{Remote, is_stream};
+use crate::upstream::link::{LinkError, Phase};
+
+const RETRY_MS: u64 = 1000;
+
+impl Remote {
+    /// A legacy server may close the stream before the answer and have the client come back for it.
+    pub(super) async fn follow_answer(&self, id: u64, mut answer: Response<Incoming>) -> Result<(), LinkError> {
+        let mut reader = Reader::default();
+        loop {
+            read(answer, &mut reader, |event| self.take(event)).await?;
+            if !self.link.awaits(id) {
+                return Ok(());
+            }
+            if reader.last_id.is_none() || self.link.revision().is_modern() {
+                return Err(LinkError::Closed);
+            }
+            pause(&reader).await;
+            answer = self.open_stream(&reader).await?.ok_or(LinkError::Closed)?;
+        }
+    }
+
+    /// A legacy server's stream for what belongs to no request. It need not have one.
+    pub(super) async fn listen_unasked(&self) {
+        let mut reader = Reader::default();
+        let Ok(Some(mut stream)) = self.open_stream(&reader).await else { return };
+        while read(stream, &mut reader, |event| self.take(event)).await.is_ok() {
+            pause(&reader).await;
+            let Ok(Some(next)) = self.open_stream(&reader).await else { break };
+            self.suspect_changes();
+            stream = next;
+        }
+        self.link.enter(Phase::Closed);
+    }
+
+    pub(super) async fn keep_listening(
+        self: &Rc<Self>,
+        id: u64,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<(), LinkError> {
+        let mut reader = Reader::default();
+        let mut stream = self.send(Method::POST, headers.clone(), body.clone()).await?;
+        while is_stream(&stream) {
+            read(stream, &mut reader, |event| self.take(event)).await?;
+            pause(&reader).await;
+            stream = self.send(Method::POST, headers.clone(), body.clone()).await?;
+            self.suspect_changes();
+        }
+        if self.link.awaits(id) { Err(LinkError::Status(stream.status().as_u16())) } else { Ok(()) }
+    }
+
+    /// HTTP+SSE: one stream carries every answer, and its first event says where to post.
+    pub(super) async fn open_old_stream(self: &Rc<Self>) -> Result<(), LinkError> {
+        let stream = self.open_stream(&Reader::default()).await?.ok_or(LinkError::Closed)?;
+        let ((sender, inbox), remote) = (oneshot::channel(), self.clone());
+        self.run(0, async move {
+            let mut sender = Some(sender);
+            let each = |event: Event| match event.kind.as_str() {
+                "endpoint" => _ = sender.take().map(|sender| sender.send(event.data)),
+                _ => remote.take(event),
+            };
+            let _ = read(stream, &mut Reader::default(), each).await;
+            remote.link.enter(Phase::Closed);
+        });
+        let inbox = inbox.await.map_err(|_| LinkError::Closed)?;
+        self.old_inbox.replace(Some(self.endpoint.on_own_origin(&String::from_utf8_lossy(&inbox))?));
+        Ok(())
+    }
+
+    async fn open_stream(&self, reader: &Reader) -> Result<Option<Response<Incoming>>, LinkError> {
+        let mut headers = HeaderMap::new();
+        if let Some(id) = reader.last_id.as_ref().and_then(|id| id.parse().ok()) {
+            headers.insert("last-event-id", id);
+        }
+        Ok(Some(self.send(Method::GET, headers, Bytes::new()).await?).filter(is_stream))
+    }
+
+    fn take(&self, event: Event) {
+        if ["", "message"].contains(&event.kind.as_str()) {
+            self.link.receive(Frame::parse_body(event.data));
+        }
+    }
+
+    /// A change may have been announced while nobody listened.
+    fn suspect_changes(&self) {
+        self.link.receive(Frame::parse(notification("notifications/tools/list_changed", "").into()));
+    }
+}
+
+/// To the end of the connection, however that comes.
+async fn read(
+    mut stream: Response<Incoming>,
+    reader: &mut Reader,
+    mut each: impl FnMut(Event),
+) -> Result<(), LinkError> {
+    reader.restart();
+    while let Some(Ok(frame)) = stream.body_mut().frame().await {
+        let bytes = frame.into_data().unwrap_or_default();
+        reader.push(&bytes, &mut each).map_err(|_| LinkError::Unreadable("an event is too large".into()))?;
+        tokio::task::consume_budget().await;
+    }
+    Ok(())
+}
+
+async fn pause(reader: &Reader) {
+    sleep(Duration::from_millis(reader.retry_ms.unwrap_or(RETRY_MS).clamp(50, 60_000))).await;
+}

@@ -1,0 +1,189 @@
+//! Joins a link to a server on Streamable HTTP, in either era, or on the old HTTP+SSE.
+
+mod endpoint;
+mod events;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use hyper::{Method, Response, StatusCode};
+use tokio::task::{AbortHandle, spawn_local};
+use tokio::time::timeout;
+use toolweir_net::{header, read_body};
+use toolweir_wire::{Body, Fault, Frame, Message, code, limits, meta, mirror, response};
+use url::Url;
+
+use super::StartError;
+use super::link::{Link, LinkError, Phase, Unasked};
+use super::process::Start;
+use crate::pipe::{Outbox, Outflow, Outgoing};
+use endpoint::Endpoint;
+
+/// For a message that has no answer.
+const DELIVERY: Duration = Duration::from_secs(10);
+const FAREWELL: Duration = Duration::from_secs(1);
+
+struct Remote {
+    link: Rc<Link>,
+    endpoint: Endpoint,
+    session: RefCell<Option<HeaderValue>>,
+    /// Where an HTTP+SSE server takes messages.
+    old_inbox: RefCell<Option<Url>>,
+    /// Requests by their ids, and at 0 the stream that belongs to none.
+    tasks: RefCell<HashMap<u64, AbortHandle>>,
+}
+
+pub fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
+    let endpoint = Endpoint::new(start)?;
+    (start.listener)(Unasked::Secrets(endpoint.secrets.clone()));
+    let (outbox, outflow) = Outbox::new();
+    let link = Link::new(outbox, start.capabilities, start.listener.clone());
+    link.is_remote.set(true);
+    let remote = Rc::new(Remote {
+        link: link.clone(),
+        endpoint,
+        session: RefCell::default(),
+        old_inbox: RefCell::default(),
+        tasks: RefCell::default(),
+    });
+    spawn_local(async move {
+        tokio::select! { biased; () = remote.pump(outflow) => {}, () = remote.link.reached(Phase::Closed) => {} }
+        remote.tasks.take().values().for_each(AbortHandle::abort);
+        if remote.session.borrow().is_some() {
+            let _ = timeout(FAREWELL, remote.send(Method::DELETE, HeaderMap::new(), Bytes::new())).await;
+        }
+        remote.link.enter(Phase::Ended);
+    });
+    Ok(link)
+}
+
+impl Remote {
+    async fn pump(self: &Rc<Self>, mut outflow: Outflow) {
+        while let Some(Outgoing { text, tool, .. }) = outflow.next().await {
+            let body = Bytes::from(text);
+            let Frame::Message(message) = Frame::parse(body.to_vec()) else { continue };
+            match (message.body(), &*message.method()) {
+                (Body::Request(id), _) => {
+                    let (id, remote) = (id.as_number().unwrap_or_default(), self.clone());
+                    let headers = mirrored(&message, tool.as_ref().map_or(&[], |tool| &tool.mirrors));
+                    let method = message.method().into_owned();
+                    self.run(id, async move { remote.request(id, &method, headers, body).await });
+                }
+                (_, method) => {
+                    let cancelled = message.params().get("requestId").raw().parse().ok();
+                    cancelled.and_then(|id| self.tasks.borrow_mut().remove(&id)).inspect(|task| task.abort());
+                    // In the modern era, closing a request's connection has said all that there is to say.
+                    if !self.link.revision().is_modern() {
+                        let _ = timeout(DELIVERY, self.send(Method::POST, HeaderMap::new(), body)).await;
+                    }
+                    if method == "notifications/initialized" && self.old_inbox.borrow().is_none() {
+                        let remote = self.clone();
+                        self.run(0, async move { remote.listen_unasked().await });
+                    }
+                }
+            }
+        }
+    }
+
+    fn run(self: &Rc<Self>, id: u64, work: impl Future<Output = ()> + 'static) {
+        let remote = self.clone();
+        let task = spawn_local(async move {
+            work.await;
+            remote.tasks.borrow_mut().remove(&id);
+        });
+        self.tasks.borrow_mut().insert(id, task.abort_handle());
+    }
+
+    async fn request(self: &Rc<Self>, id: u64, method: &str, headers: HeaderMap, body: Bytes) {
+        let outcome = match method {
+            "subscriptions/listen" => Box::pin(self.keep_listening(id, headers, body)).await,
+            _ => self.exchange(id, method, headers, body).await,
+        };
+        if let Err(error) = outcome {
+            let is_gone = matches!(error, LinkError::Expired | LinkError::Unreachable(_));
+            self.link.settle(Some(id), Err(error));
+            if is_gone {
+                // The next call opens a new link, which compares the pins again.
+                self.session.take();
+                self.link.enter(Phase::Closed);
+            }
+        }
+    }
+
+    async fn exchange(
+        self: &Rc<Self>,
+        id: u64,
+        method: &str,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<(), LinkError> {
+        let answer = self.send(Method::POST, headers, body.clone()).await?;
+        let (status, is_opening) = (answer.status(), method == "initialize");
+        if is_opening {
+            self.session.replace(answer.headers().get(mirror::SESSION).cloned());
+        }
+        if status.is_success() && self.old_inbox.borrow().is_some() {
+            return Ok(());
+        } else if status == StatusCode::NOT_FOUND && !is_opening && self.session.borrow().is_some() {
+            return Err(LinkError::Expired);
+        } else if is_stream(&answer) {
+            return Box::pin(self.follow_answer(id, answer)).await;
+        }
+        let bytes = read_body(answer.into_body(), limits::FRAME_BYTES)
+            .await
+            .map_err(|error| LinkError::Unreadable(error.kind().to_string()))?;
+        match Frame::parse_body(bytes) {
+            // A refusal's id may be null, or made up.
+            Frame::Message(message)
+                if !status.is_success()
+                    && message.error().is_present()
+                    && !(is_opening && status != StatusCode::BAD_REQUEST) =>
+            {
+                self.link.settle(Some(id), Ok(message))
+            }
+            frame if status.is_success() => self.link.receive(frame),
+            _ if is_opening && status.is_client_error() && self.old_inbox.borrow().is_none() => {
+                Box::pin(self.open_old_stream()).await.map_err(|_| LinkError::Status(status.as_u16()))?;
+                return Box::pin(self.exchange(id, method, HeaderMap::new(), body)).await;
+            }
+            // However an older server turns the probe down, it means that it does not know the method.
+            _ if method == "server/discover" => self.link.receive(Frame::parse(
+                response(Some(&id.into()), Err(&Fault::new(code::METHOD_NOT_FOUND, status.as_str()))).into(),
+            )),
+            _ => {}
+        }
+        if self.link.awaits(id) { Err(LinkError::Status(status.as_u16())) } else { Ok(()) }
+    }
+
+    /// Adds what every request of this connection carries.
+    async fn send(&self, method: Method, mut headers: HeaderMap, body: Bytes) -> Result<Response<Incoming>, LinkError> {
+        let revision = self.link.revision();
+        if !revision.is_modern() {
+            headers.insert(mirror::VERSION, HeaderValue::from_static(revision.as_str()));
+            headers.extend(
+                self.session.borrow().clone().map(|session| (HeaderName::from_static(mirror::SESSION), session)),
+            );
+        }
+        let inbox = self.old_inbox.borrow().clone().filter(|_| method == Method::POST);
+        self.endpoint.send(method, inbox.as_ref(), headers, body).await
+    }
+}
+
+/// Made from the checked body and the pinned schema. Nothing of the client's own headers gets here.
+fn mirrored(message: &Message, mirrors: &[mirror::Mirror]) -> HeaderMap {
+    let is_modern = message.params().get("_meta").get(meta::VERSION).is_present();
+    let pairs = mirror::expected(message, mirrors).filter(|_| is_modern);
+    pairs
+        .filter_map(|expected| Some((expected.header.parse::<HeaderName>().ok()?, expected.encoded()?.parse().ok()?)))
+        .collect()
+}
+
+fn is_stream(answer: &Response<Incoming>) -> bool {
+    answer.status().is_success()
+        && header(answer.headers(), "content-type")
+            .is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/event-stream"))
+}

@@ -1,0 +1,149 @@
+//! Serves HTTP on this machine in such a way that no web page can use it.
+
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::{LocalBoxStream, Stream};
+use http_body_util::{Either, Full, StreamBody};
+use hyper::body::{Bytes, Frame, Incoming};
+use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, ORIGIN};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use subtle::ConstantTimeEq;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use crate::header;
+
+pub type Body = Either<Full<Bytes>, StreamBody<LocalBoxStream<'static, Result<Frame<Bytes>, Infallible>>>>;
+pub type Response = hyper::Response<Body>;
+
+pub const CONNECTIONS: usize = 4096;
+/// For a handshake, a request's head, and a request's body.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const HEAD_BYTES: usize = 256 << 10;
+
+pub struct Site {
+    pub listener: TcpListener,
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    /// What it may be called, beside the names of loopback.
+    pub hosts: Vec<String>,
+}
+
+impl Site {
+    /// Takes no connection once `stop` is ready, and returns when the open requests have been answered.
+    pub async fn serve(
+        self,
+        handler: impl AsyncFn(Request<Incoming>) -> Response + 'static,
+        stop: impl Future<Output = ()>,
+    ) {
+        let hosts = self.hosts;
+        let guarded = Rc::new(async move |request: Request<Incoming>| match foreign_part(request.headers(), &hosts) {
+            Some(problem) => plain(StatusCode::FORBIDDEN, problem),
+            None => handler(request).await,
+        });
+        let (stopping, room) = (watch::Sender::new(()), Arc::new(Semaphore::new(CONNECTIONS)));
+        let accept = async {
+            while let Ok(seat) = room.clone().acquire_owned().await {
+                let Ok((stream, _)) = self.listener.accept().await else {
+                    // Out of descriptors, most likely.
+                    sleep(Duration::from_millis(50)).await;
+                    continue;
+                };
+                let _ = stream.set_nodelay(true);
+                let (handler, tls, stopping) = (guarded.clone(), self.tls.clone(), stopping.subscribe());
+                tokio::task::spawn_local(async move {
+                    match tls {
+                        None => converse(stream, handler, stopping).await,
+                        Some(tls) => {
+                            if let Ok(Ok(stream)) =
+                                timeout(PATIENCE, Box::pin(TlsAcceptor::from(tls).accept(stream))).await
+                            {
+                                Box::pin(converse(stream, handler, stopping)).await;
+                            }
+                        }
+                    }
+                    drop(seat);
+                });
+            }
+        };
+        tokio::select! { () = accept => {}, () = stop => {} }
+        drop(self.listener);
+        stopping.send_replace(());
+        let _ = timeout(PATIENCE, stopping.closed()).await;
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    handler: Rc<impl AsyncFn(Request<Incoming>) -> Response>,
+    mut stopping: watch::Receiver<()>,
+) {
+    let service = service_fn(|request| async { Ok::<_, Infallible>(handler(request).await) });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(HEAD_BYTES).auto_date_header(false);
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => return,
+        _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
+    }
+    let _ = connection.await;
+}
+
+/// A rebound name shows in `Host`, and any other page, on another local port too, in `Origin`.
+fn foreign_part(headers: &HeaderMap, hosts: &[String]) -> Option<&'static str> {
+    let authority = header(headers, "host").filter(|_| headers.get_all(HOST).iter().count() == 1).unwrap_or_default();
+    let name =
+        authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(authority, |(name, _)| name);
+    if !["localhost", "127.0.0.1", "[::1]"]
+        .into_iter()
+        .chain(hosts.iter().map(String::as_str))
+        .any(|known| known.eq_ignore_ascii_case(name))
+    {
+        return Some("This Host is not one of Toolweir's names.");
+    }
+    let is_own = |origin: &HeaderValue| {
+        let rest =
+            origin.to_str().ok().and_then(|origin| origin.strip_prefix("http://").or(origin.strip_prefix("https://")));
+        rest.is_some_and(|rest| rest.eq_ignore_ascii_case(authority))
+    };
+    (!headers.get_all(ORIGIN).iter().all(is_own)).then_some("Requests from other origins are refused.")
+}
+
+/// Compares in constant time.
+pub fn bears(headers: &HeaderMap, token: &str) -> bool {
+    let (scheme, sent) = header(headers, "authorization").and_then(|value| value.split_once(' ')).unwrap_or_default();
+    scheme.eq_ignore_ascii_case("bearer")
+        && !token.is_empty()
+        && bool::from(sent.trim().as_bytes().ct_eq(token.as_bytes()))
+}
+
+pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Either::Left(Full::new(body.into())));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+pub fn plain(status: StatusCode, text: &str) -> Response {
+    whole(status, "text/plain; charset=utf-8", text.to_owned())
+}
+
+pub fn event_stream(events: impl Stream<Item = String> + 'static) -> Response {
+    let mut response =
+        Response::new(Either::Right(StreamBody::new(events.map(|event| Ok(Frame::data(event.into()))).boxed_local())));
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
