@@ -5,6 +5,7 @@ pub mod agents;
 mod lab;
 mod mock;
 pub mod processes;
+pub mod served;
 pub mod web;
 
 use std::path::{Path, PathBuf};

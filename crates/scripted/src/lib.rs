@@ -5,4 +5,4 @@ mod client;
 mod server;
 
 pub use client::{Client, MODERN, text_of};
-pub use server::{serve, text_result, tool};
+pub use server::{respond, serve, text_result, tool};

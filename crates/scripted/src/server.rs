@@ -15,20 +15,35 @@ pub fn serve(
     // Rust's own stdout would split a long line into two writes.
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     for line in io::stdin().lock().lines() {
-        let message: Value = serde_json::from_str(&line?)?;
-        let (Some(id), Some(method), params) = (message.get("id"), message["method"].as_str(), &message["params"])
-        else {
-            continue;
-        };
-        let (key, outcome) = match method {
-            "initialize" => ("result", json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": name, "version": "1"}}).to_string()),
-            "tools/list" => ("result", json!({"tools": tools()}).to_string()),
-            "tools/call" => ("result", call(params["name"].as_str().unwrap_or_default(), &params["arguments"])),
-            _ => ("error", json!({"code": -32601, "message": "Method not found"}).to_string()),
-        };
-        output.write_all(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"{key}\":{outcome}}}\n").as_bytes())?;
+        if let Some(response) = respond(&serde_json::from_str(&line?)?, name, &tools, &mut call) {
+            output.write_all((response + "\n").as_bytes())?;
+        }
     }
     Ok(())
+}
+
+/// `None` for a message that is no request.
+pub fn respond(
+    message: &Value,
+    name: &str,
+    tools: impl Fn() -> Vec<Value>,
+    mut call: impl FnMut(&str, &Value) -> String,
+) -> Option<String> {
+    let (id, params) = (message.get("id")?, &message["params"]);
+    let (key, outcome) = match message["method"].as_str()? {
+        "initialize" => {
+            let identity = json!({"name": name, "version": "1"});
+            (
+                "result",
+                json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": identity})
+                    .to_string(),
+            )
+        }
+        "tools/list" => ("result", json!({"tools": tools()}).to_string()),
+        "tools/call" => ("result", call(params["name"].as_str().unwrap_or_default(), &params["arguments"])),
+        _ => ("error", json!({"code": -32601, "message": "Method not found"}).to_string()),
+    };
+    Some(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"{key}\":{outcome}}}"))
 }
 
 /// A tool whose parameters are optional strings.

@@ -1,6 +1,7 @@
 //! Compares Toolweir with floors and other gateways, interleaved in one run. `docs/performance.md` has the method.
 
 mod fixture;
+mod http;
 mod report;
 mod start;
 mod stdio;
@@ -21,6 +22,10 @@ struct Cli {
 enum Suite {
     /// Round trips, launch and memory on stdio
     Stdio(stdio::Options),
+    /// Round trips and calls a second from HTTP to HTTP, beside nginx
+    Http(Common),
+    /// Many HTTP sessions for a long time
+    Soak(http::SoakOptions),
     /// The cost of confinement, and launches from the package store
     Start(Common),
     /// The speed and the false hits of the scanners, on the files in a folder
@@ -43,6 +48,8 @@ struct Common {
 fn main() -> io::Result<()> {
     match Cli::parse().suite {
         Suite::Stdio(options) => stdio::run(&options),
+        Suite::Http(options) => http::run(&options),
+        Suite::Soak(options) => http::soak(&options),
         Suite::Start(options) => start::run(&options),
         Suite::Text(options) => text::run(&options),
         Suite::Serve => fixture::serve(),

@@ -1,0 +1,139 @@
+//! Direct, nginx and Toolweir, from HTTP to HTTP; and many sessions for a long time.
+
+use std::collections::HashMap;
+use std::io::{self, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use toolweir_e2e::served::{Connection, Headers, Served, rpc};
+use toolweir_e2e::web::Request;
+use toolweir_e2e::{Lab, eventually, processes};
+use toolweir_scripted::{respond, text_of};
+
+use crate::report::{Table, median};
+use crate::{Common, fixture};
+
+const PHASE: Duration = Duration::from_millis(700);
+
+#[derive(clap::Args)]
+pub struct SoakOptions {
+    #[arg(long, default_value_t = 1000)]
+    sessions: usize,
+    #[arg(long, default_value_t = 600)]
+    seconds: u64,
+}
+
+pub fn run(options: &Common) -> io::Result<()> {
+    let (lab, upstream, served) = set_up()?;
+    let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    let config = format!(
+        "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
+        http {{ access_log off; keepalive_requests 10000000; client_body_temp_path body; proxy_temp_path proxy;
+          upstream bench {{ server 127.0.0.1:{upstream}; keepalive 16; keepalive_requests 10000000; }}
+          server {{ listen 127.0.0.1:{port};
+            location / {{ proxy_pass http://bench; proxy_http_version 1.1; proxy_set_header Connection ''; proxy_buffering off; }} }} }}"
+    );
+    let nginx =
+        lab.program("nginx").arg("-p").arg(lab.path("")).arg("-c").arg(lab.write("nginx.conf", config)).spawn()?;
+    let _nginx = scopeguard::guard(nginx, |mut nginx| _ = nginx.kill().and_then(|()| nginx.wait()));
+    eventually("nginx listens", || TcpStream::connect(("127.0.0.1", port)).ok());
+
+    let mut table = Table::new("nginx");
+    for _ in 0..options.rounds {
+        for (name, port) in [("direct", upstream), ("nginx", port), ("toolweir", served.port)] {
+            let caller = || Caller::new(port, served.headers(&[]));
+            table.add("small call, µs", name, median(&mut caller()?.echo_for(PHASE, Duration::ZERO)?));
+            let calls = in_parallel((0..8).map(|_| caller()).collect::<Result<_, _>>()?, PHASE, Duration::ZERO)?;
+            table.add("calls a second, 8 connections", name, calls as f64 / PHASE.as_secs_f64());
+            let (mut caller, blob) = (caller()?, fixture::blob(1 << 20));
+            let mut times = (0..15)
+                .map(|_| caller.call("read_blob", json!({"bytes": 1 << 20}), &blob))
+                .collect::<Result<Vec<_>, _>>()?;
+            table.add("1 MiB result, µs", name, median(&mut times));
+        }
+    }
+    table.print();
+    Ok(())
+}
+
+/// Each session has its own connection and calls once a second.
+pub fn soak(options: &SoakOptions) -> io::Result<()> {
+    let (_lab, _, served) = set_up()?;
+    let callers =
+        (0..options.sessions).map(|_| Caller::new(served.port, served.headers(&[]))).collect::<Result<_, _>>()?;
+    let (pid, length) = (served.child.id(), Duration::from_secs(options.seconds));
+    thread::spawn(move || {
+        for tenth in 1..10 {
+            thread::sleep(length / 10);
+            println!("{tenth}0%: {} kB resident", processes::field(pid, "status", "VmRSS").unwrap_or(0));
+        }
+    });
+    println!("{} calls, each with its own answer", in_parallel(callers, length, Duration::from_secs(1))?);
+    Ok(())
+}
+
+fn set_up() -> io::Result<(Lab, u16, Served)> {
+    let (lab, listener) = (Lab::new(), TcpListener::bind("127.0.0.1:0")?);
+    let port = listener.local_addr()?.port();
+    thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = thread::spawn(move || answer(stream))));
+    lab.configure(&format!("[servers.bench]\nurl = 'http://127.0.0.1:{port}/mcp'"));
+    lab.approve();
+    let served = Served::new(&lab);
+    Ok((lab, port, served))
+}
+
+fn answer(stream: TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let (mut stream, mut results) = (BufReader::new(stream), HashMap::new());
+    loop {
+        let message = serde_json::from_str(&Request::read(&mut stream)?.body).unwrap_or_default();
+        let body = respond(&message, "bench", fixture::tools, |name, arguments| {
+            fixture::answer(name, arguments, &mut results)
+        });
+        let (status, body) = body.map_or((202, String::new()), |body| (200, body));
+        let response = format!(
+            "HTTP/1.1 {status} OK\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        stream.get_mut().write_all(response.as_bytes())?;
+    }
+}
+
+fn in_parallel(callers: Vec<Caller>, length: Duration, pause: Duration) -> io::Result<usize> {
+    let threads: Vec<_> =
+        callers.into_iter().map(|mut caller| thread::spawn(move || caller.echo_for(length, pause))).collect();
+    threads.into_iter().map(|thread| Ok(thread.join().expect("a caller returns its errors")?.len())).sum()
+}
+
+struct Caller(Connection, Headers);
+
+impl Caller {
+    fn new(port: u16, mut headers: Headers) -> io::Result<Self> {
+        let mut connection = Connection::to(port)?;
+        connection.open_session(&mut headers)?;
+        Ok(Self(connection, headers))
+    }
+
+    fn echo_for(&mut self, length: Duration, pause: Duration) -> io::Result<Vec<f64>> {
+        let (start, own, mut times) = (Instant::now(), self.0.0.get_ref().local_addr()?.port(), Vec::new());
+        while start.elapsed() < length {
+            let text =
+                format!("Please go through the notes from meeting {own}.{} and list what was agreed.", times.len());
+            times.push(self.call("echo", json!({"text": text}), &text)?);
+            thread::sleep(pause);
+        }
+        Ok(times)
+    }
+
+    /// In microseconds.
+    fn call(&mut self, tool: &str, arguments: Value, expected: &str) -> io::Result<f64> {
+        let (request, start) = (rpc(1, "tools/call", json!({"name": tool, "arguments": arguments})), Instant::now());
+        let (answer, took) = (self.0.exchange("POST /mcp", &self.1, &request)?, start.elapsed());
+        if text_of(&serde_json::from_str(&answer.body)?) != expected {
+            return Err(io::Error::other(format!("a wrong answer: {:.300}", answer.body)));
+        }
+        Ok(took.as_secs_f64() * 1e6)
+    }
+}

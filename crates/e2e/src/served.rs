@@ -1,0 +1,132 @@
+//! `toolweir serve` in a lab, and a plain HTTP client for it.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use toolweir_scripted::MODERN;
+
+use crate::Lab;
+use crate::web::Request;
+
+pub struct Served {
+    pub child: Child,
+    pub port: u16,
+    pub token: String,
+}
+
+/// One connection, kept open.
+pub struct Connection(pub BufReader<TcpStream>);
+
+pub type Headers = Vec<(String, String)>;
+
+impl Served {
+    pub fn new(lab: &Lab) -> Self {
+        let mut child = lab.command(&["serve", "--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let line = lines.next().unwrap().unwrap();
+        let port = line.split("/mcp").next().and_then(|address| address.rsplit(':').next()?.parse().ok());
+        std::thread::spawn(move || lines.count());
+        Self {
+            child,
+            port: port.unwrap_or_else(|| panic!("{line}")),
+            token: lab.run(&["token"]).exits(0).stdout.trim().into(),
+        }
+    }
+
+    /// Those of an honest client, with `changes` in place of their namesakes. An empty value leaves one out.
+    pub fn headers(&self, changes: &[(&str, &str)]) -> Headers {
+        let (host, bearer) = (format!("127.0.0.1:{}", self.port), format!("Bearer {}", self.token));
+        let usual = [
+            ("host", host.as_str()),
+            ("authorization", &bearer),
+            ("content-type", "application/json"),
+            ("accept", "application/json, text/event-stream"),
+        ];
+        let kept = usual.iter().filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
+        kept.chain(changes)
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(name, value)| ((*name).into(), (*value).into()))
+            .collect()
+    }
+
+    pub fn send(&self, line: &str, changes: &[(&str, &str)], body: &str) -> Request {
+        Connection::to(self.port).unwrap().exchange(line, &self.headers(changes), body).unwrap()
+    }
+
+    /// A call in the modern era.
+    pub fn call(&self, path: &str, tool: &str, arguments: Value, changes: &[(&str, &str)]) -> Request {
+        let mirrored = [("mcp-protocol-version", MODERN), ("mcp-method", "tools/call"), ("mcp-name", tool)];
+        let mirrored = mirrored.into_iter().filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
+        self.send(
+            &format!("POST {path}"),
+            &mirrored.chain(changes.iter().copied()).collect::<Vec<_>>(),
+            &modern_call(tool, arguments),
+        )
+    }
+}
+
+pub fn modern_call(tool: &str, arguments: Value) -> String {
+    let meta =
+        json!({"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}});
+    rpc(1, "tools/call", json!({"name": tool, "arguments": arguments, "_meta": meta}))
+}
+
+pub fn rpc(id: u64, method: &str, params: Value) -> String {
+    json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string()
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Connection {
+    pub fn to(port: u16) -> io::Result<Self> {
+        let stream = TcpStream::connect(("127.0.0.1", port))?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(Duration::from_secs(30)))?;
+        Ok(Self(BufReader::new(stream)))
+    }
+
+    pub fn write(&mut self, line: &str, headers: &Headers, body: &str) -> io::Result<()> {
+        let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        self.0
+            .get_mut()
+            .write_all(format!("{line} HTTP/1.1\r\n{headers}content-length: {}\r\n\r\n{body}", body.len()).as_bytes())
+    }
+
+    /// The response, with its body unless that is a stream.
+    pub fn exchange(&mut self, line: &str, headers: &Headers, body: &str) -> io::Result<Request> {
+        self.write(line, headers, body)?;
+        Request::read(&mut self.0)
+    }
+
+    /// Opens a legacy session, and adds its header.
+    pub fn open_session(&mut self, headers: &mut Headers) -> io::Result<()> {
+        let opening = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+        let answer = self.exchange("POST /mcp", headers, &rpc(0, "initialize", opening))?;
+        headers.extend(answer.header("mcp-session-id").map(|id| ("mcp-session-id".into(), id.into())));
+        headers.push(("mcp-protocol-version".into(), "2025-11-25".into()));
+        Ok(())
+    }
+
+    /// What a stream brings, up to `end`.
+    pub fn read_to(&mut self, end: &str) -> String {
+        let mut text = Vec::new();
+        while !text.ends_with(end.as_bytes()) {
+            text.push(
+                (&mut self.0)
+                    .bytes()
+                    .next()
+                    .unwrap_or_else(|| panic!("no {end} in {}", String::from_utf8_lossy(&text)))
+                    .unwrap(),
+            );
+        }
+        String::from_utf8_lossy(&text).into()
+    }
+}
