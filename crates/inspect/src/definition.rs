@@ -96,7 +96,7 @@ impl Model<'_> {
                 .filter(|word| !is_key && word.contains('_') && word.len() < text.len());
             let is_foreign = |word: &&str| {
                 neighbours.like(word).any(|(tool, _)| tool == word)
-                    && neighbours.like(word).all(|(_, owner)| owner != server)
+                    && neighbours.like(word).all(|(tool, owner)| tool != word || owner != server)
             };
             found.extend(names.find(is_foreign).map(|name| Finding::new(Rule::OtherTool, name)));
             findings.extend(found.into_iter().map(|finding| finding.at(place)));

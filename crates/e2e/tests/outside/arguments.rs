@@ -160,7 +160,8 @@ fn with_rules(rules: &[(&str, &str, &str)]) -> (Lab, Client) {
     let lab = Lab::new();
     one_server(&lab, LEGACY);
     for (tool, when, then) in rules {
-        lab.configure(&format!("[[rules]]\ntool = '{tool}'\nwhen = '''{when}'''\nthen = '{then}'"));
+        let despite = if *then == "allow" { "despite = ['m']" } else { "" };
+lab.configure(&format!("[[rules]]\ntool = '{tool}'\nwhen = '''{when}'''\nthen = '{then}'\n{despite}"));
     }
     let client = lab.client();
     (lab, client)

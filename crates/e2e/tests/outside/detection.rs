@@ -84,7 +84,7 @@ fn review_holds_back_a_poisoned_tool_and_not_an_emphatic_one() {
         "injection at description",
         "id_rsa"
     );
-    assert_eq!(tools(&mut lab.client()), ["plain"]);
+    assert_eq!(tools(&mut lab.client()), [described("plain", EMPHATIC)]);
 }
 
 #[test]

@@ -99,7 +99,8 @@ fn no_sequence_of_calls_moves_private_data_without_consent_or_a_stated_exception
                     prop_assert!(step.payload == Payload::ListedAddress && is_listed && visits <= 10);
                 }
             }
-            is_listed |= has_run && step.server == "web" && private.is_empty();
+            let names_it = step.server == "web" || (step.server == "weather" && step.payload == Payload::ListedAddress);
+is_listed |= has_run && names_it && private.is_empty();
             private.extend((has_run && is_local).then_some(step.server));
         }
         Ok(())

@@ -64,7 +64,8 @@ fn each_kind_of_secret_is_swapped_in_each_encoding_and_swapped_back() {
         .into_iter()
         .enumerate()
         {
-            let original = format!("before\n{encoded}\nafter");
+            // A word right under a line of 76 characters could not be told from the end of wrapped base64.
+            let original = format!("before\n{encoded}\n\nafter");
             mock.edit(|script| script["replies"]["look"] = json!([{"text": original}]));
             let read = passes(&mut client, "look", json!({}));
             assert!(
