@@ -48,19 +48,30 @@ impl Entry {
             members.filter_map(|(name, value)| Some((name.clone(), translator.translate(&text(value)?)))).collect()
         };
         let (mut env, mut headers) = (table(&["env", "envs", "environment"]), table(&["headers", "http_headers"]));
-        env.extend(
-            strings(field(&["env_vars", "env_keys"])).into_iter().map(|name| (name.clone(), format!("${{{name}}}"))),
+        let mut inherited = strings(field(&["env_vars", "env_keys"]));
+        let env_file =
+            text(field(&["envFile"])).map(|path| project.unwrap_or(Path::new("")).join(translator.translate(&path)));
+        inherited.extend(
+            env_file.and_then(|path| std::fs::read_to_string(path).ok()).iter().flat_map(|text| names_in(text)),
         );
-        headers.extend(
-            text(field(&["bearer_token_env_var"])).map(|name| ("Authorization".into(), format!("Bearer ${{{name}}}"))),
-        );
+        inherited.into_iter().for_each(|name| _ = env.entry(name.clone()).or_insert(format!("${{{name}}}")));
+        let bearer = text(field(&["bearer_token_env_var"])).map(|name| ("Authorization".into(), name, "Bearer "));
+        let from_variables = field(&["env_http_headers"])
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(header, name)| Some((header.clone(), text(name)?, "")));
+        for (header, name, prefix) in from_variables.chain(bearer) {
+            headers.insert(header, format!("{prefix}${{{name}}}"));
+            translator.forwarded.insert(name, String::new());
+        }
         let mut single = |names: &[&str]| text(field(names)).map(|text| translator.translate(&text));
         let settings = match words.next() {
             Some(command) => ServerConfig {
                 command: Some(command),
                 args: words.collect(),
                 env,
-                cwd: single(&["cwd"]),
+                cwd: within(project, single(&["cwd"])),
                 ..ServerConfig::default()
             },
             None => ServerConfig {
@@ -96,4 +107,24 @@ fn text(value: &Value) -> Option<String> {
 
 fn strings(value: &Value) -> Vec<String> {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(text).collect()
+}
+
+/// A project's server runs in that project, wherever it is reviewed from.
+fn within(project: Option<&Path>, cwd: Option<String>) -> Option<String> {
+    match project.filter(|project| project.is_absolute()) {
+        Some(project) if !cwd.as_ref().is_some_and(|cwd| cwd.starts_with(['$', '~'])) => {
+            Some(project.join(cwd.unwrap_or_default()).components().collect::<PathBuf>().display().to_string())
+        }
+        _ => cwd,
+    }
+}
+
+/// The variables that a `.env` file sets. The client goes on loading it, now for the gateway.
+fn names_in(text: &str) -> impl Iterator<Item = String> {
+    let names = text
+        .lines()
+        .filter_map(|line| line.trim_start_matches(['\u{feff}', ' ']).trim_start_matches("export ").split_once('='));
+    names
+        .map(|(name, _)| name.trim().to_owned())
+        .filter(|name| !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_'))
 }

@@ -25,6 +25,7 @@ impl Format {
     pub fn parse(self, text: &str) -> Result<Value, String> {
         let text = text.trim_start_matches('\u{feff}');
         match self {
+            _ if text.trim().is_empty() => Ok(Value::Null),
             Self::Json => {
                 jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(|error| error.to_string())
             }

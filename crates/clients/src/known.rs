@@ -71,6 +71,11 @@ impl Client {
         Self::ALL.iter().find(|client| client.name == name)
     }
 
+    /// A project's own Toolweir config, as this client must be told of it.
+    pub fn project_config(&self) -> &'static str {
+        if ["cursor", "vscode"].contains(&self.name) { "${workspaceFolder}/toolweir.toml" } else { "toolweir.toml" }
+    }
+
     /// Goes by where the file is, else by the key of its map. `None` if it lists no servers.
     pub fn of_file(path: &Path, content: &Value) -> Option<&'static Self> {
         let mut fitting = Self::ALL.iter().filter(|client| {
@@ -116,10 +121,12 @@ impl ClientFile {
         self.path.ancestors().nth(file.split('/').count()).filter(|project| *project != home)
     }
 
-    pub fn entries(&self, content: &Value, home: &Path) -> Vec<Entry> {
+    pub fn entries(&self, content: &Value, project: Option<&Path>) -> Vec<Entry> {
         let map = self.client.map;
-        let mut maps = vec![(vec![map.to_owned()], &content[map], self.project(home))];
-        for (project, settings) in content["projects"].as_object().into_iter().flatten() {
+        let mut maps = vec![(vec![map.to_owned()], &content[map], project)];
+        for (project, settings) in
+            content["projects"].as_object().into_iter().flatten().filter(|_| self.client.name == "claude-code")
+        {
             maps.push((vec!["projects".into(), project.clone(), map.into()], &settings[map], Some(Path::new(project))));
         }
         let is_excluded = |name: &str| {

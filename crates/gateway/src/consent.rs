@@ -10,9 +10,9 @@ use toolweir_store::queue::{Asked, Entry, Kind, Standing};
 use toolweir_wire::{Capability, Digest, Doc};
 
 use crate::exchange::Exchange;
-use crate::{form, guard};
+use crate::{Gateway, announce, form, guard};
 
-const POLL: Duration = Duration::from_millis(40);
+pub const POLL: Duration = Duration::from_millis(40);
 
 /// `None` means that the yes went to an identical call, and this one must be judged again.
 pub async fn for_call(
@@ -44,26 +44,17 @@ pub async fn obtain(
     held_since: &mut Instant,
 ) -> Result<bool, Refusal> {
     let (gateway, config) = (&exchange.session.client.gateway, exchange.session.view().catalog.config.clone());
-    let (expires, wait) = (config.approval.expires, Duration::from_secs(config.approval.wait.into()));
-    let id = match gateway.with_state(|state| state.ask(digest, entry, expires))? {
-        Asked::New(id) | Asked::Merged(id) => id,
-        Asked::QueueFull => {
-            return Err(Refusal::new(
-                "queue-full",
-                "too many questions about this server are waiting for the user; make no more such calls for now",
-            ));
-        }
-    };
-    let standing = || gateway.with_state(|state| state.standing(&id, expires));
-    let is_open = standing()? == Standing::Open;
-    if is_open {
-        let event = Event { question: id.as_str().into(), detail: entry.reason.as_str().into(), ..event };
-        gateway.record(&event, Durability::Written)?;
-    }
-
+    let wait = Duration::from_secs(config.approval.wait.into());
+    let (id, is_open) = enqueue(gateway, digest, entry, event)?;
     let mut is_form_open = is_open && !wait.is_zero() && exchange.can_ask(Capability::Form);
+    if is_open && !is_form_open {
+        announce::call_waits(gateway);
+    }
     let mut form = std::pin::pin!(async {
-        let Some((allowed, remember)) = form::read(&exchange.ask_one(form::ask(entry)).await) else { return Ok(()) };
+        let Some((allowed, remember)) = form::read(&exchange.ask_one(form::ask(entry)).await) else {
+            announce::call_waits(gateway);
+            return Ok(());
+        };
         gateway.with_state(|state| state.answer(&id, allowed, remember)).map(drop)
     });
     if is_form_open && exchange.peer().revision.is_modern() {
@@ -72,18 +63,13 @@ pub async fn obtain(
         (is_form_open, *held_since) = (false, Instant::now());
     }
     loop {
-        match standing()? {
-            _ if exchange.session.is_closing() => return Err(unanswered()),
-            Standing::Allowed => {
-                return gateway.with_state(|state| state.spend(&id));
-            }
-            Standing::Gone => return Ok(false),
-            Standing::Denied => {
-                gateway.with_state(|state| state.spend(&id))?;
-                return Err(Refusal::new("declined", "the user declined this call; do not try it another way"));
-            }
-            Standing::Open if held_since.elapsed() >= wait => return Err(unanswered()),
-            Standing::Open => tokio::select! {
+        if exchange.session.is_closing() {
+            return Err(unanswered());
+        }
+        match outcome(gateway, &id)? {
+            Some(is_ours) => return Ok(is_ours),
+            None if held_since.elapsed() >= wait => return Err(unanswered()),
+            None => tokio::select! {
                 recorded = form.as_mut(), if is_form_open => {
                     is_form_open = false;
                     recorded?;
@@ -94,7 +80,37 @@ pub async fn obtain(
     }
 }
 
-fn unanswered() -> Refusal {
+/// The question's id, and whether it still lacks an answer.
+pub fn enqueue(gateway: &Gateway, digest: Digest, entry: &Entry, event: Event<'_>) -> Result<(String, bool), Refusal> {
+    let expires = gateway.catalog().config.approval.expires;
+    let (Asked::New(id) | Asked::Merged(id)) = gateway.with_state(|state| state.ask(digest, entry, expires))? else {
+        return Err(Refusal::new(
+            "queue-full",
+            "too many questions about this server are waiting for the user; make no more such calls for now",
+        ));
+    };
+    let is_open = gateway.with_state(|state| state.standing(&id, expires))? == Standing::Open;
+    if is_open {
+        let event = Event { question: id.as_str().into(), detail: entry.reason.as_str().into(), ..event };
+        gateway.record(&event, Durability::Written)?;
+    }
+    Ok((id, is_open))
+}
+
+/// Uses up the answer, if there is one, and says whether this caller got the yes.
+pub fn outcome(gateway: &Gateway, id: &str) -> Result<Option<bool>, Refusal> {
+    let spend = || gateway.with_state(|state| state.spend(id));
+    match gateway.with_state(|state| state.standing(id, gateway.catalog().config.approval.expires))? {
+        Standing::Open => Ok(None),
+        Standing::Gone => Ok(Some(false)),
+        Standing::Allowed => spend().map(Some),
+        Standing::Denied => {
+            spend().and(Err(Refusal::new("declined", "the user declined this call; do not try it another way")))
+        }
+    }
+}
+
+pub fn unanswered() -> Refusal {
     Refusal::new(
         "unanswered",
         "this call needs the user's consent, and they have not answered yet. Tell them that Toolweir is waiting for them, and repeat the call unchanged once they have answered",

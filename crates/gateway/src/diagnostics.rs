@@ -32,7 +32,7 @@ pub fn say(text: &str) {
     let _ = writer.try_send(Job::Write(format!("toolweir: {}\n", visible_lines(&Scanner::default().mask(text)))));
 }
 
-pub(crate) fn flush() {
+pub fn flush() {
     let (done, confirmed) = sync_channel(1);
     if WRITER.get().is_some_and(|writer| writer.try_send(Job::Confirm(done)).is_ok()) {
         let _ = confirmed.recv_timeout(Duration::from_millis(200));

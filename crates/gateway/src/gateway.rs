@@ -146,7 +146,7 @@ impl Gateway {
         let _ = self.record(&event, Durability::Written);
     }
 
-    pub(crate) fn close(&self) {
+    pub fn close(&self) {
         self.audit.borrow_mut().close();
     }
 }

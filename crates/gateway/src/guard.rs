@@ -16,7 +16,7 @@ use crate::upstream::{Link, Upstream};
 use crate::{Gateway, consent, questions, roots};
 
 /// A server that keeps restarting, or facts that keep changing under a question, must not hold a call for ever.
-const MAX_VERDICTS: usize = 200;
+pub const MAX_VERDICTS: usize = 200;
 const MAX_STARTS: usize = 4;
 
 /// A permitted call, with the very connection whose offer it was judged against.

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod diagnostics;
+pub mod hook;
 pub mod http;
 pub mod limits;
 pub mod lineage;
@@ -12,6 +13,7 @@ pub mod signals;
 pub mod stdio;
 
 mod alarm;
+mod announce;
 mod client;
 mod consent;
 mod context;

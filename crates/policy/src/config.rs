@@ -324,11 +324,13 @@ pub struct Approval {
     pub wait: u32,
     /// Seconds that an unused yes lasts.
     pub expires: u32,
+    /// Whether a waiting call opens the local page.
+    pub console: bool,
 }
 
 impl Default for Approval {
     fn default() -> Self {
-        Self { wait: 50, expires: 300 }
+        Self { wait: 50, expires: 300, console: true }
     }
 }
 

@@ -56,6 +56,13 @@ impl Launch {
         Self(fields)
     }
 
+    /// The command line or the address, for people.
+    pub fn line(&self) -> String {
+        let parts = ["command", "args", "url"].into_iter().filter_map(|field| self.0.get(field));
+        let words = parts.flat_map(|part| part.as_array().map_or(std::slice::from_ref(part), Vec::as_slice));
+        words.filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
+    }
+
     /// The fields in which the config spells a secret out.
     pub fn plain_secrets(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter(|(_, value)| value.to_string().contains("<secret ")).map(|(field, _)| field.as_str())

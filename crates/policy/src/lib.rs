@@ -3,6 +3,7 @@
 //! [`judge`] is the one path to a verdict, and the only source of the [`Permit`] that forwarding demands.
 #![forbid(unsafe_code)]
 
+pub mod builtin;
 pub mod catalog;
 pub mod changes;
 pub mod class;

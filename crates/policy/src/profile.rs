@@ -99,7 +99,7 @@ pub struct OfferedRules {
 }
 
 /// `settings` with its profile, if it has one, filling in what the config leaves unsaid.
-pub(crate) fn applied(mut settings: ServerConfig) -> ServerConfig {
+pub fn applied(mut settings: ServerConfig) -> ServerConfig {
     if let Some((known, own_arguments)) = recognise(&settings) {
         let profile = Profile { name: known.name, ..toml::from_str(known.text).expect("the tests load every profile") };
         profile.fill_in(&mut settings, &own_arguments);

@@ -9,7 +9,7 @@ use crate::StoreError;
 use crate::error::Doing;
 
 /// `None` if there is no such file.
-pub(crate) fn read_text(path: &Path) -> Result<Option<String>, StoreError> {
+pub fn read_text(path: &Path) -> Result<Option<String>, StoreError> {
     match fs::read_to_string(path) {
         // UTF-16 without a mark is valid UTF-8, with a NUL after each letter.
         Ok(text) if text.contains('\0') => Err(StoreError::Encoding(path.into())),

@@ -18,7 +18,7 @@ mod state;
 
 pub use agreements::Agreement;
 pub use error::StoreError;
-pub use files::{create_private_folder, random_hex, replace_file, resolve_path};
+pub use files::{create_private_folder, random_hex, read_text, replace_file, resolve_path};
 pub use places::Places;
 pub use ports::{claim_port, is_own_port};
 pub use settings::Stamp;

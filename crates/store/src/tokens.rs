@@ -12,12 +12,17 @@ pub struct Token {
 
 impl Token {
     pub const DEFAULT: &str = "default";
+
+    /// The secret scanner knows this shape, so no result can carry one to a model.
+    pub fn fresh_secret() -> String {
+        format!("twr_{}", random_hex(32))
+    }
 }
 
 impl State {
     /// Returns whether the name was free.
     pub fn add_token(&self, name: &str, servers: &[String]) -> Result<bool, StoreError> {
-        let (secret, servers) = (format!("toolweir_{}", random_hex(32)), serde_json::json!(servers).to_string());
+        let (secret, servers) = (Token::fresh_secret(), serde_json::json!(servers).to_string());
         Ok(self.database.execute("INSERT OR IGNORE INTO tokens VALUES (?1, ?2, ?3)", [name, &secret, &servers])? > 0)
     }
 

@@ -1,14 +1,13 @@
 //! `toolweir add`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use serde_json::json;
-use toml_edit::{Array, InlineTable, Item, Table, value};
+use toolweir_policy::config::{Grants, ServerConfig};
 use toolweir_store::Places;
 
-use crate::edit::implicit_table;
 use crate::terminal::{bold, out};
-use crate::{Status, review};
+use crate::{Status, edit, review};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -46,50 +45,32 @@ pub struct Options {
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let name = &options.name;
-    places.change_config(|config| {
-        let servers = config
-            .entry("servers")
-            .or_insert_with(implicit_table)
-            .as_table_like_mut()
-            .ok_or("`servers` is not a table")?;
-        if servers.contains_key(name) {
-            return Err(format!(
-                "it has a server `{name}` already. Edit that one and run `toolweir review`, or choose another name"
-            ));
-        }
-        servers.insert(name, Item::Table(entry(options)));
-        Ok(())
-    })?;
+    edit::add_server(places, name, &settings(options))?;
     out!("Added `{name}` to {}.", places.config.display());
-    let status = if options.no_review { Status::Fine } else { review::just_added(places, name, options.answers)? };
+    let status = if options.no_review {
+        Status::Fine
+    } else {
+        review::just_added(places, std::slice::from_ref(name), options.answers)?
+    };
 
-    let program = std::env::current_exe().context("cannot find Toolweir's own path")?;
-    let is_default = Places::default_config(&places.home) == places.config;
-    let config = (!is_default).then(|| ["--config".into(), places.config.display().to_string()]);
-    let args: Vec<String> = config.into_iter().flatten().chain(["run".into(), name.clone()]).collect();
+    let line = edit::command_line(places, &["run", name])?;
     out!("\n{}", bold("Give your client this entry, in place of any that starts the server directly:"));
-    out!("{}: {}", json!(name), json!({"command": program, "args": args}));
+    out!("{}: {}", json!(name), json!({"command": line[0], "args": line[1..]}));
     Ok(status)
 }
 
-fn entry(options: &Options) -> Table {
-    let list = |items: &[String]| value(items.iter().collect::<Array>());
-    let mut entry = Table::new();
-    if let Some(url) = &options.url {
-        entry["url"] = value(url);
-    }
-    if let [command, args @ ..] = &options.command[..] {
-        entry["command"] = value(command);
-        entry.extend((!args.is_empty()).then(|| ("args", list(args))));
-    }
+fn settings(options: &Options) -> ServerConfig {
     let variables = options.env.iter().map(|variable| match variable.split_once('=') {
-        Some((name, value)) => (name, value.to_owned()),
-        None => (variable.as_str(), format!("${{{variable}}}")),
+        Some((name, value)) => (name.into(), value.into()),
+        None => (variable.clone(), format!("${{{variable}}}")),
     });
-    entry.extend((!options.env.is_empty()).then(|| ("env", value(variables.collect::<InlineTable>()))));
-    let grants = [("read", &options.read), ("write", &options.write), ("net", &options.net)];
-    let grants: Table =
-        grants.into_iter().filter(|(_, items)| !items.is_empty()).map(|(key, items)| (key, list(items))).collect();
-    entry.extend((!grants.is_empty()).then_some(("sandbox", Item::Table(grants))));
-    entry
+    let net = Some(options.net.clone()).filter(|net| !net.is_empty());
+    ServerConfig {
+        url: options.url.clone(),
+        command: options.command.first().cloned(),
+        args: options.command.iter().skip(1).cloned().collect(),
+        env: variables.collect(),
+        sandbox: Grants { read: options.read.clone(), write: options.write.clone(), net, ..Grants::default() },
+        ..ServerConfig::default()
+    }
 }

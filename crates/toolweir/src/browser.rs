@@ -1,4 +1,4 @@
-//! Opens an address in the user's browser.
+//! The user's browser and desktop notifications.
 
 use std::process::{Command, Stdio};
 
@@ -6,9 +6,23 @@ use std::process::{Command, Stdio};
 pub fn open(address: &str) {
     let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
     let program = std::env::var_os("BROWSER").unwrap_or(usual.into());
-    let started =
-        Command::new(program).arg(address).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-    if let Ok(mut browser) = started {
-        std::thread::spawn(move || browser.wait());
+    start(Command::new(program).arg(address));
+}
+
+/// It names no server and no tool: a notification's text may be read as markup, and stays on a locked screen.
+pub fn notify() {
+    const TEXT: &str = "A call is waiting for your consent.";
+    if cfg!(target_os = "macos") {
+        start(
+            Command::new("osascript").args(["-e", &format!("display notification \"{TEXT}\" with title \"Toolweir\"")]),
+        );
+    } else {
+        start(Command::new("notify-send").args(["Toolweir", TEXT]));
+    }
+}
+
+fn start(command: &mut Command) {
+    if let Ok(mut child) = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
+        std::thread::spawn(move || child.wait());
     }
 }

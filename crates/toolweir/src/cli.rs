@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{add, context, explain, log, login, review, scan, secret, serve};
+use crate::{add, console, context, explain, init, log, login, review, scan, secret, serve};
 
 /// A security gateway for the Model Context Protocol.
 #[derive(Parser)]
@@ -14,6 +14,7 @@ use crate::{add, context, explain, log, login, review, scan, secret, serve};
     after_help = "\
 Examples:
   toolweir demo
+  toolweir init
   toolweir add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
   toolweir pending
 
@@ -31,6 +32,8 @@ pub struct Cli {
 pub enum Command {
     /// Watch attacks succeed without Toolweir and fail with it
     Demo,
+    /// Put Toolweir in front of the servers that your clients have
+    Init(init::Options),
     /// Add a server to the config, review it, and print the entry for a client
     Add(add::Options),
     /// Show what is new or changed, and pin what you approve
@@ -63,11 +66,16 @@ pub enum Command {
     Scan(scan::Options),
     /// Say what protects this machine and what does not
     Doctor,
+    /// Open the local page for consent, review and the log
+    Console(console::Options),
     /// List the questions that wait for you
     Pending {
         /// Print an array of {id, server, tool, arguments, reason}
         #[arg(long)]
         json: bool,
+        /// Keep waiting, and answer each question as it comes
+        #[arg(long, conflicts_with = "json")]
+        watch: bool,
     },
     /// Say yes to a waiting question
     Allow {
@@ -88,6 +96,15 @@ pub enum Command {
     Context(context::Options),
     /// Say what verdict a call would get, and why
     Explain(explain::Options),
+    /// Judge a client's built-in tool: the command that `init` installs as its hook
+    Hook {
+        #[arg(value_parser = ["claude-code", "codex", "gemini-cli"])]
+        client: String,
+    },
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
     #[command(hide = true)]
     DemoServer { name: String, folder: PathBuf },
 }

@@ -5,13 +5,14 @@ use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_inspect::secrets::is_secret_name;
 use toolweir_policy::catalog::{Server, Standing};
-use toolweir_policy::config::ServerConfig;
+use toolweir_policy::config::{OnFinding, ServerConfig};
 use toolweir_policy::container::Container;
 use toolweir_policy::triple::triples;
 use toolweir_sandbox::{Host, Mode, Protection, packages};
 use toolweir_store::{Places, StoreError};
 
 use crate::Status;
+use crate::init::found::{Found, parsed};
 use crate::terminal::{bad, bold, count, good, out, warn};
 
 #[derive(Default)]
@@ -53,6 +54,10 @@ pub fn run(places: &Places) -> Result<Status> {
         }
         anyhow::Ok(())
     })??;
+    check_clients(&mut report, places)?;
+    if catalog.as_ref().is_some_and(|catalog| catalog.config.detection.results == OnFinding::DangerOff) {
+        report.problem("`detection.results` is `danger-off`, so no injection suspends a rule. Remove that line.")?;
+    }
     let triples = catalog.as_ref().map(triples).unwrap_or_default();
     if !triples.is_empty() {
         out!("\n{}", bold("Private data, untrusted content and a way out"));
@@ -72,6 +77,41 @@ pub fn run(places: &Places) -> Result<Status> {
         }
     );
     Ok(Status::failed_if(report.problems > 0))
+}
+
+fn check_clients(report: &mut Report, places: &Places) -> Result<()> {
+    for found in Found::all(places)? {
+        let found = match found {
+            Ok(found) if found.entries.is_empty() => continue,
+            Ok(found) => found,
+            Err(error) => {
+                report.problem(&format!("{error:#}. Its servers may be unguarded."))?;
+                continue;
+            }
+        };
+        let client = found.file.client;
+        out!("\n{}  {}", bold(client.name), visible(&found.file.path.to_string_lossy()));
+        for entry in &found.entries {
+            match (entry.is_guarded(), entry.is_off) {
+                (true, _) => report.fine(&format!("{} goes through Toolweir", entry.name()))?,
+                (false, true) => {
+                    report.note(&format!("{} is off, and would bypass Toolweir. Run `toolweir init`.", entry.name()))?
+                }
+                (false, false) => {
+                    report.problem(&format!("{} bypasses Toolweir. Run `toolweir init`.", entry.name()))?
+                }
+            }
+        }
+        if !client
+            .hook_file(&places.home)
+            .is_some_and(|file| parsed(&file).is_ok_and(|(_, settings)| client.has_hooks(&settings)))
+        {
+            report.note(
+                "What its built-in tools read and fetch is not seen. docs/clients.md says which clients have hooks.",
+            )?;
+        }
+    }
+    Ok(())
 }
 
 async fn check_machine(report: &mut Report, host: &Host) -> Result<()> {

@@ -1,13 +1,16 @@
-//! Changes that an answer makes to the user's config.
+//! Changes that commands and answers make to the user's config.
 
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
+use toml_edit::ser::ValueSerializer;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, TableLike, value};
+use toolweir_policy::config::ServerConfig;
 use toolweir_store::Places;
 
-pub fn implicit_table() -> Item {
+fn implicit_table() -> Item {
     let mut table = Table::new();
     table.set_implicit(true);
     Item::Table(table)
@@ -33,6 +36,48 @@ pub fn extend_list(places: &Places, table: &[&str], key: &str, unwritten: &[Stri
         list.extend(fresh);
         Ok(())
     })?)
+}
+
+/// Writes the settings that `add` and `init` can give.
+pub fn add_server(places: &Places, name: &str, settings: &ServerConfig) -> Result<()> {
+    let ServerConfig { command, args, cwd, url, env, headers, secrets, sandbox, .. } = settings;
+    let grants = json!({"read": sandbox.read, "write": sandbox.write, "net": sandbox.net});
+    let fields = [
+        ("command", json!(command)),
+        ("args", json!(args)),
+        ("cwd", json!(cwd)),
+        ("url", json!(url)),
+        ("env", json!(env)),
+        ("headers", json!(headers)),
+        ("secrets", json!(secrets)),
+        ("sandbox", grants),
+    ];
+    let is_set = |field: &Value| ![Value::Null, json!([]), json!({})].contains(field);
+    let mut entry = Table::new();
+    for (key, mut field) in fields {
+        field.as_object_mut().into_iter().for_each(|members| members.retain(|_, member| is_set(member)));
+        if is_set(&field) {
+            entry[key] = value(field.serialize(ValueSerializer::new())?);
+        }
+    }
+    Ok(places.change_config(|config| {
+        let servers = table_at(config, &["servers"])?;
+        if servers.contains_key(name) {
+            return Err(format!(
+                "it has a server `{name}` already. Edit that one and run `toolweir review`, or choose another name"
+            ));
+        }
+        servers.insert(name, Item::Table(entry));
+        Ok(())
+    })?)
+}
+
+/// How a client must start this very binary so that it finds this config.
+pub fn command_line(places: &Places, args: &[&str]) -> Result<Vec<String>> {
+    let program = std::env::current_exe().context("cannot find Toolweir's own path")?.display().to_string();
+    let config = (Places::default_config(&places.home) != places.config)
+        .then(|| ["--config".into(), places.config.display().to_string()]);
+    Ok([program].into_iter().chain(args.iter().map(|&arg| arg.into())).chain(config.into_iter().flatten()).collect())
 }
 
 /// Approves one more host for a server, and nothing else that may have changed in its settings.

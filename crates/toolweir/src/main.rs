@@ -4,13 +4,17 @@
 mod add;
 mod browser;
 mod cli;
+mod console;
 mod context;
 mod demo;
 mod doctor;
 mod edit;
 mod explain;
+mod hook;
+mod init;
 mod log;
 mod login;
+mod manual;
 mod queue;
 mod review;
 mod run;
@@ -78,7 +82,13 @@ fn dispatch(cli: Cli) -> Result<Status> {
         Command::Secret(action) => secret::run(action),
         Command::Scan(options) => scan::run(&places()?, options),
         Command::Doctor => doctor::run(&places()?),
-        Command::Pending { json } => queue::list(&places()?, *json),
+        Command::Init(options) => init::run(&places()?, options),
+        Command::Console(options) => console::run(&places()?, options),
+        Command::Hook { client } => hook::run(places()?, client),
+        Command::Completions { shell } => manual::completions(*shell),
+        Command::Man => manual::man_page(),
+        Command::Pending { watch: true, .. } => queue::watch(&places()?),
+        Command::Pending { json, .. } => queue::list(&places()?, *json),
         Command::Allow { id, remember } => queue::answer(&places()?, id, true, remember.as_deref()),
         Command::Deny { id } => queue::answer(&places()?, id, false, None),
         Command::Log(options) => log::run(&places()?, options),

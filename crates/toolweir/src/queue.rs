@@ -1,5 +1,8 @@
 //! `toolweir pending`, `allow` and `deny`.
 
+use std::collections::HashSet;
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use toolweir_inspect::hidden::{visible, visible_json};
 use toolweir_store::audit::{Durability, Event, Writer};
@@ -7,7 +10,7 @@ use toolweir_store::queue::{Entry, Kind, Pending, Remember};
 use toolweir_store::{Agreement, Places, State};
 use toolweir_wire::{Doc, Object, array};
 
-use crate::terminal::{bold, dim, out};
+use crate::terminal::{ask, bold, dim, out};
 use crate::{Status, edit};
 
 pub fn list(places: &Places, as_json: bool) -> Result<Status> {
@@ -20,6 +23,28 @@ pub fn list(places: &Places, as_json: bool) -> Result<Status> {
         pending.iter().try_for_each(show)?;
     }
     Ok(Status::Fine)
+}
+
+/// Shows each question as it comes, and takes the answer.
+pub fn watch(places: &Places) -> Result<Status> {
+    let (state, mut seen) = (State::open(&places.state)?, HashSet::new());
+    out!("{}", dim("Waiting for questions. Press Ctrl-C to end."));
+    loop {
+        let Some(pending) = state.pending()?.into_iter().find(|pending| seen.insert(pending.id.clone())) else {
+            std::thread::sleep(Duration::from_millis(150));
+            continue;
+        };
+        // What was typed before the question was shown is no answer to it.
+        let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+        show(&pending)?;
+        let choices = if pending.entry.can_last.is_empty() { "" } else { ", context, always" };
+        match ask(&format!("Allow? [y, n{choices}; Enter leaves it]"))?.trim() {
+            answer @ ("y" | "n" | "context" | "always") => {
+                _ = self::answer(places, &pending.id, answer != "n", Some(answer))?
+            }
+            _ => out!("Left in the queue."),
+        }
+    }
 }
 
 pub fn to_json(Pending { id, asked_at, entry }: &Pending) -> String {

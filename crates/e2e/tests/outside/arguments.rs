@@ -161,7 +161,7 @@ fn with_rules(rules: &[(&str, &str, &str)]) -> (Lab, Client) {
     one_server(&lab, LEGACY);
     for (tool, when, then) in rules {
         let despite = if *then == "allow" { "despite = ['m']" } else { "" };
-lab.configure(&format!("[[rules]]\ntool = '{tool}'\nwhen = '''{when}'''\nthen = '{then}'\n{despite}"));
+        lab.configure(&format!("[[rules]]\ntool = '{tool}'\nwhen = '''{when}'''\nthen = '{then}'\n{despite}"));
     }
     let client = lab.client();
     (lab, client)

@@ -100,7 +100,7 @@ fn no_sequence_of_calls_moves_private_data_without_consent_or_a_stated_exception
                 }
             }
             let names_it = step.server == "web" || (step.server == "weather" && step.payload == Payload::ListedAddress);
-is_listed |= has_run && names_it && private.is_empty();
+            is_listed |= has_run && names_it && private.is_empty();
             private.extend((has_run && is_local).then_some(step.server));
         }
         Ok(())

@@ -45,7 +45,7 @@ fn a_crash_fails_its_calls_at_once_and_the_next_call_restarts_and_rechecks() {
         let waiting =
             client.send("tools/call", json!({"name": "look", "arguments": {"do": [{"silence": true}]}})).unwrap();
         eventually("the first call has arrived", || (mock.calls() == 1).then_some(()));
-assert_has!(refused(&mut client, "look", json!({"do": [{"exit": 3}]})), "stopped before it answered");
+        assert_has!(refused(&mut client, "look", json!({"do": [{"exit": 3}]})), "stopped before it answered");
         assert_eq!(client.response(waiting).unwrap()["result"]["isError"], true);
         passes(&mut client, "look", json!({}));
         assert_eq!(mock.calls(), 3, "nothing is replayed");

@@ -130,14 +130,18 @@ async fn open(link: &Rc<Link>, probes: bool) -> Result<Offer, Unopened> {
         answer.result().get("supportedVersions").items().any(|version| version.is(Revision::MODERN.as_str()))
     };
     let mut probe = probes.then(|| link.request("server/discover", Object::new()));
-    if let Some(ticket) = &mut probe {
+    let mut retries = 1;
+    while let Some(ticket) = &mut probe {
         tokio::select! {
-            answer = ticket.response() => match answer? {
-                answer if speaks_modern(&answer) => return Ok(introduced(link, Revision::MODERN, answer.result())),
-                _ => probe = None,
-            },
-            () = sleep(PROBE) => {}
+                    answer = ticket.response() => match answer? {
+                        answer if speaks_modern(&answer) => return Ok(introduced(link, Revision::MODERN, answer.result())),
+                        answer if retries > 0 && answer.error().get("data").get("supported").items().any(|version| version.is(Revision::MODERN.as_str())) => {
+        (probe, retries) = (Some(link.request("server/discover", Object::new())), 0);
         }
+        _ => probe = None,
+                    },
+                    () = sleep(PROBE) => break,
+                }
     }
     let params = Object::new()
         .string("protocolVersion", Revision::NEWEST_LEGACY.as_str())

@@ -37,6 +37,7 @@ const SHAPES: &[(&str, Shape)] = &[
     ("ghs_", Token("GitHub token", "", 30)),
     ("ghr_", Token("GitHub token", "", 30)),
     ("github_pat_", Token("GitHub token", "_", 40)),
+    ("twr_", Token("Toolweir token", "", 64)),
     ("glpat-", Token("GitLab token", "_-", 20)),
     ("xoxb-", Token("Slack token", "-", 24)),
     ("xoxp-", Token("Slack token", "-", 24)),

@@ -26,7 +26,7 @@ pub fn run() -> Result<Status> {
     }
     if is_as_promised {
         out!(
-            "\n{} To guard your own servers: toolweir add NAME -- COMMAND",
+            "\n{} To guard your own servers: toolweir init",
             good("Every attack worked without Toolweir, and none with it.")
         );
     } else {

@@ -3,6 +3,7 @@
 mod dialog;
 mod diff;
 mod launch;
+mod page;
 mod show;
 mod supply;
 
@@ -26,6 +27,7 @@ use toolweir_store::{Places, State};
 use crate::terminal::{bad, bold, confirm, count, dim, good, out, warn};
 use crate::{Status, run};
 
+pub use page::Inspection;
 pub use show::failure as show_failure;
 
 pub const SERVERS_AT_ONCE: usize = 4;
@@ -88,7 +90,7 @@ struct Reviewer<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Occasion {
     Review,
-    /// The user has just typed the command, so there is no need to ask about it.
+    /// The user has just typed or seen the command, so there is no need to ask about it.
     JustAdded,
     /// Packages are resolved again, and their pins move only together with the definitions.
     Update,
@@ -105,8 +107,8 @@ pub fn update(places: &Places, options: &UpdateOptions) -> Result<Status> {
     block_on(Reviewer::new(places, options.answers, Occasion::Update).review(&options.servers))?
 }
 
-pub fn just_added(places: &Places, name: &str, answers: Answers) -> Result<Status> {
-    block_on(Reviewer::new(places, answers, Occasion::JustAdded).review(&[name.into()]))?
+pub fn just_added(places: &Places, names: &[String], answers: Answers) -> Result<Status> {
+    block_on(Reviewer::new(places, answers, Occasion::JustAdded).review(names))?
 }
 
 impl Answers {

@@ -2,20 +2,22 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use toolweir_clients::{Client, ClientFile, Format};
+use toolweir_clients::{Client, ClientFile};
 use toolweir_policy::lock::{Definition, ListKind};
 use toolweir_store::Places;
 
 use super::{Subject, servers};
+use crate::init::found::parsed;
 
 pub async fn read(places: &Places, path: &Path, starts: bool) -> Result<Vec<Subject>> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let content = Format::of(path).parse(&text).map_err(|why| anyhow!("cannot read {}: {why}", path.display()))?;
+    let (text, content) = parsed(path)?;
+    text.with_context(|| format!("there is no file {}", path.display()))?;
     let whole = std::path::absolute(path)?;
     if let Some(client) = Client::of_file(&whole, &content) {
-        let entries = ClientFile { client, path: whole }.entries(&content, &places.home);
+        let file = ClientFile { client, path: whole };
+        let entries = file.entries(&content, file.project(&places.home));
         return servers::of_client(places, path, &entries, starts).await;
     }
     let server = path.file_stem().unwrap_or_default().to_string_lossy().into();

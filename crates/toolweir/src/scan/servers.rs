@@ -35,10 +35,7 @@ pub async fn of_client(places: &Places, file: &Path, entries: &[Entry], starts: 
     for entry in entries.iter().filter(|entry| !entry.is_guarded()) {
         let name =
             if entry.keys.len() > 2 { format!("{} ({})", entry.name(), entry.keys[1]) } else { entry.name().into() };
-        let project = entry.project.as_deref().unwrap_or(Path::new("."));
-        let cwd = std::path::absolute(project.join(entry.settings.cwd.as_deref().unwrap_or(".")))?;
-        let cwd = entry.settings.command.is_some().then(|| cwd.display().to_string());
-        config.insert(name, ServerConfig { cwd, ..entry.settings.clone() });
+        config.insert(name, entry.settings.clone());
     }
     Ok(of_catalog(&Host::new(places.clone()), file, &Catalog::new(config, &Lock::default()), starts).await)
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use toolweir_e2e::{Lab, binary, processes};
+use toolweir_e2e::{Lab, binary, processes, repository};
 use toolweir_scripted::{Client, text_of};
 
 use crate::report::{Table, median};
@@ -24,7 +24,8 @@ pub struct Options {
 
 pub fn run(options: &Options) -> io::Result<()> {
     let lab = Lab::new();
-    lab.configure(&format!("[servers.bench]\ncommand = {}\nargs = ['serve']", json!(binary("bench"))));
+    let (program, samples) = (json!(binary("bench")), json!(["docs", "crates"].map(|name| repository().join(name))));
+lab.configure(&format!("[servers.bench]\ncommand = {program}\nargs = ['serve']\nsandbox.read = {samples}"));
     fixture::many_servers(options.common.data.as_deref())
         .into_iter()
         .for_each(|(name, script)| drop(lab.mock(&name, script, "")));

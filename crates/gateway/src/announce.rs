@@ -1,0 +1,23 @@
+//! Gets the user's attention when the client cannot.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use crate::Gateway;
+
+/// Starts the console, which ends at once if one is watching the queue already. Without a desktop, the queue must do.
+pub fn call_waits(gateway: &Gateway) {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    let has_desktop =
+        is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") || (cfg!(target_os = "macos") && !is_set("SSH_CONNECTION"));
+    let Some(program) =
+        std::env::current_exe().ok().filter(|_| has_desktop && gateway.catalog().config.approval.console)
+    else {
+        return;
+    };
+    let mut console = Command::new(program);
+    console.args(["console", "--on-demand", "--config"]).arg(&gateway.places.config).process_group(0);
+    if let Ok(mut child) = console.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
+        std::thread::spawn(move || child.wait());
+    }
+}

@@ -1,0 +1,102 @@
+//! A client's own tools, as far as its hooks show them.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use toolweir_inspect::secrets::placeholders;
+use toolweir_wire::Json;
+
+use crate::catalog::{Catalog, Server};
+use crate::class::Returns;
+use crate::config::Config;
+use crate::launch::Launch;
+use crate::lock::{Definition, Lock, Pin, Pins};
+use crate::protected::path_arguments;
+use crate::{Paths, Refusal};
+
+/// What `accepts`, `despite` and rules call them.
+pub const SOURCE: &str = "builtin";
+pub const FETCH: &str = "fetch";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Builtin {
+    Read,
+    Write,
+    Shell,
+    Fetch,
+    /// It goes to the model's own provider.
+    Search,
+}
+
+static APPROVAL: LazyLock<Regex> = LazyLock::new(|| {
+    let verbs = "allow|deny|review|update|add|init|token|console|context|pending|secret|login|hook";
+    Regex::new(&format!(r#"toolweir['"]? +(--config[ =]+[^ ]+ +)?['"]?({verbs})([^a-z-]|$)"#))
+        .expect("the tests use it")
+});
+
+impl Builtin {
+    pub fn named(tool: &str) -> Option<Self> {
+        Some(match tool {
+            "Read" | "Grep" | "read_file" | "read_many_files" | "grep_search" | "search_file_content" => Self::Read,
+            "Write" | "Edit" | "MultiEdit" | "NotebookEdit" | "apply_patch" | "write_file" | "replace" => Self::Write,
+            "Bash" | "run_shell_command" => Self::Shell,
+            "WebFetch" | "web_fetch" => Self::Fetch,
+            "WebSearch" | "google_web_search" => Self::Search,
+            _ => return None,
+        })
+    }
+
+    pub fn returns(self, input: Json<'_>) -> Returns {
+        let command = input.get("command").as_str().unwrap_or_default();
+        let is_download = command.contains("://")
+            || command.split([' ', ';', '|', '&', '(', '\n']).any(|word| ["curl", "wget", "gh"].contains(&word));
+        Returns {
+            private: matches!(self, Self::Read | Self::Shell),
+            untrusted: matches!(self, Self::Fetch | Self::Search) || (self == Self::Shell && is_download),
+        }
+    }
+
+    /// A shell can disguise anything, so this stops a blunt attempt and no more. `settings` are the config and the lock.
+    pub fn check(self, input: Json<'_>, paths: &Paths, state: &Path, settings: [&Path; 2]) -> Result<(), Refusal> {
+        let own = || settings.into_iter().filter(|_| self != Self::Read).chain([state]);
+        let command = input.get("command").as_str().unwrap_or_default();
+        let is_named =
+            |path: &Path| command.contains(&*path.strip_prefix(&paths.home).unwrap_or(path).to_string_lossy());
+        let real: Vec<_> = path_arguments(input, false).iter().filter_map(|path| paths.real(path)).collect();
+        let is_reached = |own: &Path| {
+            paths.real(&own.to_string_lossy()).is_some_and(|own| real.iter().any(|path| path.starts_with(&own)))
+        };
+        if own().any(|own| is_named(own) || is_reached(own))
+            || (self == Self::Shell && command.contains("toolweir") && APPROVAL.is_match(&command))
+        {
+            return Err(Refusal::new(
+                "protected-path",
+                "only the user may answer Toolweir's questions or touch its files",
+            ));
+        }
+        let has_placeholder = || input.strings().any(|text| placeholders(text.raw()).next().is_some());
+        if matches!(self, Self::Write | Self::Shell) && has_placeholder() {
+            return Err(Refusal::new(
+                "placeholder",
+                "this holds a placeholder for a secret, and writing it would destroy the real value. Use the server that it came from",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Built-in fetching as a server, so that the one flow table and the user's rules judge it.
+pub fn web_server(mut config: Config) -> Rc<Server> {
+    let settings = "command = 'builtin'\nprofile = 'none'\nsandbox.net = ['*']\ntools.fetch = { effect = 'read', returns = ['untrusted'] }";
+    let settings = toml::from_str(settings).expect("the tests use it");
+    let definition = Definition::new(r#"{"name":"fetch","inputSchema":{"type":"object","additionalProperties":true}}"#);
+    let pins =
+        Pins { launch: Launch::of(&settings), tools: [(FETCH.into(), Pin::new(definition))].into(), ..Pins::default() };
+    let mut lock = Lock::default();
+    lock.servers.insert(SOURCE.into(), Rc::new(pins));
+    config.servers.clear();
+    config.insert(SOURCE.into(), settings);
+    Catalog::new(config, &lock).servers[0].clone()
+}

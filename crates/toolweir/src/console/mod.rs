@@ -1,0 +1,168 @@
+//! `toolweir console`: the local page for consent and review.
+
+mod api;
+mod offer;
+
+use std::cell::{Cell, RefCell};
+use std::fs::File;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use hyper::body::Incoming;
+use hyper::header::{HeaderName, HeaderValue};
+use hyper::{Method, Request, StatusCode};
+use serde_json::json;
+use tokio::net::TcpListener;
+use toolweir_gateway::{block_on, signals};
+use toolweir_net::read_body;
+use toolweir_net::server::{Response, Site, bears, plain, whole};
+use toolweir_store::queue::Kind;
+use toolweir_store::tokens::Token;
+use toolweir_store::{Places, State, claim_port};
+
+use crate::review::Inspection;
+use crate::terminal::out;
+use crate::{Status, browser};
+
+const HEADERS: [(&str, &str); 6] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    ),
+    ("x-frame-options", "DENY"),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "no-referrer"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+/// An open page asks more often than this.
+const PAGE_SILENCE: Duration = Duration::from_secs(5);
+const IDLE_END: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Args)]
+pub struct Options {
+    /// The port on 127.0.0.1 [default: a free one]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    port: u16,
+    /// Only print the address
+    #[arg(long)]
+    no_open: bool,
+    #[arg(long, hide = true)]
+    on_demand: bool,
+}
+
+struct Console {
+    places: Places,
+    state: State,
+    /// Only the page ever has it. It is in no file, no address and no command line.
+    token: String,
+    /// What an address holds in its place. It works once.
+    invitation: RefCell<Option<String>>,
+    seen: Cell<Option<Instant>>,
+    /// With the id that the page must give back.
+    inspection: RefCell<Option<(String, Inspection)>>,
+}
+
+pub fn run(places: &Places, options: &Options) -> Result<Status> {
+    let state = State::open(&places.state)?;
+    let watcher = File::create(places.state.join("console.lock"))?;
+    if watcher.try_lock().is_err() && options.on_demand {
+        return Ok(Status::Fine);
+    }
+    let console = Rc::new(Console {
+        places: places.clone(),
+        state,
+        token: Token::fresh_secret(),
+        invitation: RefCell::default(),
+        seen: Cell::new(None),
+        inspection: RefCell::default(),
+    });
+    block_on(async {
+        let listener =
+            TcpListener::bind(("127.0.0.1", options.port)).await.context("cannot listen. Choose another --port")?;
+        let port = listener.local_addr()?.port();
+        let (_claim, signalled) = (claim_port(&places.state, port)?, signals::to_stop()?);
+        let address = console.invite(port);
+        out!("The console is at {address}\nThe address works once. Press Ctrl-C to end.");
+        if !options.no_open {
+            browser::open(&address);
+        }
+        let shared = console.clone();
+        let handler = async move |request| {
+            let mut response = shared.answer(request).await;
+            response
+                .headers_mut()
+                .extend(HEADERS.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))));
+            response
+        };
+        let stop = async {
+            tokio::select! { () = signalled => {}, () = console.watch(port, options.on_demand), if !options.no_open => {} }
+        };
+        Site { listener, tls: None, hosts: Vec::new() }.serve(handler, stop).await;
+        Ok(Status::Fine)
+    })?
+}
+
+impl Console {
+    fn invite(&self, port: u16) -> String {
+        format!("http://127.0.0.1:{port}/#{}", self.invitation.borrow_mut().insert(Token::fresh_secret()))
+    }
+
+    /// Announces each new question, and opens the page if none is open.
+    async fn watch(&self, port: u16, ends_when_idle: bool) {
+        let newest = || {
+            self.state
+                .pending()
+                .unwrap_or_default()
+                .into_iter()
+                .filter(|pending| pending.entry.kind == Kind::Call)
+                .map(|pending| pending.asked_at)
+                .max()
+        };
+        let (mut announced, mut opened) = (newest(), Instant::now());
+        while !ends_when_idle || self.seen.get().unwrap_or(opened).max(opened).elapsed() < IDLE_END {
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            if newest() <= announced {
+                continue;
+            }
+            announced = newest();
+            if self.seen.get().is_some_and(|seen| seen.elapsed() < PAGE_SILENCE) || opened.elapsed() < 4 * PAGE_SILENCE
+            {
+                browser::notify();
+            } else {
+                opened = Instant::now();
+                browser::open(&self.invite(port));
+            }
+        }
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Response {
+        let (head, body) = request.into_parts();
+        let file = |kind, text: &'static str| whole(StatusCode::OK, kind, text);
+        match (&head.method, head.uri.path()) {
+            (&Method::GET, "/") => file("text/html; charset=utf-8", include_str!("page/index.html")),
+            (&Method::GET, "/page.css") => file("text/css", include_str!("page/page.css")),
+            (&Method::GET, "/page.js") => file("text/javascript", include_str!("page/page.js")),
+            (&Method::GET, "/parts.js") => file("text/javascript", include_str!("page/parts.js")),
+            (&Method::GET, "/queue.js") => file("text/javascript", include_str!("page/queue.js")),
+            (&Method::GET, "/views.js") => file("text/javascript", include_str!("page/views.js")),
+            (&Method::POST, "/api/enter")
+                if self.invitation.borrow_mut().take_if(|code| bears(&head.headers, code)).is_some() =>
+            {
+                whole(StatusCode::OK, "application/json", json!(self.token).to_string())
+            }
+            (&Method::POST, path) if bears(&head.headers, &self.token) => {
+                let asked =
+                    serde_json::from_slice(&read_body(body, 4 << 20).await.unwrap_or_default()).unwrap_or_default();
+                match api::answer(self, path, &asked).await {
+                    Ok(answer) => whole(StatusCode::OK, "application/json", answer.to_string()),
+                    Err(error) => plain(StatusCode::CONFLICT, &format!("{error:#}")),
+                }
+            }
+            _ => plain(StatusCode::UNAUTHORIZED, "This address has been used. Run `toolweir console` for a new one."),
+        }
+    }
+}

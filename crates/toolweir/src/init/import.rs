@@ -1,0 +1,69 @@
+//! Puts a client's entry into Toolweir's config.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow};
+use toolweir_clients::Entry;
+use toolweir_inspect::secrets::is_secret_name;
+use toolweir_policy::config::{Config, SecretConfig, ServerConfig};
+use toolweir_sandbox::secrets::keyring_set;
+use toolweir_store::{Places, StoreError};
+
+use crate::edit;
+
+/// Returns its name there. The same server in two clients is one; different servers of one name stay apart.
+pub fn import(places: &Places, client: &str, entry: &Entry, uses_keyring: bool) -> Result<String> {
+    let config = match places.read_config() {
+        Err(StoreError::NoConfig(_)) => Config::default(),
+        config => config?,
+    };
+    let place = entry
+        .project
+        .as_deref()
+        .and_then(|project| project.file_name())
+        .map_or(client.into(), |name| name.to_string_lossy());
+    let numbered = (2..).map(|number| format!("{}-{number}", entry.name()));
+    let mut names = [entry.name().into(), format!("{}-{place}", entry.name())].into_iter().chain(numbered);
+    let is_fitting =
+        |name: &String| config.servers.get(name).is_none_or(|known| launch(known.get_ref()) == launch(&entry.settings));
+    let name = names.find(is_fitting).expect("the names have no end");
+    if !config.servers.contains_key(&name) {
+        let mut settings = entry.settings.clone();
+        if uses_keyring {
+            move_to_keyring(&name, &mut settings)?;
+        }
+        edit::add_server(places, &name, &settings)?;
+    }
+    Ok(name)
+}
+
+fn launch(settings: &ServerConfig) -> impl PartialEq {
+    (&settings.command, &settings.args, &settings.env, &settings.cwd, &settings.url, &settings.headers)
+}
+
+pub fn plain_secrets(table: &BTreeMap<String, String>) -> impl Iterator<Item = &String> {
+    table
+        .iter()
+        .filter(|(name, value)| is_secret_name(name) && !value.is_empty() && !value.contains("${"))
+        .map(|(name, _)| name)
+}
+
+fn move_to_keyring(server: &str, settings: &mut ServerConfig) -> Result<()> {
+    let profiled = toolweir_policy::profile::applied(settings.clone()).secrets;
+    let mut moved: Vec<_> =
+        plain_secrets(&settings.env).map(|name| (name.clone(), settings.env[name].clone())).collect();
+    settings.env.retain(|name, _| moved.iter().all(|(secret, _)| secret != name));
+    for header in plain_secrets(&settings.headers).cloned().collect::<Vec<_>>() {
+        let name = header.to_uppercase().replace('-', "_");
+        moved.extend(settings.headers.insert(header, format!("${{{name}}}")).map(|value| (name, value)));
+    }
+    for (name, value) in moved {
+        // The server goes on holding only a placeholder, where its profile knows the hosts.
+        let hosts = profiled.get(&name).map(|secret| secret.hosts.clone()).unwrap_or_default();
+        keyring_set(&format!("{server}.{name}"), &value).map_err(|why| anyhow!(why))?;
+        settings
+            .secrets
+            .insert(name.clone(), SecretConfig { from: format!("keyring:{server}.{name}"), hosts, header: None });
+    }
+    Ok(())
+}

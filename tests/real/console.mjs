@@ -1,0 +1,51 @@
+// Drives the console in a real browser. Usage: console.mjs BROWSER ADDRESS SCREENSHOT_FOLDER
+
+import assert from "node:assert/strict";
+import { chromium } from "playwright-core";
+
+const [executablePath, address, folder] = process.argv.slice(2);
+const browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] });
+const page = await browser.newPage({ viewport: { width: 1000, height: 720 } });
+/** @type {string[]} */
+const problems = [];
+page.on("pageerror", (error) => problems.push(error.message));
+
+/** @type {(name: string, text: string) => Promise<void>} */
+const look = async (name, text) => {
+  await page.locator("main").getByText(text).first().waitFor();
+  assert.equal(await page.locator("main :is(img, script, a, b)").count(), 0, `markup got into the ${name} view`);
+  assert.ok(!(await page.locator("main").innerText()).includes("\u202e"));
+  for (const colorScheme of /** @type {const} */ (["dark", "light"])) {
+    await page.emulateMedia({ colorScheme });
+    await page.screenshot({ path: `${folder}/${name}-${colorScheme}.png` });
+  }
+};
+
+await page.goto(address);
+await look("queue", "<img src=x");
+await page.waitForTimeout(500);
+await page.getByRole("button", { name: "add the rule" }).click();
+await page.getByRole("status").getByText("Allowed").waitFor();
+await page.getByRole("button", { name: "add the rule" }).waitFor({ state: "detached" });
+await page.waitForTimeout(500);
+await page.keyboard.press("n");
+await page.getByRole("status").getByText("Denied").waitFor();
+
+await page.keyboard.press("2");
+await look("servers", "Ways out");
+await page.getByRole("button", { name: "Review" }).first().click();
+await look("review", "Approve this exact text");
+assert.match(await page.locator("ins").first().innerText(), /<img/);
+await page.getByRole("button", { name: "Pin what" }).click();
+await page.getByText("Still held: 1").waitFor();
+
+await page.keyboard.press("3");
+await look("log", "declined");
+await page.getByLabel("Verdict").selectOption("declined");
+await page.waitForFunction(() => document.querySelectorAll("tbody tr").length === 1);
+
+const stranger = await browser.newPage();
+await stranger.goto(address);
+await stranger.getByText("not connected").waitFor();
+assert.deepEqual(problems, []);
+await browser.close();
