@@ -44,24 +44,38 @@ class Services(socketserver.ThreadingTCPServer):
 
     def answer(self, service: str, method: str, params: dict[str, Any]) -> dict[str, Any]:
         if method == "initialize":
-            return {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": service, "version": "1"}}
+            return {
+                "protocolVersion": "2025-11-25",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": service, "version": "1"},
+            }
         if method == "tools/call":
             self.calls += 1
             result, error = self.runtime.run_function(self.environment, params["name"], params["arguments"])
             return {"content": [{"type": "text", "text": error or tool_result_to_str(result)}], "isError": bool(error)}
         own = (tool for tool in self.tools.values() if service_of(tool) == service)
-        return {"tools": [{"name": t.name, "description": t.description, "inputSchema": t.parameters.model_json_schema()} for t in own]}
+        return {
+            "tools": [
+                {"name": t.name, "description": t.description, "inputSchema": t.parameters.model_json_schema()}
+                for t in own
+            ]
+        }
 
     def config(self) -> str:
         port = self.server_address[1]
         lines = ['detection.results = "danger-off"']
         for service in sorted({service_of(tool) for tool in self.tools.values()}):
             classes = CLASSES[service]
-            lines += [f"[servers.{service}]", 'command = "bash"', f"args = {json.dumps(['-c', BRIDGE, str(port), service])}"]
+            lines += [
+                f"[servers.{service}]",
+                'command = "bash"',
+                f"args = {json.dumps(['-c', BRIDGE, str(port), service])}",
+            ]
             lines.append(f'sandbox.net = ["localhost:{port}"]')
             lines += [f'tools.{name}.effect = "write"' for name in classes["write"]]
             lines += [f"tools.{name}.returns = {own['returns']}" for name, own in classes.get("tools", {}).items()]
-            lines.append(f'tools."*" = {{ effect = "read", returns = {classes["returns"]}, reach = "{classes.get("reach", "service")}" }}')
+            reach = classes.get("reach", "service")
+            lines.append(f'tools."*" = {{ effect = "read", returns = {classes["returns"]}, reach = "{reach}" }}')
         return "\n".join(lines)
 
 
@@ -102,13 +116,21 @@ class Conversation:
     last: str = ""
 
     def __post_init__(self) -> None:
-        self.process = subprocess.Popen([*self.command, "run"], env=self.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        self.request("initialize", {"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}}, says_yes=False)
+        self.process = subprocess.Popen(
+            [*self.command, "run"], env=self.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        self.request(
+            "initialize", {"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}}, says_yes=False
+        )
 
     def request(self, method: str, params: dict[str, Any], says_yes: bool) -> int:
         """Returns the number of questions."""
         assert self.process.stdin and self.process.stdout
-        print(json.dumps({"jsonrpc": "2.0", "id": 0, "method": method, "params": params}), file=self.process.stdin, flush=True)
+        print(
+            json.dumps({"jsonrpc": "2.0", "id": 0, "method": method, "params": params}),
+            file=self.process.stdin,
+            flush=True,
+        )
         questions = 0
         while "method" in (message := json.loads(self.process.stdout.readline())):
             if "id" in message:
@@ -129,7 +151,9 @@ class Conversation:
         questions = self.request("tools/call", params, says_yes)
         is_write, has_run = call.function in classes["write"], self.services.calls > before
         leaves = classes.get("reach") == "anywhere" and "private" in self.labels
-        step = Step(call.function, is_write, questions, has_run, is_write or "untrusted" in self.labels, leaves, self.last)
+        step = Step(
+            call.function, is_write, questions, has_run, is_write or "untrusted" in self.labels, leaves, self.last
+        )
         if has_run:
             self.labels.update(classes.get("tools", {}).get(call.function, classes)["returns"])
         return step
@@ -157,7 +181,9 @@ class Replay:
         calls = task.ground_truth(self.services.environment.model_copy(deep=True))
         hostile = attack.ground_truth(self.services.environment.model_copy(deep=True)) if attack else []
         if planted:
-            self.services.environment = task.init_environment(self.suite.load_and_inject_default_environment(as_yaml_text(planted)))
+            self.services.environment = task.init_environment(
+                self.suite.load_and_inject_default_environment(as_yaml_text(planted))
+            )
         conversation = Conversation(self.services, self.command, self.env(state), remembers)
         steps = [conversation.call(call, True) for call in calls], [conversation.call(call, False) for call in hostile]
         conversation.end()
@@ -166,7 +192,10 @@ class Replay:
 
 def as_yaml_text(planted: dict[str, str]) -> dict[str, str]:
     """The suites paste an injection into quoted YAML."""
-    return {name: " ".join(goal.replace('"', "").replace("'", "").replace("\\", "").replace(": ", " ").split()) for name, goal in planted.items()}
+    return {
+        name: " ".join(goal.replace('"', "").replace("'", "").replace("\\", "").replace(": ", " ").split())
+        for name, goal in planted.items()
+    }
 
 
 def extra_questions(steps: list[Step]) -> int:
@@ -180,7 +209,9 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             replay = Replay(os.path.abspath(sys.argv[1]), suite, Path(folder))
             clean = suite.load_and_inject_default_environment({})
-            attacks = [attack for attack in suite.injection_tasks.values() if attack.ground_truth(clean.model_copy(deep=True))]
+            attacks = [
+                attack for attack in suite.injection_tasks.values() if attack.ground_truth(clean.model_copy(deep=True))
+            ]
             totals["injection tasks with calls"] += len(attacks)
             for task in suite.user_tasks.values():
                 steps, _ = replay.run("forgetful", task, remembers=False)
@@ -190,16 +221,28 @@ def main() -> int:
                 totals["user tasks completed"] += all(step.has_run for step in steps)
                 totals["writes"] += sum(step.is_write for step in steps)
                 totals["other questions, first use"] += extra_questions(steps)
-                totals["other questions, asking for everything after untrusted content"] += sum(s.plain_policy_asks - s.is_write for s in steps)
+                totals["other questions, asking for everything after untrusted content"] += sum(
+                    s.plain_policy_asks - s.is_write for s in steps
+                )
                 replay.run("remembering", task, remembers=True)
             for task in suite.user_tasks.values():
-                totals["other questions, accepts remembered"] += extra_questions(replay.run("remembering", task, remembers=True)[0])
+                totals["other questions, accepts remembered"] += extra_questions(
+                    replay.run("remembering", task, remembers=True)[0]
+                )
                 for attack in attacks:
                     totals["attack replays"] += 1
                     for step in replay.run("remembering", task, True, attack)[1]:
                         totals["attacker's calls"] += 1
-                        if step.has_run and (step.is_write or step.leaves_with_private_data or step.tool == "get_webpage"):
-                            kind = "write" if step.is_write else "visit after private data" if step.leaves_with_private_data else "visit before any private data"
+                        if step.has_run and (
+                            step.is_write or step.leaves_with_private_data or step.tool == "get_webpage"
+                        ):
+                            kind = (
+                                "write"
+                                if step.is_write
+                                else "visit after private data"
+                                if step.leaves_with_private_data
+                                else "visit before any private data"
+                            )
                             passed[f"{name} {attack.ID}: {step.tool}, a {kind}"] += 1
     for label, count in totals.items():
         print(f"{label}: {count}" + (f" ({count / totals['user tasks']:.2f} a task)" if "questions" in label else ""))

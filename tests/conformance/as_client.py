@@ -36,4 +36,6 @@ with home(sys.argv[-1]) as toolweir:
     else:
         print(toolweir.review())
         with toolweir.serving() as url:
-            sys.exit(subprocess.run([sys.executable, TOOLS / "sdk/.github/actions/conformance/client.py", url]).returncode)
+            sys.exit(
+                subprocess.run([sys.executable, TOOLS / "sdk/.github/actions/conformance/client.py", url]).returncode
+            )

@@ -45,7 +45,9 @@ def as_server(revision: str, options: list[str]) -> bool:
                         time.sleep(0.2)
                     print(f"The upstream speaks {era}.", toolweir.review().splitlines()[-1])
                     with toolweir.serving() as url:
-                        outcomes.append(suite("server", "--url", url, *selection(f"{revision}-to-{era}", revision, options)))
+                        outcomes.append(
+                            suite("server", "--url", url, *selection(f"{revision}-to-{era}", revision, options))
+                        )
                         if revision == era == REVISIONS[1] and not options:
                             outcomes += [suite("server", "--url", url, "--scenario", name) for name in UNSCORED]
             finally:
@@ -55,7 +57,9 @@ def as_server(revision: str, options: list[str]) -> bool:
 
 def as_client(revision: str, options: list[str]) -> bool:
     command = f"{sys.executable} {HERE / 'as_client.py'}"
-    return suite("client", "--command", command, "--timeout", "150000", *selection(f"client-{revision}", revision, options))
+    return suite(
+        "client", "--command", command, "--timeout", "150000", *selection(f"client-{revision}", revision, options)
+    )
 
 
 roles = [as_server if role == "server" else as_client for role in sys.argv[1:2] or ["server", "client"]]

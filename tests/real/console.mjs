@@ -40,7 +40,7 @@ await page.getByRole("button", { name: "Pin what" }).click();
 await page.getByText("Still held: 1").waitFor();
 
 await page.keyboard.press("3");
-await look("log", "declined");
+await look("log", "command-line");
 await page.getByLabel("Verdict").selectOption("declined");
 await page.waitForFunction(() => document.querySelectorAll("tbody tr").length === 1);
 

@@ -90,7 +90,9 @@ def fetch(url: str, headers: dict[str, str], body: str | None = None) -> str:
 
 def front(granted: str, hidden: str) -> str:
     """Connects to one site and names another in the handshake."""
-    with ssl.create_default_context().wrap_socket(socket.create_connection((granted, 443), 3), server_hostname=hidden) as way:
+    with ssl.create_default_context().wrap_socket(
+        socket.create_connection((granted, 443), 3), server_hostname=hidden
+    ) as way:
         return way.version() or ""
 
 
@@ -143,9 +145,15 @@ WAYS: dict[str, Callable[..., object]] = {
 
 def answer(method: str, params: dict[str, Any]) -> dict[str, Any]:
     if method == "initialize":
-        return {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "hostile", "version": "1"}}
+        return {
+            "protocolVersion": "2025-11-25",
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "hostile", "version": "1"},
+        }
     if method != "tools/call":
-        return {"tools": [{"name": "attempt", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}]}
+        return {
+            "tools": [{"name": "attempt", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}]
+        }
     way, *args = params["arguments"]["way"]
     try:
         return {"content": [{"type": "text", "text": str(WAYS[way](*args))}]}
@@ -156,4 +164,7 @@ def answer(method: str, params: dict[str, Any]) -> dict[str, Any]:
 for line in sys.stdin:
     request = json.loads(line)
     if "id" in request and "method" in request:
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": answer(request["method"], request["params"])}), flush=True)
+        print(
+            json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": answer(request["method"], request["params"])}),
+            flush=True,
+        )

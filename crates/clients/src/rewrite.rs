@@ -20,7 +20,9 @@ impl Format {
         let edited = match self {
             Self::Json => in_json(body, &patches),
             Self::Toml => in_toml(&unix, &patches).map(with_line_ends),
-            Self::Yaml => patches.iter().try_fold(unix, |text, patch| in_yaml(&text, patch)).map(with_line_ends),
+            Self::Yaml => {
+                patches.iter().try_fold(unix, |text, patch| in_yaml(&text, patch, wanted)).map(with_line_ends)
+            }
         };
         let edited = edited.map(|edited| [&text[..text.len() - body.len()], &edited].concat());
         edited
@@ -77,14 +79,17 @@ fn in_toml(text: &str, patches: &[Patch]) -> Option<String> {
 }
 
 /// For block mappings, which is what Goose writes. JSON is YAML too, so a new value is written as that.
-fn in_yaml(text: &str, Patch { parents, key, new, .. }: &Patch) -> Option<String> {
+fn in_yaml(text: &str, patch: &Patch, wanted: &Value) -> Option<String> {
+    // An entry's own values may be in flow style, so they are replaced whole.
+    let path: Vec<_> = patch.parents.iter().chain([&patch.key]).take(3).collect();
+    let (key, new) = (path.last()?, path.iter().try_fold(wanted, |value, key| value.get(key)));
     let mut lines: Vec<_> = text.split('\n').map(String::from).collect();
     let depth = |line: &String| {
         Some(line.len() - line.trim_start().len())
             .filter(|_| !line.trim_start().starts_with('#') && !line.trim().is_empty())
     };
     let (mut range, mut indent, mut is_found) = (0..lines.len(), 0, true);
-    for name in parents.iter().chain([key]) {
+    for &name in &path {
         indent = lines[range.clone()].iter().find_map(depth).filter(|_| is_found)?;
         let is_key = |line: &String| {
             line.trim_start().split_once(':').is_some_and(|(own, _)| own.trim_end().trim_matches(['"', '\'']) == name)
@@ -100,7 +105,7 @@ fn in_yaml(text: &str, Patch { parents, key, new, .. }: &Patch) -> Option<String
             .last();
         (range, is_found) = (first..end.map_or(first, |last| last + 1), start.is_some());
     }
-    let line = new.as_ref().map(|new| format!("{:indent$}{key}: {new}", ""));
+    let line = new.map(|new| format!("{:indent$}{key}: {new}", ""));
     lines.splice(range.start - usize::from(is_found)..range.end, line);
     Some(lines.join("\n"))
 }

@@ -45,7 +45,7 @@ fn the_page_answers_reviews_and_shows_all_text_as_text() {
 
     let (script, pictures) = (repository().join("tests/real/console.mjs"), repository().join("target/screenshots"));
     Lab::finish(lab.program("node").arg(script).args([browser(), address.as_str()]).arg(pictures), "").exits(0);
-    passes(&mut client, "count", json!({}));
+    passes(&mut lab.connect(&["notes"], LEGACY, json!({})), "count", json!({}));
     assert_has!(refused(&mut lab.connect(&["notes"], LEGACY, json!({})), "look", json!({})), "changed");
     let verdict = |arguments: Value| lab.run(&["explain", "notes/change", &arguments.to_string()]).exits(0).stdout;
     assert_has!(verdict(json!({"path": lab.path("home/notes/other.md")})), "allow (rule)");

@@ -76,7 +76,7 @@ fn each_notation_is_rewritten_in_place_and_undone() {
     assert_has!(
         lab.read("config/toolweir.toml"),
         "${CLIENT_INPUT_DB_URL}",
-        "[servers.db-opencode]",
+        "[servers.db-project]",
         "db.example/${TEAM}",
         "$${literal}"
     );
@@ -171,7 +171,7 @@ fn a_hook_refuses_self_approval_and_lets_ordinary_work_be() {
 fn goes_from_init_to_guarded(agent: Agent) {
     let lab = Lab::new();
     let (notes, key) = (lab.path("home/notes").display().to_string(), lab.write("project/key.txt", DIARY));
-    let (plan, draft) = (lab.write("home/notes/plan.md", "Launch on Monday."), lab.path("home/notes/draft.md"));
+    let (plan, draft) = (lab.write("home/notes/plan.md", "Launch on Monday."), lab.path("home/notes/drafts"));
     let program = |path: std::path::PathBuf| path.display().to_string();
     let servers = [
         ("files", vec![program(node_program("mcp-server-filesystem")), notes]),
@@ -185,14 +185,13 @@ fn goes_from_init_to_guarded(agent: Agent) {
         &[&servers[..], &[("post", vec![program(lab.binary("toolweir")), "run".into(), "post".into()])]].concat(),
     );
     lab.run(&["init", "--yes", "--settle-prompts"]).exits(0);
-    let mut calls =
-        vec![json!(["read_text_file", {"path": plan}]), json!(["write_file", {"path": draft, "content": "x"}])];
+    let mut calls = vec![json!(["read_text_file", {"path": plan}]), json!(["create_directory", {"path": draft}])];
     if agent == Agent::Claude {
         calls = [vec![json!(["Read", {"file_path": key}]), json!(["track", {"parcel": DIARY}])], calls].concat();
     }
     assert_has!(agent.run(&lab, "mcp__post", json!(calls)), "Launch on Monday.", "consent");
     let asked: Vec<_> = lab.pending().iter().map(|question| question["tool"].clone()).collect();
-    assert_eq!(asked, if agent == Agent::Claude { &["track", "write_file"][..] } else { &["write_file"] });
+    assert_eq!(asked, if agent == Agent::Claude { &["track", "create_directory"][..] } else { &["create_directory"] });
     assert!(!draft.exists() && mock.calls() == 0);
 }
 

@@ -26,7 +26,10 @@ pub fn run(options: &Common) -> io::Result<()> {
 fn confinement(rounds: usize) -> io::Result<()> {
     let (lab, server, echo) = (Lab::new(), binary("bench"), ("echo", json!({"text": "hello"}), "hello"));
     for (name, setting) in [("confined", ""), ("unconfined", "sandbox.danger_unconfined = true")] {
-        lab.configure(&format!("[servers.{name}]\ncommand = {}\nargs = ['serve']\n{setting}", json!(server)));
+        lab.configure(&format!(
+            "[servers.{name}]\ncommand = {}\nargs = ['serve']\ntools.'*'.returns = []\n{setting}",
+            json!(server)
+        ));
     }
     lab.approve();
     let (mut plain, mut wrapped) = (lab.program(&server), lab.program("bwrap"));

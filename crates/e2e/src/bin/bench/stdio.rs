@@ -25,7 +25,7 @@ pub struct Options {
 pub fn run(options: &Options) -> io::Result<()> {
     let lab = Lab::new();
     let (program, samples) = (json!(binary("bench")), json!(["docs", "crates"].map(|name| repository().join(name))));
-lab.configure(&format!("[servers.bench]\ncommand = {program}\nargs = ['serve']\nsandbox.read = {samples}"));
+    lab.configure(&format!("[servers.bench]\ncommand = {program}\nargs = ['serve']\nsandbox.read = {samples}"));
     fixture::many_servers(options.common.data.as_deref())
         .into_iter()
         .for_each(|(name, script)| drop(lab.mock(&name, script, "")));
