@@ -62,8 +62,13 @@ impl Builtin {
     pub fn check(self, input: Json<'_>, paths: &Paths, state: &Path, settings: [&Path; 2]) -> Result<(), Refusal> {
         let own = || settings.into_iter().filter(|_| self != Self::Read).chain([state]);
         let command = input.get("command").as_str().unwrap_or_default();
-        let is_named =
-            |path: &Path| command.contains(&*path.strip_prefix(&paths.home).unwrap_or(path).to_string_lossy());
+        let is_named = |path: &Path| {
+            let inner = path.strip_prefix(&paths.home).unwrap_or(path).display().to_string();
+            // By itself, a name such as `state` is too common to refuse.
+            let bare = inner.contains("toolweir").then(|| inner.clone());
+            let mut spellings = [path.display().to_string(), format!("~/{inner}"), format!("HOME/{inner}")].into_iter().chain(bare);
+            spellings.any(|spelling| command.contains(&spelling))
+        };
         let real: Vec<_> = path_arguments(input, false).iter().filter_map(|path| paths.real(path)).collect();
         let is_reached = |own: &Path| {
             paths.real(&own.to_string_lossy()).is_some_and(|own| real.iter().any(|path| path.starts_with(&own)))

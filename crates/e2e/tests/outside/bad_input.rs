@@ -154,7 +154,7 @@ fn a_flood_toward_a_client_that_does_not_read_stays_in_bounded_memory() {
         )
         .unwrap();
     toolweir_e2e::eventually("the flood is over", || mock.transcript().contains(r#""result":{}"#).then_some(()));
-    assert!(processes::field(client.child.id(), "status", "VmHWM").unwrap() < 70_000, "{}", lab.read("stderr"));
+    assert!(processes::field(client.child.id(), "status", "RssAnon").unwrap() < 45_000, "{}", lab.read("stderr"));
     let mut line = Vec::new();
     while !String::from_utf8_lossy(&line).contains(&format!("\"id\":{id}")) {
         client.read_line(&mut line, Instant::now() + Duration::from_secs(30)).unwrap();
