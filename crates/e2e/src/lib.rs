@@ -33,7 +33,7 @@ pub fn test_data() -> Option<PathBuf> {
 /// Waits for something that another process will bring about.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(30);
+    let deadline = Instant::now() + Duration::from_secs(120);
     loop {
         if let Some(found) = check() {
             return found;

@@ -66,7 +66,8 @@ impl Builtin {
             let inner = path.strip_prefix(&paths.home).unwrap_or(path).display().to_string();
             // By itself, a name such as `state` is too common to refuse.
             let bare = inner.contains("toolweir").then(|| inner.clone());
-            let mut spellings = [path.display().to_string(), format!("~/{inner}"), format!("HOME/{inner}")].into_iter().chain(bare);
+            let mut spellings =
+                [path.display().to_string(), format!("~/{inner}"), format!("HOME/{inner}")].into_iter().chain(bare);
             spellings.any(|spelling| command.contains(&spelling))
         };
         let real: Vec<_> = path_arguments(input, false).iter().filter_map(|path| paths.real(path)).collect();

@@ -74,7 +74,9 @@ impl Bearers {
 
 impl Bearer {
     fn new(gateway: &Rc<Gateway>, token: Token) -> Rc<Self> {
-        let client = Client::new(gateway.clone(), Identity::Named(format!("token:{}", token.name)));
+        let named =
+            std::env::var("TOOLWEIR_CONTEXT").ok().filter(|name| !name.is_empty() && token.name == Token::DEFAULT);
+        let client = Client::new(gateway.clone(), Identity::Named(named.unwrap_or(format!("token:{}", token.name))));
         client.is_shared.set(true);
         Rc::new(Self {
             token,

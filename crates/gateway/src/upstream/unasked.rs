@@ -131,7 +131,7 @@ impl Upstream {
             .find(|exchange| Some(exchange.upstream_id.get()) == id && exchange.wants_progress())
             .cloned();
         if let Some(exchange) = exchange
-            && let Some(turn) = exchange.turn()
+            && let Some(turn) = exchange.turn().filter(|turn| !turn.reply.is_full())
             && let Some(released) = self.released(params, &["progress", "total", "message"], Some(&exchange))
         {
             let params = Object::without(released.root(), &[]).raw("progressToken", turn.progress_token);
@@ -146,6 +146,8 @@ impl Upstream {
         let mut readers =
             attendants.iter().filter(|exchange| exchange.upstream_id.get() != 0 && exchange.peer().wants_log(level));
         match readers.find_map(|exchange| Some((exchange, exchange.turn()?))) {
+            // What would be dropped is not worth inspecting.
+            Some((_, turn)) if turn.reply.is_full() => {}
             Some((exchange, turn)) => {
                 _ = self
                     .released(params, &FIELDS, Some(&**exchange).filter(|_| attendants.len() == 1))
@@ -158,7 +160,7 @@ impl Upstream {
     fn broadcast(&self, method: &str, params: Json<'_>, fields: &[&str], level: Option<LogLevel>) {
         let sessions = self.sessions();
         let outboxes: Vec<_> = sessions.iter().filter_map(|session| session.unasked_outbox(level)).collect();
-        if !outboxes.is_empty()
+        if outboxes.iter().any(|outbox| !outbox.is_full())
             && let Some(params) = self.released(params, fields, None)
         {
             outboxes.iter().for_each(|outbox| outbox.offer(notification(method, params.root().raw())));
