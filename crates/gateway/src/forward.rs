@@ -15,7 +15,7 @@ use crate::{Gives, Source, limits, questions};
 /// Stands for the tool in a label that comes from poisoned memory.
 pub const STORED: &str = "(what was stored earlier)";
 
-const EXPIRED: &str = "session-expired";
+const DISCONNECTED: &str = "disconnected";
 
 const HOST_REFUSED: &str = "Toolweir: the server was kept from reaching a host that it has no grant for. The user has been asked about it; repeat the call once they have answered.";
 
@@ -59,11 +59,11 @@ fn sentence(refusal: &Refusal) -> String {
     format!("Toolweir: {}.", refusal.text)
 }
 
-/// The result, shaped for the client. A read that met a remote server's expired session is judged and sent once more.
+/// The result, shaped for the client. A read that lost its remote session or connection is judged and sent once more.
 pub async fn call(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<String, Failure> {
     let is_read = || exchange.class.get().is_some_and(|class| class.effect == Effect::Read);
     match attempt(exchange, server, call).await {
-        Err(Failure::Refused(refusal)) if refusal.code == EXPIRED && is_read() => {
+        Err(Failure::Refused(refusal)) if refusal.code == DISCONNECTED && is_read() => {
             Box::pin(attempt(exchange, server, call)).await
         }
         outcome => outcome,
@@ -212,7 +212,7 @@ fn server_fault(exchange: &Exchange, link: &Link, source: Source<'_>, method: Me
 
 fn lost(server: &str, error: &LinkError) -> Failure {
     Refusal::new(
-        if matches!(error, LinkError::Expired) { EXPIRED } else { "server-failed" },
+        if matches!(error, LinkError::Expired | LinkError::Cut) { DISCONNECTED } else { "server-failed" },
         format!("the server `{server}` {error}. The call was not repeated, and may or may not have taken effect"),
     )
     .into()

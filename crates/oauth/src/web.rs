@@ -54,10 +54,12 @@ impl Web {
         &self,
         method: Method,
         address: &str,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         body: Vec<u8>,
     ) -> io::Result<Response<Vec<u8>>> {
         let url = self.checked(address).map_err(io::Error::other)?;
+        // A code works once, so it must not be lost on a kept connection that the issuer is just closing.
+        headers.insert("connection", hyper::header::HeaderValue::from_static("close"));
         let exchange = async {
             let (head, body) = self.client.send(method, &url, headers, body.into()).await?.into_parts();
             Ok(Response::from_parts(head, read_body(body, ANSWER_BYTES).await?))

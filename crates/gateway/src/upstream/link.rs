@@ -67,6 +67,8 @@ pub enum LinkError {
     Status(u16),
     #[error("has ended its session")]
     Expired,
+    #[error("cut the connection before it answered")]
+    Cut,
     #[error("pointed to another origin, which was not followed. If it has moved, change its `url`")]
     Elsewhere,
     #[error("needs the user to sign in with `toolweir login {0}`")]

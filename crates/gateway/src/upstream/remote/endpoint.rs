@@ -80,7 +80,7 @@ impl Endpoint {
                 self.client.send(method.clone(), url, headers, body.clone()).await.map_err(|error| {
                     match error.kind() {
                         ErrorKind::NotConnected => LinkError::Unreachable(error.to_string()),
-                        _ => LinkError::Closed,
+                        _ => LinkError::Cut,
                     }
                 })?;
             let challenge = || Challenge::read(answer.headers());
