@@ -39,7 +39,7 @@ class Home:
             "TOOLWEIR_TOKEN": TOKEN,
             "BROWSER": str(Path(__file__).with_name("browser.py")),
         }
-        self.binary = os.environ.get("TOOLWEIR_BINARY", str(ROOT / "target/debug/toolweir"))
+        self.binary = os.environ["TOOLWEIR_BINARY"]
 
     def run(self, *args: str, stdin: str = "") -> str:
         ran = subprocess.run([self.binary, *args], env=self.env, input=stdin, capture_output=True, text=True)
