@@ -7,7 +7,7 @@ use toolweir_policy::config::OnFinding;
 use toolweir_store::Agreement;
 use toolweir_store::contexts::Label;
 use toolweir_store::queue::{Entry, Kind};
-use toolweir_wire::Object;
+use toolweir_wire::{Digest, Object};
 
 use crate::{Context, Source};
 
@@ -22,7 +22,19 @@ impl Context {
         if findings.len() >= TOLD_PER_TEXT || self.gateway.catalog().config.detection.results == OnFinding::DangerOff {
             return Ok(());
         }
-        for finding in Model::BUILT_IN.examine(text, Genre::Result) {
+        let found = Model::BUILT_IN.examine(text, Genre::Result);
+        if found.is_empty() {
+            return Ok(());
+        }
+        // A quote is cut out of the text, and a secret that is cut in two can no longer be recognised.
+        let masked = self.vault.scanner(&self.gateway, source.server).mask(text);
+        let quotable = (masked != text).then(|| Model::BUILT_IN.examine(&masked, Genre::Result));
+        for mut finding in found {
+            if let Some(quotable) = &quotable {
+                let twin = quotable.iter().find(|twin| twin.rule == finding.rule);
+                finding.quote =
+                    twin.map_or_else(|| Digest::of(&[text.as_bytes()]).short(16), |twin| twin.quote.clone());
+            }
             let is_dismissed = self
                 .gateway
                 .with_state(|state| state.has_agreed(Agreement::Dismissed, source.server, &finding.id()))?;
