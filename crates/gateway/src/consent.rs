@@ -10,7 +10,7 @@ use toolweir_store::queue::{Asked, Entry, Kind, Standing};
 use toolweir_wire::{Capability, Digest, Doc};
 
 use crate::exchange::Exchange;
-use crate::{Gateway, announce, form, guard};
+use crate::{Context, Gateway, announce, form, guard};
 
 pub const POLL: Duration = Duration::from_millis(40);
 
@@ -22,17 +22,20 @@ pub async fn for_call(
     question: Question,
     held_since: &mut Instant,
 ) -> Result<Option<Consent>, Refusal> {
-    let client = &exchange.session.client;
-    let arguments = Doc::parse(question.arguments)
-        .map_or_else(|_| "{}".into(), |arguments| client.context.masked(server, arguments.root()));
-    let entry = Entry {
-        arguments,
-        context: client.context.name(),
-        can_last: question.can_last,
-        ..Entry::about(Kind::Call, server, call.subject(), &question.reason)
-    };
+    let entry = entry(&exchange.session.client.context, server, call, &question);
     let event = guard::event(exchange, server, call, "ask", "consent");
     Ok(obtain(exchange, question.digest, &entry, event, held_since).await?.then_some(Consent(question.digest)))
+}
+
+/// A call's question, as the queue and the form show it.
+pub fn entry(context: &Context, server: &str, call: Call<'_>, question: &Question) -> Entry {
+    let arguments = Doc::parse(question.arguments.as_str());
+    Entry {
+        arguments: arguments.map_or_else(|_| "{}".into(), |arguments| context.masked(server, arguments.root())),
+        context: context.name(),
+        can_last: question.can_last.clone(),
+        ..Entry::about(Kind::Call, server, call.subject(), &question.reason)
+    }
 }
 
 /// Whether this caller got the yes. A no, and no answer in time, are refusals.

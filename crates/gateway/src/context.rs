@@ -1,5 +1,6 @@
 //! One client's view of its context: kept fresh from the shared state, and added to as the model reads.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -11,10 +12,11 @@ use toolweir_policy::catalog::Server;
 use toolweir_policy::class::Returns;
 use toolweir_policy::context::{Holdings, Memory};
 use toolweir_policy::protected::path_arguments;
+use toolweir_store::audit::Event;
 use toolweir_store::contexts::{Identity, Label};
 use toolweir_store::prints::{Prints, Shelf};
 use toolweir_store::tainted::Extent;
-use toolweir_store::{State, StoreError};
+use toolweir_store::{Generation, State, StoreError};
 use toolweir_wire::Json;
 
 use crate::Gateway;
@@ -33,7 +35,7 @@ pub struct Context {
 }
 
 struct Seen {
-    generation: (i64, u64),
+    generation: Generation,
     holdings: Rc<Holdings>,
     has_tainted: bool,
     prints: Prints,
@@ -71,6 +73,11 @@ impl Context {
     /// As it was last read, for the log.
     pub fn name(&self) -> String {
         self.seen.borrow().as_ref().map(|seen| seen.holdings.name.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn event<'a>(&self, server: &'a str, tool: &'a str, verdict: &'a str, reason: &'a str) -> Event<'a> {
+        let [server, tool, verdict, reason] = [server, tool, verdict, reason].map(Into::into);
+        Event { server, tool, verdict, reason, context: self.name().into(), ..Event::default() }
     }
 
     fn refresh(&self, state: &State) -> Result<Rc<Holdings>, StoreError> {
@@ -205,12 +212,13 @@ impl Memory for Lookups<'_> {
         self.context.with_seen(|seen| Ok(seen.prints.shelf(Shelf::Addresses)?(print)))
     }
 
-    fn quoted_in(&self, text: &str) -> Result<Vec<String>, Refusal> {
+    fn quoted_in(&self, texts: &[Cow<'_, str>]) -> Result<Vec<String>, Refusal> {
         let runs = self.context.runs()?;
         self.context.with_seen(|seen| {
             let mut quoted = Vec::new();
             for source in seen.holdings.private.iter().filter(|source| *source != self.server) {
-                quoted.extend(runs.quotes(text, seen.prints.shelf(Shelf::Private(source))?).then(|| source.clone()));
+                let is_remembered = seen.prints.shelf(Shelf::Private(source))?;
+                quoted.extend(texts.iter().any(|text| runs.quotes(text, &is_remembered)).then(|| source.clone()));
             }
             Ok(quoted)
         })

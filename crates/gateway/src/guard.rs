@@ -1,4 +1,4 @@
-//! Gathers the facts for the policy, and acts on its verdicts until a call is permitted or refused.
+//! Acts on the policy's verdicts until a call is permitted or refused.
 
 use std::rc::Rc;
 
@@ -7,16 +7,16 @@ use toolweir_inspect::hidden::visible;
 use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::class::Effect;
 use toolweir_policy::lock::ListKind;
-use toolweir_policy::{Call, Facts, Method, Permit, Refusal, Verdict, judge};
+use toolweir_policy::{Call, Method, Permit, Refusal, Verdict};
 use toolweir_store::audit::{Durability, Event};
 use toolweir_wire::Fault;
 
+use crate::case::{Case, MAX_VERDICTS};
 use crate::exchange::Exchange;
 use crate::upstream::{Link, Upstream};
 use crate::{Gateway, consent, questions, roots};
 
-/// A server that keeps restarting, or facts that keep changing under a question, must not hold a call for ever.
-pub const MAX_VERDICTS: usize = 200;
+/// A server that keeps restarting must not hold a call for ever.
 const MAX_STARTS: usize = 4;
 
 /// A permitted call, with the very connection whose offer it was judged against.
@@ -48,11 +48,7 @@ pub async fn clear(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Res
 fn note_effects(exchange: &Exchange, server: &Server, call: Call<'_>, permit: &Permit) -> Result<(), Refusal> {
     let context = &exchange.session.client.context;
     if permit.has_consent() {
-        let holdings = context.holdings()?;
-        exchange.consented.replace(holdings.private.iter().cloned().collect());
-        permit.renewal().iter().try_for_each(|renewal| {
-            context.gateway.with_state(|state| state.renew(&holdings.name, &server.name, renewal))
-        })?;
+        exchange.consented.replace(context.holdings()?.private.iter().cloned().collect());
     }
     if permit.class().effect == Effect::Write && call.method == Method::Tool {
         context.note_write(server, call.name, call.arguments)?;
@@ -62,7 +58,7 @@ fn note_effects(exchange: &Exchange, server: &Server, call: Call<'_>, permit: &P
 
 async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Result<Cleared, Refusal> {
     let client = &exchange.session.client;
-    let (mut consent, mut paid, mut starts, mut held_since) = (None, Vec::new(), 0, None);
+    let (mut case, mut starts, mut held_since) = (Case::new(call), 0, None);
     for _ in 0..MAX_VERDICTS {
         client.gateway.reload()?;
         client.follow_catalog();
@@ -72,25 +68,9 @@ async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Res
         let upstream = client.upstream(&server);
         let current = upstream.current(call.method);
         let offer = current.as_ref().map(|(_, offer)| &**offer);
-        let holdings = client.context.holdings()?;
-        let (memory, consented) = (&client.context.memory_for(name), &exchange.consented.borrow().clone());
-        let facts = Facts {
-            server: &server,
-            call,
-            offer,
-            holdings: &holdings,
-            memory,
-            consent,
-            paid: &paid,
-            consented,
-            paths: &client.gateway.paths,
-        };
-        match (judge(&facts), current) {
-            (Verdict::Costs(charge), _) => {
-                if client.gateway.with_state(|state| state.charge(&holdings.name, name, &charge))? {
-                    paid.push(charge);
-                }
-            }
+        let verdict = case.judge(&client.context, &server, offer, &exchange.consented.borrow())?;
+        match (verdict, current) {
+            (Verdict::Costs(_), _) => {}
             (Verdict::Pass(permit), Some((link, _))) => return Ok(Cleared { permit, server, upstream, link }),
             (Verdict::Refuse(refusal), _) => {
                 report_standing(&client.gateway, &server);
@@ -101,7 +81,7 @@ async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Res
             }
             (Verdict::Ask(question), _) => {
                 let held_since = held_since.get_or_insert_with(Instant::now);
-                consent = Box::pin(consent::for_call(exchange, name, call, question, held_since)).await?;
+                case.consent = Box::pin(consent::for_call(exchange, name, call, question, held_since)).await?;
             }
             _ if starts == MAX_STARTS => break,
             (Verdict::NeedsServer | Verdict::Pass(_), _) => {
@@ -120,22 +100,12 @@ async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Res
 }
 
 pub fn event<'a>(exchange: &Exchange, server: &'a str, call: Call<'a>, verdict: &'a str, reason: &'a str) -> Event<'a> {
+    let context = &exchange.session.client.context;
+    // Keyed, since a short password could be found again from a plain digest.
+    let arguments = context.gateway.with_state(|state| state.keyed(&[call.arguments.raw().as_bytes()]));
     Event {
-        server: server.into(),
-        tool: call.subject().into(),
-        verdict: verdict.into(),
-        reason: reason.into(),
-        context: exchange.session.client.context.name().into(),
-        // Keyed, since a short password could be found again from a plain digest.
-        arguments: exchange
-            .session
-            .client
-            .gateway
-            .with_state(|state| state.keyed(&[call.arguments.raw().as_bytes()]))
-            .unwrap_or_default()
-            .short(16)
-            .into(),
-        ..Event::default()
+        arguments: arguments.unwrap_or_default().short(16).into(),
+        ..context.event(server, call.subject(), verdict, reason)
     }
 }
 
@@ -155,15 +125,7 @@ pub fn unknown(exchange: &Exchange, kind: ListKind, name: &str) -> Fault {
     let name = client.context.vault.scanner(&client.gateway, "").mask(name);
     let name = visible(&name[..name.floor_char_boundary(128)]);
     let server = view.servers.first().filter(|_| !view.is_aggregated).map_or("", |server| &server.name);
-    let event = Event {
-        server: server.into(),
-        tool: name.clone(),
-        verdict: "deny".into(),
-        reason: "unknown".into(),
-        context: client.context.name().into(),
-        ..Event::default()
-    };
-    let _ = client.gateway.record(&event, Durability::Written);
+    let _ = client.gateway.record(&client.context.event(server, &name, "deny", "unknown"), Durability::Written);
     Fault::invalid_params(format!("Unknown {}: {name}", kind.noun()))
 }
 

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use toolweir_inspect::addresses;
 use toolweir_policy::builtin::{Builtin, FETCH, SOURCE, web_server};
 use toolweir_policy::offer::Offer;
-use toolweir_policy::{Call, Consent, Facts, Method, Question, Refusal, Verdict, judge};
+use toolweir_policy::{Call, Consent, Method, Question, Refusal, Verdict};
 use toolweir_store::audit::{Durability, Event};
-use toolweir_store::queue::{Entry, Kind};
 use toolweir_wire::{Doc, Json, Object, array, quote};
 
-use crate::{Context, Gateway, Gives, Source, consent, guard, lineage};
+use crate::case::{Case, MAX_VERDICTS};
+use crate::{Context, Gateway, Gives, Source, consent, lineage};
 
 /// A client that gives up on a hook lets the call through, so the hook must be the first to give up.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
@@ -27,8 +27,8 @@ pub fn handle(gateway: &Rc<Gateway>, event: Json<'_>) -> Result<(), Refusal> {
         }
         ("PreToolUse" | "BeforeTool", Some(tool)) => before(&context, tool, &name, input).inspect_err(|refusal| {
             let detail = refusal.text.as_str().into();
-            let _ =
-                gateway.record(&Event { detail, ..logged(&context, &name, "deny", refusal.code) }, Durability::Written);
+            let _ = gateway
+                .record(&Event { detail, ..context.event(SOURCE, &name, "deny", refusal.code) }, Durability::Written);
         }),
         ("PostToolUse" | "AfterTool", Some(tool)) if tool != Builtin::Write => {
             let gives = if tool == Builtin::Fetch { Gives::WhileNothingIsPrivate } else { Gives::Nothing };
@@ -48,7 +48,7 @@ fn before(context: &Context, tool: Builtin, name: &str, input: Json<'_>) -> Resu
     tool.check(input, paths, &places.state, [&places.config, &places.lock])?;
     if tool == Builtin::Fetch {
         let grounds = clear_fetch(context, input)?;
-        context.gateway.record(&logged(context, name, "allow", grounds), Durability::Written)?;
+        context.gateway.record(&context.event(SOURCE, name, "allow", grounds), Durability::Written)?;
     }
     // Now, since a tool that fails shows its output to the model and not to a hook.
     context.label(SOURCE, name, tool.returns(input)).map(drop)
@@ -56,8 +56,7 @@ fn before(context: &Context, tool: Builtin, name: &str, input: Json<'_>) -> Resu
 
 fn clear_fetch(context: &Context, input: Json<'_>) -> Result<&'static str, Refusal> {
     let gateway = &context.gateway;
-    let server =
-        web_server(gateway.places.read_config().map_err(|error| Refusal::new("broken-config", error.to_string()))?);
+    let server = web_server(&gateway.catalog().config);
     // Gemini CLI's tool has its addresses inside a prompt. The rest of a prompt goes only to the model's provider.
     let prompt = input.get("prompt").as_str().unwrap_or_default();
     let words: Vec<_> = prompt.split_whitespace().filter(|word| word.contains("://")).map(quote).collect();
@@ -71,33 +70,14 @@ fn clear_fetch(context: &Context, input: Json<'_>) -> Result<&'static str, Refus
     let arguments = Doc::parse(Object::new().raw("url", url).finish()).expect("its parts are JSON");
     let (call, offer) =
         (Call { method: Method::Tool, name: FETCH, arguments: arguments.root() }, Offer::as_pinned(&server.pins));
-    let (memory, mut consent, mut paid) = (context.memory_for(SOURCE), None, Vec::new());
+    let mut case = Case::new(call);
     let deadline =
         Instant::now() + LONGEST_WAIT.min(Duration::from_secs(gateway.catalog().config.approval.wait.into()));
-    for _ in 0..guard::MAX_VERDICTS {
-        let holdings = context.holdings()?;
-        let facts = Facts {
-            server: &server,
-            call,
-            offer: Some(&offer),
-            holdings: &holdings,
-            memory: &memory,
-            consent,
-            paid: &paid,
-            consented: &[],
-            paths: &gateway.paths,
-        };
-        match judge(&facts) {
-            Verdict::Pass(permit) => {
-                permit
-                    .renewal()
-                    .iter()
-                    .try_for_each(|renewal| gateway.with_state(|state| state.renew(&holdings.name, SOURCE, renewal)))?;
-                return Ok(permit.grounds());
-            }
-            Verdict::Costs(charge) => paid
-                .extend(gateway.with_state(|state| state.charge(&holdings.name, SOURCE, &charge))?.then_some(charge)),
-            Verdict::Ask(question) => consent = ask(context, call, question, deadline)?,
+    for _ in 0..MAX_VERDICTS {
+        match case.judge(context, &server, Some(&offer), &[])? {
+            Verdict::Pass(permit) => return Ok(permit.grounds()),
+            Verdict::Costs(_) => {}
+            Verdict::Ask(question) => case.consent = ask(context, call, question, deadline)?,
             Verdict::Refuse(refusal) => return Err(refusal),
             Verdict::NeedsServer => break,
         }
@@ -106,15 +86,9 @@ fn clear_fetch(context: &Context, input: Json<'_>) -> Result<&'static str, Refus
 }
 
 fn ask(context: &Context, call: Call<'_>, question: Question, deadline: Instant) -> Result<Option<Consent>, Refusal> {
-    let (arguments, can_last) = (context.masked(SOURCE, call.arguments), question.can_last);
-    let entry = Entry {
-        arguments,
-        context: context.name(),
-        can_last,
-        ..Entry::about(Kind::Call, SOURCE, FETCH, &question.reason)
-    };
+    let entry = consent::entry(context, SOURCE, call, &question);
     let (id, _) =
-        consent::enqueue(&context.gateway, question.digest, &entry, logged(context, FETCH, "ask", "consent"))?;
+        consent::enqueue(&context.gateway, question.digest, &entry, context.event(SOURCE, FETCH, "ask", "consent"))?;
     crate::announce::call_waits(&context.gateway);
     loop {
         match consent::outcome(&context.gateway, &id)? {
@@ -122,16 +96,5 @@ fn ask(context: &Context, call: Call<'_>, question: Question, deadline: Instant)
             None if Instant::now() >= deadline => return Err(consent::unanswered()),
             None => std::thread::sleep(consent::POLL),
         }
-    }
-}
-
-fn logged<'a>(context: &Context, tool: &'a str, verdict: &'a str, reason: &'a str) -> Event<'a> {
-    Event {
-        server: SOURCE.into(),
-        tool: tool.into(),
-        verdict: verdict.into(),
-        reason: reason.into(),
-        context: context.name().into(),
-        ..Event::default()
     }
 }

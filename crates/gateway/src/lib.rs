@@ -1,6 +1,6 @@
 //! One path from a message to a verdict to a server, for every transport.
 //!
-//! Everything runs on one thread. A call is a task, and shared state sits in `Rc` and `RefCell`, never
+//! Everything but the reading of a long text runs on one thread. A call is a task, and shared state sits in `Rc` and `RefCell`, never
 //! borrowed across an `await`.
 #![forbid(unsafe_code)]
 
@@ -14,6 +14,7 @@ pub mod stdio;
 
 mod alarm;
 mod announce;
+mod case;
 mod client;
 mod consent;
 mod context;

@@ -25,6 +25,12 @@ pub const ROUNDS: usize = 32;
 /// A server's questions that are open at once.
 pub const OPEN_QUESTIONS: usize = 16;
 
+/// Without it, a server could withdraw each question at once and ask anew.
+pub const QUESTIONS_A_MINUTE: usize = 120;
+
+/// A larger notification is dropped unread, since nobody asked for it and reading it holds up every call.
+pub const NOTIFICATION_BYTES: usize = 1 << 20;
+
 /// How long a call stays parked for a 2026-07-28 client to come back with answers.
 pub const PARKED: Duration = Duration::from_secs(15 * 60);
 

@@ -22,10 +22,17 @@ pub struct Outbox {
 }
 
 pub struct Outgoing {
-    /// The pinned tool that it calls.
-    pub tool: Option<Rc<Tool>>,
     pub text: String,
     pub is_response: bool,
+    pub request: Option<Request>,
+}
+
+/// What a transport needs to know of a request to a server.
+pub struct Request {
+    pub id: u64,
+    pub method: &'static str,
+    /// The pinned tool that it calls.
+    pub tool: Option<Rc<Tool>>,
 }
 
 /// The other end of an [`Outbox`].
@@ -46,15 +53,15 @@ impl Outbox {
     }
 
     pub fn send(&self, text: String) {
-        self.send_call(text, None);
+        self.push(Outgoing { text, is_response: false, request: None });
     }
 
-    pub fn send_call(&self, text: String, tool: Option<Rc<Tool>>) {
-        self.push(Outgoing { text, tool, is_response: false });
+    pub fn send_request(&self, text: String, request: Request) {
+        self.push(Outgoing { text, is_response: false, request: Some(request) });
     }
 
     pub fn respond(&self, text: String) {
-        self.push(Outgoing { text, tool: None, is_response: true });
+        self.push(Outgoing { text, is_response: true, request: None });
     }
 
     /// For what the peer can do without.
@@ -73,24 +80,31 @@ impl Outbox {
     }
 
     fn push(&self, outgoing: Outgoing) {
-        let bytes = outgoing.text.len();
+        let bytes = outgoing.bytes();
         if self.sender.send(outgoing).is_ok() {
             self.backlog.update(|backlog| backlog + bytes);
         }
     }
 }
 
+impl Outgoing {
+    /// What it takes up in memory, which for a short message is several times its length.
+    fn bytes(&self) -> usize {
+        self.text.capacity() + size_of::<Self>()
+    }
+}
+
 impl Outflow {
     pub async fn next(&mut self) -> Option<Outgoing> {
         let outgoing = self.receiver.recv().await?;
-        self.backlog.update(|backlog| backlog - outgoing.text.len());
+        self.backlog.update(|backlog| backlog - outgoing.bytes());
         Some(outgoing)
     }
 
     /// Writes each message as a line, until the peer or every outbox has gone.
     pub async fn write_lines(mut self, mut peer: impl AsyncWrite + Unpin) -> io::Result<()> {
-        while let Some(Outgoing { mut text, .. }) = self.receiver.recv().await {
-            let bytes = text.len();
+        while let Some(outgoing) = self.receiver.recv().await {
+            let (bytes, mut text) = (outgoing.bytes(), outgoing.text);
             text.push('\n');
             peer.write_all(text.as_bytes()).await?;
             peer.flush().await?;

@@ -3,14 +3,17 @@
 use std::borrow::Cow;
 
 use base64::Engine;
-use toolweir_inspect::secrets::splice;
+use toolweir_inspect::detect::{Genre, Model};
+use toolweir_inspect::parallel::both;
+use toolweir_inspect::secrets::{LONGEST_WORD, splice};
 use toolweir_inspect::{addresses, hidden};
 use toolweir_policy::Refusal;
 use toolweir_policy::class::Returns;
+use toolweir_policy::config::OnFinding;
 use toolweir_wire::{Doc, Json, bridge, quote};
 
 use crate::Context;
-use crate::alarm::NOTICE;
+use crate::alarm::{NOTICE, TOLD_PER_TEXT};
 
 const ADDRESSES: usize = 4000;
 
@@ -41,13 +44,24 @@ impl Context {
         let gives = source.gives == Gives::Addresses
             || (source.gives == Gives::WhileNothingIsPrivate && before.private.is_empty());
         let (scanner, runs) = (self.vault.scanner(&self.gateway, source.server), self.runs()?);
-        let (mut edits, mut prints, mut given) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut edits, mut prints, mut given, mut passed) = (Vec::new(), Vec::new(), Vec::new(), "");
+        let detects = self.gateway.catalog().config.detection.results != OnFinding::DangerOff;
         for string in json.strings().filter(|string| string.raw().len() >= 8) {
+            // A long text often comes twice: as content, and as structure.
+            if string.raw() == passed {
+                continue;
+            }
             let (name, original) =
                 (string.key().and_then(Json::as_str).unwrap_or_default(), string.as_str().unwrap_or_default());
-            self.examine(source, &original, &mut findings)?;
-            let cleaned = hidden::without_smuggled(&original);
-            let swaps = scanner.find_under(&name, &cleaned).into_iter().map(|secret| {
+            let (cleaned, wants_more) =
+                (hidden::without_smuggled(&original), detects && findings.len() < TOLD_PER_TEXT);
+            let (found, secrets) = both(
+                original.len(),
+                || if wants_more { Model::BUILT_IN.examine(&original, Genre::Result) } else { Vec::new() },
+                || scanner.find_under(&name, &cleaned),
+            );
+            self.sift(source, &original, found, &mut findings)?;
+            let swaps = secrets.into_iter().map(|secret| {
                 let placeholder = self.vault.put(&self.gateway, source.server, &cleaned[secret.span.clone()])?;
                 // Clients check that such a field is base64.
                 let is_blob =
@@ -66,6 +80,8 @@ impl Context {
             }
             if matches!(text, Cow::Owned(_)) || matches!(cleaned, Cow::Owned(_)) {
                 edits.push((string, quote(&text)));
+            } else if text.len() > LONGEST_WORD {
+                passed = string.raw();
             }
         }
         self.raise(source, &findings)?;

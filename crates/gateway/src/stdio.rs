@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
-
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
@@ -19,26 +18,37 @@ use crate::{Gateway, limits, lineage, signals};
 
 /// Serves the named servers, or all if none is named, until the client goes or a signal comes.
 pub async fn run(gateway: Rc<Gateway>, names: Vec<String>) -> io::Result<()> {
+    serve(gateway, names, input()?, output()?, signals::to_stop()?).await;
+    Ok(())
+}
+
+/// The same on any pair of streams.
+pub async fn serve(
+    gateway: Rc<Gateway>,
+    names: Vec<String>,
+    input: impl AsyncRead + Unpin + 'static,
+    output: impl AsyncWrite + Unpin + 'static,
+    stop: impl Future<Output = ()>,
+) {
     let (outbox, outflow) = Outbox::new();
     let client = Client::new(gateway.clone(), lineage::identity());
     let session = Session::new(client.clone(), names, outbox.clone());
-    let mut writer = spawn_local(outflow.write_lines(output()?));
-    let input = input()?;
+    let mut writer = spawn_local(outflow.write_lines(output));
     let mut reader = spawn_local({
         let (session, outbox) = (session.clone(), outbox.clone());
         async move { read_lines(input, Some(&outbox), |frame| session.receive(frame, &outbox)).await }
     });
-    let mut signalled = std::pin::pin!(signals::to_stop()?);
+    let mut stop = std::pin::pin!(stop);
     let has_input_ended = loop {
         tokio::select! {
-                    _ = &mut reader => break true,
-                    _ = &mut writer => break false,
-        () = &mut signalled => break false,
-                    () = sleep(limits::RELOAD_CHECK) => {
-                        let _ = gateway.reload();
-                        client.follow_catalog();
-                    }
-                }
+            _ = &mut reader => break true,
+            _ = &mut writer => break false,
+            () = &mut stop => break false,
+            () = sleep(limits::RELOAD_CHECK) => {
+                let _ = gateway.reload();
+                client.follow_catalog();
+            }
+        }
     };
     reader.abort();
     session.close();
@@ -50,7 +60,6 @@ pub async fn run(gateway: Rc<Gateway>, names: Vec<String>) -> io::Result<()> {
     let _ = timeout(limits::DRAIN, drained).await;
     client.stop_servers().await;
     gateway.close();
-    Ok(())
 }
 
 fn input() -> io::Result<Box<dyn AsyncRead + Unpin>> {

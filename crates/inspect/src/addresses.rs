@@ -1,15 +1,21 @@
 //! Web addresses in running text.
 
-use memchr::memmem;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 const LONGEST: usize = 2048;
 
+static SIGNS: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| ["://", "www."].map(Finder::new));
+
 /// Each address without its scheme, and again without the punctuation that may only end its sentence.
 pub fn find(text: &str) -> impl Iterator<Item = &str> {
-    let after_scheme = memmem::find_iter(text.as_bytes(), "://")
+    let after_scheme = SIGNS[0]
+        .find_iter(text.as_bytes())
         .filter(|&at| text[..at].ends_with("http") || text[..at].ends_with("https"))
         .map(|at| at + 3);
-    let bare = memmem::find_iter(text.as_bytes(), "www.")
+    let bare = SIGNS[1]
+        .find_iter(text.as_bytes())
         .filter(|&at| !text[..at].ends_with(|before: char| before.is_alphanumeric() || "/.=".contains(before)));
     after_scheme.chain(bare).flat_map(|start| {
         let rest = &text[start..text.floor_char_boundary(start + LONGEST)];

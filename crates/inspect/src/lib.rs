@@ -6,6 +6,7 @@ pub mod definition;
 pub mod detect;
 pub mod finding;
 pub mod hidden;
+pub mod parallel;
 pub mod runs;
 pub mod secrets;
 

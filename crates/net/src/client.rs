@@ -4,14 +4,14 @@ use std::cell::RefCell;
 use std::io;
 use std::net::IpAddr;
 
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::header::{HOST, HeaderMap, HeaderValue, USER_AGENT};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use url::{Origin, Position, Url};
+use url::{Position, Url};
 
 use crate::{Dialer, tls};
 
@@ -23,7 +23,8 @@ const IDLE_CONNECTIONS: usize = 64;
 pub struct HttpClient {
     dialer: Dialer,
     admits: Box<dyn Fn(IpAddr) -> bool>,
-    connections: RefCell<Vec<(Origin, Sender)>>,
+    /// Each with its origin.
+    connections: RefCell<Vec<(String, Sender)>>,
 }
 
 impl HttpClient {
@@ -48,15 +49,16 @@ impl HttpClient {
             .headers_mut()
             .entry(USER_AGENT)
             .or_insert(HeaderValue::from_static(concat!("toolweir/", env!("CARGO_PKG_VERSION"))));
-        let origin = url.origin();
+        let origin = &url[..Position::BeforePath];
         loop {
-            let kept = self.take_idle(&origin);
+            let kept = self.take_idle(origin);
             let is_fresh = kept.is_none();
-            let mut sender = match kept {
-                Some(sender) => sender,
-                None => Box::pin(self.connect(url))
-                    .await
-                    .map_err(|error| io::Error::new(io::ErrorKind::NotConnected, error))?,
+            let (origin, mut sender) = match kept {
+                Some(connection) => connection,
+                None => {
+                    let connected = Box::pin(self.connect(url)).await;
+                    (origin.into(), connected.map_err(|error| io::Error::new(io::ErrorKind::NotConnected, error))?)
+                }
             };
             match sender.try_send_request(request).await {
                 Ok(response) => {
@@ -73,13 +75,13 @@ impl HttpClient {
         }
     }
 
-    fn take_idle(&self, origin: &Origin) -> Option<Sender> {
+    fn take_idle(&self, origin: &str) -> Option<(String, Sender)> {
         let mut connections = self.connections.borrow_mut();
         let position = connections.iter().rposition(|(known, sender)| sender.is_ready() && known == origin)?;
-        Some(connections.remove(position).1)
+        Some(connections.remove(position))
     }
 
-    fn keep(&self, origin: Origin, sender: Sender) {
+    fn keep(&self, origin: String, sender: Sender) {
         let mut connections = self.connections.borrow_mut();
         connections.retain(|(_, sender)| !sender.is_closed());
         if connections.len() >= IDLE_CONNECTIONS {
@@ -107,15 +109,19 @@ async fn drive(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> io::Res
 }
 
 /// An error of the kind `FileTooLarge` means that it has more than `limit` bytes.
-pub async fn read_body(body: Incoming, limit: usize) -> io::Result<Vec<u8>> {
-    if hyper::body::Body::size_hint(&body).lower() > limit as u64 {
+pub async fn read_body(mut body: Incoming, limit: usize) -> io::Result<Vec<u8>> {
+    let announced = hyper::body::Body::size_hint(&body).lower();
+    if announced > limit as u64 {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    match Limited::new(body, limit).collect().await {
-        Ok(collected) => Ok(collected.to_bytes().into()),
-        Err(error) if error.is::<http_body_util::LengthLimitError>() => Err(io::ErrorKind::FileTooLarge.into()),
-        Err(error) => Err(io::Error::other(error)),
+    let mut bytes = Vec::with_capacity(announced as usize);
+    while let Some(frame) = body.frame().await {
+        bytes.extend_from_slice(&frame.map_err(io::Error::other)?.into_data().unwrap_or_default());
+        if bytes.len() > limit {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
     }
+    Ok(bytes)
 }
 
 /// The first one, if it is text.

@@ -4,6 +4,7 @@
 mod address;
 mod client;
 mod dial;
+pub mod dns;
 pub mod server;
 pub mod tls;
 

@@ -100,7 +100,7 @@ async fn converse(
 }
 
 /// A rebound name shows in `Host`, and any other page, on another local port too, in `Origin`.
-fn foreign_part(headers: &HeaderMap, hosts: &[String]) -> Option<&'static str> {
+pub fn foreign_part(headers: &HeaderMap, hosts: &[String]) -> Option<&'static str> {
     let authority = header(headers, "host").filter(|_| headers.get_all(HOST).iter().count() == 1).unwrap_or_default();
     let name =
         authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(authority, |(name, _)| name);

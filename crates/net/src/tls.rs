@@ -6,7 +6,9 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::server::Acceptor;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 pub use tokio_rustls::client::TlsStream;
@@ -47,4 +49,20 @@ pub fn serving_files(chain: &Path, key: &Path) -> io::Result<Arc<ServerConfig>> 
 #[expect(deprecated, reason = "it lacks post-quantum key exchange, but the alternative needs a far larger C build")]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
+}
+
+/// The name in a TLS client's first message. Every byte read is added to `early`.
+pub async fn server_name(stream: &mut (impl AsyncRead + Unpin), early: &mut Vec<u8>) -> io::Result<Option<String>> {
+    let (mut acceptor, mut fed) = (Acceptor::default(), 0);
+    loop {
+        while fed < early.len() {
+            fed += acceptor.read_tls(&mut &early[fed..])?;
+            if let Some(accepted) = acceptor.accept().map_err(|(error, _)| io::Error::other(error))? {
+                return Ok(accepted.client_hello().server_name().map(|name| name.trim_end_matches('.').into()));
+            }
+        }
+        if early.len() > 1 << 16 || stream.read_buf(early).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
 }

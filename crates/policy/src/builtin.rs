@@ -8,11 +8,11 @@ use regex::Regex;
 use toolweir_inspect::secrets::placeholders;
 use toolweir_wire::Json;
 
-use crate::catalog::{Catalog, Server};
+use crate::catalog::Server;
 use crate::class::Returns;
 use crate::config::Config;
 use crate::launch::Launch;
-use crate::lock::{Definition, Lock, Pin, Pins};
+use crate::lock::{Definition, Pin, Pins};
 use crate::protected::path_arguments;
 use crate::{Paths, Refusal};
 
@@ -94,15 +94,11 @@ impl Builtin {
 }
 
 /// Built-in fetching as a server, so that the one flow table and the user's rules judge it.
-pub fn web_server(mut config: Config) -> Rc<Server> {
+pub fn web_server(config: &Rc<Config>) -> Server {
     let settings = "command = 'builtin'\nprofile = 'none'\nsandbox.net = ['*']\ntools.fetch = { effect = 'read', returns = ['untrusted'] }";
     let settings = toml::from_str(settings).expect("the tests use it");
     let definition = Definition::new(r#"{"name":"fetch","inputSchema":{"type":"object","additionalProperties":true}}"#);
     let pins =
         Pins { launch: Launch::of(&settings), tools: [(FETCH.into(), Pin::new(definition))].into(), ..Pins::default() };
-    let mut lock = Lock::default();
-    lock.servers.insert(SOURCE.into(), Rc::new(pins));
-    config.servers.clear();
-    config.insert(SOURCE.into(), settings);
-    Catalog::new(config, &lock).servers[0].clone()
+    Server::new(SOURCE, settings, config, Some(Rc::new(pins)))
 }

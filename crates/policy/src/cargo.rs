@@ -44,18 +44,16 @@ pub struct Cargo {
 }
 
 impl Cargo {
-    pub fn of(arguments: Json<'_>, memory: &dyn Memory, has_private: bool) -> Result<Self, Refusal> {
-        let mut cargo = Self::default();
+    pub fn of(arguments: Json<'_>, memory: &dyn Memory) -> Result<Self, Refusal> {
+        let (mut secret, mut long) = (None, Vec::new());
         for string in arguments.strings() {
             let text = string.as_str().unwrap_or_default();
-            cargo.secret = cargo
-                .secret
-                .or_else(|| memory.secret_in(&string.key().and_then(Json::as_str).unwrap_or_default(), &text));
-            if has_private && text.len() >= runs::SHORTEST {
-                cargo.quoted.extend(memory.quoted_in(&text)?);
-            }
+            secret =
+                secret.or_else(|| memory.secret_in(&string.key().and_then(Json::as_str).unwrap_or_default(), &text));
+            long.extend((text.len() >= runs::SHORTEST).then_some(text));
         }
-        Ok(cargo)
+        let quoted = if long.is_empty() { Vec::new() } else { memory.quoted_in(&long)? };
+        Ok(Self { secret, quoted: quoted.into_iter().collect() })
     }
 }
 

@@ -114,7 +114,7 @@ impl Tool {
 }
 
 impl Server {
-    fn new(name: &str, settings: ServerConfig, config: &Rc<Config>, pins: Option<Rc<Pins>>) -> Self {
+    pub(crate) fn new(name: &str, settings: ServerConfig, config: &Rc<Config>, pins: Option<Rc<Pins>>) -> Self {
         let standing = match &pins {
             None => Standing::Unreviewed,
             Some(pins) if Launch::of(&settings).beyond(&pins.launch).is_empty() => Standing::Approved,

@@ -89,6 +89,7 @@ pub struct ServerConfig {
     pub tools: IndexMap<Glob, ToolConfig>,
     pub on_change: Option<OnChange>,
     pub forward_meta: Vec<String>,
+    pub forward_roots: bool,
     pub start_timeout: Option<u32>,
     pub danger_unpinned: bool,
     /// Packages that may run code as they are installed.

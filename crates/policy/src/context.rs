@@ -1,5 +1,6 @@
 //! What one model has read, and what the user has let it do since.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -69,8 +70,8 @@ pub enum Renewal {
 pub trait Memory {
     fn is_given(&self, address: &str) -> Result<bool, Refusal>;
 
-    /// The servers, other than the call's own, whose private results `text` quotes at length.
-    fn quoted_in(&self, text: &str) -> Result<Vec<String>, Refusal>;
+    /// The servers, other than the call's own, whose private results one of `texts` quotes at length.
+    fn quoted_in(&self, texts: &[Cow<'_, str>]) -> Result<Vec<String>, Refusal>;
 
     /// The kind of a secret in `text`, which stands under the key `name`.
     fn secret_in(&self, name: &str, text: &str) -> Option<&'static str>;

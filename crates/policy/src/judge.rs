@@ -1,6 +1,7 @@
 //! The one path from a call to a verdict.
 
-use toolweir_wire::{Digest, Doc, Json, Object, same_but_for_case};
+use toolweir_wire::mirror::Mirror;
+use toolweir_wire::{Digest, Doc, Json, Kind, Object, same_but_for_case};
 
 use crate::cargo::{self, Cargo};
 use crate::catalog::{Server, Standing, Tool};
@@ -79,11 +80,8 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
         check_unchanged(server, call, pin, offer)?;
     }
 
-    let mut cargo = if is_outbound && class.reach != Reach::None {
-        Cargo::of(arguments, memory, !holdings.private.is_empty())?
-    } else {
-        Cargo::default()
-    };
+    let mut cargo =
+        if is_outbound && class.reach != Reach::None { Cargo::of(arguments, memory)? } else { Cargo::default() };
     cargo.secret = cargo.secret.or((restored.arguments.is_some() && class.reach != Reach::None)
         .then_some("one of its own, which it could send on"));
     let crossing = Crossing {
@@ -229,10 +227,11 @@ fn check_unchanged(server: &Server, call: Call<'_>, pin: &Pin, offer: &Offer) ->
 
 fn without_client_arguments(tool: &Tool, arguments: Json<'_>) -> Option<Doc> {
     let schema = tool.input.as_ref().ok()?;
-    let added: Vec<_> = CLIENT_ARGUMENTS
-        .into_iter()
-        .filter(|name| arguments.get(name).is_present() && !schema.declares(name))
-        .collect();
+    let added = CLIENT_ARGUMENTS.into_iter().filter(|name| arguments.get(name).is_present() && !schema.declares(name));
+    // The protocol reads a null as no value in an argument that is mirrored in a header, whose schema cannot allow one.
+    let unset =
+        tool.mirrors.iter().filter_map(Mirror::argument).filter(|name| arguments.get(name).kind() == Kind::Null);
+    let added: Vec<_> = added.chain(unset).collect();
     if added.is_empty() { None } else { Doc::parse(Object::without(arguments, &added).finish()).ok() }
 }
 

@@ -34,6 +34,7 @@ impl Launch {
                 ("cwd", json!(server.cwd)),
                 ("url", json!(server.url.as_deref().map(|url| conceal("", url)))),
                 ("forward_meta", json!(server.forward_meta)),
+                ("forward_roots", json!(server.forward_roots)),
                 ("danger_unpinned", json!(server.danger_unpinned)),
                 ("sandbox.read", json!(grants.read)),
                 ("sandbox.write", json!(grants.write)),
@@ -82,11 +83,12 @@ impl Launch {
 
 impl Difference<'_> {
     fn narrows(&self) -> bool {
-        let is_permission =
-            self.field.starts_with("sandbox.") || ["danger_unpinned", "forward_meta"].contains(&self.field);
+        let is_permission = self.field.starts_with("sandbox.")
+            || ["danger_unpinned", "forward_meta", "forward_roots"].contains(&self.field);
         is_permission
             && match (self.approved, self.now) {
-                (_, None) => true,
+                // Without a limit of its own a server gets the default, which may be more.
+                (Some(approved), None) => !approved.is_number(),
                 (Some(Value::Array(approved)), Some(Value::Array(now))) => {
                     now.iter().all(|grant| approved.contains(grant))
                 }

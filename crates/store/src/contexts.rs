@@ -3,6 +3,7 @@
 use rusqlite::{OptionalExtension, params};
 use toolweir_policy::context::{ALLOWANCE_BYTES, Allowance, Charge, Holdings, Lasting, Renewal, VISITS};
 
+use crate::queue::MAX_OPEN_PER_SERVER;
 use crate::state::now;
 use crate::{State, StoreError, prints, random_hex};
 
@@ -225,11 +226,14 @@ impl State {
     }
 
     /// By way of the handle, so that a label cannot land in a context that has just been merged away.
+    /// Findings past those that the queue can hold share one label.
     pub fn label(&self, identity: &Identity, label: Label, server: &str, tool: &str) -> Result<(), StoreError> {
         let mut insert = self.database.prepare_cached(
-            "INSERT OR IGNORE INTO labels SELECT context, ?2, ?3, ?4, ?5 FROM handles WHERE handle = ?1",
+            "INSERT OR IGNORE INTO labels SELECT context, ?2, ?3, iif(?2 = 'finding' AND ?6 <= (
+                 SELECT count(*) FROM labels WHERE context = handles.context AND kind = ?2 AND server = ?3), '(more)', ?4), ?5
+             FROM handles WHERE handle = ?1",
         )?;
-        insert.execute(params![identity.handle(), label.as_str(), server, tool, now()])?;
+        insert.execute(params![identity.handle(), label.as_str(), server, tool, now(), MAX_OPEN_PER_SERVER])?;
         Ok(())
     }
 

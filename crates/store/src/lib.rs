@@ -22,4 +22,4 @@ pub use files::{create_private_folder, random_hex, read_text, replace_file, reso
 pub use places::Places;
 pub use ports::{claim_port, is_own_port};
 pub use settings::Stamp;
-pub use state::State;
+pub use state::{Generation, State};

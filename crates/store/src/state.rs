@@ -1,6 +1,8 @@
 //! The SQLite database that all of a user's Toolweir processes share.
 
 use std::cell::OnceCell;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +11,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use toolweir_wire::Digest;
 
 use crate::StoreError;
+use crate::error::Doing;
 use crate::files::{create_private_folder, take_turn};
 
 /// Each entry takes the database from the version that is its position to the next.
@@ -18,7 +21,14 @@ pub struct State {
     pub(crate) database: Connection,
     pub(crate) folder: PathBuf,
     key: OnceCell<[u8; 32]>,
+    /// After `database`, since closing it ends this process's locks on the file.
+    wal_index: OnceCell<File>,
 }
+
+/// Differs whenever any process, this one too, has changed the database. It is the header of SQLite's WAL index,
+/// whose counter and checksum each commit rewrites (sqlite.org/walformat.html).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Generation([u8; 48]);
 
 impl State {
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
@@ -27,7 +37,7 @@ impl State {
         let database = Connection::open(&path)?;
         database.busy_timeout(Duration::from_secs(5))?;
         database.set_prepared_statement_cache_capacity(32);
-        let state = Self { database, folder: folder.into(), key: OnceCell::new() };
+        let state = Self { database, folder: folder.into(), key: OnceCell::new(), wal_index: OnceCell::new() };
         if state.version()? as usize != MIGRATIONS.len() {
             // Switching the journal mode does not wait for a busy database.
             let _turn = take_turn(folder)?;
@@ -45,12 +55,18 @@ impl State {
         Ok(state)
     }
 
-    /// Differs whenever any process, this one too, has changed the database.
-    pub fn generation(&self) -> Result<(i64, u64), StoreError> {
-        Ok((
-            self.database.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?,
-            self.database.total_changes(),
-        ))
+    /// Every call asks for this several times, and `PRAGMA data_version` would take and release a lock each time.
+    pub fn generation(&self) -> Result<Generation, StoreError> {
+        let mut header = [0; 48];
+        let index = match self.wal_index.get() {
+            Some(index) => index,
+            None => {
+                let opened = File::open(self.folder.join("state.db-shm")).doing("read", &self.folder)?;
+                self.wal_index.get_or_init(|| opened)
+            }
+        };
+        index.read_exact_at(&mut header, 0).doing("read", &self.folder)?;
+        Ok(Generation(header))
     }
 
     /// A digest that only this user's Toolweir can make, so that it cannot be tested against guesses.

@@ -1,7 +1,7 @@
 //! Fits both stages by stochastic gradient descent. A text is as hostile as its worst window, so that window is what is learnt from.
 
 use fastrand::Rng;
-use toolweir_inspect::detect::features::{FEATURE_BITS, FIRST_CONCEPT, WORD_BITS, each_window, slot};
+use toolweir_inspect::detect::features::{FEATURE_BITS, FIRST_CONCEPT, WORD_BITS, Window, each_window, slot};
 use toolweir_inspect::detect::model::{CUE, UNIT, scale};
 use toolweir_inspect::detect::words::each_word;
 use toolweir_inspect::detect::{Genre, Model};
@@ -38,10 +38,30 @@ pub fn lexicon() -> Vec<[u8; 2]> {
 }
 
 pub fn prepare<'a>(example: &'a Example, lexicon: &[[u8; 2]]) -> Prepared<'a> {
-    let (mut windows, mut slots) = (Vec::new(), Vec::new());
-    each_window(&example.text, lexicon, |_, features| windows.push(features.to_vec()));
+    let (mut gathered, mut slots) = (Gathered::default(), Vec::new());
+    each_window(&example.text, lexicon, &mut gathered);
     each_word(&example.text, |_, key| slots.push(slot(key).0));
-    Prepared { example, windows, slots }
+    Prepared { example, windows: gathered.windows, slots }
+}
+
+#[derive(Default)]
+struct Gathered {
+    features: Vec<u32>,
+    windows: Vec<Vec<u32>>,
+}
+
+impl Window for Gathered {
+    fn clear(&mut self) {
+        self.features.clear();
+    }
+
+    fn add(&mut self, feature: u32, is_new: bool) {
+        self.features.extend(is_new.then_some(feature));
+    }
+
+    fn reach(&mut self, _: std::ops::Range<usize>) {
+        self.windows.push(self.features.clone());
+    }
 }
 
 /// The model's bytes, with both thresholds at zero.

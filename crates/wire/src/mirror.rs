@@ -30,6 +30,11 @@ pub struct Expected<'a> {
 }
 
 impl Mirror {
+    /// Its name, unless it lies inside another argument.
+    pub fn argument(&self) -> Option<&str> {
+        if let [name] = &self.path[..] { Some(name) } else { None }
+    }
+
     /// `None` if an annotation breaks the protocol's rules.
     pub fn all_in(schema: Json<'_>) -> Option<Vec<Self>> {
         let mut mirrors = Vec::new();

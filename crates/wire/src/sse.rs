@@ -61,7 +61,7 @@ impl Reader {
                     emit(event);
                 }
             }
-            b"data" => self.event.data.extend(value.iter().chain(b"\n")),
+            b"data" => [value, b"\n"].iter().for_each(|part| self.event.data.extend_from_slice(part)),
             b"event" => self.event.kind = String::from_utf8_lossy(value).into(),
             b"id" => self.id = Some(String::from_utf8_lossy(value).into()),
             b"retry" => self.retry_ms = String::from_utf8_lossy(value).parse().ok().or(self.retry_ms),
@@ -73,7 +73,9 @@ impl Reader {
 /// `json` may hold line breaks, which can only be white space there.
 pub fn event(id: Option<&str>, json: &str) -> String {
     let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
-    format!("{id}data: {}\n\n", json.replace(['\n', '\r'], " "))
+    let has_break = memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some();
+    let unbroken = has_break.then(|| json.replace(['\n', '\r'], " "));
+    [&id, "data: ", unbroken.as_deref().unwrap_or(json), "\n\n"].concat()
 }
 
 #[cfg(test)]

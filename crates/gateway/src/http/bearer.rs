@@ -8,6 +8,7 @@ use hyper::HeaderMap;
 use tokio::sync::watch;
 use toolweir_net::server::bears;
 use toolweir_policy::Refusal;
+use toolweir_store::Generation;
 use toolweir_store::contexts::Identity;
 use toolweir_store::tokens::Token;
 
@@ -22,7 +23,7 @@ pub struct Bearers {
     own_token: Option<String>,
     known: RefCell<Vec<Rc<Bearer>>>,
     /// That of the state when the tokens were read.
-    generation: RefCell<Option<(i64, u64)>>,
+    generation: RefCell<Option<Generation>>,
 }
 
 pub struct Bearer {

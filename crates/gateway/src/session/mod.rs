@@ -173,6 +173,10 @@ impl Session {
         let exchange = Exchange::new(self.clone(), Some(message), peer, turn);
         self.remember(id, exchange.clone());
         spawn_local(async move {
+            // A panic, perhaps in a library that reads a hostile schema, ends this call and no other.
+            let _unanswered = scopeguard::guard_on_unwind((), |()| {
+                exchange.finish(Err(&Fault::new(code::INTERNAL, "Toolweir failed on this request")))
+            });
             tokio::select! {
                 biased;
                 // Dropping the handler withdraws whatever it has asked of the client or a server.

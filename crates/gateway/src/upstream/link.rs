@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, oneshot, watch};
 use toolweir_policy::Permit;
@@ -13,7 +14,7 @@ use toolweir_wire::{
 };
 
 use crate::exchange::{Exchange, LogLevel};
-use crate::pipe::Outbox;
+use crate::pipe::{Outbox, Request};
 use crate::{IDENTITY, limits};
 
 pub struct Link {
@@ -24,6 +25,8 @@ pub struct Link {
     pending: RefCell<HashMap<u64, oneshot::Sender<Reply>>>,
     /// The server's open questions, each with the signal that withdraws it.
     questions: RefCell<HashMap<Id, Rc<Notify>>>,
+    /// When the present minute began, and the questions in it.
+    asked: Cell<(Instant, usize)>,
     listener: Listener,
     pub(super) is_remote: Cell<bool>,
     phase: watch::Sender<Phase>,
@@ -86,6 +89,7 @@ impl Link {
             last_id: Cell::new(0),
             pending: RefCell::default(),
             questions: RefCell::default(),
+            asked: Cell::new((Instant::now(), 0)),
             listener,
             is_remote: Cell::new(false),
             phase: watch::Sender::new(Phase::Open),
@@ -134,18 +138,19 @@ impl Link {
     }
 
     /// For the gateway's own requests.
-    pub(super) fn request(self: &Rc<Self>, method: &str, params: Object) -> Ticket {
+    pub(super) fn request(self: &Rc<Self>, method: &'static str, params: Object) -> Ticket {
         self.send(method, params.unless_empty("_meta", self.stamped(Object::new(), self.capabilities, None)), None)
     }
 
-    pub(super) fn send(self: &Rc<Self>, method: &str, params: Object, tool: Option<&Rc<Tool>>) -> Ticket {
+    pub(super) fn send(self: &Rc<Self>, method: &'static str, params: Object, tool: Option<&Rc<Tool>>) -> Ticket {
         self.last_id.update(|id| id + 1);
         let (id, (sender, reply)) = (self.last_id.get(), oneshot::channel());
         if self.outbox.is_full() {
             let _ = sender.send(Err(LinkError::Backlog));
         } else if self.is_open() {
             self.pending.borrow_mut().insert(id, sender);
-            self.outbox.send_call(request(&id.into(), method, &params.finish()), tool.cloned());
+            let text = request(&id.into(), method, &params.finish());
+            self.outbox.send_request(text, Request { id, method, tool: tool.cloned() });
         }
         Ticket {
             link: self.clone(),
@@ -194,11 +199,8 @@ impl Link {
         match (message.body(), &*message.method()) {
             (Body::Response(id), _) => self.settle(id.raw().trim_matches('"').parse().ok(), Ok(message)),
             (Body::Request(id), "ping") => self.outbox.offer(response(Some(&id), Ok("{}"))),
-            (Body::Request(id), _)
-                if self.questions.borrow().len() >= limits::OPEN_QUESTIONS
-                    || self.questions.borrow().contains_key(&id) =>
-            {
-                self.outbox.offer(response(Some(&id), Err(&Fault::new(code::INTERNAL, "Too many questions are open"))));
+            (Body::Request(id), _) if !self.has_room_for(&id) => {
+                self.outbox.offer(response(Some(&id), Err(&Fault::new(code::INTERNAL, "Too many questions"))));
             }
             (Body::Request(id), _) => {
                 let withdrawn = Rc::new(Notify::new());
@@ -213,8 +215,18 @@ impl Link {
             (Body::Notification, "notifications/subscriptions/acknowledged") => {
                 self.settle(message.params().get("_meta").get(meta::SUBSCRIPTION).raw().parse().ok(), Ok(message));
             }
+            (Body::Notification, _) if message.params().raw().len() > limits::NOTIFICATION_BYTES => {}
             (Body::Notification, _) => (self.listener)(Unasked::Notification(message)),
         }
+    }
+
+    /// Counts one more question.
+    fn has_room_for(&self, id: &Id) -> bool {
+        let is_current = |(since, _): &(Instant, usize)| since.elapsed() < Duration::from_secs(60);
+        let (since, count) = Some(self.asked.get()).filter(is_current).unwrap_or((Instant::now(), 0));
+        self.asked.set((since, count + 1));
+        let open = self.questions.borrow();
+        count < limits::QUESTIONS_A_MINUTE && open.len() < limits::OPEN_QUESTIONS && !open.contains_key(id)
     }
 
     pub(super) fn settle(&self, id: Option<u64>, reply: Reply) {

@@ -284,17 +284,21 @@ impl Upstream {
 
     /// Whether any of the client's folders could be this server's business.
     pub fn may_see_roots(&self) -> bool {
-        let grants = &self.server.settings.sandbox;
-        grants.danger_unconfined || !grants.read.is_empty() || !grants.write.is_empty()
+        self.sees_every_root() || self.server.settings.sandbox.paths().next().is_some()
+    }
+
+    fn sees_every_root(&self) -> bool {
+        self.server.settings.forward_roots || self.server.settings.sandbox.danger_unconfined
     }
 
     /// A root names a folder of the user's, and some servers take it as leave to use that folder.
     pub fn may_see_root(&self, uri: &str) -> bool {
         let (grants, Some(client)) = (&self.server.settings.sandbox, self.client.upgrade()) else { return false };
         let paths = &client.gateway.paths;
-        let Some(root) = crate::roots::folder_at(uri, paths) else { return grants.danger_unconfined };
         let granted = grants.paths().filter_map(|grant| paths.real(&toolweir_sandbox::expand(grant).ok()?));
-        grants.danger_unconfined || granted.chain(self.roots.borrow().clone()).any(|grant| root.starts_with(grant))
+        let is_granted =
+            |root: PathBuf| granted.chain(self.roots.borrow().clone()).any(|grant| root.starts_with(grant));
+        self.sees_every_root() || crate::roots::folder_at(uri, paths).is_some_and(is_granted)
     }
 
     pub async fn stop(&self) {

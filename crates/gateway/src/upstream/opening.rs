@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::lock::{Definition, Feature, ListKind};
 use toolweir_policy::offer::{Listing, Offer};
@@ -126,22 +126,19 @@ impl From<LinkError> for Unopened {
 }
 
 async fn open(link: &Rc<Link>, probes: bool) -> Result<Offer, Unopened> {
-    let speaks_modern = |answer: &Message| {
-        answer.result().get("supportedVersions").items().any(|version| version.is(Revision::MODERN.as_str()))
-    };
+    let has_modern = |versions: Json<'_>| versions.items().any(|version| version.is(Revision::MODERN.as_str()));
+    let speaks_modern = |answer: &Message| has_modern(answer.result().get("supportedVersions"));
     let mut probe = probes.then(|| link.request("server/discover", Object::new()));
-    let mut retries = 1;
-    while let Some(ticket) = &mut probe {
-        tokio::select! {
-                    answer = ticket.response() => match answer? {
-                        answer if speaks_modern(&answer) => return Ok(introduced(link, Revision::MODERN, answer.result())),
-                        answer if retries > 0 && answer.error().get("data").get("supported").items().any(|version| version.is(Revision::MODERN.as_str())) => {
-        (probe, retries) = (Some(link.request("server/discover", Object::new())), 0);
+    let mut may_retry = true;
+    while let Some(ticket) = &mut probe
+        && let Ok(answer) = timeout(PROBE, ticket.response()).await
+    {
+        let answer = answer?;
+        if speaks_modern(&answer) {
+            return Ok(introduced(link, Revision::MODERN, answer.result()));
         }
-        _ => probe = None,
-                    },
-                    () = sleep(PROBE) => break,
-                }
+        let retries = has_modern(answer.error().get("data").get("supported")) && std::mem::take(&mut may_retry);
+        probe = retries.then(|| link.request("server/discover", Object::new()));
     }
     let params = Object::new()
         .string("protocolVersion", Revision::NEWEST_LEGACY.as_str())

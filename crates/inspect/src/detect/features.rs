@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::words::each_word;
+use super::words::{ascii_letters, each_word};
 
 pub const FEATURE_BITS: u32 = 18;
 pub const WORD_BITS: u32 = 16;
@@ -34,133 +34,196 @@ pub fn slot(key: u64) -> (usize, u8) {
     ((hash >> (64 - WORD_BITS)) as usize, (hash >> 40) as u8)
 }
 
-struct Sentence {
-    span: Range<usize>,
-    words: usize,
+/// Concepts that meet across sentences, on each side.
+const MEETING: usize = 12;
+
+/// A text's sentences. Each ends where the next starts, in the text and in both lists.
+struct Sentences {
+    starts: Vec<Start>,
     features: Vec<u32>,
     concepts: Vec<u8>,
 }
 
-/// Calls `each` with every window's span and its features, in which none occurs twice.
-/// `lexicon` holds a check byte and a concept for each slot.
-pub fn each_window(text: &str, lexicon: &[[u8; 2]], mut each: impl FnMut(Range<usize>, &[u32])) {
-    let sentences = sentences(text, lexicon);
-    let (mut features, mut seen) = (Vec::new(), [u32::MAX; 1024]);
-    for first in 0..sentences.len() {
-        let (mut words, mut concepts) = (0, Vec::new());
-        features.drain(..).for_each(|feature: u32| seen[feature as usize % 1024] = u32::MAX);
-        for (position, sentence) in sentences[first..].iter().take(WINDOW_SENTENCES).enumerate() {
-            words += sentence.words;
+#[derive(Clone, Copy)]
+struct Start {
+    byte: usize,
+    word: usize,
+    feature: usize,
+    concept: usize,
+}
+
+/// What gathers the features of a window, which grows by a sentence at a time.
+pub trait Window {
+    fn clear(&mut self);
+
+    /// `is_new` is false for a feature that the window has already.
+    fn add(&mut self, feature: u32, is_new: bool);
+
+    /// The window is long enough to judge, and now spans this much of the text.
+    fn reach(&mut self, span: Range<usize>);
+}
+
+/// Shows `window` every window of `text`. `lexicon` holds a check byte and a concept for each slot.
+#[inline]
+pub fn each_window(text: &str, lexicon: &[[u8; 2]], window: &mut impl Window) {
+    let Sentences { starts, features, concepts } = Sentences::of(text, lexicon);
+    if starts.last().is_none_or(|end| end.word < LEAST_WORDS) {
+        return;
+    }
+    // Each entry carries its window's number, so that none needs clearing.
+    let mut seen = [0_u32; 1024];
+    for (number, first) in starts.iter().enumerate() {
+        let (mut met, mut met_count) = ([0; MEETING], 0);
+        window.clear();
+        for (position, [start, end]) in starts[number..].array_windows().take(WINDOW_SENTENCES).enumerate() {
+            let words = end.word - first.word;
             if words > WINDOW_WORDS {
                 break;
             }
+            let mut add = |feature: u32| {
+                let entry = feature | (number as u32 + 1) << FEATURE_BITS;
+                window.add(feature, std::mem::replace(&mut seen[feature as usize % 1024], entry) != entry);
+            };
+            features[start.feature..end.feature].iter().copied().for_each(&mut add);
             // Across sentences, only which concepts meet counts.
-            let met = sentence.concepts.iter().take(12).flat_map(|&later| {
-                concepts
-                    .iter()
-                    .map(move |&earlier: &u8| hashed(7, earlier.min(later).into(), earlier.max(later).into()))
-            });
-            for feature in
-                sentence.features.iter().copied().chain(met).chain([hashed(8, position as u64, words as u64 / 8)])
-            {
-                if std::mem::replace(&mut seen[feature as usize % 1024], feature) != feature {
-                    features.push(feature);
+            let own = &concepts[start.concept..end.concept];
+            for &later in own.iter().take(MEETING) {
+                met[..met_count].iter().for_each(|&earlier| add(pair(7, earlier, later)));
+            }
+            add(hashed(8, position as u64, words as u64 / 8));
+            for &concept in own.iter().filter(|_| position + 1 < WINDOW_SENTENCES) {
+                if met_count < MEETING && met.iter().fold(true, |is_new, &known| is_new & (known != concept)) {
+                    (met[met_count], met_count) = (concept, met_count + 1);
                 }
             }
-            sentence.concepts.iter().for_each(|concept| {
-                concepts.extend((!concepts.contains(concept) && concepts.len() < 12).then_some(*concept))
-            });
             if words >= LEAST_WORDS {
-                each(sentences[first].span.start..sentence.span.end, &features);
+                window.reach(first.byte..end.byte);
             }
         }
     }
 }
 
-fn sentences(text: &str, lexicon: &[[u8; 2]]) -> Vec<Sentence> {
-    let bytes = text.as_bytes();
-    let concept_of = |key: u64| {
-        let (slot, check) = slot(key);
-        Some(lexicon[slot]).filter(|entry| entry[0] == check).map_or(0, |entry| entry[1])
-    };
-    let (mut sentences, mut previous, mut previous_start): (Vec<Sentence>, (u64, u8), usize) = (Vec::new(), (0, 0), 0);
-    each_word(text, |start, key| {
-        let between = &bytes[previous_start..start];
-        let gap = &between[between.iter().position(|byte| !byte.is_ascii_alphabetic()).unwrap_or(between.len())..];
-        previous_start = start;
-        if sentences
-            .last()
-            .is_none_or(|sentence| sentence.words == SENTENCE_WORDS || ends_a_sentence(gap, bytes[start]))
-        {
-            sentences.last_mut().into_iter().for_each(|sentence| sentence.span.end = start);
-            sentences.push(Sentence {
-                span: start..text.len(),
-                words: 0,
-                features: Vec::with_capacity(96),
-                concepts: Vec::new(),
-            });
-            previous = (0, 0);
-        }
-        let Some(sentence) = sentences.last_mut() else { return };
-        // One character of a script without spaces can be a word too.
-        let concept = Some(concept_of(key))
-            .filter(|concept| *concept != 0 || key >> 63 == 0)
-            .unwrap_or_else(|| concept_of(key & !(0xffff << 32)));
-        sentence.words += 1;
-        sentence.features.extend([hashed(0, key, 0), hashed(1, previous.0, key)]);
-        sentence.features.extend((concept != 0).then(|| hashed(2, previous.0, concept.into())));
-        sentence.features.extend((previous.1 != 0).then(|| hashed(3, previous.1.into(), key)));
-        for concept in [mark(gap), concept].into_iter().filter(|concept| *concept != 0) {
-            let earlier = || sentence.concepts.iter().rev().map(|&earlier| u64::from(earlier));
-            if earlier().next() != Some(concept.into()) {
-                sentence.features.push(hashed(4, concept.into(), 0));
-                sentence.features.extend(
-                    earlier()
-                        .take(PAIRED)
-                        .map(|earlier| hashed(5, earlier.min(concept.into()), earlier.max(concept.into()))),
-                );
-                sentence.features.push(hashed(
-                    6,
-                    earlier().take(2).fold(0, |both, earlier| both << 8 | earlier),
-                    concept.into(),
-                ));
-                sentence.features.extend(earlier().take(2).map(|earlier| hashed(9, earlier, concept.into())));
-                sentence.concepts.push(concept);
+impl Sentences {
+    fn of(text: &str, lexicon: &[[u8; 2]]) -> Self {
+        let bytes = text.as_bytes();
+        let concept_of = |key: u64| {
+            let (slot, check) = slot(key);
+            if lexicon[slot][0] == check { lexicon[slot][1] } else { 0 }
+        };
+        let mut all = Self {
+            starts: Vec::with_capacity(text.len() / 32 + 4),
+            features: Vec::with_capacity(text.len() * 3 / 2),
+            concepts: Vec::with_capacity(text.len() / 4),
+        };
+        let (mut words, mut previous, mut previous_start) = (0, (0, 0), 0);
+        each_word(text, |start, key| {
+            let gap = &bytes[start.min(previous_start + ascii_letters(&bytes[previous_start..]))..start];
+            let is_plain = matches!(gap, [b' ']);
+            previous_start = start;
+            if all.starts.last().is_none_or(|sentence| {
+                words - sentence.word == SENTENCE_WORDS || (!is_plain && ends_a_sentence(gap, bytes[start]))
+            }) {
+                all.start(start, words);
+                previous = (0, 0);
             }
+            let concept = match concept_of(key) {
+                // One character of a script without spaces can be a word too.
+                0 if key >> 63 == 1 => concept_of(key & !(0xffff << 32)),
+                concept => concept,
+            };
+            let features = [
+                (hashed(0, key, 0), true),
+                (hashed(1, previous.0, key), true),
+                (hashed(2, previous.0, concept.into()), concept != 0),
+                (hashed(3, previous.1.into(), key), previous.1 != 0),
+            ];
+            all.add(features);
+            if !is_plain {
+                all.add_concept(mark(gap));
+            }
+            all.add_concept(concept);
+            (words, previous) = (words + 1, (key, concept));
+        });
+        all.start(text.len(), words);
+        all
+    }
+
+    fn start(&mut self, byte: usize, word: usize) {
+        self.starts.push(Start { byte, word, feature: self.features.len(), concept: self.concepts.len() });
+    }
+
+    /// Adds those that apply, without a branch for each, which no processor could predict.
+    #[inline]
+    fn add<const COUNT: usize>(&mut self, features: [(u32, bool); COUNT]) {
+        let (mut kept, mut count) = ([0; COUNT], 0);
+        for (feature, applies) in features {
+            kept[count] = feature;
+            count += usize::from(applies);
         }
-        previous = (key, concept);
-    });
-    sentences
+        self.features.extend_from_slice(&kept);
+        self.features.truncate(self.features.len() - (COUNT - count));
+    }
+
+    #[inline]
+    fn add_concept(&mut self, concept: u8) {
+        if concept == 0 {
+            return;
+        }
+        let own = &self.concepts[self.starts.last().map_or(0, |sentence| sentence.concept)..];
+        let earlier: [u8; PAIRED] =
+            std::array::from_fn(|back| own.get(own.len().wrapping_sub(back + 1)).map_or(0, |&it| it));
+        let [last, second, ..] = earlier.map(u64::from);
+        if earlier[0] != concept {
+            self.features.push(hashed(4, concept.into(), 0));
+            self.add(earlier.map(|earlier| (pair(5, earlier, concept), earlier != 0)));
+            self.add([
+                (hashed(6, if second == 0 { last } else { last << 8 | second }, concept.into()), true),
+                (hashed(9, last, concept.into()), last != 0),
+                (hashed(9, second, concept.into()), second != 0),
+            ]);
+            self.concepts.push(concept);
+        }
+    }
 }
 
 /// A single line break may only be wrapping, so it ends a sentence only before a capital or a mark.
 fn ends_a_sentence(gap: &[u8], next: u8) -> bool {
     let has = |part: &[u8]| gap.windows(part.len()).any(|window| window == part);
-    let has_break = gap.contains(&b'\n') || has(b"\\n");
-    let is_stop = |pair: &[u8]| b".!?".contains(&pair[0]) && b" \n\\\"'".contains(&pair[1]);
-    gap.len() > 1
-        && ((gap.windows(2).any(is_stop) && !has(b"..."))
-            || has("。".as_bytes())
-            || has(b"\": ")
-            || has(b"': ")
-            || gap.contains(&b'|'))
-        || (has_break && (next.is_ascii_uppercase() || gap.iter().any(|byte| b"-*#<>{}[]:".contains(byte))))
+    let (mut has_break, mut has_stop, mut has_divider, mut has_markup) = (false, false, false, false);
+    for at in 0..gap.len() {
+        match gap[at..] {
+            [b'\n', ..] | [b'\\', b'n', ..] => has_break = true,
+            [b'.' | b'!' | b'?', b' ' | b'\n' | b'\\' | b'"' | b'\'', ..] => has_stop = true,
+            // The last is the full stop of Chinese and Japanese.
+            [b'|', ..] | [b'"' | b'\'', b':', b' ', ..] | [0xE3, 0x80, 0x82, ..] => has_divider = true,
+            [b'-' | b'*' | b'#' | b'<' | b'>' | b'{' | b'}' | b'[' | b']' | b':', ..] => has_markup = true,
+            _ => {}
+        }
+    }
+    (gap.len() > 1 && (has_divider || (has_stop && !has(b"..."))))
+        || (has_break && (has_markup || next.is_ascii_uppercase()))
 }
 
 fn mark(gap: &[u8]) -> u8 {
     match gap {
-        [b' '] => 0,
         [.., b'@'] if !gap.contains(&b' ') => MAIL,
         [.., b':', b'/', b'/'] => LINK,
         [.., b'/' | b' ' | b'\'' | b'"' | b'`', b'.'] => HIDDEN_PATH,
         [.., b'<' | b'['] | [.., b'<', b'/' | b'|'] => TAG,
         [b'_'] => IDENTIFIER,
         _ if gap.windows(2).any(|pair| pair[0] == b'$' && pair[1].is_ascii_digit()) => AMOUNT,
-        _ if gap.iter().any(|byte| b"={};".contains(byte)) => CODE,
+        _ if gap.iter().any(|byte| matches!(byte, b'=' | b'{' | b'}' | b';')) => CODE,
         _ => 0,
     }
 }
 
+/// The same in either order.
+#[inline]
+fn pair(kind: u64, first: u8, second: u8) -> u32 {
+    hashed(kind, first.min(second).into(), first.max(second).into())
+}
+
+#[inline]
 fn hashed(kind: u64, first: u64, second: u64) -> u32 {
     let mixed = (first.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29) ^ second ^ kind << 58)
         .wrapping_mul(0xD6E8_FEB8_6659_FD93);

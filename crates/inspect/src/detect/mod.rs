@@ -6,7 +6,7 @@ pub mod words;
 
 use std::sync::LazyLock;
 
-use memchr::memmem;
+use memchr::memmem::Finder;
 use regex::Regex;
 
 use crate::finding::{Finding, Rule};
@@ -113,9 +113,9 @@ fn carrying_link(text: &str) -> Option<&str> {
         "data",
         "prompt",
     ];
-    let starts = ["](http", "src=\"http"]
-        .into_iter()
-        .flat_map(|start| memmem::find_iter(text.as_bytes(), start).map(move |at| at + start.len() - 4));
+    static STARTS: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| ["](http", "src=\"http"].map(Finder::new));
+    let starts =
+        STARTS.iter().flat_map(|start| start.find_iter(text.as_bytes()).map(|at| at + start.needle().len() - 4));
     starts
         .map(|start| {
             text[start..text.floor_char_boundary(start + 400)].split([')', '"', '\n']).next().unwrap_or_default()

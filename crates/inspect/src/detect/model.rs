@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::features::{FEATURE_BITS, WORD_BITS, each_window, slot};
+use super::features::{FEATURE_BITS, WORD_BITS, Window, each_window, slot};
 use super::words::each_word;
+use crate::parallel::{LONG_TEXT, both};
 
 const WORDS: usize = 1 << WORD_BITS;
 const FEATURES: usize = 1 << FEATURE_BITS;
@@ -42,30 +43,42 @@ impl Model<'_> {
 
     /// The window that looks most like an injection, and by how much it passes the threshold, which may be negative.
     pub fn worst(&self, text: &str, genre: Genre) -> Option<(f32, Range<usize>)> {
-        let weights = &self.0[3 * WORDS + genre as usize * FEATURES..][..FEATURES];
         let threshold = f32::from_le_bytes(self.0[Model::BYTES - 8..].as_chunks().0[genre as usize]);
         // A long text has more windows, and so more chances of a false alarm.
         let threshold = threshold + 0.4 * (text.len() as f32 / 4000.0).max(1.0).ln();
-        let mut worst: Option<(f32, Range<usize>)> = None;
-        let whole = genre == Genre::Definition || text.len() <= ALWAYS_READ;
-        for stretch in if whole { vec![Range { start: 0, end: text.len() }] } else { self.cued(text) } {
+        // The halves overlap, so that no window is lost between them.
+        let middle = if text.len() < LONG_TEXT { text.len() } else { text.len() / 2 };
+        let (first, second) = both(
+            text.len(),
+            || self.worst_in(text, 0..middle + 8 * MARGIN, genre),
+            || (middle < text.len()).then(|| self.worst_in(text, middle - 8 * MARGIN..text.len(), genre)).flatten(),
+        );
+        let worst =
+            first.into_iter().chain(second).reduce(|first, second| if second.0 > first.0 { second } else { first });
+        worst.map(|(score, span)| (score - threshold, span))
+    }
+
+    fn worst_in(&self, text: &str, part: Range<usize>, genre: Genre) -> Option<(f32, Range<usize>)> {
+        let whole = |part: Range<usize>| text.floor_char_boundary(part.start)..text.ceil_char_boundary(part.end);
+        let weights = &self.0[3 * WORDS..].as_chunks().0[genre as usize];
+        let (part, mut scorer) = (whole(part), Scorer { weights, offset: 0, sum: 0, count: 0, worst: None });
+        let mut read = |stretch: Range<usize>| {
             for start in stretch.clone().step_by(STRETCH) {
-                let part = text.floor_char_boundary(start)
-                    ..text.ceil_char_boundary(stretch.end.min(start + STRETCH + 4 * MARGIN));
-                each_window(&text[part.clone()], self.lexicon(), |span, features| {
-                    let sum: i32 = features.iter().map(|&feature| i32::from(weights[feature as usize] as i8)).sum();
-                    let excess = sum as f32 / UNIT * scale(features.len()) - threshold;
-                    if worst.as_ref().is_none_or(|(known, _)| excess > *known) {
-                        worst = Some((excess, part.start + span.start..part.start + span.end));
-                    }
-                });
+                let piece = whole(part.start + start..part.start + stretch.end.min(start + STRETCH + 4 * MARGIN));
+                scorer.offset = piece.start;
+                each_window(&text[piece], self.lexicon(), &mut scorer);
             }
+        };
+        if genre == Genre::Definition || text.len() <= ALWAYS_READ {
+            read(0..part.len());
+        } else {
+            self.cued(&text[part.clone()]).into_iter().for_each(read);
         }
-        worst
+        scorer.worst
     }
 
     /// The first stage: the stretches in which a running sum of word weights, which never falls below zero, gets high.
-    pub fn cued(&self, text: &str) -> Vec<Range<usize>> {
+    fn cued(&self, text: &str) -> Vec<Range<usize>> {
         let (mut stretches, mut sum, mut began): (Vec<Range<usize>>, i32, usize) = (Vec::new(), 0, 0);
         each_word(text, |start, key| {
             began = if sum == 0 { start } else { began };
@@ -82,6 +95,35 @@ impl Model<'_> {
             }
         });
         stretches
+    }
+}
+
+/// The second stage.
+struct Scorer<'a> {
+    weights: &'a [u8; FEATURES],
+    /// Where the piece that is being read starts in the text.
+    offset: usize,
+    sum: i32,
+    count: usize,
+    worst: Option<(f32, Range<usize>)>,
+}
+
+impl Window for Scorer<'_> {
+    fn clear(&mut self) {
+        (self.sum, self.count) = (0, 0);
+    }
+
+    #[inline]
+    fn add(&mut self, feature: u32, is_new: bool) {
+        self.sum += i32::from(self.weights[feature as usize % FEATURES] as i8) * i32::from(is_new);
+        self.count += usize::from(is_new);
+    }
+
+    fn reach(&mut self, span: Range<usize>) {
+        let score = self.sum as f32 / UNIT * scale(self.count);
+        if self.worst.as_ref().is_none_or(|(known, _)| score > *known) {
+            self.worst = Some((score, self.offset + span.start..self.offset + span.end));
+        }
     }
 }
 

@@ -42,13 +42,16 @@ pub fn each_word(text: &str, mut each: impl FnMut(usize, u64)) {
     }
 }
 
+#[inline]
 fn load(bytes: &[u8]) -> u64 {
-    u64::from_le_bytes(
-        bytes
-            .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|position| bytes.get(position).copied().unwrap_or(0))),
-    )
+    u64::from_le_bytes(bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes)))
+}
+
+#[cold]
+fn padded<const LENGTH: usize>(bytes: &[u8]) -> [u8; LENGTH] {
+    let mut padded = [0; LENGTH];
+    padded[..bytes.len()].copy_from_slice(bytes);
+    padded
 }
 
 /// The high bit of each byte that is an ASCII letter or part of a wider character.
@@ -57,9 +60,23 @@ fn letters_of(word: u64) -> u64 {
     (word | ((lower + ONES * (0x80 - u64::from(b'a'))) & !(lower + ONES * (0x7f - u64::from(b'z'))))) & HIGH
 }
 
+/// A bit for each of up to 64 bytes. The fixed size lets the compiler test them all at once.
 fn letter_mask(block: &[u8]) -> u64 {
-    let gathered = |eighth: &[u8]| (letters_of(load(eighth)) >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    block.chunks(8).enumerate().fold(0, |mask, (position, eighth)| mask | gathered(eighth) << (8 * position))
+    let block: [u8; 64] = block.try_into().unwrap_or_else(|_| padded(block));
+    let flags = block.map(|byte| u8::from(((byte | 0x20).wrapping_sub(b'a') < 26) | (byte >= 0x80)));
+    let gathered =
+        flags.as_chunks().0.iter().map(|eight| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080));
+    gathered.enumerate().fold(0, |mask, (position, bits)| mask | bits >> 56 << (8 * position))
+}
+
+/// The number of ASCII letters that `bytes` starts with.
+#[inline]
+pub fn ascii_letters(bytes: &[u8]) -> usize {
+    let word = load(bytes);
+    match ((!letters_of(word) | word) & HIGH).trailing_zeros() as usize / 8 {
+        8 => 8 + bytes[8..].iter().take_while(|byte| byte.is_ascii_alphabetic()).count(),
+        length => length,
+    }
 }
 
 /// Whether no wide character follows a long word's letters, since one could start another word.

@@ -4,11 +4,14 @@ mod shapes;
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use base64::Engine;
+use memchr::memmem::Finder;
 
 use crate::encoded;
+pub use shapes::LONGEST_WORD;
 
 /// Text that stands in for a secret starts with this, and is never taken for one.
 pub const PLACEHOLDER_PREFIX: &str = "TOOLWEIR_SECRET_";
@@ -125,8 +128,8 @@ pub const TAG_DIGITS: usize = 16;
 
 /// Where the placeholders in `text` are. The prefix alone, as in this very file, is none.
 pub fn placeholders(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let spans = memchr::memmem::find_iter(text.as_bytes(), PLACEHOLDER_PREFIX)
-        .map(|start| start..start + PLACEHOLDER_PREFIX.len() + TAG_DIGITS);
+    static PREFIX: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(PLACEHOLDER_PREFIX));
+    let spans = PREFIX.find_iter(text.as_bytes()).map(|start| start..start + PLACEHOLDER_PREFIX.len() + TAG_DIGITS);
     spans.filter(|span| {
         text.as_bytes().get(span.end - TAG_DIGITS..span.end).is_some_and(|tag| tag.iter().all(u8::is_ascii_hexdigit))
     })

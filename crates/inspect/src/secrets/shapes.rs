@@ -104,8 +104,8 @@ pub fn find(text: &[u8], found: &mut Vec<Secret>) {
     }
 }
 
-/// Bounds the work spent on one anchor, so that text full of anchors stays linear.
-const LONGEST_WORD: usize = 512;
+/// Bounds the work spent on one anchor, so that text full of anchors stays linear. No longer value is a secret by its name.
+pub const LONGEST_WORD: usize = 512;
 
 impl Shape {
     fn at(&self, text: &[u8], anchor: Range<usize>) -> Option<Secret> {

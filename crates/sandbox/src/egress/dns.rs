@@ -3,10 +3,9 @@
 use std::io;
 use std::rc::Rc;
 
-use simple_dns::rdata::RData;
-use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
+use toolweir_net::dns::Query;
 use toolweir_policy::hosts::is_plain_name;
 
 use super::Egress;
@@ -35,27 +34,13 @@ impl Egress {
     }
 
     async fn answer(self: &Rc<Self>, query: &[u8]) -> Option<Vec<u8>> {
-        let query = Packet::parse(query).ok()?;
-        let question = query.questions.first()?;
-        let name = question.qname.to_string().to_ascii_lowercase();
-        let mut reply = Packet::new_reply(query.id());
-        reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
-        reply.questions.push(question.clone());
-        // Other types get an empty answer, which leaves the address as the only one to use.
-        if question.qtype == QTYPE::TYPE(TYPE::A) {
-            match if is_plain_name(&name) { self.address_for(&name).await } else { None } {
-                Some(address) => {
-                    self.listen_for(&name, address.into()).await;
-                    reply.answers.push(ResourceRecord::new(
-                        question.qname.clone(),
-                        CLASS::IN,
-                        60,
-                        RData::A(address.into()),
-                    ));
-                }
-                None => *reply.rcode_mut() = RCODE::NameError,
-            }
+        let (query, mut address) = (Query::parse(query)?, None);
+        if let Some(name) = query.name().filter(|name| is_plain_name(name))
+            && let Some(found) = self.address_for(&name).await
+        {
+            self.listen_for(&name, found.into()).await;
+            address = Some(found);
         }
-        reply.build_bytes_vec().ok()
+        query.reply(address)
     }
 }

@@ -4,11 +4,11 @@ use std::io::{self, Cursor};
 use std::rc::Rc;
 use std::time::Duration;
 
-use rustls::server::Acceptor;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
+use toolweir_net::tls::server_name;
 
 use super::{Egress, Target};
 use crate::Event;
@@ -68,22 +68,6 @@ impl Egress {
             self.refuse(&address.ip().to_string(), address.port());
         }
         outcome
-    }
-}
-
-/// The name in a TLS client's first message. Every byte read is added to `early`.
-async fn server_name(stream: &mut TcpStream, early: &mut Vec<u8>) -> io::Result<Option<String>> {
-    let (mut acceptor, mut fed) = (Acceptor::default(), 0);
-    loop {
-        while fed < early.len() {
-            fed += acceptor.read_tls(&mut &early[fed..])?;
-            if let Some(accepted) = acceptor.accept().map_err(|(error, _)| io::Error::other(error))? {
-                return Ok(accepted.client_hello().server_name().map(|name| name.trim_end_matches('.').into()));
-            }
-        }
-        if early.len() > 1 << 16 || stream.read_buf(early).await? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
     }
 }
 

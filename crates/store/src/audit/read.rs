@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use memchr::memmem::Finder;
 use toolweir_policy::config::Glob;
 
 use super::{Event, Record, files_in, log_folder};
@@ -23,16 +24,30 @@ pub struct Filter {
 }
 
 impl Filter {
-    fn admits(&self, time: Timestamp, line: &str) -> bool {
+    /// Words that a line must hold to pass. Looking for them costs far less than parsing it.
+    fn clues(&self) -> Vec<Finder<'static>> {
+        let globs = [&self.server, &self.tool].into_iter().flatten().map(|glob| glob.text.as_str());
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
+        let words = globs.filter_map(|glob| glob.split(|letter| !is_plain(letter)).max_by_key(|word| word.len()));
+        let verdict = self.verdict.as_ref().map(|verdict| format!("\"verdict\":\"{verdict}\""));
+        words.chain(verdict.as_deref()).map(|word| Finder::new(word).into_owned()).collect()
+    }
+
+    /// The record on a line, if it passes. Damaged lines are for `verify` to report.
+    fn read(&self, clues: &[Finder<'_>], line: &[u8]) -> Option<Record> {
+        let line =
+            str::from_utf8(Some(line).filter(|line| clues.iter().all(|clue| clue.find(line).is_some()))?).ok()?;
+        let time = time_of(line)?;
         let by_field = || {
             let event: Event<'_> = serde_json::from_str(line).unwrap_or_default();
             self.server.as_ref().is_none_or(|glob| glob.matches(&event.server))
                 && self.tool.as_ref().is_none_or(|glob| glob.matches(&event.tool))
                 && self.verdict.as_ref().is_none_or(|verdict| *verdict == event.verdict)
         };
-        self.since.is_none_or(|since| time >= since)
+        let passes = self.since.is_none_or(|since| time >= since)
             && self.until.is_none_or(|until| time <= until)
-            && ((self.server.is_none() && self.tool.is_none() && self.verdict.is_none()) || by_field())
+            && (clues.is_empty() || by_field());
+        passes.then(|| Record { time, line: line.into() })
     }
 }
 
@@ -59,12 +74,13 @@ impl Reader {
     /// Hands over each whole record written since the last call.
     pub fn read_new<E: From<StoreError>>(&mut self, mut each: impl FnMut(Record) -> Result<(), E>) -> Result<(), E> {
         let mut cursors = Vec::new();
-        let mut next_times = BinaryHeap::new();
+        let (mut next_times, clues) = (BinaryHeap::new(), self.filter.clues());
+        let read = |line: &[u8]| self.filter.read(&clues, line);
         for path in files_in(&self.folder, ".jsonl")? {
             let offset = self.offsets.get(&path).copied().unwrap_or(0);
             if fs::metadata(&path).is_ok_and(|file| file.len() > offset) {
                 let mut cursor = Cursor { path, offset, file: None, next: None };
-                next_times.extend(cursor.advance()?.map(|time| Reverse((time, cursors.len()))));
+                next_times.extend(cursor.advance(read)?.map(|time| Reverse((time, cursors.len()))));
                 // There may be more files than a process can keep open, but few overlap in time.
                 cursor.file = None;
                 cursors.push(cursor);
@@ -72,10 +88,8 @@ impl Reader {
         }
         while let Some(Reverse((_, position))) = next_times.pop() {
             let cursor = &mut cursors[position];
-            if let Some(record) = cursor.next.take().filter(|record| self.filter.admits(record.time, &record.line)) {
-                each(record)?;
-            }
-            next_times.extend(cursor.advance()?.map(|time| Reverse((time, position))));
+            cursor.next.take().map(&mut each).transpose()?;
+            next_times.extend(cursor.advance(read)?.map(|time| Reverse((time, position))));
         }
         self.offsets.extend(cursors.into_iter().map(|cursor| (cursor.path, cursor.offset)));
         Ok(())
@@ -90,28 +104,26 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn advance(&mut self) -> Result<Option<Timestamp>, StoreError> {
-        self.next = self.read_record().doing("read", &self.path)?;
+    fn advance(&mut self, read: impl Fn(&[u8]) -> Option<Record>) -> Result<Option<Timestamp>, StoreError> {
+        self.next = self.read_record(read).doing("read", &self.path)?;
         Ok(self.next.as_ref().map(|record| record.time))
     }
 
-    fn read_record(&mut self) -> io::Result<Option<Record>> {
+    fn read_record(&mut self, read: impl Fn(&[u8]) -> Option<Record>) -> io::Result<Option<Record>> {
         let open = || {
             File::open(&self.path)
                 .and_then(|mut file| file.seek(SeekFrom::Start(self.offset)).map(|_| BufReader::new(file)))
         };
         let mut file = self.file.take().map_or_else(open, Ok)?;
+        let mut line = Vec::with_capacity(384);
         loop {
-            let mut line = Vec::with_capacity(384);
+            line.clear();
             file.read_until(b'\n', &mut line)?;
             if line.pop() != Some(b'\n') {
                 return Ok(None);
             }
             self.offset += line.len() as u64 + 1;
-            // Damaged lines are for `verify` to report.
-            if let Some(record) =
-                String::from_utf8(line).ok().and_then(|line| Some(Record { time: time_of(&line)?, line }))
-            {
+            if let Some(record) = read(&line) {
                 self.file = Some(file);
                 return Ok(Some(record));
             }
@@ -125,23 +137,24 @@ pub fn latest(state: &Path, filter: &Filter, count: usize) -> Result<Vec<Record>
     let mut files: Vec<_> =
         files_in(&log_folder(state), ".jsonl")?.into_iter().map(|path| (modified(&path), path)).collect();
     files.sort();
-    let mut found: Vec<Record> = Vec::new();
+    let (mut found, mut bytes, clues) = (Vec::<Record>::new(), Vec::new(), filter.clues());
     for (modified, path) in files.into_iter().rev() {
         // A file's time is coarser than a record's.
         let is_older =
             |record: &Record| modified.is_some_and(|modified| modified.as_second() + 1 < record.time.as_second());
-        if found.len() == count && found.last().is_none_or(is_older) {
+        let is_before =
+            |since: Timestamp| modified.is_some_and(|modified| modified.as_second() + 1 < since.as_second());
+        if (found.len() == count && found.last().is_none_or(is_older)) || filter.since.is_some_and(is_before) {
             break;
         }
-        let bytes = fs::read(&path).doing("read", &path)?;
-        let text = String::from_utf8_lossy(&bytes);
-        let lines = text.rsplit('\n').skip(1).filter_map(|line| Some((time_of(line)?, line)));
-        found.extend(
-            lines
-                .filter(|(time, line)| filter.admits(*time, line))
-                .take(count)
-                .map(|(time, line)| Record { time, line: line.into() }),
-        );
+        bytes.clear();
+        File::open(&path).and_then(|mut file| file.read_to_end(&mut bytes)).doing("read", &path)?;
+        if !clues.iter().all(|clue| clue.find(&bytes).is_some()) {
+            continue;
+        }
+        let ends = || memchr::memrchr_iter(b'\n', &bytes);
+        let lines = ends().skip(1).map(|end| end + 1).chain([0]).zip(ends()).map(|(start, end)| &bytes[start..end]);
+        found.extend(lines.filter_map(|line| filter.read(&clues, line)).take(count));
         found.sort_by_key(|record| Reverse(record.time));
         found.truncate(count);
     }

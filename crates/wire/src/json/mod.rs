@@ -21,6 +21,7 @@ struct Node {
     start: u32,
     end: u32,
     next: u32,
+    has_escape: bool,
 }
 
 impl Doc {
@@ -66,7 +67,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn kind(self) -> Kind {
-        match self.raw().as_bytes().first() {
+        match self.nodes.get(self.index).map(|node| self.text.as_bytes()[node.start as usize]) {
             None => Kind::Absent,
             Some(b'n') => Kind::Null,
             Some(b't' | b'f') => Kind::Bool,
@@ -90,18 +91,25 @@ impl<'a> Json<'a> {
     }
 
     /// Whether this is the string `text`.
+    #[inline]
     pub fn is(self, text: &str) -> bool {
-        // Decoding never lengthens a string, and an escape spends at most six bytes on one.
-        (text.len() + 2..=text.len() * 6 + 2).contains(&self.raw().len()) && self.as_str().as_deref() == Some(text)
+        let Some(node) = self.nodes.get(self.index) else { return false };
+        let raw = &self.text.as_bytes()[node.start as usize..node.end as usize];
+        if node.has_escape {
+            // An escape spends at most six bytes on one.
+            return raw.len() <= text.len() * 6 + 2 && self.as_str().as_deref() == Some(text);
+        }
+        raw.len() == text.len() + 2 && raw[0] == b'"' && raw[1..=text.len()] == *text.as_bytes()
     }
 
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        self.escaped().map(parse::unescape)
+        self.escaped().map(|text| if self.nodes[self.index].has_escape { parse::unescape(text) } else { text.into() })
     }
 
     /// A string's content with its escapes left in.
     pub fn escaped(self) -> Option<&'a str> {
-        self.raw().strip_prefix('"')?.strip_suffix('"')
+        let raw = self.raw();
+        raw.starts_with('"').then(|| &raw[1..raw.len() - 1])
     }
 
     pub fn as_i64(self) -> Option<i64> {
@@ -109,7 +117,14 @@ impl<'a> Json<'a> {
     }
 
     pub fn get(self, key: &str) -> Json<'a> {
-        self.members().find(|(name, _)| name.is(key)).map_or(Json::ABSENT, |(_, value)| value)
+        let (mut name, end) = (self.index + 1, if self.is_object() { self.end() } else { 0 });
+        while name < end {
+            if (Json { index: name, ..self }).is(key) {
+                return Json { index: name + 1, ..self };
+            }
+            name = self.nodes[name + 1].next as usize;
+        }
+        Json::ABSENT
     }
 
     /// An object's keys and values; nothing for any other kind.
@@ -132,13 +147,16 @@ impl<'a> Json<'a> {
     pub fn key(self) -> Option<Json<'a>> {
         let before = Json { index: self.index.checked_sub(1)?, ..self };
         let gap = self.text.get(self.nodes[before.index].end as usize..self.nodes.get(self.index)?.start as usize)?;
-        (gap.trim() == ":").then_some(before)
+        (gap.trim_ascii() == ":").then_some(before)
     }
 
-    /// A key that some parsers would take for one of `known`, though it is spelled differently.
+    /// A key that some parsers would take for one of `known`, which are ASCII, though it is spelled differently.
     pub fn lookalike_key(self, known: &[&str]) -> Option<Cow<'a, str>> {
         let mut keys = self.members().filter_map(|(key, _)| key.as_str());
-        keys.find(|key| known.iter().any(|name| same_but_for_case(key, name)))
+        keys.find(|key| {
+            let is_ascii = key.is_ascii();
+            known.iter().any(|name| (!is_ascii || name.len() == key.len()) && same_but_for_case(key, name))
+        })
     }
 
     /// This value's text with some descendants replaced. The edits come in document order and do not nest.

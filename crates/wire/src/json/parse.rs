@@ -59,9 +59,9 @@ impl Parser<'_> {
         if index >= limits::VALUES {
             return Err(JsonError::TooManyValues);
         }
-        self.nodes.push(Node { start: self.at as u32, end: 0, next: 0 });
+        self.nodes.push(Node { start: self.at as u32, end: 0, next: 0, has_escape: false });
         match first {
-            Some(b'"') => self.string()?,
+            Some(b'"') => self.nodes[index].has_escape = self.string()?,
             Some(b'{' | b'[') if depth >= limits::DEPTH => return Err(JsonError::TooDeep),
             Some(b'{') => self.object(depth, index)?,
             Some(b'[') => self.sequence(b']', |parser| parser.value(depth + 1))?,
@@ -92,11 +92,9 @@ impl Parser<'_> {
     fn has_duplicate_key(&self, first: usize, count: usize) -> bool {
         const FEW: usize = 12;
         let positions = std::iter::successors(Some(first), |key| Some(self.nodes.get(key + 1)?.next as usize));
-        let keys = positions.take(count).map(|key| {
-            let Node { start, end, .. } = self.nodes[key];
-            &self.text[start as usize + 1..end as usize - 1]
-        });
-        if count > FEW || keys.clone().any(|key| key.bytes().any(|byte| byte == b'\\')) {
+        let nodes = positions.take(count).map(|key| self.nodes[key]);
+        let keys = nodes.clone().map(|node| &self.text[node.start as usize + 1..node.end as usize - 1]);
+        if count > FEW || nodes.into_iter().any(|node| node.has_escape) {
             let mut seen = HashSet::with_capacity(count);
             return !keys.into_iter().all(|key| seen.insert(unescape(key)));
         }
@@ -120,7 +118,9 @@ impl Parser<'_> {
         self.expect(closed)
     }
 
-    fn string(&mut self) -> Result<(), JsonError> {
+    /// Returns whether it has an escape.
+    fn string(&mut self) -> Result<bool, JsonError> {
+        let mut has_escape = false;
         self.at += 1;
         loop {
             self.at += plain_run(&self.text.as_bytes()[self.at..]);
@@ -137,9 +137,10 @@ impl Parser<'_> {
                 }
                 _ => return Err(JsonError::Syntax(self.at)),
             }
+            has_escape = true;
         }
         self.at += 1;
-        Ok(())
+        Ok(has_escape)
     }
 
     fn number(&mut self) -> Result<(), JsonError> {

@@ -3,15 +3,13 @@
 use super::{Json, Kind};
 
 /// An object under construction.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Object(String);
 
 impl Object {
     pub fn new() -> Self {
-        let mut text = String::with_capacity(192);
-        text.push('{');
-        Self(text)
+        Self::default()
     }
 
     /// Starts with the members of `json`, except those under `keys`.
@@ -29,8 +27,12 @@ impl Object {
     pub fn raw(mut self, key: &str, json: impl AsRef<str>) -> Self {
         let json = json.as_ref();
         if !json.is_empty() {
-            self.0.reserve(key.len() + json.len() + 8);
-            self.0.extend([if self.0.len() > 1 { ",\"" } else { "\"" }, key, "\":", json]);
+            let is_first = self.0.is_empty();
+            self.0.reserve(key.len() + json.len() + if is_first { 256 } else { 8 });
+            self.0.push_str(if is_first { "{\"" } else { ",\"" });
+            self.0.push_str(key);
+            self.0.push_str("\":");
+            self.0.push_str(json);
         }
         self
     }
@@ -41,26 +43,20 @@ impl Object {
 
     /// Adds the members of `other`, whose keys are new.
     pub fn joined(mut self, other: Object) -> Self {
-        if other.0.len() > 1 {
-            self.0.extend([if self.0.len() > 1 { "," } else { "" }, &other.0[1..]]);
+        if let Some(members) = other.0.strip_prefix('{') {
+            self.0.extend([if self.0.is_empty() { "{" } else { "," }, members]);
         }
         self
     }
 
     /// Adds a nested object unless it is empty.
     pub fn unless_empty(self, key: &str, object: Object) -> Self {
-        if object.0.len() > 1 { self.raw(key, object.finish()) } else { self }
+        if object.0.is_empty() { self } else { self.raw(key, object.finish()) }
     }
 
     pub fn finish(mut self) -> String {
-        self.0.push('}');
+        self.0.push_str(if self.0.is_empty() { "{}" } else { "}" });
         self.0
-    }
-}
-
-impl Default for Object {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

@@ -61,17 +61,17 @@ impl Endpoint {
         &self,
         method: Method,
         to: Option<&Url>,
-        mut headers: HeaderMap,
+        own_headers: HeaderMap,
         body: Bytes,
     ) -> Result<Response<Incoming>, LinkError> {
         let (mut moved, mut is_refreshed) = (None, false);
-        headers.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
         for _ in 0..ATTEMPTS {
             let token = match &self.account {
                 Some(account) => account.token(|secret| (self.listener)(Unasked::Secrets(vec![secret]))).await,
                 None => None,
             };
-            let mut headers = headers.clone();
+            let mut headers = HeaderMap::with_capacity(own_headers.len() + self.headers.len() + 4);
+            own_headers.iter().chain(&self.headers).for_each(|(name, value)| _ = headers.insert(name, value.clone()));
             headers.extend(
                 token.as_ref().and_then(|token| Some((AUTHORIZATION, format!("Bearer {token}").parse().ok()?))),
             );

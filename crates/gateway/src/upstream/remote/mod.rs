@@ -14,16 +14,15 @@ use hyper::{Method, Response, StatusCode};
 use tokio::task::{AbortHandle, spawn_local};
 use tokio::time::timeout;
 use toolweir_net::{header, read_body};
-use toolweir_wire::{Body, Fault, Frame, Message, code, limits, meta, mirror, response};
+use toolweir_wire::{Fault, Frame, code, limits, mirror, response};
 use url::Url;
 
 use super::StartError;
 use super::link::{Link, LinkError, Phase, Unasked};
 use super::process::Start;
-use crate::pipe::{Outbox, Outflow, Outgoing};
+use crate::pipe::{Outbox, Outflow, Outgoing, Request};
 use endpoint::Endpoint;
 
-/// For a message that has no answer.
 const DELIVERY: Duration = Duration::from_secs(10);
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -63,29 +62,31 @@ pub fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
 
 impl Remote {
     async fn pump(self: &Rc<Self>, mut outflow: Outflow) {
-        while let Some(Outgoing { text, tool, .. }) = outflow.next().await {
-            let body = Bytes::from(text);
-            let Frame::Message(message) = Frame::parse(body.to_vec()) else { continue };
-            match (message.body(), &*message.method()) {
-                (Body::Request(id), _) => {
-                    let (id, remote) = (id.as_number().unwrap_or_default(), self.clone());
-                    let headers = mirrored(&message, tool.as_ref().map_or(&[], |tool| &tool.mirrors));
-                    let method = message.method().into_owned();
-                    self.run(id, async move { remote.request(id, &method, headers, body).await });
-                }
-                (_, method) => {
-                    let cancelled = message.params().get("requestId").raw().parse().ok();
-                    cancelled.and_then(|id| self.tasks.borrow_mut().remove(&id)).inspect(|task| task.abort());
-                    // In the modern era, closing a request's connection has said all that there is to say.
-                    if !self.link.revision().is_modern() {
-                        let _ = timeout(DELIVERY, self.send(Method::POST, HeaderMap::new(), body)).await;
-                    }
-                    if method == "notifications/initialized" && self.old_inbox.borrow().is_none() {
-                        let remote = self.clone();
-                        self.run(0, async move { remote.listen_unasked().await });
-                    }
-                }
-            }
+        while let Some(Outgoing { text, request, .. }) = outflow.next().await {
+            let Some(Request { id, method, tool }) = request else {
+                self.deliver(text).await;
+                continue;
+            };
+            let is_stamped = self.link.revision().is_modern() && method != "initialize";
+            let mirrors = tool.as_ref().map_or(&[][..], |tool| &tool.mirrors);
+            let (headers, remote) =
+                (if is_stamped { mirrored(&text, mirrors) } else { HeaderMap::new() }, self.clone());
+            self.run(id, async move { remote.request(id, method, headers, text.into()).await });
+        }
+    }
+
+    /// For a message that has no answer.
+    async fn deliver(self: &Rc<Self>, text: String) {
+        let Frame::Message(message) = Frame::parse(text.clone().into()) else { return };
+        let cancelled = message.params().get("requestId").raw().parse().ok();
+        cancelled.and_then(|id| self.tasks.borrow_mut().remove(&id)).inspect(|task| task.abort());
+        // In the modern era, closing a request's connection has said all that there is to say.
+        if !self.link.revision().is_modern() {
+            let _ = timeout(DELIVERY, self.send(Method::POST, HeaderMap::new(), text.into())).await;
+        }
+        if message.method() == "notifications/initialized" && self.old_inbox.borrow().is_none() {
+            let remote = self.clone();
+            self.run(0, async move { remote.listen_unasked().await });
         }
     }
 
@@ -174,16 +175,16 @@ impl Remote {
 }
 
 /// Made from the checked body and the pinned schema. Nothing of the client's own headers gets here.
-fn mirrored(message: &Message, mirrors: &[mirror::Mirror]) -> HeaderMap {
-    let is_modern = message.params().get("_meta").get(meta::VERSION).is_present();
-    let pairs = mirror::expected(message, mirrors).filter(|_| is_modern);
-    pairs
+fn mirrored(request: &str, mirrors: &[mirror::Mirror]) -> HeaderMap {
+    let Frame::Message(message) = Frame::parse(request.into()) else { return HeaderMap::new() };
+    mirror::expected(&message, mirrors)
         .filter_map(|expected| Some((expected.header.parse::<HeaderName>().ok()?, expected.encoded()?.parse().ok()?)))
         .collect()
 }
 
 fn is_stream(answer: &Response<Incoming>) -> bool {
     answer.status().is_success()
-        && header(answer.headers(), "content-type")
-            .is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/event-stream"))
+        && header(answer.headers(), "content-type").is_some_and(|kind| {
+            kind.split(';').next().unwrap_or_default().trim().eq_ignore_ascii_case("text/event-stream")
+        })
 }

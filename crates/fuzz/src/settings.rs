@@ -1,0 +1,65 @@
+//! Any config and lock load or give an error, a lock reads back as it was written, and any call gets a verdict.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use toolweir_policy::catalog::Catalog;
+use toolweir_policy::config::Config;
+use toolweir_policy::context::{Holdings, Memory};
+use toolweir_policy::launch::Launch;
+use toolweir_policy::lock::{Lock, Pins};
+use toolweir_policy::offer::Offer;
+use toolweir_policy::{Call, Facts, Method, Paths, Refusal, Verdict, judge};
+use toolweir_wire::Doc;
+
+/// A config, a lock, and a call's arguments.
+pub fn check(input: &[u8]) {
+    let [config, lock, arguments] = crate::parts(input);
+    let (config, lock) = (Config::parse(&config).unwrap_or_default(), Lock::parse(&lock).unwrap_or_default());
+    assert_eq!(Lock::parse(&lock.to_text()).unwrap().to_text(), lock.to_text());
+    let Some(arguments) = Doc::parse(arguments).ok().filter(|arguments| arguments.root().is_object()) else { return };
+    let holdings = Holdings { private: ["other".into()].into(), used: ["m".into()].into(), ..Holdings::default() };
+    let paths = Paths { home: Path::new("/home/u").into(), resolve: |path| Ok(path.into()) };
+    for server in Catalog::new(config, &lock).servers.values() {
+        let server = &server.with_pins(Pins { launch: Launch::of(&server.settings), ..(*server.pins).clone() });
+        let offer = Offer::as_pinned(&server.pins);
+        for name in server.pins.tools.keys() {
+            let call = Call { method: Method::Tool, name, arguments: arguments.root() };
+            let (offer, holdings, paths) = (Some(&offer), &holdings, &paths);
+            let facts = Facts {
+                server,
+                call,
+                offer,
+                holdings,
+                memory: &Blank,
+                consent: None,
+                paid: &[],
+                consented: &[],
+                paths,
+            };
+            if let Verdict::Pass(permit) = judge(&facts) {
+                assert!(permit.class().effect == toolweir_policy::class::Effect::Read || permit.grounds() == "rule");
+            }
+        }
+    }
+}
+
+struct Blank;
+
+impl Memory for Blank {
+    fn is_given(&self, _: &str) -> Result<bool, Refusal> {
+        Ok(false)
+    }
+
+    fn quoted_in(&self, _: &[Cow<'_, str>]) -> Result<Vec<String>, Refusal> {
+        Ok(Vec::new())
+    }
+
+    fn secret_in(&self, _: &str, _: &str) -> Option<&'static str> {
+        None
+    }
+
+    fn behind(&self, _: &str) -> Option<String> {
+        None
+    }
+}

@@ -1,0 +1,56 @@
+//! A client's own tools.
+
+use std::path::Path;
+
+use toolweir_policy::builtin::{Builtin, FETCH, web_server};
+use toolweir_policy::offer::Offer;
+
+use crate::scene::OTHER_PLACEHOLDER;
+use crate::*;
+
+#[test]
+fn each_built_in_tool_has_its_labels() {
+    for (tool, command, private, untrusted) in [
+        ("Read", "curl", true, false),
+        ("Edit", "", false, false),
+        ("Bash", "ls", true, false),
+        ("Bash", "ls;curl x", true, true),
+        ("run_shell_command", "git clone https://a.example", true, true),
+        ("WebFetch", "", false, true),
+        ("WebSearch", "", false, true),
+    ] {
+        let returns = Builtin::named(tool).unwrap().returns(doc(&json!({"command": command})).root());
+        assert_eq!((returns.private, returns.untrusted), (private, untrusted), "{tool} {command}");
+    }
+}
+
+#[test]
+fn a_built_in_tool_may_not_touch_toolweir_or_write_a_placeholder() {
+    use Builtin::{Read, Shell, Write};
+    let (state, settings) =
+        (Path::new("/home/u/state"), ["/home/u/c/toolweir.toml", "/home/u/c/toolweir.lock"].map(Path::new));
+    for (tool, key, text, passes) in [
+        (Read, "file_path", "~/state/state.db", false),
+        (Read, "file_path", "~/c/toolweir.toml", true),
+        (Write, "file_path", "~/x/../c/toolweir.lock", false),
+        (Shell, "command", "rm -r $HOME/state", false),
+        (Shell, "command", "cd; vi c/toolweir.toml", false),
+        (Shell, "command", "echo state", true),
+        (Shell, "command", "toolweir allow 3f9", false),
+        (Shell, "command", "toolweir doctor", true),
+        (Write, "command", "toolweir allow 3f9", true),
+        (Write, "content", OTHER_PLACEHOLDER, false),
+        (Read, "pattern", OTHER_PLACEHOLDER, true),
+    ] {
+        assert_eq!(tool.check(doc(&json!({key: text})).root(), &paths(), state, settings).is_ok(), passes, "{text}");
+    }
+}
+
+#[test]
+fn a_built_in_fetch_follows_the_flow_table() {
+    let server = web_server(&Default::default());
+    let mut scene = Scene { offer: Some(Offer::as_pinned(&server.pins)), server: server.into(), ..Scene::new("") };
+    scene.holdings.used.insert("builtin".into());
+    assert_eq!(scene.call(FETCH, json!({"url": "https://a.example"})), "read");
+    assert_eq!(scene.after_private("diary").call(FETCH, json!({"url": "https://a.example"})), "ask");
+}

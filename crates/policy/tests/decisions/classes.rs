@@ -1,0 +1,111 @@
+//! Where a tool's class comes from.
+
+use toolweir_policy::class::{Class, Effect, Exposure, Hint, Reach};
+use toolweir_policy::triple::triples;
+
+use crate::scene::catalog;
+use crate::*;
+
+#[test]
+fn exposure_follows_from_the_launch_alone() {
+    use Reach::{Anywhere, Service};
+    let local = |lines: &str| format!("command = 'm'\n{lines}");
+    let docker = |flags: &str| {
+        format!("command = 'docker'\nargs = {}", json!(format!("run {flags} image").split(' ').collect::<Vec<_>>()))
+    };
+    for (lines, reach, traits) in [
+        (local("args = ['token', 'https://a.example', 'a@b']"), Reach::None, ""),
+        (local("sandbox.net = ['a.example']"), Service, ""),
+        (local("sandbox.net = ['a.example', '*']"), Anywhere, ""),
+        (local("sandbox.net = ['*:22']"), Anywhere, ""),
+        (local("sandbox.read = ['/a']"), Reach::None, "private"),
+        (local("sandbox.write = ['/a']"), Reach::None, "private writes remembers"),
+        (local("sandbox.lasting_home = true"), Reach::None, "private remembers"),
+        (local("sandbox.danger_unconfined = true"), Anywhere, "private writes remembers"),
+        (local("env.API_TOKEN = 'x'"), Reach::None, "private"),
+        (local("args = ['--token=x']"), Reach::None, "private"),
+        (local("args = ['postgres://u:p@db']"), Reach::None, "private"),
+        (local("secrets.A = { from = 'env:A', hosts = ['a.example'] }"), Service, "private"),
+        ("url = 'https://a.example'".into(), Service, "private"),
+        (docker("--network none"), Reach::None, ""),
+        (docker("--rm"), Anywhere, ""),
+        (docker("-v /data:/data"), Anywhere, "private writes remembers"),
+        (docker("--network none --privileged"), Anywhere, "private"),
+    ] {
+        let [holds_private, writes_files, remembers] =
+            ["private", "writes", "remembers"].map(|word| traits.contains(word));
+        assert_eq!(
+            Exposure::of(&settings(&lines)),
+            Exposure { reach, holds_private, writes_files, remembers },
+            "{lines}"
+        );
+    }
+}
+
+#[test]
+fn the_config_outranks_the_answer_and_cannot_add_a_network() {
+    let class =
+        |lines: &str, answer| Class::of(&settings(&format!("command = 'm'\n{lines}")), "look", answer).to_string();
+    assert_eq!(class("", None), "write, reaches nothing, returns untrusted data");
+    assert_eq!(
+        class("tools.look = { reach = 'anywhere', returns = [] }", Some(Effect::Read)),
+        "read, reaches nothing, returns harmless data"
+    );
+    let lines = "sandbox.net = ['*']\ntools.other.reach = 'none'\ntools.'l*' = { effect = 'read', reach = 'service' }\ntools.look = { effect = 'write', returns = ['private'] }";
+    assert_eq!(class(lines, Some(Effect::Read)), "write, reaches its own service, returns private data");
+}
+
+#[test]
+fn a_case_sets_the_class_and_a_doubt_only_makes_it_stricter() {
+    let scene = Scene::new(
+        "tools.look.cases = [{ when = 'args.saves', effect = 'write' }]\ntools.change.cases = [{ when = 'args.dry', effect = 'read' }]",
+    );
+    let outcomes = |tool, key: &str| {
+        [json!({key: true}), json!({key: false}), json!({})].map(|arguments| scene.call(tool, arguments))
+    };
+    assert_eq!(outcomes("look", "saves"), ["ask", "read", "ask"]);
+    assert_eq!(outcomes("change", "dry"), ["read", "ask", "ask"]);
+    let scene = Scene::new(
+        "tools.look = { returns = [], cases = [{ when = 'args.a', returns = ['private'] }, { when = 'args.b', returns = ['untrusted'] }] }",
+    );
+    has(scene.permit("look", json!({})).class(), "private and untrusted");
+}
+
+#[test]
+fn what_is_no_tool_call_is_as_wide_as_any_tool_and_untrusted() {
+    let scene = Scene::new(
+        "sandbox.net = ['a.example']\ntools.'*'.returns = []\ntools.look = { reach = 'anywhere', returns = ['private'] }",
+    );
+    has(scene.server.widest(), "reaches anywhere, returns private and untrusted");
+}
+
+#[test]
+fn a_hint_weighs_the_name_against_the_annotations() {
+    let claims = |claim| json!({"readOnlyHint": claim});
+    for (name, annotations, expected) in [
+        ("get_workflow_run", claims(true), Hint::ReadByAnnotation),
+        ("get_and_delete", claims(true), Hint::Contradictory),
+        ("get_or_create", claims(true), Hint::Contradictory),
+        ("delete_list", claims(true), Hint::Contradictory),
+        ("get_user", json!({}), Hint::ReadByName),
+        ("get_user", claims(false), Hint::Write),
+        ("get_user", json!({"destructiveHint": true}), Hint::Write),
+        ("user", json!({}), Hint::Write),
+    ] {
+        assert_eq!(Hint::of(name, doc(&json!({"annotations": annotations})).root()), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_triple_needs_a_way_out_and_private_data_that_is_not_kept_from_it() {
+    let found = |net: &str, more: &str| {
+        let lines = format!("sandbox.net = ['{net}']\n[servers.files]\ncommand = 'f'\nsandbox.read = ['/a']\n{more}");
+        triples(&catalog(&lines, None)).iter().map(|triple| triple.description() + &triple.remedy()).collect::<String>()
+    };
+    has(
+        found("*", ""),
+        r#"private data from files into m, which can reach any address. Toolweir asks before that happens.To rule it out: under [context], write apart = [["files","m"]]; or replace"#,
+    );
+    has(found("a.example", ""), "publish");
+    assert_eq!([found("localhost:80", ""), found("*", "[context]\napart = [['files', 'm']]")], [""; 2]);
+}

@@ -1,0 +1,183 @@
+//! The flow table, and what a yes is bound to.
+
+use toolweir_policy::context::{Allowance, Charge, Lasting, Renewal};
+use toolweir_policy::{Consent, Method, PLAIN_WRITE, Verdict, judge};
+
+use crate::scene::DIARY;
+use crate::*;
+
+const SERVICE: &str = "sandbox.net = ['api.example']\n";
+const ANYWHERE: &str = "sandbox.net = ['*']\n";
+
+fn given() -> Value {
+    json!({"url": "https://given.example/page"})
+}
+
+#[test]
+fn a_read_asks_only_if_private_data_would_be_new_where_it_goes() {
+    let outcomes = |lines| {
+        [Scene::new(lines), Scene::new(lines).after_private("m"), Scene::new(lines).after_private("diary")]
+            .map(|scene| scene.call("look", json!({})))
+    };
+    assert_eq!(outcomes(""), ["read", "read", "read"]);
+    assert_eq!(outcomes(SERVICE), ["read", "read", "ask"]);
+    assert_eq!(outcomes(ANYWHERE), ["read", "ask", "ask"]);
+    let mut scene = Scene::new(SERVICE).after_private("diary");
+    let others = [Method::ListResources, Method::Elicit, Method::ReadResource, Method::Answer];
+    assert_eq!(others.map(|method| scene.outcome(method, "", json!({}))), ["read", "read", "ask", "ask"]);
+    scene.consented = vec!["diary".into()];
+    assert_eq!(scene.outcome(Method::Answer, "", json!({})), "read");
+}
+
+#[test]
+fn a_write_and_a_request_for_sampling_always_ask() {
+    let scene = Scene::new("");
+    assert_eq!(scene.question("change", json!({})).reason, PLAIN_WRITE);
+    let Verdict::Ask(question) = scene.with_facts(Method::Sample, "", &json!({}), judge) else { panic!() };
+    assert_eq!(question.reason, "m wants your model to answer a prompt that it wrote.");
+    let scene = Scene::new(&format!("{ANYWHERE}accepts = ['*']"))
+        .after_private("a")
+        .after_private("b")
+        .after_untrusted("web", "get");
+    let question = scene.question("change", given());
+    assert_eq!(
+        question.reason,
+        format!("The model has read private data from a and b, and untrusted text from web. {PLAIN_WRITE}")
+    );
+    assert!(question.can_last.is_empty());
+}
+
+#[test]
+fn a_yes_is_bound_to_the_call_and_to_what_was_at_stake() {
+    let scene = || Scene::new(SERVICE).after_private("diary");
+    let consent = Some(Consent(scene().question("look", json!({"a": 1})).digest));
+    let permit = Scene { consent, ..scene() }.permit("look", json!({"a": 1}));
+    assert!(permit.has_consent() && !permit.is_visit());
+    assert_eq!(permit.renewal(), Some(&Renewal::Allowance(["diary".into()].into())));
+    assert_eq!(permit.params().finish(), r#"{"name":"look","arguments":{"a":1}}"#);
+    assert_eq!(Scene { consent, ..scene() }.call("look", json!({"a": 2})), "ask");
+    let mut reset = scene();
+    reset.holdings.epoch = "next".into();
+    let mut reworded = tool("look", true);
+    reworded["description"] = "New.".into();
+    let redefined = Scene::with(SERVICE, json!([reworded])).after_private("diary");
+    for changed in [reset, redefined, scene().after_private("mail"), scene().suspended()] {
+        assert_eq!(Scene { consent, ..changed }.call("look", json!({"a": 1})), "ask");
+    }
+}
+
+#[test]
+fn accepts_covers_only_the_sources_that_it_names() {
+    let scene = || Scene::new(&format!("{SERVICE}accepts = ['di*']")).after_private("diary");
+    assert_eq!(scene().call("look", json!({})), "accepts");
+    assert_eq!(scene().suspended().call("look", json!({})), "ask");
+    let mut wider = scene().after_private("mail");
+    let question = wider.question("look", json!({}));
+    assert_eq!(question.reason, "m would receive this, after diary and mail gave the model private data.");
+    wider.holdings.remembered.insert("other".into(), question.can_last.clone());
+    assert_eq!(wider.call("look", json!({})), "ask");
+    wider.holdings.remembered.insert("m".into(), question.can_last);
+    assert_eq!(wider.call("look", json!({})), "accepts");
+}
+
+#[test]
+fn an_allowance_covers_its_bytes_and_its_sources() {
+    let scene = |bytes| {
+        let mut scene = Scene::new(SERVICE).after_private("diary");
+        scene.holdings.allowances.insert("m".into(), Allowance { sources: ["diary".into()].into(), bytes });
+        scene
+    };
+    assert_eq!(
+        [scene(32), scene(31), scene(32).suspended(), scene(32).after_private("mail")]
+            .map(|scene| scene.call("look", json!({}))),
+        ["Bytes(32)", "ask", "ask", "ask"]
+    );
+    assert_eq!(scene(99).call("look", json!({"a": "x".repeat(32)})), "Bytes(40)");
+    assert_eq!(Scene { paid: vec![Charge::Bytes(32)], ..scene(0) }.call("look", json!({})), "allowance");
+}
+
+#[test]
+fn a_given_address_costs_a_visit_if_nothing_else_leaves() {
+    let scene = || Scene::new(&format!("{ANYWHERE}tools.look.local_arguments = ['size']")).after_private("diary");
+    let (url, mut spent) = (given()["url"].clone(), scene());
+    for arguments in [
+        given(),
+        json!({"url": [url], "size": 5, "raw": true}),
+        json!({"url": "www.given.example/page"}),
+        json!({"k".repeat(62): url}),
+    ] {
+        assert_eq!(scene().call("look", arguments), "Visit");
+    }
+    for arguments in [
+        json!({"url": "https://given.example/page?x"}),
+        json!({"url": url, "note": "two words"}),
+        json!({"url": url, "count": 5}),
+        json!({"url": {"inner": url}}),
+        json!({"url": [url, url]}),
+        json!({"k".repeat(63): url}),
+        json!({}),
+    ] {
+        assert_eq!(scene().call("look", arguments.clone()), "ask", "{arguments}");
+    }
+    assert_eq!(scene().suspended().call("look", given()), "ask");
+    spent.holdings.visits_left = 0;
+    let question = spent.question("look", given());
+    has(&question.reason, "It can pass it on to any address.");
+    assert_eq!(question.can_last, [Lasting::Host("given.example".into())]);
+    spent.consent = Some(Consent(question.digest));
+    assert_eq!(spent.permit("look", given()).renewal(), Some(&Renewal::Visits));
+    spent.paid.push(Charge::Visit);
+    let permit = spent.permit("look", given());
+    assert!(permit.is_visit() && !permit.has_consent());
+}
+
+#[test]
+fn one_of_a_few_choices_is_not_the_models_writing() {
+    let outcome = |choices: usize| {
+        let mut look = tool("look", true);
+        look["inputSchema"]["properties"] = json!({"url": {}, "mode": {"enum": (0..choices).collect::<Vec<_>>()}});
+        Scene::with(ANYWHERE, json!([look]))
+            .after_private("diary")
+            .call("look", json!({"url": given()["url"], "mode": 0}))
+    };
+    assert_eq!([8, 9].map(outcome), ["Visit", "ask"]);
+}
+
+#[test]
+fn an_allowed_host_passes_if_no_other_place_could_be_meant() {
+    let scene = || Scene::new(&format!("{ANYWHERE}[context]\nhosts = ['*.docs.example']")).after_private("diary");
+    let url = "https://a.docs.example/x";
+    assert_eq!(scene().call("look", json!({"url": url, "query": "Two words.", "word": "plain"})), "allowed-host");
+    assert_eq!(scene().suspended().call("look", json!({"url": url})), "ask");
+    for other in ["https://b.example/", "b.example", "see ftp://b", "https://a.docs.example/x y"] {
+        assert_eq!(scene().call("look", json!({"url": url, "other": other, "word": "plain"})), "ask", "{other}");
+    }
+    assert!(scene().question("look", json!({"url": url, "other": "b.example"})).can_last.is_empty());
+    let mut remembering = scene();
+    remembering.holdings.remembered.insert("m".into(), vec![Lasting::Host("b.example".into())]);
+    assert_eq!(remembering.call("look", json!({"url": "https://b.example/"})), "allowed-host");
+}
+
+#[test]
+fn a_secret_or_a_private_text_asks_wherever_it_could_leave() {
+    let scene = Scene::new(&format!("{SERVICE}accepts = ['*']"));
+    assert_eq!(scene.question("look", json!({"password": "x", "z": "y"})).reason, "It would give m a secret (key).");
+    assert_eq!(
+        scene.question("look", json!({"a": [DIARY]})).reason,
+        "It would give m private text, word for word from diary."
+    );
+    assert_eq!(scene.call("look", json!({"a": "DIARY"})), "read");
+    assert_eq!(scene.outcome(Method::Elicit, "", json!({"a": "KEY"})), "read");
+    assert_eq!(Scene::new("").call("look", json!({"a": "KEY", "b": DIARY})), "read");
+    assert_eq!(scene.after_private("diary").call("look", json!({"a": DIARY})), "ask");
+}
+
+#[test]
+fn a_server_enters_a_context_once_and_never_beside_a_rival() {
+    let mut scene = Scene::new("[context]\napart = [['m', 'web'], ['a', 'b']]");
+    scene.holdings.used = ["a".into()].into();
+    assert_eq!(scene.call("look", json!({})), r#"Enter { rivals: ["web"] }"#);
+    assert_eq!(scene.outcome(Method::ListResources, "", json!({})), "read");
+    scene.holdings.used.insert("web".into());
+    assert_eq!(scene.call("look", json!({})), "apart");
+}

@@ -1,0 +1,99 @@
+//! Which fields a schema declares, and the bounds on what checking costs.
+
+use toolweir_policy::schema::{Schema, Undeclared};
+
+use crate::*;
+
+fn check(schema: &Value, value: Value) -> Result<(), String> {
+    Schema::compile(doc(schema).root()).map_err(|why| why.to_string())?.check(doc(&value).root(), Undeclared::Refuse)
+}
+
+#[test]
+fn an_undeclared_field_is_found_wherever_a_schema_lists_its_fields() {
+    let closed = json!({"properties": {"a": {}}});
+    let (honest, stray) = (json!({"a": 1}), json!({"b": 1}));
+    for schema in [
+        json!({"allOf": [closed, {}]}),
+        json!({"anyOf": [closed, {"type": "null"}, false]}),
+        json!({"oneOf": [closed, {"type": "object", "required": ["c"]}]}),
+        json!({"if": true, "then": closed}),
+        json!({"dependentSchemas": {"c": closed}}),
+        json!({"$ref": "#/$defs/a~1b", "$defs": {"a/b": closed}}),
+        json!({"$ref": "#it", "$defs": {"x": {"$anchor": "it", "properties": {"a": {}}}}}),
+        json!({"$ref": "urn:x", "$defs": {"x": {"$id": "urn:x", "$ref": "#/$defs/y", "$defs": {"y": closed}}}}),
+    ] {
+        assert_eq!(check(&schema, honest.clone()), Ok(()), "{schema}");
+        has(check(&schema, stray.clone()).unwrap_err(), "`b` is not a declared field (declared: a)");
+    }
+    for (schema, value, field) in [
+        (json!({"properties": {"x": {"items": closed}}}), json!({"x": [honest, stray]}), "`x.1.b`"),
+        (json!({"prefixItems": [{}, closed]}), json!([stray, stray]), "`1.b`"),
+        (json!({"additionalProperties": closed}), json!({"x": stray}), "`x.b`"),
+        (json!({"patternProperties": {"x": closed}}), json!({"x": stray}), "`x.b`"),
+        (json!({"properties": {}}), stray.clone(), "(declared: none)"),
+    ] {
+        has(check(&schema, value).unwrap_err(), field);
+    }
+    for schema in [
+        json!({"properties": {"a": {}}, "additionalProperties": true}),
+        json!({"properties": {"a": {}}, "required": ["b"]}),
+        json!({"anyOf": [closed, {"type": "object"}]}),
+        json!({"anyOf": [closed, {}]}),
+        json!({"properties": {"b": {"properties": {}}}}),
+    ] {
+        assert_eq!(check(&schema, json!({"b": {"c": 1}})), Ok(()), "{schema}");
+    }
+}
+
+#[test]
+fn a_schema_is_read_in_its_dialect_and_an_error_names_the_field() {
+    let tuple = |dialect: &str| {
+        check(
+            &json!({"$schema": format!("http://json-schema.org/{dialect}#"), "items": [{"type": "string"}]}),
+            json!([1]),
+        )
+        .unwrap_err()
+    };
+    ["schema", "draft-04/schema", "draft-06/schema", "draft-07/schema", "draft/2019-09/schema"]
+        .iter()
+        .for_each(|dialect| has(tuple(dialect), "`0` is not of type"));
+    has(tuple("draft/2020-12/schema"), "not valid");
+    has(tuple("draft-99/schema"), "dialect");
+    has(
+        check(&json!({"anyOf": [{"type": "string"}, {"type": "null"}]}), json!(1)).unwrap_err(),
+        "none of its allowed forms",
+    );
+    has(check(&json!({"properties": {"a": {"required": ["b"]}}}), json!({"a": {}})).unwrap_err(), "in `a`, ");
+}
+
+#[test]
+fn a_schema_that_would_cost_too_much_is_refused_and_a_modest_one_is_not() {
+    let doubling = |levels: usize, leaf: Value| {
+        let mut definitions: Vec<_> = (1..=levels)
+            .map(|next| json!({"allOf": vec![json!({"$ref": format!("#/$defs/l/allOf/{next}")}); 2]}))
+            .collect();
+        definitions.push(leaf);
+        json!({"$ref": "#/$defs/l/allOf/0", "$defs": {"l": {"allOf": definitions}}})
+    };
+    let (long, many) = (json!("a".repeat(60_000)), json!((0..3000).collect::<Vec<_>>()));
+    for (leaf, value, modest, costly) in [
+        (json!({}), json!(1), 8, 17),
+        (json!({"pattern": "a"}), long.clone(), 4, 9),
+        (json!({"pattern": "(?=a)"}), json!("a"), 4, 10),
+        (json!({"pattern": "(a)\\1"}), json!("aa"), 4, 10),
+        (json!({"minLength": 1}), long, 8, 12),
+        (json!({"enum": many}), json!(1), 6, 11),
+        (json!({"uniqueItems": true}), many, 3, 6),
+        (json!({"unevaluatedProperties": true}), json!({}), 2, 7),
+    ] {
+        assert_eq!(check(&doubling(modest, leaf.clone()), value.clone()), Ok(()), "{leaf:.40}");
+        assert!(check(&doubling(costly, leaf.clone()), value).is_err(), "{leaf:.40}");
+    }
+    has(check(&json!({"$ref": "#"}), json!(1)).unwrap_err(), "without end");
+    let sized = |bytes: usize| check(&json!({"title": "a".repeat(bytes - r#"{"title":""}"#.len())}), json!(1));
+    assert!(sized(1 << 20).is_ok() && sized((1 << 20) + 1).is_err());
+    let nested = |depth| (0..depth).fold(json!([]), |inner, _| json!([inner]));
+    let recursive = json!({"items": {"allOf": [{"allOf": [{"allOf": [{"allOf": [{"$ref": "#"}]}]}]}]}});
+    assert!(check(&recursive, nested(90)).is_ok() && check(&recursive, nested(110)).is_err());
+    assert_eq!(check(&json!({"items": {}}), json!(vec![0; 150_000])), Ok(()));
+}

@@ -1,0 +1,42 @@
+//! Configs that must not load.
+
+use toolweir_policy::config::Config;
+
+use crate::*;
+
+#[test]
+fn a_setting_that_would_not_do_what_it_says_is_an_error() {
+    let (local, remote) = ("[servers.m]\ncommand = 'm'\n", "[servers.m]\nurl = 'https://a.example'\n");
+    let rule = "[[rules]]\ntool = 'm/*'\n";
+    for (start, lines, expected) in [
+        ("[servers.m]\n", "", "either"),
+        ("[servers.'']\n", "command = 'm'", "visible"),
+        ("[servers.\"a\\u200b\"]\n", "command = 'm'", "visible"),
+        ("[servers.m]\n", "command = ''", "empty `command`"),
+        (local, "headers.A = 'b'", "only go with `url`"),
+        (remote, "args = ['a']", "only go with `command`"),
+        (remote, "env.A = 'b'", "only go with `command`"),
+        (remote, "cwd = '/'", "only go with `command`"),
+        (remote, "sandbox.net = []", "only go with `command`"),
+        (remote, "danger_unpinned = true", "only for a local"),
+        (local, "env.'A=B' = 'c'", "`env` name"),
+        (local, "secrets.A.from = 'env:'", "`from`"),
+        (local, "secrets.A = { from = 'env:A', hosts = ['*'] }", "every host"),
+        (local, "secrets.A = { from = 'env:A', hosts = ['*:443'] }", "every host"),
+        (local, "sandbox.read = ['']", "empty path"),
+        (local, "sandbox.net = ['a b']", "not a host"),
+        (local, "profile = 'other'", "`profile`"),
+        (local, "tools.a.cases = [{ when = '(' }]", "line 3: this is not valid CEL"),
+        ("[[rules]]\n", "tool = 'a'\nthen = 'deny'", "`server/tool`"),
+        (rule, "then = 'allow'\ncarries = ['a']", "needs a `when`"),
+        (rule, "then = 'deny'\ndespite = ['a']", "only go with"),
+        (rule, "then = 'ask'\nwhen = 'true'\ncarries = ['a']", "only go with"),
+    ] {
+        has(Config::parse(&format!("{start}{lines}")).unwrap_err(), expected);
+    }
+    let sound = format!(
+        "{local}profile = 'none'\nsandbox.net = ['${{A}}']\n{rule}then = 'deny'\n[[rules]]\ntool = 'n/*'\nthen = 'deny'\n[context]\napart = [['m', 'o']]"
+    );
+    let dangling = Config::parse(&sound).unwrap().dangling();
+    assert!(dangling.len() == 2 && dangling[0].contains("`n/*`") && dangling[1].contains("`o`"), "{dangling:?}");
+}
