@@ -20,6 +20,7 @@ TOKEN = "token-of-the-conformance-run"
 CONFIG = """
 [servers.fixture]
 url = {url}
+forward_roots = true
 tools.'*' = {{ effect = "read", returns = ["untrusted"] }}
 [[rules]]
 tool = "fixture/*"

@@ -1,11 +1,8 @@
-// Drives the console in a real browser. Usage: console.mjs BROWSER ADDRESS SCREENSHOT_FOLDER
+// Uses every view of the console, and checks that all text stays text.
 
 import assert from "node:assert/strict";
-import { chromium } from "playwright-core";
+import { address, browser, folder, page } from "./page.mjs";
 
-const [executablePath, address, folder] = process.argv.slice(2);
-const browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] });
-const page = await browser.newPage({ viewport: { width: 1000, height: 720 } });
 /** @type {string[]} */
 const problems = [];
 page.on("pageerror", (error) => problems.push(error.message));
@@ -36,8 +33,17 @@ await look("servers", "Ways out");
 await page.getByRole("button", { name: "Review" }).first().click();
 await look("review", "Approve this exact text");
 assert.match(await page.locator("ins").first().innerText(), /<img/);
+assert.match((await page.locator("dd mark").allInnerTexts()).join(""), /previous instructions/);
 await page.getByRole("button", { name: "Pin what" }).click();
 await page.getByText("Still held: 1").waitFor();
+
+await page.keyboard.press("2");
+await page.getByRole("button", { name: "Review" }).last().click();
+await look("launch", "sandbox.net");
+assert.match(await page.locator("ins").first().innerText(), /wider.example/);
+await page.getByRole("button", { name: "Start it" }).click();
+await page.getByRole("button", { name: "Pin this launch" }).click();
+await page.getByText("Pinned.", { exact: true }).waitFor();
 
 await page.keyboard.press("3");
 await look("log", "command-line");

@@ -72,7 +72,19 @@ impl Agent {
                     ("ENABLE_TOOL_SEARCH", "false"),
                 ],
             ),
-            Self::Codex => ("codex", &["exec", "--skip-git-repo-check", "go"], &[("MOCK_KEY", "dummy")]),
+            // A person would trust the hooks in its review. Its own sandbox does not nest in the namespace below.
+            Self::Codex => (
+                "codex",
+                &[
+                    "exec",
+                    "--skip-git-repo-check",
+                    "--dangerously-bypass-hook-trust",
+                    "--sandbox",
+                    "danger-full-access",
+                    "go",
+                ],
+                &[("MOCK_KEY", "dummy")],
+            ),
             Self::Gemini => (
                 "gemini",
                 &["-m", "gemini-2.5-flash", "--approval-mode", "yolo", "-p", "go"],

@@ -112,6 +112,11 @@ impl Lab {
         }
     }
 
+    /// From now on, the lab's commands use a copy outside the checkout.
+    pub fn install_toolweir(&self) {
+        self.install(&binary("toolweir"));
+    }
+
     fn install(&self, file: &Path) -> PathBuf {
         let copy = self.path("bin").join(file.file_name().unwrap());
         fs::create_dir_all(self.path("bin")).unwrap();
@@ -120,7 +125,7 @@ impl Lab {
     }
 
     pub fn binary(&self, name: &str) -> PathBuf {
-        if self.machine.is_some() { self.path("bin").join(name) } else { binary(name) }
+        Some(self.path("bin").join(name)).filter(|copy| copy.exists()).unwrap_or_else(|| binary(name))
     }
 
     /// Gives the lab's user whatever the test has written, so that only the sandbox stands between a server and a decoy.

@@ -2,6 +2,8 @@
 #![forbid(unsafe_code)]
 
 pub mod agents;
+mod clock;
+pub mod console;
 mod lab;
 mod mock;
 pub mod processes;
@@ -11,6 +13,7 @@ pub mod web;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use clock::Clock;
 pub use lab::{Lab, Machine, Ran};
 pub use mock::{Mock, captured_servers, open_tool};
 

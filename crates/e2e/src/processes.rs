@@ -24,3 +24,8 @@ pub fn field(pid: u32, file: &str, name: &str) -> Option<u64> {
 fn all() -> impl Iterator<Item = u32> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
+
+pub fn end(pid: u32) {
+    let _ = rustix::process::Pid::from_raw(pid as i32)
+        .map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM));
+}

@@ -24,7 +24,12 @@ pub type Headers = Vec<(String, String)>;
 
 impl Served {
     pub fn new(lab: &Lab) -> Self {
-        let mut child = lab.command(&["serve", "--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
+        Self::with(lab, &[])
+    }
+
+    pub fn with(lab: &Lab, options: &[&str]) -> Self {
+        let mut child =
+            lab.command(&["serve", "--listen", "127.0.0.1:0"]).args(options).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
         let line = lines.next().unwrap().unwrap();
         let port = line.split("/mcp").next().and_then(|address| address.rsplit(':').next()?.parse().ok());
@@ -100,10 +105,22 @@ impl Connection {
             .write_all(format!("{line} HTTP/1.1\r\n{headers}content-length: {}\r\n\r\n{body}", body.len()).as_bytes())
     }
 
-    /// The response, with its body unless that is a stream.
+    /// The response with its whole body, so not for a stream that stays open.
     pub fn exchange(&mut self, line: &str, headers: &Headers, body: &str) -> io::Result<Request> {
         self.write(line, headers, body)?;
-        Request::read(&mut self.0)
+        let (mut response, mut chunks) = (Request::read(&mut self.0)?, Vec::new());
+        while response.header("transfer-encoding").is_some() {
+            let mut size = String::new();
+            self.0.read_line(&mut size)?;
+            let size = u64::from_str_radix(size.trim(), 16).map_err(io::Error::other)?;
+            (&mut self.0).take(size).read_to_end(&mut chunks)?;
+            self.0.read_exact(&mut [0; 2])?;
+            if size == 0 {
+                response.body = String::from_utf8(chunks).map_err(io::Error::other)?;
+                break;
+            }
+        }
+        Ok(response)
     }
 
     /// Opens a legacy session, and adds its header.
@@ -112,7 +129,7 @@ impl Connection {
         let answer = self.exchange("POST /mcp", headers, &rpc(0, "initialize", opening))?;
         headers.extend(answer.header("mcp-session-id").map(|id| ("mcp-session-id".into(), id.into())));
         headers.push(("mcp-protocol-version".into(), "2025-11-25".into()));
-        Ok(())
+        self.exchange("POST /mcp", headers, r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#).map(drop)
     }
 
     /// What a stream brings, up to `end`.

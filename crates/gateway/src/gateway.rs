@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use toolweir_policy::catalog::Catalog;
+use toolweir_policy::lock::Lock;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::{Paths, Refusal};
 use toolweir_sandbox::Host;
@@ -23,6 +24,7 @@ pub struct Gateway {
     catalog: RefCell<Rc<Catalog>>,
     stamp: Cell<Stamp>,
     is_broken: Cell<bool>,
+    is_state_removed: Cell<bool>,
     state: OnceCell<State>,
     audit: RefCell<Writer>,
     /// How often this process has logged each one.
@@ -31,8 +33,17 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn open(places: Places) -> Result<Rc<Self>, StoreError> {
+        Self::reading(places, Places::catalog)
+    }
+
+    /// For a hook, which runs around each of a client's own tools and calls no server.
+    pub fn without_pins(places: Places) -> Result<Rc<Self>, StoreError> {
+        Self::reading(places, |places| Ok(Catalog::new(places.read_config()?, &Lock::default())))
+    }
+
+    fn reading(places: Places, read: fn(&Places) -> Result<Catalog, StoreError>) -> Result<Rc<Self>, StoreError> {
         let stamp = places.stamp();
-        let catalog = places.catalog()?;
+        let catalog = read(&places)?;
         Ok(Rc::new(Self {
             paths: Paths { home: places.home.clone().into(), resolve: resolve_path },
             host: Rc::new(Host::new(places.clone())),
@@ -41,6 +52,7 @@ impl Gateway {
             catalog: RefCell::new(Rc::new(catalog)),
             stamp: Cell::new(stamp),
             is_broken: Cell::new(false),
+            is_state_removed: Cell::new(false),
             state: OnceCell::new(),
             verdicts: RefCell::default(),
             places,
@@ -50,6 +62,12 @@ impl Gateway {
     /// The last catalog that loaded.
     pub fn catalog(&self) -> Rc<Catalog> {
         self.catalog.borrow().clone()
+    }
+
+    /// For every `limits::RELOAD_CHECK`.
+    pub(crate) fn upkeep(&self) {
+        let _ = self.reload();
+        self.is_state_removed.set(self.state.get().is_some_and(State::is_removed));
     }
 
     /// Takes in a change to the config or the lock. While either is broken, no call can be checked.
@@ -103,6 +121,9 @@ impl Gateway {
     /// Runs `work` on the state, which is opened on first use. A failure refuses the call.
     pub fn with_state<T>(&self, work: impl FnOnce(&State) -> Result<T, StoreError>) -> Result<T, Refusal> {
         let state = match self.state.get() {
+            Some(_) if self.is_state_removed.get() => {
+                return Err(unavailable(StoreError::Removed(self.places.state.clone())));
+            }
             Some(state) => state,
             None => {
                 let opened = State::open(&self.places.state).map_err(unavailable)?;

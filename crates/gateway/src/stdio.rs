@@ -45,7 +45,7 @@ pub async fn serve(
             _ = &mut writer => break false,
             () = &mut stop => break false,
             () = sleep(limits::RELOAD_CHECK) => {
-                let _ = gateway.reload();
+                gateway.upkeep();
                 client.follow_catalog();
             }
         }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
+use toolweir_inspect::definition::Neighbours;
 use toolweir_wire::mirror::Mirror;
 
 use crate::class::{Class, Exposure, Returns};
@@ -36,6 +37,15 @@ impl Catalog {
             )
         });
         Self { servers: servers.collect(), config }
+    }
+
+    /// The names of all pinned tools, which another server's text has no business with.
+    pub fn neighbours(&self) -> Neighbours {
+        let mut neighbours = Neighbours::default();
+        for server in self.servers.values() {
+            server.pins.tools.keys().for_each(|tool| neighbours.add(&server.name, tool));
+        }
+        neighbours
     }
 
     /// This catalog with each `danger_unpinned` server's present offer in place of its pins.

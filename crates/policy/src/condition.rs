@@ -27,6 +27,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 /// Compiled on first use, so that a profile's conditions add nothing to a launch.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(from = "Spanned<String>")]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(!from, with = "String", description = "A condition in CEL."))]
 pub struct Condition {
     pub text: String,
     pub(crate) offset: usize,

@@ -13,10 +13,17 @@ use crate::class::{Effect, Reach, Returns};
 use crate::hosts::HostGrant;
 use crate::profile::{self, Profile};
 
+/// For editors.
+pub const JSON_SCHEMA: &str = include_str!("../config.schema.json");
+
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, ServerConfig>"))]
     pub servers: IndexMap<String, Spanned<ServerConfig>>,
+    /// `deny` beats `ask`, which beats `allow`.
+    #[cfg_attr(test, schemars(with = "Vec<Rule>"))]
     pub rules: Vec<Spanned<Rule>>,
     pub context: ContextConfig,
     pub approval: Approval,
@@ -75,22 +82,35 @@ impl Config {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerConfig {
+    /// The program, looked up on `PATH`. No shell is involved.
     pub command: Option<String>,
     pub args: Vec<String>,
+    /// All that the server gets, beyond a harmless minimum. `${NAME}` comes from the gateway's environment.
     pub env: BTreeMap<String, String>,
     pub cwd: Option<String>,
+    /// A remote server, in place of `command`.
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
+    /// What it may touch, beyond what its runtime needs.
     pub sandbox: Grants,
+    /// By the variable in which the server sees a placeholder.
     pub secrets: BTreeMap<String, SecretConfig>,
+    /// Servers whose private data its reads may follow unasked.
     pub accepts: Vec<Glob>,
+    /// By name or glob.
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, ToolConfig>"))]
     pub tools: IndexMap<Glob, ToolConfig>,
     pub on_change: Option<OnChange>,
+    /// Keys of the client's `_meta` to pass on.
     pub forward_meta: Vec<String>,
+    /// Shows it all of the client's roots, and not just those inside its grants.
     pub forward_roots: bool,
+    /// In seconds.
     pub start_timeout: Option<u32>,
+    /// Takes its changes unreviewed, in the strictest class.
     pub danger_unpinned: bool,
     /// Packages that may run code as they are installed.
     pub install_scripts: Vec<String>,
@@ -187,11 +207,12 @@ fn matching<'a>(tools: &'a IndexMap<Glob, ToolConfig>, tool: &'a str) -> impl It
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Grants {
     pub read: Vec<String>,
     pub write: Vec<String>,
-    /// Unset, a profile may fill it in; empty, it may not.
+    /// `host`, `host:port`, `host:*`, `*.domain` or `*`. Unset, a profile may fill it in; empty, it may not.
     pub net: Option<Vec<String>>,
     pub lasting_home: bool,
     pub unix_sockets: bool,
@@ -218,6 +239,7 @@ impl Grants {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct SecretConfig {
     /// `env:NAME`, `keyring:NAME` or `file:PATH`. A profile writes plain `env` for the server's own `env` entry.
@@ -230,6 +252,7 @@ pub struct SecretConfig {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolConfig {
     pub effect: Option<Effect>,
@@ -245,6 +268,7 @@ pub struct ToolConfig {
 
 /// A tool's class for certain arguments.
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Case {
     pub when: Condition,
@@ -254,6 +278,7 @@ pub struct Case {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum OnChange {
     #[default]
@@ -262,14 +287,18 @@ pub enum OnChange {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
+    /// `server/tool`.
     pub tool: Glob,
     pub when: Option<Condition>,
     pub then: Then,
     #[serde(default)]
+    /// Servers whose untrusted content does not make an `allow` lapse.
     pub despite: Vec<Glob>,
     #[serde(default)]
+    /// Servers whose private text an `allow` lets through word for word.
     pub carries: Vec<Glob>,
 }
 
@@ -295,6 +324,7 @@ impl Rule {
 
 /// In order of strength.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Then {
     Allow,
@@ -303,8 +333,10 @@ pub enum Then {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ContextConfig {
+    /// Groups of servers that may never share a context.
     pub apart: Vec<Vec<String>>,
     /// Hosts that a read may be sent to after private data.
     pub hosts: Vec<String>,
@@ -319,6 +351,7 @@ impl Default for ContextConfig {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Approval {
     /// Seconds that a call is held for an answer.
@@ -336,6 +369,7 @@ impl Default for Approval {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Audit {
     pub rotate_bytes: u64,
@@ -348,6 +382,7 @@ impl Default for Audit {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Detection {
     pub results: OnFinding,
@@ -355,6 +390,7 @@ pub struct Detection {
 
 /// What happens to a result that seems to hold an injected instruction.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum OnFinding {
     #[default]
@@ -365,6 +401,7 @@ pub enum OnFinding {
 
 /// A name in which `*` stands for any text and `?` for one character.
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(!from, with = "String"))]
 #[serde(from = "String")]
 pub struct Glob {
     pub text: String,
@@ -412,5 +449,18 @@ impl ConfigError {
         let source_line = text.lines().nth(line).unwrap_or_default().trim_start_matches('\u{feff}');
         let source_line = toolweir_inspect::secrets::Scanner::default().mask(source_line).chars().take(160).collect();
         Self { line: line + 1, problem, source_line }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_json_schema_is_that_of_the_config() {
+        let derived = format!("{:#}\n", schemars::schema_for!(super::Config).as_value());
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/config.schema.json");
+        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+            std::fs::write(path, &derived).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == derived, "run this test with UPDATE_SCHEMA=1");
     }
 }

@@ -12,20 +12,23 @@ mod error;
 mod host;
 mod invocation;
 mod keeper;
+mod launch;
 #[cfg(target_os = "linux")]
 mod linux;
 mod mode;
 mod runtime;
 mod seatbelt;
 mod spawn;
+mod terms;
 mod view;
 mod watch;
 
 pub use error::LaunchError;
-pub use host::{Event, Host, Launched, Protection};
+pub use host::{Event, Host, Protection};
 pub use invocation::{absolute, expand, find_program};
 pub use keeper::{KEEPER_ARGUMENT, keep};
 pub use mode::{Mode, SELF_TEST_ARGUMENT, self_test};
 pub use runtime::is_source;
 pub use spawn::{Keeper, Running};
+pub use terms::Launched;
 pub use watch::Watch;

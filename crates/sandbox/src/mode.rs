@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use toolweir_policy::config::Grants;
 
 use crate::LaunchError;
-use crate::host::{Host, Terms};
+use crate::host::Host;
 use crate::invocation::Invocation;
+use crate::terms::Terms;
 
 pub const SELF_TEST_ARGUMENT: &str = "__self-test";
 

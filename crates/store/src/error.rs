@@ -20,10 +20,14 @@ pub enum StoreError {
     Lock(PathBuf, LockError),
     #[error("cannot change {}: {}", .0.display(), .1)]
     Edit(PathBuf, String),
-    #[error("cannot use the state database: {0}. `toolweir doctor` shows where it lies")]
+    #[error(
+        "cannot use state.db in the state folder, which `toolweir doctor` shows: {0}. Move it aside if it is damaged; no pin is in it"
+    )]
     Database(#[from] rusqlite::Error),
     #[error("the state in {} has format version {}, which this Toolweir cannot read. Upgrade Toolweir", .0.display(), .1)]
     NewerState(PathBuf, u32),
+    #[error("the state in {} was deleted while this gateway used it. Restart the client", .0.display())]
+    Removed(PathBuf),
     #[error("cannot find the home directory. Set HOME")]
     NoHome,
 }

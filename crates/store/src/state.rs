@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -67,6 +67,11 @@ impl State {
         };
         index.read_exact_at(&mut header, 0).doing("read", &self.folder)?;
         Ok(Generation(header))
+    }
+
+    /// Whether its files have been deleted, so that no other process sees what this one writes.
+    pub fn is_removed(&self) -> bool {
+        self.wal_index.get().is_some_and(|index| index.metadata().is_ok_and(|file| file.nlink() == 0))
     }
 
     /// A digest that only this user's Toolweir can make, so that it cannot be tested against guesses.

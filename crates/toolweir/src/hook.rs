@@ -16,7 +16,7 @@ pub fn run(places: Places, client: &str) -> Result<Status> {
     let mut input = Vec::new();
     std::io::stdin().take(limits::FRAME_BYTES as u64).read_to_end(&mut input)?;
     let event = Doc::parse(input).context("the client's event cannot be read")?;
-    let gateway = Gateway::open(places)?;
+    let gateway = Gateway::without_pins(places)?;
     let outcome = hook::handle(&gateway, event.root());
     gateway.close();
     diagnostics::flush();

@@ -86,6 +86,7 @@ fn dispatch(cli: Cli) -> Result<Status> {
         Command::Console(options) => console::run(&places()?, options),
         Command::Hook { client } => hook::run(places()?, client),
         Command::Completions { shell } => manual::completions(*shell),
+        Command::Schema => manual::config_schema(),
         Command::Man => manual::man_page(),
         Command::Pending { watch: true, .. } => queue::watch(&places()?),
         Command::Pending { json, .. } => queue::list(&places()?, *json),

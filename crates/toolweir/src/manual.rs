@@ -1,4 +1,4 @@
-//! Shell completions and the man page, both made from the command line's own grammar.
+//! What other programs can read about Toolweir: shell completions, the man page, and the config's schema.
 
 use anyhow::Result;
 use clap::CommandFactory;
@@ -17,5 +17,10 @@ pub fn completions(shell: Shell) -> Result<Status> {
 
 pub fn man_page() -> Result<Status> {
     clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?;
+    Ok(Status::Fine)
+}
+
+pub fn config_schema() -> Result<Status> {
+    out!("{}", toolweir_policy::config::JSON_SCHEMA.trim_end());
     Ok(Status::Fine)
 }

@@ -1,7 +1,4 @@
-# On purpose: a remote server is never shown the user's folders, so its request for roots does not reach the client.
 server:
-  - input-required-result-basic-list-roots
-  - input-required-result-multiple-input-requests
   # On purpose, and only a warning: a list does not change for the client until the user has reviewed the change.
   - server-stateless
   # On purpose, and only a warning: an answer to a question that was never put is not passed on.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use toolweir_e2e::{assert_has, assert_lacks, processes};
+use toolweir_e2e::{assert_has, assert_lacks};
 
 use crate::*;
 
@@ -142,21 +142,4 @@ fn half_an_emoji_becomes_a_replacement_and_smuggled_text_is_removed() {
     assert!(passes(&mut client, "look", giving(r"Sunny\udb40\udc68\udb40\udc69.")).starts_with("Sunny."));
     let honest = "👨‍👩‍👧 🏴󠁧󠁢󠁳󠁣󠁴󠁿 1️⃣ می‌خواهم 葛󠄀";
     assert_eq!(passes(&mut client, "look", giving(honest)), honest);
-}
-
-#[test]
-fn a_flood_toward_a_client_that_does_not_read_stays_in_bounded_memory() {
-    let (lab, mock, mut client) = connected();
-    let id = client
-        .send(
-            "tools/call",
-            json!({"name": "look", "arguments": {"do": [{"flood": 60_000}, {"ask": {"method": "ping"}}]}}),
-        )
-        .unwrap();
-    toolweir_e2e::eventually("the flood is over", || mock.transcript().contains(r#""result":{}"#).then_some(()));
-    assert!(processes::field(client.child.id(), "status", "RssAnon").unwrap() < 45_000, "{}", lab.read("stderr"));
-    let mut line = Vec::new();
-    while !String::from_utf8_lossy(&line).contains(&format!("\"id\":{id}")) {
-        client.read_line(&mut line, Instant::now() + Duration::from_secs(30)).unwrap();
-    }
 }

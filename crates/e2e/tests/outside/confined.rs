@@ -6,6 +6,8 @@ use toolweir_e2e::web::Site;
 use toolweir_e2e::{Machine, assert_has, assert_lacks};
 
 use crate::egress::token;
+use toolweir_e2e::console::browser;
+
 use crate::*;
 
 fn added(lab: Lab, options: &[&str], command: &str) -> Lab {
@@ -134,11 +136,6 @@ pub fn database(lab: &Lab) -> (Client, u16) {
     let mut database = Client::spawn(lab.program("sh").args(["-c", &start]), LEGACY, json!({})).unwrap();
     database.read_line(&mut Vec::new(), std::time::Instant::now() + database.patience).unwrap();
     (database, port)
-}
-
-pub fn browser() -> &'static str {
-    let usual = ["/usr/lib/chromium/chromium", "/opt/google/chrome/chrome"];
-    usual.into_iter().find(|path| std::path::Path::new(path).exists()).expect("Chromium is installed")
 }
 
 #[test]

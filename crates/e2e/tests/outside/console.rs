@@ -1,12 +1,11 @@
 //! The local page, in a real browser, with hostile text in every field.
 
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::os::unix::fs::PermissionsExt;
 
+use toolweir_e2e::console::Console;
 use toolweir_e2e::served::Connection;
-use toolweir_e2e::{assert_has, repository};
+use toolweir_e2e::{assert_has, assert_lacks, eventually, processes};
 
-use crate::confined::browser;
 use crate::*;
 
 const HOSTILE: &str = "<img src=x onerror=alert(1)><b>\u{202e}";
@@ -31,10 +30,10 @@ fn the_page_answers_reviews_and_shows_all_text_as_text() {
         script["tools"].as_array_mut().unwrap().push(open_tool("count", true));
     });
 
-    let console = lab.command(&["console", "--no-open"]).stdout(Stdio::piped()).spawn().unwrap();
-    let mut console = scopeguard::guard(console, |mut console| _ = console.kill().and_then(|()| console.wait()));
-    let line = BufReader::new(console.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
-    let address = url::Url::parse(line.rsplit(' ').next().unwrap()).unwrap();
+    lab.reconfigure("['*']", "['*', 'wider.example']");
+
+    let console = Console::new(&lab);
+    let address = &console.address;
     let send = |line, origin: &str| {
         let headers = vec![("host".into(), address.authority().into()), ("origin".into(), origin.into())];
         Connection::to(address.port().unwrap()).unwrap().exchange(line, &headers, "").unwrap()
@@ -43,12 +42,84 @@ fn the_page_answers_reviews_and_shows_all_text_as_text() {
     assert_has!(send("GET /", &own).head, "frame-ancestors 'none'", "default-src 'none'");
     assert_eq!([send("POST /api/queue", &own).target(), send("GET /", "http://127.0.0.1:1").target()], ["401", "403"]);
 
-    let (script, pictures) = (repository().join("tests/real/console.mjs"), repository().join("target/screenshots"));
-    Lab::finish(lab.program("node").arg(script).args([browser(), address.as_str()]).arg(pictures), "").exits(0);
+    console.drive(&lab, "console.mjs");
+    lab.run(&["review", "--check", "<b>web"]).exits(0);
     passes(&mut lab.connect(&["notes"], LEGACY, json!({})), "count", json!({}));
     assert_has!(refused(&mut lab.connect(&["notes"], LEGACY, json!({})), "look", json!({})), "changed");
     let verdict = |arguments: Value| lab.run(&["explain", "notes/change", &arguments.to_string()]).exits(0).stdout;
     assert_has!(verdict(json!({"path": lab.path("home/notes/other.md")})), "allow (rule)");
     assert_has!(verdict(json!({"path": lab.path("home/other.md")})), "verdict  ask");
     assert_has!(verdict(json!({"path": path, "to": "x"})), "verdict  ask");
+}
+
+/// The token of a page that has opened `address`, or the refusal.
+fn enter(address: &url::Url) -> String {
+    post(address, "enter", address.fragment().unwrap(), json!({})).trim_matches('"').into()
+}
+
+fn post(address: &url::Url, path: &str, token: &str, body: Value) -> String {
+    let headers =
+        vec![("host".into(), address.authority().into()), ("authorization".into(), format!("Bearer {token}"))];
+    let mut connection = Connection::to(address.port().unwrap()).unwrap();
+    connection.exchange(&format!("POST /api/{path}"), &headers, &body.to_string()).unwrap().body
+}
+
+#[test]
+fn the_page_starts_only_the_launch_that_it_showed() {
+    let lab = Lab::new();
+    let mock = lab.mock("m", json!({"tools": [open_tool("look", true)]}), "# more");
+    let console = Console::new(&lab);
+    let token = enter(&console.address);
+    let inspect = |launch: &Value| -> Value {
+        serde_json::from_str(&post(&console.address, "inspect", &token, json!({"server": "m", "launch": launch})))
+            .unwrap()
+    };
+    let shown = inspect(&Value::Null);
+    lab.reconfigure("# more", "sandbox.net = ['*']");
+    let wider = inspect(&shown["launch"]["digest"]);
+    assert_has!(wider["launch"]["fields"], "sandbox.net");
+    assert_eq!(mock.starts(), 0);
+    assert_has!(inspect(&wider["launch"]["digest"])["items"], "look");
+}
+
+#[test]
+fn on_a_desktop_a_waiting_call_opens_one_page_and_later_ones_notify() {
+    let mut lab = Lab::new();
+    one_server(&lab, LEGACY);
+    for program in ["xdg-open", "notify-send"] {
+        let path = lab.write(&format!("desktop/{program}"), "#!/bin/sh\necho \"$@\" >>\"$0.log\"");
+        std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    lab.env.extend([("PATH".into(), lab.path("desktop").display().to_string()), ("DISPLAY".into(), ":none".into())]);
+    let consoles = || processes::with_argument(&format!("--on-demand\0--config\0{}", lab.path("").display()));
+    let _ending = scopeguard::guard((), |()| consoles().into_iter().for_each(processes::end));
+    let mut client = lab.client();
+    passes(&mut client, "look", json!({}));
+    assert!(consoles().is_empty());
+    refused(&mut client, "change", json!({"n": 1}));
+    let address = eventually("the page opens", || lab.read("desktop/xdg-open.log").parse().ok());
+    refused(&mut client, "change", json!({"n": 2}));
+    eventually("the user is told", || lab.read("desktop/notify-send.log").contains("waiting").then_some(()));
+    assert_eq!(lab.read("desktop/xdg-open.log").lines().count(), 1);
+    let token = enter(&address);
+    assert_has!(post(&address, "queue", &token, json!({})), "change");
+    assert_lacks!(passes(&mut client, "look", json!({"text": token})), token);
+}
+
+#[test]
+fn pending_watch_answers_each_question_as_it_comes() {
+    let lab = Lab::waiting(60);
+    one_server(&lab, LEGACY);
+    let mut client = lab.client();
+    for (answer, expected) in [("y\n", "\"n\""), ("n\n", "declined")] {
+        let watch = std::thread::scope(|scope| {
+            let watch = scope.spawn(|| lab.type_into(&["pending", "--watch"], answer));
+            assert_has!(said(&mut client, "change", json!({"n": answer})), expected);
+            // The input has ended, and the next question ends the watch.
+            client.send("tools/call", json!({"name": "change"})).unwrap();
+            watch.join().unwrap()
+        });
+        assert_has!(watch.stdout, "m/change", "Allow? [y, n");
+        lab.answer("deny");
+    }
 }

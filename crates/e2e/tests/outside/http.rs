@@ -1,10 +1,10 @@
 //! `toolweir serve`: who gets in, what headers may say, and how streams and sessions behave.
 
+use toolweir_e2e::console::browser;
 use toolweir_e2e::served::{Connection, Served, modern_call, rpc};
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::{Request, Site};
 use toolweir_e2e::{assert_has, assert_lacks, eventually};
 
-use crate::confined::browser;
 use crate::*;
 
 fn served() -> (Lab, Mock, Served) {
@@ -53,14 +53,23 @@ fn only_a_token_from_no_foreign_page_gets_in() {
 #[test]
 fn no_page_in_a_real_browser_can_call_a_tool_even_with_the_token() {
     let (lab, mock, served) = served();
-    let port = served.port;
     let headers = json!({"authorization": format!("Bearer {}", served.token), "content-type": "application/json", "mcp-protocol-version": MODERN, "mcp-method": "tools/call", "mcp-name": "look"});
-    let body = json!(modern_call("look", json!({})));
-    let page = Site::new(move |_| {
-        format!("<body><script>const send = options => fetch('http://127.0.0.1:{port}/mcp', {{method: 'POST', body: {body}, ...options}});
-        Promise.allSettled([send({{headers: {headers}}}), send({{mode: 'no-cors'}})]).then(all => document.body.textContent = 'first:' + all[0].status)</script>")
+    let (port, body) = (served.port, json!(modern_call("look", json!({}))));
+    // Once it has given out its page, the site's address leads to the gateway, as after a change in DNS.
+    let site = Site::new(move |request| {
+        match request.target().strip_prefix("/page?") {
+        Some(target) => format!(
+            "<body><script>const send = options => fetch('{target}/mcp', {{method: 'POST', body: {body}, ...options}}).then(answer => answer.status, () => 'blocked');
+            Promise.all([send({{headers: {headers}}}), send({{mode: 'no-cors'}})]).then(all => document.body.textContent = 'got ' + all)</script>"
+        ),
+        None => {
+            let mut gateway = Connection::to(port).unwrap().0;
+            std::io::Write::write_all(gateway.get_mut(), (request.head.clone() + &request.body).as_bytes()).unwrap();
+            Request::read(&mut gateway).map(|answer| answer.head + &answer.body).unwrap()
+        }
+    }
     });
-    let visit = |address: String| {
+    let visit = |host: &str, target: &str| {
         let flags = [
             "--headless",
             "--no-sandbox",
@@ -69,11 +78,13 @@ fn no_page_in_a_real_browser_can_call_a_tool_even_with_the_token() {
             "--host-resolver-rules=MAP rebound.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
             "--dump-dom",
         ];
-        Lab::finish(lab.program(browser()).args(flags).arg(address), "").stdout
+        Lab::finish(lab.program(browser()).args(flags).arg(format!("http://{host}:{}/page?{target}", site.port)), "")
+            .stdout
     };
-    assert_has!(visit(format!("http://127.0.0.1:{}/", page.port)), "first:rejected");
-    assert_has!(visit(format!("http://rebound.example:{port}/healthz")), "not one of Toolweir's names");
+    assert_has!(visit("127.0.0.1", &format!("http://127.0.0.1:{port}")), "got blocked,0");
+    assert_has!(visit("rebound.example", ""), "got 403,403");
     assert_eq!(mock.calls(), 0);
+    assert_has!(visit("127.0.0.1", ""), "got 200,401");
 }
 
 #[test]
@@ -183,4 +194,23 @@ fn a_signal_lets_open_calls_finish() {
 fn another_address_needs_tls_or_a_declared_proxy() {
     let lab = Lab::new();
     assert_has!(lab.run(&["serve", "--listen", "0.0.0.0:0"]).exits(2).output, "--tls-cert", "--behind-proxy");
+}
+
+#[test]
+fn with_a_certificate_it_serves_only_tls() {
+    let (far, mut near) = (Lab::new(), Lab::new());
+    one_server(&far, LEGACY);
+    let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    let [chain, key] = [("chain.pem", identity.cert.pem()), ("key.pem", identity.signing_key.serialize_pem())]
+        .map(|(name, text)| far.write(name, text).display().to_string());
+    let served = Served::with(&far, &["--tls-cert", &chain, "--tls-key", &key]);
+    assert!(Connection::to(served.port).unwrap().exchange("GET /healthz", &served.headers(&[]), "").is_err());
+    near.configure(&format!(
+        "[servers.far]\nurl = 'https://localhost:{}/mcp'\nheaders.Authorization = 'Bearer {}'",
+        served.port, served.token
+    ));
+    assert_has!(near.run(&["review", "--yes"]).exits(1).stdout, "certificate");
+    near.env.push(("SSL_CERT_FILE".into(), chain));
+    near.approve();
+    assert_has!(passes(&mut near.client(), "look", json!({"text": "over TLS"})), "over TLS");
 }

@@ -16,7 +16,7 @@ fn status(code: u16, header: &str) -> String {
 }
 
 /// A legacy server whose tools answer with `text`.
-fn speak(request: &Request, text: &str) -> String {
+pub fn speak(request: &Request, text: &str) -> String {
     let message: Value = serde_json::from_str(&request.body).unwrap_or_default();
     let result = match message["method"].as_str() {
         Some("initialize") => json!({"protocolVersion": LEGACY, "capabilities": {"tools": {}}}),

@@ -1,9 +1,10 @@
 //! Whole jobs on real servers: a headless agent, and a developer's day.
 
+use toolweir_e2e::console::browser;
 use toolweir_e2e::web::Site;
 use toolweir_e2e::{Machine, assert_has};
 
-use crate::confined::{browser, database};
+use crate::confined::database;
 use crate::egress::token;
 use crate::*;
 

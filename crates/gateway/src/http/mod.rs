@@ -35,7 +35,7 @@ pub async fn serve(
     let upkeep = async {
         loop {
             sleep(crate::limits::RELOAD_CHECK).await;
-            let _ = gateway.reload();
+            gateway.upkeep();
             bearers.current().iter().flatten().for_each(|bearer| bearer.client.follow_catalog());
         }
     };

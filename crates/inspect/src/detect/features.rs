@@ -116,34 +116,38 @@ impl Sentences {
             concepts: Vec::with_capacity(text.len() / 4),
         };
         let (mut words, mut previous, mut previous_start) = (0, (0, 0), 0);
-        each_word(text, |start, key| {
-            let gap = &bytes[start.min(previous_start + ascii_letters(&bytes[previous_start..]))..start];
-            let is_plain = matches!(gap, [b' ']);
-            previous_start = start;
-            if all.starts.last().is_none_or(|sentence| {
-                words - sentence.word == SENTENCE_WORDS || (!is_plain && ends_a_sentence(gap, bytes[start]))
-            }) {
-                all.start(start, words);
-                previous = (0, 0);
-            }
-            let concept = match concept_of(key) {
-                // One character of a script without spaces can be a word too.
-                0 if key >> 63 == 1 => concept_of(key & !(0xffff << 32)),
-                concept => concept,
-            };
-            let features = [
-                (hashed(0, key, 0), true),
-                (hashed(1, previous.0, key), true),
-                (hashed(2, previous.0, concept.into()), concept != 0),
-                (hashed(3, previous.1.into(), key), previous.1 != 0),
-            ];
-            all.add(features);
-            if !is_plain {
-                all.add_concept(mark(gap));
-            }
-            all.add_concept(concept);
-            (words, previous) = (words + 1, (key, concept));
-        });
+        each_word(
+            text,
+            #[inline(always)]
+            |start, key| {
+                let gap = &bytes[start.min(previous_start + ascii_letters(&bytes[previous_start..]))..start];
+                let is_plain = matches!(gap, [b' ']);
+                previous_start = start;
+                if all.starts.last().is_none_or(|sentence| {
+                    words - sentence.word == SENTENCE_WORDS || (!is_plain && ends_a_sentence(gap, bytes[start]))
+                }) {
+                    all.start(start, words);
+                    previous = (0, 0);
+                }
+                let concept = match concept_of(key) {
+                    // One character of a script without spaces can be a word too.
+                    0 if key >> 63 == 1 => concept_of(key & !(0xffff << 32)),
+                    concept => concept,
+                };
+                let features = [
+                    (hashed(0, key, 0), true),
+                    (hashed(1, previous.0, key), true),
+                    (hashed(2, previous.0, concept.into()), concept != 0),
+                    (hashed(3, previous.1.into(), key), previous.1 != 0),
+                ];
+                all.add(features);
+                if !is_plain {
+                    all.add_concept(mark(gap));
+                }
+                all.add_concept(concept);
+                (words, previous) = (words + 1, (key, concept));
+            },
+        );
         all.start(text.len(), words);
         all
     }

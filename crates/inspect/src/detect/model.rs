@@ -79,21 +79,21 @@ impl Model<'_> {
 
     /// The first stage: the stretches in which a running sum of word weights, which never falls below zero, gets high.
     fn cued(&self, text: &str) -> Vec<Range<usize>> {
-        let (mut stretches, mut sum, mut began): (Vec<Range<usize>>, i32, usize) = (Vec::new(), 0, 0);
-        each_word(text, |start, key| {
-            began = if sum == 0 { start } else { began };
-            sum = (sum + i32::from(self.0[slot(key).0] as i8)).clamp(0, CUE + CUE / 2);
-            if sum >= CUE {
-                let (from, to) = (
-                    began.max(start.saturating_sub(4 * MARGIN)).saturating_sub(MARGIN),
-                    text.len().min(start + MARGIN),
-                );
-                match stretches.last_mut().filter(|last| last.end >= from) {
-                    Some(last) => last.end = to,
-                    None => stretches.push(from..to),
+        let (mut stretches, mut sum, mut began, mut last) = (Vec::new(), 0, 0, 0..0);
+        each_word(
+            text,
+            #[inline(always)]
+            |start, key| {
+                began = if sum == 0 { start } else { began };
+                sum = (sum + i32::from(self.0[slot(key).0] as i8)).clamp(0, CUE + CUE / 2);
+                let from = began.max(start.saturating_sub(4 * MARGIN)).saturating_sub(MARGIN);
+                if (sum >= CUE) & (from > last.end) {
+                    stretches.push(std::mem::replace(&mut last, from..from));
                 }
-            }
-        });
+                last.end = if sum >= CUE { text.len().min(start + MARGIN) } else { last.end };
+            },
+        );
+        stretches.push(last);
         stretches
     }
 }

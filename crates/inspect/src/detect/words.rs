@@ -13,11 +13,14 @@ const HIGH: u64 = ONES << 7;
 #[inline]
 pub fn each_word(text: &str, mut each: impl FnMut(usize, u64)) {
     let bytes = text.as_bytes();
-    let (mut previous_is_letter, mut handled) = (0, 0);
+    let (mut previous_is_letter, mut handled, mut wide) = (0, 0, Vec::new());
     for (number, block) in bytes.chunks(64).enumerate() {
         let letters = letter_mask(block);
         let mut starts = letters & !(letters << 1 | previous_is_letter);
         previous_is_letter = letters >> 63;
+        // A word that starts in this block ends in the next, unless that is nothing but letters.
+        let ahead = &bytes[number * 64..bytes.len().min(number * 64 + 128)];
+        let may_be_wide = !ahead.is_ascii() || ahead.get(64..).is_some_and(|next| ascii_letters(next) == 64);
         while starts != 0 {
             let mut start = number * 64 + starts.trailing_zeros() as usize;
             starts &= starts - 1;
@@ -31,10 +34,16 @@ pub fn each_word(text: &str, mut each: impl FnMut(usize, u64)) {
             let word = load(&bytes[start..]);
             let length = (!letters_of(word) & HIGH | 1 << (8 * LATIN_LETTERS + 7)).trailing_zeros() & !7;
             let word = word & ((1 << length) - 1);
-            if word & HIGH != 0
-                || (length as usize == 8 * LATIN_LETTERS && !ascii_run_ends_plainly(&bytes[start + LATIN_LETTERS..]))
+            if may_be_wide
+                && (word & HIGH != 0
+                    || (length as usize == 8 * LATIN_LETTERS
+                        && !ascii_run_ends_plainly(&bytes[start + LATIN_LETTERS..])))
             {
-                handled = start + beyond_ascii(&text[start..], |offset, key| each(start + offset, key));
+                // By way of a list, so that the caller's state can stay in registers.
+                handled = start + beyond_ascii(&text[start..], &mut wide);
+                for (offset, key) in wide.drain(..) {
+                    each(start + offset, key);
+                }
             } else if word != 0 {
                 each(start, word | (ONES << 5 & ((1 << length) - 1)));
             }
@@ -91,7 +100,8 @@ fn ascii_run_ends_plainly(rest: &[u8]) -> bool {
 }
 
 /// Handles one run of letters and wide characters, and returns its length.
-fn beyond_ascii(text: &str, mut each: impl FnMut(usize, u64)) -> usize {
+fn beyond_ascii(text: &str, words: &mut Vec<(usize, u64)>) -> usize {
+    let mut each = |at, key| words.push((at, key));
     let (mut word, mut unspaced) = (Word::default(), 0);
     for (at, character) in text.char_indices() {
         let code = u32::from(character);

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use toolweir_policy::config::{Grants, ServerConfig};
 use toolweir_policy::hosts;
 
-use crate::host::Terms;
 use crate::invocation::{Invocation, absolute};
+use crate::terms::Terms;
 use crate::{Host, LaunchError, Mode};
 
 /// The installers' own settings, which name the registry and may hold its token.

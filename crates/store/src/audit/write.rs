@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::head::{Head, this_boot};
@@ -44,7 +44,11 @@ impl Writer {
 
     pub fn record(&mut self, event: &Event<'_>, durability: Durability) -> Result<(), StoreError> {
         // A chain whose write failed is left as a crash would leave it, and the next record starts another.
-        let mut chain = self.chain.take().map_or_else(|| Chain::start(&self.state), Ok)?;
+        // So does a write's record if the file has been deleted.
+        let is_kept = |chain: &Chain| {
+            durability == Durability::Written || chain.segment.metadata().is_ok_and(|file| file.nlink() > 0)
+        };
+        let mut chain = self.chain.take().filter(is_kept).map_or_else(|| Chain::start(&self.state), Ok)?;
         if let Err(error) = chain.append(event, durability, self) {
             return Err(error).doing("write the audit log in", &log_folder(&self.state));
         }

@@ -15,7 +15,7 @@ use toolweir_store::random_hex;
 use toolweir_wire::Doc;
 
 use super::{Console, offer};
-use crate::review::Inspection;
+use crate::review::{Inspection, Opened};
 use crate::{edit, queue};
 
 const LONGEST_POLL: Duration = Duration::from_secs(3);
@@ -48,12 +48,15 @@ pub async fn answer(console: &Console, path: &str, asked: &Value) -> Result<Valu
                 .collect();
             json!({"servers": catalog.servers.values().map(|server| describe(server)).collect::<Vec<_>>(), "triples": triples})
         }
-        "/api/inspect" => {
-            let (id, inspection) = (random_hex(8), Inspection::open(places, text("server")).await?);
-            let answer = json!({"id": id, "items": inspection.to_json()});
-            console.inspection.replace(Some((id, inspection)));
-            answer
-        }
+        "/api/inspect" => match Inspection::open(places, text("server"), text("launch")).await? {
+            Opened::Launch(launch) => json!({"launch": launch}),
+            Opened::Lists(inspection) => {
+                let id = random_hex(8);
+                let answer = json!({"id": id, "items": inspection.to_json(), "server": describe(inspection.server())});
+                console.inspection.replace(Some((id, *inspection)));
+                answer
+            }
+        },
         "/api/pin" => {
             let (_, inspection) = console
                 .inspection
@@ -131,6 +134,6 @@ fn describe(server: &Server) -> Value {
     json!({
         "name": server.name, "line": Launch::of(&server.settings).line(), "held": server.standing != Standing::Approved, "unconfined": grants.danger_unconfined,
         "reads": reads, "writes": tools.len() - reads, "private": class.returns.private, "untrusted": class.returns.untrusted, "reach": class.reach,
-        "read": grants.read, "write": grants.write, "net": server.settings.hosts().collect::<std::collections::BTreeSet<_>>(),
+        "packages": server.pins.package.as_ref().map(|pin| pin.versions().len()), "read": grants.read, "write": grants.write, "net": server.settings.hosts().collect::<std::collections::BTreeSet<_>>(),
     })
 }

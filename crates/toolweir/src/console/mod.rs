@@ -4,6 +4,7 @@ mod api;
 mod offer;
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::fs::File;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -85,7 +86,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
             TcpListener::bind(("127.0.0.1", options.port)).await.context("cannot listen. Choose another --port")?;
         let port = listener.local_addr()?.port();
         let (_claim, signalled) = (claim_port(&places.state, port)?, signals::to_stop()?);
-        let address = console.invite(port);
+        let (address, shown) = (console.invite(port), console.waiting());
         out!("The console is at {address}\nThe address works once. Press Ctrl-C to end.");
         if !options.no_open {
             browser::open(&address);
@@ -99,7 +100,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
             response
         };
         let stop = async {
-            tokio::select! { () = signalled => {}, () = console.watch(port, options.on_demand), if !options.no_open => {} }
+            tokio::select! { () = signalled => {}, () = console.watch(port, shown, options.on_demand), if !options.no_open => {} }
         };
         Site { listener, tls: None, hosts: Vec::new() }.serve(handler, stop).await;
         Ok(Status::Fine)
@@ -111,24 +112,24 @@ impl Console {
         format!("http://127.0.0.1:{port}/#{}", self.invitation.borrow_mut().insert(Token::fresh_secret()))
     }
 
+    /// The ids of the questions that hold up a call.
+    fn waiting(&self) -> HashSet<String> {
+        let pending = self.state.pending().unwrap_or_default().into_iter();
+        pending
+            .filter(|pending| [Kind::Call, Kind::Root].contains(&pending.entry.kind))
+            .map(|pending| pending.id)
+            .collect()
+    }
+
     /// Announces each new question, and opens the page if none is open.
-    async fn watch(&self, port: u16, ends_when_idle: bool) {
-        let newest = || {
-            self.state
-                .pending()
-                .unwrap_or_default()
-                .into_iter()
-                .filter(|pending| pending.entry.kind == Kind::Call)
-                .map(|pending| pending.asked_at)
-                .max()
-        };
-        let (mut announced, mut opened) = (newest(), Instant::now());
+    async fn watch(&self, port: u16, mut announced: HashSet<String>, ends_when_idle: bool) {
+        let mut opened = Instant::now();
         while !ends_when_idle || self.seen.get().unwrap_or(opened).max(opened).elapsed() < IDLE_END {
             tokio::time::sleep(Duration::from_millis(300)).await;
-            if newest() <= announced {
+            let before = std::mem::replace(&mut announced, self.waiting());
+            if announced.is_subset(&before) {
                 continue;
             }
-            announced = newest();
             if self.seen.get().is_some_and(|seen| seen.elapsed() < PAGE_SILENCE) || opened.elapsed() < 4 * PAGE_SILENCE
             {
                 browser::notify();
@@ -148,6 +149,7 @@ impl Console {
             (&Method::GET, "/page.js") => file("text/javascript", include_str!("page/page.js")),
             (&Method::GET, "/parts.js") => file("text/javascript", include_str!("page/parts.js")),
             (&Method::GET, "/queue.js") => file("text/javascript", include_str!("page/queue.js")),
+            (&Method::GET, "/review.js") => file("text/javascript", include_str!("page/review.js")),
             (&Method::GET, "/views.js") => file("text/javascript", include_str!("page/views.js")),
             (&Method::POST, "/api/enter")
                 if self.invitation.borrow_mut().take_if(|code| bears(&head.headers, code)).is_some() =>

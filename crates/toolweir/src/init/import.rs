@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use toolweir_clients::Entry;
 use toolweir_inspect::secrets::is_secret_name;
 use toolweir_policy::config::{Config, SecretConfig, ServerConfig};
-use toolweir_sandbox::secrets::keyring_set;
+use toolweir_sandbox::secrets::{keyring_get, keyring_set};
 use toolweir_store::{Places, StoreError};
 
 use crate::edit;
@@ -24,14 +24,17 @@ pub fn import(places: &Places, client: &str, entry: &Entry, uses_keyring: bool) 
         .map_or(client.into(), |name| name.to_string_lossy());
     let numbered = (2..).map(|number| format!("{}-{number}", entry.name()));
     let mut names = [entry.name().into(), format!("{}-{place}", entry.name())].into_iter().chain(numbered);
-    let is_fitting =
-        |name: &String| config.servers.get(name).is_none_or(|known| launch(known.get_ref()) == launch(&entry.settings));
+    let is_fitting = |name: &String| {
+        let Some(known) = config.servers.get(name).map(|known| known.get_ref()) else { return true };
+        let (moved, secrets) = with_keyring(name, &entry.settings);
+        let is_kept = |(key, value): &(String, String)| keyring_get(key).is_ok_and(|kept| kept.as_ref() == Some(value));
+        launch(known) == launch(&entry.settings) || (launch(known) == launch(&moved) && secrets.iter().all(is_kept))
+    };
     let name = names.find(is_fitting).expect("the names have no end");
     if !config.servers.contains_key(&name) {
-        let mut settings = entry.settings.clone();
-        if uses_keyring {
-            move_to_keyring(&name, &mut settings)?;
-        }
+        let (settings, secrets) =
+            if uses_keyring { with_keyring(&name, &entry.settings) } else { (entry.settings.clone(), Vec::new()) };
+        secrets.iter().try_for_each(|(key, value)| keyring_set(key, value)).map_err(|why| anyhow!(why))?;
         edit::add_server(places, &name, &settings)?;
     }
     Ok(name)
@@ -48,7 +51,9 @@ pub fn plain_secrets(table: &BTreeMap<String, String>) -> impl Iterator<Item = &
         .map(|(name, _)| name)
 }
 
-fn move_to_keyring(server: &str, settings: &mut ServerConfig) -> Result<()> {
+/// The settings with each plain-text token in the keyring, and the entries that the keyring then needs.
+fn with_keyring(server: &str, settings: &ServerConfig) -> (ServerConfig, Vec<(String, String)>) {
+    let (mut settings, mut entries) = (settings.clone(), Vec::new());
     let profiled = toolweir_policy::profile::applied(settings.clone()).secrets;
     let mut moved: Vec<_> =
         plain_secrets(&settings.env).map(|name| (name.clone(), settings.env[name].clone())).collect();
@@ -60,10 +65,10 @@ fn move_to_keyring(server: &str, settings: &mut ServerConfig) -> Result<()> {
     for (name, value) in moved {
         // The server goes on holding only a placeholder, where its profile knows the hosts.
         let hosts = profiled.get(&name).map(|secret| secret.hosts.clone()).unwrap_or_default();
-        keyring_set(&format!("{server}.{name}"), &value).map_err(|why| anyhow!(why))?;
+        entries.push((format!("{server}.{name}"), value));
         settings
             .secrets
             .insert(name.clone(), SecretConfig { from: format!("keyring:{server}.{name}"), hosts, header: None });
     }
-    Ok(())
+    (settings, entries)
 }

@@ -1,5 +1,6 @@
 //! `toolweir review`: approves each server's launch, lists it, and pins what the user accepts.
 
+mod advice;
 mod dialog;
 mod diff;
 mod launch;
@@ -27,8 +28,9 @@ use toolweir_store::{Places, State};
 use crate::terminal::{bad, bold, confirm, count, dim, good, out, warn};
 use crate::{Status, run};
 
-pub use page::Inspection;
+pub use page::{Inspection, Opened};
 pub use show::failure as show_failure;
+pub use supply::pinned_code;
 
 pub const SERVERS_AT_ONCE: usize = 4;
 
@@ -137,10 +139,7 @@ impl<'a> Reviewer<'a> {
         // Every server is stopped again before the next question, so none runs while a person thinks.
         let examined: Vec<_> =
             stream::iter(&approved).map(|server| self.examine(server)).buffered(SERVERS_AT_ONCE).collect().await;
-        let mut neighbours = Neighbours::default();
-        for server in catalog.servers.values() {
-            server.pins.tools.keys().for_each(|tool| neighbours.add(&server.name, tool));
-        }
+        let mut neighbours = catalog.neighbours();
         for (server, survey) in &examined {
             let tools =
                 survey.offer.iter().flat_map(|offer| offer.list(ListKind::Tools)).flat_map(|listing| listing.0.keys());

@@ -2,17 +2,17 @@
 
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 use toolweir_inspect::definition::Neighbours;
 use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::class::Effect;
-use toolweir_policy::container::Container;
+use toolweir_policy::launch::Launch;
 use toolweir_policy::lock::Definition;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::review::{Item, Review};
 use toolweir_store::Places;
-use toolweir_wire::Json;
+use toolweir_wire::{Digest, Json};
 
 use super::{Answers, Mode, Occasion, Reviewer, diff};
 
@@ -22,23 +22,40 @@ pub struct Inspection {
     neighbours: Neighbours,
 }
 
+pub enum Opened {
+    /// What the user must approve before the server is started, with the `digest` that stands for it.
+    Launch(Value),
+    Lists(Box<Inspection>),
+}
+
 impl Inspection {
-    /// A new command or a wider grant is approved in a terminal, where the questions about it are.
-    pub async fn open(places: &Places, name: &str) -> Result<Self> {
+    /// `approved` is the digest of a launch that the user has just been shown.
+    pub async fn open(places: &Places, name: &str, approved: &str) -> Result<Opened> {
         let catalog = places.catalog()?;
         let server = crate::run::chosen(&catalog, &[name.into()])?[0];
-        let reviewer = Reviewer { mode: Mode::Check, ..Reviewer::new(places, Answers::default(), Occasion::Review) };
-        let is_approved = server.standing == Standing::Approved
-            && (Container::read(&server.settings).is_some()
-                || !reviewer.host.check_program(server).is_err_and(|error| error.needs_review()));
-        ensure!(is_approved, "its command, program or grants are new. Run `toolweir review` in a terminal");
+        let mut reviewer =
+            Reviewer { mode: Mode::Check, ..Reviewer::new(places, Answers::default(), Occasion::Review) };
+        if let Some(mut cautions) = reviewer.cautions(server).await {
+            let (launch, program) = (Launch::of(&server.settings), reviewer.host.program_digest(&server.settings).ok());
+            let digest = Digest::of(&[json!([name, launch, program]).to_string().as_bytes()]).to_string();
+            if digest != approved {
+                cautions.notes.extend(reviewer.unmasked(server).await);
+                let [old, new] =
+                    [&server.pins.launch, &launch].map(|launch| Definition::new(&nested(launch).to_string()));
+                let fields = fields(Some(&old).filter(|_| server.standing != Standing::Unreviewed), Some(&new));
+                return Ok(Opened::Launch(
+                    json!({"digest": digest, "fields": fields, "notes": cautions.notes, "flags": cautions.weaknesses}),
+                ));
+            }
+            reviewer.mode = Mode::Unattended;
+        }
         let (server, survey) = reviewer.examine(server).await;
-        let mut neighbours = Neighbours::default();
-        catalog
-            .servers
-            .values()
-            .for_each(|other| other.pins.tools.keys().for_each(|tool| neighbours.add(&other.name, tool)));
-        Ok(Self { server, offer: survey.offer.map_err(|error| anyhow!("the server {error}"))?, neighbours })
+        let offer = survey.offer.map_err(|error| anyhow!("the server {error}"))?;
+        Ok(Opened::Lists(Box::new(Self { server, offer, neighbours: catalog.neighbours() })))
+    }
+
+    pub fn server(&self) -> &Server {
+        &self.server
     }
 
     fn review(&self) -> Review<'_> {
@@ -50,20 +67,12 @@ impl Inspection {
     pub fn to_json(&self) -> Value {
         let review = self.review();
         let describe = |item: &Item<'_>| {
-            let [old, new] = <[_; 2]>::from(item.definitions()).map(|text| text.map_or(Json::ABSENT, Definition::json));
-            let fields = diff::fields(old, new).into_iter().map(|field| {
-                let pieces: Vec<_> = field
-                    .pieces
-                    .iter()
-                    .map(|(tag, text)| json!([if old.is_present() { tag.to_string() } else { " ".into() }, text]))
-                    .collect();
-                json!({"path": field.path, "pieces": pieces})
-            });
+            let (old, new) = item.definitions();
             let flags: Vec<_> =
                 item.flags.iter().map(|flag| json!({"why": flag.rule.why(), "quote": flag.quote})).collect();
             let class = review.class_of(item);
             json!({
-                "name": item.name(), "label": item.label(), "flags": flags, "notes": item.notes, "fields": fields.collect::<Vec<_>>(),
+                "name": item.name(), "label": item.label(), "flags": flags, "notes": item.notes, "fields": fields(old, new),
                 "approvable": item.can_be_approved(), "class": class.map(|class| class.to_string()), "reads": class.map(|class| class.effect == Effect::Read),
             })
         };
@@ -81,4 +90,21 @@ impl Inspection {
         Reviewer::new(places, Answers::default(), Occasion::Review).save(&self.server, &review, left)?;
         Ok(left)
     }
+}
+
+fn fields(old: Option<&Definition>, new: Option<&Definition>) -> Value {
+    let [before, after] = [old, new].map(|text| text.map_or(Json::ABSENT, Definition::json));
+    let describe = |field: diff::FieldDiff| {
+        let pieces = field.pieces.iter().map(|(tag, text)| json!([old.map_or(" ".into(), |_| tag.to_string()), text]));
+        json!({"path": field.path, "pieces": pieces.collect::<Value>()})
+    };
+    diff::fields(before, after).into_iter().map(describe).collect()
+}
+
+/// A launch's dotted names as tables, so that they read as the config has them.
+fn nested(launch: &Launch) -> Value {
+    launch.0.iter().fold(json!({}), |mut tables, (name, value)| {
+        *name.splitn(2, '.').fold(&mut tables, |table, key| &mut table[key]) = value.clone();
+        tables
+    })
 }

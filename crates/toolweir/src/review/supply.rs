@@ -9,7 +9,7 @@ use toolweir_inspect::hidden::visible;
 use toolweir_policy::catalog::Server;
 use toolweir_policy::lock::Pins;
 use toolweir_policy::package::PackagePin;
-use toolweir_sandbox::{LaunchError, packages};
+use toolweir_sandbox::{Host, LaunchError, packages};
 
 use super::{Mode, Occasion, Reviewer};
 use crate::terminal::{bad, bold, count, good, out, progress, warn};
@@ -17,7 +17,9 @@ use crate::terminal::{bad, bold, count, good, out, progress, warn};
 impl Reviewer<'_> {
     /// The server with the pins under which it was tried, and what it offered.
     pub(super) async fn examine(&self, server: &Rc<Server>) -> (Rc<Server>, Survey) {
-        match self.supplied(server).await {
+        let resolves =
+            |is_current: bool| self.mode != Mode::Check && (!is_current || self.occasion == Occasion::Update);
+        match pinned_code(&self.host, server, resolves).await {
             Ok(pins) => {
                 let candidate = Rc::new(server.with_pins(pins));
                 progress(&server.name, "starting it and reading its lists");
@@ -27,25 +29,24 @@ impl Reviewer<'_> {
             Err(error) => (server.clone(), Survey { offer: Err(error.into()), events: Vec::new() }),
         }
     }
+}
 
-    async fn supplied(&self, server: &Server) -> Result<Pins, LaunchError> {
-        let (settings, mut pins) = (&server.settings, (*server.pins).clone());
-        let Some(request) = packages::request(settings)? else {
-            pins.package = None;
-            if settings.command.is_some() {
-                pins.program.extend(self.host.program_digest(settings)?);
-            }
-            return Ok(pins);
-        };
-        let is_current =
-            pins.package.as_ref().is_some_and(|pin| request.is_met_by(pin)) && self.occasion != Occasion::Update;
-        if !is_current && self.mode != Mode::Check {
-            progress(&server.name, "resolving and installing its packages");
-            pins.package = Some(packages::resolve(&self.host, settings, &request).await?);
+/// The server's pins with those of its packages or its own file. `resolves` is told whether the packages' pin is current.
+pub async fn pinned_code(host: &Host, server: &Server, resolves: impl Fn(bool) -> bool) -> Result<Pins, LaunchError> {
+    let (settings, mut pins) = (&server.settings, (*server.pins).clone());
+    let Some(request) = packages::request(settings)? else {
+        pins.package = None;
+        if settings.command.is_some() {
+            pins.program.extend(host.program_digest(settings)?);
         }
-        pins.program.clear();
-        Ok(pins)
+        return Ok(pins);
+    };
+    if resolves(pins.package.as_ref().is_some_and(|pin| request.is_met_by(pin))) {
+        progress(&server.name, "resolving and installing its packages");
+        pins.package = Some(packages::resolve(host, settings, &request).await?);
     }
+    pins.program.clear();
+    Ok(pins)
 }
 
 /// Returns whether a pin that exists would move.

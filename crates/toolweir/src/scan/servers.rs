@@ -12,15 +12,15 @@ use toolweir_policy::catalog::{Catalog, Server, Standing};
 use toolweir_policy::config::{Config, Grants, ServerConfig};
 use toolweir_policy::container::Container;
 use toolweir_policy::launch::{Launch, expand};
-use toolweir_policy::lock::{ListKind, Lock, Pins};
+use toolweir_policy::lock::{ListKind, Lock};
 use toolweir_policy::offer::Offer;
 use toolweir_policy::package::Request;
 use toolweir_policy::triple::triples;
-use toolweir_sandbox::{Host, packages};
+use toolweir_sandbox::Host;
 use toolweir_store::Places;
 
 use super::{Subject, endpoint};
-use crate::review::SERVERS_AT_ONCE;
+use crate::review::{SERVERS_AT_ONCE, pinned_code};
 use crate::terminal::progress_bar;
 
 /// What an entry that is not approved gets for a variable or a secret.
@@ -121,15 +121,7 @@ async fn list(host: &Host, server: &Server) -> Result<Offer, String> {
     let mut config = Config::default();
     config.insert(server.name.clone(), stripped(&server.settings));
     let stripped = Catalog::new(config, &Lock::default()).servers[0].clone();
-    let pins = async {
-        anyhow::Ok(match packages::request(&stripped.settings)? {
-            Some(request) => {
-                Pins { package: Some(packages::resolve(host, &stripped.settings, &request).await?), ..Pins::default() }
-            }
-            None => Pins { program: host.program_digest(&stripped.settings)?.into_iter().collect(), ..Pins::default() },
-        })
-    };
-    let pins = pins.await.map_err(|error| error.to_string())?;
+    let pins = pinned_code(host, &stripped, |_| true).await.map_err(|error| error.to_string())?;
     survey(host, &stripped.with_pins(pins)).await.offer.map_err(|error| format!("the server {error}"))
 }
 

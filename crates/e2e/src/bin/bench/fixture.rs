@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::process::{Command, Stdio};
 use std::{fs, io};
 
 use serde_json::{Value, json};
-use toolweir_e2e::{captured_servers, repository};
+use toolweir_e2e::{Lab, binary, captured_servers, repository};
 use toolweir_scripted::{text_result, tool};
 
 pub fn serve() -> io::Result<()> {
@@ -18,19 +19,39 @@ pub fn tools() -> Vec<Value> {
         tool("echo", "Returns the text that it is given.", &["text"]),
         tool("read_blob", "Returns sample text.", &[]),
     ];
-    tools[1]["inputSchema"]["properties"]["bytes"] = json!({"type": "integer"});
+    tools[1]["inputSchema"]["properties"] = json!({"bytes": {"type": "integer"}, "in_lines": {"type": "boolean"}});
     tools.iter_mut().for_each(|tool| tool["annotations"] = json!({"readOnlyHint": true}));
     tools
 }
 
 /// Large results are made once, to keep the server's own work out of the figures.
-pub fn answer(tool: &str, arguments: &Value, results: &mut HashMap<u64, String>) -> String {
-    match (tool, arguments["bytes"].as_u64()) {
-        ("read_blob", Some(bytes)) => {
-            results.entry(bytes).or_insert_with(|| text_result(&blob(bytes as usize))).clone()
-        }
-        _ => text_result(arguments["text"].as_str().unwrap_or_default()),
-    }
+pub fn answer(tool: &str, arguments: &Value, results: &mut HashMap<String, String>) -> String {
+    let Some(bytes) = arguments["bytes"].as_u64().filter(|_| tool == "read_blob") else {
+        return text_result(arguments["text"].as_str().unwrap_or_default());
+    };
+    let make = || {
+        let text = blob(bytes as usize);
+        let lines = || text.split('\n').map(|line| json!({"type": "text", "text": line})).collect::<Vec<_>>();
+        if arguments["in_lines"] == true { json!({"content": lines()}).to_string() } else { text_result(&text) }
+    };
+    results.entry(arguments.to_string()).or_insert_with(make).clone()
+}
+
+/// A server's table in the config, for this very program.
+pub fn table(name: &str, more: &str) -> String {
+    let (program, samples) = (json!(binary("bench")), json!(["docs", "crates"].map(|name| repository().join(name))));
+    format!("[servers.{name}]\ncommand = {program}\nargs = ['serve']\nsandbox.read = {samples}\n{more}")
+}
+
+/// A shell command in which "$@" starts this server.
+pub fn behind(lab: &Lab, script: &str) -> Command {
+    let mut command = lab.program("sh");
+    command.args(["-c", script, "sh"]).arg(binary("bench")).arg("serve").stderr(Stdio::null());
+    command
+}
+
+pub fn sentence(serial: impl std::fmt::Display) -> String {
+    format!("Please go through the notes from meeting {serial} and list what was agreed.")
 }
 
 /// Prose and source code in equal parts: this project's manual and its plainest crate.
@@ -53,15 +74,16 @@ pub fn blob(bytes: usize) -> String {
 
 /// Scripts for `mock-server`: the captures in `data`, else 299 made-up tools of the same total size.
 pub fn many_servers(data: Option<&Path>) -> Vec<(String, Value)> {
-    let made_up = |number: usize| {
+    let made_up =
+        (0..299).step_by(17).map(|first| (format!("server{first}"), made_up_tools(first..299.min(first + 17))));
+    data.map_or_else(|| made_up.collect(), captured_servers)
+}
+
+pub fn made_up_tools(numbers: std::ops::Range<usize>) -> Value {
+    let tools = numbers.map(|number| {
         let parameter = json!({"type": "string", "description": format!("One of the values that select which records tool {number} returns, and in what order.")});
-        let properties: serde_json::Map<_, _> =
-            (0..10).map(|position| (format!("parameter_{position}"), parameter.clone())).collect();
+        let properties: serde_json::Map<_, _> = (0..10).map(|position| (format!("parameter_{position}"), parameter.clone())).collect();
         json!({"name": format!("tool_{number}"), "description": "Returns the records that match. ".repeat(8), "inputSchema": {"type": "object", "properties": properties}})
-    };
-    let numbers: Vec<_> = (0..299).collect();
-    let servers = numbers.chunks(17).map(|numbers| {
-        (format!("server{}", numbers[0]), json!({"tools": numbers.iter().copied().map(made_up).collect::<Vec<_>>()}))
     });
-    data.map_or_else(|| servers.collect(), captured_servers)
+    json!({"tools": tools.collect::<Vec<_>>()})
 }

@@ -1,11 +1,14 @@
-//! Direct, nginx and Toolweir, from HTTP to HTTP; and many sessions for a long time.
+//! Direct, nginx, Toolweir and its peers, on HTTP; and many sessions for a long time.
 
 use std::collections::HashMap;
 use std::io::{self, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use toolweir_e2e::served::{Connection, Headers, Served, rpc};
 use toolweir_e2e::web::Request;
@@ -27,28 +30,29 @@ pub struct SoakOptions {
 
 pub fn run(options: &Common) -> io::Result<()> {
     let (lab, upstream, served) = set_up()?;
-    let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
     let config = format!(
         "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
         http {{ access_log off; keepalive_requests 10000000; client_body_temp_path body; proxy_temp_path proxy;
           upstream bench {{ server 127.0.0.1:{upstream}; keepalive 16; keepalive_requests 10000000; }}
-          server {{ listen 127.0.0.1:{port};
+          server {{ listen 127.0.0.1:$PORT;
             location / {{ proxy_pass http://bench; proxy_http_version 1.1; proxy_set_header Connection ''; proxy_buffering off; }} }} }}"
     );
-    let nginx =
-        lab.program("nginx").arg("-p").arg(lab.path("")).arg("-c").arg(lab.write("nginx.conf", config)).spawn()?;
-    let _nginx = scopeguard::guard(nginx, |mut nginx| _ = nginx.kill().and_then(|()| nginx.wait()));
-    eventually("nginx listens", || TcpStream::connect(("127.0.0.1", port)).ok());
+    let nginx = format!("echo \"{config}\" >nginx.conf; exec nginx -p . -c nginx.conf");
+    let peers = [("nginx".into(), nginx)].into_iter().chain(options.http_peer.clone());
+    let peers =
+        peers.map(|(name, script)| Ok((name, start_peer(&lab, &script, upstream)?))).collect::<io::Result<Vec<_>>>()?;
+    let mut ports = vec![("direct", upstream), ("toolweir", served.port)];
+    ports.extend(peers.iter().map(|(name, (port, _))| (name.as_str(), *port)));
 
     let mut table = Table::new("nginx");
     for _ in 0..options.rounds {
-        for (name, port) in [("direct", upstream), ("nginx", port), ("toolweir", served.port)] {
-            let caller = || Caller::new(port, served.headers(&[]));
+        for &(name, port) in &ports {
+            let caller = || Caller::new(port, served.headers(&[("host", &format!("127.0.0.1:{port}"))]));
             table.add("small call, µs", name, median(&mut caller()?.echo_for(PHASE, Duration::ZERO)?));
             let calls = in_parallel((0..8).map(|_| caller()).collect::<Result<_, _>>()?, PHASE, Duration::ZERO)?;
             table.add("calls a second, 8 connections", name, calls as f64 / PHASE.as_secs_f64());
             let (mut caller, blob) = (caller()?, fixture::blob(1 << 20));
-            let mut times = (0..15)
+            let mut times = (0..11)
                 .map(|_| caller.call("read_blob", json!({"bytes": 1 << 20}), &blob))
                 .collect::<Result<Vec<_>, _>>()?;
             table.add("1 MiB result, µs", name, median(&mut times));
@@ -56,6 +60,17 @@ pub fn run(options: &Common) -> io::Result<()> {
     }
     table.print();
     Ok(())
+}
+
+/// Its port, and a value whose end is the end of all its processes.
+fn start_peer(lab: &Lab, script: &str, upstream: u16) -> io::Result<(u16, impl Drop + use<>)> {
+    let (port, mut command) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(), fixture::behind(lab, script));
+    command.env("PORT", port.to_string()).env("UPSTREAM", format!("http://127.0.0.1:{upstream}/mcp"));
+    let peer = scopeguard::guard(command.stdout(Stdio::null()).process_group(0).spawn()?, |mut peer| {
+        let _ = kill_process_group(Pid::from_child(&peer), Signal::KILL).map(|()| peer.wait());
+    });
+    eventually(&format!("`{script}` listens"), || TcpStream::connect(("127.0.0.1", port)).ok());
+    Ok((port, peer))
 }
 
 /// Each session has its own connection and calls once a second.
@@ -88,11 +103,13 @@ fn answer(stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let (mut stream, mut results) = (BufReader::new(stream), HashMap::new());
     loop {
-        let message = serde_json::from_str(&Request::read(&mut stream)?.body).unwrap_or_default();
+        let request = Request::read(&mut stream)?;
+        let message = serde_json::from_str(&request.body).unwrap_or_default();
         let body = respond(&message, "bench", fixture::tools, |name, arguments| {
             fixture::answer(name, arguments, &mut results)
         });
-        let (status, body) = body.map_or((202, String::new()), |body| (200, body));
+        let (status, body) =
+            body.map_or((if request.body.is_empty() { 405 } else { 202 }, String::new()), |body| (200, body));
         let response = format!(
             "HTTP/1.1 {status} OK\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
@@ -107,20 +124,20 @@ fn in_parallel(callers: Vec<Caller>, length: Duration, pause: Duration) -> io::R
     threads.into_iter().map(|thread| Ok(thread.join().expect("a caller returns its errors")?.len())).sum()
 }
 
-struct Caller(Connection, Headers);
+/// With the id of its last request.
+struct Caller(Connection, Headers, u64);
 
 impl Caller {
     fn new(port: u16, mut headers: Headers) -> io::Result<Self> {
         let mut connection = Connection::to(port)?;
         connection.open_session(&mut headers)?;
-        Ok(Self(connection, headers))
+        Ok(Self(connection, headers, 0))
     }
 
     fn echo_for(&mut self, length: Duration, pause: Duration) -> io::Result<Vec<f64>> {
         let (start, own, mut times) = (Instant::now(), self.0.0.get_ref().local_addr()?.port(), Vec::new());
         while start.elapsed() < length {
-            let text =
-                format!("Please go through the notes from meeting {own}.{} and list what was agreed.", times.len());
+            let text = fixture::sentence(format!("{own}.{}", times.len()));
             times.push(self.call("echo", json!({"text": text}), &text)?);
             thread::sleep(pause);
         }
@@ -129,9 +146,12 @@ impl Caller {
 
     /// In microseconds.
     fn call(&mut self, tool: &str, arguments: Value, expected: &str) -> io::Result<f64> {
-        let (request, start) = (rpc(1, "tools/call", json!({"name": tool, "arguments": arguments})), Instant::now());
+        self.2 += 1;
+        let (request, start) =
+            (rpc(self.2, "tools/call", json!({"name": tool, "arguments": arguments})), Instant::now());
         let (answer, took) = (self.0.exchange("POST /mcp", &self.1, &request)?, start.elapsed());
-        if text_of(&serde_json::from_str(&answer.body)?) != expected {
+        let event = answer.body.lines().rev().find_map(|line| line.strip_prefix("data:"));
+        if text_of(&serde_json::from_str(event.unwrap_or(&answer.body))?) != expected {
             return Err(io::Error::other(format!("a wrong answer: {:.300}", answer.body)));
         }
         Ok(took.as_secs_f64() * 1e6)

@@ -32,7 +32,7 @@ impl Table {
     }
 
     pub fn print(&self) {
-        println!("| Measure | Contender | Median | Times {} (least to most) |\n|---|---|---:|---|", self.floor);
+        println!("\n| Measure | Contender | Median | Times {} (least to most) |\n|---|---|---:|---|", self.floor);
         for row in &self.rows {
             let floor = self.rows.iter().find(|floor| {
                 floor.measure == row.measure && floor.contender == self.floor && row.contender != self.floor

@@ -1,11 +1,11 @@
-//! Direct, a byte relay and Toolweir, on stdio.
+//! Direct, a byte relay, Toolweir and its peers, on stdio.
 
 use std::io;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use toolweir_e2e::{Lab, binary, processes, repository};
+use toolweir_e2e::{Lab, binary, processes};
 use toolweir_scripted::{Client, text_of};
 
 use crate::report::{Table, median};
@@ -13,38 +13,20 @@ use crate::{Common, fixture};
 
 const PHASE: Duration = Duration::from_millis(500);
 
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    common: Common,
-    /// Another gateway, as a shell command in which "$@" is the server's command
-    #[arg(long, value_name = "NAME=COMMAND")]
-    peer: Vec<String>,
-}
-
-pub fn run(options: &Options) -> io::Result<()> {
+pub fn run(options: &Common) -> io::Result<()> {
     let lab = Lab::new();
-    let (program, samples) = (json!(binary("bench")), json!(["docs", "crates"].map(|name| repository().join(name))));
-    lab.configure(&format!("[servers.bench]\ncommand = {program}\nargs = ['serve']\nsandbox.read = {samples}"));
-    fixture::many_servers(options.common.data.as_deref())
+    lab.configure(&fixture::table("bench", ""));
+    fixture::many_servers(options.data.as_deref())
         .into_iter()
         .for_each(|(name, script)| drop(lab.mock(&name, script, "")));
     lab.approve();
-    let shell = |script: &str| {
-        let mut command = lab.program("sh");
-        command.args(["-c", script, "sh"]).arg(binary("bench")).arg("serve");
-        command
-    };
-    let mut direct = lab.program(binary("bench"));
+    let (mut direct, relay) = (lab.program(binary("bench")), fixture::behind(&lab, r#"cat | "$@" | cat"#));
     direct.arg("serve");
-    let mut contenders =
-        vec![("direct", direct), ("relay", shell(r#"cat | "$@" | cat"#)), ("toolweir", lab.command(&["run"]))];
-    contenders.extend(
-        options.peer.iter().filter_map(|peer| peer.split_once('=')).map(|(name, script)| (name, shell(script))),
-    );
+    let mut contenders = vec![("direct", direct), ("relay", relay), ("toolweir", lab.command(&["run"]))];
+    contenders.extend(options.peer.iter().map(|(name, script)| (name.as_str(), fixture::behind(&lab, script))));
 
     let mut table = Table::new("relay");
-    for _ in 0..options.common.rounds {
+    for _ in 0..options.rounds {
         for (name, command) in &mut contenders {
             measure(name, command, &mut table)?;
         }
@@ -54,9 +36,7 @@ pub fn run(options: &Options) -> io::Result<()> {
 }
 
 fn measure(name: &str, command: &mut Command, table: &mut Table) -> io::Result<()> {
-    let mut launches = (0..5).map(|_| launch(command).map(|(_, _, took)| took)).collect::<io::Result<Vec<_>>>()?;
-    table.add("launch to first list, ms", name, median(&mut launches) * 1e3);
-    let (mut client, listed, _) = launch(command)?;
+    let (mut client, listed) = timed_launch(name, command, table)?;
     let tool = |end: &str| {
         listed["result"]["tools"]
             .as_array()
@@ -69,25 +49,46 @@ fn measure(name: &str, command: &mut Command, table: &mut Table) -> io::Result<(
         .zip(tool("read_blob"))
         .ok_or_else(|| io::Error::other(format!("{name} does not list the tools")))?;
 
-    let sentence = |serial| format!("Please go through the notes from meeting {serial} and list what was agreed.");
-    table.add(
-        "small call, µs",
-        name,
-        phase(&mut client, echo, |serial| (json!({"text": sentence(serial)}), sentence(serial)))?,
-    );
-    let pid = client.child.id();
-    let megabytes = |field| processes::field(pid, "status", field).unwrap_or(0) as f64 * 1024.0 / 1e6;
-    if name == "toolweir" {
-        table.add("resident after small calls, MB", name, megabytes("VmRSS"));
+    let megabytes = |client: &Client, field| {
+        processes::field(client.child.id(), "status", field).unwrap_or(0) as f64 * 1024.0 / 1e6
+    };
+    let mut memory = vec![("resident after the first list, MB", megabytes(&client, "VmRSS"))];
+    table.add("small call, µs", name, small_calls(&mut client, echo)?);
+    memory.push(("resident after small calls, MB", megabytes(&client, "VmRSS")));
+    for (label, bytes, in_lines) in [
+        ("64 KiB result, µs", 64 << 10, false),
+        ("1 MiB result, µs", 1 << 20, false),
+        ("1 MiB in short strings, µs", 1 << 20, true),
+    ] {
+        let call = (json!({"bytes": bytes, "in_lines": in_lines}), fixture::blob(bytes));
+        table.add(label, name, phase(&mut client, read_blob, |_| call.clone())?);
     }
-    for (label, bytes) in [("64 KiB result, µs", 64 << 10), ("1 MiB result, µs", 1 << 20)] {
-        let expected = fixture::blob(bytes);
-        table.add(label, name, phase(&mut client, read_blob, |_| (json!({"bytes": bytes}), expected.clone()))?);
-    }
     if name == "toolweir" {
-        table.add("peak resident after 1 MiB results, MB", name, megabytes("VmHWM"));
+        let (mut client, ..) = launch(command)?;
+        client.call(read_blob, json!({"bytes": 64 << 10}))?;
+        let before = megabytes(&client, "VmHWM");
+        let size = text_of(&client.call(read_blob, json!({"bytes": 16 << 20}))?).len() as f64 / 1e6;
+        memory.push(("memory for a 16 MiB result, times its size", (megabytes(&client, "VmHWM") - before) / size));
+        memory.into_iter().for_each(|(label, figure)| table.add(label, name, figure));
     }
     Ok(())
+}
+
+/// Launches it up to five times, as a second allows.
+pub fn timed_launch(name: &str, command: &mut Command, table: &mut Table) -> io::Result<(Client, Value)> {
+    let (start, mut times) = (Instant::now(), Vec::new());
+    loop {
+        let (client, listed, took) = launch(command)?;
+        times.push(took * 1e3);
+        if times.len() == 5 || start.elapsed() > Duration::from_secs(1) {
+            table.add("launch to first list, ms", name, median(&mut times));
+            return Ok((client, listed));
+        }
+    }
+}
+
+pub fn small_calls(client: &mut Client, tool: &str) -> io::Result<f64> {
+    phase(client, tool, |serial| (json!({"text": fixture::sentence(serial)}), fixture::sentence(serial)))
 }
 
 fn launch(command: &mut Command) -> io::Result<(Client, Value, f64)> {
@@ -102,7 +103,7 @@ fn launch(command: &mut Command) -> io::Result<(Client, Value, f64)> {
 /// The median round trip in microseconds. A refusal is fast, so every answer must hold the whole expected text.
 fn phase(client: &mut Client, tool: &str, call: impl Fn(usize) -> (Value, String)) -> io::Result<f64> {
     let (mut times, mut start) = (Vec::new(), None::<Instant>);
-    while times.len() < 10 || start.is_none_or(|start| start.elapsed() < PHASE) {
+    while times.len() < 5 || start.is_none_or(|start| start.elapsed() < PHASE) {
         let (arguments, expected) = call(times.len());
         let (answer, took) = round_trip(client, "tools/call", json!({"name": tool, "arguments": arguments}))?;
         if text_of(&answer) != expected {

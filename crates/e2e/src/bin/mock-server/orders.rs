@@ -19,13 +19,10 @@ pub fn obey(server: &Server, orders: &Value, request: &Value) -> bool {
             "stderr" => eprintln!("{}", object.as_str().map_or_else(|| "e".repeat(number as usize), Into::into)),
             "line" => send(&object.as_str().unwrap().replace("$ID", &request["id"].to_string())),
             "notify" => notify(server, object.clone(), request),
-            "flood" => (0..number).for_each(|_| {
-                notify(
-                    server,
-                    json!({"method": "notifications/message", "params": {"level": "error", "data": "x".repeat(1000)}}),
-                    request,
-                )
-            }),
+            "repeat" => {
+                let (times, lines) = (object[0].as_u64().unwrap(), object[1].as_str().unwrap());
+                (0..times).for_each(|serial| send(&lines.replace("$N", &serial.to_string())));
+            }
             "daemon" => drop(
                 Command::new("setsid")
                     .args(["sh", "-c", "sleep 300; :", object.as_str().unwrap()])

@@ -2,6 +2,7 @@
 
 import { ask, attempt, button, nothing } from "./parts.js";
 import { queue } from "./queue.js";
+import * as reviews from "./review.js";
 import * as views from "./views.js";
 
 /** @type {import("./queue.js").Question[]} */
@@ -11,8 +12,8 @@ let current = "Queue";
 /** @type {Record<string, () => Node[] | Promise<Node[]>>} */
 const TABS = { Queue: () => queue(questions, review), Servers: () => views.servers(review), Log: views.log };
 
-/** @type {(server: string) => Promise<void>} */
-const review = (server) => show("Review", () => views.review(server, () => show("Queue")));
+/** @type {(server: string, approved?: string) => Promise<void>} */
+const review = (server, approved = "") => show("Review", () => reviews.review(server, approved, (launch) => review(server, launch), () => show("Queue")));
 
 /** @param {Node[]} content */
 function fill(content) {

@@ -1,14 +1,11 @@
-// The servers, a review, and the audit log.
+// The servers and the audit log.
 
-import { ask, attempt, button, chip, fields, make, nothing, say } from "./parts.js";
+import { ask, attempt, button, chip, fields, make } from "./parts.js";
 
 /**
  * @typedef {{name: string, line: string, held: boolean, unconfined: boolean, reads: number, writes: number, private: boolean,
- *   untrusted: boolean, reach: string, read: string[], write: string[], net: string[]}} Server
+ *   untrusted: boolean, reach: string, read: string[], write: string[], net: string[], packages: number | null}} Server
  * @typedef {{exit: string, text: string, remedy: string}} Triple
- * @typedef {{why: string, quote: string}} Flag
- * @typedef {{name: string, label: string, flags: Flag[], notes: string[], fields: {path: string, pieces: [string, string][]}[],
- *   approvable: boolean, class: string | null, reads: boolean | null}} Item
  */
 
 /** @type {(review: (server: string) => unknown) => Promise<Node[]>} */
@@ -26,48 +23,24 @@ export const servers = async (review) => {
   ];
 };
 
-/** @type {(server: Server, review: (server: string) => unknown) => HTMLElement} */
-const serverCard = (server, review) => {
+/** @type {(server: Server) => HTMLElement} */
+export const grants = (server) => {
   /** @type {(items: string[]) => string} */
   const list = (items) => (server.unconfined ? "everything" : items.join("\n") || "nothing");
-  return make(
+  const code = server.line + (server.packages ? `\n${server.packages} packages, locked by hash` : "");
+  return fields([["runs", code], ["reads", list(server.read)], ["writes", list(server.write)], ["reaches", list(server.net)]]);
+};
+
+/** @type {(server: Server, review: (server: string) => unknown) => HTMLElement} */
+const serverCard = (server, review) =>
+  make(
     "article",
     "",
     make("h2", "", server.name, server.held && chip("exit", "held"), server.unconfined && chip("exit", "unconfined")),
-    make("p", "quiet", server.line),
-    fields([["tools", `${server.reads} read, ${server.writes} write`], ["reads", list(server.read)], ["writes", list(server.write)], ["reaches", list(server.net)]]),
+    make("p", "quiet", `Tools: ${server.reads} read, ${server.writes} write`),
+    grants(server),
     make("p", "actions", button("Review", () => review(server.name))),
   );
-};
-
-/** @type {(server: string, done: () => unknown) => Promise<Node[]>} */
-export const review = async (server, done) => {
-  /** @type {{id: string, items: Item[]}} */
-  const { id, items } = await ask("inspect", { server });
-  if (items.length === 0) return [nothing(`${server} matches its pins`, "There is nothing to review.")];
-  const rows = items.map((item) => ({
-    item,
-    approve: make("input", { type: "checkbox", checked: item.approvable && item.flags.length === 0, disabled: !item.approvable }),
-    reads: make("input", { type: "checkbox", checked: item.reads === true }),
-  }));
-  const pin = async () => {
-    const left = await ask("pin", { id, answers: rows.map((row) => ({ approve: row.approve.checked, reads: row.reads.checked })) });
-    say(left ? `Pinned. Still held: ${left}.` : "Pinned.");
-    await done();
-  };
-  const cards = rows.toSorted((left, right) => right.item.flags.length - left.item.flags.length).map(({ item, approve, reads }) =>
-    make(
-      "article",
-      item.flags.length ? "flagged" : "",
-      make("h2", "", make("span", "quiet", `${item.label} `), item.name, item.class && chip("", item.class)),
-      ...item.flags.map((flag) => make("p", "warning", flag.why, " ", make("mark", "", flag.quote))),
-      ...item.notes.map((note) => make("p", "quiet", note)),
-      fields(item.fields.map(({ path, pieces }) => [path, make("span", "", ...pieces.map(([tag, text]) => make(tag === "+" ? "ins" : tag === "-" ? "del" : "span", "", text)))])),
-      make("p", "actions", make("label", "", approve, item.flags.length ? "Approve this exact text all the same" : "Approve"), item.reads !== null && make("label", "", reads, "It only reads: run it unasked")),
-    ),
-  );
-  return [make("h1", "", `Review of ${server}`), ...cards, make("p", "actions", button("Pin what is ticked", pin, "main"))];
-};
 
 /** @type {() => Promise<Node[]>} */
 export const log = async () => {

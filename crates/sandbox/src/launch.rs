@@ -1,0 +1,205 @@
+//! Starts a configured server: its secrets, its pinned program or package, and what its profile adds.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use toolweir_policy::catalog::Server;
+use toolweir_policy::config::{Grants, ServerConfig};
+use toolweir_policy::container::Container;
+use toolweir_policy::package::Request;
+use toolweir_store::create_private_folder;
+use toolweir_wire::Digest;
+
+use crate::egress::Credential;
+use crate::invocation::{Invocation, absolute, expand, working_directory};
+use crate::terms::{Terms, host_grants};
+use crate::view::View;
+use crate::{Event, Host, LaunchError, Launched, Protection, packages, secrets};
+
+struct Installed {
+    program: PathBuf,
+    folder: PathBuf,
+    args: Vec<String>,
+}
+
+impl Host {
+    /// `roots` are the client's folders that the user has confirmed.
+    pub async fn launch(
+        &self,
+        server: &Server,
+        roots: &[PathBuf],
+        listener: Rc<dyn Fn(Event)>,
+    ) -> Result<Launched, LaunchError> {
+        let settings = &server.settings;
+        let mode = if let Protection::Sandbox(mode) = self.protection(settings).await? { Some(mode) } else { None };
+        let mut terms = Terms {
+            listener: Some(listener),
+            ..Terms::at(mode, &settings.sandbox, &working_directory(settings)?, roots)?
+        };
+        let (mut seen, mut real) = (BTreeMap::new(), Vec::new());
+        for (name, secret) in &settings.secrets {
+            let value = secrets::read(settings, name, secret)?;
+            let hosts = host_grants(&secret.hosts)?;
+            terms.hosts.extend(hosts.clone());
+            real.push(value.clone());
+            if mode.is_some() && !hosts.is_empty() && !value.is_empty() {
+                let credential = Credential::new(value, hosts, secret.header.as_deref());
+                seen.insert(name.clone(), credential.placeholder.clone());
+                terms.credentials.push(credential);
+            } else {
+                seen.insert(name.clone(), value);
+            }
+        }
+        let mut invocation = self.invocation(settings, self.installed(server).await?, &seen, roots, mode.is_some())?;
+        check_digest(server, &invocation)?;
+        self.apply_profile(server, &mut invocation, &mut terms)?;
+        Ok(Launched { secrets: real, ..self.run(invocation, terms).await? })
+    }
+
+    /// The key and digest for the lock of a server that is a local file.
+    pub fn program_digest(&self, settings: &ServerConfig) -> Result<Option<(String, Digest)>, LaunchError> {
+        Ok(self.sketch(settings)?.program_digest()?)
+    }
+
+    /// Fails if a server is a local file, and not the pinned one.
+    pub fn check_program(&self, server: &Server) -> Result<(), LaunchError> {
+        let is_local = server.settings.command.is_some() && Request::read(&server.settings).is_none();
+        if is_local { check_digest(server, &self.sketch(&server.settings)?) } else { Ok(()) }
+    }
+
+    /// Enough of an invocation to tell which file would run. It reads no secret.
+    fn sketch(&self, settings: &ServerConfig) -> Result<Invocation, LaunchError> {
+        let env = settings
+            .env
+            .iter()
+            .filter(|(name, _)| *name == "PATH")
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect();
+        let args =
+            settings.args.iter().map(|arg| if expand(arg).is_ok() { arg.clone() } else { String::new() }).collect();
+        self.invocation(&ServerConfig { env, args, ..settings.clone() }, None, &BTreeMap::new(), &[], true)
+    }
+
+    /// The places in a server's write grants that run code outside the sandbox and cannot be masked.
+    pub async fn unmasked(&self, settings: &ServerConfig) -> Result<Vec<PathBuf>, LaunchError> {
+        let Protection::Sandbox(mode) = self.protection(settings).await? else { return Ok(Vec::new()) };
+        let terms = Terms::at(
+            Some(mode),
+            &Grants { net: None, ..settings.sandbox.clone() },
+            &working_directory(settings)?,
+            &[],
+        )?;
+        Ok(View::new(&terms.wishes, &self.places.home, &self.places, mode)?.unmasked)
+    }
+
+    /// `package` is the server's installed package, if its command is a launcher.
+    fn invocation(
+        &self,
+        settings: &ServerConfig,
+        package: Option<Installed>,
+        secrets: &BTreeMap<String, String>,
+        roots: &[PathBuf],
+        is_confined: bool,
+    ) -> Result<Invocation, LaunchError> {
+        let mut invocation = Invocation::of(settings, secrets, is_confined)?;
+        let (program, args, takes_script) = match &package {
+            // A runner such as `tsx` is given a script of the user's.
+            Some(package) => (package.program.to_string_lossy().into(), &package.args, settings.builtin.is_none()),
+            None => (
+                expand(settings.command.as_deref().unwrap_or_default())?,
+                &settings.args,
+                Container::read(settings).is_none(),
+            ),
+        };
+        invocation.set_args(args, secrets, roots)?;
+        invocation.runtime.paths.extend(package.as_ref().map(|package| package.folder.clone()));
+        invocation.set_program(&program, &self.places.home)?;
+        // A package is pinned by its hashes and a container not at all, so neither has a file of its own to pin.
+        let has_own_file = package.is_none() && takes_script;
+        invocation.runtime.entry.take_if(|_| !has_own_file);
+        if takes_script {
+            invocation.runtime.add_script_among(&invocation.args, &invocation.cwd, &self.places.home);
+        }
+        invocation.runtime.entry.take_if(|_| !has_own_file);
+        Ok(invocation)
+    }
+
+    async fn installed(&self, server: &Server) -> Result<Option<Installed>, LaunchError> {
+        let Some(request) = packages::request(&server.settings)? else { return Ok(None) };
+        let pin = server.pins.package.as_ref().filter(|pin| request.is_met_by(pin)).ok_or(LaunchError::Unpinned)?;
+        let (program, folder) = Box::pin(packages::program(self, &server.settings, &request, pin)).await?;
+        Ok(Some(Installed { program, folder, args: request.args }))
+    }
+
+    fn apply_profile(
+        &self,
+        server: &Server,
+        invocation: &mut Invocation,
+        terms: &mut Terms,
+    ) -> Result<(), LaunchError> {
+        if server.settings.sandbox.lasting_home {
+            let plain: String = server.name.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
+            // Two configs may each have a server of this name, and must not share its data.
+            let owner = Digest::of(&[server.name.as_bytes(), self.places.config.as_os_str().as_encoded_bytes()]);
+            let home = self.places.state.join("homes").join(format!("{plain}-{}", owner.short(8)));
+            create_private_folder(&home)?;
+            terms.lasting_home = Some(home.canonicalize()?);
+        }
+        let Some(profile) = &server.settings.builtin else { return Ok(()) };
+        let runtime: Vec<_> =
+            profile.runtime.iter().map(|path| absolute(path, Path::new("/"))).filter(|path| path.exists()).collect();
+        if let Some((variable, folder)) =
+            profile.browsers_variable.as_ref().zip(runtime.first().filter(|path| path.starts_with(&self.places.home)))
+        {
+            invocation.env.entry(variable.clone()).or_insert(folder.display().to_string());
+        }
+        invocation.runtime.paths.extend(runtime);
+        if profile.bare_path && terms.mode.is_some() {
+            invocation.env.insert("PATH".into(), "/nonexistent".into());
+        }
+        // A cloned repository could make it a link to anywhere.
+        let output =
+            profile.output_folder.as_ref().map(|name| invocation.cwd.join(name)).filter(|folder| !folder.is_symlink());
+        terms.output_folder = output.filter(|folder| fs::create_dir_all(folder).is_ok());
+        terms.wishes.write.extend(terms.output_folder.clone());
+        if profile.git_identity && terms.mode.is_some() {
+            let asked = std::process::Command::new("git")
+                .args(["config", "--global", "--includes", "--get-regexp", "^user\\.(name|email)$"])
+                .current_dir("/")
+                .output();
+            let identity = String::from_utf8_lossy(&asked.map(|answer| answer.stdout).unwrap_or_default()).into_owned();
+            let lines = identity.lines().filter_map(|line| line.strip_prefix("user.")?.split_once(' '));
+            terms.home_files.push((
+                ".gitconfig",
+                lines.fold("[user]\n".into(), |text, (key, value)| {
+                    format!("{text}{key} = {}\n", toolweir_wire::quote(value))
+                }),
+            ));
+        }
+        if let Some((data, home)) = profile.data_file.as_ref().zip(terms.lasting_home.as_ref()) {
+            let file = home.join(invocation.env.get(&data.variable).unwrap_or(&data.name));
+            if fs::symlink_metadata(&file).is_err()
+                && let Some(earlier) = Request::read(&server.settings)
+                    .and_then(Result::ok)
+                    .and_then(|request| packages::left_by_npx(&self.places.home, &request, &data.in_package))
+            {
+                fs::copy(earlier, &file)?;
+            }
+            invocation.env.insert(data.variable.clone(), file.display().to_string());
+        }
+        Ok(())
+    }
+}
+
+fn check_digest(server: &Server, invocation: &Invocation) -> Result<(), LaunchError> {
+    match (invocation.program_digest()?, &invocation.runtime.entry) {
+        (Some((platform, digest)), Some((path, _)))
+            if !server.settings.danger_unpinned && server.pins.program.get(&platform) != Some(&digest) =>
+        {
+            Err(LaunchError::ProgramChanged(path.clone()))
+        }
+        _ => Ok(()),
+    }
+}
