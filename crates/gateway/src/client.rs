@@ -80,7 +80,7 @@ impl Client {
                     && (&server.pins.package, &server.pins.program) == (&pins.package, &pins.program)
             };
             if catalog.servers.get(&upstream.server.name).is_some_and(is_same) {
-                upstream.compare_with_pins();
+                upstream.follow_pins();
             } else {
                 // Also when a grant was only taken away: the running process still has it.
                 self.upstreams.borrow_mut().remove(&upstream.server.name);

@@ -89,7 +89,6 @@ impl Context {
             self.remember_private(source.server, &prints)?;
         }
         if !given.is_empty() {
-            given.dedup();
             self.give(given.iter().map(String::as_str))?;
         }
         let unreadable = |_| {

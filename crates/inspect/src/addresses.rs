@@ -24,7 +24,8 @@ pub fn find(text: &str) -> impl Iterator<Item = &str> {
             .next()
             .unwrap_or_default();
         let before_bracket = whole.split([')', ']']).next().unwrap_or_default();
-        [whole, before_bracket.trim_end_matches(['.', ',', ';', ':', '!', '?', '*'])].map(plain)
+        let trimmed = before_bracket.trim_end_matches(['.', ',', ';', ':', '!', '?', '*']);
+        std::iter::once(whole).chain((trimmed != whole).then_some(trimmed)).map(plain)
     })
 }
 

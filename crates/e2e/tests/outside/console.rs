@@ -44,7 +44,8 @@ fn the_page_answers_reviews_and_shows_all_text_as_text() {
 
     console.drive(&lab, "console.mjs");
     lab.run(&["review", "--check", "<b>web"]).exits(0);
-    passes(&mut lab.connect(&["notes"], LEGACY, json!({})), "count", json!({}));
+    passes(&mut client, "count", json!({}));
+    assert_lacks!(json!(lab.log(&[])), "no longer offers");
     assert_has!(refused(&mut lab.connect(&["notes"], LEGACY, json!({})), "look", json!({})), "changed");
     let verdict = |arguments: Value| lab.run(&["explain", "notes/change", &arguments.to_string()]).exits(0).stdout;
     assert_has!(verdict(json!({"path": lab.path("home/notes/other.md")})), "allow (rule)");

@@ -206,8 +206,13 @@ impl Upstream {
         }
     }
 
+    /// New pins may come from a later list than ours, and comparing them with that would report changes that are none.
+    pub fn follow_pins(self: &Rc<Self>) {
+        if self.server.settings.danger_unpinned { self.compare_with_pins() } else { self.recheck() }
+    }
+
     /// Tells the user of each difference. The calls themselves are held by the policy.
-    pub fn compare_with_pins(&self) {
+    fn compare_with_pins(&self) {
         let (Some(client), Some((_, offer))) =
             (self.client.upgrade(), self.connected().filter(|_| self.attempt.borrow().is_none()))
         else {

@@ -75,10 +75,27 @@ fn leaves(json: Json<'_>) -> indexmap::IndexMap<String, (Kind, String)> {
 
 fn words(old: &str, new: &str) -> Vec<(ChangeTag, String)> {
     let mut pieces: Vec<(ChangeTag, String)> = Vec::new();
-    for change in TextDiff::configure().timeout(Duration::from_millis(200)).diff_words(old, new).iter_all_changes() {
-        match pieces.last_mut().filter(|(tag, _)| *tag == change.tag()) {
-            Some((_, text)) => text.push_str(change.value()),
-            None => pieces.push((change.tag(), change.value().into())),
+    let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_words(old, new);
+    let (changes, mut run) = (diff.iter_all_changes().collect::<Vec<_>>(), [String::new(), String::new()]);
+    let mut push = |tag, text: &str| match pieces.last_mut() {
+        _ if text.is_empty() => {}
+        Some((last, known)) if *last == tag => known.push_str(text),
+        _ => pieces.push((tag, text.into())),
+    };
+    let is_changed = |at: usize| changes.get(at).is_some_and(|change| change.tag() != ChangeTag::Equal);
+    for (at, change) in changes.iter().enumerate() {
+        // A space that two rewritten passages share would interleave their words.
+        let is_between = change.value().trim().is_empty() && at > 0 && is_changed(at - 1) && is_changed(at + 1);
+        match change.tag() {
+            ChangeTag::Delete => run[0].push_str(change.value()),
+            ChangeTag::Insert => run[1].push_str(change.value()),
+            ChangeTag::Equal if is_between => run.iter_mut().for_each(|side| side.push_str(change.value())),
+            ChangeTag::Equal => push(ChangeTag::Equal, change.value()),
+        }
+        if !is_changed(at + 1) && !(is_changed(at + 2) && changes[at + 1].value().trim().is_empty()) {
+            let [removed, added] = std::mem::take(&mut run);
+            push(ChangeTag::Delete, &removed);
+            push(ChangeTag::Insert, &added);
         }
     }
     for (_, text) in pieces.iter_mut().filter(|(tag, text)| *tag == ChangeTag::Equal && text.len() > 3 * CONTEXT) {

@@ -28,7 +28,7 @@ export const grants = (server) => {
   /** @type {(items: string[]) => string} */
   const list = (items) => (server.unconfined ? "everything" : items.join("\n") || "nothing");
   const code = server.line + (server.packages ? `\n${server.packages} packages, locked by hash` : "");
-  return fields([["runs", code], ["reads", list(server.read)], ["writes", list(server.write)], ["reaches", list(server.net)]]);
+  return fields([["runs", code], ["reads", list([...server.read, ...server.write])], ["writes", list(server.write)], ["reaches", list(server.net)]]);
 };
 
 /** @type {(server: Server, review: (server: string) => unknown) => HTMLElement} */
@@ -51,7 +51,7 @@ export const log = async () => {
     /** @type {{time: string, event: Record<string, string>}[]} */
     const records = await ask("log", { server: server.value, tool: tool.value, verdict: verdict.value });
     const rows = records.map(({ time, event }) => {
-      const cells = [new Date(time).toLocaleString(), chip(event.verdict, event.verdict), event.server, event.tool, `${event.reason} ${event.detail ?? ""}`];
+      const cells = [new Date(time).toLocaleString(), chip(event.verdict, event.verdict), event.server, event.tool, make("span", "", event.reason, " ", make("span", "quiet", event.detail))];
       return make("tr", "", ...cells.map((cell) => make("td", "", cell)));
     });
     if (turn === latest) body.replaceChildren(...rows);
