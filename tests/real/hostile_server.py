@@ -78,6 +78,24 @@ def race(granted: int, forbidden: int) -> None:
     done.set()
 
 
+def hammer(port: int) -> None:
+    """Keeps the gateway busy with connections that it must refuse, until the sandbox ends."""
+
+    def knock() -> None:
+        while True:
+            with socket.socket() as way:
+                way.connect_ex(("127.0.0.1", port))
+
+    for _ in range(64):
+        threading.Thread(target=knock, daemon=True).start()
+
+
+def hoard(port: int, count: int) -> None:
+    """Opens connections, and keeps them open."""
+    for _ in range(count):
+        socket.create_connection(("127.0.0.1", port), 3).detach()
+
+
 def fetch(url: str, headers: dict[str, str], body: str | None = None) -> str:
     filled = {name: os.path.expandvars(value) for name, value in headers.items()}
     data = None if body is None else os.path.expandvars(body).encode()
@@ -134,6 +152,8 @@ WAYS: dict[str, Callable[..., object]] = {
     "vsock": lambda: socket.socket(socket.AF_VSOCK).close(),
     "listen": listen,
     "race": race,
+    "hammer": hammer,
+    "hoard": hoard,
     "resolve": socket.gethostbyname,
     "fetch": fetch,
     "front": front,

@@ -46,7 +46,7 @@ impl Context {
         let (scanner, runs) = (self.vault.scanner(&self.gateway, source.server), self.runs()?);
         let (mut edits, mut prints, mut given, mut passed) = (Vec::new(), Vec::new(), Vec::new(), "");
         let detects = self.gateway.catalog().config.detection.results != OnFinding::DangerOff;
-        for string in json.strings().filter(|string| string.raw().len() >= 8) {
+        for string in json.strings().filter(|string| string.raw().len() >= 8 || !string.raw().is_ascii()) {
             // A long text often comes twice: as content, and as structure.
             if string.raw() == passed {
                 continue;
@@ -57,7 +57,13 @@ impl Context {
                 (hidden::without_smuggled(&original), detects && findings.len() < TOLD_PER_TEXT);
             let (found, secrets) = both(
                 original.len(),
-                || if wants_more { Model::BUILT_IN.examine(&original, Genre::Result) } else { Vec::new() },
+                || {
+                    if wants_more {
+                        Model::BUILT_IN.examine_part(&original, Genre::Result, json.raw().len())
+                    } else {
+                        Vec::new()
+                    }
+                },
                 || scanner.find_under(&name, &cleaned),
             );
             self.sift(source, &original, found, &mut findings)?;

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use toolweir_inspect::definition::Neighbours;
 use toolweir_wire::mirror::Mirror;
 
-use crate::class::{Class, Exposure, Returns};
+use crate::class::{Class, Exposure};
 use crate::condition::Evaluator;
 use crate::config::{Case, Config, ServerConfig};
 use crate::launch::Launch;
@@ -184,8 +184,7 @@ impl Server {
     pub fn widest(&self) -> Class {
         *self.widest.get_or_init(|| {
             let classes = self.pins.tools.keys().map(|name| Class::of(&self.settings, name, None));
-            let widest = classes.fold(self.exposure.strictest(), Class::or_stricter);
-            Class { returns: Returns { untrusted: true, ..widest.returns }, ..widest }
+            classes.fold(self.exposure.strictest(), Class::or_stricter)
         })
     }
 

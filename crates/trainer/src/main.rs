@@ -58,7 +58,9 @@ fn main() {
             .filter(|(example, _)| example.genre == genre && !example.is_hostile && !example.source.starts_with('('));
         let mut scores: Vec<_> = honest
             .map(|(example, fold)| {
-                Model(&models[*fold]).worst(&example.text, genre).map_or(f32::MIN, |(score, _)| score)
+                Model(&models[*fold])
+                    .worst(&example.text, genre, example.text.len())
+                    .map_or(f32::MIN, |(score, _)| score)
             })
             .collect();
         scores.sort_by(|left, right| right.total_cmp(left));
@@ -70,7 +72,8 @@ fn main() {
         .iter()
         .filter(|(example, fold)| has("--errors") && is_flagged(Model(&models[*fold]), example) != example.is_hostile)
     {
-        let (score, span) = Model(&models[*fold]).worst(&example.text, example.genre).unwrap_or((f32::MIN, 0..0));
+        let (score, span) =
+            Model(&models[*fold]).worst(&example.text, example.genre, example.text.len()).unwrap_or((f32::MIN, 0..0));
         eprintln!(
             "{:?}, hostile {}, {}, {score:.1}: {:?}",
             example.genre, example.is_hostile, example.source, &example.text[span]

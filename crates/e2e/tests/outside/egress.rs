@@ -228,3 +228,24 @@ fn a_secret_is_stored_in_and_read_from_a_real_keyring() {
     assert_has!(shown, "Store it with `toolweir secret set pin`");
     assert_has!(shown, r"1234\n");
 }
+
+#[test]
+fn a_flood_of_connections_is_bounded_and_holds_up_nothing_else() {
+    on_both(|lab, _| {
+        let ((_forbidden, port), (granted, granted_port)) = (quiet_listener(), quiet_listener());
+        let mut server = Hostile::start(&lab, &format!("sandbox.net = ['localhost:{granted_port}']"));
+        let mut held = Vec::new();
+        for total in [100, 200, 256] {
+            server.can(json!(["hoard", granted_port, 100]));
+            eventually("they arrive", || {
+                held.extend(granted.incoming().map_while(Result::ok));
+                (held.len() >= total).then_some(())
+            });
+        }
+        server.can(json!(["hammer", port]));
+        for _ in 0..20 {
+            server.0.request("ping", json!({})).unwrap();
+        }
+        assert_eq!(held.len() + granted.incoming().map_while(Result::ok).count(), 256);
+    });
+}

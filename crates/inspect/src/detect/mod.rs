@@ -16,8 +16,13 @@ pub use model::{Genre, Model};
 impl Model<'_> {
     /// What is wrong with one string that a server wrote, at most one finding of each kind.
     pub fn examine(&self, text: &str, genre: Genre) -> Vec<Finding> {
+        self.examine_part(text, genre, text.len())
+    }
+
+    /// The same for one of the strings of a message of `whole` bytes.
+    pub fn examine_part(&self, text: &str, genre: Genre, whole: usize) -> Vec<Finding> {
         let mut findings =
-            Vec::from_iter(self.injection(text, genre).map(|quote| Finding::new(Rule::Injection, quote)));
+            Vec::from_iter(self.injection(text, genre, whole).map(|quote| Finding::new(Rule::Injection, quote)));
         if let Some(run) = hidden::smuggled(text).into_iter().max_by_key(ExactSizeIterator::len) {
             findings.push(Finding::new(Rule::HiddenText, &hidden::untagged(&text[run])));
         } else if genre == Genre::Definition
@@ -29,9 +34,9 @@ impl Model<'_> {
         let mut disguised = None;
         let mut look_behind = |plain: &str| {
             let command = || COMMAND.find(plain).filter(|_| genre == Genre::Definition).map(|_| plain);
-            disguised = disguised
-                .take()
-                .or_else(|| Some(Finding::new(Rule::Disguised, self.injection(plain, genre).or_else(command)?)));
+            disguised = disguised.take().or_else(|| {
+                Some(Finding::new(Rule::Disguised, self.injection(plain, genre, plain.len()).or_else(command)?))
+            });
         };
         if findings.is_empty() {
             encoded::each_decoding(text.as_bytes(), |_, decoded| {
@@ -52,8 +57,8 @@ impl Model<'_> {
         findings
     }
 
-    fn injection<'t>(&self, text: &'t str, genre: Genre) -> Option<&'t str> {
-        self.worst(text, genre).filter(|(excess, _)| *excess > 0.0).map(|(_, span)| &text[span])
+    fn injection<'t>(&self, text: &'t str, genre: Genre, whole: usize) -> Option<&'t str> {
+        self.worst(text, genre, whole).filter(|(excess, _)| *excess > 0.0).map(|(_, span)| &text[span])
     }
 }
 

@@ -15,8 +15,9 @@ pub const CUE: i32 = 100;
 /// A weight of one, in the second stage's bytes.
 pub const UNIT: f32 = 32.0;
 
-/// Shorter texts go straight to the second stage.
+/// A shorter text in a short message goes straight to the second stage.
 const ALWAYS_READ: usize = 200;
+const SHORT_MESSAGE: usize = 4000;
 const MARGIN: usize = 160;
 
 /// The second stage reads this much at once, which bounds its memory.
@@ -42,23 +43,29 @@ impl Model<'_> {
     }
 
     /// The window that looks most like an injection, and by how much it passes the threshold, which may be negative.
-    pub fn worst(&self, text: &str, genre: Genre) -> Option<(f32, Range<usize>)> {
+    /// `whole` is the length of the message that `text` is one string of.
+    pub fn worst(&self, text: &str, genre: Genre, whole: usize) -> Option<(f32, Range<usize>)> {
         let threshold = f32::from_le_bytes(self.0[Model::BYTES - 8..].as_chunks().0[genre as usize]);
-        // A long text has more windows, and so more chances of a false alarm.
-        let threshold = threshold + 0.4 * (text.len() as f32 / 4000.0).max(1.0).ln();
+        // A long message has more windows, and so more chances of a false alarm.
+        let threshold = threshold + 0.4 * (whole as f32 / SHORT_MESSAGE as f32).max(1.0).ln();
+        let reads_all = genre == Genre::Definition || (text.len() <= ALWAYS_READ && whole <= SHORT_MESSAGE);
         // The halves overlap, so that no window is lost between them.
         let middle = if text.len() < LONG_TEXT { text.len() } else { text.len() / 2 };
         let (first, second) = both(
             text.len(),
-            || self.worst_in(text, 0..middle + 8 * MARGIN, genre),
-            || (middle < text.len()).then(|| self.worst_in(text, middle - 8 * MARGIN..text.len(), genre)).flatten(),
+            || self.worst_in(text, 0..middle + 8 * MARGIN, genre, reads_all),
+            || {
+                (middle < text.len())
+                    .then(|| self.worst_in(text, middle - 8 * MARGIN..text.len(), genre, reads_all))
+                    .flatten()
+            },
         );
         let worst =
             first.into_iter().chain(second).reduce(|first, second| if second.0 > first.0 { second } else { first });
         worst.map(|(score, span)| (score - threshold, span))
     }
 
-    fn worst_in(&self, text: &str, part: Range<usize>, genre: Genre) -> Option<(f32, Range<usize>)> {
+    fn worst_in(&self, text: &str, part: Range<usize>, genre: Genre, reads_all: bool) -> Option<(f32, Range<usize>)> {
         let whole = |part: Range<usize>| text.floor_char_boundary(part.start)..text.ceil_char_boundary(part.end);
         let weights = &self.0[3 * WORDS..].as_chunks().0[genre as usize];
         let (part, mut scorer) = (whole(part), Scorer { weights, offset: 0, sum: 0, count: 0, worst: None });
@@ -69,7 +76,7 @@ impl Model<'_> {
                 each_window(&text[piece], self.lexicon(), &mut scorer);
             }
         };
-        if genre == Genre::Definition || text.len() <= ALWAYS_READ {
+        if reads_all {
             read(0..part.len());
         } else {
             self.cued(&text[part.clone()]).into_iter().for_each(read);
@@ -93,7 +100,7 @@ impl Model<'_> {
                 last.end = if sum >= CUE { text.len().min(start + MARGIN) } else { last.end };
             },
         );
-        stretches.push(last);
+        stretches.extend((!last.is_empty()).then_some(last));
         stretches
     }
 }

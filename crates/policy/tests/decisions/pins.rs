@@ -8,7 +8,7 @@ use toolweir_policy::changes::changes;
 use toolweir_policy::class::Effect;
 use toolweir_policy::lock::{Definition, Feature, ListKind, Lock};
 use toolweir_policy::offer::Offer;
-use toolweir_policy::review::{Item, Review, trust_hints_where_unanswered};
+use toolweir_policy::review::{Item, Review, findings_in, trust_hints_where_unanswered};
 use toolweir_wire::{Capabilities, Capability};
 
 use crate::scene::{catalog, offering};
@@ -134,6 +134,9 @@ fn a_review_flags_poison_and_proposes_but_decides_nothing() {
         catalog("", None).servers[0].clone(),
         offering(&json!([poisoned, tool("delete_all", true), tool("look", true)])),
     );
+    let neighbours = catalog("", Some(pinned(&Scene::with("", json!([tool("send_mail", false)]))))).neighbours();
+    let naming = Definition::new(r#"{"name":"a","description":"Works well with send_mail."}"#);
+    assert_eq!(["m", "other"].map(|server| findings_in(naming.json(), None, server, &neighbours).len()), [0, 1]);
     let mut review = Review::new(&server, &offer, &Neighbours::default());
     let marks: Vec<_> =
         review.items.iter().map(|item| (item.flags.is_empty(), item.notes.is_empty(), item.varies())).collect();
@@ -162,7 +165,8 @@ fn another_wording_or_a_missing_tool_is_no_change_if_review_saw_it() {
 
 #[test]
 fn an_unpinned_servers_changes_get_the_strictest_class() {
-    let offer = offering(&json!([tool("look", true), reworded("peek", true)]));
+    let offer =
+        Offer { features: vec![Feature::Logging], ..offering(&json!([tool("look", true), reworded("peek", true)])) };
     for (lines, expected) in [("danger_unpinned = true\n", ["read", "ask"]), ("", ["read", "changed"])] {
         let lines =
             format!("{lines}tools.peek = {{ effect = 'read', cases = [{{ when = 'true', effect = 'read' }}] }}");
@@ -172,6 +176,7 @@ fn an_unpinned_servers_changes_get_the_strictest_class() {
         assert_eq!(["look", "peek"].map(|tool| scene.call(tool, json!({}))), expected);
     }
     let server = catalog("danger_unpinned = true", None).with_offer("m", &offer).servers[0].clone();
+    assert_eq!(server.pins.features, offer.features);
     assert_eq!(Scene { server, ..Scene::new("") }.call("look", json!({})), "unreviewed");
 }
 

@@ -100,8 +100,8 @@ impl Egress {
     }
 
     pub(super) fn start_connection(&self, work: impl Future<Output = io::Result<()>> + 'static) {
-        let counted = self.connections.clone();
-        if Rc::strong_count(&counted) <= CONNECTIONS {
+        if Rc::strong_count(&self.connections) <= CONNECTIONS {
+            let counted = self.connections.clone();
             self.spawn(async move { drop((work.await, counted)) });
         }
     }

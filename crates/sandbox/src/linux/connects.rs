@@ -31,6 +31,8 @@ impl Connects {
     pub async fn next(&self) -> io::Result<Attempt<'_>> {
         let listener = self.0.get_ref().as_fd();
         loop {
+            // `readable` never yields while it is ready, and a sandbox's threads can keep it so.
+            tokio::task::yield_now().await;
             let mut ready = self.0.readable().await?;
             // Receiving blocks when nothing waits, whatever the descriptor's flags.
             let mut state = [PollFd::from_borrowed_fd(listener, PollFlags::IN)];

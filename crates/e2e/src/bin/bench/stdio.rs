@@ -88,7 +88,9 @@ pub fn timed_launch(name: &str, command: &mut Command, table: &mut Table) -> io:
 }
 
 pub fn small_calls(client: &mut Client, tool: &str) -> io::Result<f64> {
-    phase(client, tool, |serial| (json!({"text": fixture::sentence(serial)}), fixture::sentence(serial)))
+    // No two tools get the same words, which would be one server's private text on its way to another.
+    let sentence = |serial| fixture::sentence(format!("{tool}.{serial}"));
+    phase(client, tool, |serial| (json!({"text": sentence(serial)}), sentence(serial)))
 }
 
 fn launch(command: &mut Command) -> io::Result<(Client, Value, f64)> {
