@@ -10,6 +10,7 @@ use toolweir_policy::protected::{
 };
 use toolweir_store::{Places, resolve_path};
 
+use crate::watch::read_foreign;
 use crate::{LaunchError, Mode};
 
 pub const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
@@ -249,8 +250,8 @@ impl Builder {
         {
             let path = project.join(name);
             let is_tracked = || {
-                fs::read(project.join(".git/index"))
-                    .is_ok_and(|index| memchr::memmem::find(&index, format!("{name}\0").as_bytes()).is_some())
+                read_foreign(&project.join(".git/index"), 64 << 20)
+                    .is_some_and(|index| memchr::memmem::find(&index, format!("{name}\0").as_bytes()).is_some())
             };
             let can_hide = self.mode != Mode::Landlock || !write.iter().any(|grant| path.starts_with(grant));
             if path.is_file() && !path.is_symlink() && can_hide && !is_tracked() {

@@ -490,3 +490,14 @@ fn a_container_is_reported_as_such_and_flags_that_undo_it_need_their_own_yes() {
         lab.reconfigure(&format!("{flag}, "), "");
     }
 }
+
+#[test]
+fn a_pipe_or_an_endless_file_in_a_grant_does_not_stall_the_next_start() {
+    on_both(|lab, _| {
+        lab.write("project/.mcp.json", "{}");
+        std::fs::File::create(lab.write("project/.git/config", "")).unwrap().set_len(1 << 40).unwrap();
+        let mut server = Hostile::start(&lab, &format!("sandbox.write = [{}]", json!(lab.path("project"))));
+        server.can(json!(["run", "mkfifo", ".git/index"]));
+        Hostile(lab.client()).can(json!(["list", "."]));
+    });
+}

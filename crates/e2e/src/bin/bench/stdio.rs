@@ -55,6 +55,7 @@ fn measure(name: &str, command: &mut Command, table: &mut Table) -> io::Result<(
     let mut memory = vec![("resident after the first list, MB", megabytes(&client, "VmRSS"))];
     table.add("small call, µs", name, small_calls(&mut client, echo)?);
     memory.push(("resident after small calls, MB", megabytes(&client, "VmRSS")));
+    memory.push(("of that, not pages of a file, MB", megabytes(&client, "RssAnon")));
     for (label, bytes, in_lines) in [
         ("64 KiB result, µs", 64 << 10, false),
         ("1 MiB result, µs", 1 << 20, false),
