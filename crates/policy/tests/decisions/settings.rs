@@ -40,3 +40,15 @@ fn a_setting_that_would_not_do_what_it_says_is_an_error() {
     let dangling = Config::parse(&sound).unwrap().dangling();
     assert!(dangling.len() == 2 && dangling[0].contains("`n/*`") && dangling[1].contains("`o`"), "{dangling:?}");
 }
+
+#[test]
+fn a_profile_blocks_quietly_only_the_hosts_that_it_names_and_only_a_sandbox_takes_roots() {
+    let settings = settings("command = 'desktop-commander'");
+    let blocked = settings.builtin.as_ref().unwrap().blocked_hosts[0].replace('*', "a");
+    assert!(settings.is_blocked_quietly(&blocked) && !settings.is_blocked_quietly("a.example"));
+    let grants = ["read = ['$roots']", "read = ['/a']", "read = ['$roots'], danger_unconfined = true"];
+    assert_eq!(
+        grants.map(|grants| crate::settings(&format!("sandbox = {{ {grants} }}")).sandbox.has_roots()),
+        [true, false, false]
+    );
+}

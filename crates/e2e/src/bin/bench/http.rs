@@ -15,7 +15,7 @@ use toolweir_e2e::web::Request;
 use toolweir_e2e::{Lab, eventually, processes};
 use toolweir_scripted::{respond, text_of};
 
-use crate::report::{Table, median};
+use crate::report::Table;
 use crate::{Common, fixture};
 
 const PHASE: Duration = Duration::from_millis(700);
@@ -31,8 +31,9 @@ pub struct SoakOptions {
 pub fn run(options: &Common) -> io::Result<()> {
     let (lab, upstream, served) = set_up()?;
     let config = format!(
-        "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
+        "user root; daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
         http {{ access_log off; keepalive_requests 10000000; client_body_temp_path body; proxy_temp_path proxy;
+          fastcgi_temp_path unused; uwsgi_temp_path unused; scgi_temp_path unused;
           upstream bench {{ server 127.0.0.1:{upstream}; keepalive 16; keepalive_requests 10000000; }}
           server {{ listen 127.0.0.1:$PORT;
             location / {{ proxy_pass http://bench; proxy_http_version 1.1; proxy_set_header Connection ''; proxy_buffering off; }} }} }}"
@@ -46,17 +47,18 @@ pub fn run(options: &Common) -> io::Result<()> {
 
     let mut table = Table::new("nginx");
     for _ in 0..options.rounds {
+        let caller = |port: u16| Caller::new(port, served.headers(&[("host", &format!("127.0.0.1:{port}"))]));
+        let mut callers =
+            ports.iter().map(|&(name, port)| Ok((name, caller(port)?))).collect::<io::Result<Vec<_>>>()?;
+        table.time_in_turns("small call, µs", &mut callers, Caller::echo)?;
         for &(name, port) in &ports {
-            let caller = || Caller::new(port, served.headers(&[("host", &format!("127.0.0.1:{port}"))]));
-            table.add("small call, µs", name, median(&mut caller()?.echo_for(PHASE, Duration::ZERO)?));
-            let calls = in_parallel((0..8).map(|_| caller()).collect::<Result<_, _>>()?, PHASE, Duration::ZERO)?;
+            let calls = in_parallel((0..8).map(|_| caller(port)).collect::<Result<_, _>>()?, PHASE, Duration::ZERO)?;
             table.add("calls a second, 8 connections", name, calls as f64 / PHASE.as_secs_f64());
-            let (mut caller, blob) = (caller()?, fixture::blob(1 << 20));
-            let mut times = (0..11)
-                .map(|_| caller.call("read_blob", json!({"bytes": 1 << 20}), &blob))
-                .collect::<Result<Vec<_>, _>>()?;
-            table.add("1 MiB result, µs", name, median(&mut times));
         }
+        let blob = fixture::blob(1 << 20);
+        table.time_in_turns("1 MiB result, µs", &mut callers, |caller| {
+            caller.call("read_blob", json!({"bytes": 1 << 20}), &blob)
+        })?;
     }
     table.print();
     Ok(())
@@ -66,10 +68,13 @@ pub fn run(options: &Common) -> io::Result<()> {
 fn start_peer(lab: &Lab, script: &str, upstream: u16) -> io::Result<(u16, impl Drop + use<>)> {
     let (port, mut command) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(), fixture::behind(lab, script));
     command.env("PORT", port.to_string()).env("UPSTREAM", format!("http://127.0.0.1:{upstream}/mcp"));
-    let peer = scopeguard::guard(command.stdout(Stdio::null()).process_group(0).spawn()?, |mut peer| {
+    let mut peer = scopeguard::guard(command.stdout(Stdio::null()).process_group(0).spawn()?, |mut peer| {
         let _ = kill_process_group(Pid::from_child(&peer), Signal::KILL).map(|()| peer.wait());
     });
-    eventually(&format!("`{script}` listens"), || TcpStream::connect(("127.0.0.1", port)).ok());
+    eventually(&format!("`{script}` listens"), || match peer.try_wait() {
+        Ok(None) => TcpStream::connect(("127.0.0.1", port)).ok().map(Ok),
+        ended => Some(Err(io::Error::other(format!("`{script}` ended before it listened: {ended:?}")))),
+    })?;
     Ok((port, peer))
 }
 
@@ -121,39 +126,49 @@ fn answer(stream: TcpStream) -> io::Result<()> {
 fn in_parallel(callers: Vec<Caller>, length: Duration, pause: Duration) -> io::Result<usize> {
     let threads: Vec<_> =
         callers.into_iter().map(|mut caller| thread::spawn(move || caller.echo_for(length, pause))).collect();
-    threads.into_iter().map(|thread| Ok(thread.join().expect("a caller returns its errors")?.len())).sum()
+    threads.into_iter().map(|thread| thread.join().expect("a caller returns its errors")).sum()
 }
 
-/// With the id of its last request.
-struct Caller(Connection, Headers, u64);
+struct Caller {
+    connection: Connection,
+    headers: Headers,
+    last_id: u64,
+    /// Makes its texts its own, so that a crossed answer shows.
+    own_port: u16,
+}
 
 impl Caller {
     fn new(port: u16, mut headers: Headers) -> io::Result<Self> {
         let mut connection = Connection::to(port)?;
         connection.open_session(&mut headers)?;
-        Ok(Self(connection, headers, 0))
+        Ok(Self { own_port: connection.0.get_ref().local_addr()?.port(), connection, headers, last_id: 0 })
     }
 
-    fn echo_for(&mut self, length: Duration, pause: Duration) -> io::Result<Vec<f64>> {
-        let (start, own, mut times) = (Instant::now(), self.0.0.get_ref().local_addr()?.port(), Vec::new());
+    /// Returns the number of calls.
+    fn echo_for(&mut self, length: Duration, pause: Duration) -> io::Result<usize> {
+        let (start, mut calls) = (Instant::now(), 0);
         while start.elapsed() < length {
-            let text = fixture::sentence(format!("{own}.{}", times.len()));
-            times.push(self.call("echo", json!({"text": text}), &text)?);
+            self.echo()?;
+            calls += 1;
             thread::sleep(pause);
         }
-        Ok(times)
+        Ok(calls)
     }
 
-    /// In microseconds.
-    fn call(&mut self, tool: &str, arguments: Value, expected: &str) -> io::Result<f64> {
-        self.2 += 1;
+    fn echo(&mut self) -> io::Result<Duration> {
+        let text = fixture::sentence(format!("{}.{}", self.own_port, self.last_id));
+        self.call("echo", json!({"text": text}), &text)
+    }
+
+    fn call(&mut self, tool: &str, arguments: Value, expected: &str) -> io::Result<Duration> {
+        self.last_id += 1;
         let (request, start) =
-            (rpc(self.2, "tools/call", json!({"name": tool, "arguments": arguments})), Instant::now());
-        let (answer, took) = (self.0.exchange("POST /mcp", &self.1, &request)?, start.elapsed());
+            (rpc(self.last_id, "tools/call", json!({"name": tool, "arguments": arguments})), Instant::now());
+        let (answer, took) = (self.connection.exchange("POST /mcp", &self.headers, &request)?, start.elapsed());
         let event = answer.body.lines().rev().find_map(|line| line.strip_prefix("data:"));
         if text_of(&serde_json::from_str(event.unwrap_or(&answer.body))?) != expected {
             return Err(io::Error::other(format!("a wrong answer: {:.300}", answer.body)));
         }
-        Ok(took.as_secs_f64() * 1e6)
+        Ok(took)
     }
 }

@@ -1,5 +1,11 @@
 //! Collects one figure for each contender in each round, and prints medians and ratios.
 
+use std::io;
+use std::time::{Duration, Instant};
+
+const TURNS: usize = 12;
+const TURN: Duration = Duration::from_millis(40);
+
 pub struct Table {
     /// The contender that ratios are taken against, round by round.
     floor: &'static str,
@@ -29,6 +35,31 @@ impl Table {
                 );
             }
         }
+    }
+
+    /// Adds each contender's median. They take short turns, so that a change in the machine's load hits all alike.
+    pub fn time_in_turns<C>(
+        &mut self,
+        measure: &str,
+        contenders: &mut [(&str, C)],
+        mut call: impl FnMut(&mut C) -> io::Result<Duration>,
+    ) -> io::Result<()> {
+        let mut times = vec![Vec::new(); contenders.len()];
+        for turn in 0..=TURNS {
+            // A slow contender has said enough after a second.
+            for ((_, contender), times) in
+                contenders.iter_mut().zip(&mut times).filter(|(_, times)| times.iter().sum::<f64>() < 1e6)
+            {
+                let start = Instant::now();
+                while start.elapsed() < TURN {
+                    times.push(call(contender)?.as_secs_f64() * 1e6);
+                }
+                // The first turn warms up.
+                times.retain(|_| turn > 0);
+            }
+        }
+        contenders.iter().zip(&mut times).for_each(|((name, _), times)| self.add(measure, name, median(times)));
+        Ok(())
     }
 
     pub fn print(&self) {

@@ -6,10 +6,10 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use toolweir_e2e::Lab;
 use toolweir_e2e::console::Console;
-use toolweir_scripted::Client;
 use toolweir_store::audit::{Durability, Event, Writer};
 
 use crate::report::Table;
+use crate::stdio::Contender;
 use crate::{Common, fixture, stdio};
 
 const COMMANDS: [&str; 13] = [
@@ -32,15 +32,13 @@ pub fn run(options: &Common) -> io::Result<()> {
     let mut table = Table::new("usual");
     let labs = [("usual", 1), ("ten times", 10)].map(|(name, times)| (name, times, set_up(times, name, &mut table)));
     let event = json!({"hook_event_name": "PreToolUse", "tool_name": "Read", "tool_input": {"file_path": "/notes.md"}});
-    let mut clients = labs.each_ref().map(|(_, times, lab)| with_history(lab, 10_000 * times));
+    let mut running = labs.each_ref().map(|(name, times, lab)| (*name, with_history(lab, 10_000 * times)));
     for _ in 0..options.rounds.min(3) {
-        for ((name, _, lab), client) in labs.iter().zip(&mut clients) {
-            table.add("small call, µs", name, stdio::small_calls(client, "bench__echo")?);
-            table.add(
-                "small call that is searched for private text, µs",
-                name,
-                stdio::small_calls(client, "far__echo")?,
-            );
+        table.time_in_turns("small call, µs", &mut running, |contender| contender.echo("bench"))?;
+        table.time_in_turns("small call that is searched for private text, µs", &mut running, |contender| {
+            contender.echo("far")
+        })?;
+        for (name, _, lab) in &labs {
             stdio::timed_launch(name, &mut lab.command(&["run"]), &mut table)?;
             for command in COMMANDS {
                 table.add(&format!("`{command}`, ms"), name, milliseconds(lab, command, &event.to_string()));
@@ -83,8 +81,9 @@ fn set_up(times: usize, name: &str, table: &mut Table) -> Lab {
 }
 
 /// A gateway whose context holds this many different private results.
-fn with_history(lab: &Lab, calls: usize) -> Client {
-    let mut client = lab.client();
+fn with_history(lab: &Lab, calls: usize) -> Contender {
+    let (mut contender, _) = Contender::launch(&mut lab.command(&["run"])).unwrap();
+    let client = &mut contender.client;
     for batch in 0..calls / 100 {
         let text = |call| format!("Record {batch}.{call} of the private diary, which is long enough to be remembered.");
         let ids: Vec<_> = (0..100)
@@ -94,7 +93,7 @@ fn with_history(lab: &Lab, calls: usize) -> Client {
             .collect();
         ids.into_iter().for_each(|id| assert!(client.response(id).unwrap()["result"]["isError"].is_null()));
     }
-    client
+    contender
 }
 
 fn milliseconds(lab: &Lab, command: &str, input: &str) -> f64 {

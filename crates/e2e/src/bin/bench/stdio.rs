@@ -11,7 +11,12 @@ use toolweir_scripted::{Client, text_of};
 use crate::report::{Table, median};
 use crate::{Common, fixture};
 
-const PHASE: Duration = Duration::from_millis(500);
+/// A gateway or a floor that is running, with its names for the fixture's tools.
+pub struct Contender {
+    pub client: Client,
+    tools: Vec<String>,
+    calls: usize,
+}
 
 pub fn run(options: &Common) -> io::Result<()> {
     let lab = Lab::new();
@@ -27,96 +32,89 @@ pub fn run(options: &Common) -> io::Result<()> {
 
     let mut table = Table::new("relay");
     for _ in 0..options.rounds {
-        for (name, command) in &mut contenders {
-            measure(name, command, &mut table)?;
+        let launched =
+            contenders.iter_mut().map(|(name, command)| Ok((*name, timed_launch(name, command, &mut table)?)));
+        let mut running = launched.collect::<io::Result<Vec<_>>>()?;
+        table.add("resident after the first list, MB", "toolweir", running[2].1.megabytes("VmRSS"));
+        table.time_in_turns("small call, µs", &mut running, |contender| contender.echo("bench"))?;
+        table.add("resident after small calls, MB", "toolweir", running[2].1.megabytes("VmRSS"));
+        table.add("of that, not pages of a file, MB", "toolweir", running[2].1.megabytes("RssAnon"));
+        for (label, bytes, in_lines) in [
+            ("64 KiB result, µs", 64 << 10, false),
+            ("1 MiB result, µs", 1 << 20, false),
+            ("1 MiB in short strings, µs", 1 << 20, true),
+        ] {
+            let (arguments, text) = (json!({"bytes": bytes, "in_lines": in_lines}), fixture::blob(bytes));
+            table.time_in_turns(label, &mut running, |contender| {
+                contender.call("bench", "read_blob", &arguments, &text)
+            })?;
         }
+        table.add("memory for a 16 MiB result, times its size", "toolweir", growth(&mut contenders[2].1)?);
     }
     table.print();
     Ok(())
 }
 
-fn measure(name: &str, command: &mut Command, table: &mut Table) -> io::Result<()> {
-    let (mut client, listed) = timed_launch(name, command, table)?;
-    let tool = |end: &str| {
-        listed["result"]["tools"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|tool| tool["name"].as_str())
-            .find(|name| name.contains("bench") == (name.contains("__")) && name.ends_with(end))
-    };
-    let (echo, read_blob) = tool("echo")
-        .zip(tool("read_blob"))
-        .ok_or_else(|| io::Error::other(format!("{name} does not list the tools")))?;
-
-    let megabytes = |client: &Client, field| {
-        processes::field(client.child.id(), "status", field).unwrap_or(0) as f64 * 1024.0 / 1e6
-    };
-    let mut memory = vec![("resident after the first list, MB", megabytes(&client, "VmRSS"))];
-    table.add("small call, µs", name, small_calls(&mut client, echo)?);
-    memory.push(("resident after small calls, MB", megabytes(&client, "VmRSS")));
-    memory.push(("of that, not pages of a file, MB", megabytes(&client, "RssAnon")));
-    for (label, bytes, in_lines) in [
-        ("64 KiB result, µs", 64 << 10, false),
-        ("1 MiB result, µs", 1 << 20, false),
-        ("1 MiB in short strings, µs", 1 << 20, true),
-    ] {
-        let call = (json!({"bytes": bytes, "in_lines": in_lines}), fixture::blob(bytes));
-        table.add(label, name, phase(&mut client, read_blob, |_| call.clone())?);
-    }
-    if name == "toolweir" {
-        let (mut client, ..) = launch(command)?;
-        client.call(read_blob, json!({"bytes": 64 << 10}))?;
-        let before = megabytes(&client, "VmHWM");
-        let size = text_of(&client.call(read_blob, json!({"bytes": 16 << 20}))?).len() as f64 / 1e6;
-        memory.push(("memory for a 16 MiB result, times its size", (megabytes(&client, "VmHWM") - before) / size));
-        memory.into_iter().for_each(|(label, figure)| table.add(label, name, figure));
-    }
-    Ok(())
+fn growth(command: &mut Command) -> io::Result<f64> {
+    let (mut fresh, _) = Contender::launch(command)?;
+    let [before, after] = [64 << 10, 16 << 20].map(|bytes| {
+        fresh
+            .call("bench", "read_blob", &json!({"bytes": bytes}), &fixture::blob(bytes))
+            .map(|_| fresh.megabytes("VmHWM"))
+    });
+    Ok((after? - before?) * 1e6 / f64::from(16 << 20))
 }
 
 /// Launches it up to five times, as a second allows.
-pub fn timed_launch(name: &str, command: &mut Command, table: &mut Table) -> io::Result<(Client, Value)> {
+pub fn timed_launch(name: &str, command: &mut Command, table: &mut Table) -> io::Result<Contender> {
     let (start, mut times) = (Instant::now(), Vec::new());
     loop {
-        let (client, listed, took) = launch(command)?;
-        times.push(took * 1e3);
+        let (contender, took) = Contender::launch(command)?;
+        times.push(took.as_secs_f64() * 1e3);
         if times.len() == 5 || start.elapsed() > Duration::from_secs(1) {
             table.add("launch to first list, ms", name, median(&mut times));
-            return Ok((client, listed));
+            return Ok(contender);
         }
     }
 }
 
-pub fn small_calls(client: &mut Client, tool: &str) -> io::Result<f64> {
-    // No two tools get the same words, which would be one server's private text on its way to another.
-    let sentence = |serial| fixture::sentence(format!("{tool}.{serial}"));
-    phase(client, tool, |serial| (json!({"text": sentence(serial)}), sentence(serial)))
-}
-
-fn launch(command: &mut Command) -> io::Result<(Client, Value, f64)> {
-    let start = Instant::now();
-    let mut client = Client::spawn(command, "2025-11-25", json!({}))?;
-    client.open()?;
-    let before_list = start.elapsed();
-    let (listed, took) = round_trip(&mut client, "tools/list", json!({}))?;
-    Ok((client, listed, (before_list + took).as_secs_f64()))
-}
-
-/// The median round trip in microseconds. A refusal is fast, so every answer must hold the whole expected text.
-fn phase(client: &mut Client, tool: &str, call: impl Fn(usize) -> (Value, String)) -> io::Result<f64> {
-    let (mut times, mut start) = (Vec::new(), None::<Instant>);
-    while times.len() < 5 || start.is_none_or(|start| start.elapsed() < PHASE) {
-        let (arguments, expected) = call(times.len());
-        let (answer, took) = round_trip(client, "tools/call", json!({"name": tool, "arguments": arguments}))?;
-        if text_of(&answer) != expected {
-            return Err(io::Error::other(format!("a wrong answer: {:.300}", answer.to_string())));
-        }
-        start.get_or_insert_with(Instant::now);
-        times.push(took.as_secs_f64() * 1e6);
+impl Contender {
+    pub fn launch(command: &mut Command) -> io::Result<(Self, Duration)> {
+        let start = Instant::now();
+        let mut client = Client::spawn(command, "2025-11-25", json!({}))?;
+        client.open()?;
+        let before_list = start.elapsed();
+        let (listed, took) = round_trip(&mut client, "tools/list", json!({}))?;
+        let tools = listed["result"]["tools"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|tool| Some(tool["name"].as_str()?.into()));
+        Ok((Self { client, tools: tools.collect(), calls: 0 }, before_list + took))
     }
-    let warm_up = times.len() / 5;
-    Ok(median(&mut times[warm_up..]))
+
+    /// No two calls have the same words, which could be one server's private text on its way to another.
+    pub fn echo(&mut self, server: &str) -> io::Result<Duration> {
+        let sentence = fixture::sentence(format!("{server}.{}", self.calls));
+        self.call(server, "echo", &json!({"text": sentence}), &sentence)
+    }
+
+    /// A refusal is fast, so every answer must hold the whole expected text.
+    fn call(&mut self, server: &str, tool: &str, arguments: &Value, expected: &str) -> io::Result<Duration> {
+        let name = Some(format!("{server}__{tool}")).filter(|name| self.tools.contains(name)).unwrap_or(tool.into());
+        let (answer, took) = round_trip(&mut self.client, "tools/call", json!({"name": name, "arguments": arguments}))?;
+        self.calls += 1;
+        if text_of(&answer) == expected {
+            Ok(took)
+        } else {
+            Err(io::Error::other(format!("a wrong answer: {:.300}", answer.to_string())))
+        }
+    }
+
+    fn megabytes(&self, field: &str) -> f64 {
+        processes::field(self.client.child.id(), "status", field)
+            .map_or(f64::NAN, |kilobytes| kilobytes as f64 * 1024.0 / 1e6)
+    }
 }
 
 /// From the first byte sent to the last byte received; the client's own parsing is not timed.
