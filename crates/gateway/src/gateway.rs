@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use toolweir_policy::catalog::Catalog;
+use toolweir_policy::config::Config;
 use toolweir_policy::lock::Lock;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::{Paths, Refusal};
@@ -38,7 +39,9 @@ impl Gateway {
 
     /// For a hook, which runs around each of a client's own tools and calls no server.
     pub fn without_pins(places: Places) -> Result<Rc<Self>, StoreError> {
-        Self::reading(places, |places| Ok(Catalog::new(places.read_config()?, &Lock::default())))
+        Self::reading(places, |places| {
+            Ok(Catalog::new(places.read_config_with(Config::parse_lazily)?, &Lock::default()))
+        })
     }
 
     fn reading(places: Places, read: fn(&Places) -> Result<Catalog, StoreError>) -> Result<Rc<Self>, StoreError> {

@@ -33,6 +33,21 @@ pub struct Config {
 
 impl Config {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        let config = Self::parse_lazily(text)?;
+        let cases =
+            config.servers.values().flat_map(|server| server.get_ref().tools.values()).flat_map(|tool| &tool.cases);
+        for condition in
+            config.rules.iter().filter_map(|rule| rule.get_ref().when.as_ref()).chain(cases.map(|case| &case.when))
+        {
+            let invalid =
+                |problem| ConfigError::at(text, condition.offset, format!("this is not valid CEL: {problem}"));
+            condition.program().map_err(invalid)?;
+        }
+        Ok(config)
+    }
+
+    /// Compiles no condition until a call meets it. An invalid one then counts against that call.
+    pub fn parse_lazily(text: &str) -> Result<Self, ConfigError> {
         let at = |offset: usize, problem: String| ConfigError::at(text, offset, problem);
         let config: Self =
             toml::from_str(text).map_err(|error| at(error.span().unwrap_or_default().start, error.message().into()))?;
@@ -45,13 +60,6 @@ impl Config {
             if let Some(problem) = rule.get_ref().problem() {
                 return Err(at(rule.span().start, problem.into()));
             }
-        }
-        let cases =
-            config.servers.values().flat_map(|server| server.get_ref().tools.values()).flat_map(|tool| &tool.cases);
-        for condition in
-            config.rules.iter().filter_map(|rule| rule.get_ref().when.as_ref()).chain(cases.map(|case| &case.when))
-        {
-            condition.program().map_err(|problem| at(condition.offset, format!("this is not valid CEL: {problem}")))?;
         }
         Ok(config)
     }

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use toml_edit::DocumentMut;
 use toolweir_policy::catalog::Catalog;
-use toolweir_policy::config::Config;
+use toolweir_policy::config::{Config, ConfigError};
 use toolweir_policy::lock::Lock;
 
 use crate::files::{read_text, replace_file, take_turn};
@@ -26,8 +26,12 @@ impl Places {
     }
 
     pub fn read_config(&self) -> Result<Config, StoreError> {
+        self.read_config_with(Config::parse)
+    }
+
+    pub fn read_config_with(&self, parse: fn(&str) -> Result<Config, ConfigError>) -> Result<Config, StoreError> {
         let text = read_text(&self.config)?.ok_or_else(|| StoreError::NoConfig(self.config.clone()))?;
-        self.parse_config(&text)
+        parse(&text).map_err(|error| StoreError::Config(self.config.clone(), error))
     }
 
     pub fn read_lock(&self) -> Result<Lock, StoreError> {
@@ -49,7 +53,7 @@ impl Places {
     pub fn change_config(&self, change: impl FnOnce(&mut DocumentMut) -> Result<(), String>) -> Result<(), StoreError> {
         let _turn = self.turn()?;
         let before = read_text(&self.config)?.unwrap_or_default();
-        self.parse_config(&before)?;
+        Config::parse(&before).map_err(|error| StoreError::Config(self.config.clone(), error))?;
         let failed = |why: String| StoreError::Edit(self.config.clone(), why);
         let mut document: DocumentMut =
             before.parse().map_err(|error: toml_edit::TomlError| failed(error.message().into()))?;
@@ -63,10 +67,6 @@ impl Places {
         }
         Config::parse(&after).map_err(|error| failed(format!("it would not load: {error}")))?;
         replace_file(&self.config, after.as_bytes())
-    }
-
-    fn parse_config(&self, text: &str) -> Result<Config, StoreError> {
-        Config::parse(text).map_err(|error| StoreError::Config(self.config.clone(), error))
     }
 
     fn turn(&self) -> Result<fs::File, StoreError> {

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit, setrlimit};
 use toolweir_e2e::served::{Connection, Served, rpc};
 use toolweir_e2e::{Clock, assert_has, assert_lacks, eventually};
 
@@ -229,4 +229,24 @@ fn http_bounds_heads_slow_senders_sessions_and_lost_streams() {
     served.call("/mcp", "look", json!({}), &[]);
     clock.set("+31");
     slow.into_iter().for_each(|mut stream| _ = stream.read_to_end(&mut Vec::new()).unwrap());
+}
+
+#[test]
+fn a_connection_past_the_limit_waits_for_one_to_end() {
+    let lab = Lab::new();
+    one_server(&lab, LEGACY);
+    let (served, files) = (Served::new(&lab), getrlimit(Resource::Nofile));
+    setrlimit(Resource::Nofile, Rlimit { current: files.current.map(|current| current.max(8192)), ..files }).unwrap();
+    cap(&served.child, 256);
+    let ask = || {
+        let mut connection = Connection::to(served.port).unwrap();
+        connection.write("GET /healthz", &served.headers(&[]), "").unwrap();
+        connection.0.into_inner()
+    };
+    let mut open: Vec<_> = (0..4096).map(|_| ask()).inspect(|stream| _ = stream.peek(&mut [0]).unwrap()).collect();
+    let waiting = ask();
+    waiting.set_read_timeout(Some(Duration::from_millis(300))).unwrap();
+    waiting.peek(&mut [0]).unwrap_err();
+    open.pop();
+    eventually("it is answered", || waiting.peek(&mut [0]).ok());
 }

@@ -92,7 +92,8 @@ fn words(old: &str, new: &str) -> Vec<(ChangeTag, String)> {
             ChangeTag::Equal if is_between => run.iter_mut().for_each(|side| side.push_str(change.value())),
             ChangeTag::Equal => push(ChangeTag::Equal, change.value()),
         }
-        if !is_changed(at + 1) && !(is_changed(at + 2) && changes[at + 1].value().trim().is_empty()) {
+        let run_goes_on = is_changed(at + 1) || (is_changed(at + 2) && changes[at + 1].value().trim().is_empty());
+        if !run_goes_on {
             let [removed, added] = std::mem::take(&mut run);
             push(ChangeTag::Delete, &removed);
             push(ChangeTag::Insert, &added);

@@ -14,6 +14,7 @@ use toolweir_policy::review::{Item, Review};
 use toolweir_store::Places;
 use toolweir_wire::{Digest, Json};
 
+use super::settle::Outcome;
 use super::{Answers, Mode, Occasion, Reviewer, diff};
 
 pub struct Inspection {
@@ -87,7 +88,11 @@ impl Inspection {
             item.effect = Some(if answers[position]["reads"] == true { Effect::Read } else { Effect::Write });
         }
         let left = review.items.iter().filter(|item| !item.is_approved).count();
-        Reviewer::new(places, Answers::default(), Occasion::Review).save(&self.server, &review, left)?;
+        Reviewer::new(places, Answers::default(), Occasion::Review).save([&Outcome::new(
+            &self.server,
+            review,
+            left,
+        )])?;
         Ok(left)
     }
 }
