@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::thread;
 
 /// Below this, starting a thread costs more than it saves.
-pub const LONG_TEXT: usize = 32 << 10;
+pub const LONG_TEXT: usize = 256 << 10;
 
 static HAS_SECOND_CORE: LazyLock<bool> =
     LazyLock::new(|| thread::available_parallelism().is_ok_and(|cores| cores.get() > 1));
