@@ -37,6 +37,7 @@ fn a_launch_holds_no_secret() {
         ["hunter2", &token].iter().for_each(|secret| lacks(launch.line(), secret));
         assert_eq!(launch.plain_secrets().collect::<Vec<_>>(), ["args"]);
     }
+    lacks(Launch::of(&started_by("m postgres://u:password@db")).line(), "password");
     for line in [
         "m token plain",
         "m --a=token plain",

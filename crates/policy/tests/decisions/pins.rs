@@ -214,3 +214,13 @@ fn a_lock_reads_back_and_a_newer_one_is_refused() {
         has(Lock::parse(text).unwrap_err(), expected);
     }
 }
+
+#[test]
+fn only_capabilities_that_can_be_inspected_are_taken_from_a_server() {
+    let declared = Doc::parse(r#"{"tools":{},"prompts":true,"resources":{"subscribe":true},"tasks":{}}"#).unwrap();
+    assert_eq!(Feature::read(declared.root()), [Feature::Tools, Feature::Resources, Feature::Subscribe]);
+    assert_eq!(
+        (ListKind::Templates.method(), ListKind::Templates.key()),
+        ("resources/templates/list", "resourceTemplates")
+    );
+}
