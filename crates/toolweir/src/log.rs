@@ -63,7 +63,8 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         }
         let event = record.event();
         let time = zone.to_datetime(record.time).strftime("%F %T");
-        let line = format!("{:<8} {}/{}  {}  {}", event.verdict, event.server, event.tool, event.reason, event.detail);
+        let subject = format!("{}{}{}", event.server, if event.tool.is_empty() { "" } else { "/" }, event.tool);
+        let line = format!("{:<8} {subject}  {}  {}", event.verdict, event.reason, event.detail);
         Ok(writeln!(output, "{time}  {}", visible(line.trim_end()))?)
     };
     let mut reader = Reader::new(&places.state, filter.clone());

@@ -80,3 +80,8 @@ fn a_structured_result_must_fit_the_output_schema() {
     ];
     assert_eq!(results.map(|result| permit.check_result(doc(&result).root()).is_ok()), [true, true, true, false]);
 }
+
+#[test]
+fn a_permit_names_the_method_that_was_judged() {
+    assert_eq!(Scene::new("").permit("look", json!({})).method().as_str(), "tools/call");
+}

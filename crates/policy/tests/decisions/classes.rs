@@ -107,5 +107,10 @@ fn a_triple_needs_a_way_out_and_private_data_that_is_not_kept_from_it() {
         r#"private data from files into m, which can reach any address. Toolweir asks before that happens.To rule it out: under [context], write apart = [["files","m"]]; or replace"#,
     );
     has(found("a.example", ""), "publish");
+    let remedy = |net| triples(&catalog(&format!("sandbox = {{ read = ['/a'], net = ['{net}'] }}"), None))[0].remedy();
+    has(remedy("a.example"), "give m fewer private things");
+    lacks(remedy("*"), "fewer private things");
+    let writes_only_here = "sandbox.write = ['/a']\n[servers.web]\ncommand = 'w'\nsandbox.net = ['*']";
+    assert!(triples(&catalog(writes_only_here, None)).iter().map(|triple| &triple.exit).eq(["web"]));
     assert_eq!([found("localhost:80", ""), found("*", "[context]\napart = [['files', 'm']]")], [""; 2]);
 }

@@ -206,7 +206,28 @@ fn a_profile_goes_by_the_package_and_grants_only_what_the_line_names() {
     ] {
         assert!(started_by(line).builtin.is_none(), "{line}");
     }
+    assert_eq!(settings("command = 'wrapper'\nprofile = 'git'").builtin.unwrap().name, "git");
+    assert!(settings("command = 'mcp-server-git'\nprofile = 'none'").builtin.is_none());
     let github = settings("command = 'mcp-server-github'\nenv.GITHUB_PERSONAL_ACCESS_TOKEN = 'x'");
     assert_eq!(github.secrets["GITHUB_PERSONAL_ACCESS_TOKEN"].hosts, ["api.github.com"]);
     assert_eq!(started_by("mcp-server-postgres postgres://db/x").sandbox.hosts(), ["db:5432"]);
+}
+
+#[test]
+fn a_profile_adds_only_what_its_server_needs() {
+    let memory =
+        |path: &str| settings(&format!("command = 'mcp-server-memory'\nenv.MEMORY_FILE_PATH = '{path}'")).sandbox;
+    assert_eq!([memory("/data/m/a.jsonl").write, memory("${FILE}").write], [["/data/m"], ["${FILE}"]]);
+    assert!(memory("a.jsonl").lasting_home && !memory("/data/m/a.jsonl").lasting_home);
+    assert!(started_by("desktop-commander").sandbox.lasting_home && started_by("playwright-mcp").sandbox.unix_sockets);
+    assert!(started_by("mcp-server-time https://a.example").sandbox.hosts().is_empty());
+    assert_eq!(started_by("playwright-mcp --headless").args, ["--headless", "--no-sandbox"]);
+    assert!(settings("command = 'playwright-mcp'\nsandbox.danger_unconfined = true").args.is_empty());
+
+    let hosts_of_token = |lines: &str| {
+        let settings = settings(&format!("command = 'mcp-server-github'\n{lines}"));
+        settings.secrets.get("GITHUB_PERSONAL_ACCESS_TOKEN").map(|secret| secret.hosts.clone())
+    };
+    assert_eq!(hosts_of_token(""), None);
+    assert_eq!(hosts_of_token("env.GITHUB_PERSONAL_ACCESS_TOKEN = 'x'\nsandbox.net = ['*']"), None);
 }

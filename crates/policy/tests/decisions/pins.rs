@@ -224,3 +224,10 @@ fn only_capabilities_that_can_be_inspected_are_taken_from_a_server() {
         ("resources/templates/list", "resourceTemplates")
     );
 }
+
+#[test]
+fn a_review_notes_a_tool_whose_wording_varies() {
+    let (server, mut offer) = (catalog("", None).servers[0].clone(), offering(&json!([tool("look", true)])));
+    offer.lists[0].as_mut().unwrap().0["look"].also.push(Definition::new("{}").digest());
+    assert!(Review::new(&server, &offer, &Neighbours::default()).items[0].varies());
+}
