@@ -57,6 +57,7 @@ fn a_schema_is_read_in_its_dialect_and_an_error_names_the_field() {
     ["schema", "draft-04/schema", "draft-06/schema", "draft-07/schema", "draft/2019-09/schema"]
         .iter()
         .for_each(|dialect| has(tuple(dialect), "`0` is not of type"));
+    lacks(tuple("schema"), "in `0`");
     has(tuple("draft/2020-12/schema"), "not valid");
     has(tuple("draft-99/schema"), "dialect");
     has(
@@ -79,6 +80,7 @@ fn a_schema_that_would_cost_too_much_is_refused_and_a_modest_one_is_not() {
     for (leaf, value, modest, costly) in [
         (json!({}), json!(1), 8, 17),
         (json!({"pattern": "a"}), long.clone(), 4, 9),
+        (json!({"pattern": "a\\d1"}), json!("a11"), 10, 17),
         (json!({"pattern": "(?=a)"}), json!("a"), 4, 10),
         (json!({"pattern": "(a)\\1"}), json!("aa"), 4, 10),
         (json!({"minLength": 1}), long, 8, 12),
@@ -96,4 +98,20 @@ fn a_schema_that_would_cost_too_much_is_refused_and_a_modest_one_is_not() {
     let recursive = json!({"items": {"allOf": [{"allOf": [{"allOf": [{"allOf": [{"$ref": "#"}]}]}]}]}});
     assert!(check(&recursive, nested(90)).is_ok() && check(&recursive, nested(110)).is_err());
     assert_eq!(check(&json!({"items": {}}), json!(vec![0; 150_000])), Ok(()));
+}
+
+#[test]
+fn wide_and_deep_schemas_cost_what_they_make_the_check_do() {
+    let fields =
+        |count: usize, prefix: &str| (0..count).map(|n| (format!("{prefix}{n}"), json!({}))).collect::<Value>();
+    let wide = json!({"properties": fields(4000, "known"), "additionalProperties": true});
+    assert_eq!([100, 1000].map(|count| check(&wide, fields(count, "other")).is_ok()), [true, false]);
+    let wrap = |inner, level: u8| match level % 2 {
+        0 => json!({"then": inner}),
+        _ => json!({"dependentSchemas": {"a": inner}}),
+    };
+    let in_place = |depth| (0..depth).fold(json!({}), wrap);
+    assert_eq!([64, 65].map(|depth| check(&in_place(depth), json!(1)).is_ok()), [true, false]);
+    let of_many = |leaf: Value| check(&json!({"allOf": vec![leaf; 40]}), (0..20_000).collect()).is_ok();
+    assert_eq!([json!({"type": "array"}), json!({"uniqueItems": true})].map(of_many), [true, false]);
 }
