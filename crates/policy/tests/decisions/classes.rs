@@ -110,7 +110,8 @@ fn a_triple_needs_a_way_out_and_private_data_that_is_not_kept_from_it() {
     let remedy = |net| triples(&catalog(&format!("sandbox = {{ read = ['/a'], net = ['{net}'] }}"), None))[0].remedy();
     has(remedy("a.example"), "give m fewer private things");
     lacks(remedy("*"), "fewer private things");
-    let writes_only_here = "sandbox.write = ['/a']\n[servers.web]\ncommand = 'w'\nsandbox.net = ['*']";
-    assert!(triples(&catalog(writes_only_here, None)).iter().map(|triple| &triple.exit).eq(["web"]));
+    let service = "sandbox = { read = ['/a'], net = ['a.example'] }";
+    let pins = |is_read_only| (*Scene::with(service, json!([tool("a", is_read_only)])).server.pins).clone();
+    assert_eq!([true, false].map(|is_read_only| triples(&catalog(service, Some(pins(is_read_only)))).len()), [0, 1]);
     assert_eq!([found("localhost:80", ""), found("*", "[context]\napart = [['files', 'm']]")], [""; 2]);
 }

@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use toolweir_inspect::definition::Neighbours;
-use toolweir_policy::catalog::View;
+use toolweir_policy::catalog::{Catalog, View};
 use toolweir_policy::changes::changes;
 use toolweir_policy::class::Effect;
+use toolweir_policy::config::Config;
 use toolweir_policy::lock::{Definition, Feature, ListKind, Lock};
 use toolweir_policy::offer::Offer;
 use toolweir_policy::review::{Item, Review, findings_in, trust_hints_where_unanswered};
@@ -230,4 +231,18 @@ fn a_review_notes_a_tool_whose_wording_varies() {
     let (server, mut offer) = (catalog("", None).servers[0].clone(), offering(&json!([tool("look", true)])));
     offer.lists[0].as_mut().unwrap().0["look"].also.push(Definition::new("{}").digest());
     assert!(Review::new(&server, &offer, &Neighbours::default()).items[0].varies());
+}
+
+#[test]
+fn no_server_can_take_the_name_of_anothers_tool() {
+    let (mut config, mut lock) = (String::new(), Lock::default());
+    for (server, name) in [("a", "b__c"), ("a__b", "c"), ("d", "_e"), ("d_", "e")] {
+        config += &format!("servers.{server}.command = 'm'\n");
+        lock.servers.insert(server.into(), Scene::with("", json!([tool(name, true)])).server.pins.clone());
+    }
+    let view = View::new(Rc::new(Catalog::new(Config::parse(&config).unwrap(), &lock)), &[], true);
+    assert_eq!(
+        ["a__b__c", "d___e"].map(|name| view.route(ListKind::Tools, name).unwrap().1.to_string()),
+        ["b__c", "_e"]
+    );
 }

@@ -34,6 +34,7 @@ fn a_setting_that_would_not_do_what_it_says_is_an_error() {
     ] {
         has(Config::parse(&format!("{start}{lines}")).unwrap_err(), expected);
     }
+    assert!(Config::parse(&format!("{local}profile = 'git'")).is_ok());
     let sound = format!(
         "{local}profile = 'none'\nsandbox.net = ['${{A}}']\n{rule}then = 'deny'\n[[rules]]\ntool = 'n/*'\nthen = 'deny'\n[context]\napart = [['m', 'o']]"
     );
