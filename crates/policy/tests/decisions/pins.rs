@@ -236,7 +236,7 @@ fn a_review_notes_a_tool_whose_wording_varies() {
 #[test]
 fn no_server_can_take_the_name_of_anothers_tool() {
     let (mut config, mut lock) = (String::new(), Lock::default());
-    for (server, name) in [("a", "b__c"), ("a__b", "c"), ("d", "_e"), ("d_", "e")] {
+    for (server, name) in [("a__b", "c"), ("a", "b__c"), ("d_", "e"), ("d", "_e")] {
         config += &format!("servers.{server}.command = 'm'\n");
         lock.servers.insert(server.into(), Scene::with("", json!([tool(name, true)])).server.pins.clone());
     }
