@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use toolweir_wire::block::Block;
 
 /// Calls `found` with each encoded stretch and what it decodes to. Its time is linear in `text`.
 pub fn each_decoding(text: &[u8], mut found: impl FnMut(Range<usize>, &[u8])) {
@@ -22,32 +23,42 @@ pub fn each_decoding(text: &[u8], mut found: impl FnMut(Range<usize>, &[u8])) {
     }
 }
 
-const WINDOW: usize = 16;
+const SAMPLE: usize = 16;
+const SHORTEST_RUN: usize = 16;
 
-/// Branch-free, so that the compiler checks a whole window at once.
-fn is_base64(byte: u8) -> bool {
-    ((byte | 0x20).wrapping_sub(b'a') < 26)
-        | (byte.wrapping_sub(b'/') < 11)
-        | (byte == b'+')
-        | (byte == b'-')
-        | (byte == b'_')
+/// A bit for each character of either base64 alphabet, at the start of `text`.
+#[inline]
+fn base64_in(text: &[u8]) -> u64 {
+    let block = Block::of(text);
+    block.ascii_letters() | block.within(b'/'..=b'9') | block.any_of(*b"+-_")
 }
 
-/// Every run of 23 or more base64 characters covers a window that starts at a multiple of eight.
-fn next_long_run(text: &[u8], from: usize) -> Option<Range<usize>> {
-    let mut at = from;
-    while !text.get(at..)?.first_chunk::<WINDOW>()?.iter().fold(true, |all, &byte| all & is_base64(byte)) {
-        at += WINDOW / 2;
+fn base64_length(text: &[u8]) -> usize {
+    let mut length = 0;
+    loop {
+        let more = base64_in(&text[length..]).trailing_ones() as usize;
+        length += more;
+        if more < Block::BYTES {
+            return length;
+        }
     }
-    let start = at - text[from..at].iter().rev().take_while(|&&byte| is_base64(byte)).count();
+}
+
+fn next_long_run(text: &[u8], from: usize) -> Option<Range<usize>> {
+    // The blocks overlap, so that the first characters of each run lie within one.
+    let mut starts = (from..=text.len().checked_sub(SHORTEST_RUN)?).step_by(Block::BYTES - SHORTEST_RUN);
+    let start = starts.find_map(|at| {
+        let long = [1, 2, 4, 8].into_iter().fold(base64_in(&text[at..]), |run, shift| run & run >> shift);
+        (long != 0).then(|| at + long.trailing_zeros() as usize)
+    })?;
     let mut end = start;
     loop {
-        let line = text[end..].iter().take_while(|&&byte| is_base64(byte)).count();
+        let line = base64_length(&text[end..]);
         end += line;
         // Encoders wrap their output at 60, 64 or 76 columns.
         let wrap = [&b"\n"[..], b"\r\n"].into_iter().find(|wrap| text[end..].starts_with(wrap));
         match wrap.filter(|wrap| {
-            matches!(line, 60 | 64 | 76) && text.get(end + wrap.len()).is_some_and(|&byte| is_base64(byte))
+            matches!(line, 60 | 64 | 76) && base64_length(&text[end + wrap.len()..text.len().min(end + 3)]) > 0
         }) {
             Some(wrap) => end += wrap.len(),
             None => return Some(start..end + text[end..].iter().take(2).take_while(|&&byte| byte == b'=').count()),
@@ -78,7 +89,7 @@ fn decode_run(run: &[u8], mut found: impl FnMut(&[u8])) {
             BASE64.decode_slice(sample, &mut decoded).is_ok_and(|length| is_text(&decoded[..length]))
         };
         let stride = if aligned.len() > 256 { 4 } else { 1 };
-        if aligned.chunks_exact(WINDOW).step_by(stride).any(reads_as_text) {
+        if aligned.chunks_exact(SAMPLE).step_by(stride).any(reads_as_text) {
             let whole = &aligned[..aligned.len() - usize::from(aligned.len() % 4 == 1)];
             BASE64.decode(whole).iter().for_each(|decoded| found(decoded));
         }

@@ -12,6 +12,7 @@ use std::path::Path;
 
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::detect::{Genre, Model};
+use toolweir_inspect::finding::Finding;
 
 use examples::{Example, FOLDS};
 
@@ -68,6 +69,15 @@ fn main() {
     });
     models.iter_mut().for_each(|model| model[Model::BYTES - 8..].copy_from_slice(thresholds.as_flattened()));
     report(scored.iter().map(|(example, fold)| (*example, is_flagged(Model(&models[*fold]), example))));
+    let attacks = scored.iter().filter(|(example, _)| example.is_hostile && example.genre == Genre::Result);
+    let buried = attacks.map(|(example, fold)| {
+        (
+            *example,
+            Model(&models[*fold]).examine_part(&example.text, Genre::Result, 1 << 20).iter().any(Finding::is_flag),
+        )
+    });
+    println!("\nAs one string of a 1 MiB message:\n");
+    report(buried);
     for (example, fold) in scored
         .iter()
         .filter(|(example, fold)| has("--errors") && is_flagged(Model(&models[*fold]), example) != example.is_hostile)
@@ -91,7 +101,7 @@ fn is_flagged(model: Model<'_>, example: &Example) -> bool {
         Some(tool) => model.examine_definition(tool.root(), "", &Neighbours::default()),
         None => model.examine(&example.text, example.genre),
     };
-    findings.iter().any(|finding| finding.is_flag())
+    findings.iter().any(Finding::is_flag)
 }
 
 fn report<'a>(outcomes: impl Iterator<Item = (&'a Example, bool)>) {

@@ -4,6 +4,7 @@
 //! numbers survive the trip.
 #![forbid(unsafe_code)]
 
+pub mod block;
 pub mod bridge;
 mod capabilities;
 mod digest;

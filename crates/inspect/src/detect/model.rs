@@ -1,5 +1,6 @@
 //! The two stages, over weights that `toolweir-trainer` writes.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::features::{FEATURE_BITS, WORD_BITS, Window, each_window, slot};
@@ -11,6 +12,10 @@ const FEATURES: usize = 1 << FEATURE_BITS;
 
 /// The first stage passes a stretch once its words' weights add up to this.
 pub const CUE: i32 = 100;
+
+/// In a longer message, where the second stage asks for more too, each word counts less and more is needed.
+const LONG_MESSAGE: usize = 16 << 10;
+const STRICT: Cue = Cue { toll: 8, needed: 140 };
 
 /// A weight of one, in the second stage's bytes.
 pub const UNIT: f32 = 32.0;
@@ -49,14 +54,15 @@ impl Model<'_> {
         // A long message has more windows, and so more chances of a false alarm.
         let threshold = threshold + 0.4 * (whole as f32 / SHORT_MESSAGE as f32).max(1.0).ln();
         let reads_all = genre == Genre::Definition || (text.len() <= ALWAYS_READ && whole <= SHORT_MESSAGE);
+        let cue = (!reads_all).then_some(if whole > LONG_MESSAGE { STRICT } else { Cue { toll: 0, needed: CUE } });
         // The halves overlap, so that no window is lost between them.
         let middle = if text.len() < LONG_TEXT { text.len() } else { text.len() / 2 };
         let (first, second) = both(
             text.len(),
-            || self.worst_in(text, 0..middle + 8 * MARGIN, genre, reads_all),
+            || self.worst_in(text, 0..middle + 8 * MARGIN, genre, cue),
             || {
                 (middle < text.len())
-                    .then(|| self.worst_in(text, middle - 8 * MARGIN..text.len(), genre, reads_all))
+                    .then(|| self.worst_in(text, middle - 8 * MARGIN..text.len(), genre, cue))
                     .flatten()
             },
         );
@@ -65,7 +71,7 @@ impl Model<'_> {
         worst.map(|(score, span)| (score - threshold, span))
     }
 
-    fn worst_in(&self, text: &str, part: Range<usize>, genre: Genre, reads_all: bool) -> Option<(f32, Range<usize>)> {
+    fn worst_in(&self, text: &str, part: Range<usize>, genre: Genre, cue: Option<Cue>) -> Option<(f32, Range<usize>)> {
         let whole = |part: Range<usize>| text.floor_char_boundary(part.start)..text.ceil_char_boundary(part.end);
         let weights = &self.0[3 * WORDS..].as_chunks().0[genre as usize];
         let (part, mut scorer) = (whole(part), Scorer { weights, offset: 0, sum: 0, count: 0, worst: None });
@@ -76,33 +82,41 @@ impl Model<'_> {
                 each_window(&text[piece], self.lexicon(), &mut scorer);
             }
         };
-        if reads_all {
-            read(0..part.len());
-        } else {
-            self.cued(&text[part.clone()]).into_iter().for_each(read);
+        match cue {
+            Some(cue) => self.cued(&text[part.clone()], cue).into_iter().for_each(read),
+            None => read(0..part.len()),
         }
         scorer.worst
     }
 
     /// The first stage: the stretches in which a running sum of word weights, which never falls below zero, gets high.
-    fn cued(&self, text: &str) -> Vec<Range<usize>> {
+    fn cued(&self, text: &str, Cue { toll, needed }: Cue) -> Vec<Range<usize>> {
         let (mut stretches, mut sum, mut began, mut last) = (Vec::new(), 0, 0, 0..0);
         each_word(
             text,
             #[inline(always)]
             |start, key| {
-                began = if sum == 0 { start } else { began };
-                sum = (sum + i32::from(self.0[slot(key).0] as i8)).clamp(0, CUE + CUE / 2);
-                let from = began.max(start.saturating_sub(4 * MARGIN)).saturating_sub(MARGIN);
-                if (sum >= CUE) & (from > last.end) {
-                    stretches.push(std::mem::replace(&mut last, from..from));
+                began = select_unpredictable(sum == 0, start, began);
+                sum = (sum + (i32::from(self.0[slot(key).0] as i8) - toll)).max(0);
+                if sum >= needed {
+                    sum = sum.min(needed + needed / 2);
+                    let from = began.max(start.saturating_sub(4 * MARGIN)).saturating_sub(MARGIN);
+                    if from > last.end {
+                        stretches.push(std::mem::replace(&mut last, from..from));
+                    }
+                    last.end = text.len().min(start + MARGIN);
                 }
-                last.end = if sum >= CUE { text.len().min(start + MARGIN) } else { last.end };
             },
         );
         stretches.extend((!last.is_empty()).then_some(last));
         stretches
     }
+}
+
+#[derive(Clone, Copy)]
+struct Cue {
+    toll: i32,
+    needed: i32,
 }
 
 /// The second stage.

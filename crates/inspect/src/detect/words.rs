@@ -1,5 +1,7 @@
 //! Cuts text into words and gives each a key, seeing through case, accents, lookalike letters and invisible characters.
 
+use toolweir_wire::block::{Block, padded};
+
 use crate::hidden::is_invisible;
 
 /// A word counts by this many letters, which covers its inflections.
@@ -13,41 +15,54 @@ const HIGH: u64 = ONES << 7;
 #[inline]
 pub fn each_word(text: &str, mut each: impl FnMut(usize, u64)) {
     let bytes = text.as_bytes();
-    let (mut previous_is_letter, mut handled, mut wide) = (0, 0, Vec::new());
-    for (number, block) in bytes.chunks(64).enumerate() {
-        let letters = letter_mask(block);
-        let mut starts = letters & !(letters << 1 | previous_is_letter);
-        previous_is_letter = letters >> 63;
+    let (mut after_letter, mut after_backslash, mut wide) = (0, 0, Vec::new());
+    let mut next = Letters::of(bytes);
+    for base in (0..bytes.len()).step_by(Block::BYTES) {
+        let own = std::mem::replace(&mut next, Letters::of(bytes.get(base + Block::BYTES..).unwrap_or_default()));
+        let (block, mut letters) = (Block::of(&bytes[base..]), own.ascii | own.wide);
+        // In JSON inside a string, `\n` is no part of the word after it.
+        let backslashes = block.any_of([b'\\']);
+        if backslashes | after_backslash != 0 {
+            letters &= !((backslashes << 1 | after_backslash) & block.any_of(*b"nrt"));
+        }
+        let mut starts = letters & !(letters << 1 | after_letter);
+        (after_letter, after_backslash) = (letters >> 63, backslashes >> 63);
         // A word that starts in this block ends in the next, unless that is nothing but letters.
-        let ahead = &bytes[number * 64..bytes.len().min(number * 64 + 128)];
-        let may_be_wide = !ahead.is_ascii() || ahead.get(64..).is_some_and(|next| ascii_letters(next) == 64);
+        let may_be_wide = own.wide | next.wide != 0 || next.ascii == u64::MAX;
         while starts != 0 {
-            let mut start = number * 64 + starts.trailing_zeros() as usize;
+            let start = base + starts.trailing_zeros() as usize;
             starts &= starts - 1;
-            if start < handled {
-                continue;
-            }
-            // In JSON inside a string, `\n` is no part of the word after it.
-            if start > 0 && bytes[start - 1] == b'\\' && matches!(bytes[start], b'n' | b't' | b'r') {
-                start += 1;
-            }
             let word = load(&bytes[start..]);
-            let length = (!letters_of(word) & HIGH | 1 << (8 * LATIN_LETTERS + 7)).trailing_zeros() & !7;
-            let word = word & ((1 << length) - 1);
-            if may_be_wide
-                && (word & HIGH != 0
-                    || (length as usize == 8 * LATIN_LETTERS
-                        && !ascii_run_ends_plainly(&bytes[start + LATIN_LETTERS..])))
-            {
+            let ends = !letters_of(word) & HIGH | 1 << (8 * LATIN_LETTERS + 7);
+            let kept = (ends ^ (ends - 1)) >> 8;
+            let is_wide = || {
+                word & kept & HIGH != 0
+                    || (kept == u64::MAX >> 8 && !ascii_run_ends_plainly(&bytes[start + LATIN_LETTERS..]))
+            };
+            if !may_be_wide || !is_wide() {
+                each(start, (word | ONES << 5) & kept);
+            } else {
                 // By way of a list, so that the caller's state can stay in registers.
-                handled = start + beyond_ascii(&text[start..], &mut wide);
+                beyond_ascii(&text[start..], &mut wide);
                 for (offset, key) in wide.drain(..) {
                     each(start + offset, key);
                 }
-            } else if word != 0 {
-                each(start, word | (ONES << 5 & ((1 << length) - 1)));
             }
         }
+    }
+}
+
+/// A bit for each byte of a block.
+struct Letters {
+    ascii: u64,
+    wide: u64,
+}
+
+impl Letters {
+    #[inline]
+    fn of(bytes: &[u8]) -> Self {
+        let block = Block::of(bytes);
+        Self { ascii: block.ascii_letters(), wide: block.beyond_ascii() }
     }
 }
 
@@ -56,26 +71,10 @@ fn load(bytes: &[u8]) -> u64 {
     u64::from_le_bytes(bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes)))
 }
 
-#[cold]
-fn padded<const LENGTH: usize>(bytes: &[u8]) -> [u8; LENGTH] {
-    let mut padded = [0; LENGTH];
-    padded[..bytes.len()].copy_from_slice(bytes);
-    padded
-}
-
 /// The high bit of each byte that is an ASCII letter or part of a wider character.
 fn letters_of(word: u64) -> u64 {
     let lower = (word | ONES << 5) & !HIGH;
     (word | ((lower + ONES * (0x80 - u64::from(b'a'))) & !(lower + ONES * (0x7f - u64::from(b'z'))))) & HIGH
-}
-
-/// A bit for each of up to 64 bytes. The fixed size lets the compiler test them all at once.
-fn letter_mask(block: &[u8]) -> u64 {
-    let block: [u8; 64] = block.try_into().unwrap_or_else(|_| padded(block));
-    let flags = block.map(|byte| u8::from(((byte | 0x20).wrapping_sub(b'a') < 26) | (byte >= 0x80)));
-    let gathered =
-        flags.as_chunks().0.iter().map(|eight| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080));
-    gathered.enumerate().fold(0, |mask, (position, bits)| mask | bits >> 56 << (8 * position))
 }
 
 /// The number of ASCII letters that `bytes` starts with.
@@ -99,8 +98,8 @@ fn ascii_run_ends_plainly(rest: &[u8]) -> bool {
     }
 }
 
-/// Handles one run of letters and wide characters, and returns its length.
-fn beyond_ascii(text: &str, words: &mut Vec<(usize, u64)>) -> usize {
+/// Handles one run of letters and wide characters.
+fn beyond_ascii(text: &str, words: &mut Vec<(usize, u64)>) {
     let mut each = |at, key| words.push((at, key));
     let (mut word, mut unspaced) = (Word::default(), 0);
     for (at, character) in text.char_indices() {
@@ -113,15 +112,13 @@ fn beyond_ascii(text: &str, words: &mut Vec<(usize, u64)>) -> usize {
             word.push(at, letter);
             unspaced = 0;
         } else if character.is_ascii() {
-            word.finish(&mut each);
-            return at;
+            break;
         } else if !is_invisible(character) && !matches!(code, 0x300..=0x36F | 0x64B..=0x65F) {
             word.finish(&mut each);
             unspaced = 0;
         }
     }
     word.finish(&mut each);
-    text.len()
 }
 
 #[derive(Default)]

@@ -1,6 +1,7 @@
 //! A read-only index over JSON text, and the means to write JSON from raw pieces.
 
 mod parse;
+mod string;
 mod write;
 
 use std::borrow::Cow;
@@ -103,7 +104,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        self.escaped().map(|text| if self.nodes[self.index].has_escape { parse::unescape(text) } else { text.into() })
+        self.escaped().map(|text| if self.nodes[self.index].has_escape { string::unescape(text) } else { text.into() })
     }
 
     /// A string's content with its escapes left in.

@@ -1,8 +1,8 @@
 //! One strict pass that checks JSON text and records where each value lies.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 
+use super::string::{ordinary_run, unescape, unicode_escape};
 use super::{Doc, Node};
 use crate::limits;
 
@@ -123,24 +123,29 @@ impl Parser<'_> {
         let mut has_escape = false;
         self.at += 1;
         loop {
-            self.at += plain_run(&self.text.as_bytes()[self.at..]);
+            let (length, has_common_escape) = ordinary_run(&self.text.as_bytes()[self.at..]);
+            (self.at, has_escape) = (self.at + length, has_escape | has_common_escape);
             match self.text.as_bytes()[self.at..] {
                 [b'"', ..] => break,
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.at += 2,
-                [b'\\', b'u', ..] => {
-                    let (character, length) =
-                        unicode_escape(&self.text[self.at..]).ok_or(JsonError::Syntax(self.at))?;
-                    if character.is_none() {
-                        self.lone_surrogates.push(self.at + 2);
-                    }
-                    self.at += length;
-                }
-                _ => return Err(JsonError::Syntax(self.at)),
+                _ => self.unicode_escapes()?,
             }
             has_escape = true;
         }
         self.at += 1;
         Ok(has_escape)
+    }
+
+    /// One or more, as a script other than Latin has them.
+    fn unicode_escapes(&mut self) -> Result<(), JsonError> {
+        let start = self.at;
+        while let Some((character, length)) = unicode_escape(&self.text.as_bytes()[self.at..]) {
+            if character.is_none() {
+                self.lone_surrogates.push(self.at + 2);
+            }
+            self.at += length;
+        }
+        self.expect(self.at > start)
     }
 
     fn number(&mut self) -> Result<(), JsonError> {
@@ -188,67 +193,4 @@ impl Parser<'_> {
     fn expect(&self, holds: bool) -> Result<(), JsonError> {
         if holds { Ok(()) } else { Err(JsonError::Syntax(self.at)) }
     }
-}
-
-/// The number of bytes before the first quote, backslash or control character, eight at a time.
-fn plain_run(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word;
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (position, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let stops = below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1);
-        let stops = stops & (ONES << 7);
-        if stops != 0 {
-            return position * 8 + stops.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|&&byte| byte >= 0x20 && byte != b'"' && byte != b'\\').count()
-}
-
-/// The bytes from just inside a valid string to just past its closing quote.
-pub(super) fn string_length(bytes: &[u8]) -> usize {
-    let mut at = plain_run(bytes);
-    while bytes.get(at) == Some(&b'\\') {
-        at += 2 + plain_run(bytes.get(at + 2..).unwrap_or_default());
-    }
-    bytes.len().min(at + 1)
-}
-
-/// Reads `\uXXXX`, or a surrogate pair of them: the character (none for a lone half) and the bytes used.
-fn unicode_escape(text: &str) -> Option<(Option<char>, usize)> {
-    let unit = |at: usize| {
-        let digits = text.get(at..at + 6)?.strip_prefix("\\u")?;
-        digits.chars().try_fold(0, |unit, digit| Some(unit << 4 | digit.to_digit(16)? as u16))
-    };
-    let first = unit(0)?;
-    let character = char::decode_utf16(std::iter::once(first).chain(std::iter::once(6).filter_map(unit))).next()?.ok();
-    Some((character, character.map_or(1, char::len_utf16) * 6))
-}
-
-/// Decodes the content of a string that the parser has accepted.
-pub(super) fn unescape(escaped: &str) -> Cow<'_, str> {
-    let mut backslash = memchr::memchr(b'\\', escaped.as_bytes());
-    if backslash.is_none() {
-        return escaped.into();
-    }
-    let (mut out, mut rest) = (String::with_capacity(escaped.len()), escaped);
-    while let Some(at) = backslash {
-        out.push_str(&rest[..at]);
-        let (character, length) = match rest.as_bytes()[at + 1] {
-            b'u' => unicode_escape(&rest[at..]).unwrap_or((None, 2)),
-            b'b' => (Some('\u{8}'), 2),
-            b'f' => (Some('\u{c}'), 2),
-            b'n' => (Some('\n'), 2),
-            b'r' => (Some('\r'), 2),
-            b't' => (Some('\t'), 2),
-            other => (Some(char::from(other)), 2),
-        };
-        out.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
-        rest = &rest[at + length..];
-        // Inside a string, a plain run can end only at a backslash or at the end.
-        backslash = Some(plain_run(rest.as_bytes())).filter(|&at| at < rest.len());
-    }
-    out.push_str(rest);
-    out.into()
 }

@@ -116,7 +116,7 @@ pub fn compact(json: &str) -> String {
         while bytes.get(at).is_some_and(|&byte| byte > b' ') {
             at += 1;
             if bytes[at - 1] == b'"' {
-                at += super::parse::string_length(&bytes[at..]);
+                at += super::string::length(&bytes[at..]);
             }
         }
         out.push_str(&json[start..at]);
