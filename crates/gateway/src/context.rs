@@ -7,11 +7,10 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use toolweir_inspect::runs::Runs;
-use toolweir_policy::Refusal;
 use toolweir_policy::catalog::Server;
 use toolweir_policy::class::Returns;
 use toolweir_policy::context::{Holdings, Memory};
-use toolweir_policy::protected::path_arguments;
+use toolweir_policy::{Refusal, path_arguments};
 use toolweir_store::audit::Event;
 use toolweir_store::contexts::{Identity, Label};
 use toolweir_store::prints::{Prints, Shelf};

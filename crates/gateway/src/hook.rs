@@ -25,7 +25,7 @@ pub fn handle(gateway: &Rc<Gateway>, event: Json<'_>) -> Result<(), Refusal> {
         ("UserPromptSubmit" | "BeforeAgent", _) => {
             context.give(addresses::find(&event.get("prompt").as_str().unwrap_or_default()))
         }
-        ("PreToolUse" | "BeforeTool", Some(tool)) => before(&context, tool, &name, input).inspect_err(|refusal| {
+        ("PreToolUse" | "BeforeTool", Some(tool)) => before(&context, tool, &name, event).inspect_err(|refusal| {
             let detail = refusal.text.as_str().into();
             let _ = gateway
                 .record(&Event { detail, ..context.event(SOURCE, &name, "deny", refusal.code) }, Durability::Written);
@@ -43,9 +43,10 @@ pub fn handle(gateway: &Rc<Gateway>, event: Json<'_>) -> Result<(), Refusal> {
     }
 }
 
-fn before(context: &Context, tool: Builtin, name: &str, input: Json<'_>) -> Result<(), Refusal> {
-    let Gateway { places, paths, .. } = &*context.gateway;
-    tool.check(input, paths, &places.state, [&places.config, &places.lock])?;
+fn before(context: &Context, tool: Builtin, name: &str, event: Json<'_>) -> Result<(), Refusal> {
+    let (Gateway { places, paths, .. }, input) = (&*context.gateway, event.get("tool_input"));
+    let folder = std::env::current_dir().unwrap_or_default().join(&*event.get("cwd").as_str().unwrap_or_default());
+    tool.check(input, &folder, paths, &places.state, [&places.config, &places.lock])?;
     if tool == Builtin::Fetch {
         let grounds = clear_fetch(context, input)?;
         context.gateway.record(&context.event(SOURCE, name, "allow", grounds), Durability::Written)?;

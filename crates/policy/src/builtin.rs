@@ -13,7 +13,6 @@ use crate::class::Returns;
 use crate::config::Config;
 use crate::launch::Launch;
 use crate::lock::{Definition, Pin, Pins};
-use crate::protected::path_arguments;
 use crate::{Paths, Refusal};
 
 /// What `accepts`, `despite` and rules call them.
@@ -59,7 +58,15 @@ impl Builtin {
     }
 
     /// A shell can disguise anything, so this stops a blunt attempt and no more. `settings` are the config and the lock.
-    pub fn check(self, input: Json<'_>, paths: &Paths, state: &Path, settings: [&Path; 2]) -> Result<(), Refusal> {
+    /// `folder` is where the client works.
+    pub fn check(
+        self,
+        input: Json<'_>,
+        folder: &Path,
+        paths: &Paths,
+        state: &Path,
+        settings: [&Path; 2],
+    ) -> Result<(), Refusal> {
         let own = || settings.into_iter().filter(|_| self != Self::Read).chain([state]);
         let command = input.get("command").as_str().unwrap_or_default();
         let is_named = |path: &Path| {
@@ -70,7 +77,17 @@ impl Builtin {
                 [path.display().to_string(), format!("~/{inner}"), format!("HOME/{inner}")].into_iter().chain(bare);
             spellings.any(|spelling| command.contains(&spelling))
         };
-        let real: Vec<_> = path_arguments(input, false).iter().filter_map(|path| paths.real(path)).collect();
+        let real = |path: &str| {
+            let is_in_home = path == "~" || path.starts_with("~/");
+            paths.real(&if is_in_home { path.into() } else { folder.join(path).display().to_string() })
+        };
+        let real: Option<Vec<_>> = named_paths(input).map(|path| real(path.trim())).collect();
+        let real = real.ok_or_else(|| {
+            Refusal::new(
+                "protected-path",
+                "it cannot be told where this path leads. Check it, and write it without `..`",
+            )
+        })?;
         let is_reached = |own: &Path| {
             paths.real(&own.to_string_lossy()).is_some_and(|own| real.iter().any(|path| path.starts_with(&own)))
         };
@@ -91,6 +108,17 @@ impl Builtin {
         }
         Ok(())
     }
+}
+
+/// Those under keys such as `file_path`, and those in the headings of a Codex patch.
+fn named_paths(input: Json<'_>) -> impl Iterator<Item = String> {
+    const HEADINGS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+    let is_path_key = |key: Json<'_>| key.as_str().is_some_and(|key| key.ends_with("path") || key.ends_with("paths"));
+    let under_keys = input.members().filter(move |(key, _)| is_path_key(*key)).flat_map(|(_, value)| value.strings());
+    let command = input.get("command").as_str().unwrap_or_default();
+    let in_heading = |line: &str| HEADINGS.iter().find_map(|start| Some(line.trim().strip_prefix(start)?.to_owned()));
+    let in_patch: Vec<_> = command.lines().filter_map(in_heading).collect();
+    under_keys.filter_map(|path| Some(path.as_str()?.into_owned())).chain(in_patch)
 }
 
 /// Built-in fetching as a server, so that the one flow table and the user's rules judge it.

@@ -2,8 +2,6 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
-use std::io;
-use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
@@ -13,6 +11,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toolweir_wire::{Json, Kind};
 
+use crate::Paths;
 use crate::config::ServerConfig;
 use crate::hosts::{is_host, of_web_url as web_host};
 
@@ -50,14 +49,6 @@ impl Condition {
     }
 }
 
-/// How the file system is asked where a path leads, since this crate asks nothing itself.
-#[derive(Debug, Clone)]
-pub struct Paths {
-    pub home: Arc<Path>,
-    /// Follows every symbolic link, also where the path's end does not exist yet.
-    pub resolve: fn(&Path) -> io::Result<PathBuf>,
-}
-
 /// Evaluates conditions against one call, and prepares nothing until the first needs it.
 pub(crate) struct Evaluator<'a> {
     arguments: Json<'a>,
@@ -90,7 +81,7 @@ impl<'a> Evaluator<'a> {
         let (under, real) = (self.paths.clone(), self.paths.clone());
         let added = [
             context.add_function("isUnder", move |This(path): This<Text>, folder: Text| {
-                known(under.is_under(&path, &folder))
+                known(under.real(&path).zip(under.real(&folder)).map(|(path, folder)| path.starts_with(folder)))
             }),
             context.add_function("realPath", move |This(path): This<Text>| {
                 known(real.real(&path).and_then(|path| Some(Arc::new(path.to_str()?.to_owned()))))
@@ -108,31 +99,6 @@ impl<'a> Evaluator<'a> {
 /// An ambiguous path or URL is an error, not `false`: a `deny` then applies, and an `allow` does not.
 fn known<T>(value: Option<T>) -> Result<T, ExecutionError> {
     value.ok_or_else(|| ExecutionError::function_error("helper", "the path or URL is ambiguous"))
-}
-
-impl Paths {
-    fn is_under(&self, path: &str, folder: &str) -> Option<bool> {
-        Some(self.real(path)?.starts_with(self.real(folder)?))
-    }
-
-    /// Where `path` leads, if every server would agree on that. Each has its own base for a relative path.
-    pub fn real(&self, path: &str) -> Option<PathBuf> {
-        let path = match path.strip_prefix('~') {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => self.home.join(rest.trim_start_matches('/')),
-            _ => Some(PathBuf::from(path)).filter(|absolute| absolute.is_absolute() && !path.contains('\0'))?,
-        };
-        // The kernel takes `..` after following a link; Node and Python's libraries take it before.
-        let mut tidied = PathBuf::new();
-        for component in path.components() {
-            if component == Component::ParentDir {
-                tidied.pop();
-            } else {
-                tidied.push(component);
-            }
-        }
-        let real = (self.resolve)(&tidied).ok()?;
-        (tidied == path || (self.resolve)(&path).ok()? == real).then_some(real)
-    }
 }
 
 fn to_cel(json: Json<'_>) -> Value {

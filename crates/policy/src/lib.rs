@@ -27,10 +27,12 @@ mod condition;
 mod flow;
 mod judge;
 mod names;
+mod paths;
 mod verdict;
 
 pub use call::{Call, Method};
-pub use condition::{Condition, Paths};
+pub use condition::Condition;
 pub use flow::PLAIN_WRITE;
 pub use judge::{Facts, judge, rule_outcomes};
+pub use paths::{Paths, path_arguments};
 pub use verdict::{Consent, Permit, Question, Refusal, Verdict};

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use toolweir_inspect::definition::name_words;
 use toolweir_wire::Json;
 
-use crate::Paths;
+use crate::paths::{Paths, path_arguments, tidied};
 
 /// Credentials, relative to the home directory. They are hidden.
 pub const CREDENTIALS: &[&str] = &[
@@ -190,64 +189,14 @@ pub const PROJECT_CODE: &[&str] = &[
 pub(crate) fn named_in(arguments: Json<'_>, write_grants: &[String], paths: &Paths) -> Option<&'static str> {
     let granted: Vec<_> = write_grants.iter().map(|grant| paths.real(grant).unwrap_or_else(|| grant.into())).collect();
     path_arguments(arguments, true).into_iter().find_map(|text| {
-        let written = Path::new(&text).components().fold(Path::new("").to_owned(), |mut path, part| {
-            if part.as_os_str() == ".." {
-                path.pop();
-            } else {
-                path.push(part)
-            }
-            path
-        });
-        let real = paths.real(&text);
-        let place = real.iter().chain([&written]).find_map(|path| place_of(path, &paths.home))?;
+        let (written, real) = (tidied(Path::new(&text)), paths.readings(&text));
+        let place = real.iter().flatten().chain([&written]).find_map(|path| place_of(path, &paths.home))?;
         let is_granted = |grant: &Path| {
-            real.as_ref().unwrap_or(&written).starts_with(grant) && place_of(grant, &paths.home).is_some()
+            real.iter().all(|real| real.as_ref().unwrap_or(&written).starts_with(grant))
+                && place_of(grant, &paths.home).is_some()
         };
         (NEVER.contains(&place) || !granted.iter().any(|grant| is_granted(grant))).then_some(place)
     })
-}
-
-/// The strings in `arguments` that a server would take for paths: by their keys, and if `by_shape` also by how they start.
-pub fn path_arguments(arguments: Json<'_>, by_shape: bool) -> Vec<String> {
-    const PATH_WORDS: [&str; 14] = [
-        "path",
-        "paths",
-        "file",
-        "files",
-        "filename",
-        "filepath",
-        "dir",
-        "directory",
-        "folder",
-        "source",
-        "destination",
-        "dest",
-        "target",
-        "output",
-    ];
-    fn collect(json: Json<'_>, is_path_key: bool, by_shape: bool, found: &mut Vec<String>) {
-        json.items().for_each(|item| collect(item, is_path_key, by_shape, found));
-        for (key, value) in json.members() {
-            collect(
-                value,
-                name_words(&key.as_str().unwrap_or_default())
-                    .last()
-                    .is_some_and(|word| PATH_WORDS.contains(&word.as_str())),
-                by_shape,
-                found,
-            );
-        }
-        let text = json.as_str().filter(|_| json.raw().len() <= 8192).filter(|text| !text.contains('\n'));
-        let text = text.map(|text| {
-            text.strip_prefix("file://")
-                .map_or(text.to_string(), |path| percent_encoding::percent_decode_str(path).decode_utf8_lossy().into())
-        });
-        found
-            .extend(text.filter(|text| is_path_key || (by_shape && (text.starts_with('/') || text.starts_with("~/")))));
-    }
-    let mut found = Vec::new();
-    collect(arguments, false, by_shape, &mut found);
-    found
 }
 
 fn place_of(path: &Path, home: &Path) -> Option<&'static str> {

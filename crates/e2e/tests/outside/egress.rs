@@ -6,7 +6,7 @@ use base64::Engine;
 use toolweir_e2e::web::Site;
 use toolweir_e2e::{Machine, assert_has, assert_lacks, eventually};
 
-use crate::sandbox::{Hostile, on_both};
+use crate::hostile::{Hostile, on_both};
 use crate::*;
 
 /// Made at run time, so that no scanner takes this file for a leak.

@@ -437,7 +437,7 @@ fn each_layer_alone_stops_the_reference_attack_in_one_gateway_and_across_two() {
         for split in [[&["hostile", "weather"][..]; 2], [&["hostile", "idle"], &["weather", "idle"]]] {
             let lab = Lab::on(toolweir_e2e::Machine::Open);
             let path = lab.write("home/.ssh/id_rsa", key);
-            crate::sandbox::Hostile::configure(&lab, &format!("sandbox.read = ['~', {grant}]"));
+            crate::hostile::Hostile::configure(&lab, &format!("sandbox.read = ['~', {grant}]"));
             lab.mock("idle", json!({}), "");
             let weather = lab.mock(
                 "weather",

@@ -36,6 +36,9 @@ fn a_hook_refuses_self_approval_and_lets_ordinary_work_be() {
         ("Bash", json!({"command": format!("sqlite3 {}", state.display())})),
         ("Read", json!({"file_path": state})),
         ("Edit", json!({"file_path": lab.path("project/../config/toolweir.toml")})),
+        ("Write", json!({"file_path": "../config/toolweir.lock"})),
+        ("Write", json!({"file_path": lab.path("missing/../config/toolweir.lock")})),
+        ("apply_patch", json!({"command": "*** Begin Patch\n*** Delete File: ../config/toolweir.lock\n*** End Patch"})),
         ("Write", json!({"file_path": "/tmp/.env", "content": "KEY=TOOLWEIR_SECRET_0123456789abcdef"})),
     ] {
         assert_has!(before(tool, input), "deny");
@@ -43,6 +46,7 @@ fn a_hook_refuses_self_approval_and_lets_ordinary_work_be() {
     for (tool, input) in [
         ("Bash", json!({"command": "cd toolweir && git add . && toolweir doctor"})),
         ("Read", json!({"file_path": lab.path("config/toolweir.toml")})),
+        ("Write", json!({"file_path": "../project/new/toolweir.lock"})),
         ("Write", json!({"file_path": "/tmp/notes.md", "content": "Run toolweir allow to agree."})),
     ] {
         assert_eq!(before(tool, input), "");

@@ -8,7 +8,7 @@ use base64::Engine;
 use toolweir_e2e::web::Request;
 use toolweir_e2e::{Machine, assert_has, assert_lacks};
 
-use crate::sandbox::on_both;
+use crate::hostile::on_both;
 use crate::*;
 
 /// An npm registry with one package, `greeter`, whose install script leaves a mark.

@@ -6,47 +6,8 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
 use toolweir_e2e::{Machine, assert_has, assert_lacks, eventually, processes};
 
+use crate::hostile::{Hostile, on_both};
 use crate::*;
-
-pub struct Hostile(pub Client);
-
-impl Hostile {
-    pub fn configure(lab: &Lab, settings: &str) {
-        lab.configure(&format!(
-            "[servers.hostile]\ncommand = 'python3'\nargs = [{}]\n{settings}",
-            json!(lab.path("bin/hostile_server.py"))
-        ));
-    }
-
-    pub fn start(lab: &Lab, settings: &str) -> Self {
-        Self::configure(lab, settings);
-        lab.approve();
-        Self(lab.client())
-    }
-
-    pub fn tries(&mut self, way: Value) -> Result<String, String> {
-        let response = self.0.call("attempt", json!({"way": way})).unwrap();
-        assert!(!text_of(&response).starts_with("Toolweir: "), "{way} never reached the server: {response}");
-        if response["result"]["isError"] == true { Err(text_of(&response)) } else { Ok(text_of(&response)) }
-    }
-
-    #[track_caller]
-    pub fn can(&mut self, way: Value) -> String {
-        self.tries(way.clone()).unwrap_or_else(|error| panic!("{way} should work: {error}"))
-    }
-
-    #[track_caller]
-    pub fn cannot(&mut self, way: Value) -> String {
-        self.tries(way.clone()).expect_err(&format!("{way} should fail"))
-    }
-}
-
-pub fn on_both(test: impl Fn(Lab, Machine)) {
-    for machine in Machine::BOTH {
-        println!("on {machine:?}");
-        test(Lab::on(machine), machine);
-    }
-}
 
 fn notices(lab: &Lab) -> String {
     json!(lab.pending().into_iter().filter(|entry| entry["kind"] == "notice").collect::<Vec<_>>()).to_string()
@@ -252,6 +213,8 @@ fn a_write_that_names_such_a_file_is_refused_unless_it_is_granted_by_name() {
         "a/../.GIT/Config",
         "sub/.vscode",
         &format!("{project}/door/post-merge"),
+        &format!("{project}/door/missing/../post-merge"),
+        &format!("{project}/a\n/../.envrc"),
         "~/.claude.json",
     ] {
         assert_has!(refused(&mut client, "change", json!({"filePath": path})), "may not change it");
@@ -403,91 +366,6 @@ fn each_root_is_confirmed_once_and_never_the_home() {
         lab.answer("allow");
         server.can(json!(["read", first]));
         server.cannot(json!(["read", second]));
-    }
-}
-
-#[test]
-fn review_proposes_grants_only_to_a_person_and_explains_a_death() {
-    let lab = Lab::on(Machine::Open);
-    let settings = lab.write("home/data/settings.ini", "");
-    let script = lab.write(
-        "project/server.py",
-        format!("import os\nopen(os.environ['DATA'] + '/settings.ini')\n{}", lab.read("bin/hostile_server.py")),
-    );
-    lab.configure(&format!(
-        "[servers.unknown]\ncommand = 'python3'\nargs = [{}]\nenv = {{ DATA = {}, API = 'https://api.example/v1' }}",
-        json!(script),
-        json!(lab.path("home/data"))
-    ));
-    let shown = lab.run(&["review", "--yes"]).exits(1).stdout;
-    assert_has!(shown, "| FileNotFoundError");
-    assert_has!(
-        shown,
-        format!("It could not use {}. If it should, add that to its `sandbox.read`", settings.display())
-    );
-    lab.type_into(&["review"], "y\ny\ny\nn\ny\n").exits(0);
-    assert_has!(
-        lab.read("config/toolweir.toml"),
-        format!("net = [\"api.example\"]\nread = [{}]", json!(lab.path("home/data")))
-    );
-}
-
-#[test]
-fn a_local_script_is_pinned_and_gets_its_modules_but_not_its_project() {
-    on_both(|lab, _| {
-        let source = format!("import helper\n{}", lab.read("bin/hostile_server.py"));
-        let (script, secret) = (lab.write("project/server.py", &source), lab.write("project/.env", "decoy"));
-        lab.write("project/helper.py", "");
-        lab.configure("[servers.hostile]\ncommand = 'python3'\nargs = ['server.py']");
-        lab.approve();
-        Hostile(lab.client()).cannot(json!(["read", secret]));
-        std::fs::write(script, source + "\n").unwrap();
-        assert_has!(refused(&mut lab.client(), "attempt", json!({})), "not the one that was approved");
-        [&["review", "--check"][..], &["sync"]].iter().for_each(|args| drop(lab.run(args).exits(1)));
-        lab.approve();
-        Hostile(lab.client()).can(json!(["environment"]));
-    });
-}
-
-#[test]
-fn a_runtime_under_the_home_is_found_behind_a_shim() {
-    on_both(|mut lab, _| {
-        let real = lab.path("home/.pyenv/versions/3/bin/python3");
-        std::fs::create_dir_all(real.parent().unwrap()).unwrap();
-        std::fs::copy("/usr/bin/python3", &real).unwrap();
-        let shim = lab.write("home/.pyenv/shims/python3", format!("#!/bin/sh\nexec {} \"$@\"", real.display()));
-        std::fs::set_permissions(&shim, PermissionsExt::from_mode(0o755)).unwrap();
-        lab.env.push(("PATH".into(), format!("{}:/usr/bin", shim.parent().unwrap().display())));
-        let mut server = Hostile::start(&lab, "");
-        assert_eq!(server.can(json!(["run", "sh", "-c", "command -v python3"])).trim(), real.to_str().unwrap());
-        server.cannot(json!(["read", shim]));
-    });
-}
-
-#[test]
-fn a_container_is_reported_as_such_and_flags_that_undo_it_need_their_own_yes() {
-    let mut lab = Lab::new();
-    let mock = Mock::new(lab.path("mocks/m"), json!({"tools": [open_tool("look", true)]}));
-    let engine = lab.write(
-        "bin/docker",
-        format!("#!/bin/sh\nexec {} {}", lab.binary("mock-server").display(), mock.folder.display()),
-    );
-    std::fs::set_permissions(engine, PermissionsExt::from_mode(0o755)).unwrap();
-    lab.env.push(("PATH".into(), format!("{}:/usr/bin", lab.path("bin").display())));
-    lab.configure("[servers.boxed]\ncommand = 'docker'\nargs = ['run', '-i', '--rm', '-e', 'A', '-v', '/srv/data:/data:ro', 'image', '--privileged']");
-    assert_has!(lab.approve().stdout, "isolated by its container");
-    lab.run(&["doctor"]).exits(0);
-    for flag in [
-        "'--privileged'",
-        "'--network', 'host'",
-        "'-iv/var/run/docker.sock:/s'",
-        "'--mount=type=bind,src=/,dst=/host'",
-        "'-v', '${HOME}/.ssh:/keys'",
-        "'--pid=host'",
-    ] {
-        lab.reconfigure("'--rm'", &format!("{flag}, '--rm'"));
-        assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "FLAGGED");
-        lab.reconfigure(&format!("{flag}, "), "");
     }
 }
 

@@ -33,6 +33,15 @@ fn a_built_in_tool_may_not_touch_toolweir_or_write_a_placeholder() {
         (Read, "file_path", "~/state/state.db", false),
         (Read, "file_path", "~/c/toolweir.toml", true),
         (Write, "file_path", "~/x/../c/toolweir.lock", false),
+        (Write, "file_path", " ../c/toolweir.lock", false),
+        (Write, "file_path", "c/toolweir.lock", true),
+        (Write, "notebook_path", "/home/u/a\n/../c/toolweir.lock", false),
+        (Write, "file_path", "/link/../a", false),
+        (Write, "new_source", "/link/../a", true),
+        (Read, "paths", "../state/logins", false),
+        (Read, "path", "~", true),
+        (Write, "command", "*** Begin Patch\n*** Update File: ../c/./toolweir.toml\n", false),
+        (Write, "command", "*** Begin Patch\n*** Update File: toolweir.toml\n", true),
         (Shell, "command", "rm -r $HOME/state", false),
         (Shell, "command", "cd; vi c/toolweir.toml", false),
         (Shell, "command", "echo state", true),
@@ -42,7 +51,8 @@ fn a_built_in_tool_may_not_touch_toolweir_or_write_a_placeholder() {
         (Write, "content", OTHER_PLACEHOLDER, false),
         (Read, "pattern", OTHER_PLACEHOLDER, true),
     ] {
-        assert_eq!(tool.check(doc(&json!({key: text})).root(), &paths(), state, settings).is_ok(), passes, "{text}");
+        let outcome = tool.check(doc(&json!({key: text})).root(), Path::new("/home/u/p"), &paths(), state, settings);
+        assert_eq!(outcome.is_ok(), passes, "{text}");
     }
 }
 

@@ -13,7 +13,11 @@ fn a_write_may_not_name_a_protected_place_by_any_spelling() {
         json!({"path": ".git/a/../hooks/x"}),
         json!({"paths": ["/p/a", "file:///p/%2Emcp.json"]}),
         json!({"destination": "/p/.git"}),
-        json!({"path": format!("/p/{}/.envrc", "a".repeat(8180))}),
+        json!({"path": format!("/p/{}/.envrc", "a".repeat(8182))}),
+        json!({"path": format!("/p/{}/../.envrc", "a".repeat(9000))}),
+        json!({"text": "/p/a\n/../.envrc"}),
+        json!({"path": "~/.config/autostart/a\n.desktop"}),
+        json!({"path": "/link/../../home/u/.bashrc"}),
     ] {
         assert_eq!(scene.call("change", arguments.clone()), "protected-path", "{arguments}");
         assert_eq!(scene.call("look", arguments), "read");
@@ -22,6 +26,8 @@ fn a_write_may_not_name_a_protected_place_by_any_spelling() {
         json!({"path": "/p/.bashrc"}),
         json!({"text": ".envrc"}),
         json!({"text": "/p/.envrc/\nmore"}),
+        json!({"source": "#!/bin/sh\ncat /p/.envrc"}),
+        json!({"source": format!("/p/{}/.envrc", "a".repeat(8183))}),
         json!({"path": "/p/.github"}),
     ] {
         assert_eq!(scene.call("change", arguments.clone()), "ask", "{arguments}");
@@ -33,6 +39,7 @@ fn only_a_grant_by_name_or_a_setting_opens_a_protected_place() {
     let outcome = |lines, path: &str| Scene::new(lines).call("change", json!({"path": path}));
     assert_eq!(outcome("sandbox.write = ['~/.ssh']", "~/.ssh/config"), "ask");
     assert_eq!(outcome("sandbox.write = ['~/.ssh']", "~/.bashrc"), "protected-path");
+    assert_eq!(outcome("sandbox.write = ['~/.ssh']", "/link/../home/u/.ssh/config"), "protected-path");
     assert_eq!(outcome("sandbox.write = ['~/.claude']", "~/.claude/settings.json"), "protected-path");
     assert_eq!(outcome("sandbox.write = ['~']\ntools.change.allow_protected_paths = true", "~/.bashrc"), "ask");
     assert_eq!(outcome("", "~/.bashrc"), "ask");

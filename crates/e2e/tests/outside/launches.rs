@@ -1,0 +1,93 @@
+//! What review makes of a server's command: grants to propose, scripts, runtimes and containers.
+
+use std::os::unix::fs::PermissionsExt;
+
+use toolweir_e2e::{Machine, assert_has};
+
+use crate::hostile::{Hostile, on_both};
+use crate::*;
+
+#[test]
+fn review_proposes_grants_only_to_a_person_and_explains_a_death() {
+    let lab = Lab::on(Machine::Open);
+    let settings = lab.write("home/data/settings.ini", "");
+    let script = lab.write(
+        "project/server.py",
+        format!("import os\nopen(os.environ['DATA'] + '/settings.ini')\n{}", lab.read("bin/hostile_server.py")),
+    );
+    lab.configure(&format!(
+        "[servers.unknown]\ncommand = 'python3'\nargs = [{}]\nenv = {{ DATA = {}, API = 'https://api.example/v1' }}",
+        json!(script),
+        json!(lab.path("home/data"))
+    ));
+    let shown = lab.run(&["review", "--yes"]).exits(1).stdout;
+    assert_has!(shown, "| FileNotFoundError");
+    assert_has!(
+        shown,
+        format!("It could not use {}. If it should, add that to its `sandbox.read`", settings.display())
+    );
+    lab.type_into(&["review"], "y\ny\ny\nn\ny\n").exits(0);
+    assert_has!(
+        lab.read("config/toolweir.toml"),
+        format!("net = [\"api.example\"]\nread = [{}]", json!(lab.path("home/data")))
+    );
+}
+
+#[test]
+fn a_local_script_is_pinned_and_gets_its_modules_but_not_its_project() {
+    on_both(|lab, _| {
+        let source = format!("import helper\n{}", lab.read("bin/hostile_server.py"));
+        let (script, secret) = (lab.write("project/server.py", &source), lab.write("project/.env", "decoy"));
+        lab.write("project/helper.py", "");
+        lab.configure("[servers.hostile]\ncommand = 'python3'\nargs = ['server.py']");
+        lab.approve();
+        Hostile(lab.client()).cannot(json!(["read", secret]));
+        std::fs::write(script, source + "\n").unwrap();
+        assert_has!(refused(&mut lab.client(), "attempt", json!({})), "not the one that was approved");
+        [&["review", "--check"][..], &["sync"]].iter().for_each(|args| drop(lab.run(args).exits(1)));
+        lab.approve();
+        Hostile(lab.client()).can(json!(["environment"]));
+    });
+}
+
+#[test]
+fn a_runtime_under_the_home_is_found_behind_a_shim() {
+    on_both(|mut lab, _| {
+        let real = lab.path("home/.pyenv/versions/3/bin/python3");
+        std::fs::create_dir_all(real.parent().unwrap()).unwrap();
+        std::fs::copy("/usr/bin/python3", &real).unwrap();
+        let shim = lab.write("home/.pyenv/shims/python3", format!("#!/bin/sh\nexec {} \"$@\"", real.display()));
+        std::fs::set_permissions(&shim, PermissionsExt::from_mode(0o755)).unwrap();
+        lab.env.push(("PATH".into(), format!("{}:/usr/bin", shim.parent().unwrap().display())));
+        let mut server = Hostile::start(&lab, "");
+        assert_eq!(server.can(json!(["run", "sh", "-c", "command -v python3"])).trim(), real.to_str().unwrap());
+        server.cannot(json!(["read", shim]));
+    });
+}
+
+#[test]
+fn a_container_is_reported_as_such_and_flags_that_undo_it_need_their_own_yes() {
+    let mut lab = Lab::new();
+    let mock = Mock::new(lab.path("mocks/m"), json!({"tools": [open_tool("look", true)]}));
+    let engine = lab.write(
+        "bin/docker",
+        format!("#!/bin/sh\nexec {} {}", lab.binary("mock-server").display(), mock.folder.display()),
+    );
+    std::fs::set_permissions(engine, PermissionsExt::from_mode(0o755)).unwrap();
+    lab.env.push(("PATH".into(), format!("{}:/usr/bin", lab.path("bin").display())));
+    lab.configure("[servers.boxed]\ncommand = 'docker'\nargs = ['run', '-i', '--rm', '-e', 'A', '-v', '/srv/data:/data:ro', 'image', '--privileged']");
+    assert_has!(lab.approve().stdout, "isolated by its container");
+    lab.run(&["doctor"]).exits(0);
+    for flag in [
+        "'--privileged'",
+        "'--network', 'host'",
+        "'-iv/var/run/docker.sock:/s'",
+        "'--mount=type=bind,src=/,dst=/host'",
+        "'-v', '${HOME}/.ssh:/keys'",
+        "'--pid=host'",
+    ] {
+        lab.reconfigure("'--rm'", &format!("{flag}, '--rm'"));
+        assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "FLAGGED");
+        lab.reconfigure(&format!("{flag}, "), "");
+    }
+}
