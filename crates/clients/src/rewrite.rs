@@ -16,6 +16,8 @@ impl Format {
         }
         let body = text.trim_start_matches('\u{feff}');
         let unix = body.replace("\r\n", "\n");
+        let hint =
+            if unix.contains('\r') { "save it with LF or CRLF line ends" } else { "look for a key that stands twice" };
         let with_line_ends = |edited: String| if body.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited };
         let edited = match self {
             Self::Json => in_json(body, &patches),
@@ -27,7 +29,7 @@ impl Format {
         let edited = edited.map(|edited| [&text[..text.len() - body.len()], &edited].concat());
         edited
             .filter(|edited| self.parse(edited).as_ref() == Ok(wanted))
-            .ok_or_else(|| "its layout cannot be edited safely: look for a key that stands twice".into())
+            .ok_or_else(|| format!("its layout cannot be edited safely: {hint}"))
     }
 }
 

@@ -15,9 +15,14 @@ pub fn call_waits(gateway: &Gateway) {
     else {
         return;
     };
-    let mut console = Command::new(program);
-    console.args(["console", "--on-demand", "--config"]).arg(&gateway.places.config).process_group(0);
-    if let Ok(mut child) = console.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
+    start(Command::new(program).args(["console", "--on-demand", "--config"]).arg(&gateway.places.config));
+}
+
+/// Starts a program that nobody waits for, and that outlives an interrupt of this one.
+pub fn start(command: &mut Command) {
+    if let Ok(mut child) =
+        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+    {
         std::thread::spawn(move || child.wait());
     }
 }

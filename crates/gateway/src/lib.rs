@@ -4,6 +4,7 @@
 //! borrowed across an `await`.
 #![forbid(unsafe_code)]
 
+pub mod announce;
 pub mod diagnostics;
 pub mod hook;
 pub mod http;
@@ -13,7 +14,6 @@ pub mod signals;
 pub mod stdio;
 
 mod alarm;
-mod announce;
 mod case;
 mod client;
 mod consent;

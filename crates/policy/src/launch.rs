@@ -109,7 +109,7 @@ fn conceal_argument(previous: &str, argument: &str) -> String {
 /// Replaces each literal secret by a few digits of its digest: enough to notice a change, too few to recover it.
 fn conceal(name: &str, value: &str) -> String {
     let stand_in = |secret: &str| format!("<secret {}>", Digest::of(&[secret.as_bytes()]).short(6));
-    if secrets::is_secret_name(name) && !value.is_empty() && !value.contains("${") {
+    if is_plain_secret(name, value) {
         return stand_in(value);
     }
     // The scanner passes over weak passwords, which in a config are real all the same.
@@ -120,6 +120,11 @@ fn conceal(name: &str, value: &str) -> String {
     };
     let found = Scanner::default().find(&value);
     secrets::splice(&value, found.into_iter().map(|secret| (secret.span.clone(), stand_in(&value[secret.span])))).into()
+}
+
+/// Whether a variable, header or flag has a credential's name, and a value that is spelled out.
+pub fn is_plain_secret(name: &str, value: &str) -> bool {
+    secrets::is_secret_name(name) && !value.is_empty() && !value.contains("${")
 }
 
 /// Fills in `${NAME}` and `${NAME:-default}`; `$${` is a literal `${`. The error is the name of an unset variable.

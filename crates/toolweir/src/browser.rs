@@ -1,6 +1,8 @@
 //! The user's browser and desktop notifications.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
+
+use toolweir_gateway::announce::start;
 
 /// Never through a shell. The caller also prints the address, so a failure costs nothing.
 pub fn open(address: &str) {
@@ -18,11 +20,5 @@ pub fn notify() {
         );
     } else {
         start(Command::new("notify-send").args(["Toolweir", TEXT]));
-    }
-}
-
-fn start(command: &mut Command) {
-    if let Ok(mut child) = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
-        std::thread::spawn(move || child.wait());
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 use toolweir_clients::Entry;
-use toolweir_inspect::secrets::is_secret_name;
 use toolweir_policy::config::{Config, SecretConfig, ServerConfig};
+use toolweir_policy::launch::is_plain_secret;
 use toolweir_sandbox::secrets::{keyring_get, keyring_set};
 use toolweir_store::{Places, StoreError};
 
@@ -45,10 +45,7 @@ fn launch(settings: &ServerConfig) -> impl PartialEq {
 }
 
 pub fn plain_secrets(table: &BTreeMap<String, String>) -> impl Iterator<Item = &String> {
-    table
-        .iter()
-        .filter(|(name, value)| is_secret_name(name) && !value.is_empty() && !value.contains("${"))
-        .map(|(name, _)| name)
+    table.iter().filter(|(name, value)| is_plain_secret(name, value)).map(|(name, _)| name)
 }
 
 /// The settings with each plain-text token in the keyring, and the entries that the keyring then needs.

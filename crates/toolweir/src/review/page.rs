@@ -14,7 +14,6 @@ use toolweir_policy::review::{Item, Review};
 use toolweir_store::Places;
 use toolweir_wire::{Digest, Json};
 
-use super::settle::Outcome;
 use super::{Answers, Mode, Occasion, Reviewer, diff};
 
 pub struct Inspection {
@@ -88,11 +87,8 @@ impl Inspection {
             item.effect = Some(if answers[position]["reads"] == true { Effect::Read } else { Effect::Write });
         }
         let left = review.items.iter().filter(|item| !item.is_approved).count();
-        Reviewer::new(places, Answers::default(), Occasion::Review).save([&Outcome::new(
-            &self.server,
-            review,
-            left,
-        )])?;
+        let reviewer = Reviewer::new(places, Answers::default(), Occasion::Review);
+        reviewer.save([&reviewer.outcome(&self.server, review, left)])?;
         Ok(left)
     }
 }

@@ -20,6 +20,7 @@ use crate::terminal::{bad, bold, confirm, count, dim, good, out, warn};
 pub(super) struct Outcome<'a> {
     server: &'a Server,
     review: Review<'a>,
+    pins: Rc<Pins>,
     /// The items that are not approved.
     left: usize,
     pub is_to_be_saved: bool,
@@ -28,13 +29,15 @@ pub(super) struct Outcome<'a> {
     has_failed: bool,
 }
 
-impl<'a> Outcome<'a> {
-    pub fn new(server: &'a Server, review: Review<'a>, left: usize) -> Self {
-        Self { server, review, left, is_to_be_saved: true, is_moving: false, has_failed: false }
-    }
-}
-
 impl Reviewer<'_> {
+    pub(super) fn outcome<'a>(&self, server: &'a Server, review: Review<'a>, left: usize) -> Outcome<'a> {
+        let mut pins = review.pins();
+        if self.answers.trust_hints {
+            trust_hints_where_unanswered(server, &mut pins);
+        }
+        Outcome { server, review, pins: pins.into(), left, is_to_be_saved: true, is_moving: false, has_failed: false }
+    }
+
     /// `candidate` is `server` with the packages and the program that were just tried. `None` if the user
     /// declines those.
     pub(super) fn settle<'a>(
@@ -84,16 +87,12 @@ impl Reviewer<'_> {
             && (self.occasion == Occasion::Update
                 || ((server.standing == Standing::Unreviewed || is_moving) && left == review.items.len()));
         let is_to_be_saved = self.mode != Mode::Check && !is_refused_whole;
-        Ok(Some(Outcome { is_to_be_saved, is_moving, has_failed, ..Outcome::new(server, review, left) }))
+        Ok(Some(Outcome { is_to_be_saved, is_moving, has_failed, ..self.outcome(server, review, left) }))
     }
 
     pub(super) fn report(&self, outcome: &Outcome<'_>) -> Result<Status> {
         let (name, left) = (bold(visible(&outcome.server.name)), outcome.left);
-        let summary = if outcome.is_to_be_saved {
-            show::summary(&self.pins(outcome))
-        } else {
-            show::summary(&outcome.server.pins)
-        };
+        let summary = show::summary(if outcome.is_to_be_saved { &outcome.pins } else { &outcome.server.pins });
         match (left, outcome.review.items.len()) {
             (0, 0) if !outcome.is_moving => out!("{name}: {} {}", good("matches its pins."), dim(summary)),
             (0, _) => out!("{name}: {} {summary}", good("pinned.")),
@@ -122,18 +121,10 @@ impl Reviewer<'_> {
         Ok(())
     }
 
-    fn pins(&self, outcome: &Outcome<'_>) -> Pins {
-        let mut pins = outcome.review.pins();
-        if self.answers.trust_hints {
-            trust_hints_where_unanswered(outcome.server, &mut pins);
-        }
-        pins
-    }
-
     pub(super) fn save<'a>(&self, outcomes: impl IntoIterator<Item = &'a Outcome<'a>>) -> Result<()> {
         let (mut log, mut changed, mut complete) = (Writer::new(&self.places.state, u64::MAX), Vec::new(), Vec::new());
         for outcome in outcomes {
-            let (server, pins) = (outcome.server, self.pins(outcome));
+            let (server, pins) = (outcome.server, outcome.pins.clone());
             let approved = outcome.review.items.iter().filter(|item| item.is_approved).count();
             if approved > 0
                 || server.standing != Standing::Approved
@@ -148,7 +139,7 @@ impl Reviewer<'_> {
                 };
                 log.record(&event, Durability::Written)?;
             }
-            changed.push((server.name.clone(), Rc::new(pins)));
+            changed.push((server.name.clone(), pins));
             complete.extend((outcome.left == 0).then_some(&server.name));
         }
         if changed.is_empty() {
