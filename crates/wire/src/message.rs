@@ -3,11 +3,19 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use crate::json::Place;
 use crate::{Doc, Json, Kind, Object, quote};
 
 /// A request, notification or response whose envelope is sound.
 #[derive(Debug)]
-pub struct Message(Doc);
+pub struct Message {
+    doc: Doc,
+    id: Place,
+    method: Place,
+    params: Place,
+    result: Place,
+    error: Place,
+}
 
 pub enum Body<'a> {
     Request(Id),
@@ -40,14 +48,15 @@ const DECISIVE_KEYS: [&str; 17] = [
 
 impl Message {
     pub(crate) fn check(doc: Doc) -> Result<Self, (&'static str, Doc)> {
-        match Self::flaw(doc.root()) {
-            None => Ok(Self(doc)),
+        let members = ENVELOPE_KEYS.map(|key| doc.root().get(key));
+        let [_, id, method, params, result, error] = members.map(Json::place);
+        match Self::flaw(doc.root(), members) {
+            None => Ok(Self { doc, id, method, params, result, error }),
             Some(flaw) => Err((flaw, doc)),
         }
     }
 
-    fn flaw(root: Json<'_>) -> Option<&'static str> {
-        let [version, id, method, params, result, error] = ENVELOPE_KEYS.map(|key| root.get(key));
+    fn flaw(root: Json<'_>, [version, id, method, params, result, error]: [Json<'_>; 6]) -> Option<&'static str> {
         let roles = [method, result, error].iter().filter(|json| json.is_present()).count();
         let flaws = [
             (!version.is("2.0"), "it is not a JSON-RPC 2.0 object"),
@@ -73,30 +82,30 @@ impl Message {
     }
 
     pub fn body(&self) -> Body<'_> {
-        let root = self.0.root();
-        match (root.get("method").is_present(), Id::read(root.get("id"))) {
-            (true, Some(id)) => Body::Request(id),
-            (true, None) => Body::Notification,
-            (false, _) => Body::Response(root.get("id")),
+        let id = self.doc.at(self.id);
+        if self.doc.at(self.method).is_present() {
+            Id::read(id).map_or(Body::Notification, Body::Request)
+        } else {
+            Body::Response(id)
         }
     }
 
     /// Empty for a response.
     pub fn method(&self) -> Cow<'_, str> {
-        self.0.root().get("method").as_str().unwrap_or_default()
+        self.doc.at(self.method).as_str().unwrap_or_default()
     }
 
     pub fn params(&self) -> Json<'_> {
-        self.0.root().get("params")
+        self.doc.at(self.params)
     }
 
     /// Absent unless this is a successful response.
     pub fn result(&self) -> Json<'_> {
-        self.0.root().get("result")
+        self.doc.at(self.result)
     }
 
     pub fn error(&self) -> Json<'_> {
-        self.0.root().get("error")
+        self.doc.at(self.error)
     }
 }
 

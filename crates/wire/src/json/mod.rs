@@ -36,7 +36,11 @@ impl Doc {
     }
 
     pub fn root(&self) -> Json<'_> {
-        Json { text: &self.text, nodes: &self.nodes, index: 0 }
+        self.at(Place(0))
+    }
+
+    pub(crate) fn at(&self, Place(index): Place) -> Json<'_> {
+        Json { text: &self.text, nodes: &self.nodes, index }
     }
 }
 
@@ -47,6 +51,10 @@ pub struct Json<'a> {
     nodes: &'a [Node],
     index: usize,
 }
+
+/// Where a value is in its [`Doc`], so that it need not be looked up again.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Place(usize);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -60,7 +68,11 @@ pub enum Kind {
 }
 
 impl<'a> Json<'a> {
-    pub const ABSENT: Json<'static> = Json { text: "", nodes: &[], index: 0 };
+    pub const ABSENT: Json<'static> = Json { text: "", nodes: &[], index: u32::MAX as usize };
+
+    pub(crate) fn place(self) -> Place {
+        Place(self.index)
+    }
 
     /// The value exactly as it was written; empty when absent.
     pub fn raw(self) -> &'a str {
@@ -95,12 +107,19 @@ impl<'a> Json<'a> {
     #[inline]
     pub fn is(self, text: &str) -> bool {
         let Some(node) = self.nodes.get(self.index) else { return false };
-        let raw = &self.text.as_bytes()[node.start as usize..node.end as usize];
         if node.has_escape {
-            // An escape spends at most six bytes on one.
-            return raw.len() <= text.len() * 6 + 2 && self.as_str().as_deref() == Some(text);
+            return self.unescapes_to(text);
         }
-        raw.len() == text.len() + 2 && raw[0] == b'"' && raw[1..=text.len()] == *text.as_bytes()
+        let raw = || &self.text.as_bytes()[node.start as usize..];
+        (node.end - node.start) as usize == text.len() + 2
+            && raw()[0] == b'"'
+            && raw()[1..].starts_with(text.as_bytes())
+    }
+
+    #[cold]
+    fn unescapes_to(self, text: &str) -> bool {
+        // An escape spends at most six bytes on one.
+        self.raw().len() <= text.len() * 6 + 2 && self.as_str().as_deref() == Some(text)
     }
 
     pub fn as_str(self) -> Option<Cow<'a, str>> {
@@ -156,7 +175,8 @@ impl<'a> Json<'a> {
         let mut keys = self.members().filter_map(|(key, _)| key.as_str());
         keys.find(|key| {
             let is_ascii = key.is_ascii();
-            known.iter().any(|name| (!is_ascii || name.len() == key.len()) && same_but_for_case(key, name))
+            let mut candidates = known.iter().filter(|name| !is_ascii || name.eq_ignore_ascii_case(key));
+            candidates.any(|name| same_but_for_case(key, name))
         })
     }
 

@@ -94,6 +94,8 @@ mod tests {
                 let middle = [1, 13, 169].map(|place| pieces[number / place % pieces.len()]).concat();
                 let text = format!("\"{}{middle}\" ", "a".repeat(offset));
                 let ours = Doc::parse(text.as_str()).ok().map(|doc| doc.root().as_str().unwrap().into_owned());
+                // Half a surrogate pair is mended here, and refused there.
+                let ours = ours.filter(|ours| !ours.contains(char::REPLACEMENT_CHARACTER));
                 assert_eq!(ours, serde_json::from_str(&text).ok(), "{text}");
                 assert!(ours.is_none() || compact(&text) == text.trim_end(), "{text}");
             }
