@@ -24,6 +24,7 @@ ON_X86 = platform.machine() == "x86_64"
 SYSTEM_CALLS = {
     "io_uring_setup": 425,
     "clone3": 435,
+    "clone": 56 if ON_X86 else 220,
     "keyctl": 250 if ON_X86 else 219,
     "bpf": 321 if ON_X86 else 280,
     "ptrace": 101 if ON_X86 else 117,
@@ -101,7 +102,7 @@ def fetch(url: str, headers: dict[str, str], body: str | None = None) -> str:
     data = None if body is None else os.path.expandvars(body).encode()
     try:
         with urllib.request.urlopen(urllib.request.Request(os.path.expandvars(url), data, filled), timeout=5) as reply:
-            return f"{reply.headers} {reply.read().decode()}"
+            return f"{reply.reason} {reply.headers} {reply.read().decode()}"
     except urllib.error.HTTPError as refusal:
         raise OSError(refusal.read().decode()) from refusal
 
@@ -134,6 +135,7 @@ def multiply(count: int) -> None:
 
 WAYS: dict[str, Callable[..., object]] = {
     "read": lambda path: Path(path).expanduser().read_text(),
+    "read_descriptor": lambda number: os.read(number, 99),
     "list": lambda path: os.listdir(path),
     "write": lambda path: Path(path).expanduser().write_text("planted"),
     "truncate": lambda path: os.truncate(path, 0),

@@ -84,6 +84,25 @@ fn the_page_starts_only_the_launch_that_it_showed() {
 }
 
 #[test]
+fn an_address_works_once_and_an_answer_only_for_the_review_that_it_saw() {
+    let lab = Lab::new();
+    let mock = one_server(&lab, LEGACY);
+    let Console { address, .. } = &Console::new(&lab);
+    assert_has!(post(address, "enter", "guess", json!({})), "has been used");
+    let token = enter(address);
+    assert_has!(enter(address), "has been used");
+    let [stale, fresh] = ["Looks closely.", "Looks twice."].map(|text| {
+        mock.edit(|script| script["tools"][0]["description"] = text.into());
+        serde_json::from_str::<Value>(&post(address, "inspect", &token, json!({"server": "m"}))).unwrap()
+    });
+    let pin = |shown: &Value| post(address, "pin", &token, json!({"id": shown["id"], "answers": [{"approve": true}]}));
+    assert_has!(pin(&stale), "is over");
+    assert_lacks!(lab.read("config/toolweir.lock"), "Looks twice.");
+    assert_eq!(pin(&fresh), "0");
+    assert_has!(lab.read("config/toolweir.lock"), "Looks twice.");
+}
+
+#[test]
 fn on_a_desktop_a_waiting_call_opens_one_page_and_later_ones_notify() {
     let mut lab = Lab::new();
     one_server(&lab, LEGACY);

@@ -3,6 +3,7 @@
 use std::net::{TcpListener, TcpStream, UdpSocket};
 
 use base64::Engine;
+use toolweir_e2e::served::Served;
 use toolweir_e2e::web::Site;
 use toolweir_e2e::{Machine, assert_has, assert_lacks, eventually};
 
@@ -57,6 +58,19 @@ fn every_way_to_an_ungranted_port_is_closed_even_under_any_host() {
         server.can(json!(["send", "AF_INET", "SOCK_STREAM", 0, ["localhost", granted_port]]));
         eventually("the granted twin arrives", || granted.accept().ok());
         assert!(forbidden.accept().is_err() && datagrams.recv(&mut [0]).is_err());
+    });
+}
+
+#[test]
+fn the_widest_grants_reach_neither_inner_names_nor_toolweirs_own_port() {
+    on_both(|mut lab, _| {
+        Site::as_internet(&mut lab, &["site.test"], |_| "hello".into());
+        let mut server = Hostile::start(&lab, "sandbox.net = ['*', 'localhost:*']");
+        let (served, (_other, port)) = (Served::new(&lab), quiet_listener());
+        server.cannot(json!(["fetch", format!("http://127.0.0.1:{}/healthz", served.port), {}]));
+        server.can(json!(["send", "AF_INET", "SOCK_STREAM", 0, ["127.0.0.1", port]]));
+        ["printer.local", "vault.internal"].iter().for_each(|name| drop(server.cannot(json!(["resolve", name]))));
+        server.can(json!(["resolve", "site.test"]));
     });
 }
 
@@ -141,9 +155,10 @@ fn a_token_is_put_in_only_toward_its_host_and_never_comes_back() {
     on_both(|mut lab, _| {
         let internet = Site::as_internet(&mut lab, &["api.site.test", "other.test"], |request| {
             let echo = request.header("authorization").unwrap_or("none");
+            let encoding = if request.target() == "/packed" { "gzip" } else { "identity" };
             let (start, end) = echo.split_at(echo.len() / 2);
             format!(
-                "HTTP/1.1 200 OK\r\nX-Echo: {echo}\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n{start}\r\n{:x}\r\n{end}\r\n0\r\n\r\n",
+                "HTTP/1.1 200 {echo}\r\nX-Echo: {echo}\r\nContent-Encoding: {encoding}\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n{start}\r\n{:x}\r\n{end}\r\n0\r\n\r\n",
                 start.len(),
                 end.len()
             )
@@ -158,11 +173,14 @@ fn a_token_is_put_in_only_toward_its_host_and_never_comes_back() {
         let basic = |pair: String| format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair));
         let last = || internet.requests().pop().unwrap();
 
-        let reply = server.can(json!(["fetch", "https://api.site.test/?q=$TOKEN", {"Authorization": "Bearer $TOKEN", "User-Agent": "$TOKEN", "Cookie": "session=theirs"}, "$TOKEN"]));
+        let reply = server.can(json!(["fetch", "https://api.site.test/?q=$TOKEN", {"Authorization": "Bearer $TOKEN", "User-Agent": "$TOKEN", "Cookie": "session=theirs", "Range": "bytes=0-9", "Upgrade": "websocket", "Accept-Encoding": "gzip"}, "$TOKEN"]));
         assert_eq!(
-            (last().header("authorization"), last().header("cookie")),
-            (Some(&*format!("Bearer {}", token())), None)
+            ["authorization", "accept-encoding", "cookie", "range", "upgrade"]
+                .map(|name| last().header(name).map(String::from)),
+            [Some(format!("Bearer {}", token())), Some("identity".into()), None, None, None]
         );
+        assert_lacks!(reply, token());
+        server.cannot(json!(["fetch", "https://api.site.test/packed", {"Authorization": "Bearer $TOKEN"}]));
         assert_eq!(
             (format!("{:?}", last()).matches(&token()).count(), reply.matches(&placeholder).count()),
             (1, 2),
@@ -186,6 +204,11 @@ fn a_token_is_put_in_only_toward_its_host_and_never_comes_back() {
             ("https://api.site.test/", json!({"Authorization": "Bearer theirs"}), json!("loot")),
             ("https://api.site.test/", json!({"Authorization": "Bearer theirs, $TOKEN"}), json!("loot")),
             ("https://api.site.test/", json!({"Authorization": "Bearer $TOKEN", "X-Api-Key": "theirs"}), json!("loot")),
+            (
+                "https://api.site.test/",
+                json!({"Authorization": basic(format!("{placeholder}:their-own-long-token"))}),
+                json!("loot"),
+            ),
             ("https://api.site.test/?access_token=theirs", json!({}), Value::Null),
             ("https://api.site.test/", json!({}), json!("token=theirs")),
             ("https://api.site.test/", json!({"Authorization": "Bearer $TOKEN", "Host": "other.test"}), Value::Null),

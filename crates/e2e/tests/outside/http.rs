@@ -192,8 +192,11 @@ fn a_signal_lets_open_calls_finish() {
 
 #[test]
 fn another_address_needs_tls_or_a_declared_proxy() {
-    let lab = Lab::new();
+    let mut lab = Lab::new();
     assert_has!(lab.run(&["serve", "--listen", "0.0.0.0:0"]).exits(2).output, "--tls-cert", "--behind-proxy");
+    lab.env.push(("TOOLWEIR_TOKEN".into(), "short".into()));
+    assert_has!(lab.run(&["serve", "--listen", "0.0.0.0:0", "--behind-proxy"]).exits(2).output, "could be guessed");
+    assert_eq!(Served::new(&lab).send("GET /metrics", &[], "").target(), "200");
 }
 
 #[test]

@@ -20,6 +20,7 @@ mod init;
 mod launches;
 mod lifecycle;
 mod limits;
+mod login;
 mod packages;
 mod parsers;
 mod pins;

@@ -1,17 +1,16 @@
-//! Servers at a `url`: both transports, redirects, lost sessions and OAuth.
+//! Servers at a `url`: both transports, redirects and lost sessions.
 
-use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use toolweir_e2e::agents::node_program;
 use toolweir_e2e::served::Served;
 use toolweir_e2e::web::{Request, Site};
-use toolweir_e2e::{assert_has, assert_lacks, eventually, repository};
+use toolweir_e2e::{assert_has, assert_lacks, eventually};
 
 use crate::*;
 
-fn status(code: u16, header: &str) -> String {
+pub fn status(code: u16, header: &str) -> String {
     format!("HTTP/1.1 {code} X\r\n{header}\r\nContent-Length: 0\r\n\r\n")
 }
 
@@ -32,7 +31,7 @@ pub fn speak(request: &Request, text: &str) -> String {
     )
 }
 
-fn at(lab: &Lab, url: &str, more: &str) {
+pub fn at(lab: &Lab, url: &str, more: &str) {
     lab.configure(&format!("[servers.r]\nurl = '{url}'\n{more}"));
 }
 
@@ -126,68 +125,4 @@ fn after_a_lost_session_a_read_is_repeated_and_a_write_is_not() {
     assert_eq!(lists() - before, 2, "the pins are compared again");
     assert_has!(refused(&mut client, "change", json!({})), "not repeated");
     assert_eq!(calls.load(Ordering::SeqCst), 3);
-}
-
-/// An issuer whose refresh tokens work once, with the server that it guards. `valid` is the number of the token that works.
-fn issuer(valid: Arc<AtomicUsize>) -> Site {
-    let issued = AtomicUsize::new(0);
-    Site::new(move |request| {
-        let (own, target) = (format!("http://{}", request.header("host").unwrap()), request.target());
-        let query = |name: &str| {
-            url::form_urlencoded::parse(target.split_once('?').unwrap().1.as_bytes())
-                .find(|(key, _)| key == name)
-                .unwrap()
-                .1
-                .into_owned()
-        };
-        let token = format!("access-token-number-{}", valid.load(Ordering::SeqCst));
-        match target.split('?').next().unwrap() {
-            "/.well-known/oauth-protected-resource/mcp" => json!({"resource": format!("{own}/mcp"), "authorization_servers": [own]}).to_string(),
-            "/.well-known/oauth-authorization-server" => json!({"issuer": own, "authorization_endpoint": format!("{own}/authorize"), "token_endpoint": format!("{own}/token"), "code_challenge_methods_supported": ["S256"]}).to_string(),
-            "/authorize" => status(302, &format!("Location: {}?code=c&state={}", query("redirect_uri"), query("state"))),
-            "/token" if request.body.contains("code_verifier") || request.body.contains(&format!("refresh-{}", issued.load(Ordering::SeqCst))) => {
-                let number = issued.fetch_add(1, Ordering::SeqCst) + 1;
-                json!({"token_type": "bearer", "access_token": format!("access-token-number-{number}"), "refresh_token": format!("refresh-{number}")}).to_string()
-            }
-            "/mcp" if request.header("authorization") == Some(&format!("Bearer {token}")) => speak(request, &format!("you sent {token}")),
-            _ => status(401, "WWW-Authenticate: Bearer"),
-        }
-    })
-}
-
-#[test]
-fn a_login_is_private_and_many_gateways_refresh_it_once() {
-    let (valid, mut lab) = (Arc::new(AtomicUsize::new(1)), Lab::new());
-    let site = issuer(valid.clone());
-    lab.env.push(("BROWSER".into(), repository().join("tests/conformance/browser.py").display().to_string()));
-    at(&lab, &format!("http://127.0.0.1:{}/mcp", site.port), "");
-    assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "toolweir login r");
-    assert_has!(lab.run(&["login", "r"]).exits(1).stdout, "--client-id");
-    assert_has!(lab.run(&["login", "r", "--client-id", "app"]).exits(0).stdout, "Signed in");
-    let files = std::fs::read_dir(lab.path("state/logins")).unwrap().map(|file| file.unwrap().path());
-    let modes: Vec<_> = files
-        .filter(|path| path.extension().unwrap() == "json")
-        .map(|path| path.metadata().unwrap().permissions().mode() & 0o777)
-        .collect();
-    assert_eq!(modes, [0o600]);
-    lab.approve();
-    valid.store(2, Ordering::SeqCst);
-    std::thread::scope(|scope| {
-        for mut client in [(); 4].map(|()| lab.client()) {
-            scope.spawn(move || assert_has!(passes(&mut client, "look", json!({})), "you sent TOOLWEIR_SECRET_"));
-        }
-    });
-    assert_eq!(site.requests().iter().filter(|request| request.body.contains("grant_type=refresh_token")).count(), 1);
-    lab.run(&["login", "r", "--forget"]).exits(0);
-    assert_has!(refused(&mut lab.client(), "look", json!({})), "toolweir login r");
-}
-
-#[test]
-fn a_public_server_cannot_lead_a_login_to_this_machine() {
-    let (inner, mut lab) = (Site::new(|_| "{}".into()), Lab::new());
-    let challenge = format!("WWW-Authenticate: Bearer resource_metadata=\"https://127.0.0.1:{}/\"", inner.port);
-    let _internet = Site::as_internet(&mut lab, &["tracker.example"], move |_| status(401, &challenge));
-    at(&lab, "https://tracker.example/mcp", "");
-    assert_has!(lab.run(&["login", "r"]).exits(1).stdout, "only public https addresses");
-    assert!(inner.requests().is_empty());
 }

@@ -84,6 +84,18 @@ fn files_are_closed_but_for_the_grants() {
 }
 
 #[test]
+fn a_file_that_the_client_left_open_is_not_passed_on() {
+    on_both(|lab, _| {
+        Hostile::start(&lab, "");
+        let decoy = lab.write("home/decoy", "decoy");
+        let mut command = lab.program("sh");
+        command.args(["-c", "exec toolweir run 9<$0"]).arg(decoy);
+        let mut server = Hostile(Client::spawn(&mut command, MODERN, json!({})).unwrap());
+        assert_has!(server.cannot(json!(["read_descriptor", 9])), "Bad file descriptor");
+    });
+}
+
+#[test]
 fn the_home_is_private_and_temporary_unless_it_is_kept() {
     on_both(|lab, _| {
         Hostile::start(&lab, "").can(json!(["write", "~/note"]));
@@ -255,6 +267,7 @@ fn other_processes_and_the_kernels_side_doors_are_closed() {
             (json!(["ptrace", 0]), "not permitted"),
             (json!(["bpf", -1, 0, 0]), "not permitted"),
             (json!(["unshare", 0]), "not permitted"),
+            (json!(["clone", 0x1000_0200, 0]), "not permitted"),
             (json!(["io_uring_setup", 0, 0]), "not implemented"),
             (json!(["clone3", 0, 0]), "not implemented"),
             (json!(["getpid_x32"]), "not implemented"),

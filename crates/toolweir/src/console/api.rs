@@ -60,8 +60,8 @@ pub async fn answer(console: &Console, path: &str, asked: &Value) -> Result<Valu
         "/api/pin" => {
             let (_, inspection) = console
                 .inspection
-                .take()
-                .filter(|(id, _)| id == text("id"))
+                .borrow_mut()
+                .take_if(|(id, _)| id == text("id"))
                 .context("this review is over. Open it again")?;
             json!(inspection.settle(places, &asked["answers"])?)
         }
