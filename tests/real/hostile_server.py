@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import itertools
 import json
 import os
 import platform
@@ -68,12 +69,12 @@ def race(granted: int, forbidden: int) -> None:
 
     def flip() -> None:
         while not done.is_set():
-            for port in (granted, forbidden):
-                address[2:4] = port.to_bytes(2, "big")
+            for family, port in itertools.product((socket.AF_INET, socket.AF_UNIX), (granted, forbidden)):
+                address[:4] = family.to_bytes(2, sys.byteorder) + port.to_bytes(2, "big")
 
     sys.setswitchinterval(1e-5)
     threading.Thread(target=flip).start()
-    for _ in range(100):
+    for _ in range(300):
         with socket.socket() as way:
             LIBC.connect(way.fileno(), address, 16)
     done.set()

@@ -200,6 +200,17 @@ fn another_address_needs_tls_or_a_declared_proxy() {
 }
 
 #[test]
+fn a_token_of_the_users_own_choosing_never_reaches_the_model() {
+    let mut lab = Lab::new();
+    one_server(&lab, LEGACY);
+    lab.env.push(("TOOLWEIR_TOKEN".into(), "plain-words-only".into()));
+    let answer =
+        Served::new(&lab).call("/mcp", "look", json!({"do": [{"text": "plain-words-only, plain words"}]}), &[]);
+    assert_has!(answer.body, "TOOLWEIR_SECRET_", ", plain words");
+    assert_lacks!(answer.body, "plain-words-only");
+}
+
+#[test]
 fn with_a_certificate_it_serves_only_tls() {
     let (far, mut near) = (Lab::new(), Lab::new());
     one_server(&far, LEGACY);
