@@ -1,7 +1,9 @@
 //! The one path from a call to a verdict.
 
+use std::collections::HashSet;
+
 use toolweir_wire::mirror::Mirror;
-use toolweir_wire::{Digest, Doc, Json, Kind, Object, same_but_for_case};
+use toolweir_wire::{Digest, Doc, Json, Kind, Object, case_folded};
 
 use crate::cargo::{self, Cargo};
 use crate::catalog::{Server, Standing, Tool};
@@ -242,13 +244,14 @@ fn check_tool_arguments(tool: &Tool, arguments: Json<'_>) -> Result<(), Refusal>
         return Err(unusable(why));
     }
     // Under an open schema, a rule could read `path` while a case-blind server reads `PATH`.
-    let names: Vec<_> = arguments.members().filter_map(|(name, _)| name.as_str()).take(256).collect();
-    if let Some(name) =
-        names.iter().find(|name| !schema.declares(name) && names.iter().any(|other| same_but_for_case(name, other)))
-    {
+    // The schema's own check compares undeclared names with declared ones.
+    let mut undeclared =
+        arguments.members().filter_map(|(name, _)| name.as_str()).filter(|name| !schema.declares(name));
+    let mut seen = HashSet::<String>::new();
+    if let Some(name) = undeclared.find(|name| !seen.insert(case_folded(name).collect())) {
         return Err(invalid(format!(
             "`{}` differs from another field only by case",
-            toolweir_inspect::hidden::visible(name)
+            toolweir_inspect::hidden::visible(&name)
         )));
     }
     schema

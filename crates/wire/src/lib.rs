@@ -19,6 +19,6 @@ pub mod sse;
 pub use capabilities::{Capabilities, Capability};
 pub use digest::Digest;
 pub use frame::{Frame, Framer, Unreadable};
-pub use json::{Doc, Json, JsonError, Kind, Object, array, compact, quote, same_but_for_case};
+pub use json::{Doc, Json, JsonError, Kind, Object, array, case_folded, compact, quote, same_but_for_case};
 pub use message::{Body, Fault, Id, Message, code, meta, notification, request, response};
 pub use revision::Revision;

@@ -27,6 +27,12 @@ fn arguments_must_fit_the_schema_and_its_names() {
     };
     assert_eq!(outcomes(""), [true, false, false, false, false]);
     assert_eq!(outcomes("tools.look.allow_undeclared = true"), [true, false, true, false, false]);
+    let padded: Value = (0..300)
+        .map(|n| format!("pad{n}"))
+        .chain(["x".into(), "x\u{17f}".into(), "xs".into()])
+        .map(|key| (key, 1))
+        .collect();
+    assert_eq!(taking("", "inputSchema", json!({})).call("look", padded), "invalid-arguments");
     let twins = taking("", "inputSchema", json!({"properties": {"a": {}, "A": {}}}));
     assert_eq!(twins.call("look", json!({"a": 1, "A": 2})), "read");
     for key in ["inputSchema", "outputSchema"] {

@@ -210,12 +210,13 @@ impl<'a> Json<'a> {
 }
 
 /// Go's decoder matches keys under Unicode case folding, where `ſ` is `s` and the Kelvin sign is `k`.
+pub fn case_folded(text: &str) -> impl Iterator<Item = char> {
+    text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
+}
+
 pub fn same_but_for_case(left: &str, right: &str) -> bool {
-    fn folded(text: &str) -> impl Iterator<Item = char> {
-        text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
-    }
     if left.is_ascii() && right.is_ascii() {
         return left.eq_ignore_ascii_case(right) && left != right;
     }
-    left != right && folded(left).eq(folded(right))
+    left != right && case_folded(left).eq(case_folded(right))
 }
