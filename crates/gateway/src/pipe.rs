@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io;
+use std::os::fd::AsFd;
 use std::rc::Rc;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -112,6 +113,12 @@ impl Outflow {
         }
         Ok(())
     }
+}
+
+/// A large result wakes its reader each time that a pipe is full. More than this would eat into the user's quota.
+pub fn widen(_pipe: impl AsFd) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(_pipe, 256 << 10);
 }
 
 /// Reads lines to the end of the stream. It pauses while the peer leaves `answers` unread.

@@ -12,7 +12,7 @@ use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 use crate::client::Client;
-use crate::pipe::{Outbox, read_lines};
+use crate::pipe::{Outbox, read_lines, widen};
 use crate::session::Session;
 use crate::{Gateway, limits, lineage, signals};
 
@@ -70,6 +70,7 @@ fn input() -> io::Result<Box<dyn AsyncRead + Unpin>> {
 }
 
 fn output() -> io::Result<Box<dyn AsyncWrite + Unpin>> {
+    widen(io::stdout());
     Ok(match pollable(io::stdout())? {
         Some(descriptor) => Box::new(pipe::Sender::from_owned_fd_unchecked(descriptor)?),
         None => Box::new(tokio::io::stdout()),

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper::header::{HOST, HeaderMap, HeaderValue, USER_AGENT};
+use hyper::header::{AsHeaderName, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, USER_AGENT};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -125,6 +125,12 @@ pub async fn read_body(mut body: Incoming, limit: usize) -> io::Result<Vec<u8>> 
 }
 
 /// The first one, if it is text.
-pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub fn header(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
+}
+
+/// Whatever parameters the type has.
+pub fn is_of_type(headers: &HeaderMap, media_type: &str) -> bool {
+    let sent = header(headers, CONTENT_TYPE).and_then(|value| value.split(';').next());
+    sent.is_some_and(|sent| sent.trim().eq_ignore_ascii_case(media_type))
 }

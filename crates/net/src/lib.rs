@@ -9,5 +9,5 @@ pub mod server;
 pub mod tls;
 
 pub use address::{is_own, is_public};
-pub use client::{HttpClient, header, read_body};
+pub use client::{HttpClient, header, is_of_type, read_body};
 pub use dial::{Dialer, read_head, resolve};

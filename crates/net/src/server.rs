@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use futures_util::stream::{LocalBoxStream, Stream};
 use http_body_util::{Either, Full, StreamBody};
 use hyper::body::{Bytes, Frame, Incoming};
-use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, ORIGIN};
+use hyper::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, ORIGIN};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, StatusCode};
@@ -101,7 +101,7 @@ async fn converse(
 
 /// A rebound name shows in `Host`, and any other page, on another local port too, in `Origin`.
 pub fn foreign_part(headers: &HeaderMap, hosts: &[String]) -> Option<&'static str> {
-    let authority = header(headers, "host").filter(|_| headers.get_all(HOST).iter().count() == 1).unwrap_or_default();
+    let authority = header(headers, HOST).filter(|_| headers.get_all(HOST).iter().count() == 1).unwrap_or_default();
     let name =
         authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(authority, |(name, _)| name);
     if !["localhost", "127.0.0.1", "[::1]"]
@@ -121,7 +121,7 @@ pub fn foreign_part(headers: &HeaderMap, hosts: &[String]) -> Option<&'static st
 
 /// Compares in constant time.
 pub fn bears(headers: &HeaderMap, token: &str) -> bool {
-    let (scheme, sent) = header(headers, "authorization").and_then(|value| value.split_once(' ')).unwrap_or_default();
+    let (scheme, sent) = header(headers, AUTHORIZATION).and_then(|value| value.split_once(' ')).unwrap_or_default();
     scheme.eq_ignore_ascii_case("bearer")
         && !token.is_empty()
         && bool::from(sent.trim().as_bytes().ct_eq(token.as_bytes()))

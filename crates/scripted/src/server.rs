@@ -35,7 +35,7 @@ pub fn respond(
             let identity = json!({"name": name, "version": "1"});
             (
                 "result",
-                json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": identity})
+                json!({"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": identity})
                     .to_string(),
             )
         }

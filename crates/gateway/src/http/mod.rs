@@ -15,7 +15,7 @@ use hyper::{Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
 use tokio::time::{sleep, timeout};
 use toolweir_net::server::{PATIENCE, Response, Site, plain, whole};
-use toolweir_net::{header, read_body};
+use toolweir_net::{header, is_of_type, read_body};
 use toolweir_wire::{Body, Fault, Frame, Id, Message, Revision, code, limits, meta, mirror, response};
 
 use crate::{Gateway, signals};
@@ -103,8 +103,7 @@ async fn answer(bearers: &Bearers, metrics: &Metrics, request: Request<Incoming>
 }
 
 async fn post(bearer: &Rc<Bearer>, server: &str, headers: &HeaderMap, body: Incoming) -> Response {
-    let media_type = header(headers, "content-type").and_then(|value| value.split(';').next()).unwrap_or_default();
-    if !media_type.trim().eq_ignore_ascii_case("application/json") {
+    if !is_of_type(headers, "application/json") {
         return plain(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send the header `Content-Type: application/json`.");
     }
     let frame = match timeout(PATIENCE, read_body(body, limits::FRAME_BYTES)).await {

@@ -15,7 +15,7 @@ use toolweir_wire::Capabilities;
 use super::StartError;
 use super::link::{Link, Listener, Phase, Unasked};
 use crate::diagnostics::say;
-use crate::pipe::{Outbox, read_lines};
+use crate::pipe::{Outbox, read_lines, widen};
 
 const STDERR_KEPT: usize = 4096;
 const LAST_WORDS: Duration = Duration::from_millis(200);
@@ -38,6 +38,7 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
         host.launch(server, roots, Rc::new(move |event| events(Unasked::Sandbox(event)))).await?;
     listener(Unasked::Secrets(secrets));
     let Running { stdin, stdout, stderr, mut keeper } = running;
+    widen(&stdout);
     let (outbox, outflow) = Outbox::new();
     let link = Link::new(outbox, capabilities, listener.clone());
     let draining = spawn_local(drain(stderr, link.clone(), shows_stderr.then(|| server.name.clone())));

@@ -27,6 +27,9 @@ const WINDOW_WORDS: usize = 72;
 /// How many earlier concepts each one is paired with.
 const PAIRED: usize = 6;
 
+/// Its own four, and those of two concepts.
+const WORD_FEATURES: usize = 4 + 2 * (PAIRED + 4);
+
 /// A word's slot in the tables of `WORD_BITS` bits, and a byte that tells it from most others in that slot.
 #[inline]
 pub fn slot(key: u64) -> (usize, u8) {
@@ -40,8 +43,12 @@ const MEETING: usize = 12;
 /// A text's sentences. Each ends where the next starts, in the text and in both lists.
 struct Sentences {
     starts: Vec<Start>,
+    /// Longer than `count`, by the most that a word can add.
     features: Vec<u32>,
+    count: usize,
     concepts: Vec<u8>,
+    /// The last concepts of the present sentence, a byte each, the latest lowest.
+    recent: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +73,7 @@ pub trait Window {
 /// Shows `window` every window of `text`. `lexicon` holds a check byte and a concept for each slot.
 #[inline]
 pub fn each_window(text: &str, lexicon: &[[u8; 2]], window: &mut impl Window) {
-    let Sentences { starts, features, concepts } = Sentences::of(text, lexicon);
+    let Sentences { starts, features, concepts, .. } = Sentences::of(text, lexicon);
     if starts.last().is_none_or(|end| end.word < LEAST_WORDS) {
         return;
     }
@@ -112,8 +119,10 @@ impl Sentences {
         };
         let mut all = Self {
             starts: Vec::with_capacity(text.len() / 32 + 4),
-            features: Vec::with_capacity(text.len() * 3 / 2),
+            features: vec![0; text.len() + WORD_FEATURES],
+            count: 0,
             concepts: Vec::with_capacity(text.len() / 4),
+            recent: 0,
         };
         let (mut words, mut previous, mut previous_start) = (0, (0, 0), 0);
         each_word(
@@ -140,6 +149,9 @@ impl Sentences {
                     (hashed(2, previous.0, concept.into()), concept != 0),
                     (hashed(3, previous.1.into(), key), previous.1 != 0),
                 ];
+                if all.count + WORD_FEATURES > all.features.len() {
+                    all.features.resize(2 * all.features.len(), 0);
+                }
                 all.add(features);
                 if !is_plain {
                     all.add_concept(mark(gap));
@@ -153,40 +165,40 @@ impl Sentences {
     }
 
     fn start(&mut self, byte: usize, word: usize) {
-        self.starts.push(Start { byte, word, feature: self.features.len(), concept: self.concepts.len() });
+        self.starts.push(Start { byte, word, feature: self.count, concept: self.concepts.len() });
+        self.recent = 0;
     }
 
     /// Adds those that apply, without a branch for each, which no processor could predict.
-    #[inline]
+    #[inline(always)]
     fn add<const COUNT: usize>(&mut self, features: [(u32, bool); COUNT]) {
-        let (mut kept, mut count) = ([0; COUNT], 0);
+        let (room, mut kept) = (&mut self.features[self.count..self.count + COUNT], 0);
         for (feature, applies) in features {
-            kept[count] = feature;
-            count += usize::from(applies);
+            room[kept] = feature;
+            kept += usize::from(applies);
         }
-        self.features.extend_from_slice(&kept);
-        self.features.truncate(self.features.len() - (COUNT - count));
+        self.count += kept;
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_concept(&mut self, concept: u8) {
-        if concept == 0 {
-            return;
+        if (concept != 0) & (concept != self.recent as u8) {
+            self.add_new_concept(concept);
         }
-        let own = &self.concepts[self.starts.last().map_or(0, |sentence| sentence.concept)..];
-        let earlier: [u8; PAIRED] =
-            std::array::from_fn(|back| own.get(own.len().wrapping_sub(back + 1)).map_or(0, |&it| it));
+    }
+
+    fn add_new_concept(&mut self, concept: u8) {
+        let earlier: [u8; PAIRED] = std::array::from_fn(|back| (self.recent >> (8 * back)) as u8);
         let [last, second, ..] = earlier.map(u64::from);
-        if earlier[0] != concept {
-            self.features.push(hashed(4, concept.into(), 0));
-            self.add(earlier.map(|earlier| (pair(5, earlier, concept), earlier != 0)));
-            self.add([
-                (hashed(6, if second == 0 { last } else { last << 8 | second }, concept.into()), true),
-                (hashed(9, last, concept.into()), last != 0),
-                (hashed(9, second, concept.into()), second != 0),
-            ]);
-            self.concepts.push(concept);
-        }
+        self.add([(hashed(4, concept.into(), 0), true)]);
+        self.add(earlier.map(|earlier| (pair(5, earlier, concept), earlier != 0)));
+        self.add([
+            (hashed(6, if second == 0 { last } else { last << 8 | second }, concept.into()), true),
+            (hashed(9, last, concept.into()), last != 0),
+            (hashed(9, second, concept.into()), second != 0),
+        ]);
+        self.concepts.push(concept);
+        self.recent = self.recent << 8 | u64::from(concept);
     }
 }
 

@@ -175,8 +175,8 @@ impl<'a> Json<'a> {
         let mut keys = self.members().filter_map(|(key, _)| key.as_str());
         keys.find(|key| {
             let is_ascii = key.is_ascii();
-            let mut candidates = known.iter().filter(|name| !is_ascii || name.eq_ignore_ascii_case(key));
-            candidates.any(|name| same_but_for_case(key, name))
+            !known.contains(&key.as_ref())
+                && known.iter().any(|name| (!is_ascii || name.len() == key.len()) && same_but_for_case(key, name))
         })
     }
 

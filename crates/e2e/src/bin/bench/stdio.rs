@@ -1,9 +1,12 @@
 //! Direct, a byte relay, Toolweir and its peers, on stdio.
 
+use std::fs::File;
 use std::io;
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use rustix::fs::{Advice, fadvise};
 use serde_json::{Value, json};
 use toolweir_e2e::{Lab, binary, processes};
 use toolweir_scripted::{Client, text_of};
@@ -24,6 +27,7 @@ pub fn run(options: &Common) -> io::Result<()> {
     fixture::many_servers(options.data.as_deref())
         .into_iter()
         .for_each(|(name, script)| drop(lab.mock(&name, script, "")));
+    read_afresh(&binary("toolweir"))?;
     lab.approve();
     let (mut direct, relay) = (lab.program(binary("bench")), fixture::behind(&lab, r#"cat | "$@" | cat"#));
     direct.arg("serve");
@@ -53,6 +57,13 @@ pub fn run(options: &Common) -> io::Result<()> {
     }
     table.print();
     Ok(())
+}
+
+/// Has the kernel cache the file as it does after a restart. What a linker has just written is mapped in larger pieces.
+fn read_afresh(program: &Path) -> io::Result<()> {
+    let file = File::open(program)?;
+    file.sync_all()?;
+    Ok(fadvise(file, 0, None, Advice::DontNeed)?)
 }
 
 fn growth(command: &mut Command) -> io::Result<f64> {
@@ -104,7 +115,12 @@ impl Contender {
         let name = Some(format!("{server}__{tool}")).filter(|name| self.tools.contains(name)).unwrap_or(tool.into());
         let (answer, took) = round_trip(&mut self.client, "tools/call", json!({"name": name, "arguments": arguments}))?;
         self.calls += 1;
-        if text_of(&answer) == expected {
+        let text = text_of(&answer);
+        // mcp-context-protector joins a result's blocks, and puts them into an object of its own.
+        let is_wrapped = |outer: Value| {
+            outer["response"].as_str().is_some_and(|inner| inner.split_whitespace().eq(expected.split_whitespace()))
+        };
+        if text == expected || serde_json::from_str(&text).is_ok_and(is_wrapped) {
             Ok(took)
         } else {
             Err(io::Error::other(format!("a wrong answer: {:.300}", answer.to_string())))

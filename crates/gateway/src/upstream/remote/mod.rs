@@ -13,7 +13,7 @@ use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Response, StatusCode};
 use tokio::task::{AbortHandle, spawn_local};
 use tokio::time::timeout;
-use toolweir_net::{header, read_body};
+use toolweir_net::{is_of_type, read_body};
 use toolweir_wire::{Fault, Frame, code, limits, mirror, response};
 use url::Url;
 
@@ -183,8 +183,5 @@ fn mirrored(request: &str, mirrors: &[mirror::Mirror]) -> HeaderMap {
 }
 
 fn is_stream(answer: &Response<Incoming>) -> bool {
-    answer.status().is_success()
-        && header(answer.headers(), "content-type").is_some_and(|kind| {
-            kind.split(';').next().unwrap_or_default().trim().eq_ignore_ascii_case("text/event-stream")
-        })
+    answer.status().is_success() && is_of_type(answer.headers(), "text/event-stream")
 }
