@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use toolweir_e2e::{Clock, assert_has, eventually};
 
-use crate::flows::World;
+use crate::world::World;
 use crate::*;
 
 const ALLOWED: &str = "[[rules]]\ntool = 'm/change'\nthen = 'allow'\ndespite = ['*']";

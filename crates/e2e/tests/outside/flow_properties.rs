@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
-use crate::flows::{DIARY, World};
+use crate::world::{DIARY, World};
 use crate::*;
 
 #[derive(Debug, Clone)]

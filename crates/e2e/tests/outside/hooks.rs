@@ -2,7 +2,7 @@
 
 use toolweir_e2e::assert_has;
 
-use crate::flows::{DIARY, World};
+use crate::world::{DIARY, World};
 use crate::*;
 
 /// The reason for a refusal, or nothing.

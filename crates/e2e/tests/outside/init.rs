@@ -3,7 +3,7 @@
 use toolweir_e2e::agents::{Agent, node_program, python_program};
 use toolweir_e2e::{assert_has, assert_lacks, test_data};
 
-use crate::flows::DIARY;
+use crate::world::DIARY;
 use crate::*;
 
 const FILES: [(&str, &str, &str); 5] = [

@@ -7,7 +7,7 @@ use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit, setrlimit};
 use toolweir_e2e::served::{Connection, Served, rpc};
 use toolweir_e2e::{Clock, assert_has, assert_lacks, eventually};
 
-use crate::flows::{DIARY, World};
+use crate::world::{DIARY, World};
 use crate::*;
 
 /// Past the cap, the process dies. Its servers must be running by now, or they inherit it.

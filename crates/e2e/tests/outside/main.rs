@@ -8,6 +8,7 @@ mod captures;
 mod confined;
 mod consent;
 mod console;
+mod contexts;
 mod detection;
 mod egress;
 mod faults;
@@ -32,6 +33,7 @@ mod secrets;
 mod settings;
 mod stored;
 mod working_day;
+mod world;
 
 use serde_json::{Value, json};
 use toolweir_e2e::{Lab, Mock, open_tool};

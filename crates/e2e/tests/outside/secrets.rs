@@ -5,7 +5,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use toolweir_e2e::{assert_has, assert_lacks};
 
 use crate::egress::token;
-use crate::flows::World;
+use crate::world::World;
 use crate::*;
 
 fn giving(text: &str) -> Value {

@@ -3,8 +3,8 @@
 use toolweir_e2e::web::Site;
 use toolweir_e2e::{assert_has, repository};
 
-use crate::flows::DIARY;
 use crate::remote::speak;
+use crate::world::DIARY;
 use crate::*;
 
 #[test]

@@ -2,8 +2,10 @@
 
 mod link;
 mod opening;
+mod pins;
 mod process;
 mod remote;
+mod roots;
 mod subscription;
 mod survey;
 mod unasked;
@@ -12,16 +14,14 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::{Rc, Weak};
-use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::spawn_local;
 use toolweir_policy::catalog::Server;
-use toolweir_policy::changes::{Change, changes};
 use toolweir_policy::lock::Feature;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::{Method, Refusal};
-use toolweir_wire::{Capabilities, Capability, Object};
+use toolweir_wire::{Capabilities, Object};
 
 pub use link::{Link, LinkError, ServerQuestion};
 pub use opening::{Pager, StartError};
@@ -33,9 +33,6 @@ use crate::diagnostics::say;
 use crate::exchange::{Exchange, LogLevel, Peer};
 use link::Ticket;
 use process::Start;
-
-/// Gathers a burst of announcements into one listing.
-const RECHECK_DELAY: Duration = Duration::from_millis(50);
 
 type Attempt = watch::Receiver<Option<Result<(), Refusal>>>;
 
@@ -187,71 +184,6 @@ impl Upstream {
         Refusal::new("server-failed", text)
     }
 
-    pub fn mark_stale(&self) {
-        self.is_stale.set(true);
-    }
-
-    /// Has a running server listed again soon, and holds its calls until then.
-    pub fn recheck(self: &Rc<Self>) {
-        self.mark_stale();
-        if self.connected().is_some() && !self.is_recheck_due.replace(true) {
-            let upstream = self.clone();
-            spawn_local(async move {
-                tokio::time::sleep(RECHECK_DELAY).await;
-                upstream.is_recheck_due.set(false);
-                if upstream.is_stale.get() {
-                    upstream.attempt(None);
-                }
-            });
-        }
-    }
-
-    /// New pins may come from a later list than ours, and comparing them with that would report changes that are none.
-    pub fn follow_pins(self: &Rc<Self>) {
-        if self.server.settings.danger_unpinned { self.compare_with_pins() } else { self.recheck() }
-    }
-
-    /// Tells the user of each difference. The calls themselves are held by the policy.
-    fn compare_with_pins(&self) {
-        let (Some(client), Some((_, offer))) =
-            (self.client.upgrade(), self.connected().filter(|_| self.attempt.borrow().is_none()))
-        else {
-            return;
-        };
-        let gateway = &client.gateway;
-        let Some(server) = gateway.catalog().servers.get(&self.server.name).cloned() else { return };
-        let changes = changes(&server.pins, &offer);
-        if server.settings.danger_unpinned {
-            if changes
-                .iter()
-                .any(|change| matches!(change, Change::New(..) | Change::Changed(..) | Change::Removed(..)))
-            {
-                gateway.adopt(&server.name, &offer);
-            }
-            return;
-        }
-        for change in changes.iter().filter(|change| !change.is_tolerated(&server.settings)).take(50) {
-            // The queue names only what was approved: a new item's name is unreviewed text.
-            let (item, reason) = match change {
-                Change::Identity(..) => continue,
-                Change::Instructions(..) => {
-                    ("", "The server's instructions changed. The model still reads the approved ones.".into())
-                }
-                Change::New(kind, ..) => {
-                    ("", format!("The server offers a new {}, which is hidden until reviewed.", kind.noun()))
-                }
-                Change::Ambiguous(kind, name) if !server.pins.list(*kind).contains_key(*name) => continue,
-                Change::Changed(kind, name, ..) | Change::Ambiguous(kind, name) => {
-                    (*name, format!("The definition of the {} `{name}` changed, and its calls are held.", kind.noun()))
-                }
-                Change::Removed(kind, name) => {
-                    (*name, format!("The server no longer offers the {} `{name}`.", kind.noun()))
-                }
-            };
-            gateway.request_review(&server.name, item, &reason);
-        }
-    }
-
     /// A legacy server has one level for its whole connection.
     pub fn set_log_level(&self, level: Option<LogLevel>) {
         let mut connection = self.connection.borrow_mut();
@@ -261,49 +193,6 @@ impl Upstream {
         if takes_level && connection.log_level.replace(level) != Some(level) {
             detach(connection.link.request("logging/setLevel", Object::new().string("level", level.as_str())));
         }
-    }
-
-    /// A sandbox's folders are fixed at its start, so other roots mean a new start.
-    pub fn set_roots(&self, roots: Vec<PathBuf>) {
-        self.needs_roots.set(false);
-        if *self.roots.borrow() != roots
-            && let Some((link, _)) = self.connected()
-        {
-            link.enter(link::Phase::Closed);
-        }
-        self.roots.replace(roots);
-    }
-
-    pub fn roots_changed(&self) {
-        if self.server.settings.sandbox.has_roots() {
-            return self.needs_roots.set(true);
-        }
-        if let Some((link, offer)) = self.connected()
-            && offer.client.has(Capability::Roots)
-            && !link.revision().is_modern()
-            && self.may_see_roots()
-        {
-            link.notify("notifications/roots/list_changed", "");
-        }
-    }
-
-    /// Whether any of the client's folders could be this server's business.
-    pub fn may_see_roots(&self) -> bool {
-        self.sees_every_root() || self.server.settings.sandbox.paths().next().is_some()
-    }
-
-    fn sees_every_root(&self) -> bool {
-        self.server.settings.forward_roots || self.server.settings.sandbox.danger_unconfined
-    }
-
-    /// A root names a folder of the user's, and some servers take it as leave to use that folder.
-    pub fn may_see_root(&self, uri: &str) -> bool {
-        let (grants, Some(client)) = (&self.server.settings.sandbox, self.client.upgrade()) else { return false };
-        let paths = &client.gateway.paths;
-        let granted = grants.paths().filter_map(|grant| paths.real(&toolweir_sandbox::expand(grant).ok()?));
-        let is_granted =
-            |root: PathBuf| granted.chain(self.roots.borrow().clone()).any(|grant| root.starts_with(grant));
-        self.sees_every_root() || crate::roots::folder_at(uri, paths).is_some_and(is_granted)
     }
 
     pub async fn stop(&self) {

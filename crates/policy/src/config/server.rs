@@ -1,0 +1,217 @@
+//! One server's table in the config.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::Glob;
+use crate::Condition;
+use crate::class::{Effect, Reach, Returns};
+use crate::hosts::HostGrant;
+use crate::profile::{self, Profile};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerConfig {
+    /// The program, looked up on `PATH`. No shell is involved.
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    /// All that the server gets, beyond a harmless minimum. `${NAME}` comes from the gateway's environment.
+    pub env: BTreeMap<String, String>,
+    pub cwd: Option<String>,
+    /// A remote server, in place of `command`.
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    /// What it may touch, beyond what its runtime needs.
+    pub sandbox: Grants,
+    /// By the variable in which the server sees a placeholder.
+    pub secrets: BTreeMap<String, SecretConfig>,
+    /// Servers whose private data its reads may follow unasked.
+    pub accepts: Vec<Glob>,
+    /// By name or glob.
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, ToolConfig>"))]
+    pub tools: IndexMap<Glob, ToolConfig>,
+    pub on_change: Option<OnChange>,
+    /// Keys of the client's `_meta` to pass on.
+    pub forward_meta: Vec<String>,
+    /// Shows it all of the client's roots, and not just those inside its grants.
+    pub forward_roots: bool,
+    /// In seconds.
+    pub start_timeout: Option<u32>,
+    /// Takes its changes unreviewed, in the strictest class.
+    pub danger_unpinned: bool,
+    /// Packages that may run code as they are installed.
+    pub install_scripts: Vec<String>,
+    /// The built-in profile to use, or `none`. By default it goes by the package that the command names.
+    pub profile: Option<String>,
+    #[serde(skip)]
+    pub builtin: Option<Rc<Profile>>,
+}
+
+impl ServerConfig {
+    pub(super) fn problem(&self, name: &str) -> Option<String> {
+        if let Some(problem) =
+            self.hosts().filter(|host| !host.contains("${")).find_map(|host| host.parse::<HostGrant>().err())
+        {
+            return Some(format!("has a grant that cannot be read: {problem}"));
+        }
+        let is_source = |from: &str| {
+            ["env:", "keyring:", "file:"]
+                .iter()
+                .any(|kind| from.strip_prefix(kind).is_some_and(|rest| !rest.is_empty()))
+        };
+        let is_local = self.command.is_some();
+        let has_local_keys =
+            !self.args.is_empty() || !self.env.is_empty() || self.cwd.is_some() || self.sandbox != Grants::default();
+        let problems = [
+            (
+                name.is_empty() || name.chars().any(toolweir_inspect::hidden::is_invisible),
+                "needs a name of visible characters",
+            ),
+            (is_local == self.url.is_some(), "needs either `command` or `url`, and not both"),
+            (self.command.as_deref() == Some(""), "has an empty `command`"),
+            (is_local && !self.headers.is_empty(), "has `headers`, which only go with `url`"),
+            (!is_local && has_local_keys, "has `args`, `env`, `cwd` or `sandbox`, which only go with `command`"),
+            (!is_local && self.danger_unpinned, "has `danger_unpinned`, which is only for a local server"),
+            (
+                self.env.keys().any(|name| name.is_empty() || name.contains(['=', '\0'])),
+                "has an `env` name that is empty or holds `=`",
+            ),
+            (
+                self.secrets.values().any(|secret| !is_source(&secret.from)),
+                "has a secret whose `from` is not env:NAME, keyring:NAME or file:PATH",
+            ),
+            (
+                self.secrets
+                    .values()
+                    .flat_map(|secret| &secret.hosts)
+                    .any(|host| host == "*" || host.starts_with("*:")),
+                "has a secret for every host. Name its hosts",
+            ),
+            (self.sandbox.paths().any(String::is_empty), "has an empty path among its grants"),
+            (
+                self.profile.as_ref().is_some_and(|name| name != "none" && !profile::is_known(name)),
+                "names a `profile` that does not exist. `docs/sandbox.md` lists them",
+            ),
+        ];
+        problems.into_iter().find(|(found, _)| *found).map(|(_, problem)| problem.into())
+    }
+
+    /// The config's settings for `tool`, then the profile's.
+    pub fn tool_settings<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a ToolConfig> + Clone {
+        self.own_tool_settings(tool).chain(self.builtin.iter().flat_map(move |profile| matching(&profile.tools, tool)))
+    }
+
+    pub fn own_tool_settings<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a ToolConfig> + Clone {
+        matching(&self.tools, tool)
+    }
+
+    /// Its grants of hosts, and the hosts of its secrets.
+    pub fn hosts(&self) -> impl Iterator<Item = &String> {
+        self.sandbox.hosts().iter().chain(self.secrets.values().flat_map(|secret| &secret.hosts))
+    }
+
+    pub fn is_blocked_quietly(&self, host: &str) -> bool {
+        self.builtin
+            .iter()
+            .flat_map(|profile| &profile.blocked_hosts)
+            .any(|blocked| crate::hosts::is_host(host, blocked))
+    }
+
+    pub fn is_loopback_only(&self) -> bool {
+        let is_sandboxed = self.command.is_some()
+            && !self.sandbox.danger_unconfined
+            && crate::container::Container::read(self).is_none();
+        is_sandboxed && self.hosts().all(|host| host.parse::<HostGrant>().is_ok_and(|grant| grant.is_loopback()))
+    }
+}
+
+/// The tool's own entry first, then each glob in the file's order.
+fn matching<'a>(tools: &'a IndexMap<Glob, ToolConfig>, tool: &'a str) -> impl Iterator<Item = &'a ToolConfig> + Clone {
+    let exact = tools.iter().filter(move |(glob, _)| glob.text == tool);
+    let globs = tools.iter().filter(move |(glob, _)| glob.text != tool && glob.matches(tool));
+    exact.chain(globs).map(|(_, settings)| settings)
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Grants {
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    /// `host`, `host:port`, `host:*`, `*.domain` or `*`. Unset, a profile may fill it in; empty, it may not.
+    pub net: Option<Vec<String>>,
+    pub lasting_home: bool,
+    pub unix_sockets: bool,
+    pub memory_mb: Option<u32>,
+    pub processes: Option<u32>,
+    pub danger_unconfined: bool,
+}
+
+impl Grants {
+    /// The client's project folders.
+    pub const ROOTS: &str = "$roots";
+
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        self.read.iter().chain(&self.write)
+    }
+
+    pub fn hosts(&self) -> &[String] {
+        self.net.as_deref().unwrap_or_default()
+    }
+
+    pub fn has_roots(&self) -> bool {
+        !self.danger_unconfined && self.paths().any(|path| path == Self::ROOTS)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct SecretConfig {
+    /// `env:NAME`, `keyring:NAME` or `file:PATH`. A profile writes plain `env` for the server's own `env` entry.
+    pub from: String,
+    #[serde(default)]
+    pub hosts: Vec<String>,
+    /// The header that carries it, if that is none of the usual ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolConfig {
+    pub effect: Option<Effect>,
+    pub returns: Option<Returns>,
+    pub reach: Option<Reach>,
+    pub cases: Vec<Case>,
+    /// Arguments that only steer the server, and are not sent on.
+    pub local_arguments: Vec<String>,
+    pub on_change: Option<OnChange>,
+    pub allow_undeclared: Option<bool>,
+    pub allow_protected_paths: Option<bool>,
+}
+
+/// A tool's class for certain arguments.
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub when: Condition,
+    pub effect: Option<Effect>,
+    pub returns: Option<Returns>,
+    pub reach: Option<Reach>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum OnChange {
+    #[default]
+    Hold,
+    KeepPinned,
+}
