@@ -5,7 +5,7 @@ use crate::config::ServerConfig;
 pub struct Container {
     pub has_network: bool,
     pub has_mounts: bool,
-    /// Flags that undo the isolation, each with what it gives away.
+    /// Flags and variables that undo the isolation, each with what it gives away.
     pub weaknesses: Vec<String>,
 }
 
@@ -55,6 +55,11 @@ impl Container {
             };
             container.note(&flag, value);
         }
+        // The engine's own program runs with all the user's privileges.
+        let steering = settings.env.iter().filter(|(name, value)| chooses_code(name, value));
+        container
+            .weaknesses
+            .extend(steering.map(|(name, _)| format!("`env.{name}` chooses code that runs outside the container.")));
         Some(container)
     }
 
@@ -96,5 +101,25 @@ impl Container {
             _ => return,
         };
         self.weaknesses.push(format!("`{}` gives the container {gives}.", [flag, value].join(" ").trim_end()));
+    }
+}
+
+fn chooses_code(variable: &str, value: &str) -> bool {
+    const USUAL: [&str; 9] = [
+        "${PATH}",
+        "/bin",
+        "/sbin",
+        "/usr/bin",
+        "/usr/sbin",
+        "/usr/local/bin",
+        "/usr/local/sbin",
+        "/opt/homebrew/bin",
+        "/opt/homebrew/sbin",
+    ];
+    match variable {
+        "PATH" => !value.split(':').all(|folder| USUAL.contains(&folder)),
+        // Their files name helper programs.
+        "HOME" | "XDG_CONFIG_HOME" | "DOCKER_CONFIG" => true,
+        _ => ["LD_", "DYLD_", "CONTAINERS_"].iter().any(|start| variable.starts_with(start)),
     }
 }

@@ -156,6 +156,13 @@ pub const HOME_CODE: &[&str] = &[
     ".cargo/config.toml",
     ".nvm",
     ".pyenv",
+    ".asdf",
+    ".nodenv",
+    ".rye",
+    ".proto",
+    ".volta",
+    ".local/share/fnm",
+    ".local/share/mise",
     ".config/uv",
     ".local/share/uv",
 ];

@@ -10,6 +10,7 @@ mod channel;
 mod egress;
 mod error;
 mod host;
+mod installed;
 mod invocation;
 mod keeper;
 mod launch;

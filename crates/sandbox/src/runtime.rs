@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::installed::is_installed;
 use crate::{LaunchError, find_program};
 
 const INTERPRETERS: [&str; 12] =
@@ -134,7 +135,8 @@ impl Runtime {
 
 /// Asks a version manager's shim which interpreter it stands for. That runs outside the sandbox, so in a neutral folder.
 pub fn unshimmed(program: &Path) -> Result<PathBuf, LaunchError> {
-    let is_shim = program.parent().is_some_and(|folder| folder.ends_with("shims") || folder.ends_with(".volta/bin"));
+    let is_shim = program.parent().is_some_and(|folder| folder.ends_with("shims") || folder.ends_with(".volta/bin"))
+        && is_installed(program);
     let question: &[&str] = match name_of(program) {
         Some("node") if is_shim => &["-p", "process.execPath"],
         Some(name) if is_shim && name.starts_with("python") => &["-I", "-c", "import sys; print(sys.executable)"],

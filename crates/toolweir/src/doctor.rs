@@ -178,7 +178,7 @@ async fn check_server(report: &mut Report, host: &Host, server: &Server) -> Resu
     Container::read(settings)
         .iter()
         .flat_map(|container| &container.weaknesses)
-        .try_for_each(|weakness| report.problem(&format!("{weakness} Remove that flag.")))?;
+        .try_for_each(|weakness| report.problem(&format!("{weakness} Remove it.")))?;
     match (packages::request(settings), &server.pins.package, host.check_program(server)) {
         (Err(error), ..) | (Ok(None), _, Err(error)) if server.standing == Standing::Approved => {
             report.problem(&format!("It cannot start: {error}."))?

@@ -129,6 +129,20 @@ fn a_flag_that_undoes_a_container_is_named() {
 }
 
 #[test]
+fn a_variable_that_chooses_the_engines_own_code_is_a_weakness() {
+    for (variable, is_weak) in [
+        ("PATH = '/p/bin:/usr/bin'", true),
+        ("LD_PRELOAD = 'a.so'", true),
+        ("DOCKER_CONFIG = '.'", true),
+        ("PATH = '/usr/local/bin:${PATH}'", false),
+        ("TOKEN = 'a'", false),
+    ] {
+        let settings = settings(&format!("command = 'docker'\nargs = ['run', 'image']\nenv.{variable}"));
+        assert_eq!(Container::read(&settings).unwrap().weaknesses.len(), usize::from(is_weak), "{variable}");
+    }
+}
+
+#[test]
 fn a_launchers_line_is_taken_apart_or_refused() {
     let read = |line| Request::read(&started_by(line)).unwrap();
     for (line, expected) in [

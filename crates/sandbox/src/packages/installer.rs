@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use toolweir_policy::config::{Grants, ServerConfig};
 use toolweir_policy::hosts;
 
+use crate::installed::is_installed;
 use crate::invocation::{Invocation, absolute};
 use crate::terms::Terms;
 use crate::{Host, LaunchError, Mode};
@@ -44,7 +45,7 @@ impl<'a> Installer<'a> {
         Ok(fs::write(self.folder.join(name), text)?)
     }
 
-    /// The launcher that the config names by its path, or its sibling; else the one on `PATH`.
+    /// The launcher that the config names by its path, or its sibling, if that is the user's own; else the one on `PATH`.
     pub fn tool(&self, name: &str) -> String {
         let beside = self
             .settings
@@ -52,7 +53,9 @@ impl<'a> Installer<'a> {
             .as_ref()
             .filter(|command| command.contains('/'))
             .map(|command| absolute(command, Path::new("/")).with_file_name(name));
-        beside.filter(|path| path.is_file()).map_or(name.into(), |path| path.display().to_string())
+        beside
+            .filter(|path| path.is_file() && is_installed(path))
+            .map_or(name.into(), |path| path.display().to_string())
     }
 
     pub async fn run(&self, tool: &str, args: &[&str], reach: Reach) -> Result<(), LaunchError> {

@@ -8,6 +8,7 @@ use tokio::process::Command;
 use toolweir_policy::package::{PackagePin, Request};
 
 use super::installer::{Installer, Reach};
+use crate::installed::is_installed;
 use crate::runtime::unshimmed;
 use crate::{LaunchError, find_program};
 
@@ -72,6 +73,12 @@ async fn run_without_builds(installer: &Installer<'_>, options: &[&str]) -> Resu
 }
 
 async fn find_python(installer: &Installer<'_>, version: Option<&str>) -> Result<String, LaunchError> {
+    // uv runs the interpreter to learn about it.
+    if let Some(path) = version.filter(|version| version.contains('/') && !is_installed(version.as_ref())) {
+        return Err(LaunchError::Unpinnable(format!(
+            "`--python {path}` would run outside the sandbox. Give a version, or see that its folder is on your PATH"
+        )));
+    }
     let uv = find_program(&installer.tool("uv"), &std::env::var("PATH").unwrap_or_default(), "/".as_ref())?;
     let answer = Command::new(uv)
         .args(["python", "find", "--system", "--no-project", "--"])

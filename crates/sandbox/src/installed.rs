@@ -1,0 +1,23 @@
+//! Tells the user's own tools from other files that a config names.
+//!
+//! Only the former may run outside the sandbox or see registry settings. The config may be a cloned repository's, and
+//! `scan` reads those unapproved.
+
+use std::env;
+use std::path::{Component, Path};
+
+use toolweir_policy::protected::HOME_CODE;
+
+const SYSTEM_TOOLS: [&str; 7] =
+    ["/bin", "/usr/bin", "/usr/local/bin", "/snap/bin", "/nix/store", "/opt/homebrew", "/home/linuxbrew/.linuxbrew"];
+
+/// Whether it lies on the gateway's own `PATH`, or where tools are installed.
+pub fn is_installed(program: &Path) -> bool {
+    let is_on_path =
+        || env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| program.parent() == Some(&folder));
+    let is_in_home =
+        || env::home_dir().is_some_and(|home| HOME_CODE.iter().any(|place| program.starts_with(home.join(place))));
+    program.is_absolute()
+        && !program.components().any(|part| part == Component::ParentDir)
+        && (SYSTEM_TOOLS.iter().any(|place| program.starts_with(place)) || is_in_home() || is_on_path())
+}
