@@ -52,7 +52,11 @@ impl Entry {
         let env_file =
             text(field(&["envFile"])).map(|path| project.unwrap_or(Path::new("")).join(translator.translate(&path)));
         inherited.extend(
-            env_file.and_then(|path| std::fs::read_to_string(path).ok()).iter().flat_map(|text| names_in(text)),
+            env_file
+                .filter(|path| path.is_file())
+                .and_then(|path| std::fs::read_to_string(path).ok())
+                .iter()
+                .flat_map(|text| names_in(text)),
         );
         inherited.into_iter().for_each(|name| _ = env.entry(name.clone()).or_insert(format!("${{{name}}}")));
         let bearer = text(field(&["bearer_token_env_var"])).map(|name| ("Authorization".into(), name, "Bearer "));

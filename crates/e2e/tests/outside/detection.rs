@@ -157,7 +157,7 @@ fn scan_reads_a_clients_config_and_never_prints_its_secrets() {
     let lab = Lab::new();
     let servers = json!({"mcpServers": {
         "loose": {"command": "npx -y some-server@latest", "env": {"API_TOKEN": "hunter2-hunter2"}},
-        "tight": {"command": "npx", "args": ["-y", "some-server@1.2.3"], "env": {"API_TOKEN": "${API_TOKEN}"}},
+        "tight": {"command": "npx", "args": ["-y", "some-server@1.2.3"], "env": {"API_TOKEN": "${API_TOKEN}"}, "envFile": "/dev/urandom"},
     }});
     lab.write("project/.mcp.json", format!("\u{feff}// ours\r\n{servers}"));
     assert_eq!(
