@@ -32,7 +32,8 @@ impl Entry {
                 .find(|found| !found.is_null())
                 .unwrap_or(&Value::Null)
         };
-        let mut words = strings(field(&["path", "command", "cmd"]));
+        // Only Zed's nested shape has a `path` that is the program.
+        let mut words = strings(value["command"].get("path").unwrap_or_else(|| field(&["command", "cmd"])));
         let args = strings(field(&["args"]));
         if let [line] = &words[..]
             && args.is_empty()

@@ -7,43 +7,44 @@ use std::os::fd::AsFd;
 use serde_json::{Value, json};
 
 /// Serves stdio to its end. `call` gets a tool's name and arguments, and gives the result as JSON text.
-pub fn serve(
+pub fn serve<T: AsRef<str>>(
     name: &str,
     tools: impl Fn() -> Vec<Value>,
-    mut call: impl FnMut(&str, &Value) -> String,
+    mut call: impl FnMut(&str, &Value) -> T,
 ) -> io::Result<()> {
     // Rust's own stdout would split a long line into two writes.
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     for line in io::stdin().lock().lines() {
         if let Some(response) = respond(&serde_json::from_str(&line?)?, name, &tools, &mut call) {
-            output.write_all((response + "\n").as_bytes())?;
+            output.write_all(response.as_bytes())?;
         }
     }
     Ok(())
 }
 
-/// `None` for a message that is no request.
-pub fn respond(
+/// A line, or `None` for a message that is no request.
+pub fn respond<T: AsRef<str>>(
     message: &Value,
     name: &str,
     tools: impl Fn() -> Vec<Value>,
-    mut call: impl FnMut(&str, &Value) -> String,
+    mut call: impl FnMut(&str, &Value) -> T,
 ) -> Option<String> {
     let (id, params) = (message.get("id")?, &message["params"]);
-    let (key, outcome) = match message["method"].as_str()? {
+    // One copy of a large result, so that a benchmark's floor stays low.
+    let line =
+        |key: &str, outcome: &str| [&format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"{key}\":"), outcome, "}\n"].concat();
+    Some(match message["method"].as_str()? {
         "initialize" => {
             let identity = json!({"name": name, "version": "1"});
-            (
-                "result",
-                json!({"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": identity})
-                    .to_string(),
-            )
+            let result = json!({"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": identity});
+            line("result", &result.to_string())
         }
-        "tools/list" => ("result", json!({"tools": tools()}).to_string()),
-        "tools/call" => ("result", call(params["name"].as_str().unwrap_or_default(), &params["arguments"])),
-        _ => ("error", json!({"code": -32601, "message": "Method not found"}).to_string()),
-    };
-    Some(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"{key}\":{outcome}}}"))
+        "tools/list" => line("result", &json!({"tools": tools()}).to_string()),
+        "tools/call" => {
+            line("result", call(params["name"].as_str().unwrap_or_default(), &params["arguments"]).as_ref())
+        }
+        _ => line("error", &json!({"code": -32601, "message": "Method not found"}).to_string()),
+    })
 }
 
 /// A tool whose parameters are optional strings.

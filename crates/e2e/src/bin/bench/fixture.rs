@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::rc::Rc;
 use std::{fs, io};
 
 use serde_json::{Value, json};
@@ -25,16 +26,16 @@ pub fn tools() -> Vec<Value> {
 }
 
 /// Large results are made once, to keep the server's own work out of the figures.
-pub fn answer(tool: &str, arguments: &Value, results: &mut HashMap<String, String>) -> String {
+pub fn answer(tool: &str, arguments: &Value, results: &mut HashMap<String, Rc<str>>) -> Rc<str> {
     let Some(bytes) = arguments["bytes"].as_u64().filter(|_| tool == "read_blob") else {
-        return text_result(arguments["text"].as_str().unwrap_or_default());
+        return text_result(arguments["text"].as_str().unwrap_or_default()).into();
     };
     let make = || {
         let text = blob(bytes as usize);
         let lines = || text.split('\n').map(|line| json!({"type": "text", "text": line})).collect::<Vec<_>>();
         if arguments["in_lines"] == true { json!({"content": lines()}).to_string() } else { text_result(&text) }
     };
-    results.entry(arguments.to_string()).or_insert_with(make).clone()
+    results.entry(arguments.to_string()).or_insert_with(|| make().into()).clone()
 }
 
 /// A server's table in the config, for this very program.

@@ -19,6 +19,8 @@ pub struct Contender {
     pub client: Client,
     tools: Vec<String>,
     calls: usize,
+    /// Kept, so that no answer is timed with the growing of its buffer.
+    line: Vec<u8>,
 }
 
 pub fn run(options: &Common) -> io::Result<()> {
@@ -95,13 +97,14 @@ impl Contender {
         let mut client = Client::spawn(command, "2025-11-25", json!({}))?;
         client.open()?;
         let before_list = start.elapsed();
-        let (listed, took) = round_trip(&mut client, "tools/list", json!({}))?;
+        let mut line = Vec::new();
+        let (listed, took) = round_trip(&mut client, &mut line, "tools/list", json!({}))?;
         let tools = listed["result"]["tools"]
             .as_array()
             .into_iter()
             .flatten()
             .filter_map(|tool| Some(tool["name"].as_str()?.into()));
-        Ok((Self { client, tools: tools.collect(), calls: 0 }, before_list + took))
+        Ok((Self { client, tools: tools.collect(), calls: 0, line }, before_list + took))
     }
 
     /// No two calls have the same words, which could be one server's private text on its way to another.
@@ -113,7 +116,8 @@ impl Contender {
     /// A refusal is fast, so every answer must hold the whole expected text.
     fn call(&mut self, server: &str, tool: &str, arguments: &Value, expected: &str) -> io::Result<Duration> {
         let name = Some(format!("{server}__{tool}")).filter(|name| self.tools.contains(name)).unwrap_or(tool.into());
-        let (answer, took) = round_trip(&mut self.client, "tools/call", json!({"name": name, "arguments": arguments}))?;
+        let (answer, took) =
+            round_trip(&mut self.client, &mut self.line, "tools/call", json!({"name": name, "arguments": arguments}))?;
         self.calls += 1;
         let text = text_of(&answer);
         // mcp-context-protector joins a result's blocks, and puts them into an object of its own.
@@ -134,14 +138,14 @@ impl Contender {
 }
 
 /// From the first byte sent to the last byte received; the client's own parsing is not timed.
-fn round_trip(client: &mut Client, method: &str, params: Value) -> io::Result<(Value, Duration)> {
-    let ((id, request), mut line) = (client.encode(method, params), Vec::new());
+fn round_trip(client: &mut Client, line: &mut Vec<u8>, method: &str, params: Value) -> io::Result<(Value, Duration)> {
+    let (id, request) = client.encode(method, params);
     let start = Instant::now();
     client.write_line(request.as_bytes())?;
     loop {
-        client.read_line(&mut line, start + client.patience)?;
+        client.read_line(line, start + client.patience)?;
         let took = start.elapsed();
-        let answer: Value = serde_json::from_slice(&line)?;
+        let answer: Value = serde_json::from_slice(line)?;
         if answer["id"] == id {
             return Ok((answer, took));
         }
