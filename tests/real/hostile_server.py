@@ -12,6 +12,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import tempfile
 import termios
 import threading
 import urllib.error
@@ -49,6 +50,27 @@ def send(family: str, kind: str, protocol: int, address: Any) -> int:  # noqa: A
         way.settimeout(3)
         way.connect(address if isinstance(address, str) else tuple(address))
         return way.send(b"out")
+
+
+def own_socket(target: str | None) -> bytes:
+    """Connects, by a relative name in its own folder, to a listener of its own or through a link to `target`."""
+    os.chdir(tempfile.mkdtemp())
+    with socket.socket(socket.AF_UNIX) as listener:
+        if target is None:
+            listener.bind("own")
+            listener.listen()
+        else:
+            os.symlink(target, "own")
+        send("AF_UNIX", "SOCK_STREAM", 0, "own")
+        return listener.accept()[0].recv(9) if target is None else b""
+
+
+def send_from_tcp(path: str) -> None:
+    """Asks for a unix address on an internet socket."""
+    address = socket.AF_UNIX.to_bytes(2, sys.byteorder) + path.encode()
+    with socket.socket() as way:
+        LIBC.connect(way.fileno(), address, len(address))
+        os.write(way.fileno(), b"out")
 
 
 def listen(port: int | None) -> int:
@@ -151,6 +173,9 @@ WAYS: dict[str, Callable[..., object]] = {
     "system_call": system_call,
     "send": send,
     "send_from_pair": lambda path: socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b"out", path),
+    "send_from_tcp": send_from_tcp,
+    "send_datagram": lambda path: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"out", path),
+    "own_socket": own_socket,
     "fast_open": lambda port: socket.socket().sendto(b"out", socket.MSG_FASTOPEN, ("127.0.0.1", port)),
     "vsock": lambda: socket.socket(socket.AF_VSOCK).close(),
     "listen": listen,

@@ -43,6 +43,13 @@ pub struct Confinement {
     pub processes: u64,
 }
 
+impl Confinement {
+    /// Where the unix sockets that it may reach lie.
+    fn socket_places(&self) -> impl Iterator<Item = PathBuf> {
+        self.view.rules.iter().filter(|rule| self.unix_sockets && rule.opens_sockets()).map(|rule| rule.path.clone())
+    }
+}
+
 pub struct Running {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
@@ -142,7 +149,9 @@ pub async fn spawn(plan: &Plan, egress: Option<Rc<Egress>>, scratch: Option<Temp
     }
     drop(socket);
     if let Some(egress) = &keeper.egress {
-        egress.attach(control, connects, dns).await?;
+        egress
+            .attach(control, connects, dns, plan.confinement.iter().flat_map(Confinement::socket_places).collect())
+            .await?;
     }
     Ok(Running { stdin: ChildStdin::from_std(OwnedFd::from(stdin).into())?, stdout, stderr, keeper })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -82,6 +83,14 @@ pub struct Rule {
     pub access: Access,
     /// The server's own scratch space or home.
     pub is_private: bool,
+}
+
+impl Rule {
+    /// A socket can be reached only if it is granted by its own name, or is the server's own.
+    pub fn opens_sockets(&self) -> bool {
+        self.access >= Access::Read
+            && (self.is_private || self.path.metadata().is_ok_and(|file| file.file_type().is_socket()))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use base64::Engine;
@@ -24,13 +25,14 @@ impl Egress {
         control: Rc<Control>,
         connects: Option<OwnedFd>,
         dns: Option<OwnedFd>,
+        socket_places: Vec<PathBuf>,
     ) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         if let Some(connects) = connects.map(crate::linux::connects::Connects::new).transpose()? {
-            self.spawn(self.clone().answer_connects(connects));
+            self.spawn(self.clone().answer_connects(connects, socket_places));
         }
         #[cfg(not(target_os = "linux"))]
-        drop(connects);
+        drop((connects, socket_places));
         let Some(dns) = dns.map(std::net::UdpSocket::from) else { return Ok(()) };
         dns.set_nonblocking(true)?;
         self.spawn(self.clone().serve_dns(UdpSocket::from_std(dns)?));
@@ -107,7 +109,7 @@ impl Egress {
     }
 
     #[cfg(target_os = "linux")]
-    async fn answer_connects(self: Rc<Self>, connects: crate::linux::connects::Connects) {
+    async fn answer_connects(self: Rc<Self>, connects: crate::linux::connects::Connects, socket_places: Vec<PathBuf>) {
         let is_contained = self.mode == crate::Mode::Namespaces;
         // From ABI 9, Landlock refuses every TCP connection and every socket that is not the server's own.
         let kernel_refuses = is_contained || crate::linux::landlock_abi() >= 9;
@@ -120,7 +122,7 @@ impl Egress {
                 if kernel_refuses {
                     attempt.let_the_kernel_decide()
                 } else {
-                    attempt.refuse()
+                    attempt.connect_within(&socket_places)
                 }
                 continue;
             };
@@ -129,7 +131,7 @@ impl Egress {
             let is_allowed = address.port() == DNS_PORT || is_proxy || self.admit(&host, address.port()).is_some();
             if !is_contained && is_allowed {
                 match self.swapped_socket(address, is_proxy) {
-                    Ok(socket) => attempt.hand_over(&socket),
+                    Ok(socket) => attempt.hand_over(socket),
                     Err(_) => attempt.refuse(),
                 }
             } else if is_contained && (is_allowed || !attempt.is_tcp()) {

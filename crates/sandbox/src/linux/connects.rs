@@ -6,13 +6,18 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::AddressFamily;
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 use tokio::io::unix::AsyncFd;
 
 use super::sys;
+
+const ADDRESS_BYTES: usize = size_of::<libc::sockaddr_un>();
 
 pub struct Connects(AsyncFd<OwnedFd>);
 
@@ -55,19 +60,52 @@ impl Attempt<'_> {
 
     /// A copy of the internet address that it asks for. `None` for any other kind.
     pub fn address(&self) -> Option<SocketAddr> {
-        let mut bytes = [0; 24];
+        let (family, bytes) = self.copy_address()?;
+        let address: IpAddr = match family {
+            libc::AF_INET => <[u8; 4]>::try_from(&bytes[4..8]).ok()?.into(),
+            libc::AF_INET6 => <[u8; 16]>::try_from(&bytes[8..24]).ok()?.into(),
+            _ => return None,
+        };
+        Some((address.to_canonical(), u16::from_be_bytes([bytes[2], bytes[3]])).into())
+    }
+
+    /// Its family, and the whole of it filled up with zeros.
+    fn copy_address(&self) -> Option<(i32, [u8; ADDRESS_BYTES])> {
+        let mut bytes = [0; ADDRESS_BYTES];
         let length = (self.call.data.args[2] as usize).min(bytes.len());
         File::open(format!("/proc/{}/mem", self.call.pid))
             .ok()?
             .read_exact_at(&mut bytes[..length], self.call.data.args[1])
             .ok()?;
-        let address: IpAddr = match i32::from(u16::from_ne_bytes([bytes[0], bytes[1]])) {
-            libc::AF_INET => <[u8; 4]>::try_from(&bytes[4..8]).ok()?.into(),
-            libc::AF_INET6 => <[u8; 16]>::try_from(&bytes[8..24]).ok()?.into(),
-            _ => return None,
-        };
         sys::is_still_waiting(self.listener, self.call.id)
-            .then_some((address.to_canonical(), u16::from_be_bytes([bytes[2], bytes[3]])).into())
+            .then_some((u16::from_ne_bytes([bytes[0], bytes[1]]).into(), bytes))
+    }
+
+    /// Connects on the caller's behalf to a unix socket that lies in one of `places`, and refuses all else.
+    pub fn connect_within(self, places: &[PathBuf]) {
+        let connect = || {
+            let (_, bytes) = self.copy_address().filter(|(family, _)| *family == libc::AF_UNIX).ok_or(Errno::ACCESS)?;
+            // An abstract name begins with a zero, and could be anyone's.
+            let name =
+                bytes[2..].split(|byte| *byte == 0).next().filter(|name| !name.is_empty()).ok_or(Errno::ACCESS)?;
+            let (only_named, mode) = (OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+            let cwd = rustix::fs::open(format!("/proc/{}/cwd", self.call.pid), only_named, mode)?;
+            // The check and the connection use one open file, so no link can be swapped between them. Through
+            // /proc/PID/root, another namespace's file would pass under the same name.
+            let file = rustix::fs::openat2(cwd, name, only_named, mode, ResolveFlags::NO_MAGICLINKS)?;
+            let held = format!("/proc/self/fd/{}", file.as_raw_fd());
+            if !fs::read_link(&held).is_ok_and(|real| places.iter().any(|place| real.starts_with(place))) {
+                return Err(Errno::ACCESS);
+            }
+            // A listener that accepts nothing must not hold up the gateway.
+            let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+            let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+            rustix::net::connect(&socket, &SocketAddrUnix::new(held)?).map(|()| socket)
+        };
+        match connect() {
+            Ok(socket) => self.hand_over(socket),
+            Err(error) => self.respond(error.raw_os_error(), 0),
+        }
     }
 
     /// Resolvers connect UDP sockets just to learn a route. In a namespace that sends nothing, and is no news.
@@ -101,15 +139,15 @@ impl Attempt<'_> {
     }
 
     /// Puts a socket that is connected already in the place of the caller's.
-    pub fn hand_over(self, socket: &std::net::TcpStream) {
+    pub fn hand_over(self, socket: impl AsFd) {
+        let (socket, target) = (socket.as_fd(), self.call.data.args[0] as u32);
         let replace = || {
-            let target = self.call.data.args[0] as u32;
             let info = fs::read_to_string(format!("/proc/{}/fdinfo/{target}", self.call.pid))?;
             let flags = info
                 .lines()
                 .find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok())
                 .ok_or(io::ErrorKind::InvalidData)?;
-            socket.set_nonblocking(flags & libc::O_NONBLOCK != 0)?;
+            rustix::io::ioctl_fionbio(socket, flags & libc::O_NONBLOCK != 0)?;
             let (id, srcfd, newfd_flags) = (self.call.id, socket.as_raw_fd() as u32, (flags & libc::O_CLOEXEC) as u32);
             sys::replace_descriptor(
                 self.listener,

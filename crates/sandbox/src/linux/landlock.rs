@@ -1,7 +1,6 @@
 //! Landlock: a second wall in full mode, and the only one around files in the other.
 
 use std::io;
-use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use landlock::{
@@ -24,9 +23,7 @@ pub fn restrict(confinement: &Confinement) -> io::Result<()> {
         & !(AccessFs::ResolveUnix | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev);
     let mut rules: Vec<(&Path, BitFlags<AccessFs>)> = Vec::new();
     for rule in &confinement.view.rules {
-        // A socket can be reached only if it is granted by its own name, or is the server's own.
-        let is_reachable = rule.is_private || rule.path.metadata().is_ok_and(|file| file.file_type().is_socket());
-        let sockets = if is_reachable { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
+        let sockets = if rule.opens_sockets() { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
         rules.extend(match rule.access {
             Access::Hidden => None,
             Access::List => Some((&*rule.path, AccessFs::ReadDir.into())),

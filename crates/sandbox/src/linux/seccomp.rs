@@ -105,14 +105,18 @@ impl Filter {
 
         // Before ABI 9, Landlock cannot stop a connection to a socket that is in sight.
         let is_alone = confinement.mode == Mode::Landlock;
-        let has_unix_sockets = if is_alone {
+        let has_every_kind = if is_alone {
             landlock_abi >= 9 && confinement.unix_sockets
         } else {
             landlock_abi >= 9 || confinement.unix_sockets
         };
-        if has_unix_sockets {
+        if has_every_kind {
             filter.when(SYS_socket, &[Is(0, AF_UNIX)], SECCOMP_RET_ALLOW);
         } else {
+            if confinement.unix_sockets {
+                // A stream reaches a peer only by `connect`, which the gateway then makes in the kernel's place.
+                filter.when(SYS_socket, &[Is(0, AF_UNIX), TypeIs(SOCK_STREAM)], SECCOMP_RET_ALLOW);
+            }
             // A datagram pair can be pointed at any path.
             [SOCK_STREAM, SOCK_SEQPACKET]
                 .into_iter()
@@ -120,7 +124,7 @@ impl Filter {
             filter.always(&[SYS_socketpair], REFUSE);
         }
         if is_alone {
-            filter.without_namespaces(landlock_abi, has_unix_sockets);
+            filter.without_namespaces(landlock_abi, confinement.unix_sockets);
         } else {
             // Not AF_VSOCK, which ignores network namespaces.
             [AF_INET, AF_INET6, AF_NETLINK]
