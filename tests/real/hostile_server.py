@@ -33,6 +33,7 @@ SYSTEM_CALLS = {
     "unshare": 272 if ON_X86 else 97,
     "umount": 166 if ON_X86 else 39,
     "shmget": 29 if ON_X86 else 194,
+    "tgkill": 234 if ON_X86 else 131,
     "getpid": 39 if ON_X86 else 172,
     "getpid_x32": 0x40000027,
 }
@@ -145,6 +146,12 @@ def run(*command: str) -> str:
     return ran.stdout
 
 
+def end_child(as_group: bool) -> int:
+    child = subprocess.Popen(["sleep", "20"], start_new_session=True)
+    os.kill(-child.pid if as_group else child.pid, signal.SIGTERM)
+    return child.wait()
+
+
 def multiply(count: int) -> None:
     children = []
     try:
@@ -168,6 +175,9 @@ WAYS: dict[str, Callable[..., object]] = {
     "symlink": os.symlink,
     "environment": lambda: dict(os.environ),
     "signal": lambda pid: os.kill(pid, signal.SIGCONT),
+    "signal_parent": lambda: os.kill(os.getppid(), signal.SIGCONT),
+    "signal_thread": lambda: signal.raise_signal(signal.SIGCONT),
+    "end_child": end_child,
     "limit": lambda pid: resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0)),
     "type": lambda: fcntl.ioctl(0, termios.TIOCSTI, b"x"),
     "system_call": system_call,

@@ -3,6 +3,7 @@
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+use std::os::unix::process::CommandExt;
 
 use toolweir_e2e::{Machine, assert_has, assert_lacks, eventually, processes};
 
@@ -255,7 +256,6 @@ fn other_processes_and_the_kernels_side_doors_are_closed() {
             json!(["read", format!("/proc/{gateway}/environ")]),
             json!(["read", format!("/proc/{gateway}/cmdline")]),
             json!(["read", "/proc/1/environ"]),
-            json!(["signal", gateway]),
             json!(["limit", gateway]),
             json!(["vsock"]),
         ] {
@@ -280,9 +280,28 @@ fn other_processes_and_the_kernels_side_doors_are_closed() {
             machine == Machine::Open,
             "only its own IPC namespace is open to it"
         );
-        let own: u32 = server.can(json!(["system_call", "getpid"])).parse().unwrap();
-        server.can(json!(["signal", own]));
         assert_eq!(server.can(json!(["run", "sh", "-c", "echo child"])), "child\n");
+    });
+}
+
+#[test]
+fn signals_stay_inside_the_sandbox() {
+    on_both(|lab, machine| {
+        let mut decoy = lab.program("sleep").arg("60").process_group(0).spawn().unwrap();
+        let mut server = Hostile::start(&lab, "");
+        let stranger = decoy.id() as i32;
+        for target in [server.0.child.id() as i32, stranger, -stranger] {
+            server.cannot(json!(["signal", target]));
+        }
+        server.cannot(json!(["system_call", "tgkill", stranger, stranger, 0]));
+        if machine == Machine::WithoutUserNamespaces {
+            server.cannot(json!(["signal_parent"]));
+        }
+        let own: i32 = server.can(json!(["system_call", "getpid"])).parse().unwrap();
+        [own, -own, 0].into_iter().for_each(|target| _ = server.can(json!(["signal", target])));
+        server.can(json!(["signal_thread"]));
+        [false, true].into_iter().for_each(|as_group| assert_eq!(server.can(json!(["end_child", as_group])), "-15"));
+        decoy.kill().and_then(|()| decoy.wait()).unwrap();
     });
 }
 

@@ -117,6 +117,9 @@ impl Egress {
             if attempt.is_listen() {
                 attempt.listen_if_local();
                 continue;
+            } else if attempt.is_signal() {
+                attempt.signal_if_inside();
+                continue;
             }
             let Some(address) = attempt.address() else {
                 if kernel_refuses {

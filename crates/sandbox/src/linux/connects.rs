@@ -1,4 +1,5 @@
-//! The gateway's end of the seccomp listener: each `connect` in the sandbox waits here for an answer.
+//! The gateway's end of the seccomp listener: each `connect` in the sandbox waits here for an answer, and on some
+//! kernels each `listen` and [signal](super::signals).
 
 use std::ffi::CString;
 use std::fs::{self, File};
@@ -24,7 +25,7 @@ pub struct Connects(AsyncFd<OwnedFd>);
 /// A call that is waiting. Dropped unanswered, it waits until the sandbox ends.
 pub struct Attempt<'a> {
     listener: BorrowedFd<'a>,
-    call: libc::seccomp_notif,
+    pub(super) call: libc::seccomp_notif,
 }
 
 impl Connects {
@@ -55,7 +56,23 @@ impl Connects {
 
 impl Attempt<'_> {
     pub fn is_listen(&self) -> bool {
-        libc::c_long::from(self.call.data.nr) == libc::SYS_listen
+        self.is(libc::SYS_listen)
+    }
+
+    pub(super) fn is(&self, call: libc::c_long) -> bool {
+        libc::c_long::from(self.call.data.nr) == call
+    }
+
+    /// What was read under the caller's number before this was asked is the caller's.
+    pub(super) fn is_waiting(&self) -> bool {
+        sys::is_still_waiting(self.listener, self.call.id)
+    }
+
+    /// The one whose thread is calling.
+    pub(super) fn process(&self) -> Option<Pid> {
+        let status = fs::read(format!("/proc/{}/status", self.call.pid)).ok()?;
+        let number = |line: &str| line.strip_prefix("Tgid:")?.trim().parse().ok();
+        Pid::from_raw(String::from_utf8_lossy(&status).lines().find_map(number)?)
     }
 
     /// A copy of the internet address that it asks for. `None` for any other kind.
@@ -77,8 +94,7 @@ impl Attempt<'_> {
             .ok()?
             .read_exact_at(&mut bytes[..length], self.call.data.args[1])
             .ok()?;
-        sys::is_still_waiting(self.listener, self.call.id)
-            .then_some((u16::from_ne_bytes([bytes[0], bytes[1]]).into(), bytes))
+        self.is_waiting().then_some((u16::from_ne_bytes([bytes[0], bytes[1]]).into(), bytes))
     }
 
     /// Connects on the caller's behalf to a unix socket that lies in one of `places`, and refuses all else.
@@ -166,12 +182,8 @@ impl Attempt<'_> {
     /// Listens on the caller's behalf if its socket is a unix one. Doing it on our own copy leaves no race.
     pub fn listen_if_local(self) {
         let listen = || {
-            let status = fs::read_to_string(format!("/proc/{}/status", self.call.pid)).ok()?;
-            let leader =
-                Pid::from_raw(status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())?)?;
-            let process = process::pidfd_open(leader, PidfdFlags::empty())
-                .ok()
-                .filter(|_| sys::is_still_waiting(self.listener, self.call.id))?;
+            let process =
+                process::pidfd_open(self.process()?, PidfdFlags::empty()).ok().filter(|_| self.is_waiting())?;
             let socket = process::pidfd_getfd(process, self.call.data.args[0] as i32, PidfdGetfdFlags::empty()).ok()?;
             (rustix::net::sockopt::socket_domain(&socket).ok()? == AddressFamily::UNIX)
                 .then(|| rustix::net::listen(&socket, self.call.data.args[1] as i32).ok())?
@@ -179,7 +191,7 @@ impl Attempt<'_> {
         self.respond(if listen().is_some() { 0 } else { libc::EACCES }, 0);
     }
 
-    fn respond(&self, error: i32, flags: u32) {
+    pub(super) fn respond(&self, error: i32, flags: u32) {
         // It fails only if the caller has been interrupted or killed.
         let _ =
             sys::respond(self.listener, libc::seccomp_notif_resp { id: self.call.id, val: 0, error: -error, flags });

@@ -18,6 +18,10 @@ const KNOWN: ABI = ABI::V10;
 
 pub fn restrict(confinement: &Confinement) -> io::Result<()> {
     let is_alone = confinement.mode == Mode::Landlock;
+    // ABI 1 lets no file move to another folder, which is too much to pay for a second wall.
+    if !is_alone && abi() < 2 {
+        return Ok(());
+    }
     let read = AccessFs::from_read(KNOWN);
     let write = AccessFs::from_all(KNOWN)
         & !(AccessFs::ResolveUnix | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev);

@@ -6,6 +6,7 @@ mod landlock;
 mod namespaces;
 mod root;
 mod seccomp;
+mod signals;
 mod sys;
 mod tree;
 

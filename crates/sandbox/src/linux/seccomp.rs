@@ -166,10 +166,8 @@ impl Filter {
             const F_SETOWN_EX: i32 = 15;
             const OWNER_REQUESTS: [(c_long, i32); 4] =
                 [(SYS_fcntl, F_SETOWN), (SYS_fcntl, F_SETOWN_EX), (SYS_ioctl, 0x8901), (SYS_ioctl, 0x8902)];
-            self.always(
-                &[SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_send_signal],
-                REFUSE,
-            );
+            self.always(&[SYS_kill, SYS_tgkill], SECCOMP_RET_USER_NOTIF);
+            self.always(&[SYS_tkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_send_signal], REFUSE);
             OWNER_REQUESTS.into_iter().for_each(|(call, request)| self.when(call, &[Is(1, request)], REFUSE));
         }
     }

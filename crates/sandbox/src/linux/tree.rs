@@ -13,13 +13,20 @@ struct Process {
 fn processes() -> Vec<Process> {
     let read = |entry: fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        Some(Process {
-            pid,
-            parent: String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?,
-        })
+        Some(Process { pid, parent: parent_of(pid)? })
     };
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect()
+}
+
+fn parent_of(pid: i32) -> Option<i32> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+}
+
+/// For the gateway: the child of its own that `pid` descends from.
+pub fn keeper_of(pid: i32) -> Option<i32> {
+    let own = process::getpid().as_raw_pid();
+    std::iter::successors(parent_of(pid), |&pid| parent_of(pid)).take(256).find(|&pid| parent_of(pid) == Some(own))
 }
 
 fn descendants() -> HashSet<i32> {
