@@ -14,6 +14,7 @@ mod egress;
 mod faults;
 mod flow_properties;
 mod flows;
+mod grants;
 mod hooks;
 mod hostile;
 mod http;

@@ -11,6 +11,7 @@ fn check(schema: &Value, value: Value) -> Result<(), String> {
 #[test]
 fn an_undeclared_field_is_found_wherever_a_schema_lists_its_fields() {
     let closed = json!({"properties": {"a": {}}});
+    let unused = json!({"$anchor": "other", "properties": {"b": {}}});
     let (honest, stray) = (json!({"a": 1}), json!({"b": 1}));
     for schema in [
         json!({"allOf": [closed, {}]}),
@@ -20,6 +21,8 @@ fn an_undeclared_field_is_found_wherever_a_schema_lists_its_fields() {
         json!({"dependentSchemas": {"c": closed}}),
         json!({"$ref": "#/$defs/a~1b", "$defs": {"a/b": closed}}),
         json!({"$ref": "#it", "$defs": {"x": {"$anchor": "it", "properties": {"a": {}}}}}),
+        json!({"$ref": "#it", "$defs": {"x": {"$anchor": "it", "properties": {"a": {}}}, "y": unused}}),
+        json!({"$ref": "#/$defs/y", "$defs": {"y": closed, "x": {"$anchor": "it", "$defs": {"y": unused}}}}),
         json!({"$ref": "urn:x", "$defs": {"x": {"$id": "urn:x", "$ref": "#/$defs/y", "$defs": {"y": closed}}}}),
     ] {
         assert_eq!(check(&schema, honest.clone()), Ok(()), "{schema}");
@@ -95,8 +98,14 @@ fn a_schema_that_would_cost_too_much_is_refused_and_a_modest_one_is_not() {
     let sized = |bytes: usize| check(&json!({"title": "a".repeat(bytes - r#"{"title":""}"#.len())}), json!(1));
     assert!(sized(1 << 20).is_ok() && sized((1 << 20) + 1).is_err());
     let nested = |depth| (0..depth).fold(json!([]), |inner, _| json!([inner]));
-    let recursive = json!({"items": {"allOf": [{"allOf": [{"allOf": [{"allOf": [{"$ref": "#"}]}]}]}]}});
-    assert!(check(&recursive, nested(90)).is_ok() && check(&recursive, nested(110)).is_err());
+    let padded = |depth| (0..depth).fold(json!({"$ref": "#/$defs/list"}), |inner, _| json!({"then": inner}));
+    let of_path = |depth| {
+        let mut schema = padded(depth);
+        schema["$defs"] =
+            json!({"list": {"items": {"allOf": [{"allOf": [{"allOf": [{"allOf": [{"$ref": "#/$defs/list"}]}]}]}]}}});
+        check(&schema, nested(99)).is_ok()
+    };
+    assert_eq!([4, 5].map(of_path), [true, false]);
     assert_eq!(check(&json!({"items": {}}), json!(vec![0; 150_000])), Ok(()));
 }
 
@@ -106,6 +115,8 @@ fn wide_and_deep_schemas_cost_what_they_make_the_check_do() {
         |count: usize, prefix: &str| (0..count).map(|n| (format!("{prefix}{n}"), json!({}))).collect::<Value>();
     let wide = json!({"properties": fields(4000, "known"), "additionalProperties": true});
     assert_eq!([100, 1000].map(|count| check(&wide, fields(count, "other")).is_ok()), [true, false]);
+    let patterned = json!({"patternProperties": fields(400, "^p")});
+    assert_eq!([200, 400].map(|count| check(&patterned, fields(count, "n")).is_ok()), [true, false]);
     let wrap = |inner, level: u8| match level % 2 {
         0 => json!({"then": inner}),
         _ => json!({"dependentSchemas": {"a": inner}}),
