@@ -20,7 +20,10 @@ pub fn check(input: &[u8]) {
         Model::BUILT_IN.examine_definition(definition.root(), "m", &Neighbours::default());
     }
     SCANNER.with(|scanner| {
-        assert!(scanner.find(&text).is_sorted_by(|first, second| first.span.end <= second.span.start));
+        for found in [scanner.find(&text), scanner.find_to_hide("", &text)] {
+            assert!(found.is_sorted_by(|first, second| first.span.end <= second.span.start));
+            assert!(found.iter().all(|secret| text.get(secret.span.clone()).is_some()));
+        }
         assert!(!scanner.mask(&text).contains(KNOWN));
     });
     assert!(hidden::smuggled(&hidden::without_smuggled(&text)).is_empty());

@@ -120,7 +120,7 @@ impl Context {
             .strings()
             .filter_map(|string| {
                 let (name, text) = (string.key().and_then(Json::as_str).unwrap_or_default(), string.as_str()?);
-                let found = scanner.find_under(&name, &text);
+                let found = scanner.find_to_hide(&name, &text);
                 let mark = |secret: &toolweir_inspect::secrets::Secret| {
                     format!("[{}, {} characters]", secret.kind, secret.span.len())
                 };

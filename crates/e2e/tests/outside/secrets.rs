@@ -30,6 +30,10 @@ fn samples() -> Vec<(String, String)> {
             key_line.clone(),
         ),
         (format!("-----BEGIN {}-----\r\n{key_line}\r\n{key_line}", "PRIVATE KEY"), key_line.clone()),
+        (
+            format!("1 -----BEGIN {0}-----\n2 {key_line}\n3 {key_line}\n4 -----END {0}-----", "PRIVATE KEY"),
+            key_line.clone(),
+        ),
         (format!("postgres://ada:{}@db.internal/shop", "tr0ub4dor-x"), "tr0ub4dor-x".into()),
         (format!("PORT=80\nexport DB_PASSWORD=\"{}\"\n", "tr0ub4dor-y"), "tr0ub4dor-y".into()),
         (format!("aws_secret_access_key = {}", &random[..40]), random[..40].into()),
@@ -169,4 +173,33 @@ fn a_secret_in_arguments_asks_if_the_tool_has_any_reach_and_is_stored_nowhere() 
         passes(&mut client, "files__look", json!({"trace": secret}));
         assert_lacks!(world.lab.stored() + &world.lab.read("stderr"), secret);
     }
+}
+
+#[test]
+fn a_command_cannot_hide_from_a_question_by_looking_like_a_secret() {
+    let mut lab = Lab::new();
+    lab.env.push(("PIN".into(), "one&two|three".into()));
+    lab.mock("other", json!({}), "secrets.PIN.from = 'env:PIN'");
+    one_server(&lab, LEGACY);
+    let mut client = lab.connect(&["m"], LEGACY, json!({}));
+    let line = "Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1Pf5Js0Ga".repeat(2);
+    let key = |inside: &str| format!("-----BEGIN {0}-----\n{line}\n{inside}\n-----END {0}-----", "PRIVATE KEY");
+    for (text, shown, hidden) in [
+        (key("rm -r notes"), "rm -r notes", &*line),
+        (key("ls\nreboot"), "reboot", &line),
+        (key("Yt2Nb9K="), "[private key, 1", "Yt2Nb9K"),
+        (key("ab\\/Yt2Nb9K\\/cd"), "[private key, 1", "Yt2Nb9K"),
+        (format!("DB_PASSWORD={line}&reboot"), "&reboot", &line),
+        (format!("DB_PASSWORD={}", "tr0ub4dor!$"), "DB_PASSWORD=[", "tr0ub4dor"),
+        (format!("https://away.test/%67{}", &token()[1..]), "https://away.test/[GitHub token", &token()[4..]),
+        ("DB_PASSWORD=one&two|three;reboot".into(), ";reboot", "two"),
+    ] {
+        refused(&mut client, "change", json!({"text": text}));
+        assert_has!(json!(lab.pending()), shown);
+        assert_lacks!(json!(lab.pending()), hidden);
+        lab.answer("deny");
+    }
+    refused(&mut client, "change", json!({"password": "tr0ub&4dor"}));
+    assert_lacks!(json!(lab.pending()), "tr0ub");
+    assert_has!(passes(&mut client, "look", giving(&key("rm -r notes"))), "rm -r notes");
 }

@@ -1,5 +1,6 @@
 //! Finds credentials in text, also behind an encoding.
 
+mod opaque;
 mod shapes;
 
 use std::borrow::Cow;
@@ -52,15 +53,7 @@ impl Scanner {
     pub fn find(&self, text: &str) -> Vec<Secret> {
         let mut found = Vec::new();
         self.search(text.as_bytes(), 2, &mut found);
-        found.sort_by_key(|secret| (secret.span.start, usize::MAX - secret.span.end));
-        found.dedup_by(|later, earlier| {
-            let overlaps = later.span.start < earlier.span.end;
-            if overlaps {
-                earlier.span.end = earlier.span.end.max(later.span.end);
-            }
-            overlaps
-        });
-        found
+        merged(found)
     }
 
     /// Like `find`, for the value of a variable or JSON member, whose name may say that it is a secret.
@@ -73,9 +66,25 @@ impl Scanner {
         }
     }
 
+    /// Like `find_under`, for text that the user must be able to judge with these parts left out.
+    pub fn find_to_hide(&self, name: &str, value: &str) -> Vec<Secret> {
+        let (text, found) = (value.as_bytes(), self.find_under(name, value));
+        // Its name has told the user what it is for.
+        if shapes::is_assigned_secret(name, value) {
+            return found;
+        }
+        let parts = found.into_iter().flat_map(|secret| opaque::parts_to_hide(text, secret));
+        merged(parts.chain(self.known_in(text)).collect())
+    }
+
     /// `text` with each secret replaced by the name of its kind.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         splice(text, self.find(text).into_iter().map(|secret| (secret.span, format!("[{}]", secret.kind))))
+    }
+
+    fn known_in(&self, text: &[u8]) -> impl Iterator<Item = Secret> {
+        let hits = self.known.iter().flat_map(move |known| known.find_iter(text));
+        hits.map(|hit| Secret { span: hit.range(), kind: "configured secret" })
     }
 
     fn search(&self, text: &[u8], layers: u8, found: &mut Vec<Secret>) {
@@ -83,9 +92,7 @@ impl Scanner {
             return;
         }
         shapes::find(text, found);
-        if let Some(known) = &self.known {
-            found.extend(known.find_iter(text).map(|hit| Secret { span: hit.range(), kind: "configured secret" }));
-        }
+        found.extend(self.known_in(text));
         if layers > 0 {
             encoded::each_decoding(text, |span, decoded| {
                 let mut inside = Vec::new();
@@ -100,6 +107,18 @@ impl Scanner {
             });
         }
     }
+}
+
+fn merged(mut found: Vec<Secret>) -> Vec<Secret> {
+    found.sort_by_key(|secret| (secret.span.start, usize::MAX - secret.span.end));
+    found.dedup_by(|later, earlier| {
+        let overlaps = later.span.start < earlier.span.end;
+        if overlaps {
+            earlier.span.end = earlier.span.end.max(later.span.end);
+        }
+        overlaps
+    });
+    found
 }
 
 /// Whether a variable, header or flag of this name usually holds a credential.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, packed};
 use memchr::memmem;
 
-use super::{PLACEHOLDER_PREFIX, Secret};
+use super::{PLACEHOLDER_PREFIX, Secret, opaque};
 
 pub const ASSIGNED: &str = "password or token";
 
@@ -98,9 +98,13 @@ pub fn find(text: &[u8], found: &mut Vec<Secret>) {
         };
         let Some(hit) = hit else { return };
         let anchor = from + hit.start()..from + hit.end();
-        let secret = SHAPES[hit.pattern().as_usize()].1.at(text, anchor.clone());
+        let (_, shape) = &SHAPES[hit.pattern().as_usize()];
+        let secret = shape.at(text, anchor.clone());
         from = secret.as_ref().map_or(anchor.end, |secret| secret.span.end.max(anchor.end));
-        found.extend(secret);
+        match (shape, secret) {
+            (PrivateKey, Some(key)) => found.extend(opaque::key_parts(text, key)),
+            (_, secret) => found.extend(secret),
+        }
     }
 }
 
