@@ -183,6 +183,7 @@ impl Exchange {
     }
 
     pub fn pose(&self, question: ServerQuestion) {
+        self.questions.borrow_mut().retain(ServerQuestion::is_open);
         self.questions.borrow_mut().push_back(question);
         self.questioned.notify_one();
     }

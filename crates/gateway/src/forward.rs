@@ -122,6 +122,8 @@ pub async fn list_resources(exchange: &Rc<Exchange>, server: &str) -> Result<Vec
 }
 
 pub async fn subscribe(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<Rc<Subscription>, Failure> {
+    // One request can name many resources, and a yes was for one of them.
+    exchange.consented.take();
     let cleared = guard::clear(exchange, server, call).await?;
     let source =
         Source { server, tool: call.subject(), returns: cleared.permit.class().returns, gives: Gives::Nothing };

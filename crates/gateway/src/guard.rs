@@ -72,11 +72,10 @@ async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Res
         match (verdict, current) {
             (Verdict::Costs(_), _) => {}
             (Verdict::Pass(permit), Some((link, _))) => return Ok(Cleared { permit, server, upstream, link }),
+            // The list that failed was not this call's own, and the server may only have been busy.
+            (Verdict::Refuse(refusal), _) if refusal.code == "unverified" && starts == 0 => upstream.mark_stale(),
             (Verdict::Refuse(refusal), _) => {
                 report_standing(&client.gateway, &server);
-                if refusal.code == "unverified" {
-                    upstream.mark_stale();
-                }
                 return Err(refusal);
             }
             (Verdict::Ask(question), _) => {

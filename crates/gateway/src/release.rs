@@ -1,11 +1,12 @@
 //! The one gate for text that a server wrote, on its way to the client. The context is labelled before anything passes.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
-use base64::Engine;
 use toolweir_inspect::detect::{Genre, Model};
+use toolweir_inspect::finding::Finding;
 use toolweir_inspect::parallel::both;
-use toolweir_inspect::secrets::{LONGEST_WORD, splice};
+use toolweir_inspect::secrets::{LONGEST_WORD, as_blob, splice};
 use toolweir_inspect::{addresses, hidden};
 use toolweir_policy::Refusal;
 use toolweir_policy::class::Returns;
@@ -36,60 +37,28 @@ pub enum Gives {
     Addresses,
 }
 
+/// What one pass over a message's strings has found.
+#[derive(Default)]
+struct Reading<'a> {
+    edits: Vec<(Json<'a>, String)>,
+    prints: Vec<u64>,
+    given: Vec<String>,
+}
+
 impl Context {
     /// `json` as the client may have it, or `None` if it can pass as it is.
     pub fn release(&self, source: Source<'_>, json: Json<'_>) -> Result<Option<Doc>, Refusal> {
-        let mut findings = Vec::new();
         let before = self.label(source.server, source.tool, source.returns)?;
         let gives = source.gives == Gives::Addresses
             || (source.gives == Gives::WhileNothingIsPrivate && before.private.is_empty());
-        let (scanner, runs) = (self.vault.scanner(&self.gateway, source.server), self.runs()?);
-        let (mut edits, mut prints, mut given, mut passed) = (Vec::new(), Vec::new(), Vec::new(), "");
+        let (mut findings, scanner) = (Vec::new(), self.vault.scanner(&self.gateway, source.server));
         let detects = self.gateway.catalog().config.detection.results != OnFinding::DangerOff;
-        for string in json.strings().filter(|string| string.raw().len() >= 8 || !string.raw().is_ascii()) {
-            // A long text often comes twice: as content, and as structure.
-            if string.raw() == passed {
-                continue;
-            }
-            let (name, original) =
-                (string.key().and_then(Json::as_str).unwrap_or_default(), string.as_str().unwrap_or_default());
-            let (cleaned, wants_more) =
-                (hidden::without_smuggled(&original), detects && findings.len() < TOLD_PER_TEXT);
-            let (found, secrets) = both(
-                original.len(),
-                || {
-                    if wants_more {
-                        Model::BUILT_IN.examine_part(&original, Genre::Result, json.raw().len())
-                    } else {
-                        Vec::new()
-                    }
-                },
-                || scanner.find_under(&name, &cleaned),
-            );
-            self.sift(source, &original, found, &mut findings)?;
-            let swaps = secrets.into_iter().map(|secret| {
-                let placeholder = self.vault.put(&self.gateway, source.server, &cleaned[secret.span.clone()])?;
-                // Clients check that such a field is base64.
-                let is_blob =
-                    ["blob", "data"].contains(&&*name) && secret.span.len() == cleaned.len() && cleaned.len() > 200;
-                Ok((
-                    secret.span,
-                    if is_blob { base64::engine::general_purpose::STANDARD.encode(placeholder) } else { placeholder },
-                ))
-            });
-            let text = splice(&cleaned, swaps.collect::<Result<Vec<_>, Refusal>>()?);
-            if source.returns.private {
-                runs.fingerprints(&text, &mut prints);
-            }
-            if gives {
-                given.extend(addresses::find(&text).take(ADDRESSES - given.len()).map(String::from));
-            }
-            if matches!(text, Cow::Owned(_)) || matches!(cleaned, Cow::Owned(_)) {
-                edits.push((string, quote(&text)));
-            } else if text.len() > LONGEST_WORD {
-                passed = string.raw();
-            }
+        let mut reading = self.read(source, json, gives, detects.then_some(&mut findings))?;
+        // A secret that was told by its name in one place may stand without it in another.
+        if !Rc::ptr_eq(&scanner, &self.vault.scanner(&self.gateway, source.server)) {
+            reading = self.read(source, json, gives, None)?;
         }
+        let Reading { edits, prints, given } = reading;
         self.raise(source, &findings)?;
         if !prints.is_empty() {
             self.remember_private(source.server, &prints)?;
@@ -111,6 +80,53 @@ impl Context {
             .then(|| bridge::with_notice(edited.as_ref().map_or(json, Doc::root), NOTICE))
             .flatten()
             .or(edited))
+    }
+
+    fn read<'a>(
+        &self,
+        source: Source<'_>,
+        json: Json<'a>,
+        gives: bool,
+        mut findings: Option<&mut Vec<Finding>>,
+    ) -> Result<Reading<'a>, Refusal> {
+        let (scanner, runs) = (self.vault.scanner(&self.gateway, source.server), self.runs()?);
+        let (mut reading, mut passed) = (Reading::default(), "");
+        for string in json.strings().filter(|string| string.raw().len() >= 8 || !string.raw().is_ascii()) {
+            // A long text often comes twice: as content, and as structure.
+            if string.raw() == passed {
+                continue;
+            }
+            let (name, original) =
+                (string.key().and_then(Json::as_str).unwrap_or_default(), string.as_str().unwrap_or_default());
+            let cleaned = hidden::without_smuggled(&original);
+            let findings = findings.as_deref_mut().filter(|findings| findings.len() < TOLD_PER_TEXT);
+            let wants_more = findings.is_some();
+            let examine =
+                || wants_more.then(|| Model::BUILT_IN.examine_part(&original, Genre::Result, json.raw().len()));
+            let (found, secrets) = both(original.len(), examine, || scanner.find_under(&name, &cleaned));
+            if let Some((found, findings)) = found.zip(findings) {
+                self.sift(source, &original, found, findings)?;
+            }
+            let swaps = secrets.into_iter().map(|secret| {
+                let placeholder = self.vault.put(&self.gateway, source.server, &cleaned[secret.span.clone()])?;
+                let is_blob =
+                    ["blob", "data"].contains(&&*name) && secret.span.len() == cleaned.len() && cleaned.len() > 200;
+                Ok((secret.span, if is_blob { as_blob(&placeholder) } else { placeholder }))
+            });
+            let text = splice(&cleaned, swaps.collect::<Result<Vec<_>, Refusal>>()?);
+            if source.returns.private {
+                runs.fingerprints(&text, &mut reading.prints);
+            }
+            if gives {
+                reading.given.extend(addresses::find(&text).take(ADDRESSES - reading.given.len()).map(String::from));
+            }
+            if matches!(text, Cow::Owned(_)) || matches!(cleaned, Cow::Owned(_)) {
+                reading.edits.push((string, quote(&text)));
+            } else if text.len() > LONGEST_WORD {
+                passed = string.raw();
+            }
+        }
+        Ok(reading)
     }
 
     /// `json` for the queue and the form, which must hold no secret.

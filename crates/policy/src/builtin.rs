@@ -99,7 +99,7 @@ impl Builtin {
                 "only the user may answer Toolweir's questions or touch its files",
             ));
         }
-        let has_placeholder = || input.strings().any(|text| placeholders(text.raw()).next().is_some());
+        let has_placeholder = || input.strings().any(|text| !placeholders(text.raw()).is_empty());
         if matches!(self, Self::Write | Self::Shell) && has_placeholder() {
             return Err(Refusal::new(
                 "placeholder",

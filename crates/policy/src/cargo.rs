@@ -6,8 +6,15 @@ use toolweir_inspect::runs;
 use toolweir_inspect::secrets::{placeholders, splice};
 use toolweir_wire::{Doc, Json, Kind, quote};
 
+use crate::catalog::Tool;
 use crate::context::Memory;
 use crate::{Refusal, hosts};
+
+/// What a resource's or an open schema's address goes by.
+const ADDRESS_NAMES: [&str; 3] = ["url", "urls", "uri"];
+
+/// Each flag or choice beside an address says a little. Many could spell a text.
+const MOST_CHOICES: usize = 8;
 
 /// Arguments whose placeholders have been swapped back.
 pub struct Restored {
@@ -21,8 +28,10 @@ pub fn restore(arguments: Json<'_>, memory: &dyn Memory) -> Restored {
     let (mut edits, mut has_stranger) = (Vec::new(), false);
     for string in arguments.strings() {
         let text = string.as_str().unwrap_or_default();
-        let secrets: Vec<_> =
-            placeholders(&text).map(|span| Some((span.clone(), memory.behind(&text[span])?))).collect();
+        let secrets: Vec<_> = placeholders(&text)
+            .into_iter()
+            .map(|(span, placeholder)| Some((span, memory.behind(&placeholder)?)))
+            .collect();
         has_stranger |= secrets.contains(&None);
         if secrets.iter().any(Option::is_some) {
             edits.push((string, quote(&splice(&text, secrets.into_iter().flatten()))));
@@ -69,21 +78,35 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// `is_fixed` says whether a top-level argument stays with the server, or is one of the schema's few choices.
-    pub fn of(arguments: Json<'_>, is_fixed: impl Fn(&str) -> bool) -> Self {
-        let mut destination = Self::default();
-        for (name, value) in arguments.members().filter(|(name, _)| !is_fixed(&name.as_str().unwrap_or_default())) {
-            destination.has_more |= name.raw().len() > 64;
-            destination.add(value);
+    pub fn of(arguments: Json<'_>, tool: Option<&Tool>) -> Self {
+        let (mut destination, mut choices) = (Self::default(), 0);
+        let schema = tool.and_then(|tool| tool.input.as_ref().ok());
+        for (name, value) in arguments.members() {
+            let name = name.as_str().unwrap_or_default();
+            if tool.is_some_and(|tool| tool.is_local(&name)) {
+                continue;
+            }
+            // A name that the schema does not give is the model's own writing.
+            destination.has_more |=
+                !ADDRESS_NAMES.contains(&&*name) && schema.is_none_or(|schema| !schema.declares(&name));
+            let is_flag = matches!(value.kind(), Kind::Null | Kind::Bool) || value.raw() == "[]";
+            if is_flag || schema.is_some_and(|schema| schema.is_one_of_few(&name, value)) {
+                choices += 1;
+            } else {
+                destination.add(value);
+            }
         }
+        destination.has_more |= choices > MOST_CHOICES;
         destination
     }
 
     fn add(&mut self, value: Json<'_>) {
         match value.kind() {
-            Kind::Absent | Kind::Null | Kind::Bool => {}
-            Kind::Array => value.items().for_each(|item| self.add(item)),
-            Kind::Number | Kind::Object => {
+            Kind::Array => {
+                self.has_more |= value.items().any(|item| item.kind() != Kind::String);
+                value.items().for_each(|item| self.add(item));
+            }
+            Kind::Absent | Kind::Null | Kind::Bool | Kind::Number | Kind::Object => {
                 self.has_more = true;
                 value.members().for_each(|(_, inner)| self.add(inner));
             }

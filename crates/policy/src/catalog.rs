@@ -96,10 +96,9 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// Whether an argument stays with the server, or is one of a few choices that the schema lists.
-    pub(crate) fn is_fixed(&self, argument: &str) -> bool {
+    /// Whether an argument stays with the server.
+    pub(crate) fn is_local(&self, argument: &str) -> bool {
         self.local_arguments.iter().any(|local| local == argument)
-            || self.input.as_ref().is_ok_and(|schema| schema.has_few_choices(argument))
     }
 
     /// The first case that holds sets the class. One that cannot be evaluated can only make it stricter.

@@ -57,8 +57,7 @@ impl Crossing<'_> {
             _ if sources.is_empty() && may_pass => return Ok(Flow::Pass("read")),
             _ if sources.is_empty() || is_write => {}
             Reach::Anywhere => {
-                let destination =
-                    Destination::of(self.arguments, |name| self.tool.is_some_and(|tool| tool.is_fixed(name)));
+                let destination = Destination::of(self.arguments, self.tool);
                 let is_known = !destination.addresses.is_empty() && !destination.is_unclear;
                 if stands && is_known && destination.addresses.iter().all(|(_, host)| self.accepts_host(host)) {
                     return Ok(Flow::Pass("allowed-host"));

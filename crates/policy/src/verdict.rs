@@ -73,7 +73,10 @@ impl Permit {
         let Some(output) = self.tool.as_ref().and_then(|tool| tool.output.as_ref()) else { return Ok(()) };
         let structured = result.get("structuredContent");
         let conforms = || output.as_ref().is_ok_and(|schema| schema.check(structured, Undeclared::Allow).is_ok());
-        if !structured.is_present() || result.get("isError").is_true() || conforms() {
+        // Before 2026-07-28 a null is no value, but what some serialisers write for none.
+        let is_unset =
+            !structured.is_present() || (structured.raw() == "null" && !result.get("resultType").is_present());
+        if is_unset || result.get("isError").is_true() || conforms() {
             return Ok(());
         }
         // The details would quote the result's own keys, which is text that nobody approved.

@@ -14,7 +14,7 @@ const CACHEABLE: [&str; 6] =
 pub fn result<'a>(result: Json<'a>, method: &str, client: Revision, server_info: &str) -> Cow<'a, str> {
     let is_legacy_shaped = !MODERN_KEYS.iter().any(|key| result.get(key).is_present())
         && !result.get("_meta").get(meta::SERVER_INFO).is_present()
-        && matches!(result.get("structuredContent").kind(), Kind::Absent | Kind::Object);
+        && matches!(result.get("structuredContent").kind(), Kind::Absent | Kind::Null | Kind::Object);
     let downgrades: Vec<_> = blocks(result).filter_map(|block| Some((block, downgrade(block, client)?))).collect();
     if !client.is_modern() && is_legacy_shaped {
         return result.with_edits(&downgrades);

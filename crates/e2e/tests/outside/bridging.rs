@@ -248,6 +248,13 @@ fn shapes_and_codes_are_those_of_the_clients_revision() {
 }
 
 #[test]
+fn a_legacy_servers_null_for_no_structured_content_stays_as_it_is() {
+    let (lab, result) = (Lab::new(), json!({"content": [], "structuredContent": null}));
+    one_server(&lab, LEGACY);
+    assert_eq!(lab.client().call("look", json!({"do": [{"result": result}]})).unwrap()["result"], result);
+}
+
+#[test]
 fn a_batch_is_split_and_each_element_judged() {
     let lab = Lab::new();
     let mock = one_server(&lab, LEGACY);

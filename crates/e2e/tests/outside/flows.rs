@@ -275,6 +275,22 @@ fn every_way_to_send_text_to_a_server_takes_the_same_path() {
 }
 
 #[test]
+fn a_yes_to_one_subscription_covers_no_other_in_the_same_request() {
+    let world = World::new("");
+    let mut client = world.lab.connect(&[], MODERN, json!({}));
+    passes(&mut client, "files__look", json!({}));
+    let uris = ["weather://oslo".into(), format!("weather://{}", "private-words-".repeat(80))];
+    let mut listen = |uris: &[String]| {
+        client.send("subscriptions/listen", json!({"notifications": {"resourceSubscriptions": uris}})).unwrap();
+        notified(&mut client, "notifications/subscriptions/acknowledged")
+    };
+    listen(&uris[..1]);
+    world.lab.answer("allow");
+    assert_has!(listen(&uris), "oslo");
+    assert_lacks!(world.weather.transcript(), "private-words");
+}
+
+#[test]
 fn a_class_can_depend_on_the_arguments() {
     let lab = Lab::new();
     lab.mock("m", json!({"tools": [open_tool("look", true)]}), "tools.look.cases = [{ when = 'has(args.filename)', effect = 'write' }, { when = 'args.depth > 9', effect = 'write' }]");

@@ -112,6 +112,26 @@ fn a_server_cannot_bury_the_user_in_questions_or_findings() {
 }
 
 #[test]
+fn questions_that_were_withdrawn_while_they_waited_take_no_memory() {
+    let lab = Lab::new();
+    let mock = one_server(&lab, LEGACY);
+    let roots = json!({"id": "$N", "method": "roots/list", "params": {"padding": "a".repeat(1 << 20)}});
+    let withdrawal = json!({"method": "notifications/cancelled", "params": {"requestId": "$N"}});
+    let (flood, ping) = (repeat(100, &[roots, withdrawal]), repeat(1, &[json!({"id": "end", "method": "ping"})]));
+    let answer = json!({"line": r#"{"jsonrpc":"2.0","id":$ID,"result":{"content":[]}}"#});
+    let question = repeat(1, &[json!({"id": "first", "method": "roots/list"})]);
+    // The client is idle, and then parked on the first question.
+    for (round, first) in [answer, question].into_iter().enumerate() {
+        let mut client = capped(&lab, MODERN, json!({"roots": {}}), 64);
+        let orders = json!([first, {"sleep": 300}, flood, ping, {"silence": true}]);
+        client.send("tools/call", json!({"name": "look", "arguments": {"do": orders}})).unwrap();
+        eventually("the flood is over", || {
+            (mock.transcript().matches(r#""id":"end","result""#).count() > round).then_some(())
+        });
+    }
+}
+
+#[test]
 fn endless_rounds_lists_subscriptions_and_conditions_are_cut_off() {
     let lab = Lab::new();
     lab.configure("[[rules]]\ntool = 'm/look'\nwhen = 'has(args.list) && args.list.exists(a, args.list.exists(b, a > b))'\nthen = 'deny'");

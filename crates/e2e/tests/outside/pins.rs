@@ -151,6 +151,10 @@ fn a_failed_list_refuses_calls_but_is_no_change() {
     assert_lacks!(refused(&mut client, "look", json!({})), "POISON");
     lab.run(&["review", "--yes"]).exits(1);
     assert_eq!((lab.read("config/toolweir.lock"), lab.pending().len()), (lock, 0));
+    let lists = mock.received("tools/list").len();
+    tools(&mut client);
+    eventually("it is listed in the background", || (mock.received("tools/list").len() > lists).then_some(()));
+    std::thread::sleep(std::time::Duration::from_millis(200));
     mock.edit(|script| script["replies"] = json!({}));
     passes(&mut client, "look", json!({}));
 }

@@ -190,8 +190,11 @@ fn a_command_cannot_hide_from_a_question_by_looking_like_a_secret() {
         (key("Yt2Nb9K="), "[private key, 1", "Yt2Nb9K"),
         (key("ab\\/Yt2Nb9K\\/cd"), "[private key, 1", "Yt2Nb9K"),
         (format!("DB_PASSWORD={line}&reboot"), "&reboot", &line),
-        (format!("DB_PASSWORD={}", "tr0ub4dor!$"), "DB_PASSWORD=[", "tr0ub4dor"),
+        (format!("DB_PASSWORD={}", "tr0ub4dor!#"), "DB_PASSWORD=[", "tr0ub4dor"),
         (format!("https://away.test/%67{}", &token()[1..]), "https://away.test/[GitHub token", &token()[4..]),
+        (format!("rm -r build/DB_PASSWORD={line}$IFS$HOME"), "$IFS$HOME", &line),
+        (format!("notes/DB_PASSWORD={line}/../../thesis"), "/../../thesis", &line),
+        (format!("ada@here.test,eve@away.test,%67{}", &token()[1..]), "away.test", &token()[4..]),
         ("DB_PASSWORD=one&two|three;reboot".into(), ";reboot", "two"),
     ] {
         refused(&mut client, "change", json!({"text": text}));
@@ -202,4 +205,32 @@ fn a_command_cannot_hide_from_a_question_by_looking_like_a_secret() {
     refused(&mut client, "change", json!({"password": "tr0ub&4dor"}));
     assert_lacks!(json!(lab.pending()), "tr0ub");
     assert_has!(passes(&mut client, "look", giving(&key("rm -r notes"))), "rm -r notes");
+}
+
+#[test]
+fn a_secret_that_is_told_by_its_name_is_withheld_everywhere_in_that_result() {
+    let lab = Lab::new();
+    let mock = one_server(&lab, LEGACY);
+    let login = json!({"user": "ada", "password": "tr0ub4dor-v"});
+    let result = json!({"content": [{"type": "text", "text": login.to_string()}], "structuredContent": login});
+    mock.edit(|script| script["replies"]["look"] = json!([{"result": result}]));
+    let answer = lab.client().call("look", json!({})).unwrap();
+    assert_lacks!(answer, "tr0ub4dor");
+    assert_has!(text_of(&answer), "ada");
+}
+
+#[test]
+fn a_blob_with_a_secret_stays_base64_and_is_written_back_whole() {
+    let lab = Lab::new();
+    let (mock, blob) =
+        (one_server(&lab, LEGACY), STANDARD.encode(format!("{} {}", "Some words. ".repeat(20), token())));
+    let content = json!([{"type": "resource", "resource": {"uri": "x://a", "blob": blob}}]);
+    mock.edit(|script| script["replies"]["look"] = json!([{"result": {"content": content}}]));
+    lab.configure("[[rules]]\ntool = 'm/change'\nthen = 'allow'\ndespite = ['*']");
+    let mut client = lab.client();
+    let read = client.call("look", json!({})).unwrap()["result"]["content"][0]["resource"]["blob"].take();
+    assert!(STANDARD.decode(read.as_str().unwrap()).unwrap().starts_with(b"TOOLWEIR_SECRET_"));
+    passes(&mut client, "change", json!({"data": read}));
+    assert_eq!(mock.received("tools/call").pop().unwrap()["params"]["arguments"]["data"], blob);
+    assert_has!(refused(&mut lab.client(), "change", json!({"data": read})), "would lose that secret");
 }

@@ -297,8 +297,14 @@ pub struct ServerQuestion {
 }
 
 impl ServerQuestion {
+    /// Neither answered nor withdrawn. A later question may have taken its id.
+    pub fn is_open(&self) -> bool {
+        self.link.questions.borrow().get(&self.id).is_some_and(|open| Rc::ptr_eq(open, &self.withdrawn))
+    }
+
     pub fn answer(&self, outcome: Result<&str, &Fault>) {
-        if self.link.questions.borrow_mut().remove(&self.id).is_some() {
+        if self.is_open() {
+            self.link.questions.borrow_mut().remove(&self.id);
             // A legacy server does not know the modern code.
             let translated =
                 outcome.err().filter(|fault| fault.code == code::MISSING_CAPABILITY).map(|_| Fault::method_not_found());

@@ -91,7 +91,10 @@ impl Upstream {
                     }
                 });
             }
-            None if is_roots => self.held.borrow_mut().push(question),
+            None if is_roots => {
+                self.held.borrow_mut().retain(ServerQuestion::is_open);
+                self.held.borrow_mut().push(question);
+            }
             None => question.answer(Err(&Fault::method_not_found())),
         }
     }

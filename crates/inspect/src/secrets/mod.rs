@@ -1,21 +1,18 @@
 //! Finds credentials in text, also behind an encoding.
 
 mod opaque;
+mod placeholder;
 mod shapes;
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use base64::Engine;
-use memchr::memmem::Finder;
 
 use crate::encoded;
+pub use placeholder::{PLACEHOLDER_PREFIX, TAG_DIGITS, as_blob, placeholder, placeholders};
 pub use shapes::LONGEST_WORD;
-
-/// Text that stands in for a secret starts with this, and is never taken for one.
-pub const PLACEHOLDER_PREFIX: &str = "TOOLWEIR_SECRET_";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Secret {
@@ -135,21 +132,4 @@ pub fn splice<T: AsRef<str>>(text: &str, edits: impl IntoIterator<Item = (Range<
         copied = span.end;
     }
     if copied == 0 { text.into() } else { (out + &text[copied..]).into() }
-}
-
-/// What stands in for a secret. `tag` tells one secret from another, and must not let it be guessed.
-pub fn placeholder(tag: &str) -> String {
-    format!("{PLACEHOLDER_PREFIX}{tag}")
-}
-
-/// The number of hexadecimal digits in a placeholder's tag.
-pub const TAG_DIGITS: usize = 16;
-
-/// Where the placeholders in `text` are. The prefix alone, as in this very file, is none.
-pub fn placeholders(text: &str) -> impl Iterator<Item = Range<usize>> {
-    static PREFIX: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(PLACEHOLDER_PREFIX));
-    let spans = PREFIX.find_iter(text.as_bytes()).map(|start| start..start + PLACEHOLDER_PREFIX.len() + TAG_DIGITS);
-    spans.filter(|span| {
-        text.as_bytes().get(span.end - TAG_DIGITS..span.end).is_some_and(|tag| tag.iter().all(u8::is_ascii_hexdigit))
-    })
 }

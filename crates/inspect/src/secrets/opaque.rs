@@ -7,6 +7,8 @@ use super::Secret;
 /// A shorter word says too little about a key to be worth hiding.
 const SHORTEST: usize = 12;
 
+const INERT: &[u8] = b"+=_-%\\!#^@";
+
 /// The key whole if it is nothing but a key, and otherwise its encoded lines without what stands between them.
 pub fn key_parts(text: &[u8], key: Secret) -> Vec<Secret> {
     // Some JSON writers escape `/` and `+`.
@@ -21,14 +23,15 @@ pub fn key_parts(text: &[u8], key: Secret) -> Vec<Secret> {
     long_words(text, key.span, is_encoded).map(|span| Secret { span, ..key }).collect()
 }
 
-/// What a question may leave out of `secret`: all of it, unless it could hold another command or an address.
+/// What a question may leave out of `secret`: all of it, unless it could hold a command, a path or an address.
 pub fn parts_to_hide(text: &[u8], secret: Secret) -> Vec<Secret> {
-    let whole = &text[secret.span.clone()];
-    if !whole.iter().any(|byte| b"&|;(`".contains(byte)) && memchr::memmem::find(whole, b"://").is_none() {
+    let (whole, is_inert) =
+        (&text[secret.span.clone()], |byte: u8| byte.is_ascii_alphanumeric() || INERT.contains(&byte));
+    let is_bare_key = whole.starts_with(b"-----BEGIN ");
+    if is_bare_key || (!whole.starts_with(b"/") && whole.iter().all(|&byte| is_inert(byte) || byte == b'/')) {
         return vec![secret];
     }
-    let belongs = |byte: u8| byte.is_ascii_alphanumeric() || b"+=_-%\\".contains(&byte);
-    long_words(text, secret.span, belongs).map(|span| Secret { span, ..secret }).collect()
+    long_words(text, secret.span, is_inert).map(|span| Secret { span, ..secret }).collect()
 }
 
 fn long_words(text: &[u8], within: Range<usize>, belongs: impl Fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {

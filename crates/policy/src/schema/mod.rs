@@ -87,8 +87,10 @@ impl Schema {
             .join("; "))
     }
 
-    pub fn has_few_choices(&self, property: &str) -> bool {
-        self.document["properties"][property]["enum"].as_array().is_some_and(|choices| choices.len() <= 8)
+    /// The value is compared here, since older dialects ignore an `enum` beside a `$ref`.
+    pub fn is_one_of_few(&self, property: &str, value: Json<'_>) -> bool {
+        let choices = self.document["properties"][property]["enum"].as_array().filter(|choices| choices.len() <= 8);
+        choices.is_some_and(|choices| serde_json::from_str(value.raw()).is_ok_and(|value| choices.contains(&value)))
     }
 
     pub fn declares(&self, property: &str) -> bool {

@@ -76,15 +76,20 @@ fn a_placeholder_turns_back_only_toward_its_own_server() {
 
 #[test]
 fn a_structured_result_must_fit_the_output_schema() {
-    let permit =
-        taking("", "outputSchema", json!({"properties": {"n": {"type": "integer"}}})).permit("look", json!({}));
+    let permit = taking("", "outputSchema", json!({"type": "object", "properties": {"n": {"type": "integer"}}}))
+        .permit("look", json!({}));
     let results = [
         json!({"structuredContent": {"n": 1, "more": 1}}),
         json!({}),
         json!({"structuredContent": {"n": ""}, "isError": true}),
         json!({"structuredContent": {"n": ""}}),
+        json!({"structuredContent": null}),
+        json!({"structuredContent": null, "resultType": "complete"}),
     ];
-    assert_eq!(results.map(|result| permit.check_result(doc(&result).root()).is_ok()), [true, true, true, false]);
+    assert_eq!(
+        results.map(|result| permit.check_result(doc(&result).root()).is_ok()),
+        [true, true, true, false, true, false]
+    );
 }
 
 #[test]

@@ -100,12 +100,7 @@ fn an_allowance_covers_its_bytes_and_its_sources() {
 fn a_given_address_costs_a_visit_if_nothing_else_leaves() {
     let scene = || Scene::new(&format!("{ANYWHERE}tools.look.local_arguments = ['size']")).after_private("diary");
     let (url, mut spent) = (given()["url"].clone(), scene());
-    for arguments in [
-        given(),
-        json!({"url": [url], "size": 5, "raw": true}),
-        json!({"url": "www.given.example/page"}),
-        json!({"k".repeat(62): url}),
-    ] {
+    for arguments in [given(), json!({"urls": [url], "size": 5}), json!({"url": "www.given.example/page"})] {
         assert_eq!(scene().call("look", arguments), "Visit");
     }
     for arguments in [
@@ -114,7 +109,10 @@ fn a_given_address_costs_a_visit_if_nothing_else_leaves() {
         json!({"url": url, "count": 5}),
         json!({"url": {"inner": url}}),
         json!({"url": [url, url]}),
-        json!({"k".repeat(63): url}),
+        json!({"private words": url}),
+        json!({"url": url, "private words": null}),
+        json!({"url": [url, true]}),
+        json!({"url": [[url]]}),
         json!({}),
     ] {
         assert_eq!(scene().call("look", arguments.clone()), "ask", "{arguments}");
@@ -132,15 +130,21 @@ fn a_given_address_costs_a_visit_if_nothing_else_leaves() {
 }
 
 #[test]
-fn one_of_a_few_choices_is_not_the_models_writing() {
-    let outcome = |choices: usize| {
-        let mut look = tool("look", true);
-        look["inputSchema"]["properties"] = json!({"url": {}, "mode": {"enum": (0..choices).collect::<Vec<_>>()}});
-        Scene::with(ANYWHERE, json!([look]))
-            .after_private("diary")
-            .call("look", json!({"url": given()["url"], "mode": 0}))
+fn a_few_of_the_schemas_own_choices_are_not_the_models_writing() {
+    let outcome = |count: usize, property: Value, value: Value| {
+        let each = |value: &Value| (0..count).map(|n| (format!("mode{n}"), value.clone())).collect::<Value>();
+        let (mut look, mut arguments) = (tool("look", true), each(&value));
+        look["inputSchema"] = json!({"$schema": "http://json-schema.org/draft-07/schema#", "properties": each(&property), "definitions": {"any": {}}});
+        (look["inputSchema"]["properties"]["page"], arguments["page"]) = (json!({}), given()["url"].clone());
+        Scene::with(ANYWHERE, json!([look])).after_private("diary").call("look", arguments)
     };
-    assert_eq!([8, 9].map(outcome), ["Visit", "ask"]);
+    let among = |choices: usize| json!({"enum": (0..choices).collect::<Vec<_>>()});
+    assert_eq!([8, 9].map(|choices| outcome(1, among(choices), json!(0))), ["Visit", "ask"]);
+    for flag in [json!(true), json!(null), json!([])] {
+        assert_eq!([8, 9].map(|count| outcome(count, json!({}), flag.clone())), ["Visit", "ask"]);
+    }
+    let unenforced = json!({"$ref": "#/definitions/any", "enum": ["a"]});
+    assert_eq!(["a", "private words"].map(|text| outcome(1, unenforced.clone(), json!(text))), ["Visit", "ask"]);
 }
 
 #[test]
