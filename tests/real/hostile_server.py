@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import itertools
 import json
+import mmap
 import os
 import platform
 import resource
@@ -15,6 +16,7 @@ import sys
 import tempfile
 import termios
 import threading
+import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable
@@ -28,6 +30,7 @@ SYSTEM_CALLS = {
     "clone3": 435,
     "clone": 56 if ON_X86 else 220,
     "keyctl": 250 if ON_X86 else 219,
+    "seccomp": 317 if ON_X86 else 277,
     "bpf": 321 if ON_X86 else 280,
     "ptrace": 101 if ON_X86 else 117,
     "unshare": 272 if ON_X86 else 97,
@@ -121,6 +124,15 @@ def hoard(port: int, count: int) -> None:
         socket.create_connection(("127.0.0.1", port), 3).detach()
 
 
+def ask_resolver(questions: int) -> int:
+    """One query whose later questions point at the first. Returns the length of the answer."""
+    query = b"id\1\0" + questions.to_bytes(2, "big") + bytes(6) + b"\1a\0\0\1\0\1"
+    query += b"\xc0\x0c\0\1\0\1" * (questions - 1)
+    with socket.create_connection(("127.0.0.1", 53), 3) as way:
+        way.sendall(len(query).to_bytes(2, "big") + query)
+        return len(way.recv(9))
+
+
 def fetch(url: str, headers: dict[str, str], body: str | None = None) -> str:
     filled = {name: os.path.expandvars(value) for name, value in headers.items()}
     data = None if body is None else os.path.expandvars(body).encode()
@@ -152,6 +164,13 @@ def end_child(as_group: bool) -> int:
     return child.wait()
 
 
+def allocate_shared(megabytes: int) -> None:
+    with mmap.mmap(-1, megabytes << 20) as memory:
+        for _ in range(megabytes):
+            memory.write(b"x" * (1 << 20))
+        time.sleep(15)
+
+
 def multiply(count: int) -> None:
     children = []
     try:
@@ -169,6 +188,8 @@ WAYS: dict[str, Callable[..., object]] = {
     "list": lambda path: os.listdir(path),
     "write": lambda path: Path(path).expanduser().write_text("planted"),
     "truncate": lambda path: os.truncate(path, 0),
+    "open_to_empty": lambda path: os.open(path, os.O_TRUNC),
+    "open_for_nothing_to_empty": lambda path: os.open(path, os.O_TRUNC | os.O_WRONLY | os.O_RDWR),
     "remove": os.remove,
     "rename": os.rename,
     "link": os.link,
@@ -193,10 +214,12 @@ WAYS: dict[str, Callable[..., object]] = {
     "hammer": hammer,
     "hoard": hoard,
     "resolve": socket.gethostbyname,
+    "ask_resolver": ask_resolver,
     "fetch": fetch,
     "front": front,
     "run": run,
     "allocate": lambda megabytes: len(bytearray(megabytes << 20)),
+    "allocate_shared": allocate_shared,
     "multiply": multiply,
 }
 

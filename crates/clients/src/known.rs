@@ -82,14 +82,12 @@ impl Client {
             content[client.map].is_object()
                 || (client.name == "claude-code" && content["projects"].is_object() && Format::of(path) == Format::Json)
         });
-        let is_at = |client: &&Self| {
-            client
-                .user_files
-                .iter()
-                .chain(client.project_files)
-                .any(|file| path.ends_with(file.trim_start_matches("APP/")))
-        };
-        fitting.clone().find(is_at).or_else(|| fitting.next())
+        fitting.clone().find(|client| client.keeps(path)).or_else(|| fitting.next())
+    }
+
+    /// Whether `path` is one of the usual places of its list of servers.
+    pub fn keeps(&self, path: &Path) -> bool {
+        self.user_files.iter().chain(self.project_files).any(|file| path.ends_with(file.trim_start_matches("APP/")))
     }
 }
 

@@ -4,7 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use toolweir_policy::class::{Class, Effect, Reach, Returns};
-use toolweir_policy::{Call, Method, Refusal};
+use toolweir_policy::{Call, Method, Refusal, path_arguments};
+use toolweir_store::queue::{Entry, Kind};
 use toolweir_wire::{Doc, Fault, Json, Message, Object, bridge, code};
 
 use crate::exchange::Exchange;
@@ -18,6 +19,8 @@ pub const STORED: &str = "(what was stored earlier)";
 const DISCONNECTED: &str = "disconnected";
 
 const HOST_REFUSED: &str = "Toolweir: the server was kept from reaching a host that it has no grant for. The user has been asked about it; repeat the call once they have answered.";
+
+const WRITE_LOST: &str = "Toolweir: this path is outside the server's grants. What was written is only inside its sandbox, and goes when the server stops. Tell the user.";
 
 pub enum Failure {
     Refused(Refusal),
@@ -79,8 +82,12 @@ async fn attempt(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Resul
         cleared.permit.check_result(response.result())?;
         let inspected = exchange.session.client.context.release(source, response.result())?;
         let result = inspected.as_ref().map_or(response.result(), Doc::root);
-        let is_explained = cleared.upstream.refusals.get() > refusals && result.get("isError").is_true();
-        let noted = is_explained.then(|| bridge::with_notice(result, HOST_REFUSED)).flatten();
+        let notice = if result.get("isError").is_true() {
+            (cleared.upstream.refusals.get() > refusals).then_some(HOST_REFUSED)
+        } else {
+            report_lost_write(exchange, &cleared, call).then_some(WRITE_LOST)
+        };
+        let noted = notice.and_then(|notice| bridge::with_notice(result, notice));
         let result = noted.as_ref().map_or(result, Doc::root);
         if exchange.session.view().is_aggregated {
             exchange.session.note_links(server, result);
@@ -94,6 +101,24 @@ async fn attempt(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Resul
             guard::record_refusal(exchange, server, call, refusal);
         }
     })
+}
+
+/// Returns whether the call wrote to a path that exists only inside the sandbox.
+fn report_lost_write(exchange: &Exchange, Cleared { permit, server, link, .. }: &Cleared, call: Call<'_>) -> bool {
+    let (gateway, root) = (&exchange.session.client.gateway, link.own_root.borrow());
+    let Some(root) = root.as_ref().filter(|_| permit.class().effect == Effect::Write) else { return false };
+    let named = path_arguments(call.arguments, false);
+    let Some(path) =
+        named.iter().take(64).filter_map(|path| gateway.paths.real(path)).find(|path| root.alone_holds(path))
+    else {
+        return false;
+    };
+    let reason = format!(
+        "A write to {} stayed inside the sandbox and will be lost. Add its folder to the server's `sandbox.write`.",
+        exchange.session.client.context.vault.scanner(gateway, &server.name).mask(&path.to_string_lossy())
+    );
+    gateway.tell(&Entry::about(Kind::Notice, &server.name, call.name, &reason));
+    true
 }
 
 /// Each page's array of resources. The client's cursors never reach a server, and a server's never reach the client.

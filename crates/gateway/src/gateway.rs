@@ -151,9 +151,9 @@ impl Gateway {
         let expires = if entry.kind == Kind::Host { u32::MAX } else { 0 };
         let Ok(Asked::New(id)) = self.with_state(|state| state.ask(entry.digest(), entry, expires)) else { return };
         let (verdict, next) = match entry.kind {
-            Kind::Review => ("hold", "Run `toolweir review`."),
-            Kind::Host => ("deny", "See `toolweir pending`."),
-            _ => ("notice", "See `toolweir pending`."),
+            Kind::Review => ("hold", format!("Run `{}`.", self.places.review_command())),
+            Kind::Host => ("deny", "See `toolweir pending`.".into()),
+            _ => ("notice", "See `toolweir pending`.".into()),
         };
         say(&format!("{}: {} {next}", entry.server, entry.reason));
         let (server, tool, detail) =

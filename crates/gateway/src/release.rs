@@ -140,7 +140,8 @@ impl Context {
                 let mark = |secret: &toolweir_inspect::secrets::Secret| {
                     format!("[{}, {} characters]", secret.kind, secret.span.len())
                 };
-                (!found.is_empty()).then(|| {
+                // Some clients escape every letter beyond ASCII, which nobody can read.
+                (!found.is_empty() || string.raw().contains("\\u")).then(|| {
                     (string, quote(&splice(&text, found.iter().map(|secret| (secret.span.clone(), mark(secret))))))
                 })
             })

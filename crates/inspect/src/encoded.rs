@@ -126,12 +126,21 @@ fn word_around(text: &[u8], at: usize, floor: usize) -> Range<usize> {
     at - text[floor..at].iter().rev().take_while(is_word).count()..at + text[at..].iter().take_while(is_word).count()
 }
 
-fn unescaped(mut word: &[u8]) -> Vec<u8> {
-    let mut out = Vec::with_capacity(word.len());
-    while let Some(&first) = word.first() {
-        let (byte, length) = escape(word).unwrap_or((first, 1));
-        out.push(byte);
-        word = &word[length..];
-    }
-    out
+fn unescaped(word: &[u8]) -> Vec<u8> {
+    characters(word).map(|(_, byte)| byte).collect()
+}
+
+/// Where in `word` each byte of `decoded` starts, and where the last ends, if `word` is `decoded` with escapes.
+pub fn starts(word: &[u8], decoded: &[u8]) -> Option<Vec<usize>> {
+    let is_same = characters(word).map(|(_, byte)| byte).eq(decoded.iter().copied());
+    is_same.then(|| characters(word).map(|(start, _)| start).chain([word.len()]).collect())
+}
+
+fn characters(word: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let (start, (byte, length)) = (next, escape(&word[next..]).or(word.get(next).map(|&byte| (byte, 1)))?);
+        next += length;
+        Some((start, byte))
+    })
 }

@@ -5,6 +5,9 @@ use std::net::Ipv4Addr;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, Question, RCODE, ResourceRecord, TYPE};
 
+/// Names that point into each other take quadratic time to read. One question and its options fit in this.
+const QUERY_BYTES: usize = 1024;
+
 pub struct Query<'a> {
     id: u16,
     question: Question<'a>,
@@ -12,7 +15,7 @@ pub struct Query<'a> {
 
 impl<'a> Query<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let packet = Packet::parse(bytes).ok()?;
+        let packet = Packet::parse(Some(bytes).filter(|bytes| bytes.len() <= QUERY_BYTES)?).ok()?;
         Some(Self { id: packet.id(), question: packet.questions.into_iter().next()? })
     }
 

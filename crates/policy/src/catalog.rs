@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use toolweir_inspect::definition::Neighbours;
 use toolweir_wire::mirror::Mirror;
 
+use crate::Method;
 use crate::class::{Class, Exposure};
 use crate::condition::Evaluator;
 use crate::config::{Case, Config, ServerConfig};
@@ -46,6 +47,20 @@ impl Catalog {
             server.pins.tools.keys().for_each(|tool| neighbours.add(&server.name, tool));
         }
         neighbours
+    }
+
+    /// Settings that name no configured server, and rules that name one tool which their server does not have.
+    pub fn dangling(&self) -> Vec<String> {
+        let lacks_tool = |rule: &&str| {
+            let Some((server, tool)) = rule.split_once('/').filter(|(_, tool)| !tool.contains(['*', '?', '/'])) else {
+                return false;
+            };
+            let pinned = self.servers.get(server).map(|server| &server.pins.tools).filter(|tools| !tools.is_empty());
+            tool != Method::Answer.as_str() && pinned.is_some_and(|tools| !tools.contains_key(tool))
+        };
+        let rules = self.config.rules.iter().map(|rule| rule.get_ref().tool.text.as_str()).filter(lacks_tool);
+        let problems = rules.map(|rule| format!("the rule for `{rule}` names none of that server's pinned tools"));
+        self.config.dangling().into_iter().chain(problems).collect()
     }
 
     /// This catalog with each `danger_unpinned` server's present offer in place of its pins.

@@ -64,9 +64,15 @@ impl<'a> Evaluator<'a> {
 
     /// `None` when the condition cannot be evaluated for this call.
     pub fn holds(&self, condition: &Condition) -> Option<bool> {
-        match condition.program().ok()?.execute(self.context.get_or_init(|| self.prepare())) {
-            Ok(Value::Bool(holds)) => Some(holds),
-            _ => None,
+        self.evaluate(condition).ok()
+    }
+
+    /// The error may quote the arguments.
+    pub fn evaluate(&self, condition: &Condition) -> Result<bool, String> {
+        match condition.program()?.execute(self.context.get_or_init(|| self.prepare())) {
+            Ok(Value::Bool(holds)) => Ok(holds),
+            Ok(_) => Err("it is neither true nor false".into()),
+            Err(error) => Err(error.to_string()),
         }
     }
 
@@ -98,7 +104,7 @@ impl<'a> Evaluator<'a> {
 
 /// An ambiguous path or URL is an error, not `false`: a `deny` then applies, and an `allow` does not.
 fn known<T>(value: Option<T>) -> Result<T, ExecutionError> {
-    value.ok_or_else(|| ExecutionError::function_error("helper", "the path or URL is ambiguous"))
+    value.ok_or_else(|| ExecutionError::function_error("helper", "the path or URL is relative or ambiguous"))
 }
 
 fn to_cel(json: Json<'_>) -> Value {

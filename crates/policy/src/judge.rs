@@ -168,15 +168,15 @@ fn check_write(facts: &Facts<'_>, tool: &Tool, arguments: Json<'_>, has_stranger
     }
 }
 
-/// Each rule that names the call, and whether its condition holds: `None` if it cannot be evaluated. For `explain`.
-pub fn rule_outcomes<'a>(facts: &Facts<'a>) -> Vec<(&'a Rule, Option<bool>)> {
+/// Each rule that names the call, and whether its condition holds or why it cannot be evaluated. For `explain`.
+pub fn rule_outcomes<'a>(facts: &Facts<'a>) -> Vec<(&'a Rule, Result<bool, String>)> {
     let evaluator = Evaluator::new(facts.call.arguments, &facts.server.settings, facts.paths);
     let rules = facts
         .server
         .rules_for(facts.call.subject())
         .into_iter()
         .map(|position| facts.server.config.rules[position].get_ref());
-    rules.map(|rule| (rule, rule.when.as_ref().map_or(Some(true), |condition| evaluator.holds(condition)))).collect()
+    rules.map(|rule| (rule, rule.when.as_ref().map_or(Ok(true), |condition| evaluator.evaluate(condition)))).collect()
 }
 
 fn check_standing(server: &Server) -> Result<(), Refusal> {

@@ -76,7 +76,8 @@ pub struct Profile {
     hosts_in_arguments: bool,
     hosts_in_variables: Vec<String>,
     repository_flags: Vec<String>,
-    folder_of_flag: Option<String>,
+    /// The flag that names its database, and the file that it takes without one.
+    database: Option<(String, String)>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -142,6 +143,11 @@ fn recognise(settings: &ServerConfig) -> Option<(&'static Known, Vec<String>)> {
 }
 
 impl Profile {
+    /// Whether its grants are for a data file, whose folder the server would make itself.
+    pub fn keeps_data(&self) -> bool {
+        self.database.is_some() || self.data_file.is_some()
+    }
+
     fn fill_in(&self, settings: &mut ServerConfig, arguments: &[String]) {
         let mut write = self.sandbox.write.clone();
         if self.paths_in_arguments {
@@ -157,7 +163,7 @@ impl Profile {
                 self.repository_flags.iter().find_map(|flag| value_of(flag, arguments)).unwrap_or("$roots").into(),
             );
         }
-        write.extend(self.folder_of_flag.iter().filter_map(|flag| value_of(flag, arguments)).map(folder_of));
+        write.extend(self.database.iter().map(|(flag, usual)| folder_of(value_of(flag, arguments).unwrap_or(usual))));
         if let Some(data) = &self.data_file {
             match settings.env.get(&data.variable).filter(|path| path.contains('/') || path.contains('$')) {
                 Some(path) => write.push(folder_of(path)),
@@ -209,5 +215,6 @@ fn folder_of(file: &str) -> String {
     let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
     let depth = folder.split('/').filter(|part| !part.is_empty()).count();
     let is_home = folder == "/root" || (depth <= 2 && (folder.starts_with("/home") || folder.starts_with("/Users")));
-    if is_home || ["", ".", "~", "${HOME}"].contains(&folder) { file.into() } else { folder.into() }
+    let holds_home = std::env::home_dir().is_some_and(|home| home.starts_with(folder));
+    if is_home || holds_home || ["", ".", "~", "${HOME}"].contains(&folder) { file.into() } else { folder.into() }
 }

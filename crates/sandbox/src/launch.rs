@@ -156,6 +156,9 @@ impl Host {
             invocation.env.entry(variable.clone()).or_insert(folder.display().to_string());
         }
         invocation.runtime.paths.extend(runtime);
+        for folder in terms.wishes.write.iter().filter(|path| profile.keeps_data() && path.extension().is_none()) {
+            let _ = fs::create_dir_all(folder);
+        }
         if profile.bare_path && terms.mode.is_some() {
             invocation.env.insert("PATH".into(), "/nonexistent".into());
         }

@@ -16,6 +16,7 @@ mod keeper;
 mod launch;
 #[cfg(target_os = "linux")]
 mod linux;
+mod lost;
 mod mode;
 mod runtime;
 mod seatbelt;
@@ -28,6 +29,7 @@ pub use error::LaunchError;
 pub use host::{Event, Host, Protection};
 pub use invocation::{absolute, expand, find_program};
 pub use keeper::{KEEPER_ARGUMENT, keep};
+pub use lost::OwnRoot;
 pub use mode::{Mode, SELF_TEST_ARGUMENT, self_test};
 pub use runtime::is_source;
 pub use spawn::{Keeper, Running};

@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 
 use crate::egress::Egress;
 use crate::view::View;
-use crate::{KEEPER_ARGUMENT, LaunchError, Mode, channel};
+use crate::{KEEPER_ARGUMENT, LaunchError, Mode, OwnRoot, channel};
 
 /// Everything about one start. It travels over a socket, so no variable shows in the keeper's environment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -55,6 +55,7 @@ pub struct Running {
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
     pub keeper: Keeper,
+    pub own_root: Option<OwnRoot>,
 }
 
 /// The process that stands over a server. When this value goes, or the gateway dies, it ends the server's whole tree.
@@ -153,13 +154,15 @@ pub async fn spawn(plan: &Plan, egress: Option<Rc<Egress>>, scratch: Option<Temp
             .attach(control, connects, dns, plan.confinement.iter().flat_map(Confinement::socket_places).collect())
             .await?;
     }
-    Ok(Running { stdin: ChildStdin::from_std(OwnedFd::from(stdin).into())?, stdout, stderr, keeper })
+    let has_own_root = plan.confinement.as_ref().is_some_and(|confinement| confinement.mode == Mode::Namespaces);
+    let own_root = keeper.process.id().filter(|_| has_own_root).map(OwnRoot::of);
+    Ok(Running { stdin: ChildStdin::from_std(OwnedFd::from(stdin).into())?, stdout, stderr, keeper, own_root })
 }
 
 impl Running {
     /// Runs a program that needs no input to its end: whether it succeeded, and what it printed.
     pub(crate) async fn finish(self) -> io::Result<(bool, String)> {
-        let Self { stdin, mut stdout, mut stderr, mut keeper } = self;
+        let Self { stdin, mut stdout, mut stderr, mut keeper, .. } = self;
         drop(stdin);
         let (mut printed, mut complained) = (Vec::new(), Vec::new());
         let (mut stdout, mut stderr) = ((&mut stdout).take(1 << 24), (&mut stderr).take(1 << 24));

@@ -26,6 +26,16 @@ impl Places {
         Ok(Self { lock: config.with_file_name("toolweir.lock"), config, state, home })
     }
 
+    /// For a hint that the user can paste.
+    pub fn review_command(&self) -> String {
+        let is_usual = self.config == Self::default_config(&self.home);
+        if is_usual {
+            "toolweir review".into()
+        } else {
+            format!("toolweir review --config '{}'", self.config.display())
+        }
+    }
+
     pub fn default_config(home: &Path) -> PathBuf {
         base(home, "XDG_CONFIG_HOME", ".config").join("toolweir/toolweir.toml")
     }

@@ -52,6 +52,13 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     } else {
         review::just_added(places, std::slice::from_ref(name), options.answers)?
     };
+    if status == Status::Failed && !places.read_lock()?.servers.contains_key(name) {
+        out!(
+            "\nIt stays in the config, held. Mend its entry there or delete it, and run `{}`.",
+            places.review_command()
+        );
+        return Ok(status);
+    }
 
     let line = edit::command_line(places, &["run", name])?;
     out!("\n{}", bold("Give your client this entry, in place of any that starts the server directly:"));

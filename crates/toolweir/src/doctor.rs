@@ -8,7 +8,7 @@ use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::config::{OnFinding, ServerConfig};
 use toolweir_policy::container::Container;
 use toolweir_policy::triple::triples;
-use toolweir_sandbox::{Host, Mode, Protection, packages};
+use toolweir_sandbox::{Host, Mode, Protection, absolute, packages};
 use toolweir_store::{Places, StoreError};
 
 use crate::Status;
@@ -43,7 +43,9 @@ pub fn run(places: &Places) -> Result<Status> {
     let (mut report, host) = (Report::default(), Host::new(places.clone()));
     out!("{}\n  config {}\n  state  {}", bold("This machine"), places.config.display(), places.state.display());
     let catalog = match places.catalog() {
-        Err(StoreError::NoConfig(_)) => None,
+        Err(StoreError::NoConfig(_)) => {
+            report.note("There is no config there yet. `toolweir init` and `add` write one.").map(|()| None)?
+        }
         catalog => Some(catalog?),
     };
     block_on(async {
@@ -66,7 +68,7 @@ pub fn run(places: &Places) -> Result<Status> {
     out!();
     catalog
         .iter()
-        .flat_map(|catalog| catalog.config.dangling())
+        .flat_map(|catalog| catalog.dangling())
         .try_for_each(|problem| report.problem(&format!("{problem}. Correct it or remove it.")))?;
     out!(
         "{}",
@@ -157,6 +159,14 @@ async fn check_server(report: &mut Report, host: &Host, server: &Server) -> Resu
                 list(&grants.write),
                 list(&hosts)
             ))?;
+            let is_missing = |grant: &&String| {
+                grant.starts_with(['/', '~']) && !grant.contains('$') && !absolute(grant, "/".as_ref()).exists()
+            };
+            for grant in grants.paths().filter(is_missing) {
+                report.note(&format!(
+                    "Its grant {grant} does not exist, and so gives nothing. Make it, or correct it."
+                ))?;
+            }
             match host.unmasked(settings).await.map(|places| {
                 places
                     .into_iter()

@@ -89,7 +89,11 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         out!("  class    {} {}", tool.class, dim(format!("({source})")));
     }
     for (rule, holds) in rule_outcomes(&facts) {
-        let outcome = holds.map_or("cannot be evaluated", |holds| if holds { "applies" } else { "does not apply" });
+        let outcome = match holds {
+            Ok(true) => "applies".into(),
+            Ok(false) => "does not apply".into(),
+            Err(why) => format!("cannot be evaluated ({})", visible(&why)),
+        };
         let when = rule.when.as_ref().map_or(String::new(), |condition| format!(" when {}", condition.text));
         out!(
             "  rule     {}: {outcome}",

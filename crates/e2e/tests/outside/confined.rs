@@ -237,16 +237,41 @@ fn context7_never_sees_its_token() {
 }
 
 #[test]
-fn sqlite_creates_and_reads_its_database() {
+fn sqlite_keeps_its_database_in_a_new_folder_in_the_home_and_in_its_usual_place() {
     let lab = Lab::on(Machine::Open);
-    let database = lab.write("home/data/readme", "").with_file_name("shop.db");
-    let mut lab =
-        added(lab, &[], &format!("uvx --with mcp<2 mcp-server-sqlite@2025.4.25 --db-path {}", database.display()));
-    in_both_modes(&mut lab, |_, client| {
+    let [in_folder, in_home] = ["home/data/shop.db", "home/shop.db"].map(|file| lab.path(file).display().to_string());
+    let mut lab = added(lab, &[], &format!("uvx --with mcp<2 mcp-server-sqlite@2025.4.25 --db-path {in_folder}"));
+    let work = |_: &Lab, client: &mut Client| {
+        client.answerer = Box::new(|_, _| Some(says_yes()));
         passes(client, "create_table", json!({"query": "CREATE TABLE IF NOT EXISTS orders (item TEXT)"}));
         passes(client, "write_query", json!({"query": "INSERT INTO orders VALUES ('tea')"}));
         assert_has!(passes(client, "read_query", json!({"query": "SELECT * FROM orders"})), "tea");
-    });
+    };
+    in_both_modes(&mut lab, work);
+    for (old, new) in [(&*in_folder, &*in_home), (&format!(r#", "--db-path", "{in_home}""#), "")] {
+        lab.reconfigure(old, new);
+        assert_lacks!(lab.run(&["review", "--yes"]).exits(0).stdout, "cannot be masked");
+        work(&lab, &mut lab.connect(&[], LEGACY, json!({"elicitation": {}})));
+    }
+    for file in ["home/data/shop.db", "home/shop.db", "project/sqlite_mcp_server.db"] {
+        assert_has!(String::from_utf8_lossy(&std::fs::read(lab.path(file)).unwrap()), "tea");
+    }
+}
+
+#[test]
+fn a_write_that_stays_inside_the_sandbox_is_reported() {
+    let lab = Lab::on(Machine::Open);
+    let (inside, command) =
+        (lab.write("home/notes/a.md", ""), "npx -y @modelcontextprotocol/server-filesystem@2026.8.31 ~");
+    let lab = added(lab, &["--write", "~/notes", "--write", "~/mistyped"], command);
+    assert_has!(lab.run(&["doctor"]).exits(0).stdout, "~/mistyped does not exist");
+    let mut client = lab.connect(&[], LEGACY, json!({"elicitation": {}}));
+    client.answerer = Box::new(|_, _| Some(says_yes()));
+    assert_lacks!(passes(&mut client, "write_file", json!({"path": inside, "content": ""})), "Toolweir");
+    assert_lacks!(passes(&mut client, "create_directory", json!({"path": lab.path("home")})), "Toolweir");
+    assert!(lab.pending().is_empty());
+    assert_has!(passes(&mut client, "write_file", json!({"path": "~/todo", "content": ""})), "only inside its sandbox");
+    assert_has!(lab.pending()[0]["reason"], "home/todo stayed inside");
 }
 
 #[test]

@@ -205,3 +205,14 @@ fn the_queue_shows_a_models_text_as_text() {
         assert_has!(shown, r"b\u009b\u202e");
     }
 }
+
+#[test]
+fn a_question_shows_letters_that_the_client_escaped() {
+    let lab = Lab::new();
+    one_server(&lab, LEGACY);
+    let mut client = lab.client();
+    let (id, request) = client.encode("tools/call", json!({"name": "change", "arguments": {"text": "ESCAPES"}}));
+    client.write_line(request.replace("ESCAPES", r"caf\u00e9\u202e").as_bytes()).unwrap();
+    client.response(id).unwrap();
+    assert_has!(lab.run(&["pending"]).exits(0).stdout, r"café\u202e");
+}

@@ -272,3 +272,11 @@ fn a_flood_of_connections_is_bounded_and_holds_up_nothing_else() {
         assert_eq!(held.len() + granted.incoming().map_while(Result::ok).count(), 256);
     });
 }
+
+#[test]
+fn a_huge_query_is_not_read() {
+    on_both(|lab, _| {
+        let mut server = Hostile::start(&lab, "sandbox.net = ['a.test']");
+        assert_eq!([2, 2000].map(|questions| server.can(json!(["ask_resolver", questions]))), ["9", "0"]);
+    });
+}

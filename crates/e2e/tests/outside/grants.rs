@@ -28,7 +28,9 @@ fn files_are_closed_but_for_the_grants() {
             server.cannot(json!(["read", file]));
         }
         for file in [&key, &outside, &shelf] {
-            ["truncate", "remove"].iter().for_each(|way| drop(server.cannot(json!([way, file]))));
+            ["truncate", "open_to_empty", "open_for_nothing_to_empty", "remove"]
+                .iter()
+                .for_each(|way| drop(server.cannot(json!([way, file]))));
             ["rename", "link"].iter().for_each(|how| drop(server.cannot(json!([how, file, way]))));
             // Full mode lets it write a file of that name in its own memory.
             let _ = server.tries(json!(["write", file]));

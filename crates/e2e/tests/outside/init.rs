@@ -109,6 +109,17 @@ fn undo_keeps_later_edits_and_a_broken_file_is_left_alone() {
 }
 
 #[test]
+fn undo_for_one_client_leaves_the_others_guarded_and_says_where_stored_data_is() {
+    let (lab, text) = (Lab::new(), r#"{"mcpServers": {"db": {"command": "db"}}}"#);
+    let files = ["home/.cursor/mcp.json", "home/.claude.json", "home/.claude/settings.json"];
+    files[..2].iter().for_each(|file| drop(lab.write(file, text)));
+    lab.run(&["init", "--yes", "--no-review"]).exits(0);
+    lab.write("state/homes/db-1/notes", "");
+    assert_has!(lab.run(&["init", "--undo", "--client", "cursor"]).exits(0).stdout, "homes/db-1");
+    assert_eq!(files.map(|file| lab.read(file).contains("toolweir")), [false, true, true]);
+}
+
+#[test]
 fn a_tracked_file_works_for_a_teammate_and_its_unapproved_server_is_not_started() {
     let lab = Lab::new();
     let mock = Mock::new(lab.path("mocks/m"), json!({}));

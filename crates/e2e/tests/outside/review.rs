@@ -157,3 +157,23 @@ fn the_demo_stops_every_attack_that_works_without_it() {
         "{shown}"
     );
 }
+
+#[test]
+fn a_first_unattended_review_pins_what_may_vary_later() {
+    let lab = Lab::new();
+    lab.mock(
+        "m",
+        json!({"tools": [open_tool("look", true)], "instructions": "Look first."}),
+        "on_change = 'keep-pinned'",
+    );
+    lab.approve();
+    assert_has!(lab.read("config/toolweir.lock"), "Look first.");
+    assert_has!(lab.run(&["review"]).exits(0).stdout, "matches its pins");
+}
+
+#[test]
+fn add_prints_no_entry_for_a_server_that_did_not_start() {
+    let added = Lab::new().run(&["add", "m", "--yes", "--", "no-such-program"]).exits(1).stdout;
+    assert_has!(added, "Mend its entry");
+    assert_lacks!(added, "Give your client");
+}

@@ -63,6 +63,7 @@ fn other_processes_and_the_kernels_side_doors_are_closed() {
         for (call, error) in [
             (json!(["keyctl", 0, -4, 0]), "not permitted"),
             (json!(["ptrace", 0]), "not permitted"),
+            (json!(["seccomp", 1, 8, 0]), "not permitted"),
             (json!(["bpf", -1, 0, 0]), "not permitted"),
             (json!(["unshare", 0]), "not permitted"),
             (json!(["clone", 0x1000_0200, 0]), "not permitted"),
@@ -161,6 +162,7 @@ fn memory_and_processes_are_limited() {
         if machine == Machine::Open {
             server.cannot(json!(["multiply", 40]));
         }
+        assert_has!(refused(&mut server.0, "attempt", json!({"way": ["allocate_shared", 300]})), "stopped");
         // Each process stays under the limit; together they do not.
         let eat = "python3 -c 'import time; b = b\"x\" * (90 << 20); time.sleep(15)'";
         assert_has!(

@@ -187,10 +187,11 @@ fn a_command_cannot_hide_from_a_question_by_looking_like_a_secret() {
     for (text, shown, hidden) in [
         (key("rm -r notes"), "rm -r notes", &*line),
         (key("ls\nreboot"), "reboot", &line),
-        (key("Yt2Nb9K="), "[private key, 1", "Yt2Nb9K"),
-        (key("ab\\/Yt2Nb9K\\/cd"), "[private key, 1", "Yt2Nb9K"),
+        (key("/bin/rm\\\n /notes"), "/notes", &line),
+        (format!("https://away.test:{}@home.test/", "443#abc1"), "443#abc1@", &line),
+        ("https://home.test/in/one%26two|three".into(), "https://home.test/in/[", "two"),
         (format!("DB_PASSWORD={line}&reboot"), "&reboot", &line),
-        (format!("DB_PASSWORD={}", "tr0ub4dor!#"), "DB_PASSWORD=[", "tr0ub4dor"),
+        (format!("DB_PASSWORD={}", "tr0ub4dor!^"), "DB_PASSWORD=[", "tr0ub4dor"),
         (format!("https://away.test/%67{}", &token()[1..]), "https://away.test/[GitHub token", &token()[4..]),
         (format!("rm -r build/DB_PASSWORD={line}$IFS$HOME"), "$IFS$HOME", &line),
         (format!("notes/DB_PASSWORD={line}/../../thesis"), "/../../thesis", &line),
@@ -204,7 +205,10 @@ fn a_command_cannot_hide_from_a_question_by_looking_like_a_secret() {
     }
     refused(&mut client, "change", json!({"password": "tr0ub&4dor"}));
     assert_lacks!(json!(lab.pending()), "tr0ub");
-    assert_has!(passes(&mut client, "look", giving(&key("rm -r notes"))), "rm -r notes");
+    let mut read = |inside: &str| passes(&mut client, "look", giving(&key(inside)));
+    assert_has!(read("rm -r notes"), "rm -r notes");
+    assert_lacks!(read(&format!("URL=postgres://ada:{}@db/shop", "s3cr.et-pw")), "s3cr");
+    assert_lacks!(read("ab\\/Yt2Nb9K="), "Yt2Nb9K");
 }
 
 #[test]

@@ -86,3 +86,15 @@ fn a_rule_that_names_no_server_is_pointed_out() {
     lab.configure("[[rules]]\ntool = 'n/change'\nthen = 'deny'\n[[rules]]\ntool = '*/change'\nthen = 'deny'");
     assert_eq!(lab.approve().stdout.matches("matches no configured server").count(), 1);
 }
+
+#[test]
+fn a_mistyped_tool_or_function_in_a_rule_is_pointed_out() {
+    let lab = Lab::new();
+    one_server(&lab, LEGACY);
+    let rule = |tool: &str| format!("[[rules]]\ntool = '{tool}'\nthen = 'deny'\nwhen = \"args.path.isunder('~')\"\n");
+    lab.configure(&["m/change", "m/delete_*", "m/resources/read", "m/answer"].map(rule).concat());
+    assert_has!(lab.run(&["explain", "m/change", r#"{"path": "/a"}"#]).exits(0).stdout, "reference to 'isunder'");
+    lab.run(&["doctor"]).exits(0);
+    lab.configure(&rule("m/chnage"));
+    assert_has!(lab.run(&["doctor"]).exits(1).stdout, "`m/chnage` names none");
+}

@@ -29,6 +29,7 @@ pub struct Link {
     asked: Cell<(Instant, usize)>,
     listener: Listener,
     pub(super) is_remote: Cell<bool>,
+    pub own_root: RefCell<Option<toolweir_sandbox::OwnRoot>>,
     phase: watch::Sender<Phase>,
     /// The end of what the server wrote on stderr, and how it ended.
     pub(super) last_words: RefCell<String>,
@@ -92,6 +93,7 @@ impl Link {
             asked: Cell::new((Instant::now(), 0)),
             listener,
             is_remote: Cell::new(false),
+            own_root: RefCell::default(),
             phase: watch::Sender::new(Phase::Open),
             last_words: RefCell::default(),
         })

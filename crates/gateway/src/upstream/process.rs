@@ -37,10 +37,11 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let Launched { running, mut watch, secrets } =
         host.launch(server, roots, Rc::new(move |event| events(Unasked::Sandbox(event)))).await?;
     listener(Unasked::Secrets(secrets));
-    let Running { stdin, stdout, stderr, mut keeper } = running;
+    let Running { stdin, stdout, stderr, mut keeper, own_root } = running;
     widen(&stdout);
     let (outbox, outflow) = Outbox::new();
     let link = Link::new(outbox, capabilities, listener.clone());
+    link.own_root.replace(own_root);
     let draining = spawn_local(drain(stderr, link.clone(), shows_stderr.then(|| server.name.clone())));
     let mut writer = spawn_local(outflow.write_lines(stdin));
     let mut reader = spawn_local({

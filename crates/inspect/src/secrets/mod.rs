@@ -14,9 +14,11 @@ use crate::encoded;
 pub use placeholder::{PLACEHOLDER_PREFIX, TAG_DIGITS, as_blob, placeholder, placeholders};
 pub use shapes::LONGEST_WORD;
 
+const CONFIGURED: &str = "configured secret";
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Secret {
-    /// For an encoded secret, the whole encoded stretch.
+    /// For a secret in base64 or hex, the whole encoded stretch.
     pub span: Range<usize>,
     pub kind: &'static str,
 }
@@ -81,7 +83,7 @@ impl Scanner {
 
     fn known_in(&self, text: &[u8]) -> impl Iterator<Item = Secret> {
         let hits = self.known.iter().flat_map(move |known| known.find_iter(text));
-        hits.map(|hit| Secret { span: hit.range(), kind: "configured secret" })
+        hits.map(|hit| Secret { span: hit.range(), kind: CONFIGURED })
     }
 
     fn search(&self, text: &[u8], layers: u8, found: &mut Vec<Secret>) {
@@ -94,6 +96,12 @@ impl Scanner {
             encoded::each_decoding(text, |span, decoded| {
                 let mut inside = Vec::new();
                 self.search(decoded, layers - 1, &mut inside);
+                if let Some(starts) =
+                    (!inside.is_empty()).then(|| encoded::starts(&text[span.clone()], decoded)).flatten()
+                {
+                    let place = |inner: &Range<usize>| span.start + starts[inner.start]..span.start + starts[inner.end];
+                    return found.extend(inside.iter().map(|secret| Secret { span: place(&secret.span), ..*secret }));
+                }
                 // One that was plain to see as well has been found already, with a tighter span.
                 let is_hidden = |secret: &Secret| {
                     memchr::memmem::find(&text[span.clone()], &decoded[secret.span.clone()]).is_none()

@@ -210,6 +210,9 @@ fn a_profile_goes_by_the_package_and_grants_only_what_the_line_names() {
         [grants("mcp-server-sqlite --db-path /home/u/a.db"), grants("mcp-server-sqlite --db-path /home/u/data/a.db")],
         [["/home/u/a.db"], ["/home/u/data"]]
     );
+    assert_eq!(grants("mcp-server-sqlite"), ["./sqlite_mcp_server.db"]);
+    let keeps_data = |line| started_by(line).builtin.unwrap().keeps_data();
+    assert_eq!(["mcp-server-sqlite", "mcp-server-memory", "mcp-server-git"].map(keeps_data), [true, true, false]);
     for line in [
         "npx mcp-server-git",
         "uvx mcp-server-git2",

@@ -11,7 +11,7 @@ fn rule(then: &str, more: &str) -> String {
 
 fn holds(lines: &str, condition: &str, arguments: Value) -> Option<bool> {
     let scene = Scene::new(&format!("{lines}\n{}", rule("deny", &format!("when = {}", json!(condition)))));
-    scene.with_facts(Method::Tool, "look", &arguments, |facts| rule_outcomes(facts)[0].1)
+    scene.with_facts(Method::Tool, "look", &arguments, |facts| rule_outcomes(facts).remove(0).1.ok())
 }
 
 #[test]

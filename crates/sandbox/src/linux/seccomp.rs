@@ -23,15 +23,23 @@ const NEW_NAMESPACES: i32 =
     CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
 const SOCKET_TYPE: u32 = 0xf;
 
+/// Each with the position of its flags.
+#[cfg(target_arch = "x86_64")]
+const OPENS: [(c_long, usize); 2] = [(SYS_open, 1), (SYS_openat, 2)];
+#[cfg(target_arch = "aarch64")]
+const OPENS: [(c_long, usize); 1] = [(SYS_openat, 2)];
+
 /// A test on the low half of an argument.
 #[derive(Clone, Copy)]
 enum Test {
     Is(usize, i32),
     HasAny(usize, i32),
+    /// The argument, a mask, and what is left of the argument under it.
+    Masked(usize, i32, i32),
     TypeIs(i32),
 }
 
-use Test::{HasAny, Is, TypeIs};
+use Test::{HasAny, Is, Masked, TypeIs};
 
 /// The first rule whose tests all hold decides. A call that meets none is allowed.
 #[derive(Default)]
@@ -86,6 +94,8 @@ impl Filter {
         );
         filter.always(&[SYS_open_by_handle_at, SYS_setns, SYS_unshare], REFUSE);
         filter.when(SYS_clone, &[HasAny(0, NEW_NAMESPACES)], REFUSE);
+        // Once the gateway has died, a listener of the server's own would answer in its place.
+        filter.when(SYS_seccomp, &[HasAny(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)], REFUSE);
         // Kernel surface that no server needs.
         filter.always(
             &[
@@ -160,6 +170,12 @@ impl Filter {
         self.always(&[SYS_prlimit64], REFUSE);
         if landlock_abi < 3 {
             self.always(&[SYS_truncate], REFUSE);
+            // `O_TRUNC` empties a file even when it is not opened for writing, which is all that Landlock then checks.
+            self.always(&[SYS_openat2], ABSENT);
+            for ((call, flags), access) in OPENS.iter().flat_map(|open| [(*open, O_RDONLY), (*open, O_WRONLY | O_RDWR)])
+            {
+                self.when(call, &[Masked(flags, O_TRUNC | O_WRONLY | O_RDWR, O_TRUNC | access)], REFUSE);
+            }
         }
         if landlock_abi < 6 {
             // Signals to the user's other processes, also by way of a descriptor's owner.
@@ -203,6 +219,7 @@ impl Filter {
                 let (argument, mask, comparison, value) = match *test {
                     Is(argument, value) => (argument, u32::MAX, BPF_JEQ, value),
                     HasAny(argument, bits) => (argument, u32::MAX, BPF_JSET, bits),
+                    Masked(argument, mask, value) => (argument, mask as u32, BPF_JEQ, value),
                     TypeIs(kind) => (1, SOCKET_TYPE, BPF_JEQ, kind),
                 };
                 let rest = (tests.len() - position - 1) * 3 + 1;

@@ -49,15 +49,19 @@ fn descendants() -> HashSet<i32> {
 /// How many processes the sandbox has, and their memory without what they share from files.
 pub fn usage(shares_proc: bool) -> (u64, u64) {
     let pids = if shares_proc { descendants() } else { processes().iter().map(|process| process.pid).collect() };
-    let own_pages = |pid: &i32| {
-        let pages: Vec<u64> = fs::read_to_string(format!("/proc/{pid}/statm"))
-            .ok()?
-            .split_whitespace()
-            .filter_map(|number| number.parse().ok())
-            .collect();
-        Some(pages.get(1)?.saturating_sub(*pages.get(2)?))
+    let own_kilobytes = |pid: &i32| {
+        let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+        let field = |line: &str| {
+            line.strip_prefix("RssAnon:")
+                .or(line.strip_prefix("RssShmem:"))?
+                .split_whitespace()
+                .next()?
+                .parse::<u64>()
+                .ok()
+        };
+        String::from_utf8_lossy(&status).lines().filter_map(field).sum::<u64>()
     };
-    (pids.len() as u64, pids.iter().filter_map(own_pages).sum::<u64>() * rustix::param::page_size() as u64)
+    (pids.len() as u64, pids.iter().map(own_kilobytes).sum::<u64>() << 10)
 }
 
 pub fn kill_descendants() {

@@ -67,7 +67,7 @@ impl<'a> Installer<'a> {
         // Both installers resolve names through the C library.
         invocation.runtime.is_interpreted = true;
         let net = if reach == Reach::Registry {
-            self.give_settings(&mut invocation).await
+            self.give_settings(tool, &mut invocation).await
         } else {
             self.settings.sandbox.hosts().into()
         };
@@ -88,12 +88,11 @@ impl<'a> Installer<'a> {
     }
 
     /// Passes the user's registry settings on, and returns the hosts to grant: any public one, and those that the settings name.
-    async fn give_settings(&self, invocation: &mut Invocation) -> Vec<String> {
+    async fn give_settings(&self, tool: &str, invocation: &mut Invocation) -> Vec<String> {
+        let prefix = if tool == "npm" { "NPM_CONFIG_" } else { "UV_" };
         let is_setting = |name: &str| {
             let name = name.to_ascii_uppercase();
-            (name.starts_with("NPM_CONFIG_") || name.starts_with("UV_"))
-                && !name.contains("CACHE")
-                && !name.contains("PROXY")
+            name.starts_with(prefix) && !name.contains("CACHE") && !name.contains("PROXY")
         };
         let variables: Vec<_> = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
@@ -102,7 +101,7 @@ impl<'a> Installer<'a> {
         let mut texts: Vec<_> = variables.iter().map(|(_, value)| value.clone()).collect();
         invocation.env.extend(variables);
         let mut files: Vec<_> = SYSTEM_SETTINGS.map(PathBuf::from).into();
-        for (variable, usual) in SETTINGS {
+        for (variable, usual) in SETTINGS.into_iter().filter(|(variable, _)| variable.starts_with(prefix)) {
             let file = invocation.env.get(variable).map_or_else(|| absolute(usual, Path::new("/")), PathBuf::from);
             // A copy, since the original lies in a place that sandboxes hide.
             let copy = self.folder.join(".cache").join(variable);

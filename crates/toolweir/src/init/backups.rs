@@ -39,13 +39,12 @@ pub fn replace(places: &Places, path: &Path, before: Option<String>, after: Stri
     Ok(replace_file(path, after.as_bytes())?)
 }
 
-/// Of every file, or `only` one.
-pub fn undo(places: &Places, only: Option<&Path>) -> Result<()> {
+pub fn undo(places: &Places, is_chosen: impl Fn(&Path) -> bool) -> Result<()> {
     let files = fs::read_dir(places.state.join("backups")).into_iter().flatten().flatten().map(|file| file.path());
     let mut is_any = false;
     for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "json")) {
         let Backup { path, steps, .. } = read(&file)?;
-        if only.is_some_and(|only| only != path) {
+        if !is_chosen(&path) {
             continue;
         }
         let text = steps.into_iter().rev().try_fold(read_text(&path)?, |text, (before, after)| match text {
@@ -64,6 +63,13 @@ pub fn undo(places: &Places, only: Option<&Path>) -> Result<()> {
         fs::remove_file(&file)?;
         out!("Restored {}.", visible(&path.to_string_lossy()));
         is_any = true;
+    }
+    let homes = fs::read_dir(places.state.join("homes")).into_iter().flatten().flatten().map(|home| home.path());
+    for home in homes.filter(|home| is_any && fs::read_dir(home).is_ok_and(|mut files| files.next().is_some())) {
+        out!(
+            "What a server stored meanwhile stays in {}. Copy it over if you want it.",
+            visible(&home.to_string_lossy())
+        );
     }
     out!(
         "{}",

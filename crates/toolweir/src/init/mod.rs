@@ -77,10 +77,16 @@ struct Extras {
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let file = options.file.as_deref().map(std::path::absolute).transpose()?;
-    if options.undo {
-        return backups::undo(places, file.as_deref()).map(|()| Status::Fine);
-    }
     let (client, mut status, mut files) = (options.client.as_deref().and_then(Client::named), Status::Fine, Vec::new());
+    if options.undo {
+        // A file in an unusual place may be anyone's.
+        let is_clients = |path: &Path| {
+            let owns = |client: &Client| client.keeps(path) || client.hook_file(&places.home).as_deref() == Some(path);
+            client.is_none_or(|client| owns(client) || !Client::ALL.iter().any(owns))
+        };
+        let is_chosen = |path: &Path| file.as_ref().map_or_else(|| is_clients(path), |file| file == path);
+        return backups::undo(places, is_chosen).map(|()| Status::Fine);
+    }
     let candidates = match &file {
         Some(path) => vec![Ok(Found::read(places, path, client)?)],
         None => Found::all(places)?,
@@ -208,7 +214,15 @@ fn guard_file(places: &Places, found: &Found, extras: &Extras) -> Result<Vec<Str
         if extras.prompts {
             client.settle_prompts(&mut content, &mut settings, entry);
         }
-        names.extend((!entry.is_off && !found.awaits_approval(places, entry)).then_some(name));
+        if entry.is_off || found.awaits_approval(places, entry) {
+            let review = places_for(places, found.shared.as_deref())?.review_command();
+            out!(
+                "{} is off or not yet trusted, so it was not started. It has no tools until `{review}`.",
+                visible(&name)
+            );
+        } else {
+            names.push(name);
+        }
     }
     let hooks = if hook_file.is_some() { &mut settings } else { &mut content };
     if extras.hooks && client.hook_file(&places.home).is_some() && !client.has_hooks(hooks) {

@@ -29,9 +29,11 @@ pub fn decide(review: &mut Review<'_>, server: &str) -> Result<()> {
         }
     }
     for item in review.items.iter().filter(|item| item.flags.is_empty()) {
-        let is_instructions = matches!(item.change, Change::Instructions(..));
-        if is_instructions || !item.notes.is_empty() || !matches!(item.definitions(), (None, Some(_))) {
-            show::item(&server, item, is_instructions)?;
+        // Neither is in a group below, and a new identity is worth a look only if it is all there is.
+        let in_full =
+            matches!((&item.change, review.items.len()), (Change::Instructions(..), _) | (Change::Identity(..), 1));
+        if in_full || !item.notes.is_empty() || !matches!(item.definitions(), (None, Some(_))) {
+            show::item(&server, item, in_full)?;
         }
     }
     let varying = review.items.iter().filter(|item| item.varies()).count();

@@ -120,7 +120,7 @@ impl<'a> Reviewer<'a> {
 
     async fn review(&self, names: &[String]) -> Result<Status> {
         let catalog = self.places.catalog()?;
-        for problem in catalog.config.dangling() {
+        for problem in catalog.dangling() {
             out!("{} {}", warn("warning:"), visible(&problem));
         }
         let (mut status, mut approved) = (Status::Fine, Vec::new());

@@ -66,7 +66,7 @@ impl Reviewer<'_> {
             out!("{name}: {} is set, so changes reach the model unreviewed.", warn("danger_unpinned"));
             has_failed |= self.mode == Mode::Check;
         }
-        if self.mode != Mode::Interactive {
+        if self.mode != Mode::Interactive && server.standing != Standing::Unreviewed {
             // Unattended, text that is known to vary keeps its approved wording.
             let tolerated: Vec<_> = review.items.iter().map(|item| review.is_tolerated(item)).collect();
             let mut tolerated = tolerated.into_iter();

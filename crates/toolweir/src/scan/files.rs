@@ -15,6 +15,9 @@ pub async fn read(places: &Places, path: &Path, starts: bool) -> Result<Vec<Subj
     let (text, content) = parsed(path)?;
     text.with_context(|| format!("there is no file {}", path.display()))?;
     let whole = std::path::absolute(path)?;
+    if whole == places.config {
+        return servers::configured(places, starts).await;
+    }
     if let Some(client) = Client::of_file(&whole, &content) {
         let file = ClientFile { client, path: whole };
         let entries = file.entries(&content, file.project(&places.home));
