@@ -9,13 +9,15 @@ use std::time::{Duration, Instant};
 use toolweir_inspect::runs::Runs;
 use toolweir_policy::catalog::Server;
 use toolweir_policy::class::Returns;
+use toolweir_policy::config::Grants;
 use toolweir_policy::context::{Holdings, Memory};
 use toolweir_policy::{Refusal, path_arguments};
+use toolweir_sandbox::{absolute, expand};
 use toolweir_store::audit::Event;
 use toolweir_store::contexts::{Identity, Label};
 use toolweir_store::prints::{Prints, Shelf};
 use toolweir_store::tainted::Extent;
-use toolweir_store::{Generation, State, StoreError};
+use toolweir_store::{Generation, State, StoreError, resolve_path};
 use toolweir_wire::Json;
 
 use crate::Gateway;
@@ -168,8 +170,20 @@ impl Context {
 
     /// Whether a call touches something that was written from a context with untrusted content.
     pub fn touches_tainted(&self, server: &Server, arguments: Json<'_>) -> Result<bool, Refusal> {
-        Ok(self.with_seen(|seen| Ok(seen.has_tainted))?
-            && self.gateway.with_state(|state| state.is_tainted(&server.name, &self.extent(server, arguments)))?)
+        if !self.with_seen(|seen| Ok(seen.has_tainted))? {
+            return Ok(false);
+        }
+        let extent = self.extent(server, arguments);
+        // A call that names no path may read any file in the grants, whoever wrote it.
+        let grants = || {
+            let written = server.settings.sandbox.paths().map(|grant| if grant == Grants::ROOTS { "." } else { grant });
+            let real = |grant| resolve_path(&absolute(&expand(grant).ok()?, &std::env::current_dir().ok()?)).ok();
+            Extent::Paths(written.filter_map(real).collect())
+        };
+        self.gateway.with_state(|state| {
+            Ok(state.is_tainted(&server.name, &extent)?
+                || (matches!(extent, Extent::Whole) && state.is_tainted(&server.name, &grants())?))
+        })
     }
 
     /// Before a write: marks what it writes, if the model may be acting on a stranger's words or is moving marked text.

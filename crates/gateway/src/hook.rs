@@ -1,16 +1,20 @@
 //! A client's built-in tools label the same context as its MCP calls, and its fetches follow the same flow table.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use toolweir_inspect::addresses;
 use toolweir_policy::builtin::{Builtin, FETCH, SOURCE, web_server};
+use toolweir_policy::class::Returns;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::{Call, Consent, Method, Question, Refusal, Verdict};
 use toolweir_store::audit::{Durability, Event};
+use toolweir_store::tainted::Extent;
 use toolweir_wire::{Doc, Json, Object, array, quote};
 
 use crate::case::{Case, MAX_VERDICTS};
+use crate::forward::STORED;
 use crate::{Context, Gateway, Gives, Source, consent, lineage};
 
 /// A client that gives up on a hook lets the call through, so the hook must be the first to give up.
@@ -46,28 +50,31 @@ pub fn handle(gateway: &Rc<Gateway>, event: Json<'_>) -> Result<(), Refusal> {
 fn before(context: &Context, tool: Builtin, name: &str, event: Json<'_>) -> Result<(), Refusal> {
     let (Gateway { places, paths, .. }, input) = (&*context.gateway, event.get("tool_input"));
     let folder = std::env::current_dir().unwrap_or_default().join(&*event.get("cwd").as_str().unwrap_or_default());
-    tool.check(input, &folder, paths, &places.state, [&places.config, &places.lock])?;
+    let mut named = tool.check(input, &folder, paths, &places.state, [&places.config, &places.lock])?;
     if tool == Builtin::Fetch {
-        let grounds = clear_fetch(context, input)?;
+        let grounds = clear_fetch(context, name, input)?;
         context.gateway.record(&context.event(SOURCE, name, "allow", grounds), Durability::Written)?;
+    }
+    if named.is_empty() {
+        named.extend(paths.real(&folder.to_string_lossy()));
+    }
+    if tool == Builtin::Read && context.gateway.with_state(|state| state.is_tainted(SOURCE, &Extent::Paths(named)))? {
+        context.label(SOURCE, STORED, Returns { private: true, untrusted: true })?;
     }
     // Now, since a tool that fails shows its output to the model and not to a hook.
     context.label(SOURCE, name, tool.returns(input)).map(drop)
 }
 
-fn clear_fetch(context: &Context, input: Json<'_>) -> Result<&'static str, Refusal> {
+fn clear_fetch(context: &Context, name: &str, input: Json<'_>) -> Result<&'static str, Refusal> {
     let gateway = &context.gateway;
     let server = web_server(&gateway.catalog().config);
-    // Gemini CLI's tool has its addresses inside a prompt. The rest of a prompt goes only to the model's provider.
-    let prompt = input.get("prompt").as_str().unwrap_or_default();
-    let words: Vec<_> = prompt.split_whitespace().filter(|word| word.contains("://")).map(quote).collect();
-    let url = if input.get("url").is_present() {
-        input.get("url").raw().into()
-    } else if let [only] = &words[..] {
-        only.clone()
-    } else {
-        array(words)
-    };
+    // Gemini CLI's tool has its addresses inside a prompt, where white space beyond ASCII need not end one. The rest
+    // of a prompt goes only to the model's provider.
+    let prompt = input.get("prompt").as_str().filter(|_| name == "web_fetch").unwrap_or_default();
+    let in_prompt = prompt.split_ascii_whitespace().filter(|word| word.contains("://")).map(quote);
+    let named = Some(input.get("url")).filter(|url| url.is_present()).map(|url| url.raw().into());
+    let words: BTreeSet<String> = in_prompt.chain(named).collect();
+    let url = if words.len() == 1 { words.into_iter().collect() } else { array(words) };
     let arguments = Doc::parse(Object::new().raw("url", url).finish()).expect("its parts are JSON");
     let (call, offer) =
         (Call { method: Method::Tool, name: FETCH, arguments: arguments.root() }, Offer::as_pinned(&server.pins));

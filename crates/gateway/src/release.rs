@@ -6,7 +6,7 @@ use std::rc::Rc;
 use toolweir_inspect::detect::{Genre, Model};
 use toolweir_inspect::finding::Finding;
 use toolweir_inspect::parallel::both;
-use toolweir_inspect::secrets::{LONGEST_WORD, as_blob, splice};
+use toolweir_inspect::secrets::{LONGEST_WORD, splice};
 use toolweir_inspect::{addresses, hidden};
 use toolweir_policy::Refusal;
 use toolweir_policy::class::Returns;
@@ -108,10 +108,11 @@ impl Context {
                 self.sift(source, &original, found, findings)?;
             }
             let swaps = secrets.into_iter().map(|secret| {
-                let placeholder = self.vault.put(&self.gateway, source.server, &cleaned[secret.span.clone()])?;
                 let is_blob =
                     ["blob", "data"].contains(&&*name) && secret.span.len() == cleaned.len() && cleaned.len() > 200;
-                Ok((secret.span, if is_blob { as_blob(&placeholder) } else { placeholder }))
+                let placeholder =
+                    self.vault.put(&self.gateway, source.server, &cleaned[secret.span.clone()], is_blob)?;
+                Ok((secret.span, placeholder))
             });
             let text = splice(&cleaned, swaps.collect::<Result<Vec<_>, Refusal>>()?);
             if source.returns.private {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use toolweir_inspect::secrets::{Scanner, TAG_DIGITS, placeholder};
+use toolweir_inspect::secrets::{Scanner, TAG_DIGITS, as_blob, placeholder};
 use toolweir_policy::Refusal;
 
 use crate::Gateway;
@@ -20,6 +20,7 @@ pub struct Vault(RefCell<HashMap<String, Drawer>>);
 
 #[derive(Default)]
 struct Drawer {
+    /// By their placeholders, as those were given out. One that the model has encoded or decoded stands for nothing.
     secrets: HashMap<String, String>,
     bytes: usize,
     /// With the configured secrets that it was built on.
@@ -46,17 +47,18 @@ impl Vault {
     }
 
     /// The same secret always gets the same tag, in every gateway of this user's.
-    pub fn put(&self, gateway: &Gateway, server: &str, secret: &str) -> Result<String, Refusal> {
+    pub fn put(&self, gateway: &Gateway, server: &str, secret: &str, is_blob: bool) -> Result<String, Refusal> {
         let tag = gateway.with_state(|state| state.keyed(&[b"secret", secret.as_bytes()]))?.short(TAG_DIGITS);
+        let stand_in = if is_blob { as_blob(&placeholder(&tag)) } else { placeholder(&tag) };
         let mut drawers = self.0.borrow_mut();
         let drawer = drawers.entry(server.into()).or_default();
-        if drawer.bytes + secret.len() <= BYTES && drawer.secrets.insert(tag.clone(), secret.into()).is_none() {
+        if drawer.bytes + secret.len() <= BYTES && drawer.secrets.insert(stand_in.clone(), secret.into()).is_none() {
             (drawer.bytes, drawer.scanner) = (drawer.bytes + secret.len(), None);
         }
-        Ok(placeholder(&tag))
+        Ok(stand_in)
     }
 
     pub fn behind(&self, server: &str, placeholder: &str) -> Option<String> {
-        self.0.borrow().get(server)?.secrets.get(placeholder.rsplit('_').next()?).cloned()
+        self.0.borrow().get(server)?.secrets.get(placeholder).cloned()
     }
 }

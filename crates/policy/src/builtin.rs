@@ -1,6 +1,6 @@
 //! A client's own tools, as far as its hooks show them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
@@ -58,7 +58,7 @@ impl Builtin {
     }
 
     /// A shell can disguise anything, so this stops a blunt attempt and no more. `settings` are the config and the lock.
-    /// `folder` is where the client works.
+    /// `folder` is where the client works. Returns the real paths that the call names.
     pub fn check(
         self,
         input: Json<'_>,
@@ -66,7 +66,7 @@ impl Builtin {
         paths: &Paths,
         state: &Path,
         settings: [&Path; 2],
-    ) -> Result<(), Refusal> {
+    ) -> Result<Vec<PathBuf>, Refusal> {
         let own = || settings.into_iter().filter(|_| self != Self::Read).chain([state]);
         let command = input.get("command").as_str().unwrap_or_default();
         let is_named = |path: &Path| {
@@ -106,7 +106,7 @@ impl Builtin {
                 "this holds a placeholder for a secret, and writing it would destroy the real value. Use the server that it came from",
             ));
         }
-        Ok(())
+        Ok(real)
     }
 }
 

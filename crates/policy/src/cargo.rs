@@ -28,10 +28,8 @@ pub fn restore(arguments: Json<'_>, memory: &dyn Memory) -> Restored {
     let (mut edits, mut has_stranger) = (Vec::new(), false);
     for string in arguments.strings() {
         let text = string.as_str().unwrap_or_default();
-        let secrets: Vec<_> = placeholders(&text)
-            .into_iter()
-            .map(|(span, placeholder)| Some((span, memory.behind(&placeholder)?)))
-            .collect();
+        let secrets: Vec<_> =
+            placeholders(&text).into_iter().map(|span| Some((span.clone(), memory.behind(&text[span])?))).collect();
         has_stranger |= secrets.contains(&None);
         if secrets.iter().any(Option::is_some) {
             edits.push((string, quote(&splice(&text, secrets.into_iter().flatten()))));

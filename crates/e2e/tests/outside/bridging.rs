@@ -306,7 +306,7 @@ fn several_servers_get_stable_safe_names_and_their_own_resources() {
             .iter()
             .map(|tool| ((*tool).into(), json!([{"text": format!("{name} {tool}")}])))
             .collect();
-        json!({"tools": tools, "replies": replies, "resources": [{"uri": "mock://same", "name": "s"}], "resourceTemplates": [{"name": "t", "uriTemplate": format!("{}://{{id}}", &name[..3])}]})
+        json!({"tools": tools, "replies": replies, "resources": [{"uri": "mock://same", "name": "s"}, {"uri": "two://5", "name": "5"}], "resourceTemplates": [{"name": "t", "uriTemplate": format!("{}://{{id}}", &name[..3])}]})
     };
     let mocks = ["one", "two: the second"].map(|name| lab.mock(name, script(name), ""));
     lab.approve();
@@ -329,7 +329,8 @@ fn several_servers_get_stable_safe_names_and_their_own_resources() {
     let listed = client.request("resources/list", json!({})).unwrap()["result"]["resources"].take();
     let mut read = |uri: &Value| client.request("resources/read", json!({"uri": uri})).unwrap();
     assert_has!(read(&listed[0]["uri"]), "from one");
-    assert_has!(read(&listed[1]["uri"]), "from two");
+    assert_has!(read(&listed[1]["uri"]), "from one");
+    assert_has!(read(&listed[2]["uri"]), "from two");
     assert_has!(read(&json!("two://5")), "from two");
     assert_eq!(read(&json!("nobody://private-words"))["error"]["code"], -32002);
     mocks.iter().for_each(|mock| assert_lacks!(mock.transcript(), "private-words"));

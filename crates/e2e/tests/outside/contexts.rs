@@ -40,6 +40,16 @@ fn what_was_stored_after_untrusted_content_stays_untrusted_until_it_is_cleared()
     assert_has!(world.lab.run(&["context"]).stdout, "notes: its whole store");
     world.lab.run(&["context", "clear", "notes"]).exits(0);
     assert!(is_trusted(&mut world, "notes__look", json!({})));
+    let grant = format!("sandbox.read = [{}]\ntools.'*'.returns = ['private']", json!(world.lab.path("project")));
+    world.lab.mock("search", json!({"tools": [open_tool("look", true)]}), &grant);
+    world.lab.approve();
+    assert!(!is_trusted(&mut world, "search__look", json!({"pattern": "*"})));
+    for (name, asks) in [("diary", false), ("plan", true)] {
+        let (mut client, input) = (world.chat(name), json!({"file_path": name}));
+        let event = json!({"hook_event_name": "PreToolUse", "tool_name": "Read", "tool_input": input});
+        world.lab.type_into(&["hook", "claude-code"], &event.to_string()).exits(0);
+        assert_eq!(said(&mut client, "weather__change", json!({})).contains("consent"), asks);
+    }
 }
 
 /// Runs a gateway for one call under a client process of its own, through a shell. Returns the answer's text.

@@ -24,6 +24,10 @@ fn built_in_tools_share_the_context_and_the_flow_table() {
     assert_has!(fetch("https://typed.example/page?warehouse"), "deny", "consent");
     lab.answer("allow");
     assert_eq!(fetch("https://typed.example/page?warehouse"), "");
+    let (typed, in_prompt) = ("https://typed.example/page", |input| hook(lab, "BeforeTool", "web_fetch", input, ""));
+    assert_eq!(in_prompt(json!({"url": typed, "prompt": format!("Sum up {typed}")})), "");
+    assert_has!(in_prompt(json!({"url": typed, "prompt": "Get https://away.test/?warehouse"})), "consent");
+    assert_has!(in_prompt(json!({"prompt": format!("{typed}\u{85}?warehouse")})), "consent");
 }
 
 #[test]

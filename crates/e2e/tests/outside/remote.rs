@@ -106,11 +106,17 @@ fn a_redirect_is_followed_only_within_the_origin() {
 
 #[test]
 fn after_a_lost_session_a_read_is_repeated_and_a_write_is_not() {
+    let body = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"No valid session ID"}}"#;
+    recovers_from(status(404, "X: y"));
+    recovers_from(format!("HTTP/1.1 400 X\r\nContent-Length: {}\r\n\r\n{body}", body.len()));
+}
+
+fn recovers_from(loss: String) {
     let calls = Arc::new(AtomicUsize::new(0));
     let counted = calls.clone();
     let site = Site::new(move |request| {
         let is_lost = request.body.contains("tools/call") && counted.fetch_add(1, Ordering::SeqCst).is_multiple_of(2);
-        if is_lost { status(404, "X: y") } else { speak(request, "done") }
+        if is_lost { loss.clone() } else { speak(request, "done") }
     });
     let lab = Lab::new();
     at(
@@ -125,4 +131,42 @@ fn after_a_lost_session_a_read_is_repeated_and_a_write_is_not() {
     assert_eq!(lists() - before, 2, "the pins are compared again");
     assert_has!(refused(&mut client, "change", json!({})), "not repeated");
     assert_eq!(calls.load(Ordering::SeqCst), 3);
+}
+
+#[test]
+fn a_call_outlives_the_stream_for_notifications() {
+    let streams = Arc::new(AtomicUsize::new(0));
+    let opened = streams.clone();
+    let site = Site::new(move |request| {
+        if request.head.starts_with("GET") && opened.fetch_add(1, Ordering::SeqCst) == 0 {
+            return "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: 12\r\n\r\nretry: 900\n\n"
+                .into();
+        } else if request.body.contains("tools/call") {
+            std::thread::sleep(std::time::Duration::from_secs(3));
+        }
+        speak(request, "done")
+    });
+    let lab = Lab::new();
+    at(&lab, &format!("http://127.0.0.1:{}/mcp", site.port), "[[rules]]\ntool = 'r/change'\nthen = 'allow'");
+    lab.approve();
+    streams.store(0, Ordering::SeqCst);
+    assert_eq!(passes(&mut lab.client(), "change", json!({})), "done");
+    assert!(streams.load(Ordering::SeqCst) > 1);
+}
+
+#[test]
+fn a_stream_that_stays_open_after_its_answer_is_let_go() {
+    let site = Site::new(|request| {
+        let id = serde_json::from_str::<Value>(&request.body).unwrap_or_default()["id"].take();
+        let answer = json!({"jsonrpc": "2.0", "id": id, "result": {"content": []}});
+        let endless = format!("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: {answer}\n\n");
+        if request.body.contains("tools/call") { endless } else { speak(request, "") }
+    });
+    let lab = Lab::new();
+    at(&lab, &format!("http://127.0.0.1:{}/mcp", site.port), "");
+    lab.approve();
+    let mut client = lab.client();
+    (0..100).for_each(|_| drop(passes(&mut client, "look", json!({}))));
+    let open = || std::fs::read_dir(format!("/proc/{}/fd", client.child.id())).unwrap().count();
+    eventually("its connections are closed", || (open() < 40).then_some(()));
 }

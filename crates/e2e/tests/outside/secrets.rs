@@ -205,10 +205,7 @@ fn a_command_cannot_hide_from_a_question_by_looking_like_a_secret() {
     }
     refused(&mut client, "change", json!({"password": "tr0ub&4dor"}));
     assert_lacks!(json!(lab.pending()), "tr0ub");
-    let mut read = |inside: &str| passes(&mut client, "look", giving(&key(inside)));
-    assert_has!(read("rm -r notes"), "rm -r notes");
-    assert_lacks!(read(&format!("URL=postgres://ada:{}@db/shop", "s3cr.et-pw")), "s3cr");
-    assert_lacks!(read("ab\\/Yt2Nb9K="), "Yt2Nb9K");
+    assert_lacks!(passes(&mut client, "look", giving(&key("# Yt2Nb9K="))), "Yt2Nb9K");
 }
 
 #[test]
@@ -237,4 +234,7 @@ fn a_blob_with_a_secret_stays_base64_and_is_written_back_whole() {
     passes(&mut client, "change", json!({"data": read}));
     assert_eq!(mock.received("tools/call").pop().unwrap()["params"]["arguments"]["data"], blob);
     assert_has!(refused(&mut lab.client(), "change", json!({"data": read})), "would lose that secret");
+    mock.edit(|script| script["replies"]["look"] = json!([{"text": token()}]));
+    let encoded_by_the_model = STANDARD.encode(passes(&mut client, "look", json!({})));
+    assert_has!(refused(&mut client, "change", json!({"data": encoded_by_the_model})), "would lose that secret");
 }

@@ -16,6 +16,8 @@ use crate::exchange::Exchange;
 use crate::forward::{self, Failure};
 use crate::limits;
 
+const SCHEME: &str = "toolweir://";
+
 /// Which server has shown which URI.
 #[derive(Default)]
 pub struct Owners {
@@ -25,7 +27,12 @@ pub struct Owners {
 
 /// The URI under which a resource is offered when an earlier server has one of the same URI.
 fn qualified(server: &str, uri: &str) -> String {
-    format!("toolweir://{}/{uri}", toolweir_wire::Digest::of(&[server.as_bytes()]).short(8))
+    format!("{SCHEME}{}/{uri}", toolweir_wire::Digest::of(&[server.as_bytes()]).short(8))
+}
+
+fn fits_template(server: &Server, uri: &str) -> bool {
+    let mut prefixes = server.pins.templates.keys().filter_map(|template| template.split('{').next());
+    prefixes.any(|prefix| !prefix.is_empty() && uri.starts_with(prefix))
 }
 
 fn with_resources(view: &View) -> impl Iterator<Item = &Rc<Server>> {
@@ -59,7 +66,11 @@ async fn gather(exchange: &Rc<Exchange>) -> Result<Vec<String>, Failure> {
         let mut seen = HashSet::new();
         for resource in pages.iter().flat_map(|page| page.root().items()) {
             let Some(uri) = resource.get("uri").as_str().filter(|uri| seen.insert(uri.clone())) else { continue };
-            let is_taken = *listed.entry(uri.to_string()).or_insert_with(|| server.name.clone()) != server.name;
+            // A list is never reviewed, so it cannot claim what another server's pinned template covers.
+            let is_anothers = (view.is_aggregated && uri.starts_with(SCHEME))
+                || (!fits_template(server, &uri) && servers.iter().any(|other| fits_template(other, &uri)));
+            let is_taken =
+                is_anothers || *listed.entry(uri.to_string()).or_insert_with(|| server.name.clone()) != server.name;
             let renamed = is_taken.then(|| (resource.get("uri"), quote(&qualified(&server.name, &uri))));
             resources.push(resource.with_edits(renamed.as_slice()).into_owned());
         }
@@ -98,13 +109,9 @@ impl Session {
         {
             return Some(found);
         }
-        let fits_template = |server: &&Rc<Server>| {
-            let mut prefixes = server.pins.templates.keys().filter_map(|template| template.split('{').next());
-            prefixes.any(|prefix| !prefix.is_empty() && uri.starts_with(prefix))
-        };
         let owner = only(with_resources(&view))
             .or_else(|| owners.listed.get(uri))
-            .or_else(|| only(with_resources(&view).filter(fits_template)))
+            .or_else(|| only(with_resources(&view).filter(|server| fits_template(server, uri))))
             .or_else(|| owners.linked.get(uri));
         Some((owner?.clone(), uri))
     }

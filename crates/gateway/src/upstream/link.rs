@@ -240,6 +240,10 @@ impl Link {
         self.pending.borrow().contains_key(&id)
     }
 
+    pub(super) fn awaits_any(&self) -> bool {
+        !self.pending.borrow().is_empty()
+    }
+
     pub(super) fn is_open(&self) -> bool {
         *self.phase.borrow() == Phase::Open
     }

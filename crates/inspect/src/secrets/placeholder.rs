@@ -25,19 +25,21 @@ pub fn as_blob(placeholder: &str) -> String {
     STANDARD.encode(placeholder)
 }
 
-/// The placeholders in `text`, plain or as blobs, in order and with their places. The prefix alone is none.
-pub fn placeholders(text: &str) -> Vec<(Range<usize>, String)> {
+/// Where the placeholders in `text` are, plain or as blobs, in order. The prefix alone is none.
+pub fn placeholders(text: &str) -> Vec<Range<usize>> {
     static PLAIN: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(PLACEHOLDER_PREFIX));
     static BLOB: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(&as_blob(&PLACEHOLDER_PREFIX[..15])).into_owned());
-    let plain = PLAIN.find_iter(text.as_bytes()).map(|start| start..start + BYTES);
-    let blobs = BLOB.find_iter(text.as_bytes()).map(|start| start..start + BYTES.div_ceil(3) * 4);
-    let decoded = |span| String::from_utf8(STANDARD.decode(text.get(span)?).ok()?).ok();
-    let mut found: Vec<_> = plain.filter_map(|span| Some((span.clone(), text.get(span)?.to_owned()))).collect();
-    found.extend(blobs.filter_map(|span| Some((span.clone(), decoded(span)?))));
-    found.retain(|(_, placeholder)| {
-        let tag = placeholder.strip_prefix(PLACEHOLDER_PREFIX).unwrap_or_default();
-        tag.len() == TAG_DIGITS && tag.bytes().all(|digit| digit.is_ascii_hexdigit())
-    });
-    found.sort_by_key(|(span, _)| span.start);
+    let text = text.as_bytes();
+    let plain = PLAIN.find_iter(text).map(|start| start..start + BYTES);
+    let mut found: Vec<_> = plain.filter(|span| text.get(span.clone()).is_some_and(is_placeholder)).collect();
+    let decoded = |span: &Range<usize>| STANDARD.decode(text.get(span.clone())?).ok();
+    let blobs = BLOB.find_iter(text).map(|start| start..start + BYTES.div_ceil(3) * 4);
+    found.extend(blobs.filter(|span| decoded(span).is_some_and(|decoded| is_placeholder(&decoded))));
+    found.sort_by_key(|span| span.start);
     found
+}
+
+fn is_placeholder(text: &[u8]) -> bool {
+    let tag = text.strip_prefix(PLACEHOLDER_PREFIX.as_bytes());
+    tag.is_some_and(|tag| tag.len() == TAG_DIGITS && tag.iter().all(u8::is_ascii_hexdigit))
 }

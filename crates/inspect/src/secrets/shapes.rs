@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, packed};
 use memchr::memmem;
 
-use super::{PLACEHOLDER_PREFIX, Secret, opaque};
+use super::{PLACEHOLDER_PREFIX, Secret};
 
 pub const ASSIGNED: &str = "password or token";
 
@@ -98,16 +98,9 @@ pub fn find(text: &[u8], found: &mut Vec<Secret>) {
         };
         let Some(hit) = hit else { return };
         let anchor = from + hit.start()..from + hit.end();
-        let (_, shape) = &SHAPES[hit.pattern().as_usize()];
-        let secret = shape.at(text, anchor.clone());
-        let lines =
-            secret.as_ref().filter(|_| matches!(shape, PrivateKey)).and_then(|key| opaque::key_lines(text, key));
-        // What stands between a key's lines may be a secret of its own.
-        from = secret.as_ref().filter(|_| lines.is_none()).map_or(anchor.end, |secret| secret.span.end.max(anchor.end));
-        match lines {
-            Some(lines) => found.extend(lines),
-            None => found.extend(secret),
-        }
+        let secret = SHAPES[hit.pattern().as_usize()].1.at(text, anchor.clone());
+        from = secret.as_ref().map_or(anchor.end, |secret| secret.span.end.max(anchor.end));
+        found.extend(secret);
     }
 }
 
@@ -176,7 +169,7 @@ fn private_key(text: &[u8], anchor: Range<usize>) -> Option<Secret> {
             end += line.len() + 1;
             (line.len(), end - 1)
         });
-        lines.filter(|(length, _)| *length >= opaque::SHORTEST_KEY_LINE).map(|(_, end)| end).collect::<Vec<_>>()
+        lines.filter(|(length, _)| *length >= 40).map(|(_, end)| end).collect::<Vec<_>>()
     };
     let ends = long_line_ends(&rest[..next_rule.unwrap_or(rest.len())]);
     // Source code names the header too, with no key after it.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http_body_util::BodyExt;
 use hyper::body::{Bytes, Incoming};
 use hyper::{HeaderMap, Method, Response};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio::time::sleep;
 use toolweir_wire::sse::{Event, Reader};
 use toolweir_wire::{Frame, notification};
@@ -16,12 +16,23 @@ use crate::upstream::link::{LinkError, Phase};
 
 const RETRY_MS: u64 = 1000;
 
+/// A stream that ends this soon after its answer leaves its connection for the next call. Any other is cut.
+const LINGER: Duration = Duration::from_millis(100);
+
 impl Remote {
     /// A legacy server may close the stream before the answer and have the client come back for it.
     pub(super) async fn follow_answer(&self, id: u64, mut answer: Response<Incoming>) -> Result<(), LinkError> {
         let mut reader = Reader::default();
         loop {
-            read(answer, &mut reader, |event| self.take(event)).await?;
+            let answered = Notify::new();
+            let each = |event| {
+                self.take(event);
+                (!self.link.awaits(id)).then(|| answered.notify_one());
+            };
+            tokio::select! {
+                outcome = read(answer, &mut reader, each) => outcome?,
+                () = async { answered.notified().await; sleep(LINGER).await } => {}
+            }
             if !self.link.awaits(id) {
                 return Ok(());
             }
@@ -38,12 +49,25 @@ impl Remote {
         let mut reader = Reader::default();
         let Ok(Some(mut stream)) = self.open_stream(&reader).await else { return };
         while read(stream, &mut reader, |event| self.take(event)).await.is_ok() {
-            pause(&reader).await;
-            let Ok(Some(next)) = self.open_stream(&reader).await else { break };
-            self.suspect_changes();
+            let Some(next) = self.reopen(&reader).await else { break };
             stream = next;
         }
         self.link.enter(Phase::Closed);
+    }
+
+    /// Calls have connections of their own, so it goes on trying while one is under way.
+    async fn reopen(&self, reader: &Reader) -> Option<Response<Incoming>> {
+        loop {
+            pause(reader).await;
+            let stream = self.open_stream(reader).await.ok().flatten();
+            if stream.is_none() && !self.link.awaits_any() {
+                return None;
+            }
+            self.suspect_changes();
+            if stream.is_some() {
+                return stream;
+            }
+        }
     }
 
     pub(super) async fn keep_listening(

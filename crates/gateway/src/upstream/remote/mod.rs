@@ -127,9 +127,10 @@ impl Remote {
         if is_opening {
             self.session.replace(answer.headers().get(mirror::SESSION).cloned());
         }
+        let has_session = !is_opening && self.session.borrow().is_some();
         if status.is_success() && self.old_inbox.borrow().is_some() {
             return Ok(());
-        } else if status == StatusCode::NOT_FOUND && !is_opening && self.session.borrow().is_some() {
+        } else if status == StatusCode::NOT_FOUND && has_session {
             return Err(LinkError::Expired);
         } else if is_stream(&answer) {
             return Box::pin(self.follow_answer(id, answer)).await;
@@ -137,6 +138,11 @@ impl Remote {
         let bytes = read_body(answer.into_body(), limits::FRAME_BYTES)
             .await
             .map_err(|error| LinkError::Unreadable(error.kind().to_string()))?;
+        // Many servers say 400 where the protocol has 404.
+        let names_session = || String::from_utf8_lossy(&bytes).to_lowercase().contains("session");
+        if status == StatusCode::BAD_REQUEST && has_session && names_session() {
+            return Err(LinkError::Expired);
+        }
         match Frame::parse_body(bytes) {
             // A refusal's id may be null, or made up.
             Frame::Message(message)
