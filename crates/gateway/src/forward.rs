@@ -1,17 +1,16 @@
 //! Takes a call through the guard to its server, and the server's answer back.
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use toolweir_policy::class::{Class, Effect, Reach, Returns};
-use toolweir_policy::{Call, Method, Refusal, path_arguments};
-use toolweir_store::queue::{Entry, Kind};
+use toolweir_policy::{Call, Method, Refusal};
 use toolweir_wire::{Doc, Fault, Json, Message, Object, bridge, code};
 
 use crate::exchange::Exchange;
 use crate::guard::{self, Cleared};
 use crate::upstream::{Link, LinkError, Pager, Subscription};
-use crate::{Gives, Source, limits, questions};
+use crate::{Gives, Source, limits, lost_writes, questions};
 
 /// Stands for the tool in a label that comes from poisoned memory.
 pub const STORED: &str = "(what was stored earlier)";
@@ -19,8 +18,6 @@ pub const STORED: &str = "(what was stored earlier)";
 const DISCONNECTED: &str = "disconnected";
 
 const HOST_REFUSED: &str = "Toolweir: the server was kept from reaching a host that it has no grant for. The user has been asked about it; repeat the call once they have answered.";
-
-const WRITE_LOST: &str = "Toolweir: this path is outside the server's grants. What was written is only inside its sandbox, and goes when the server stops. Tell the user.";
 
 pub enum Failure {
     Refused(Refusal),
@@ -76,7 +73,7 @@ pub async fn call(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Resu
 async fn attempt(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<String, Failure> {
     let cleared = guard::clear(exchange, server, call).await?;
     let outcome = async {
-        let refusals = cleared.upstream.refusals.get();
+        let (refusals, sent) = (cleared.upstream.refusals.get(), SystemTime::now());
         let source = source_of(exchange, &cleared, call)?;
         let response = converse(exchange, &cleared, source, Object::new()).await?;
         cleared.permit.check_result(response.result())?;
@@ -85,7 +82,7 @@ async fn attempt(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Resul
         let notice = if result.get("isError").is_true() {
             (cleared.upstream.refusals.get() > refusals).then_some(HOST_REFUSED)
         } else {
-            report_lost_write(exchange, &cleared, call).then_some(WRITE_LOST)
+            lost_writes::report(&exchange.session.client.context, &cleared, call, sent)
         };
         let noted = notice.and_then(|notice| bridge::with_notice(result, notice));
         let result = noted.as_ref().map_or(result, Doc::root);
@@ -101,24 +98,6 @@ async fn attempt(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Resul
             guard::record_refusal(exchange, server, call, refusal);
         }
     })
-}
-
-/// Returns whether the call wrote to a path that exists only inside the sandbox.
-fn report_lost_write(exchange: &Exchange, Cleared { permit, server, link, .. }: &Cleared, call: Call<'_>) -> bool {
-    let (gateway, root) = (&exchange.session.client.gateway, link.own_root.borrow());
-    let Some(root) = root.as_ref().filter(|_| permit.class().effect == Effect::Write) else { return false };
-    let named = path_arguments(call.arguments, false);
-    let Some(path) =
-        named.iter().take(64).filter_map(|path| gateway.paths.real(path)).find(|path| root.alone_holds(path))
-    else {
-        return false;
-    };
-    let reason = format!(
-        "A write to {} stayed inside the sandbox and will be lost. Add its folder to the server's `sandbox.write`.",
-        exchange.session.client.context.vault.scanner(gateway, &server.name).mask(&path.to_string_lossy())
-    );
-    gateway.tell(&Entry::about(Kind::Notice, &server.name, call.name, &reason));
-    true
 }
 
 /// Each page's array of resources. The client's cursors never reach a server, and a server's never reach the client.

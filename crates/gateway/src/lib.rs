@@ -23,6 +23,7 @@ mod form;
 mod forward;
 mod gateway;
 mod guard;
+mod lost_writes;
 mod pipe;
 mod questions;
 mod release;

@@ -1,5 +1,7 @@
 //! `toolweir add`.
 
+use std::path::Path;
+
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
@@ -45,7 +47,7 @@ pub struct Options {
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let name = &options.name;
-    edit::add_server(places, name, &settings(options))?;
+    edit::add_server(places, name, &settings(places, options)?)?;
     out!("Added `{name}` to {}.", places.config.display());
     let status = if options.no_review {
         Status::Fine
@@ -66,18 +68,23 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     Ok(status)
 }
 
-fn settings(options: &Options) -> ServerConfig {
+fn settings(places: &Places, options: &Options) -> Result<ServerConfig> {
+    // A client starts the server from anywhere. A project's own config is used from the project, and must name no path.
+    let here = std::env::current_dir()?;
+    let is_file_here = |word: &String| !word.starts_with('/') && Path::new(word).is_file();
+    let needs_cwd = options.command.iter().any(is_file_here) && places.config.parent() != Some(&here);
     let variables = options.env.iter().map(|variable| match variable.split_once('=') {
         Some((name, value)) => (name.into(), value.into()),
         None => (variable.clone(), format!("${{{variable}}}")),
     });
     let net = Some(options.net.clone()).filter(|net| !net.is_empty());
-    ServerConfig {
+    Ok(ServerConfig {
+        cwd: needs_cwd.then(|| here.display().to_string()),
         url: options.url.clone(),
         command: options.command.first().cloned(),
         args: options.command.iter().skip(1).cloned().collect(),
         env: variables.collect(),
         sandbox: Grants { read: options.read.clone(), write: options.write.clone(), net, ..Grants::default() },
         ..ServerConfig::default()
-    }
+    })
 }

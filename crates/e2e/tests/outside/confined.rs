@@ -271,7 +271,7 @@ fn a_write_that_stays_inside_the_sandbox_is_reported() {
     assert_lacks!(passes(&mut client, "create_directory", json!({"path": lab.path("home")})), "Toolweir");
     assert!(lab.pending().is_empty());
     assert_has!(passes(&mut client, "write_file", json!({"path": "~/todo", "content": ""})), "only inside its sandbox");
-    assert_has!(lab.pending()[0]["reason"], "home/todo stayed inside");
+    assert_has!(lab.pending()[0]["reason"], "home stayed inside");
 }
 
 #[test]

@@ -78,6 +78,20 @@ fn the_home_is_private_and_temporary_unless_it_is_kept() {
 }
 
 #[test]
+fn a_write_that_stores_data_in_the_temporary_home_is_reported_and_a_cache_is_not() {
+    let lab = Lab::on(Machine::Open);
+    lab.write("home/desk/draft", "");
+    let settings =
+        "sandbox.write = ['~/desk']\ntools.attempt.effect = 'write'\n[[rules]]\ntool = '*/*'\nthen = 'allow'";
+    let mut server = Hostile::start(&lab, settings);
+    for kept in ["~/desk/draft", "~/.cached", "~/server.log", "/tmp/scratch"] {
+        assert_lacks!(server.can(json!(["write", kept])), "Toolweir");
+    }
+    assert_has!(server.can(json!(["write", "~/.notes"])), "only inside its sandbox");
+    assert_has!(notices(&lab), "lasting_home");
+}
+
+#[test]
 fn credentials_and_configs_stay_hidden_inside_a_broader_grant_unless_named() {
     on_both(|lab, _| {
         let hidden = [

@@ -177,3 +177,14 @@ fn add_prints_no_entry_for_a_server_that_did_not_start() {
     assert_has!(added, "Mend its entry");
     assert_lacks!(added, "Give your client");
 }
+
+#[test]
+fn a_script_added_by_a_relative_path_starts_from_anywhere_and_its_edit_is_pinned() {
+    let lab = Lab::new();
+    let script = std::fs::read_to_string(toolweir_e2e::repository().join("tests/real/hostile_server.py")).unwrap();
+    lab.write("project/server.py", &script);
+    lab.run(&["add", "own", "--yes", "--", "/usr/bin/python3", "server.py"]).exits(0);
+    lab.write("project/server.py", script + "# edited\n");
+    let mut review = lab.command(&["review", "--yes"]);
+    assert_has!(Lab::finish(review.current_dir(lab.path("home")), "").exits(0).stdout, "own: pinned.");
+}

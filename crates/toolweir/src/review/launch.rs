@@ -33,8 +33,9 @@ impl Reviewer<'_> {
         let protection =
             self.host.protection(&server.settings).await.ok().filter(|_| server.settings.command.is_some());
         let is_sandboxed = matches!(protection, Some(Protection::Sandbox(_)));
-        let new_program = (has_new_program && server.standing != Standing::Unreviewed)
-            .then(|| "its program is not the file that was approved for this platform".into());
+        let new_program = (has_new_program && server.standing != Standing::Unreviewed).then(|| {
+            "its program is not the file that was approved: it has changed, or is new on this platform".into()
+        });
         let notes = new_program.into_iter().chain(doctor::secret_handling(&server.settings, protection));
         Some(Cautions {
             notes: notes.chain(protection.filter(|_| !is_sandboxed).map(doctor::describe)).collect(),

@@ -94,7 +94,9 @@ impl Reviewer<'_> {
         let (name, left) = (bold(visible(&outcome.server.name)), outcome.left);
         let summary = show::summary(if outcome.is_to_be_saved { &outcome.pins } else { &outcome.server.pins });
         match (left, outcome.review.items.len()) {
-            (0, 0) if !outcome.is_moving => out!("{name}: {} {}", good("matches its pins."), dim(summary)),
+            (0, 0) if !outcome.is_moving && outcome.pins.program == outcome.server.pins.program => {
+                out!("{name}: {} {}", good("matches its pins."), dim(summary))
+            }
             (0, _) => out!("{name}: {} {summary}", good("pinned.")),
             _ => out!("{name}: {} {summary}", warn(format!("{} not approved.", count(left, "item")))),
         }

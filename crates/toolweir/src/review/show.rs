@@ -96,7 +96,7 @@ pub fn unclassed_hint(review: &Review<'_>) -> Result<()> {
         out!(
             "  {}",
             dim(format!(
-                "{} that claim to be read-only will ask like writes. To believe them: toolweir review --yes --trust-hints",
+                "{} will ask like a write, though marked read-only. To believe such marks: toolweir review --yes --trust-hints",
                 count(claims, "tool")
             ))
         );
