@@ -123,4 +123,6 @@ fn no_file_that_a_cloned_config_names_runs_outside_the_sandbox_or_as_an_installe
     assert!(!mark.exists() && !targets.contains(&"/planted".into()), "{shown}");
     assert_has!(targets.join(" ") + " ", "/some-server ", "/some-server/ ");
     assert_has!(shown, "its folder is on your PATH");
+    lab.env.push(("PATH".into(), "/nonexistent".into()));
+    assert_has!(lab.run(&["scan", ".mcp.json"]).stdout, "tools/uv is not known to be your own");
 }

@@ -9,7 +9,7 @@ use toolweir_policy::hosts;
 use crate::installed::is_installed;
 use crate::invocation::{Invocation, absolute};
 use crate::terms::Terms;
-use crate::{Host, LaunchError, Mode};
+use crate::{Host, LaunchError, Mode, find_program};
 
 /// The installers' own settings, which name the registry and may hold its token.
 const SETTINGS: [(&str, &str); 2] = [("NPM_CONFIG_USERCONFIG", "~/.npmrc"), ("UV_CONFIG_FILE", "~/.config/uv/uv.toml")];
@@ -46,23 +46,29 @@ impl<'a> Installer<'a> {
     }
 
     /// The launcher that the config names by its path, or its sibling, if that is the user's own; else the one on `PATH`.
-    pub fn tool(&self, name: &str) -> String {
+    pub fn tool(&self, name: &str) -> Result<PathBuf, LaunchError> {
         let beside = self
             .settings
             .command
             .as_ref()
             .filter(|command| command.contains('/'))
             .map(|command| absolute(command, Path::new("/")).with_file_name(name));
-        beside
-            .filter(|path| path.is_file() && is_installed(path))
-            .map_or(name.into(), |path| path.display().to_string())
+        let on_path = || find_program(name, &std::env::var("PATH").unwrap_or_default(), Path::new("/"));
+        match beside.filter(|path| path.is_file()) {
+            Some(path) if is_installed(&path) => Ok(path),
+            Some(path) => on_path().map_err(|_| {
+                let path = path.display();
+                LaunchError::Unpinnable(format!("{path} is not known to be your own. Put its folder on your PATH"))
+            }),
+            None => on_path(),
+        }
     }
 
     pub async fn run(&self, tool: &str, args: &[&str], reach: Reach) -> Result<(), LaunchError> {
         let home = &self.host.places.home;
         let mut invocation = Invocation::bare(self.folder.clone(), self.mode.is_some());
         invocation.args = args.iter().map(|arg| (*arg).into()).collect();
-        invocation.set_program(&self.tool(tool), home)?;
+        invocation.set_program(&self.tool(tool)?.to_string_lossy(), home)?;
         self.interpreter.get().inspect(|interpreter| invocation.runtime.add_interpreter(interpreter, home));
         // Both installers resolve names through the C library.
         invocation.runtime.is_interpreted = true;

@@ -8,9 +8,9 @@ use tokio::process::Command;
 use toolweir_policy::package::{PackagePin, Request};
 
 use super::installer::{Installer, Reach};
+use crate::LaunchError;
 use crate::installed::is_installed;
 use crate::runtime::unshimmed;
-use crate::{LaunchError, find_program};
 
 pub async fn resolve(installer: &Installer<'_>, request: &Request) -> Result<Value, LaunchError> {
     let python = find_python(installer, request.python.as_deref()).await?;
@@ -79,8 +79,7 @@ async fn find_python(installer: &Installer<'_>, version: Option<&str>) -> Result
             "`--python {path}` would run outside the sandbox. Give a version, or see that its folder is on your PATH"
         )));
     }
-    let uv = find_program(&installer.tool("uv"), &std::env::var("PATH").unwrap_or_default(), "/".as_ref())?;
-    let answer = Command::new(uv)
+    let answer = Command::new(installer.tool("uv")?)
         .args(["python", "find", "--system", "--no-project", "--"])
         .arg(version.unwrap_or(">=3.10"))
         .current_dir("/")

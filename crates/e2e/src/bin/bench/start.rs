@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 use toolweir_e2e::agents::python_program;
-use toolweir_e2e::{Lab, binary};
+use toolweir_e2e::{Lab, binary, repository};
 use toolweir_scripted::{Client, text_of};
 
 use crate::Common;
@@ -56,6 +56,10 @@ fn confinement(rounds: usize) -> io::Result<()> {
 fn packages(rounds: usize, launcher: &str, line: &[&str], call: (&str, Value, &str)) -> io::Result<()> {
     let mut lab = Lab::new();
     lab.use_registries();
+    // Toolweir takes only a launcher that is on its own PATH.
+    let path =
+        format!("{}:{}", repository().join("target/venv/bin").display(), std::env::var("PATH").unwrap_or_default());
+    lab.env.push(("PATH".into(), path));
     lab.run(&[&["add", "real", "--yes", "--"], line].concat()).exits(0);
     let mut warm = lab.program(line[0]);
     first_answer(warm.args(&line[1..]), &call)?;
