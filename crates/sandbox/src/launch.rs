@@ -156,8 +156,10 @@ impl Host {
             invocation.env.entry(variable.clone()).or_insert(folder.display().to_string());
         }
         invocation.runtime.paths.extend(runtime);
-        for folder in terms.wishes.write.iter().filter(|path| profile.keeps_data() && path.extension().is_none()) {
-            let _ = fs::create_dir_all(folder);
+        for grant in terms.wishes.write.iter().filter(|path| profile.keeps_data() && path.extension().is_none()) {
+            let named = profile.data_file.as_ref().and_then(|data| invocation.env.get(&data.variable));
+            let is_the_file = invocation.args.iter().chain(named).any(|word| absolute(word, &invocation.cwd) == *grant);
+            let _ = if is_the_file { fs::File::create_new(grant).map(drop) } else { fs::create_dir_all(grant) };
         }
         if profile.bare_path && terms.mode.is_some() {
             invocation.env.insert("PATH".into(), "/nonexistent".into());

@@ -239,7 +239,7 @@ fn context7_never_sees_its_token() {
 #[test]
 fn sqlite_keeps_its_database_in_a_new_folder_in_the_home_and_in_its_usual_place() {
     let lab = Lab::on(Machine::Open);
-    let [in_folder, in_home] = ["home/data/shop.db", "home/shop.db"].map(|file| lab.path(file).display().to_string());
+    let [in_folder, in_home] = ["home/data/shop.db", "home/shop"].map(|file| lab.path(file).display().to_string());
     let mut lab = added(lab, &[], &format!("uvx --with mcp<2 mcp-server-sqlite@2025.4.25 --db-path {in_folder}"));
     let work = |_: &Lab, client: &mut Client| {
         client.answerer = Box::new(|_, _| Some(says_yes()));
@@ -253,7 +253,7 @@ fn sqlite_keeps_its_database_in_a_new_folder_in_the_home_and_in_its_usual_place(
         assert_lacks!(lab.run(&["review", "--yes"]).exits(0).stdout, "cannot be masked");
         work(&lab, &mut lab.connect(&[], LEGACY, json!({"elicitation": {}})));
     }
-    for file in ["home/data/shop.db", "home/shop.db", "project/sqlite_mcp_server.db"] {
+    for file in ["home/data/shop.db", "home/shop", "project/sqlite_mcp_server.db"] {
         assert_has!(String::from_utf8_lossy(&std::fs::read(lab.path(file)).unwrap()), "tea");
     }
 }
