@@ -1,7 +1,10 @@
-//! Configs that must not load.
+//! Configs that must not load, and settings that would do nothing.
 
-use toolweir_policy::config::Config;
+use std::hash::BuildHasher;
 
+use toolweir_policy::config::{Config, Glob};
+
+use crate::scene::catalog;
 use crate::*;
 
 #[test]
@@ -52,4 +55,25 @@ fn a_profile_blocks_quietly_only_the_hosts_that_it_names_and_only_a_sandbox_take
         grants.map(|grants| crate::settings(&format!("sandbox = {{ {grants} }}")).sandbox.has_roots()),
         [true, false, false]
     );
+}
+
+#[test]
+fn a_rule_for_one_tool_that_its_pinned_server_lacks_is_found() {
+    let found = |tool: &str, pins| catalog(&format!("[[rules]]\ntool = '{tool}'\nthen = 'deny'"), pins).dangling();
+    let pins = || Some((*Scene::new("").server.pins).clone());
+    has(found("m/lok", pins()).concat(), "`m/lok` names none");
+    assert!(found("m/lok", None).is_empty());
+    for sound in ["m/look", "m/delete_*", "m/resources/read", "m/answer"] {
+        assert!(found(sound, pins()).is_empty(), "{sound}");
+    }
+}
+
+#[test]
+fn globs_are_the_same_by_their_text_and_a_server_can_be_added() {
+    let [one, same, other] = ["a*", "a*", "b*"].map(|text| Glob::from(text.to_owned()));
+    let hasher = std::hash::RandomState::new();
+    assert!(one == same && one != other && hasher.hash_one(&one) != hasher.hash_one(&other));
+    let mut config = Config::parse("").unwrap();
+    config.insert("m".into(), settings("command = 'm'"));
+    assert!(config.servers.contains_key("m"));
 }
