@@ -9,10 +9,9 @@ use std::time::{Duration, Instant};
 use toolweir_inspect::runs::Runs;
 use toolweir_policy::catalog::Server;
 use toolweir_policy::class::Returns;
-use toolweir_policy::config::Grants;
 use toolweir_policy::context::{Holdings, Memory};
 use toolweir_policy::{Refusal, path_arguments};
-use toolweir_sandbox::{absolute, expand};
+use toolweir_sandbox::granted_paths;
 use toolweir_store::audit::Event;
 use toolweir_store::contexts::{Identity, Label};
 use toolweir_store::prints::{Prints, Shelf};
@@ -174,16 +173,18 @@ impl Context {
             return Ok(false);
         }
         let extent = self.extent(server, arguments);
-        // A call that names no path may read any file in the grants, whoever wrote it.
-        let grants = || {
-            let written = server.settings.sandbox.paths().map(|grant| if grant == Grants::ROOTS { "." } else { grant });
-            let real = |grant| resolve_path(&absolute(&expand(grant).ok()?, &std::env::current_dir().ok()?)).ok();
-            Extent::Paths(written.filter_map(real).collect())
+        let is_tainted = |extent| self.gateway.with_state(|state| state.is_tainted(&server.name, &extent));
+        let names_no_path = matches!(extent, Extent::Whole);
+        if is_tainted(extent)? {
+            return Ok(true);
+        } else if !names_no_path {
+            return Ok(false);
+        }
+        // It may read any file in the grants, whoever wrote it. The working directory stands for the client's folders.
+        let Ok(grants) = granted_paths(&server.settings, std::env::current_dir().ok().as_slice()) else {
+            return Ok(true);
         };
-        self.gateway.with_state(|state| {
-            Ok(state.is_tainted(&server.name, &extent)?
-                || (matches!(extent, Extent::Whole) && state.is_tainted(&server.name, &grants())?))
-        })
+        is_tainted(Extent::Paths(grants.iter().filter_map(|grant| resolve_path(grant).ok()).collect()))
     }
 
     /// Before a write: marks what it writes, if the model may be acting on a stranger's words or is moving marked text.

@@ -50,16 +50,16 @@ pub fn handle(gateway: &Rc<Gateway>, event: Json<'_>) -> Result<(), Refusal> {
 fn before(context: &Context, tool: Builtin, name: &str, event: Json<'_>) -> Result<(), Refusal> {
     let (Gateway { places, paths, .. }, input) = (&*context.gateway, event.get("tool_input"));
     let folder = std::env::current_dir().unwrap_or_default().join(&*event.get("cwd").as_str().unwrap_or_default());
-    let mut named = tool.check(input, &folder, paths, &places.state, [&places.config, &places.lock])?;
+    let named = tool.check(input, &folder, paths, &places.state, [&places.config, &places.lock])?;
     if tool == Builtin::Fetch {
         let grounds = clear_fetch(context, name, input)?;
         context.gateway.record(&context.event(SOURCE, name, "allow", grounds), Durability::Written)?;
     }
-    if named.is_empty() {
-        named.extend(paths.real(&folder.to_string_lossy()));
-    }
-    if tool == Builtin::Read && context.gateway.with_state(|state| state.is_tainted(SOURCE, &Extent::Paths(named)))? {
-        context.label(SOURCE, STORED, Returns { private: true, untrusted: true })?;
+    if tool == Builtin::Read {
+        let read = if named.is_empty() { Vec::from_iter(paths.real(&folder.to_string_lossy())) } else { named };
+        if context.gateway.with_state(|state| state.is_tainted(SOURCE, &Extent::Paths(read)))? {
+            context.label(SOURCE, STORED, Returns { private: true, untrusted: true })?;
+        }
     }
     // Now, since a tool that fails shows its output to the model and not to a hook.
     context.label(SOURCE, name, tool.returns(input)).map(drop)

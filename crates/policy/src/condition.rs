@@ -64,16 +64,19 @@ impl<'a> Evaluator<'a> {
 
     /// `None` when the condition cannot be evaluated for this call.
     pub fn holds(&self, condition: &Condition) -> Option<bool> {
-        self.evaluate(condition).ok()
+        if let Ok(Value::Bool(holds)) = self.execute(condition.program().ok()?) { Some(holds) } else { None }
     }
 
-    /// The error may quote the arguments.
+    /// Like `holds`, with the cause in words, which may quote the arguments.
     pub fn evaluate(&self, condition: &Condition) -> Result<bool, String> {
-        match condition.program()?.execute(self.context.get_or_init(|| self.prepare())) {
-            Ok(Value::Bool(holds)) => Ok(holds),
-            Ok(_) => Err("it is neither true nor false".into()),
-            Err(error) => Err(error.to_string()),
+        match self.execute(condition.program()?).map_err(|error| error.to_string())? {
+            Value::Bool(holds) => Ok(holds),
+            _ => Err("it is neither true nor false".into()),
         }
+    }
+
+    fn execute(&self, program: &Program) -> Result<Value, ExecutionError> {
+        program.execute(self.context.get_or_init(|| self.prepare()))
     }
 
     fn prepare(&self) -> Context<'static, 'static> {

@@ -34,4 +34,5 @@ pub use mode::{Mode, SELF_TEST_ARGUMENT, self_test};
 pub use runtime::is_source;
 pub use spawn::{Keeper, Running};
 pub use terms::Launched;
+pub use terms::granted_paths;
 pub use watch::Watch;

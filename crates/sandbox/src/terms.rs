@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use toolweir_policy::config::Grants;
+use toolweir_policy::config::{Grants, ServerConfig};
 use toolweir_policy::hosts::{self, HostGrant};
 
 use crate::egress::{Credential, Egress};
-use crate::invocation::{Invocation, TRUST, absolute, expand};
+use crate::invocation::{Invocation, TRUST, absolute, expand, working_directory};
 use crate::spawn::{Confinement, Plan, Running, spawn};
 use crate::view::{View, Wishes};
 use crate::{Event, Host, LaunchError, Mode, Watch, seatbelt};
@@ -45,19 +45,30 @@ impl Terms {
     }
 
     pub fn at(mode: Option<Mode>, grants: &Grants, cwd: &Path, roots: &[PathBuf]) -> Result<Self, LaunchError> {
-        let paths = |granted: &[String]| -> Result<Vec<_>, LaunchError> {
-            let each = granted.iter().map(|path| {
-                Ok(if path == Grants::ROOTS {
-                    roots.to_vec()
-                } else {
-                    Vec::from_iter(Some(expand(path)?).filter(|path| !path.is_empty()).map(|path| absolute(&path, cwd)))
-                })
-            });
-            Ok(each.collect::<Result<Vec<_>, LaunchError>>()?.concat())
-        };
-        let wishes = Wishes { read: paths(&grants.read)?, write: paths(&grants.write)?, ..Wishes::default() };
+        let (read, write) = (paths_of(&grants.read, cwd, roots)?, paths_of(&grants.write, cwd, roots)?);
+        let wishes = Wishes { read, write, ..Wishes::default() };
         Ok(Self { mode, wishes, hosts: host_grants(grants.hosts())?, grants: grants.clone(), ..Self::default() })
     }
+}
+
+/// The absolute paths that a server may read or write, when `roots` are the client's folders.
+pub fn granted_paths(settings: &ServerConfig, roots: &[PathBuf]) -> Result<Vec<PathBuf>, LaunchError> {
+    paths_of(settings.sandbox.paths(), &working_directory(settings)?, roots)
+}
+
+fn paths_of<'a>(
+    granted: impl IntoIterator<Item = &'a String>,
+    cwd: &Path,
+    roots: &[PathBuf],
+) -> Result<Vec<PathBuf>, LaunchError> {
+    let each = granted.into_iter().map(|path| {
+        Ok(if path == Grants::ROOTS {
+            roots.to_vec()
+        } else {
+            Vec::from_iter(Some(expand(path)?).filter(|path| !path.is_empty()).map(|path| absolute(&path, cwd)))
+        })
+    });
+    Ok(each.collect::<Result<Vec<_>, LaunchError>>()?.concat())
 }
 
 pub(crate) fn host_grants(texts: &[String]) -> Result<Vec<HostGrant>, LaunchError> {

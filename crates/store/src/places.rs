@@ -26,17 +26,20 @@ impl Places {
         Ok(Self { lock: config.with_file_name("toolweir.lock"), config, state, home })
     }
 
-    /// For a hint that the user can paste.
-    pub fn review_command(&self) -> String {
+    /// What a command needs so that it finds this config.
+    pub fn config_arguments(&self) -> Vec<String> {
         let is_usual = self.config == Self::default_config(&self.home);
-        if is_usual {
-            "toolweir review".into()
-        } else {
-            format!("toolweir review --config '{}'", self.config.display())
-        }
+        if is_usual { Vec::new() } else { vec!["--config".into(), self.config.display().to_string()] }
     }
 
-    pub fn default_config(home: &Path) -> PathBuf {
+    /// For a hint that the user can paste.
+    pub fn review_command(&self) -> String {
+        let arguments = self.config_arguments();
+        let words = ["toolweir", "review"].into_iter().chain(arguments.iter().map(String::as_str));
+        shlex::try_join(words).unwrap_or_default()
+    }
+
+    fn default_config(home: &Path) -> PathBuf {
         base(home, "XDG_CONFIG_HOME", ".config").join("toolweir/toolweir.toml")
     }
 }

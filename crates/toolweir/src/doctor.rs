@@ -8,7 +8,7 @@ use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::config::{OnFinding, ServerConfig};
 use toolweir_policy::container::Container;
 use toolweir_policy::triple::triples;
-use toolweir_sandbox::{Host, Mode, Protection, absolute, packages};
+use toolweir_sandbox::{Host, Mode, Protection, granted_paths, packages};
 use toolweir_store::{Places, StoreError};
 
 use crate::Status;
@@ -159,10 +159,11 @@ async fn check_server(report: &mut Report, host: &Host, server: &Server) -> Resu
                 list(&grants.write),
                 list(&hosts)
             ))?;
-            let is_missing = |grant: &&String| {
-                grant.starts_with(['/', '~']) && !grant.contains('$') && !absolute(grant, "/".as_ref()).exists()
-            };
-            for grant in grants.paths().filter(is_missing) {
+            let is_made_at_start = settings.builtin.as_ref().is_some_and(|profile| profile.keeps_data());
+            for grant in
+                granted_paths(settings, &[]).iter().flatten().filter(|grant| !is_made_at_start && !grant.exists())
+            {
+                let grant = grant.display();
                 report.note(&format!(
                     "Its grant {grant} does not exist, and so gives nothing. Make it, or correct it."
                 ))?;

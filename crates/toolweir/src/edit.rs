@@ -75,9 +75,7 @@ pub fn add_server(places: &Places, name: &str, settings: &ServerConfig) -> Resul
 /// How a client must start this very binary so that it finds this config.
 pub fn command_line(places: &Places, args: &[&str]) -> Result<Vec<String>> {
     let program = std::env::current_exe().context("cannot find Toolweir's own path")?.display().to_string();
-    let config = (Places::default_config(&places.home) != places.config)
-        .then(|| ["--config".into(), places.config.display().to_string()]);
-    Ok([program].into_iter().chain(args.iter().map(|&arg| arg.into())).chain(config.into_iter().flatten()).collect())
+    Ok([program].into_iter().chain(args.iter().map(|&arg| arg.into())).chain(places.config_arguments()).collect())
 }
 
 /// Approves one more host for a server, and nothing else that may have changed in its settings.

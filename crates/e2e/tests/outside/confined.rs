@@ -264,7 +264,10 @@ fn a_write_that_stays_inside_the_sandbox_is_reported() {
     let (inside, command) =
         (lab.write("home/notes/a.md", ""), "npx -y @modelcontextprotocol/server-filesystem@2026.8.31 ~");
     let lab = added(lab, &["--write", "~/notes", "--write", "~/mistyped"], command);
-    assert_has!(lab.run(&["doctor"]).exits(0).stdout, "~/mistyped does not exist");
+    assert_has!(
+        lab.run(&["doctor"]).exits(0).stdout,
+        format!("{} does not exist", lab.path("home/mistyped").display())
+    );
     let mut client = lab.connect(&[], LEGACY, json!({"elicitation": {}}));
     client.answerer = Box::new(|_, _| Some(says_yes()));
     assert_lacks!(passes(&mut client, "write_file", json!({"path": inside, "content": ""})), "Toolweir");

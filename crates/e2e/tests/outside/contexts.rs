@@ -44,6 +44,13 @@ fn what_was_stored_after_untrusted_content_stays_untrusted_until_it_is_cleared()
     world.lab.mock("search", json!({"tools": [open_tool("look", true)]}), &grant);
     world.lab.approve();
     assert!(!is_trusted(&mut world, "search__look", json!({"pattern": "*"})));
+    let grant = format!(
+        "cwd = {}\nsandbox.read = ['../../project']\ntools.'*'.returns = ['private']",
+        json!(world.lab.write("home/a/b", "").parent())
+    );
+    world.lab.mock("elsewhere", json!({"tools": [open_tool("look", true)]}), &grant);
+    world.lab.approve();
+    assert!(!is_trusted(&mut world, "elsewhere__look", json!({"pattern": "*"})));
     for (name, asks) in [("diary", false), ("plan", true)] {
         let (mut client, input) = (world.chat(name), json!({"file_path": name}));
         let event = json!({"hook_event_name": "PreToolUse", "tool_name": "Read", "tool_input": input});

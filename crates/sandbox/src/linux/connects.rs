@@ -16,7 +16,7 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 use tokio::io::unix::AsyncFd;
 
-use super::sys;
+use super::{sys, tree};
 
 const ADDRESS_BYTES: usize = size_of::<libc::sockaddr_un>();
 
@@ -70,9 +70,7 @@ impl Attempt<'_> {
 
     /// The one whose thread is calling.
     pub(super) fn process(&self) -> Option<Pid> {
-        let status = fs::read(format!("/proc/{}/status", self.call.pid)).ok()?;
-        let number = |line: &str| line.strip_prefix("Tgid:")?.trim().parse().ok();
-        Pid::from_raw(String::from_utf8_lossy(&status).lines().find_map(number)?)
+        tree::process_of(self.call.pid as i32)
     }
 
     /// A copy of the internet address that it asks for. `None` for any other kind.

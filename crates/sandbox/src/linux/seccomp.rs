@@ -21,7 +21,6 @@ const NO_SUCH_FAMILY: u32 = SECCOMP_RET_ERRNO | EAFNOSUPPORT as u32;
 
 const NEW_NAMESPACES: i32 =
     CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
-const SOCKET_TYPE: u32 = 0xf;
 
 /// Each with the position of its flags.
 #[cfg(target_arch = "x86_64")]
@@ -36,10 +35,13 @@ enum Test {
     HasAny(usize, i32),
     /// The argument, a mask, and what is left of the argument under it.
     Masked(usize, i32, i32),
-    TypeIs(i32),
 }
 
-use Test::{HasAny, Is, Masked, TypeIs};
+use Test::{HasAny, Is, Masked};
+
+fn socket_type_is(kind: i32) -> Test {
+    Masked(1, 0xf, kind)
+}
 
 /// The first rule whose tests all hold decides. A call that meets none is allowed.
 #[derive(Default)]
@@ -125,12 +127,12 @@ impl Filter {
         } else {
             if confinement.unix_sockets {
                 // A stream reaches a peer only by `connect`, which the gateway then makes in the kernel's place.
-                filter.when(SYS_socket, &[Is(0, AF_UNIX), TypeIs(SOCK_STREAM)], SECCOMP_RET_ALLOW);
+                filter.when(SYS_socket, &[Is(0, AF_UNIX), socket_type_is(SOCK_STREAM)], SECCOMP_RET_ALLOW);
             }
             // A datagram pair can be pointed at any path.
-            [SOCK_STREAM, SOCK_SEQPACKET]
-                .into_iter()
-                .for_each(|kind| filter.when(SYS_socketpair, &[Is(0, AF_UNIX), TypeIs(kind)], SECCOMP_RET_ALLOW));
+            [SOCK_STREAM, SOCK_SEQPACKET].into_iter().for_each(|kind| {
+                filter.when(SYS_socketpair, &[Is(0, AF_UNIX), socket_type_is(kind)], SECCOMP_RET_ALLOW)
+            });
             filter.always(&[SYS_socketpair], REFUSE);
         }
         if is_alone {
@@ -152,7 +154,7 @@ impl Filter {
     fn without_namespaces(&mut self, landlock_abi: u32, has_unix_sockets: bool) {
         // Plain TCP only: no UDP, so no DNS, and no MPTCP, which Landlock does not see.
         for (family, protocol) in [(AF_INET, 0), (AF_INET, IPPROTO_TCP), (AF_INET6, 0), (AF_INET6, IPPROTO_TCP)] {
-            self.when(SYS_socket, &[Is(0, family), TypeIs(SOCK_STREAM), Is(2, protocol)], SECCOMP_RET_ALLOW);
+            self.when(SYS_socket, &[Is(0, family), socket_type_is(SOCK_STREAM), Is(2, protocol)], SECCOMP_RET_ALLOW);
         }
         // Fast Open connects without `connect`.
         [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)]
@@ -220,7 +222,6 @@ impl Filter {
                     Is(argument, value) => (argument, u32::MAX, BPF_JEQ, value),
                     HasAny(argument, bits) => (argument, u32::MAX, BPF_JSET, bits),
                     Masked(argument, mask, value) => (argument, mask as u32, BPF_JEQ, value),
-                    TypeIs(kind) => (1, SOCKET_TYPE, BPF_JEQ, kind),
                 };
                 let rest = (tests.len() - position - 1) * 3 + 1;
                 program.extend([

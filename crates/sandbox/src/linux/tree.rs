@@ -49,19 +49,19 @@ fn descendants() -> HashSet<i32> {
 /// How many processes the sandbox has, and their memory without what they share from files.
 pub fn usage(shares_proc: bool) -> (u64, u64) {
     let pids = if shares_proc { descendants() } else { processes().iter().map(|process| process.pid).collect() };
-    let own_kilobytes = |pid: &i32| {
-        let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-        let field = |line: &str| {
-            line.strip_prefix("RssAnon:")
-                .or(line.strip_prefix("RssShmem:"))?
-                .split_whitespace()
-                .next()?
-                .parse::<u64>()
-                .ok()
-        };
-        String::from_utf8_lossy(&status).lines().filter_map(field).sum::<u64>()
-    };
+    let own_kilobytes = |&pid: &i32| status_numbers(pid, &["RssAnon:", "RssShmem:"]).iter().sum::<u64>();
     (pids.len() as u64, pids.iter().map(own_kilobytes).sum::<u64>() << 10)
+}
+
+pub fn process_of(thread: i32) -> Option<Pid> {
+    Pid::from_raw(status_numbers(thread, &["Tgid:"]).pop()?.try_into().ok()?)
+}
+
+fn status_numbers(pid: i32, fields: &[&str]) -> Vec<u64> {
+    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let number =
+        |line: &str| fields.iter().find_map(|field| line.strip_prefix(field))?.split_whitespace().next()?.parse().ok();
+    String::from_utf8_lossy(&status).lines().filter_map(number).collect()
 }
 
 pub fn kill_descendants() {

@@ -11,9 +11,26 @@ use crate::invocation::{Invocation, absolute};
 use crate::terms::Terms;
 use crate::{Host, LaunchError, Mode, find_program};
 
-/// The installers' own settings, which name the registry and may hold its token.
-const SETTINGS: [(&str, &str); 2] = [("NPM_CONFIG_USERCONFIG", "~/.npmrc"), ("UV_CONFIG_FILE", "~/.config/uv/uv.toml")];
-const SYSTEM_SETTINGS: [&str; 2] = ["/etc/npmrc", "/etc/uv/uv.toml"];
+/// Where an installer keeps its own settings, which name the registry and may hold its token.
+struct Settings {
+    variables: &'static str,
+    file_variable: &'static str,
+    user_file: &'static str,
+    system_file: &'static str,
+}
+
+const NPM: Settings = Settings {
+    variables: "NPM_CONFIG_",
+    file_variable: "NPM_CONFIG_USERCONFIG",
+    user_file: "~/.npmrc",
+    system_file: "/etc/npmrc",
+};
+const UV: Settings = Settings {
+    variables: "UV_",
+    file_variable: "UV_CONFIG_FILE",
+    user_file: "~/.config/uv/uv.toml",
+    system_file: "/etc/uv/uv.toml",
+};
 
 pub struct Installer<'a> {
     host: &'a Host,
@@ -95,10 +112,10 @@ impl<'a> Installer<'a> {
 
     /// Passes the user's registry settings on, and returns the hosts to grant: any public one, and those that the settings name.
     async fn give_settings(&self, tool: &str, invocation: &mut Invocation) -> Vec<String> {
-        let prefix = if tool == "npm" { "NPM_CONFIG_" } else { "UV_" };
+        let own = if tool == "npm" { NPM } else { UV };
         let is_setting = |name: &str| {
             let name = name.to_ascii_uppercase();
-            name.starts_with(prefix) && !name.contains("CACHE") && !name.contains("PROXY")
+            name.starts_with(own.variables) && !name.contains("CACHE") && !name.contains("PROXY")
         };
         let variables: Vec<_> = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
@@ -106,18 +123,18 @@ impl<'a> Installer<'a> {
             .collect();
         let mut texts: Vec<_> = variables.iter().map(|(_, value)| value.clone()).collect();
         invocation.env.extend(variables);
-        let mut files: Vec<_> = SYSTEM_SETTINGS.map(PathBuf::from).into();
-        for (variable, usual) in SETTINGS.into_iter().filter(|(variable, _)| variable.starts_with(prefix)) {
-            let file = invocation.env.get(variable).map_or_else(|| absolute(usual, Path::new("/")), PathBuf::from);
-            // A copy, since the original lies in a place that sandboxes hide.
-            let copy = self.folder.join(".cache").join(variable);
-            if fs::create_dir_all(self.folder.join(".cache")).and_then(|()| fs::copy(&file, &copy)).is_ok() {
-                invocation.env.insert(variable.into(), copy.display().to_string());
-                files.push(copy);
-            }
+        let file = invocation
+            .env
+            .get(own.file_variable)
+            .map_or_else(|| absolute(own.user_file, Path::new("/")), PathBuf::from);
+        // A copy, since the original lies in a place that sandboxes hide.
+        let copy = self.folder.join(".cache").join(own.file_variable);
+        if fs::create_dir_all(self.folder.join(".cache")).and_then(|()| fs::copy(&file, &copy)).is_ok() {
+            invocation.env.insert(own.file_variable.into(), copy.display().to_string());
+            texts.extend(fs::read_to_string(copy));
         }
-        texts.extend(files.iter().filter_map(|file| fs::read_to_string(file).ok()));
-        invocation.runtime.paths.extend(SYSTEM_SETTINGS.map(PathBuf::from));
+        texts.extend(fs::read_to_string(own.system_file));
+        invocation.runtime.paths.push(own.system_file.into());
 
         let mut net = vec!["*".to_owned()];
         let addresses = texts

@@ -217,8 +217,9 @@ fn guard_file(places: &Places, found: &Found, extras: &Extras) -> Result<Vec<Str
         if entry.is_off || found.awaits_approval(places, entry) {
             let review = places_for(places, found.shared.as_deref())?.review_command();
             out!(
-                "{} is off or not yet trusted, so it was not started. It has no tools until `{review}`.",
-                visible(&name)
+                "{} is off or not yet trusted, so it was not started. It has no tools until `{}`.",
+                visible(&name),
+                visible(&review)
             );
         } else {
             names.push(name);
