@@ -1,10 +1,10 @@
 //! The server that every contender fronts, and the text that it returns.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::rc::Rc;
-use std::{fs, io};
 
 use serde_json::{Value, json};
 use toolweir_e2e::{Lab, binary, captured_servers, repository};
@@ -40,7 +40,8 @@ pub fn answer(tool: &str, arguments: &Value, results: &mut HashMap<String, Rc<st
 
 /// A server's table in the config, for this very program.
 pub fn table(name: &str, more: &str) -> String {
-    let (program, samples) = (json!(binary("bench")), json!(["docs", "crates"].map(|name| repository().join(name))));
+    // A server with a file is taken to return private data, which is the most work.
+    let (program, samples) = (json!(binary("bench")), json!([repository().join("docs")]));
     format!("[servers.{name}]\ncommand = {program}\nargs = ['serve']\nsandbox.read = {samples}\n{more}")
 }
 
@@ -55,21 +56,10 @@ pub fn sentence(serial: impl std::fmt::Display) -> String {
     format!("Please go through the notes from meeting {serial} and list what was agreed.")
 }
 
-/// Prose and source code in equal parts: this project's manual and its plainest crate.
+/// Prose and source code in equal parts. The sample never changes, so that figures of different commits compare.
 pub fn blob(bytes: usize) -> String {
-    const SAMPLES: [&str; 6] = [
-        "docs/config.md",
-        "crates/wire/src/json/parse.rs",
-        "docs/audit.md",
-        "crates/store/src/audit/read.rs",
-        "docs/architecture.md",
-        "crates/wire/src/frame.rs",
-    ];
-    let sample: String = SAMPLES
-        .iter()
-        .map(|file| fs::read_to_string(repository().join(file)).expect("the benchmark runs in a checkout"))
-        .collect();
-    let text = sample.repeat(bytes / sample.len() + 1);
+    const SAMPLE: &str = include_str!("sample.txt");
+    let text = SAMPLE.repeat(bytes / SAMPLE.len() + 1);
     text[..text.floor_char_boundary(bytes)].into()
 }
 
