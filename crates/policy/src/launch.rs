@@ -4,15 +4,46 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use toolweir_inspect::secrets::{self, Scanner};
-use toolweir_wire::Digest;
 
+use crate::concealed::{self, conceal, for_search, stands_for};
 use crate::config::ServerConfig;
+use crate::credentials;
+
+type Fields = BTreeMap<String, Value>;
 
 /// Settings under their dotted names, with variables unexpanded and no secret in them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Launch(pub BTreeMap<String, Value>);
+#[serde(from = "Fields", into = "Fields")]
+pub struct Launch(pub Fields, Plain);
+
+/// The fields that hold a secret, as they were written. They serve only to compare, and are never stored or shown.
+#[derive(Clone, Default, PartialEq)]
+struct Plain(Fields);
+
+impl std::fmt::Debug for Plain {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+/// A lock is read through this too, since it may spell out what was not known as a secret when it was written.
+impl From<Fields> for Launch {
+    fn from(mut fields: Fields) -> Self {
+        let mut plain = Fields::new();
+        for (field, value) in &mut fields {
+            if let Some(concealed) = concealed_value(field, value).filter(|concealed| concealed != value) {
+                plain.insert(field.clone(), std::mem::replace(value, concealed));
+            }
+        }
+        Self(fields, Plain(plain))
+    }
+}
+
+impl From<Launch> for Fields {
+    fn from(launch: Launch) -> Self {
+        launch.0
+    }
+}
 
 /// A setting that needs review, with its approved and its present value.
 #[derive(Debug)]
@@ -24,15 +55,13 @@ pub struct Difference<'a> {
 
 impl Launch {
     pub fn of(server: &ServerConfig) -> Self {
-        let flags = std::iter::once("").chain(server.args.iter().map(String::as_str));
-        let args: Vec<_> = flags.zip(&server.args).map(|(flag, arg)| conceal_argument(flag, arg)).collect();
         let grants = &server.sandbox;
         let mut fields = BTreeMap::from(
             [
                 ("command", json!(server.command)),
-                ("args", json!(args)),
+                ("args", json!(server.args)),
                 ("cwd", json!(server.cwd)),
-                ("url", json!(server.url.as_deref().map(|url| conceal("", url)))),
+                ("url", json!(server.url)),
                 ("forward_meta", json!(server.forward_meta)),
                 ("forward_roots", json!(server.forward_roots)),
                 ("danger_unpinned", json!(server.danger_unpinned)),
@@ -51,10 +80,10 @@ impl Launch {
         );
         fields.retain(|_, value| ![Value::Null, json!(false), json!([])].contains(value));
         for (table, entries) in [("env", &server.env), ("headers", &server.headers)] {
-            fields.extend(entries.iter().map(|(name, value)| (format!("{table}.{name}"), json!(conceal(name, value)))));
+            fields.extend(entries.iter().map(|(name, value)| (format!("{table}.{name}"), json!(value))));
         }
         fields.extend(server.secrets.iter().map(|(name, secret)| (format!("secrets.{name}"), json!(secret))));
-        Self(fields)
+        fields.into()
     }
 
     /// The command line or the address, for people.
@@ -66,7 +95,10 @@ impl Launch {
 
     /// The fields in which the config spells a secret out.
     pub fn plain_secrets(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(|(_, value)| value.to_string().contains("<secret ")).map(|(field, _)| field.as_str())
+        self.0
+            .iter()
+            .filter(|(_, value)| value.to_string().contains(concealed::OPENING))
+            .map(|(field, _)| field.as_str())
     }
 
     /// How this differs from `approved`. A narrower grant is no difference.
@@ -77,7 +109,11 @@ impl Launch {
             approved: approved.0.get(field),
             now: self.0.get(field),
         });
-        differences.filter(|difference| difference.approved != difference.now && !difference.narrows()).collect()
+        let is_same = |Difference { field, approved, now }: &Difference<'_>| {
+            let plain = self.1.0.get(*field).or(*now);
+            approved == now || approved.zip(plain).is_some_and(|(approved, plain)| is_form_of(approved, plain))
+        };
+        differences.filter(|difference| !is_same(difference) && !difference.narrows()).collect()
     }
 }
 
@@ -97,34 +133,36 @@ impl Difference<'_> {
     }
 }
 
-/// Covers `--token VALUE` and `--token=VALUE`.
-fn conceal_argument(previous: &str, argument: &str) -> String {
-    match argument.split_once('=') {
-        Some((flag, value)) if !flag.contains('/') => format!("{flag}={}", conceal(flag, value)),
-        _ if previous.starts_with('-') && !previous.contains('=') => conceal(previous, argument),
-        _ => conceal("", argument),
-    }
+/// `None` for a field that cannot hold a secret.
+fn concealed_value(field: &str, value: &Value) -> Option<Value> {
+    let name = match field.split_once('.').unwrap_or((field, "")) {
+        ("env" | "headers" | "url", name) => name,
+        ("args", _) => {
+            let arguments: Vec<_> = value.as_array()?.iter().map(Value::as_str).collect::<Option<_>>()?;
+            let searched: Vec<_> = arguments.iter().map(|argument| for_search(argument)).collect();
+            let found = arguments.iter().zip(credentials::in_arguments(&searched));
+            return Some(found.map(|(argument, secrets)| conceal(argument, secrets)).collect());
+        }
+        _ => return None,
+    };
+    let text = value.as_str()?;
+    Some(conceal(text, credentials::in_value(name, &for_search(text))).into())
 }
 
-/// Replaces each literal secret by a few digits of its digest: enough to notice a change, too few to recover it.
-fn conceal(name: &str, value: &str) -> String {
-    let stand_in = |secret: &str| format!("<secret {}>", Digest::of(&[secret.as_bytes()]).short(6));
-    if is_plain_secret(name, value) {
-        return stand_in(value);
+/// Whether `approved` is `plain` with any of its parts concealed.
+fn is_form_of(approved: &Value, plain: &Value) -> bool {
+    match (approved, plain) {
+        (Value::String(approved), Value::String(plain)) => stands_for(approved, plain),
+        (Value::Array(approved), Value::Array(plain)) => {
+            approved.len() == plain.len() && approved.iter().zip(plain).all(|(one, other)| is_form_of(one, other))
+        }
+        _ => false,
     }
-    // The scanner passes over weak passwords, which in a config are real all the same.
-    let password = url::Url::parse(value).ok().and_then(|url| url.password().map(|password| format!(":{password}@")));
-    let value = match password.filter(|password| !password.contains("%7B")) {
-        Some(password) => value.replacen(&password, &format!(":{}@", stand_in(&password)), 1),
-        None => value.to_owned(),
-    };
-    let found = Scanner::default().find(&value);
-    secrets::splice(&value, found.into_iter().map(|secret| (secret.span.clone(), stand_in(&value[secret.span])))).into()
 }
 
 /// Whether a variable, header or flag has a credential's name, and a value that is spelled out.
 pub fn is_plain_secret(name: &str, value: &str) -> bool {
-    secrets::is_secret_name(name) && !value.is_empty() && !value.contains("${")
+    toolweir_inspect::secrets::is_secret_name(name) && !value.is_empty() && !value.contains("${")
 }
 
 /// Fills in `${NAME}` and `${NAME:-default}`; `$${` is a literal `${`. The error is the name of an unset variable.

@@ -10,6 +10,7 @@ pub mod class;
 pub mod config;
 pub mod container;
 pub mod context;
+pub mod credentials;
 pub mod hosts;
 pub mod launch;
 pub mod lock;
@@ -23,6 +24,7 @@ pub mod triple;
 
 mod call;
 mod cargo;
+mod concealed;
 mod condition;
 mod flow;
 mod judge;

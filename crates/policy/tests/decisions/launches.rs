@@ -45,8 +45,54 @@ fn a_launch_holds_no_secret() {
         "m --token=",
         "m postgres://u:${A}@db",
         "m /token=plain",
+        "m --ssh-key ~/.ssh/id --no-token --verbose",
+        "m ghcr.io/a/secret:latest",
     ] {
         assert_eq!(Launch::of(&started_by(line)).line(), line);
+    }
+}
+
+#[test]
+fn a_secret_inside_a_longer_value_is_concealed() {
+    for lines in [
+        "args = ['--header', 'Authorization: Bearer hunter2']",
+        "args = ['--header=X-Api-Key:hunter2']",
+        "args = ['--token', 'hunter2==']",
+        "args = ['-e', 'DB_PASSWORD=hunter2']",
+        "args = ['--config', '{\"apiKey\": \"hunter2\", \"debug\": true}']",
+        "args = ['-c', 'cd /a && m --api-key hunter2 --verbose']",
+        "args = ['https://a.example/mcp?profile=a&api_key=hunter2']",
+        "env.OPENAPI_MCP_HEADERS = '{\"Authorization\": \"Bearer hunter2\"}'",
+        "env.CONNECTION = 'Server=db;Password=hunter2;User=u'",
+    ] {
+        let launch = Launch::of(&settings(&format!("command = 'm'\n{lines}")));
+        lacks(format!("{} {launch:?}", json!(launch)), "hunter2");
+    }
+}
+
+#[test]
+fn an_approval_holds_whichever_parts_the_lock_conceals() {
+    let mark = |secret: &str| format!("<secret {}>", toolweir_wire::Digest::of(&[secret.as_bytes()]).short(6));
+    let plain = "pg://user:hunter2@db/näme?token=sesame";
+    for stored in [
+        plain.into(),
+        mark(plain),
+        plain.replace("hunter2", &mark(":hunter2@")),
+        plain.replace("näme", &mark("näme")),
+        plain.replace("hunter2", &(mark("hunt") + &mark("er2"))),
+        plain.replace("ses", &mark("ses")),
+    ] {
+        let read: Launch = serde_json::from_value(json!({"command": "m", "args": [stored]})).unwrap();
+        let written = json!(read);
+        ["hunter2", "sesame"].iter().for_each(|secret| lacks(written.to_string(), secret));
+        for approved in [read, serde_json::from_value(written).unwrap()] {
+            let is_held =
+                |argument: &str| !Launch::of(&started_by(&format!("m {argument}"))).beyond(&approved).is_empty();
+            assert!(!is_held(plain), "{stored}");
+            for (old, new) in [("hunter2", "hunter3"), ("db", "dc"), ("näme", "name"), ("sesame", "sesame&a")] {
+                assert!(is_held(&plain.replace(old, new)), "{stored} with {new}");
+            }
+        }
     }
 }
 

@@ -1,0 +1,107 @@
+//! Where a server's settings spell out a credential: in a variable, a header, an address or an argument.
+
+use std::ops::Range;
+
+use toolweir_inspect::secrets::{Scanner, is_secret_name};
+
+/// The credentials in the value of a variable or a header, in order. An address has no `name`.
+pub fn in_value(name: &str, value: &str) -> Vec<Range<usize>> {
+    let spans = if is_secret_name(name) && is_spelled_out(value) {
+        std::iter::once(0..value.len()).collect()
+    } else {
+        let shaped = Scanner::default().find(value).into_iter().map(|secret| secret.span);
+        passwords(value).chain(assigned(value)).chain(shaped).collect()
+    };
+    merged(spans)
+}
+
+/// The credentials in each argument. Covers `--token VALUE` and `--token=VALUE`.
+pub fn in_arguments(arguments: &[String]) -> impl Iterator<Item = Vec<Range<usize>>> {
+    (0..arguments.len()).map(|position| {
+        let (name, start) = name_of(arguments, position);
+        let spans = in_value(name, &arguments[position][start..]);
+        spans.into_iter().map(|span| start + span.start..start + span.end).collect()
+    })
+}
+
+/// The flag or variable to which an argument gives a value, and where in the argument that value starts.
+pub fn name_of(arguments: &[String], position: usize) -> (&str, usize) {
+    let argument = &arguments[position];
+    let flag = arguments[..position].last().filter(|flag| flag.starts_with('-') && !flag.contains('='));
+    match (flag, argument.split_once('=')) {
+        (Some(flag), _) if is_secret_name(flag) && !argument.starts_with("--") => (flag, 0),
+        (_, Some((name, _))) if name.chars().all(is_name_letter) => (name, name.len() + 1),
+        _ => ("", 0),
+    }
+}
+
+/// Whether `value` is a credential itself, and not a variable or a file that holds one.
+fn is_spelled_out(value: &str) -> bool {
+    // A key in base64 may start with a slash too, but has both cases and no dot.
+    let is_base64 = value.contains(|letter: char| letter.is_ascii_uppercase())
+        && value.len() >= 32
+        && value.chars().all(|letter| letter.is_ascii_alphanumeric() || "+/=".contains(letter));
+    let is_path = ["/", "~/", "./", "../"].iter().any(|start| value.starts_with(start)) && !is_base64;
+    !value.is_empty() && !value.contains("${") && !is_path
+}
+
+/// The password of each address. The scanner passes over weak ones, which in a config are real all the same.
+fn passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices("://").filter_map(|(at, mark)| {
+        let start = at + mark.len();
+        let (user, password) = text[start..].split(['/', ' ', '"']).next()?.rsplit_once('@')?.0.split_once(':')?;
+        let start = start + user.len() + 1;
+        is_spelled_out(password).then_some(start..start + password.len())
+    })
+}
+
+/// Each value that a credential's name introduces inside a longer text: a header line, JSON, a query or a shell line.
+fn assigned(text: &str) -> Vec<Range<usize>> {
+    let (mut spans, mut rest) = (Vec::new(), text);
+    while let Some(start) = rest.find(is_name_letter) {
+        let is_nested = rest[..start].ends_with(['/', '@']) || rest[..start].ends_with("${");
+        let after = rest[start..].trim_start_matches(is_name_letter);
+        let name = &rest[start..rest.len() - after.len()];
+        let is_credential = is_secret_name(name) || (name == "key" && rest[..start].ends_with(['?', '&']));
+        rest = after;
+        if let Some((value, length)) = (is_credential && !is_nested).then(|| value_after(name, after)).flatten() {
+            let start = text.len() - value.len();
+            spans.push(start..start + length);
+            rest = &value[length..];
+        }
+    }
+    spans
+}
+
+/// The rest of the text from where the value of `name` starts, and that value's length.
+fn value_after<'a>(name: &str, after: &'a str) -> Option<(&'a str, usize)> {
+    const QUOTES: [char; 2] = ['"', '\''];
+    let value = match after.strip_prefix(QUOTES).unwrap_or(after).strip_prefix([':', '=']) {
+        Some(value) => value,
+        None => after.strip_prefix(' ').filter(|_| name.starts_with('-'))?,
+    };
+    let value = value.trim_start_matches(' ');
+    let (quote, value) = value.strip_prefix(QUOTES).map_or((None, value), |inner| (value.chars().next(), inner));
+    let is_scheme = |word: &str| ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
+    let value = value.split_once(' ').filter(|(word, _)| is_scheme(word)).map_or(value, |(_, token)| token);
+    let end = quote.map_or_else(|| value.find([' ', '\n', '"', '\'', '&', ';', ',']), |quote| value.find(quote));
+    let word = &value[..end.unwrap_or(value.len())];
+    let is_other = word.starts_with(['-', '$', '{', '[', '`']) || ["true", "false", "null"].contains(&word);
+    (is_spelled_out(word) && !is_other).then_some((value, word.len()))
+}
+
+fn is_name_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || ['_', '-', '.'].contains(&letter)
+}
+
+fn merged(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|later, earlier| {
+        let overlaps = later.start < earlier.end;
+        if overlaps {
+            earlier.end = earlier.end.max(later.end);
+        }
+        overlaps
+    });
+    spans
+}
