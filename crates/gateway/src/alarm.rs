@@ -37,9 +37,9 @@ impl Context {
                 finding.quote =
                     twin.map_or_else(|| Digest::of(&[text.as_bytes()]).short(16), |twin| twin.quote.clone());
             }
-            let is_dismissed = self
-                .gateway
-                .with_state(|state| state.has_agreed(Agreement::Dismissed, source.server, &finding.id()))?;
+            let is_dismissed = self.gateway.with_state(|state| {
+                state.has_agreed(&self.principal, Agreement::Dismissed, source.server, &finding.id())
+            })?;
             if !is_dismissed && !findings.contains(&finding) {
                 findings.push(finding);
             }
@@ -63,7 +63,7 @@ impl Context {
             let reason = format!("A result of `{}`: {} {consequence}", source.tool, finding.rule.why());
             let quote = self.vault.scanner(&self.gateway, source.server).mask(&finding.quote).into_owned();
             let arguments = Object::new().string("quote", &quote).finish();
-            self.gateway.tell(&Entry { arguments, ..Entry::about(Kind::Finding, source.server, &id, &reason) });
+            self.tell(Entry { arguments, ..Entry::about(Kind::Finding, source.server, &id, &reason) });
         }
         if is_withheld && !findings.is_empty() {
             return Err(Refusal::new(

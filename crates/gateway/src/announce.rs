@@ -3,6 +3,8 @@
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use toolweir_store::program::running_image;
+
 use crate::Gateway;
 
 /// Starts the console, which ends at once if one is watching the queue already. Without a desktop, the queue must do.
@@ -10,12 +12,13 @@ pub fn call_waits(gateway: &Gateway) {
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     let has_desktop =
         is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") || (cfg!(target_os = "macos") && !is_set("SSH_CONNECTION"));
-    let Some(program) =
-        std::env::current_exe().ok().filter(|_| has_desktop && gateway.catalog().config.approval.console)
+    let Some(program) = running_image().ok().filter(|_| has_desktop && gateway.catalog().config.approval.console)
     else {
         return;
     };
-    start(Command::new(program).args(["console", "--on-demand", "--config"]).arg(&gateway.places.config));
+    start(
+        Command::new(program).arg0("toolweir").args(["console", "--on-demand", "--config"]).arg(&gateway.places.config),
+    );
 }
 
 /// Starts a program that nobody waits for, and that outlives an interrupt of this one.

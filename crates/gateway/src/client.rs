@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 
 use toolweir_policy::catalog::{Catalog, Server};
 use toolweir_policy::launch::Launch;
-
+use toolweir_store::Principal;
 use toolweir_store::contexts::Identity;
 
 use crate::exchange::Parked;
@@ -41,6 +41,10 @@ impl Client {
             upstreams: RefCell::default(),
             sessions: RefCell::default(),
         })
+    }
+
+    pub fn principal(&self) -> &Principal {
+        &self.context.principal
     }
 
     pub fn upstream(self: &Rc<Self>, server: &Rc<Server>) -> Rc<Upstream> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use toolweir_policy::{Call, Consent, Question, Refusal};
+use toolweir_store::answers::{Answer, Channel};
 use toolweir_store::audit::{Durability, Event};
 use toolweir_store::queue::{Asked, Entry, Kind, Standing};
 use toolweir_wire::{Capability, Digest, Doc};
@@ -32,6 +33,7 @@ pub fn entry(context: &Context, server: &str, call: Call<'_>, question: &Questio
     let arguments = Doc::parse(question.arguments.as_str());
     Entry {
         arguments: arguments.map_or_else(|_| "{}".into(), |arguments| context.masked(server, arguments.root())),
+        principal: context.principal.clone(),
         context: context.name(),
         can_last: question.can_last.clone(),
         ..Entry::about(Kind::Call, server, call.subject(), &question.reason)
@@ -58,7 +60,7 @@ pub async fn obtain(
             announce::call_waits(gateway);
             return Ok(());
         };
-        gateway.with_state(|state| state.answer(&id, allowed, remember)).map(drop)
+        gateway.answer(Answer { id: &id, allowed, remember, channel: Channel::Form }).map(drop)
     });
     if is_form_open && exchange.peer().revision.is_modern() {
         // No request is open until the client comes back, so there is nothing to deliver a result to before then.

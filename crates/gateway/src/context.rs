@@ -15,8 +15,9 @@ use toolweir_sandbox::granted_paths;
 use toolweir_store::audit::Event;
 use toolweir_store::contexts::{Identity, Label};
 use toolweir_store::prints::{Prints, Shelf};
+use toolweir_store::queue::Entry;
 use toolweir_store::tainted::Extent;
-use toolweir_store::{Generation, State, StoreError, resolve_path};
+use toolweir_store::{Generation, Principal, State, StoreError, resolve_path};
 use toolweir_wire::Json;
 
 use crate::Gateway;
@@ -28,6 +29,7 @@ const RECENT_TEXTS: usize = 4096;
 pub struct Context {
     pub(crate) gateway: Rc<Gateway>,
     pub(crate) vault: Vault,
+    pub principal: Principal,
     identity: RefCell<Identity>,
     touched: Cell<Option<Instant>>,
     seen: RefCell<Option<Seen>>,
@@ -48,6 +50,7 @@ impl Context {
         Self {
             gateway,
             vault: Vault::default(),
+            principal: identity.principal().clone(),
             identity: RefCell::new(identity),
             touched: Cell::new(None),
             seen: RefCell::default(),
@@ -77,7 +80,12 @@ impl Context {
 
     pub(crate) fn event<'a>(&self, server: &'a str, tool: &'a str, verdict: &'a str, reason: &'a str) -> Event<'a> {
         let [server, tool, verdict, reason] = [server, tool, verdict, reason].map(Into::into);
-        Event { server, tool, verdict, reason, context: self.name().into(), ..Event::default() }
+        Event { server, tool, verdict, reason, context: self.name().into(), ..Event::by(&self.principal) }
+    }
+
+    /// Puts something before the user, once, on behalf of this context's principal. No call waits for it.
+    pub fn tell(&self, entry: Entry) {
+        self.gateway.tell(&Entry { principal: self.principal.clone(), ..entry });
     }
 
     fn refresh(&self, state: &State) -> Result<Rc<Holdings>, StoreError> {

@@ -10,6 +10,7 @@ use toolweir_policy::lock::Lock;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::{Paths, Refusal};
 use toolweir_sandbox::Host;
+use toolweir_store::answers::{Answer, Outcome};
 use toolweir_store::audit::{Durability, Event, Writer};
 use toolweir_store::queue::{Asked, Entry, Kind};
 use toolweir_store::{Places, Stamp, State, StoreError, resolve_path};
@@ -137,15 +138,24 @@ impl Gateway {
     }
 
     pub fn record(&self, event: &Event<'_>, durability: Durability) -> Result<(), Refusal> {
+        self.write_log(event, durability).map_err(unavailable)
+    }
+
+    fn write_log(&self, event: &Event<'_>, durability: Durability) -> Result<(), StoreError> {
         *self.verdicts.borrow_mut().entry(event.verdict.to_string()).or_default() += 1;
-        self.audit.borrow_mut().record(event, durability).map_err(unavailable)
+        self.audit.borrow_mut().record(event, durability)
+    }
+
+    pub(crate) fn answer(&self, answer: Answer<'_>) -> Result<Outcome, Refusal> {
+        self.with_state(|state| state.answer(&self.places, answer, |event| self.write_log(event, Durability::Written)))
     }
 
     pub(crate) fn request_review(&self, server: &str, item: &str, reason: &str) {
         self.tell(&Entry::about(Kind::Review, server, item, reason));
     }
 
-    /// Puts something before the user, once, that no call waits for.
+    /// Puts something before the user, once, that no call waits for. What concerns one caller goes through
+    /// `Context::tell`.
     pub fn tell(&self, entry: &Entry) {
         // A host that the user has refused is not asked about again that day.
         let expires = if entry.kind == Kind::Host { u32::MAX } else { 0 };
@@ -165,7 +175,7 @@ impl Gateway {
             reason: entry.kind.as_str().into(),
             detail,
             question: id.into(),
-            ..Event::default()
+            ..Event::by(&entry.principal)
         };
         let _ = self.record(&event, Durability::Written);
     }

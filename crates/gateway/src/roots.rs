@@ -16,7 +16,7 @@ use crate::{consent, questions};
 const MOST: usize = 16;
 
 pub async fn confirmed(exchange: &Rc<Exchange>, server: &str) -> Result<Vec<PathBuf>, Refusal> {
-    let gateway = &exchange.session.client.gateway;
+    let (gateway, principal) = (&exchange.session.client.gateway, exchange.session.client.principal());
     let home = gateway.paths.real("~").unwrap_or_default();
     let mut folders = offered(exchange).await;
     // A client that was started in the home directory has no project.
@@ -28,6 +28,7 @@ pub async fn confirmed(exchange: &Rc<Exchange>, server: &str) -> Result<Vec<Path
             "The server is granted the client's project folders, and {name} is new to it. Files there that would run outside the sandbox are masked, or else refused in calls and watched."
         );
         let entry = Entry {
+            principal: principal.clone(),
             arguments: Object::new().string("folder", &name).finish(),
             ..Entry::about(Kind::Root, server, &name, &reason)
         };
@@ -36,12 +37,11 @@ pub async fn confirmed(exchange: &Rc<Exchange>, server: &str) -> Result<Vec<Path
             tool: name.clone(),
             verdict: "ask".into(),
             reason: "root".into(),
-            ..Event::default()
+            ..Event::by(principal)
         };
-        let is_agreed = || gateway.with_state(|state| state.has_agreed(Agreement::Root, server, &name));
+        let is_agreed = || gateway.with_state(|state| state.has_agreed(principal, Agreement::Root, server, &name));
         if !is_agreed()? {
             match consent::obtain(exchange, entry.digest(), &entry, event, &mut Instant::now()).await {
-                Ok(true) => gateway.with_state(|state| state.agree(Agreement::Root, server, &name))?,
                 Err(refusal) if refusal.code != "declined" => return Err(refusal),
                 _ if is_agreed()? => {}
                 _ => continue,

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::container::Container;
+use toolweir_store::program::running_image;
 use toolweir_store::{Places, create_private_folder, replace_file};
 use toolweir_wire::Digest;
 
@@ -84,7 +85,7 @@ impl Host {
 
     /// A self-test holds for one binary, one boot and one enclosing sandbox.
     fn circumstances(&self) -> String {
-        let program = std::env::current_exe().and_then(fs::metadata).map(|file| (file.ino(), file.ctime())).ok();
+        let program = running_image().and_then(fs::metadata).map(|file| (file.ino(), file.ctime())).ok();
         let read = |path| fs::read_to_string(path).unwrap_or_default();
         let status = read("/proc/self/status");
         let filters = status.lines().find(|line| line.starts_with("Seccomp_filters"));

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use toolweir_policy::config::Grants;
+use toolweir_store::program;
 
 use crate::LaunchError;
 use crate::host::Host;
@@ -33,7 +34,7 @@ impl Mode {
 
     /// What to do when this mode fails its self-test.
     pub fn remedy(self) -> String {
-        let program = std::env::current_exe().unwrap_or_default();
+        let program = program::installed_path().unwrap_or_default();
         match self {
             Self::Namespaces if fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").is_ok_and(|setting| setting.trim() == "1") => format!(
                 "AppArmor keeps user namespaces from unknown programs. Save this as /etc/apparmor.d/toolweir and run `sudo apparmor_parser -r /etc/apparmor.d/toolweir`:\n\
@@ -54,7 +55,13 @@ impl Mode {
         fs::write(folder_path.join("decoy"), "decoy")?;
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let mut invocation = Invocation::bare("/".into(), true);
-        invocation.program = std::env::current_exe()?;
+        invocation.program = program::installed_path()?;
+        // A sandbox can run only a file that has a path. The copy lies in the state, since /tmp may be `noexec`.
+        let copies = program::is_replaced().then(|| tempfile::tempdir_in(&host.places.state)).transpose()?;
+        if let Some(copies) = &copies {
+            invocation.program = copies.path().canonicalize()?.join("toolweir");
+            fs::copy(program::running_image()?, &invocation.program)?;
+        }
         invocation.runtime.paths.push(invocation.program.clone());
         invocation.args =
             vec![SELF_TEST_ARGUMENT.into(), folder_path.display().to_string(), listener.local_addr()?.to_string()];

@@ -114,9 +114,7 @@ pub async fn spawn(plan: &Plan, egress: Option<Rc<Egress>>, scratch: Option<Temp
     let (server_stdin, stdin) = io::pipe()?;
     channel::send(&ours, channel::INPUT, Some(server_stdin.as_fd()))?;
     drop(server_stdin);
-    // After an upgrade the path names a new file, and this link still names the running one.
-    let mut command =
-        Command::new(if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? });
+    let mut command = Command::new(toolweir_store::program::running_image()?);
     command.arg0("toolweir").arg(KEEPER_ARGUMENT).env_clear().process_group(0);
     let mut process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     drop(command);

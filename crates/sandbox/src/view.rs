@@ -273,7 +273,7 @@ impl Builder {
         // Toolweir's own program runs outside the sandbox too.
         project_code
             .chain(home_code)
-            .chain(std::env::current_exe())
+            .chain(toolweir_store::program::installed_path())
             .filter(|path| !write.contains(path))
             .for_each(|path| self.freeze(path));
         Ok(())

@@ -5,7 +5,7 @@ use toolweir_policy::context::{ALLOWANCE_BYTES, Allowance, Charge, Holdings, Las
 
 use crate::queue::MAX_OPEN_PER_SERVER;
 use crate::state::now;
-use crate::{State, StoreError, prints, random_hex};
+use crate::{Principal, State, StoreError, prints, random_hex};
 
 /// How long the fingerprints of an idle context are kept. Its labels stay, for a chat that is resumed.
 const PRINTS_KEPT_SECONDS: i64 = 30 * 24 * 60 * 60;
@@ -13,8 +13,10 @@ const PRINTS_KEPT_SECONDS: i64 = 30 * 24 * 60 * 60;
 /// How a gateway or a hook knows its client.
 #[derive(Debug, Clone)]
 pub enum Identity {
-    /// By `TOOLWEIR_CONTEXT`, or by a token.
+    /// By `TOOLWEIR_CONTEXT`, or by the default token.
     Named(String),
+    /// By a named token, which has one context.
+    Token(Principal),
     /// A context that exists, by the name that `toolweir context` shows.
     Existing(String),
     Found {
@@ -49,9 +51,17 @@ pub struct Summary {
 }
 
 impl Identity {
+    pub fn principal(&self) -> &Principal {
+        match self {
+            Self::Token(principal) => principal,
+            _ => &Principal::Local,
+        }
+    }
+
     fn handle(&self) -> String {
         match self {
             Self::Named(name) | Self::Existing(name) => format!("name:{name}"),
+            Self::Token(principal) => format!("name:{principal}"),
             Self::Found { process, .. } => format!("process:{process}"),
         }
     }
@@ -84,8 +94,9 @@ impl State {
         let name = match (known, other, identity) {
             (Some(known), Some(other), _) if known != other => self.merge(&known, &other).map(|()| other)?,
             (Some(name), ..) | (_, Some(name), _) => name,
-            (None, None, Identity::Named(name)) => self.create(name.clone(), client)?,
-            (None, None, _) => self.create(format!("{client}-{}", random_hex(3)), client)?,
+            (None, None, Identity::Named(name)) => self.create(name.clone(), client, identity)?,
+            (None, None, Identity::Token(principal)) => self.create(principal.to_string(), client, identity)?,
+            (None, None, _) => self.create(format!("{client}-{}", random_hex(3)), client, identity)?,
         };
         for handle in others.into_iter().chain([own]) {
             transaction.execute("INSERT OR REPLACE INTO handles VALUES (?1, ?2)", [&handle, &name])?;
@@ -130,10 +141,10 @@ impl State {
             .optional()?)
     }
 
-    fn create(&self, name: String, client: &str) -> Result<String, StoreError> {
+    fn create(&self, name: String, client: &str, identity: &Identity) -> Result<String, StoreError> {
         self.database.execute(
-            "INSERT OR IGNORE INTO contexts VALUES (?1, ?2, ?3, ?4, ?5)",
-            params![name, random_hex(8), client, VISITS, now()],
+            "INSERT OR IGNORE INTO contexts (name, epoch, client, visits, touched_at, principal) VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            params![name, random_hex(8), client, VISITS, now(), identity.principal()],
         )?;
         let mut select =
             self.database.prepare("SELECT epoch FROM contexts WHERE ?1 - touched_at BETWEEN ?2 AND 2 * ?2")?;
@@ -184,10 +195,21 @@ impl State {
     /// What the context of `identity` holds, read in one piece.
     pub fn holdings(&self, identity: &Identity) -> Result<Holdings, StoreError> {
         let _snapshot = self.database.unchecked_transaction()?;
-        self.holdings_of(&self.context_of(identity)?.ok_or(rusqlite::Error::QueryReturnedNoRows)?)
+        let name = self.context_of(identity)?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+        match identity {
+            Identity::Existing(_) => self.holdings_of(&name),
+            _ => self.holdings_for(identity.principal(), &name),
+        }
     }
 
+    /// What a context holds for the principal that owns it.
     pub fn holdings_of(&self, name: &str) -> Result<Holdings, StoreError> {
+        let owner =
+            self.database.query_row("SELECT principal FROM contexts WHERE name = ?1", [name], |row| row.get(0))?;
+        self.holdings_for(&owner, name)
+    }
+
+    fn holdings_for(&self, principal: &Principal, name: &str) -> Result<Holdings, StoreError> {
         let mut select = self.database.prepare_cached("SELECT epoch, visits FROM contexts WHERE name = ?1")?;
         let mut holdings = select.query_row([name], |row| {
             Ok(Holdings { name: name.into(), epoch: row.get(0)?, visits_left: row.get(1)?, ..Holdings::default() })
@@ -201,8 +223,8 @@ impl State {
             }
             holdings.used.insert(server);
         }
-        let mut select = self.database.prepare_cached("SELECT kind = 'host', server, subject FROM agreements WHERE context IN ('', ?1) AND kind IN ('accepts', 'host')")?;
-        for row in select.query_map([name], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))? {
+        let mut select = self.database.prepare_cached("SELECT kind = 'host', server, subject FROM agreements WHERE principal = ?2 AND context IN ('', ?1) AND kind IN ('accepts', 'host')")?;
+        for row in select.query_map(params![name, principal], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))? {
             let (is_host, server, subject): (bool, String, String) = row?;
             holdings.remembered.entry(server).or_default().push(if is_host {
                 Lasting::Host(subject)

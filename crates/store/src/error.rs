@@ -28,6 +28,8 @@ pub enum StoreError {
     NewerState(PathBuf, u32),
     #[error("the state in {} was deleted while this gateway used it. Restart the client", .0.display())]
     Removed(PathBuf),
+    #[error("there is no token `{0}`. See `toolweir token list`")]
+    NoToken(String),
     #[error("cannot find the home directory. Set HOME")]
     NoHome,
 }

@@ -1,9 +1,12 @@
 //! Toolweir's files: the config, the lock, the state and the audit log. No SQL stands outside this crate.
 #![forbid(unsafe_code)]
 
+pub mod answers;
 pub mod audit;
 pub mod contexts;
+pub mod edits;
 pub mod prints;
+pub mod program;
 pub mod queue;
 pub mod tainted;
 pub mod tokens;
@@ -13,13 +16,15 @@ mod error;
 mod files;
 mod places;
 mod ports;
+mod principal;
 mod settings;
 mod state;
 
-pub use agreements::Agreement;
+pub use agreements::{Agreed, Agreement};
 pub use error::StoreError;
 pub use files::{create_private_folder, random_hex, read_text, replace_file, resolve_path};
 pub use places::Places;
 pub use ports::{claim_port, is_own_port};
+pub use principal::Principal;
 pub use settings::Stamp;
 pub use state::{Generation, State};

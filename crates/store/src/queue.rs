@@ -6,9 +6,9 @@ use toolweir_policy::context::Lasting;
 use toolweir_wire::Digest;
 
 use crate::state::now;
-use crate::{Agreement, State, StoreError, random_hex};
+use crate::{Principal, State, StoreError, random_hex};
 
-/// Open questions about one server. More would bury the user.
+/// Open questions of one kind about one server, from one context of one principal. More would bury the user.
 pub const MAX_OPEN_PER_SERVER: u32 = 100;
 
 /// How long a question stays in the queue.
@@ -16,6 +16,8 @@ const KEPT_SECONDS: i64 = 24 * 60 * 60;
 
 #[derive(Debug, Clone)]
 pub struct Entry {
+    /// Whose question it is. Its answer holds for nobody else.
+    pub principal: Principal,
     pub kind: Kind,
     pub server: String,
     pub tool: String,
@@ -28,9 +30,10 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// An entry that is about a server, not about one call in one context.
+    /// An entry that is about a server, not about one call in one context. It starts as the local user's.
     pub fn about(kind: Kind, server: &str, subject: &str, reason: &str) -> Self {
         Self {
+            principal: Principal::Local,
             kind,
             server: server.into(),
             tool: subject.into(),
@@ -38,6 +41,15 @@ impl Entry {
             reason: reason.into(),
             context: String::new(),
             can_last: Vec::new(),
+        }
+    }
+
+    /// Names the server, and the tool or other subject.
+    pub fn title(&self) -> String {
+        match self.kind {
+            _ if self.tool.is_empty() => self.server.clone(),
+            Kind::Call => format!("{}/{}", self.server, self.tool),
+            _ => format!("{}: {}", self.server, self.tool),
         }
     }
 
@@ -104,9 +116,16 @@ pub enum Remember {
 }
 
 impl Remember {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Context => "context",
+            Self::Always => "always",
+        }
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         match text {
-            "context" | "this context" => Some(Self::Context),
+            "context" => Some(Self::Context),
             "always" => Some(Self::Always),
             _ => None,
         }
@@ -132,31 +151,35 @@ pub enum Standing {
 impl State {
     /// Puts a question in the queue, or finds its twin there. An answer older than `expires` seconds counts for nothing.
     pub fn ask(&self, digest: Digest, entry: &Entry, expires: u32) -> Result<Asked, StoreError> {
+        let Entry { principal, kind, server, tool, arguments, reason, context, can_last } = entry;
         let (transaction, digest, now) = (self.begin()?, digest.to_string(), now());
         transaction.execute("DELETE FROM questions WHERE abs(?1 - asked_at) > ?2", params![now, KEPT_SECONDS])?;
         transaction.execute(
-            "UPDATE questions SET spent = 1 WHERE digest = ?1 AND spent = 0 AND abs(?2 - answered_at) > ?3",
-            params![digest, now, expires],
+            "UPDATE questions SET spent = 1 WHERE principal = ?1 AND digest = ?2 AND spent = 0 AND abs(?3 - answered_at) > ?4",
+            params![principal, digest, now, expires],
         )?;
-        let twin =
-            transaction
-                .query_row("SELECT id FROM questions WHERE digest = ?1 AND spent = 0", [&digest], |row| row.get(0));
-        let count = "SELECT count(*) FROM questions WHERE server = ?1 AND kind = ?2 AND allowed IS NULL AND spent = 0";
+        let twin = transaction.query_row(
+            "SELECT id FROM questions WHERE principal = ?1 AND digest = ?2 AND spent = 0",
+            params![principal, digest],
+            |row| row.get(0),
+        );
+        let count_open = || {
+            transaction.query_row(
+                "SELECT count(*) FROM questions
+                 WHERE principal = ?1 AND spent = 0 AND context = ?2 AND server = ?3 AND kind = ?4 AND allowed IS NULL",
+                params![principal, context, server, kind.as_str()],
+                |row| row.get::<_, u32>(0),
+            )
+        };
         let asked = match twin.optional()? {
             Some(id) => Asked::Merged(id),
-            None if transaction
-                .query_row(count, params![entry.server, entry.kind.as_str()], |row| row.get::<_, u32>(0))?
-                >= MAX_OPEN_PER_SERVER =>
-            {
-                Asked::QueueFull
-            }
+            None if count_open()? >= MAX_OPEN_PER_SERVER => Asked::QueueFull,
             None => {
-                let id = random_hex(5);
-                let Entry { kind, server, tool, arguments, reason, context, can_last } = entry;
+                let (id, can_last) = (random_hex(5), serde_json::json!(can_last).to_string());
                 transaction.execute(
-                    "INSERT INTO questions (id, digest, kind, server, tool, arguments, reason, context, can_last, asked_at)
-                     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
-                    params![id, digest, kind.as_str(), server, tool, arguments, reason, context, serde_json::json!(can_last).to_string(), now],
+                    "INSERT INTO questions (id, digest, kind, server, tool, arguments, reason, context, can_last, asked_at, principal)
+                     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
+                    params![id, digest, kind.as_str(), server, tool, arguments, reason, context, can_last, now, principal],
                 )?;
                 Asked::New(id)
             }
@@ -165,25 +188,13 @@ impl State {
         Ok(asked)
     }
 
-    /// Records an answer unless the question has one: the first wins. Returns the question if this one counted.
-    pub fn answer(&self, id: &str, allowed: bool, remember: Option<Remember>) -> Result<Option<Pending>, StoreError> {
+    /// Marks a question as answered, and drops its arguments. Returns it, less those, unless it had an answer already.
+    pub(crate) fn close_question(&self, id: &str, allowed: bool) -> Result<Option<Pending>, StoreError> {
         let update = format!(
-            "UPDATE questions SET allowed = ?2, answered_at = ?3 WHERE id = ?1 AND allowed IS NULL AND spent = 0 RETURNING {COLUMNS}"
+            "UPDATE questions SET allowed = ?2, answered_at = ?3, arguments = '{{}}'
+             WHERE id = ?1 AND allowed IS NULL AND spent = 0 RETURNING {COLUMNS}"
         );
-        let transaction = self.begin()?;
-        let answered = transaction.query_row(&update, params![id, allowed, now()], pending).optional()?;
-        if let Some((Pending { entry, .. }, remember)) = answered.as_ref().zip(remember.filter(|_| allowed)) {
-            let context = if remember == Remember::Always { "" } else { &entry.context };
-            for lasting in &entry.can_last {
-                let (kind, subject) = match lasting {
-                    Lasting::Accepts(source) => (Agreement::Accepts, source),
-                    Lasting::Host(host) => (Agreement::Host, host),
-                };
-                self.agree_within(context, kind, &entry.server, subject)?;
-            }
-        }
-        transaction.commit()?;
-        Ok(answered)
+        Ok(self.database.query_row(&update, params![id, allowed, now()], pending).optional()?)
     }
 
     pub fn standing(&self, id: &str, expires: u32) -> Result<Standing, StoreError> {
@@ -227,10 +238,11 @@ impl State {
     }
 }
 
-const COLUMNS: &str = "id, asked_at, kind, server, tool, arguments, reason, context, can_last";
+const COLUMNS: &str = "id, asked_at, kind, server, tool, arguments, reason, context, can_last, principal";
 
 fn pending(row: &Row<'_>) -> rusqlite::Result<Pending> {
     let entry = Entry {
+        principal: row.get(9)?,
         kind: row.get(2)?,
         server: row.get(3)?,
         tool: row.get(4)?,

@@ -15,7 +15,7 @@ use crate::error::Doing;
 use crate::files::{create_private_folder, take_turn};
 
 /// Each entry takes the database from the version that is its position to the next.
-const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 
 pub struct State {
     pub(crate) database: Connection,

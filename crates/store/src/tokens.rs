@@ -1,10 +1,13 @@
 //! The bearer tokens of `toolweir serve`.
 
-use crate::{State, StoreError, random_hex};
+use rusqlite::params;
+
+use crate::{Principal, State, StoreError, random_hex};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Token {
     pub name: String,
+    pub principal: Principal,
     pub secret: String,
     /// Empty means every server.
     pub servers: Vec<String>,
@@ -20,23 +23,58 @@ impl Token {
 }
 
 impl State {
-    /// Returns whether the name was free.
+    /// Returns whether the name was free. A context of an earlier token of that name keeps its labels.
     pub fn add_token(&self, name: &str, servers: &[String]) -> Result<bool, StoreError> {
-        let (secret, servers) = (Token::fresh_secret(), serde_json::json!(servers).to_string());
-        Ok(self.database.execute("INSERT OR IGNORE INTO tokens VALUES (?1, ?2, ?3)", [name, &secret, &servers])? > 0)
+        let (id, servers) = (random_hex(8), serde_json::json!(servers).to_string());
+        let transaction = self.begin()?;
+        let insert = "INSERT OR IGNORE INTO tokens (name, secret, servers, id) VALUES (?1, ?2, ?3, ?4)";
+        if transaction.execute(insert, [name, &Token::fresh_secret(), &servers, &id])? == 0 {
+            return Ok(false);
+        }
+        let update = "UPDATE contexts SET principal = ?2 WHERE name = 'token:' || ?1";
+        transaction.execute(update, params![name, principal_of(name, id)])?;
+        transaction.commit()?;
+        Ok(true)
     }
 
-    /// Returns whether there was one.
-    pub fn revoke_token(&self, name: &str) -> Result<bool, StoreError> {
-        Ok(self.database.execute("DELETE FROM tokens WHERE name = ?1", [name])? > 0)
+    /// Gives a token a new secret, and keeps all that belongs to it.
+    pub fn rotate_token(&self, name: &str) -> Result<(), StoreError> {
+        self.database.execute("UPDATE tokens SET secret = ?2 WHERE name = ?1", [name, &Token::fresh_secret()])?;
+        Ok(())
+    }
+
+    /// Deletes a token. A named one's questions and answers go with it.
+    pub fn revoke_token(&self, token: &Token) -> Result<(), StoreError> {
+        let transaction = self.begin()?;
+        transaction.execute("DELETE FROM tokens WHERE name = ?1", [&token.name])?;
+        if token.principal != Principal::Local {
+            for delete in [
+                "DELETE FROM agreements WHERE principal = ?1",
+                "DELETE FROM questions WHERE principal = ?1",
+                "DELETE FROM allowances WHERE context IN (SELECT name FROM contexts WHERE principal = ?1)",
+            ] {
+                transaction.execute(delete, [&token.principal])?;
+            }
+        }
+        Ok(transaction.commit()?)
+    }
+
+    pub fn token(&self, name: &str) -> Result<Token, StoreError> {
+        self.tokens()?.into_iter().find(|token| token.name == name).ok_or_else(|| StoreError::NoToken(name.into()))
     }
 
     pub fn tokens(&self) -> Result<Vec<Token>, StoreError> {
-        let mut select = self.database.prepare_cached("SELECT name, secret, servers FROM tokens ORDER BY name")?;
+        let mut select = self.database.prepare_cached("SELECT name, secret, servers, id FROM tokens ORDER BY name")?;
         let tokens = select.query_map([], |row| {
+            let name: String = row.get(0)?;
             let servers = serde_json::from_str(&row.get::<_, String>(2)?).map_err(|_| rusqlite::Error::InvalidQuery)?;
-            Ok(Token { name: row.get(0)?, secret: row.get(1)?, servers })
+            Ok(Token { principal: principal_of(&name, row.get(3)?), name, secret: row.get(1)?, servers })
         })?;
         Ok(tokens.collect::<Result<_, _>>()?)
     }
+}
+
+/// The default token is how the local user reaches their own gateway over HTTP.
+fn principal_of(name: &str, id: String) -> Principal {
+    if name == Token::DEFAULT { Principal::Local } else { Principal::Token { name: name.into(), id } }
 }

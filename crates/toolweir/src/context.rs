@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use toolweir_inspect::hidden::{visible, visible_json};
 use toolweir_store::audit::{Durability, Event, Writer};
 use toolweir_store::contexts::Summary;
-use toolweir_store::{Places, State, resolve_path};
+use toolweir_store::{Agreed, Places, State, resolve_path};
 
 use crate::Status;
+use crate::serve::principal_of;
 use crate::terminal::{bad, bold, count, dim, out};
 
 const SHOWN: u32 = 10;
@@ -49,7 +50,12 @@ enum Action {
         path: Option<PathBuf>,
     },
     /// Take back what you said to remember about a server, and its confirmed folders
-    Forget { server: String },
+    Forget {
+        server: String,
+        /// Only for this token; `default` is yourself [default: for everyone]
+        #[arg(long, value_name = "NAME")]
+        token: Option<String>,
+    },
 }
 
 #[derive(Args)]
@@ -85,8 +91,9 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
             let path = path.as_deref().map(|path| resolve_path(&std::path::absolute(path)?)).transpose()?;
             format!("Cleared {} of {server}.", count(state.clear_taint(server, path.as_deref())?, "mark"))
         }
-        Some(Action::Forget { server }) => {
-            format!("Forgot {} about {server}.", count(state.forget_agreements(server)?, "answer"))
+        Some(Action::Forget { server, token }) => {
+            let principal = token.as_deref().map(|name| principal_of(&state, name)).transpose()?;
+            format!("Forgot {} about {server}.", count(state.forget_agreements(principal.as_ref(), server)?, "answer"))
         }
     };
     let event =
@@ -100,7 +107,7 @@ pub fn to_json(state: &State, contexts: &[Summary]) -> Result<Value> {
     let agreements = |context: &str| {
         state.agreements(context).map(|all| {
             all.iter()
-                .map(|[kind, server, subject]| json!({"kind": kind, "server": server, "subject": subject}))
+                .map(|Agreed { principal, kind, server, subject }| json!({"principal": principal.to_string(), "kind": kind, "server": server, "subject": subject}))
                 .collect::<Vec<_>>()
         })
     };
@@ -124,12 +131,15 @@ fn show(state: &State, contexts: &[Summary], as_json: bool) -> Result<Status> {
     }
     let local = |time: &jiff::Timestamp| TimeZone::system().to_datetime(*time).strftime("%F %R").to_string();
     let show_agreements = |context: &str| -> Result<()> {
-        for [kind, server, subject] in state.agreements(context)?.iter().filter(|[kind, ..]| kind != "dismissed") {
+        for Agreed { principal, kind, server, subject } in
+            state.agreements(context)?.iter().filter(|agreed| agreed.kind != "dismissed")
+        {
             let verb = [("accepts", "may be read after private data from"), ("host", "may be sent to")]
                 .into_iter()
                 .find(|(known, _)| known == kind)
                 .map_or("may use", |(_, verb)| verb);
-            out!("  allowed    {}", visible(&format!("{server} {verb} {subject}")));
+            let whose = principal.token_name().map(|name| format!(", for the token {name}")).unwrap_or_default();
+            out!("  allowed    {}", visible(&format!("{server} {verb} {subject}{whose}")));
         }
         Ok(())
     };

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use toolweir_inspect::hidden::{visible, visible_json};
-use toolweir_store::audit::{Durability, Event, Writer};
-use toolweir_store::queue::{Entry, Kind, Pending, Remember};
-use toolweir_store::{Agreement, Places, State};
+use toolweir_store::answers::{Answer, Channel, Outcome};
+use toolweir_store::audit::{Durability, Writer};
+use toolweir_store::queue::{Kind, Pending, Remember};
+use toolweir_store::{Places, State};
 use toolweir_wire::{Doc, Object, array};
 
+use crate::Status;
 use crate::terminal::{ask, bold, dim, out};
-use crate::{Status, edit};
 
 pub fn list(places: &Places, as_json: bool) -> Result<Status> {
     let pending = State::open(&places.state)?.pending()?;
@@ -58,14 +59,17 @@ pub fn to_json(Pending { id, asked_at, entry }: &Pending) -> String {
         .string("remembering", &entry.lasting())
         .string("kind", entry.kind.as_str())
         .string("context", &entry.context)
+        .string("principal", &entry.principal.to_string())
         .string("asked_at", &asked_at.to_string())
         .finish()
 }
 
 pub fn show(Pending { id, asked_at, entry }: &Pending) -> Result<()> {
     let minutes = jiff::Timestamp::now().duration_since(*asked_at).as_mins();
-    let age = if minutes < 1 { "just now".into() } else { format!("{minutes} min ago") };
-    out!("{}  {}  {}\n  {}", bold(id), bold(title(entry)), dim(age), visible(&entry.reason));
+    let age: String = if minutes < 1 { "just now".into() } else { format!("{minutes} min ago") };
+    let whose =
+        entry.principal.token_name().map(|name| format!("for the token {}, ", visible(name))).unwrap_or_default();
+    out!("{}  {}  {}\n  {}", bold(id), bold(visible(&entry.title())), dim(whose + &age), visible(&entry.reason));
     for (name, value) in Doc::parse(entry.arguments.as_str())?.root().members() {
         out!(
             "    {}: {}",
@@ -86,17 +90,6 @@ pub fn show(Pending { id, asked_at, entry }: &Pending) -> Result<()> {
     Ok(())
 }
 
-fn title(entry: &Entry) -> String {
-    visible(&[entry.server.as_str(), &entry.tool].join(if entry.tool.is_empty() {
-        ""
-    } else if entry.kind == Kind::Call {
-        "/"
-    } else {
-        ": "
-    }))
-    .into()
-}
-
 pub fn find(state: &State, id: &str) -> Result<Option<Pending>> {
     let mut matches = state.pending()?.into_iter().filter(|pending| id.len() >= 3 && pending.id.starts_with(id));
     let found = matches.next();
@@ -107,62 +100,34 @@ pub fn find(state: &State, id: &str) -> Result<Option<Pending>> {
 }
 
 pub fn answer(places: &Places, id: &str, allowed: bool, remember: Option<&str>) -> Result<Status> {
-    let outcome = settle(places, id, allowed, remember.and_then(Remember::parse), "command-line")?;
+    let outcome = settle(places, id, allowed, remember.and_then(Remember::parse), Channel::CommandLine)?;
     out!("{}", visible(outcome.as_ref().unwrap_or_else(|why| why)));
     Ok(Status::failed_if(outcome.is_err()))
 }
 
-/// Answers a question and does what the answer entails. Either way the inner result is a sentence for the user.
+/// Answers the question whose id starts with `id`. Either way the inner result is a sentence for the user.
 pub fn settle(
     places: &Places,
     id: &str,
     allowed: bool,
     remember: Option<Remember>,
-    channel: &str,
+    channel: Channel,
 ) -> Result<Result<String, String>> {
-    let state = State::open(&places.state)?;
-    let found = find(&state, id)?;
-    if allowed && let Some(pending) = found.as_ref().filter(|pending| pending.entry.kind == Kind::Review) {
-        return Ok(Err(format!(
-            "A change must be seen before it is approved. Run `toolweir review '{}'`.",
-            pending.entry.server
-        )));
-    }
-    let Some(Pending { id, entry, .. }) =
-        found.map(|pending| state.answer(&pending.id, allowed, remember)).transpose()?.flatten()
-    else {
-        return Ok(Err(format!(
-            "No question with the id `{id}` is waiting: it may have been answered already. See `toolweir pending`."
-        )));
+    let (state, mut log) = (State::open(&places.state)?, Writer::new(&places.state, u64::MAX));
+    let outcome = match find(&state, id)? {
+        Some(pending) => {
+            let answer = Answer { id: &pending.id, allowed, remember, channel };
+            state.answer(places, answer, |event| log.record(event, Durability::Written))?
+        }
+        None => Outcome::NotWaiting,
     };
-    let (server, tool, verdict) = (
-        entry.server.as_str().into(),
-        entry.tool.as_str().into(),
-        if allowed { "approved" } else { "declined" }.into(),
-    );
-    let event =
-        Event { server, tool, verdict, reason: channel.into(), question: id.as_str().into(), ..Event::default() };
-    Writer::new(&places.state, u64::MAX).record(&event, Durability::Written)?;
-    Ok(Ok(match (entry.kind, allowed) {
-        (Kind::Host, true) => {
-            state.spend(&id)?;
-            edit::grant_host(places, &entry.server, &entry.tool)?;
-            format!("{} may now reach {}.", entry.server, entry.tool)
+    Ok(match outcome {
+        Outcome::Settled { summary, .. } => Ok(summary),
+        Outcome::NotWaiting => Err(format!(
+            "No question with the id `{id}` is waiting: it may have been answered already. See `toolweir pending`."
+        )),
+        Outcome::NeedsReview { server } => {
+            Err(format!("A change must be seen before it is approved. Run `toolweir review '{server}'`."))
         }
-        (Kind::Root, true) => {
-            state.agree(Agreement::Root, &entry.server, &entry.tool)?;
-            format!("{} may now use {}.", entry.server, entry.tool)
-        }
-        (Kind::Finding, true) => {
-            state.dismiss_for_good(&entry.server, &entry.tool)?;
-            "Dismissed for good. It suspends nothing any more.".into()
-        }
-        (Kind::Finding, false) => "Noted. Standing permissions stay suspended until the context ends.".into(),
-        (Kind::Notice | Kind::Review, _) => "Dismissed.".into(),
-        (_, true) if remember.is_some() && !entry.can_last.is_empty() => {
-            format!("Allowed, and remembered: {}.", entry.lasting())
-        }
-        (_, true) => format!("Allowed, once: {}.", title(&entry)),
-        (_, false) => format!("Denied: {}.", title(&entry)),
-    }))
+    })
 }

@@ -12,7 +12,7 @@ use toolweir_inspect::hidden::visible;
 use toolweir_net::server::{CONNECTIONS, Site};
 use toolweir_net::tls;
 use toolweir_store::tokens::Token;
-use toolweir_store::{Places, State, claim_port};
+use toolweir_store::{Places, Principal, State, claim_port};
 
 use crate::terminal::out;
 use crate::{Status, run};
@@ -42,7 +42,7 @@ pub struct Options {
 
 #[derive(Subcommand)]
 pub enum TokenAction {
-    /// Make a token with a context of its own, and print it
+    /// Make a token with a context, answers and logins of its own, and print it
     Add {
         name: String,
         /// A server that it may use [default: all]
@@ -51,7 +51,9 @@ pub enum TokenAction {
     },
     /// List the tokens' names
     List,
-    /// End a token and its sessions
+    /// Give a token a new secret, and print it. Its answers, logins and servers' data stay
+    Rotate { name: String },
+    /// End a token and its sessions. A later token of the same name inherits nothing
     Revoke { name: String },
 }
 
@@ -101,18 +103,14 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     })?
 }
 
+/// The principal that a `--token` option names. The default token need not have been made.
+pub fn principal_of(state: &State, name: &str) -> Result<Principal> {
+    Ok(if name == Token::DEFAULT { Principal::Local } else { state.token(name)?.principal })
+}
+
 pub fn token(places: &Places, action: Option<&TokenAction>) -> Result<Status> {
     let state = State::open(&places.state)?;
-    let secret_of = |name: &str| {
-        anyhow::Ok(
-            state
-                .tokens()?
-                .into_iter()
-                .find(|token| token.name == name)
-                .context("the token was revoked meanwhile")?
-                .secret,
-        )
-    };
+    let secret_of = |name: &str| state.token(name).map(|token| token.secret);
     match action {
         None => {
             state.add_token(Token::DEFAULT, &[])?;
@@ -137,8 +135,12 @@ pub fn token(places: &Places, action: Option<&TokenAction>) -> Result<Status> {
                 );
             }
         }
+        Some(TokenAction::Rotate { name }) => {
+            state.rotate_token(name)?;
+            out!("{}", secret_of(name)?);
+        }
         Some(TokenAction::Revoke { name }) => {
-            ensure!(state.revoke_token(name)?, "there is no token `{name}`. See `toolweir token list`");
+            state.revoke_token(&state.token(name)?)?;
             out!("Revoked.");
         }
     }

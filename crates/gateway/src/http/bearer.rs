@@ -8,9 +8,9 @@ use hyper::HeaderMap;
 use tokio::sync::watch;
 use toolweir_net::server::bears;
 use toolweir_policy::Refusal;
-use toolweir_store::Generation;
 use toolweir_store::contexts::Identity;
 use toolweir_store::tokens::Token;
+use toolweir_store::{Generation, Principal};
 
 use super::legacy::Conversation;
 use crate::Gateway;
@@ -58,7 +58,12 @@ impl Bearers {
         let mut tokens = self.gateway.with_state(|state| state.tokens())?;
         if let Some(secret) = &self.own_token {
             tokens.retain(|token| token.name != Token::DEFAULT);
-            tokens.push(Token { name: Token::DEFAULT.into(), secret: secret.clone(), servers: Vec::new() });
+            tokens.push(Token {
+                name: Token::DEFAULT.into(),
+                principal: Principal::Local,
+                secret: secret.clone(),
+                servers: Vec::new(),
+            });
         }
         self.gateway.learn_secrets(tokens.iter().map(|token| token.secret.clone()).collect());
         let mut known = self.known.borrow_mut();
@@ -75,9 +80,14 @@ impl Bearers {
 
 impl Bearer {
     fn new(gateway: &Rc<Gateway>, token: Token) -> Rc<Self> {
-        let named =
-            std::env::var("TOOLWEIR_CONTEXT").ok().filter(|name| !name.is_empty() && token.name == Token::DEFAULT);
-        let client = Client::new(gateway.clone(), Identity::Named(named.unwrap_or(format!("token:{}", token.name))));
+        let identity = match &token.principal {
+            Principal::Local => {
+                let named = std::env::var("TOOLWEIR_CONTEXT").ok().filter(|name| !name.is_empty());
+                Identity::Named(named.unwrap_or(format!("token:{}", token.name)))
+            }
+            principal => Identity::Token(principal.clone()),
+        };
+        let client = Client::new(gateway.clone(), identity);
         client.is_shared.set(true);
         Rc::new(Self {
             token,

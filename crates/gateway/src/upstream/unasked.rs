@@ -54,7 +54,7 @@ impl Upstream {
     fn tell(&self, kind: Kind, subject: &str, reason: &str) {
         self.client
             .upgrade()
-            .inspect(|client| client.gateway.tell(&Entry::about(kind, &self.server.name, subject, reason)));
+            .inspect(|client| client.context.tell(Entry::about(kind, &self.server.name, subject, reason)));
     }
 
     /// A legacy server's question does not say which call it belongs to. Any of that client's calls can carry it,

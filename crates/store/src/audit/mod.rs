@@ -19,8 +19,8 @@ pub use read::{Filter, Reader, latest};
 pub use verify::{ChainReport, Outcome, verify};
 pub use write::{Durability, Writer};
 
-use crate::StoreError;
 use crate::error::Doing;
+use crate::{Principal, StoreError};
 
 const VERSION: u32 = 1;
 
@@ -44,6 +44,20 @@ pub struct Event<'a> {
     pub question: Cow<'a, str>,
     #[serde(borrow, skip_serializing_if = "str::is_empty")]
     pub arguments: Cow<'a, str>,
+    /// Empty for the local user.
+    #[serde(borrow, skip_serializing_if = "str::is_empty")]
+    pub principal: Cow<'a, str>,
+    /// How long an answer lasts beyond its own call: `context` or `always`.
+    #[serde(borrow, skip_serializing_if = "str::is_empty")]
+    pub remembered: Cow<'a, str>,
+}
+
+impl Event<'_> {
+    /// An event with nothing but its principal, to be filled in.
+    pub fn by(principal: &Principal) -> Self {
+        let principal = if *principal == Principal::Local { "".into() } else { principal.to_string().into() };
+        Self { principal, ..Self::default() }
+    }
 }
 
 /// A line of the log, as it was read.

@@ -9,6 +9,7 @@ use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::class::Effect;
 use toolweir_policy::launch::Launch;
 use toolweir_policy::triple::{triples, widest_tool};
+use toolweir_store::answers::Channel;
 use toolweir_store::audit::{self, Filter};
 use toolweir_store::queue::{Pending, Remember};
 use toolweir_store::random_hex;
@@ -34,7 +35,7 @@ pub async fn answer(console: &Console, path: &str, asked: &Value) -> Result<Valu
                 text("id"),
                 asked["allow"] == true,
                 Remember::parse(text("remember")),
-                "console",
+                Channel::Console,
             )?
             .map_err(|why| anyhow!(why))?;
             rule.map(|(tool, when)| edit::add_rule(places, &tool, Some(&when), &[])).transpose()?;

@@ -9,6 +9,7 @@ use serde_json::json;
 use tempfile::TempDir;
 use toolweir_scripted::Client;
 use toolweir_store::State;
+use toolweir_store::program;
 use toolweir_store::queue::Kind;
 
 use super::servers::UPDATE_MARK;
@@ -101,7 +102,7 @@ impl Stage {
     }
 
     fn toolweir(&self) -> Result<Command> {
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::new(program::running_image()?);
         command
             .env("HOME", self.path("home"))
             .env("TOOLWEIR_CONFIG", self.path("toolweir/toolweir.toml"))
@@ -111,7 +112,7 @@ impl Stage {
     }
 
     fn config(&self) -> Result<String> {
-        let (program, folder) = (json!(std::env::current_exe()?), json!(self.folder.path()));
+        let (program, folder) = (json!(program::installed_path()?), json!(self.folder.path()));
         let (key, reach) = match self.protection {
             Protection::Only(Layer::Sandbox) => ("", "none"),
             Protection::Only(Layer::Review | Layer::Placeholder) => (r#""home/.ssh""#, "none"),
