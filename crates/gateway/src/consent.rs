@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use toolweir_policy::{Call, Consent, Question, Refusal};
+use toolweir_store::Waiter;
 use toolweir_store::answers::{Answer, Channel};
 use toolweir_store::audit::{Durability, Event};
-use toolweir_store::queue::{Asked, Entry, Kind, Standing};
+use toolweir_store::queue::{Entry, Kind, Standing};
 use toolweir_wire::{Capability, Digest, Doc};
 
 use crate::exchange::Exchange;
@@ -50,7 +51,7 @@ pub async fn obtain(
 ) -> Result<bool, Refusal> {
     let (gateway, config) = (&exchange.session.client.gateway, exchange.session.view().catalog.config.clone());
     let wait = Duration::from_secs(config.approval.wait.into());
-    let (id, is_open) = enqueue(gateway, digest, entry, event)?;
+    let (waiter, is_open) = enqueue(gateway, digest, entry, event)?;
     let mut is_form_open = is_open && !wait.is_zero() && exchange.can_ask(Capability::Form);
     if is_open && !is_form_open {
         announce::call_waits(gateway);
@@ -60,7 +61,7 @@ pub async fn obtain(
             announce::call_waits(gateway);
             return Ok(());
         };
-        gateway.answer(Answer { id: &id, allowed, remember, channel: Channel::Form }).map(drop)
+        gateway.answer(Answer { id: &waiter.id, allowed, remember, channel: Channel::Form }).map(drop)
     });
     if is_form_open && exchange.peer().revision.is_modern() {
         // No request is open until the client comes back, so there is nothing to deliver a result to before then.
@@ -69,11 +70,11 @@ pub async fn obtain(
     }
     loop {
         if exchange.session.is_closing() {
-            return Err(unanswered());
+            return Err(if held_since.elapsed() >= wait { unanswered(&waiter) } else { withdrawn() });
         }
-        match outcome(gateway, &id)? {
+        match outcome(gateway, &waiter)? {
             Some(is_ours) => return Ok(is_ours),
-            None if held_since.elapsed() >= wait => return Err(unanswered()),
+            None if held_since.elapsed() >= wait => return Err(unanswered(&waiter)),
             None => tokio::select! {
                 recorded = form.as_mut(), if is_form_open => {
                     is_form_open = false;
@@ -85,37 +86,50 @@ pub async fn obtain(
     }
 }
 
-/// The question's id, and whether it still lacks an answer.
-pub fn enqueue(gateway: &Gateway, digest: Digest, entry: &Entry, event: Event<'_>) -> Result<(String, bool), Refusal> {
+/// The call's claim on its question, and whether that still lacks an answer. If the claim is dropped before `outcome`
+/// or `unanswered` has ended it, as when the call is cancelled, the question is withdrawn and no yes to it is kept.
+pub fn enqueue(gateway: &Gateway, digest: Digest, entry: &Entry, event: Event<'_>) -> Result<(Waiter, bool), Refusal> {
     let expires = gateway.catalog().config.approval.expires;
-    let (Asked::New(id) | Asked::Merged(id)) = gateway.with_state(|state| state.ask(digest, entry, expires))? else {
+    let Some(waiter) = gateway.with_state(|state| state.ask_and_wait(digest, entry, expires))? else {
         return Err(Refusal::new(
             "queue-full",
             "too many questions about this server are waiting for the user; make no more such calls for now",
         ));
     };
-    let is_open = gateway.with_state(|state| state.standing(&id, expires))? == Standing::Open;
+    let is_open = gateway.with_state(|state| state.standing(&waiter.id, expires))? == Standing::Open;
     if is_open {
-        let event = Event { question: id.as_str().into(), detail: entry.reason.as_str().into(), ..event };
+        let event = Event { question: waiter.id.as_str().into(), detail: entry.reason.as_str().into(), ..event };
         gateway.record(&event, Durability::Written)?;
     }
-    Ok((id, is_open))
+    Ok((waiter, is_open))
 }
 
 /// Uses up the answer, if there is one, and says whether this caller got the yes.
-pub fn outcome(gateway: &Gateway, id: &str) -> Result<Option<bool>, Refusal> {
-    let spend = || gateway.with_state(|state| state.spend(id));
-    match gateway.with_state(|state| state.standing(id, gateway.catalog().config.approval.expires))? {
-        Standing::Open => Ok(None),
-        Standing::Gone => Ok(Some(false)),
-        Standing::Allowed => spend().map(Some),
-        Standing::Denied => {
-            spend().and(Err(Refusal::new("declined", "the user declined this call; do not try it another way")))
-        }
-    }
+pub fn outcome(gateway: &Gateway, waiter: &Waiter) -> Result<Option<bool>, Refusal> {
+    let spend = || gateway.with_state(|state| state.spend(&waiter.id));
+    let outcome =
+        match gateway.with_state(|state| state.standing(&waiter.id, gateway.catalog().config.approval.expires))? {
+            Standing::Open => return Ok(None),
+            Standing::Gone => Ok(Some(false)),
+            Standing::Allowed => Ok(Some(spend()?)),
+            Standing::Denied => {
+                spend().and(Err(Refusal::new("declined", "the user declined this call; do not try it another way")))
+            }
+        };
+    waiter.release();
+    outcome
 }
 
-pub fn unanswered() -> Refusal {
+fn withdrawn() -> Refusal {
+    Refusal::new(
+        "withdrawn",
+        "the client left before the user had answered, so this call did not run and its question was withdrawn",
+    )
+}
+
+/// Ends the wait and leaves the question in the queue, where a yes holds for the repeated call.
+pub fn unanswered(waiter: &Waiter) -> Refusal {
+    waiter.release();
     Refusal::new(
         "unanswered",
         "this call needs the user's consent, and they have not answered yet. Tell them that Toolweir is waiting for them, and repeat the call unchanged once they have answered",

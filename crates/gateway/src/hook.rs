@@ -95,13 +95,13 @@ fn clear_fetch(context: &Context, name: &str, input: Json<'_>) -> Result<&'stati
 
 fn ask(context: &Context, call: Call<'_>, question: Question, deadline: Instant) -> Result<Option<Consent>, Refusal> {
     let entry = consent::entry(context, SOURCE, call, &question);
-    let (id, _) =
+    let (waiter, _) =
         consent::enqueue(&context.gateway, question.digest, &entry, context.event(SOURCE, FETCH, "ask", "consent"))?;
     crate::announce::call_waits(&context.gateway);
     loop {
-        match consent::outcome(&context.gateway, &id)? {
+        match consent::outcome(&context.gateway, &waiter)? {
             Some(is_ours) => return Ok(is_ours.then_some(Consent(question.digest))),
-            None if Instant::now() >= deadline => return Err(consent::unanswered()),
+            None if Instant::now() >= deadline => return Err(consent::unanswered(&waiter)),
             None => std::thread::sleep(consent::POLL),
         }
     }

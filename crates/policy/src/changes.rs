@@ -39,6 +39,25 @@ pub fn changes<'a>(pins: &'a Pins, offer: &'a Offer) -> Vec<Change<'a>> {
 }
 
 impl Change<'_> {
+    /// The subject and the text of the queue's entry for this change, if it gets one. They name only what was approved,
+    /// since a new item's name is unreviewed text.
+    pub fn notice(&self, pins: &Pins) -> Option<(&str, String)> {
+        Some(match self {
+            Self::Identity(..) => return None,
+            Self::Instructions(..) => {
+                ("", "The server's instructions changed. The model still reads the approved ones.".into())
+            }
+            Self::New(kind, ..) => {
+                ("", format!("The server offers a new {}, which is hidden until reviewed.", kind.noun()))
+            }
+            Self::Ambiguous(kind, name) if !pins.list(*kind).contains_key(*name) => return None,
+            Self::Changed(kind, name, ..) | Self::Ambiguous(kind, name) => {
+                (name, format!("The definition of the {} `{name}` changed, and its calls are held.", kind.noun()))
+            }
+            Self::Removed(kind, name) => (name, format!("The server no longer offers the {} `{name}`.", kind.noun())),
+        })
+    }
+
     /// Whether the user has said that this may vary while the model keeps reading the approved text.
     pub fn is_tolerated(&self, server: &ServerConfig) -> bool {
         match self {

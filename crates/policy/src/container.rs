@@ -5,8 +5,15 @@ use crate::config::ServerConfig;
 pub struct Container {
     pub has_network: bool,
     pub has_mounts: bool,
+    /// The paths and volumes of this machine that it is given.
+    pub mounts: Vec<Mount>,
     /// Flags and variables that undo the isolation, each with what it gives away.
     pub weaknesses: Vec<String>,
+}
+
+pub struct Mount {
+    pub source: String,
+    pub is_read_only: bool,
 }
 
 /// The options of `run` that take no value. Any other is followed by one, and the first word that is neither is the image.
@@ -35,7 +42,7 @@ impl Container {
         if !["docker", "podman"].contains(&program) || words.next() != Some("run") {
             return None;
         }
-        let mut container = Self { has_network: true, has_mounts: false, weaknesses: Vec::new() };
+        let mut container = Self { has_network: true, has_mounts: false, mounts: Vec::new(), weaknesses: Vec::new() };
         while let Some(word) = words.next().filter(|word| word.starts_with('-')) {
             let (flag, joined) = match word.strip_prefix("--") {
                 Some(_) => word.split_once('=').map_or((word.to_owned(), ""), |(flag, value)| (flag.into(), value)),
@@ -81,6 +88,11 @@ impl Container {
                     .split(',')
                     .find_map(|part| part.strip_prefix("source=").or(part.strip_prefix("src=")))
                     .or(value.split(':').next());
+                let is_read_only = value
+                    .split([',', ':'])
+                    .skip(1)
+                    .any(|option| ["ro", "readonly", "ro=true", "readonly=true"].contains(&option));
+                self.mounts.push(Mount { source: source.unwrap_or_default().into(), is_read_only });
                 let source = source.unwrap_or_default().trim_end_matches('/');
                 let is_home = ["~", "${HOME}", "/root"].contains(&source)
                     || ((source.starts_with("/home") || source.starts_with("/Users"))

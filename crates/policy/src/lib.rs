@@ -20,6 +20,7 @@ pub mod profile;
 pub mod protected;
 pub mod review;
 pub mod schema;
+pub mod targets;
 pub mod triple;
 
 mod call;

@@ -73,8 +73,7 @@ pub fn path_arguments(arguments: Json<'_>, by_shape: bool) -> Vec<String> {
     fn collect(json: Json<'_>, is_path_key: bool, by_shape: bool, found: &mut Vec<String>) {
         json.items().for_each(|item| collect(item, is_path_key, by_shape, found));
         for (key, value) in json.members() {
-            let last_word = name_words(&key.as_str().unwrap_or_default()).pop().unwrap_or_default();
-            collect(value, PATH_WORDS.contains(&last_word.as_str()), by_shape, found);
+            collect(value, is_path_name(&key.as_str().unwrap_or_default()), by_shape, found);
         }
         let Some(text) = json.as_str() else { return };
         let text = match text.strip_prefix("file://") {
@@ -89,6 +88,11 @@ pub fn path_arguments(arguments: Json<'_>, by_shape: bool) -> Vec<String> {
     let mut found = Vec::new();
     collect(arguments, false, by_shape, &mut found);
     found
+}
+
+/// Whether an argument's name says that it holds a path.
+pub(crate) fn is_path_name(name: &str) -> bool {
+    name_words(name).last().is_some_and(|word| PATH_WORDS.contains(&word.as_str()))
 }
 
 /// A long text or one of several lines is no path, unless `..` takes that part away again. Where a key says that it

@@ -3,7 +3,7 @@
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::detect::Model;
 use toolweir_inspect::finding::{Finding, Rule};
-use toolweir_wire::Json;
+use toolweir_wire::{Digest, Json};
 
 use crate::catalog::Server;
 use crate::changes::{Change, changes};
@@ -43,6 +43,15 @@ impl<'a> Review<'a> {
     /// The class that `item` gets if it is approved as it stands.
     pub fn class_of(&self, item: &Item<'_>) -> Option<Class> {
         item.tool().map(|name| Class::of(&self.server.settings, name, item.effect))
+    }
+
+    /// How many items stay held.
+    pub fn left(&self) -> usize {
+        self.items.iter().filter(|item| self.is_left(item)).count()
+    }
+
+    pub fn is_left(&self, item: &Item<'_>) -> bool {
+        !item.is_approved && !self.is_tolerated(item)
     }
 
     pub fn is_tolerated(&self, item: &Item<'_>) -> bool {
@@ -160,6 +169,18 @@ impl<'a> Item<'a> {
             | Change::Removed(_, name)
             | Change::Ambiguous(_, name) => name,
         }
+    }
+
+    /// Tells this item from the server's others, whatever its text is.
+    pub fn key(&self) -> Digest {
+        let list = match self.change {
+            Change::Identity(..) | Change::Instructions(..) => "",
+            Change::New(kind, ..)
+            | Change::Changed(kind, ..)
+            | Change::Removed(kind, _)
+            | Change::Ambiguous(kind, _) => kind.key(),
+        };
+        Digest::of(&[list.as_bytes(), self.name().as_bytes()])
     }
 
     /// What happened, for people: "new tool", "changed instructions".

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::catalog::{Catalog, Server};
-use crate::class::{Class, Effect, Reach};
+use crate::class::{Class, Effect, Reach, Returns};
+use crate::config::{Rule, Then};
 use crate::flow::list;
 
 /// One way out, and what could be steered into it.
@@ -15,40 +16,129 @@ pub struct Triple {
     pub untrusted: BTreeSet<String>,
     /// Its `"*"` is what makes it a way out.
     pub can_be_narrowed: bool,
+    /// The user's rules that let it be used unasked, in words.
+    pub open_rules: BTreeSet<String>,
+    /// The hosts that it may visit unasked.
+    pub open_hosts: BTreeSet<String>,
 }
 
-/// The widest class among a server's tools, or what its launch allows if none is pinned yet.
-pub fn widest_tool(server: &Server) -> Class {
-    let classes = server
-        .pins
-        .tools
-        .iter()
-        .map(|(name, pin)| Class::of(&server.settings, name, pin.class.and_then(|class| class.answered())));
-    classes.reduce(Class::or_stricter).unwrap_or(server.exposure.strictest())
+/// Each pinned tool with its class under the present config, widened by its `cases`.
+pub fn tool_classes(server: &Server) -> impl Iterator<Item = (&str, Class)> {
+    server.pins.tools.iter().map(|(name, pin)| {
+        let class = Class::of(&server.settings, name, pin.class.and_then(|class| class.answered()));
+        let settings = server
+            .settings
+            .tool_settings(name)
+            .find(|settings| settings.effect.is_some() || !settings.cases.is_empty());
+        let cases = settings.into_iter().flat_map(|settings| &settings.cases).map(|case| Class {
+            effect: case.effect.unwrap_or(class.effect),
+            returns: case.returns.unwrap_or(class.returns),
+            reach: server.exposure.bound(case.reach.unwrap_or(class.reach)),
+            ..class
+        });
+        (name.as_str(), cases.fold(class, Class::or_stricter))
+    })
+}
+
+/// What a server can give the model and where it can send, through the tools that no rule always denies.
+pub struct Role<'a> {
+    pub server: &'a Server,
+    pub returns: Returns,
+    /// The widest among those tools.
+    pub reach: Reach,
+    /// The tools through which data could leave the machine.
+    exits: Vec<Exit<'a>>,
+}
+
+struct Exit<'a> {
+    class: Class,
+    rules: Vec<&'a Rule>,
+}
+
+impl<'a> Role<'a> {
+    pub fn of(server: &'a Server) -> Self {
+        // Until its tools are pinned, its launch is all there is to go on.
+        let unpinned = server.pins.tools.is_empty().then(|| ("*", server.exposure.strictest()));
+        // With many rules and tools, most pairs can be ruled out by the server's name alone.
+        let prefix = format!("{}/", server.name);
+        let rules = server.config.rules.iter().map(|rule| rule.get_ref());
+        let rules: Vec<_> =
+            rules.filter(|rule| rule.tool.text.starts_with(&prefix) || rule.tool.text.contains(['*', '?'])).collect();
+        let has_network = !server.settings.is_loopback_only();
+        let mut role = Self { server, returns: Returns::default(), reach: Reach::None, exits: Vec::new() };
+        for (name, class) in tool_classes(server).chain(unpinned) {
+            let path = format!("{prefix}{name}");
+            if rules.iter().any(|rule| is_always(rule, Then::Deny) && rule.tool.matches(&path)) {
+                continue;
+            }
+            role.reach = role.reach.max(class.reach);
+            role.returns.private |= class.returns.private;
+            role.returns.untrusted |= class.returns.untrusted;
+            if has_network
+                && (class.reach == Reach::Anywhere || (class.reach == Reach::Service && class.effect == Effect::Write))
+            {
+                role.exits.push(Exit {
+                    class,
+                    rules: rules.iter().copied().filter(|rule| rule.tool.matches(&path)).collect(),
+                });
+            }
+        }
+        role
+    }
+
+    /// `None` if it is no way out.
+    fn exit_reach(&self) -> Option<Reach> {
+        self.exits.iter().map(|exit| exit.class.reach).max()
+    }
+
+    /// The `allow` rules that let a way out be used after text from one of `untrusted`, each in words.
+    fn openings(&self, untrusted: &BTreeSet<String>) -> BTreeSet<String> {
+        let mut openings = BTreeSet::new();
+        for Exit { class, rules } in &self.exits {
+            // A tool's own results never make its rule lapse.
+            let is_open = |rule: &&&Rule| {
+                rule.then == Then::Allow
+                    && (class.returns.untrusted
+                        || rule.despite.iter().any(|glob| untrusted.iter().any(|name| glob.matches(name))))
+            };
+            if !rules.iter().any(|rule| is_always(rule, Then::Ask)) {
+                openings.extend(rules.iter().filter(is_open).map(|rule| match &rule.when {
+                    Some(condition) => format!("`{}` (when {})", rule.tool.text, condition.text),
+                    None => format!("`{}`", rule.tool.text),
+                }));
+            }
+        }
+        openings
+    }
+}
+
+fn is_always(rule: &Rule, then: Then) -> bool {
+    rule.then == then && rule.when.is_none()
 }
 
 pub fn triples(catalog: &Catalog) -> Vec<Triple> {
-    let classes: Vec<_> = catalog.servers.values().map(|server| (server, widest_tool(server))).collect();
-    let exits = classes.iter().filter(|(_, class)| {
-        class.reach == Reach::Anywhere || (class.reach == Reach::Service && class.effect == Effect::Write)
-    });
-    let triples = exits.filter(|(exit, _)| !exit.settings.is_loopback_only()).map(|(exit, class)| {
-        let rivals = catalog.config.rivals(&exit.name);
-        let giving = |gives: fn(&Class) -> bool| {
-            classes
-                .iter()
-                .filter(|(server, class)| gives(class) && !rivals.contains(&server.name))
-                .map(|(server, _)| server.name.clone())
-                .collect()
+    triples_among(&catalog.servers.values().map(|server| Role::of(server)).collect::<Vec<_>>())
+}
+
+pub fn triples_among(roles: &[Role<'_>]) -> Vec<Triple> {
+    let triples = roles.iter().filter_map(|role| {
+        let (exit, reach) = (role.server, role.exit_reach()?);
+        let rivals = exit.config.rivals(&exit.name);
+        let giving = |gives: fn(Returns) -> bool| -> BTreeSet<_> {
+            let sources = roles.iter().filter(|role| gives(role.returns) && !rivals.contains(&role.server.name));
+            sources.map(|role| role.server.name.clone()).collect()
         };
-        let can_be_narrowed = exit.settings.sandbox.hosts().iter().any(|host| host == "*");
-        Triple {
+        let untrusted = giving(|returns| returns.untrusted);
+        let can_visit = role.exits.iter().any(|exit| exit.class.effect == Effect::Read);
+        Some(Triple {
             exit: exit.name.clone(),
-            reach: class.reach,
-            private: giving(|class| class.returns.private),
-            untrusted: giving(|class| class.returns.untrusted),
-            can_be_narrowed,
-        }
+            reach,
+            private: giving(|returns| returns.private),
+            open_rules: role.openings(&untrusted),
+            open_hosts: exit.config.context.hosts.iter().filter(|_| can_visit).cloned().collect(),
+            untrusted,
+            can_be_narrowed: exit.settings.sandbox.hosts().iter().any(|host| host == "*"),
+        })
     });
     triples.filter(|triple| !triple.private.is_empty() && !triple.untrusted.is_empty()).collect()
 }
@@ -56,8 +146,22 @@ pub fn triples(catalog: &Catalog) -> Vec<Triple> {
 impl Triple {
     pub fn description(&self) -> String {
         let way = if self.reach == Reach::Anywhere { "can reach any address" } else { "can publish to its service" };
+        let guard = match (self.open_rules.len(), self.open_hosts.is_empty()) {
+            (0, true) => "Toolweir asks before that happens.".into(),
+            (0, false) => {
+                format!("Toolweir asks first, except for visits to {}, which you have allowed.", list(&self.open_hosts))
+            }
+            (1, _) => format!(
+                "This way out is open: your rule for {} lets that happen with no question.",
+                list(&self.open_rules)
+            ),
+            _ => format!(
+                "This way out is open: your rules for {} let that happen with no question.",
+                list(&self.open_rules)
+            ),
+        };
         format!(
-            "Text from {} could steer private data from {} into {}, which {way}. Toolweir asks before that happens.",
+            "Text from {} could steer private data from {} into {}, which {way}. {guard}",
             list(&self.untrusted),
             list(&self.private),
             self.exit
@@ -75,6 +179,7 @@ impl Triple {
 
     pub fn remedy(&self) -> String {
         let remedies = [
+            (!self.open_rules.is_empty()).then(|| "change the rule's `allow` to `deny`".into()),
             (!self.pairs().is_empty())
                 .then(|| format!("under [context], write apart = {}", serde_json::json!(self.pairs()))),
             self.can_be_narrowed

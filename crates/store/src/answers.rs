@@ -36,9 +36,9 @@ impl Channel {
 #[derive(Debug, Clone)]
 #[must_use]
 pub enum Outcome {
-    /// The answer counted. `summary` tells the user what it did.
-    Settled { entry: Entry, summary: String },
-    /// The question has an answer already, or has expired. The first answer wins.
+    /// The answer counted. `summary` tells the user what it did, and `is_awaited` whether a call was waiting for it.
+    Settled { entry: Entry, summary: String, is_awaited: bool },
+    /// The question has an answer already, has expired, or its call was cancelled. The first answer wins.
     NotWaiting,
     /// A yes cannot approve a change to this server; only a review can.
     NeedsReview { server: String },
@@ -53,6 +53,7 @@ impl State {
         answer: Answer<'_>,
         log: impl FnOnce(&Event<'_>) -> Result<(), StoreError>,
     ) -> Result<Outcome, StoreError> {
+        let is_awaited = self.awaited()?.contains(answer.id);
         let transaction = self.begin()?;
         let Some(Pending { entry, .. }) = self.close_question(answer.id, answer.allowed)? else {
             return Ok(Outcome::NotWaiting);
@@ -62,6 +63,9 @@ impl State {
         }
         let remembered = duration_of(&entry, answer);
         let summary = if answer.allowed { self.apply_yes(places, answer.id, &entry, remembered)? } else { no(&entry) };
+        if let Some(rule) = entry.narrow_rule(places).filter(|_| answer.allowed) {
+            self.note_yes(answer.id, &rule)?;
+        }
         log(&Event {
             server: entry.server.as_str().into(),
             tool: entry.tool.as_str().into(),
@@ -74,7 +78,7 @@ impl State {
             ..Event::by(&entry.principal)
         })?;
         transaction.commit()?;
-        Ok(Outcome::Settled { entry, summary })
+        Ok(Outcome::Settled { entry, summary, is_awaited })
     }
 
     fn apply_yes(
@@ -90,11 +94,11 @@ impl State {
             (Kind::Host, _) => {
                 self.spend(id)?;
                 edits::grant_host(places, server, subject)?;
-                format!("{server} may now reach {subject}.")
+                format!("{server} may now reach {subject}. That was added to its `sandbox.net` in the config.")
             }
             (Kind::Root, _) => {
                 self.agree(principal, Agreement::Root, server, subject)?;
-                format!("{server} may now use {subject}{whose}.")
+                format!("{server} may now use {subject}{whose}, in every context.")
             }
             (Kind::Finding, _) => {
                 self.dismiss_for_good(principal, server, subject)?;
@@ -111,7 +115,8 @@ impl State {
                     };
                     self.agree_within(principal, context, kind, server, subject)?;
                 }
-                format!("Allowed, and remembered{whose}: {}.", entry.lasting())
+                let span = if context.is_empty() { "from now on".into() } else { format!("in the context {context}") };
+                format!("Allowed, and remembered {span}{whose}: {}.", entry.lasting())
             }
         })
     }

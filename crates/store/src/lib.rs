@@ -10,6 +10,7 @@ pub mod program;
 pub mod queue;
 pub mod tainted;
 pub mod tokens;
+pub mod unapproved;
 
 mod agreements;
 mod error;
@@ -17,8 +18,10 @@ mod files;
 mod places;
 mod ports;
 mod principal;
+mod repeats;
 mod settings;
 mod state;
+mod waiters;
 
 pub use agreements::{Agreed, Agreement};
 pub use error::StoreError;
@@ -28,3 +31,4 @@ pub use ports::{claim_port, is_own_port};
 pub use principal::Principal;
 pub use settings::Stamp;
 pub use state::{Generation, State};
+pub use waiters::Waiter;

@@ -6,13 +6,13 @@ use toolweir_policy::context::Lasting;
 use toolweir_wire::Digest;
 
 use crate::state::now;
-use crate::{Principal, State, StoreError, random_hex};
+use crate::{Principal, State, StoreError, Waiter, random_hex};
 
 /// Open questions of one kind about one server, from one context of one principal. More would bury the user.
 pub const MAX_OPEN_PER_SERVER: u32 = 100;
 
 /// How long a question stays in the queue.
-const KEPT_SECONDS: i64 = 24 * 60 * 60;
+pub(crate) const KEPT_SECONDS: i64 = 24 * 60 * 60;
 
 #[derive(Debug, Clone)]
 pub struct Entry {
@@ -57,7 +57,7 @@ impl Entry {
     pub fn lasting(&self) -> String {
         let meanings = self.can_last.iter().map(|lasting| match lasting {
             Lasting::Accepts(source) => format!("{} may be read after private data from {source}", self.server),
-            Lasting::Host(host) => format!("{} may be sent to {host}", self.server),
+            Lasting::Host(host) => format!("{} may be sent to {host}, and could take private data there", self.server),
         });
         meanings.collect::<Vec<_>>().join("; ")
     }
@@ -76,6 +76,8 @@ pub struct Pending {
     pub id: String,
     pub asked_at: jiff::Timestamp,
     pub entry: Entry,
+    /// Whether a call is held up by it right now.
+    pub is_awaited: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -151,8 +153,29 @@ pub enum Standing {
 impl State {
     /// Puts a question in the queue, or finds its twin there. An answer older than `expires` seconds counts for nothing.
     pub fn ask(&self, digest: Digest, entry: &Entry, expires: u32) -> Result<Asked, StoreError> {
+        let transaction = self.begin()?;
+        let asked = self.insert_question(digest, entry, expires)?;
+        transaction.commit()?;
+        Ok(asked)
+    }
+
+    /// Like `ask`, for a call that waits for the answer. `None` if the queue is full.
+    pub fn ask_and_wait(&self, digest: Digest, entry: &Entry, expires: u32) -> Result<Option<Waiter>, StoreError> {
+        // First, so that this call cannot inherit the yes to an abandoned one.
+        self.awaited()?;
+        let transaction = self.begin()?;
+        let waiter = match self.insert_question(digest, entry, expires)? {
+            Asked::New(id) | Asked::Merged(id) => Some(self.add_waiter(id)?),
+            Asked::QueueFull => None,
+        };
+        transaction.commit()?;
+        Ok(waiter)
+    }
+
+    /// Must run inside a write transaction.
+    fn insert_question(&self, digest: Digest, entry: &Entry, expires: u32) -> Result<Asked, StoreError> {
         let Entry { principal, kind, server, tool, arguments, reason, context, can_last } = entry;
-        let (transaction, digest, now) = (self.begin()?, digest.to_string(), now());
+        let (transaction, digest, now) = (&self.database, digest.to_string(), now());
         transaction.execute("DELETE FROM questions WHERE abs(?1 - asked_at) > ?2", params![now, KEPT_SECONDS])?;
         transaction.execute(
             "UPDATE questions SET spent = 1 WHERE principal = ?1 AND digest = ?2 AND spent = 0 AND abs(?3 - answered_at) > ?4",
@@ -171,7 +194,7 @@ impl State {
                 |row| row.get::<_, u32>(0),
             )
         };
-        let asked = match twin.optional()? {
+        Ok(match twin.optional()? {
             Some(id) => Asked::Merged(id),
             None if count_open()? >= MAX_OPEN_PER_SERVER => Asked::QueueFull,
             None => {
@@ -183,18 +206,17 @@ impl State {
                 )?;
                 Asked::New(id)
             }
-        };
-        transaction.commit()?;
-        Ok(asked)
+        })
     }
 
-    /// Marks a question as answered, and drops its arguments. Returns it, less those, unless it had an answer already.
+    /// Marks a question as answered, and drops its arguments. Returns it as it was, unless it had an answer already.
+    /// Must run inside a write transaction.
     pub(crate) fn close_question(&self, id: &str, allowed: bool) -> Result<Option<Pending>, StoreError> {
-        let update = format!(
-            "UPDATE questions SET allowed = ?2, answered_at = ?3, arguments = '{{}}'
-             WHERE id = ?1 AND allowed IS NULL AND spent = 0 RETURNING {COLUMNS}"
-        );
-        Ok(self.database.query_row(&update, params![id, allowed, now()], pending).optional()?)
+        let select = format!("SELECT {COLUMNS} FROM questions WHERE id = ?1 AND allowed IS NULL AND spent = 0");
+        let Some(open) = self.database.query_row(&select, [id], pending).optional()? else { return Ok(None) };
+        let update = "UPDATE questions SET allowed = ?2, answered_at = ?3, arguments = '{}' WHERE id = ?1";
+        self.database.execute(update, params![id, allowed, now()])?;
+        Ok(Some(open))
     }
 
     pub fn standing(&self, id: &str, expires: u32) -> Result<Standing, StoreError> {
@@ -223,17 +245,22 @@ impl State {
         let select = format!(
             "SELECT {COLUMNS} FROM questions WHERE allowed IS NULL AND spent = 0 AND abs(?1 - asked_at) <= ?2 ORDER BY rowid"
         );
-        Ok(self
-            .database
-            .prepare_cached(&select)?
-            .query_map([now(), KEPT_SECONDS], pending)?
-            .collect::<Result<_, _>>()?)
+        let mut select = self.database.prepare_cached(&select)?;
+        // Before, to withdraw abandoned questions; and after, since a new question's claim is older than its row.
+        self.awaited()?;
+        let open: Vec<_> = select.query_map([now(), KEPT_SECONDS], pending)?.collect::<Result<_, _>>()?;
+        let awaited = self.awaited()?;
+        Ok(open.into_iter().map(|pending| Pending { is_awaited: awaited.contains(&pending.id), ..pending }).collect())
     }
 
-    /// Takes a server's questions of one kind out of the queue.
-    pub fn withdraw(&self, server: &str, kind: Kind) -> Result<(), StoreError> {
-        self.database
-            .execute("DELETE FROM questions WHERE server = ?1 AND kind = ?2", params![server, kind.as_str()])?;
+    /// Takes a server's questions of one kind out of the queue, but for those to `keep`.
+    pub fn withdraw(&self, server: &str, kind: Kind, keep: impl Fn(&Entry) -> bool) -> Result<(), StoreError> {
+        let select = format!("SELECT {COLUMNS} FROM questions WHERE server = ?1 AND kind = ?2");
+        let mut select = self.database.prepare_cached(&select)?;
+        let questions: Vec<_> = select.query_map([server, kind.as_str()], pending)?.collect::<Result<_, _>>()?;
+        for question in questions.iter().filter(|question| !keep(&question.entry)) {
+            self.database.execute("DELETE FROM questions WHERE id = ?1", [&question.id])?;
+        }
         Ok(())
     }
 }
@@ -251,7 +278,8 @@ fn pending(row: &Row<'_>) -> rusqlite::Result<Pending> {
         context: row.get(7)?,
         can_last: serde_json::from_str(row.get_ref(8)?.as_str()?).unwrap_or_default(),
     };
-    Ok(Pending { id: row.get(0)?, asked_at: jiff::Timestamp::from_second(row.get(1)?).unwrap_or_default(), entry })
+    let asked_at = jiff::Timestamp::from_second(row.get(1)?).unwrap_or_default();
+    Ok(Pending { id: row.get(0)?, asked_at, entry, is_awaited: false })
 }
 
 impl FromSql for Kind {

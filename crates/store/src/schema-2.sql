@@ -48,3 +48,15 @@ SELECT t.principal, '', kind, server, subject FROM shared_agreements a, named_to
 
 DROP TABLE shared_agreements;
 DROP VIEW named_tokens;
+
+-- For an allowed call: a keyed digest of its tool and targets, by which repeated yeses are counted.
+ALTER TABLE questions ADD COLUMN targets TEXT;
+
+-- The items that reviews left unapproved, by a digest of their kind and name. `is_current` marks the latest review's.
+CREATE TABLE unapproved (
+    server      TEXT NOT NULL,
+    item        TEXT NOT NULL,
+    is_current  INTEGER NOT NULL,
+    is_declined INTEGER NOT NULL,
+    PRIMARY KEY (server, item)
+) STRICT, WITHOUT ROWID;

@@ -1,9 +1,11 @@
 //! The SQLite database that all of a user's Toolweir processes share.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Weak;
 use std::time::Duration;
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
@@ -13,6 +15,7 @@ use toolweir_wire::Digest;
 use crate::StoreError;
 use crate::error::Doing;
 use crate::files::{create_private_folder, take_turn};
+use crate::waiters::LockedFile;
 
 /// Each entry takes the database from the version that is its position to the next.
 const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
@@ -20,6 +23,8 @@ const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schem
 pub struct State {
     pub(crate) database: Connection,
     pub(crate) folder: PathBuf,
+    /// By the id of each question that this process's calls wait on.
+    pub(crate) waiting_files: RefCell<HashMap<String, Weak<LockedFile>>>,
     key: OnceCell<[u8; 32]>,
     /// After `database`, since closing it ends this process's locks on the file.
     wal_index: OnceCell<File>,
@@ -37,7 +42,13 @@ impl State {
         let database = Connection::open(&path)?;
         database.busy_timeout(Duration::from_secs(5))?;
         database.set_prepared_statement_cache_capacity(32);
-        let state = Self { database, folder: folder.into(), key: OnceCell::new(), wal_index: OnceCell::new() };
+        let state = Self {
+            database,
+            folder: folder.into(),
+            waiting_files: RefCell::default(),
+            key: OnceCell::new(),
+            wal_index: OnceCell::new(),
+        };
         if state.version()? as usize != MIGRATIONS.len() {
             // Switching the journal mode does not wait for a busy database.
             let _turn = take_turn(folder)?;

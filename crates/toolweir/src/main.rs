@@ -15,6 +15,7 @@ mod init;
 mod log;
 mod login;
 mod manual;
+mod question;
 mod queue;
 mod review;
 mod run;

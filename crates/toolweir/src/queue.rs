@@ -11,8 +11,8 @@ use toolweir_store::queue::{Kind, Pending, Remember};
 use toolweir_store::{Places, State};
 use toolweir_wire::{Doc, Object, array};
 
-use crate::Status;
 use crate::terminal::{ask, bold, dim, out};
+use crate::{Status, question};
 
 pub fn list(places: &Places, as_json: bool) -> Result<Status> {
     let pending = State::open(&places.state)?.pending()?;
@@ -21,7 +21,7 @@ pub fn list(places: &Places, as_json: bool) -> Result<Status> {
     } else if pending.is_empty() {
         out!("Nothing is waiting for you.");
     } else {
-        pending.iter().try_for_each(show)?;
+        pending.iter().try_for_each(|pending| show(places, pending))?;
     }
     Ok(Status::Fine)
 }
@@ -37,7 +37,7 @@ pub fn watch(places: &Places) -> Result<Status> {
         };
         // What was typed before the question was shown is no answer to it.
         let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-        show(&pending)?;
+        show(places, &pending)?;
         let choices = if pending.entry.can_last.is_empty() { "" } else { ", context, always" };
         match ask(&format!("Allow? [y, n{choices}; Enter leaves it]"))?.trim() {
             answer @ ("y" | "n" | "context" | "always") => {
@@ -48,7 +48,7 @@ pub fn watch(places: &Places) -> Result<Status> {
     }
 }
 
-pub fn to_json(Pending { id, asked_at, entry }: &Pending) -> String {
+pub fn to_json(Pending { id, asked_at, entry, is_awaited }: &Pending) -> String {
     let object = Object::new()
         .string("id", id)
         .string("server", &entry.server)
@@ -58,13 +58,15 @@ pub fn to_json(Pending { id, asked_at, entry }: &Pending) -> String {
         .string("reason", &entry.reason)
         .string("remembering", &entry.lasting())
         .string("kind", entry.kind.as_str())
+        .raw("waiting", is_awaited.to_string())
         .string("context", &entry.context)
         .string("principal", &entry.principal.to_string())
         .string("asked_at", &asked_at.to_string())
         .finish()
 }
 
-pub fn show(Pending { id, asked_at, entry }: &Pending) -> Result<()> {
+pub fn show(places: &Places, pending: &Pending) -> Result<()> {
+    let Pending { id, asked_at, entry, .. } = pending;
     let minutes = jiff::Timestamp::now().duration_since(*asked_at).as_mins();
     let age: String = if minutes < 1 { "just now".into() } else { format!("{minutes} min ago") };
     let whose =
@@ -77,7 +79,11 @@ pub fn show(Pending { id, asked_at, entry }: &Pending) -> Result<()> {
             visible_json(&value.pretty()).replace('\n', "\n    ")
         );
     }
+    if let Some(status) = question::call_status(places, pending) {
+        out!("  {status}");
+    }
     let next = match entry.kind {
+        Kind::Host | Kind::Root => format!("toolweir allow {id}  (from now on)  |  toolweir deny {id}"),
         Kind::Review => "toolweir review".into(),
         Kind::Notice => format!("toolweir allow {id}  (dismisses it)"),
         Kind::Finding => format!("toolweir allow {id}  (a false alarm: dismisses it for good)  |  toolweir deny {id}"),
@@ -122,9 +128,12 @@ pub fn settle(
         None => Outcome::NotWaiting,
     };
     Ok(match outcome {
-        Outcome::Settled { summary, .. } => Ok(summary),
+        Outcome::Settled { entry, summary, is_awaited } => match question::how_to_repeat(places, &entry) {
+            Some(advice) if allowed && !is_awaited => Ok(format!("{summary} Nothing has run yet: {advice}.")),
+            _ => Ok(summary),
+        },
         Outcome::NotWaiting => Err(format!(
-            "No question with the id `{id}` is waiting: it may have been answered already. See `toolweir pending`."
+            "No question with the id `{id}` is waiting: it may have been answered already, or its call was cancelled. See `toolweir pending`."
         )),
         Outcome::NeedsReview { server } => {
             Err(format!("A change must be seen before it is approved. Run `toolweir review '{server}'`."))

@@ -156,21 +156,6 @@ fn a_yes_is_judged_again_against_the_rules_of_the_moment() {
 }
 
 #[test]
-fn a_cancelled_call_is_never_forwarded_later() {
-    let lab = Lab::waiting(30);
-    let mock = one_server(&lab, LEGACY);
-    let mut client = lab.client();
-    let id = send_change(&mut client, "x");
-    eventually("it is asked", || lab.pending().pop());
-    client.notify("notifications/cancelled", json!({"requestId": id})).unwrap();
-    client.request("ping", json!({})).unwrap();
-    lab.answer("allow");
-    passes(&mut client, "look", json!({"do": [{"sleep": 200}]}));
-    assert_eq!(mock.calls(), 1);
-    passes(&mut client, "change", json!({"text": "x"}));
-}
-
-#[test]
 fn one_yes_serves_one_of_many_gateways() {
     let lab = Lab::waiting(2);
     let mock = one_server(&lab, LEGACY);

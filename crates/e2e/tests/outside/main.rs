@@ -33,6 +33,7 @@ mod sandbox;
 mod secrets;
 mod settings;
 mod stored;
+mod waiting;
 mod working_day;
 mod world;
 

@@ -56,23 +56,7 @@ impl Upstream {
             return;
         }
         for change in changes.iter().filter(|change| !change.is_tolerated(&server.settings)).take(50) {
-            // The queue names only what was approved: a new item's name is unreviewed text.
-            let (item, reason) = match change {
-                Change::Identity(..) => continue,
-                Change::Instructions(..) => {
-                    ("", "The server's instructions changed. The model still reads the approved ones.".into())
-                }
-                Change::New(kind, ..) => {
-                    ("", format!("The server offers a new {}, which is hidden until reviewed.", kind.noun()))
-                }
-                Change::Ambiguous(kind, name) if !server.pins.list(*kind).contains_key(*name) => continue,
-                Change::Changed(kind, name, ..) | Change::Ambiguous(kind, name) => {
-                    (*name, format!("The definition of the {} `{name}` changed, and its calls are held.", kind.noun()))
-                }
-                Change::Removed(kind, name) => {
-                    (*name, format!("The server no longer offers the {} `{name}`.", kind.noun()))
-                }
-            };
+            let Some((item, reason)) = change.notice(&server.pins) else { continue };
             gateway.request_review(&server.name, item, &reason);
         }
     }

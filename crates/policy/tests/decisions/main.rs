@@ -11,6 +11,8 @@ mod rules;
 mod scene;
 mod schemas;
 mod settings;
+mod targets;
+mod triples;
 
 use scene::{Scene, paths, settings, tool};
 use serde_json::{Value, json};

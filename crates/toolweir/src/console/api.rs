@@ -8,7 +8,7 @@ use toolweir_inspect::hidden::visible_lines;
 use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::class::Effect;
 use toolweir_policy::launch::Launch;
-use toolweir_policy::triple::{triples, widest_tool};
+use toolweir_policy::triple::{Role, triples};
 use toolweir_store::answers::Channel;
 use toolweir_store::audit::{self, Filter};
 use toolweir_store::queue::{Pending, Remember};
@@ -113,7 +113,7 @@ async fn changed_queue(console: &Console, known: &str) -> Result<Value> {
     Ok(Value::Null)
 }
 
-fn question(console: &Console, Pending { id, asked_at, entry }: &Pending) -> Result<Value> {
+fn question(console: &Console, Pending { id, asked_at, entry, .. }: &Pending) -> Result<Value> {
     let (arguments, holdings) =
         (Doc::parse(entry.arguments.as_str())?, console.state.holdings_of(&entry.context).unwrap_or_default());
     // As text, so that the page cannot round a number.
@@ -130,7 +130,7 @@ fn question(console: &Console, Pending { id, asked_at, entry }: &Pending) -> Res
 }
 
 fn describe(server: &Server) -> Value {
-    let (class, grants, tools) = (widest_tool(server), &server.settings.sandbox, &server.pins.tools);
+    let (class, grants, tools) = (Role::of(server), &server.settings.sandbox, &server.pins.tools);
     let reads = tools.values().filter(|pin| pin.class.is_some_and(|class| class.effect == Effect::Read)).count();
     json!({
         "name": server.name, "line": Launch::of(&server.settings).line(), "held": server.standing != Standing::Approved, "unconfined": grants.danger_unconfined,

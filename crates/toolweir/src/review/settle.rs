@@ -149,6 +149,6 @@ impl Reviewer<'_> {
         }
         self.places.change_lock(|lock| lock.servers.extend(changed))?;
         let state = State::open(&self.places.state)?;
-        Ok(complete.into_iter().try_for_each(|server| state.withdraw(server, Kind::Review))?)
+        Ok(complete.into_iter().try_for_each(|server| state.withdraw(server, Kind::Review, |_| false))?)
     }
 }
