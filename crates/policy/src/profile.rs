@@ -60,7 +60,6 @@ pub struct Profile {
     pub data_file: Option<DataFile>,
     /// A variable that must point at the first `runtime` path that exists, since its home is not the user's.
     pub browsers_variable: Option<String>,
-    pub git_identity: bool,
     /// It gets no program on its `PATH` but its own runtime.
     pub bare_path: bool,
     /// A folder in the working directory where it leaves files for the client.

@@ -42,6 +42,8 @@ impl Invocation {
         let mut env: BTreeMap<_, _> = names.filter_map(|&name| Some((name.into(), env::var(name).ok()?))).collect();
         // Without it, Python servers word some definitions differently at each start.
         env.insert("PYTHONHASHSEED".into(), "0".into());
+        // The system's git config may hold credentials, so a sandbox gets at most a copy without them.
+        env.extend(is_confined.then(|| ("GIT_CONFIG_NOSYSTEM".into(), "1".into())));
         let paths = TRUST
             .iter()
             .filter_map(|name| env.get(*name))

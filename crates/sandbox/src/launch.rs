@@ -16,7 +16,7 @@ use crate::egress::Credential;
 use crate::invocation::{Invocation, absolute, expand, working_directory};
 use crate::terms::{Terms, host_grants};
 use crate::view::View;
-use crate::{Event, Host, LaunchError, Launched, Protection, packages, secrets};
+use crate::{Event, Host, LaunchError, Launched, Protection, git, packages, secrets};
 
 struct Installed {
     program: PathBuf,
@@ -55,6 +55,9 @@ impl Host {
         let mut invocation = self.invocation(settings, self.installed(server).await?, &seen, roots, mode.is_some())?;
         check_digest(server, &invocation)?;
         self.apply_profile(server, &mut invocation, &mut terms)?;
+        let search_path = invocation.env.get("PATH").map_or("", String::as_str);
+        let grants = terms.wishes.read.iter().chain(&terms.wishes.write);
+        terms.git = mode.and_then(|_| git::find(grants, &self.places.home, search_path));
         Ok(Launched { secrets: real, ..self.run(invocation, terms).await? })
     }
 
@@ -169,20 +172,6 @@ impl Host {
             profile.output_folder.as_ref().map(|name| invocation.cwd.join(name)).filter(|folder| !folder.is_symlink());
         terms.output_folder = output.filter(|folder| fs::create_dir_all(folder).is_ok());
         terms.wishes.write.extend(terms.output_folder.clone());
-        if profile.git_identity && terms.mode.is_some() {
-            let asked = std::process::Command::new("git")
-                .args(["config", "--global", "--includes", "--get-regexp", "^user\\.(name|email)$"])
-                .current_dir("/")
-                .output();
-            let identity = String::from_utf8_lossy(&asked.map(|answer| answer.stdout).unwrap_or_default()).into_owned();
-            let lines = identity.lines().filter_map(|line| line.strip_prefix("user.")?.split_once(' '));
-            terms.home_files.push((
-                ".gitconfig",
-                lines.fold("[user]\n".into(), |text, (key, value)| {
-                    format!("{text}{key} = {}\n", toolweir_wire::quote(value))
-                }),
-            ));
-        }
         if let Some((data, home)) = profile.data_file.as_ref().zip(terms.lasting_home.as_ref()) {
             let file = home.join(invocation.env.get(&data.variable).unwrap_or(&data.name));
             if fs::symlink_metadata(&file).is_err()

@@ -9,6 +9,7 @@ pub mod secrets;
 mod channel;
 mod egress;
 mod error;
+mod git;
 mod host;
 mod installed;
 mod invocation;
@@ -26,6 +27,7 @@ mod view;
 mod watch;
 
 pub use error::LaunchError;
+pub use git::GitSettings;
 pub use host::{Event, Host, Protection};
 pub use invocation::{absolute, expand, find_program};
 pub use keeper::{KEEPER_ARGUMENT, keep};

@@ -183,7 +183,7 @@ fn is_interpreter(program: &Path) -> bool {
     })
 }
 
-fn is_system(program: &Path) -> bool {
+pub fn is_system(program: &Path) -> bool {
     fs::canonicalize(program)
         .is_ok_and(|real| ["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|folder| real.starts_with(folder)))
 }

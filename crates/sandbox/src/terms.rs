@@ -11,7 +11,7 @@ use crate::egress::{Credential, Egress};
 use crate::invocation::{Invocation, TRUST, absolute, expand, working_directory};
 use crate::spawn::{Confinement, Plan, Running, spawn};
 use crate::view::{View, Wishes};
-use crate::{Event, Host, LaunchError, Mode, Watch, seatbelt};
+use crate::{Event, GitSettings, Host, LaunchError, Mode, Watch, git, seatbelt};
 
 const MEMORY_MB: u32 = 4096;
 const PROCESSES: u32 = 1024;
@@ -21,6 +21,7 @@ pub struct Launched {
     pub watch: Watch,
     /// The real values, for keeping them out of whatever a model reads.
     pub secrets: Vec<String>,
+    pub git: Option<GitSettings>,
 }
 
 /// The grants of one start, with variables expanded.
@@ -32,8 +33,7 @@ pub(crate) struct Terms {
     pub grants: Grants,
     pub lasting_home: Option<PathBuf>,
     pub output_folder: Option<PathBuf>,
-    /// Files to put into a temporary home, by name.
-    pub home_files: Vec<(&'static str, String)>,
+    pub git: Option<git::Found>,
     pub credentials: Vec<Credential>,
     pub listener: Option<Rc<dyn Fn(Event)>>,
 }
@@ -99,14 +99,13 @@ impl Host {
             scratch: None,
             output_folder: terms.output_folder.clone(),
         };
-        let Terms {
-            mode: Some(mode), mut wishes, hosts, grants, lasting_home, home_files, credentials, listener, ..
-        } = terms
+        let Terms { mode: Some(mode), mut wishes, hosts, grants, lasting_home, git, credentials, listener, .. } = terms
         else {
             return Ok(Launched {
                 running: spawn(&plan, None, None).await?,
                 watch: Watch::default(),
                 secrets: Vec::new(),
+                git: None,
             });
         };
         wishes.write.iter().for_each(|path| create_if_data_file(path));
@@ -114,20 +113,29 @@ impl Host {
         let egress = Egress::new(mode, hosts.clone(), credentials, &self.places, listener)?;
 
         // Full mode has a /tmp and a home in memory. The others need a real folder, as does a list of roots to trust.
-        let has_real_home = mode != Mode::Namespaces || !home_files.is_empty();
-        let needs_scratch = has_real_home || egress.authority().is_some();
+        let has_real_home = mode != Mode::Namespaces;
+        let needs_scratch = has_real_home || git.is_some() || egress.authority().is_some();
         let scratch = needs_scratch.then(|| tempfile::Builder::new().prefix("toolweir-").tempdir()).transpose()?;
         plan.scratch = scratch.as_ref().map(|scratch| scratch.path().canonicalize()).transpose()?;
+        let git = git.zip(plan.scratch.as_ref()).map(|(git, scratch)| git.copy_to(scratch.join("git"))).transpose()?;
         let (mut home, mut temporary) = (self.places.home.clone(), PathBuf::from("/dev/shm"));
         if let Some(scratch) = plan.scratch.as_ref().filter(|_| has_real_home) {
             (home, temporary) = (scratch.join("home"), scratch.join("tmp"));
             [&home, &temporary].into_iter().try_for_each(fs::create_dir)?;
-            home_files.iter().try_for_each(|(name, text)| fs::write(home.join(name), text))?;
-            link_grants(&wishes, &self.places.home, &home);
+            let for_git: Vec<_> = git.iter().flat_map(GitSettings::read_only).collect();
+            link_grants(wishes.read.iter().chain(&wishes.write).chain(&for_git), &self.places.home, &home);
             wishes.private.extend([home.clone(), temporary.clone()]);
         }
         wishes.private.extend(lasting_home.clone());
         let home = lasting_home.unwrap_or(home);
+        if let Some(git) = &git {
+            if home != self.places.home {
+                git.link_from(&home)?;
+            }
+            git.variables().into_iter().for_each(|(name, value)| _ = plan.env.entry(name).or_insert(value));
+            wishes.runtime.extend(git.read_only());
+            wishes.hidden.extend_from_slice(git.hidden());
+        }
         if let Some((authority, scratch)) = egress.authority().zip(plan.scratch.as_ref()) {
             let bundle = scratch.join("roots.pem");
             fs::write(&bundle, authority.bundle())?;
@@ -144,7 +152,10 @@ impl Host {
         }
         let proxy_port = egress.set_variables(&mut plan.env, runtime.is_interpreted)?;
 
-        let view = View::new(&wishes, &home, &self.places, mode)?;
+        let mut view = View::new(&wishes, &home, &self.places, mode)?;
+        if let Some(git) = git.as_ref().filter(|_| home == self.places.home) {
+            view.links.entry(home.join(".gitconfig")).or_insert(git.config());
+        }
         let watch = Watch::new(&view.unmasked);
         if mode == Mode::Seatbelt {
             plan.args.splice(
@@ -160,7 +171,7 @@ impl Host {
         if running.is_err() {
             self.forget_mode();
         }
-        Ok(Launched { running: running?, watch, secrets: Vec::new() })
+        Ok(Launched { running: running?, watch, secrets: Vec::new(), git })
     }
 }
 
@@ -175,8 +186,8 @@ fn create_if_data_file(path: &Path) {
 }
 
 /// Makes `~/notes` lead to the granted folder from a home that is not the user's.
-fn link_grants(wishes: &Wishes, real_home: &Path, home: &Path) {
-    for grant in wishes.read.iter().chain(&wishes.write) {
+fn link_grants<'a>(grants: impl Iterator<Item = &'a PathBuf>, real_home: &Path, home: &Path) {
+    for grant in grants {
         let Some(link) = grant
             .strip_prefix(real_home)
             .ok()

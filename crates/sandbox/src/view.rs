@@ -46,7 +46,6 @@ const SYSTEM: &[&str] = &[
     "/etc/pki/ca-trust",
     "/etc/ca-certificates",
     "/etc/crypto-policies",
-    "/etc/gitconfig",
 ];
 
 /// Without namespaces these are the real ones, and programs fail if they cannot read them.
@@ -112,6 +111,8 @@ pub struct Wishes {
     pub listed: Vec<PathBuf>,
     /// Writable, and may lie inside Toolweir's state.
     pub private: Vec<PathBuf>,
+    /// Credentials that the user's settings name. Only a grant of such a file's own name shows it.
+    pub hidden: Vec<PathBuf>,
 }
 
 impl View {
@@ -135,6 +136,8 @@ impl View {
             .filter(|path| write.iter().any(|grant| path.starts_with(grant) && *path != grant))
             .for_each(|path| _ = builder.access.remove(path));
         builder.protect(&read, &write, places)?;
+        let mut hidden = wishes.hidden.iter().filter(|path| !read.contains(path) && !write.contains(path));
+        hidden.try_for_each(|path| builder.hide(path))?;
         let Builder { access, mut view, .. } = builder;
         view.rules = access
             .into_iter()

@@ -14,6 +14,7 @@ mod egress;
 mod faults;
 mod flow_properties;
 mod flows;
+mod git_settings;
 mod grants;
 mod hooks;
 mod hostile;

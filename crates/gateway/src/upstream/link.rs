@@ -30,6 +30,7 @@ pub struct Link {
     listener: Listener,
     pub(super) is_remote: Cell<bool>,
     pub own_root: RefCell<Option<toolweir_sandbox::OwnRoot>>,
+    pub(super) git: RefCell<Option<toolweir_sandbox::GitSettings>>,
     phase: watch::Sender<Phase>,
     /// The end of what the server wrote on stderr, and how it ended.
     pub(super) last_words: RefCell<String>,
@@ -94,6 +95,7 @@ impl Link {
             listener,
             is_remote: Cell::new(false),
             own_root: RefCell::default(),
+            git: RefCell::default(),
             phase: watch::Sender::new(Phase::Open),
             last_words: RefCell::default(),
         })
@@ -242,6 +244,13 @@ impl Link {
 
     pub(super) fn awaits_any(&self) -> bool {
         !self.pending.borrow().is_empty()
+    }
+
+    /// Passes on changes to the user's git settings. An idle server that needs a new sandbox for them is ended.
+    pub(super) fn follow_git_settings(&self) {
+        if self.git.borrow_mut().as_mut().is_some_and(|git| !git.refresh()) && !self.awaits_any() {
+            self.enter(Phase::Closed);
+        }
     }
 
     pub(super) fn is_open(&self) -> bool {

@@ -34,7 +34,7 @@ pub struct Start<'a> {
 pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let Start { host, server, roots, capabilities, shows_stderr, .. } = *start;
     let (listener, events) = (start.listener.clone(), start.listener.clone());
-    let Launched { running, mut watch, secrets } =
+    let Launched { running, mut watch, secrets, git } =
         host.launch(server, roots, Rc::new(move |event| events(Unasked::Sandbox(event)))).await?;
     listener(Unasked::Secrets(secrets));
     let Running { stdin, stdout, stderr, mut keeper, own_root } = running;
@@ -42,6 +42,7 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let (outbox, outflow) = Outbox::new();
     let link = Link::new(outbox, capabilities, listener.clone());
     link.own_root.replace(own_root);
+    link.git.replace(git);
     let draining = spawn_local(drain(stderr, link.clone(), shows_stderr.then(|| server.name.clone())));
     let mut writer = spawn_local(outflow.write_lines(stdin));
     let mut reader = spawn_local({

@@ -1,0 +1,93 @@
+//! Finds the user's own programs that hooks and filters call, such as a scanner in `~/.local/bin`.
+//!
+//! A hook often does nothing when its program is missing. Only the programs that are named are shown, since the user's
+//! other scripts may hold secrets.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::find_program;
+use crate::installed::is_installed;
+use crate::runtime::{Runtime, is_system};
+use crate::watch::read_foreign;
+
+const LONGEST_SCRIPT: u64 = 64 << 10;
+/// Bounds the work that a repository's hooks can cause.
+const MOST_WORDS: usize = 4096;
+const MOST_HOOKS: usize = 64;
+
+/// Who wrote a setting or a hook, which decides what it may open the sandbox for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    User,
+    /// A server may have written it.
+    Repository,
+}
+
+pub struct Programs<'a> {
+    home: &'a Path,
+    search_path: &'a str,
+    seen: BTreeSet<String>,
+    pub paths: Vec<PathBuf>,
+    /// The scripts that were read.
+    pub scripts: Vec<PathBuf>,
+}
+
+impl<'a> Programs<'a> {
+    pub fn new(home: &'a Path, search_path: &'a str) -> Self {
+        Self { home, search_path, seen: BTreeSet::new(), paths: Vec::new(), scripts: Vec::new() }
+    }
+
+    pub fn add_hooks(&mut self, folder: &Path, author: Author) {
+        let files = walkdir::WalkDir::new(folder).max_depth(2).into_iter().flatten().map(walkdir::DirEntry::into_path);
+        let hooks = files.filter(|path| path.extension().is_none_or(|ending| ending != "sample") && path.is_file());
+        for hook in hooks.take(MOST_HOOKS) {
+            // A hook is often a link to a script that is kept elsewhere.
+            match fs::canonicalize(&hook) {
+                Ok(real) if hook.is_symlink() && (author == Author::User || is_installed(&real)) => {
+                    self.add_program(&real, author)
+                }
+                Ok(real) => self.add_script(&real, author),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// `text` is a command line or a script.
+    pub fn add_named_in(&mut self, text: &str, author: Author) {
+        let text = text.replace("${HOME}", "~").replace("$HOME", "~").replace("\"/", "/").replace("git ", "git-");
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let is_separator = |character: char| !character.is_alphanumeric() && !"-_./~+@".contains(character);
+        for word in lines.flat_map(|line| line.split(is_separator)) {
+            let is_candidate = word.starts_with(['/', '~']) || !(word.is_empty() || word.contains('/'));
+            if !is_candidate || self.seen.len() >= MOST_WORDS || !self.seen.insert(word.into()) {
+                continue;
+            }
+            if let Ok(program) = find_program(word, self.search_path, Path::new("/"))
+                && !is_system(&program)
+                && (author == Author::User || is_installed(&program))
+            {
+                self.add_program(&program, author);
+            }
+        }
+    }
+
+    fn add_program(&mut self, program: &Path, author: Author) {
+        let mut runtime = Runtime::default();
+        if let Ok(program) = runtime.add_program(program, self.search_path, self.home) {
+            self.paths.append(&mut runtime.paths);
+            fs::canonicalize(program).iter().for_each(|real| self.add_script(real, author));
+        }
+    }
+
+    fn add_script(&mut self, script: &Path, author: Author) {
+        if self.scripts.iter().any(|known| known == script) {
+            return;
+        }
+        self.scripts.push(script.into());
+        if let Some(text) = read_foreign(script, LONGEST_SCRIPT).and_then(|bytes| String::from_utf8(bytes).ok()) {
+            self.add_named_in(text.strip_prefix("#!").unwrap_or(&text), author);
+        }
+    }
+}

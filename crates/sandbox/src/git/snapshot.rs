@@ -1,0 +1,373 @@
+//! Works out the copy of the user's git settings that a sandbox gets, and the files that those settings need.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use toolweir_wire::Digest;
+
+use super::config::{self, Entry, Unreadable};
+use super::credentials::{self, Sensitivity};
+use super::programs::{Author, Programs};
+use super::repository::Repository;
+use crate::watch::read_foreign;
+use crate::{absolute, find_program};
+
+pub const MAIN_FILE: &str = "config";
+
+/// Git's error names the file that it cannot parse, so these names are messages.
+const BROKEN: &str = "your-git-config-has-an-error-which-git-config---list-shows";
+const NOT_GRANTED: &str = "this-repository-has-a-setting-that-needs-a-read-grant-in-toolweir";
+
+const WITHHELD_COMMAND: &str = "echo Toolweir withheld this git command, since it holds a credential. >&2; false";
+const SYSTEM_FILES: [&str; 2] = ["/etc/gitconfig", "/etc/gitattributes"];
+const LONGEST_FILE: u64 = 16 << 20;
+/// Git's own limit.
+const DEEPEST_INCLUDE: usize = 10;
+
+/// Where the settings come from.
+pub struct Sources {
+    git: PathBuf,
+    home: PathBuf,
+    search_path: String,
+    /// The files that git reads if they exist.
+    configs: Vec<PathBuf>,
+    /// Holds the default `ignore` and `attributes`.
+    user_folder: PathBuf,
+    grants: Vec<PathBuf>,
+    repositories: Vec<Repository>,
+}
+
+impl Sources {
+    pub fn find<'a>(grants: impl IntoIterator<Item = &'a PathBuf>, home: &Path, search_path: &str) -> Option<Self> {
+        let grants: Vec<_> = grants.into_iter().filter_map(|grant| grant.canonicalize().ok()).collect();
+        grants.iter().find(|grant| grant.is_dir())?;
+        let own_path = env::var("PATH").unwrap_or_default() + ":/usr/bin";
+        let git = find_program("git", &own_path, Path::new("/")).ok()?;
+        let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let user_folder = variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git");
+        let mut configs = vec!["/etc/gitconfig".into(), home.join(".gitconfig"), user_folder.join("config")];
+        configs.extend(git.ancestors().nth(2).map(|prefix| prefix.join("etc/gitconfig")).filter(|file| file.exists()));
+        configs.extend(["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].into_iter().filter_map(variable));
+        let mut repositories: Vec<_> = grants.iter().flat_map(|grant| Repository::near(grant)).collect();
+        repositories.dedup();
+        let has_any = !repositories.is_empty() || user_folder.exists() || configs.iter().any(|file| file.exists());
+        let (home, search_path) = (home.into(), search_path.into());
+        has_any.then_some(Self { git, home, search_path, configs, user_folder, grants, repositories })
+    }
+
+    pub fn has_repository(&self) -> bool {
+        !self.repositories.is_empty()
+    }
+
+    fn is_granted(&self, path: &Path) -> bool {
+        self.grants.iter().any(|grant| path.starts_with(grant))
+    }
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    /// The copies, by name.
+    pub files: BTreeMap<String, Vec<u8>>,
+    pub read_only: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
+    /// A change to one of these outdates the snapshot.
+    pub watched: Vec<PathBuf>,
+}
+
+impl Snapshot {
+    /// `folder` is where the copies will lie.
+    pub fn take(sources: &Sources, folder: &Path) -> Self {
+        let mut builder = Builder {
+            snapshot: Self { watched: sources.configs.clone(), ..Self::default() },
+            programs: Programs::new(&sources.home, &sources.search_path),
+            filters: BTreeSet::new(),
+            hook_folders: BTreeSet::from([None]),
+            sources,
+            folder,
+        };
+        let entries = builder.all_entries();
+        let Builder { mut snapshot, programs, .. } = builder;
+        snapshot.files.insert(MAIN_FILE.into(), config::to_text(&entries).into());
+        let system = SYSTEM_FILES.into_iter().map(PathBuf::from).filter(|file| !snapshot.hidden.contains(file));
+        snapshot.read_only.extend(programs.paths.into_iter().chain(system));
+        // A grant already shows these, and a rule of their own would make them read-only.
+        snapshot
+            .read_only
+            .retain(|path| path.canonicalize().is_ok_and(|real| !sources.is_granted(&real) || real != *path));
+        snapshot.watched.extend(programs.scripts);
+        // A project that tracks the file, such as a repository of dotfiles, was granted with it.
+        let is_in_project = |file: &Path| {
+            sources.grants.iter().any(|grant| file.starts_with(grant) && !sources.home.starts_with(grant))
+        };
+        snapshot.hidden = snapshot.hidden.iter().filter_map(|file| file.canonicalize().ok()).collect();
+        snapshot.hidden.retain(|file| !is_in_project(file));
+        for paths in [&mut snapshot.read_only, &mut snapshot.hidden, &mut snapshot.watched] {
+            paths.sort();
+            paths.dedup();
+        }
+        snapshot
+    }
+}
+
+/// What a setting's value is to git.
+enum Role {
+    Include,
+    /// A file that git reads. A repository may name one only if its name has one of these words.
+    File(&'static [&'static str]),
+    Hooks,
+    Template,
+    Command,
+    Other,
+}
+
+impl Role {
+    fn of(entry: &Entry) -> Self {
+        match entry.key() {
+            ("include" | "includeif", "path") => Self::Include,
+            ("core", "excludesfile") => Self::File(&["ignore", "exclude"]),
+            ("core", "attributesfile") => Self::File(&["attributes"]),
+            ("commit", "template") => Self::File(&["message", "template"]),
+            ("mailmap", "file") => Self::File(&["mailmap"]),
+            ("blame", "ignorerevsfile") => Self::File(&["revs"]),
+            ("diff", "orderfile") => Self::File(&["order"]),
+            ("gpg", "allowedsignersfile" | "revocationfile") => Self::File(&["signers", "revo"]),
+            ("core", "hookspath") => Self::Hooks,
+            ("init", "templatedir") => Self::Template,
+            ("filter", "clean" | "smudge" | "process")
+            | ("diff", "textconv" | "command" | "external")
+            | ("merge", "driver")
+            | ("hook", "command") => Self::Command,
+            _ => Self::Other,
+        }
+    }
+}
+
+struct Builder<'a> {
+    sources: &'a Sources,
+    folder: &'a Path,
+    snapshot: Snapshot,
+    programs: Programs<'a>,
+    filters: BTreeSet<String>,
+    /// Where a repository's hooks may be, relative to its top. `None` is the usual place.
+    hook_folders: BTreeSet<Option<String>>,
+}
+
+impl Builder<'_> {
+    fn all_entries(&mut self) -> Vec<Entry> {
+        let sources = self.sources;
+        let mut entries = Vec::new();
+        for (name, file) in [("excludesfile", "ignore"), ("attributesfile", "attributes")] {
+            entries.push(Entry::new("core", None, name, self.copy_file(&sources.user_folder.join(file))));
+        }
+        if sources.configs.iter().any(|file| file.exists()) || env::var_os("GIT_CONFIG_COUNT").is_some() {
+            entries.extend(self.copy_config(None, 0));
+        }
+        let template = env::var("GIT_TEMPLATE_DIR").map(|folder| Entry::new("init", None, "templatedir", folder));
+        entries.extend(template.ok().and_then(|entry| self.copy_entry(entry, 0)));
+        for repository in &sources.repositories {
+            entries.extend(self.add_repository(repository));
+        }
+        // Git goes on unfiltered when a filter that is not required fails. A required one needs both directions.
+        let filters = || self.filters.iter().map(|name| Some(name.as_str()));
+        let defaults = filters().flat_map(|name| ["clean", "smudge"].map(|way| Entry::new("filter", name, way, "cat")));
+        defaults.chain(entries).chain(filters().map(|name| Entry::new("filter", name, "required", true))).collect()
+    }
+
+    fn copy_config(&mut self, file: Option<&Path>, depth: usize) -> Vec<Entry> {
+        match config::list(&self.sources.git, file) {
+            Ok(entries) if depth <= DEEPEST_INCLUDE => {
+                entries.into_iter().filter_map(|entry| self.copy_entry(entry, depth)).collect()
+            }
+            _ => vec![Entry::new("include", None, "path", self.failure(BROKEN))],
+        }
+    }
+
+    /// The entry as the sandbox gets it, if it does.
+    fn copy_entry(&mut self, mut entry: Entry, depth: usize) -> Option<Entry> {
+        let role = Role::of(&entry);
+        self.snapshot.watched.extend(entry.file.clone());
+        self.note_filter(&entry);
+        match credentials::of(&entry) {
+            Sensitivity::Plain => {}
+            Sensitivity::SignsIn => return None,
+            Sensitivity::NamesFile(file) => {
+                self.snapshot.hidden.push(absolute(&file, &self.sources.home));
+                return None;
+            }
+            Sensitivity::HoldsCredential => {
+                self.snapshot.hidden.extend(entry.file.clone());
+                return matches!(role, Role::Command).then(|| Entry { value: Some(WITHHELD_COMMAND.into()), ..entry });
+            }
+        }
+        let beside = entry.file.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
+        let (path, is_absolute) = (absolute(entry.text(), beside), entry.text().starts_with(['/', '~']));
+        match role {
+            Role::Include => {
+                entry.subsection = entry.subsection.as_ref().map(|condition| self.condition(condition, &entry));
+                entry.value = Some(self.copy_include(&path, depth + 1));
+            }
+            Role::File(_) if is_absolute => entry.value = Some(self.copy_file(&path)),
+            Role::Hooks | Role::Template if is_absolute => {
+                let is_hooks = matches!(role, Role::Hooks);
+                self.add_hooks(&if is_hooks { path.clone() } else { path.join("hooks") }, Author::User);
+                if self.sources.home.starts_with(&path) {
+                    return Some(Entry::new("include", None, "path", self.failure(NOT_GRANTED)));
+                }
+                entry.value = Some(path.display().to_string());
+                self.snapshot.read_only.push(path);
+            }
+            Role::Hooks => _ = self.hook_folders.insert(entry.value.clone()),
+            Role::Command => self.programs.add_named_in(entry.text(), Author::User),
+            Role::Other if entry.key() == ("safe", "directory") && is_absolute => {
+                entry.value = Some(path.display().to_string());
+            }
+            Role::File(_) | Role::Template | Role::Other => {}
+        }
+        Some(entry)
+    }
+
+    /// An `includeIf` condition that means the same in another file and under another home.
+    fn condition(&self, condition: &str, entry: &Entry) -> String {
+        let rebased =
+            condition.split_once(':').filter(|(kind, _)| kind.starts_with("gitdir")).and_then(|(kind, pattern)| {
+                let (base, rest) = match pattern.split_once('/')? {
+                    ("~", rest) => (self.sources.home.canonicalize().ok()?, rest),
+                    (".", rest) => (entry.file.as_ref()?.canonicalize().ok()?.parent()?.into(), rest),
+                    _ => return None,
+                };
+                Some(format!("{kind}:{}/{rest}", as_pattern(&base)))
+            });
+        rebased.unwrap_or_else(|| condition.into())
+    }
+
+    fn copy_include(&mut self, file: &Path, depth: usize) -> String {
+        let (name, path) = self.name_for(file);
+        // The empty copy ends a circle of includes here. Git then finds the circle itself.
+        if file.exists() && !self.snapshot.files.contains_key(&name) {
+            self.snapshot.files.insert(name.clone(), Vec::new());
+            let text = config::to_text(&self.copy_config(Some(file), depth));
+            self.snapshot.files.insert(name, text.into());
+        }
+        path
+    }
+
+    fn copy_file(&mut self, file: &Path) -> String {
+        let (name, path) = self.name_for(file);
+        let bytes = file.canonicalize().ok().and_then(|real| read_foreign(&real, LONGEST_FILE));
+        self.snapshot.files.extend(bytes.map(|bytes| (name, bytes)));
+        path
+    }
+
+    /// The name and the path of a file's copy.
+    fn name_for(&mut self, file: &Path) -> (String, String) {
+        self.snapshot.watched.push(file.into());
+        let name = Digest::of(&[file.as_os_str().as_encoded_bytes()]).short(12);
+        let path = self.folder.join(&name).display().to_string();
+        (name, path)
+    }
+
+    /// The path of a config that git refuses.
+    fn failure(&mut self, name: &str) -> String {
+        self.snapshot.files.insert(name.into(), b"!\n".into());
+        self.folder.join(name).display().to_string()
+    }
+
+    fn note_filter(&mut self, entry: &Entry) {
+        if entry.section == "filter" && matches!(Role::of(entry), Role::Command) {
+            self.filters.extend(entry.subsection.clone());
+        }
+    }
+
+    fn add_hooks(&mut self, folder: &Path, author: Author) {
+        self.snapshot.watched.push(folder.into());
+        self.programs.add_hooks(folder, author);
+    }
+
+    /// Opens what a repository's own settings and hooks need. Where that is not safe, the entries make git fail there.
+    fn add_repository(&mut self, repository: &Repository) -> Vec<Entry> {
+        let (watched, scripts) = (self.snapshot.watched.len(), self.programs.scripts.len());
+        let outcome = self.add_local_config(&repository.common.join("config"), repository, 0);
+        for folder in self.hook_folders.clone() {
+            let folder = folder.map_or_else(|| repository.common.join("hooks"), |folder| repository.top.join(folder));
+            self.add_hooks(&folder, Author::Repository);
+        }
+        // Checking every repository of a wide grant would slow each call.
+        if !repository.is_around_grant {
+            self.snapshot.watched.truncate(watched);
+            self.programs.scripts.truncate(scripts);
+        }
+        let Err(name) = outcome else { return Vec::new() };
+        let (failure, common) = (self.failure(&format!("{NOT_GRANTED}-{name}")), as_pattern(&repository.common));
+        let include = |end| Entry::new("includeIf", Some(&format!("gitdir:{common}{end}")), "path", &failure);
+        vec![include(""), include("/worktrees/")]
+    }
+
+    /// The error is the name of a setting whose file the server may not see.
+    fn add_local_config(&mut self, file: &Path, repository: &Repository, depth: usize) -> Result<(), String> {
+        const RELEVANT: [&str; 7] = ["include", "file ", "file=", "hook", "template", "filter", "driver"];
+        self.snapshot.watched.push(file.into());
+        let text = String::from_utf8_lossy(&read_foreign(file, LONGEST_FILE).unwrap_or_default()).to_lowercase();
+        if depth > DEEPEST_INCLUDE || (depth == 0 && !RELEVANT.iter().any(|word| text.contains(word))) {
+            return Ok(());
+        }
+        let is_private = depth > 0 && !self.sources.is_granted(file);
+        let entries = config::list(&self.sources.git, Some(file));
+        for entry in entries.or_else(|Unreadable| if is_private { Err("include.path") } else { Ok(Vec::new()) })? {
+            if is_private && matches!(credentials::of(&entry), Sensitivity::HoldsCredential) {
+                return Err("include.path".into());
+            }
+            self.note_filter(&entry);
+            let role = Role::of(&entry);
+            let (words, base): (&[&str], _) = match role {
+                Role::Include => (&["git", ".inc"], file.parent().unwrap_or(file)),
+                Role::File(words) => (words, &*repository.top),
+                Role::Hooks => (&["hook"], &*repository.top),
+                Role::Command => {
+                    self.programs.add_named_in(entry.text(), Author::Repository);
+                    continue;
+                }
+                Role::Template | Role::Other => continue,
+            };
+            let path = absolute(entry.text(), base);
+            let Some(real) = fs::canonicalize(&path).ok().filter(|real| real.is_file() || real.is_dir()) else {
+                continue;
+            };
+            // A server can make a repository, so its settings open only what is plainly meant for git.
+            let name = real.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            let is_for_git =
+                words.iter().any(|word| name.contains(word)) && real.is_dir() == matches!(role, Role::Hooks);
+            let is_needed = !real.starts_with(&repository.top) && !self.sources.is_granted(&real);
+            if is_needed && (!is_for_git || (real.is_dir() && !holds_only_hooks(&real))) {
+                return Err(format!("{}.{}", entry.section, entry.name));
+            }
+            match role {
+                Role::Include => self.add_local_config(&real, repository, depth + 1)?,
+                // Husky's own folder of stubs lies inside the folder of the user's hooks.
+                Role::Hooks if real.ends_with("_") => {
+                    self.add_hooks(real.parent().unwrap_or(&real), Author::Repository)
+                }
+                Role::Hooks => self.add_hooks(&real, Author::Repository),
+                _ => self.snapshot.watched.push(real),
+            }
+            self.snapshot.read_only.extend(is_needed.then_some(path));
+        }
+        Ok(())
+    }
+}
+
+/// Tells a folder of git hooks from a project that has "hook" in its name.
+fn holds_only_hooks(folder: &Path) -> bool {
+    const STARTS: [&str; 9] =
+        ["pre-", "post-", "prepare-", "commit-", "applypatch-", "update", "reference-", "push-", "README"];
+    let is_hook =
+        |entry: fs::DirEntry| STARTS.iter().any(|start| entry.file_name().to_string_lossy().starts_with(start));
+    fs::read_dir(folder).is_ok_and(|entries| entries.flatten().all(is_hook))
+}
+
+/// A pattern that matches only this path.
+fn as_pattern(path: &Path) -> String {
+    let escape = |character: char| "*?[\\".contains(character).then_some('\\').into_iter().chain([character]);
+    path.to_string_lossy().chars().flat_map(escape).collect()
+}
