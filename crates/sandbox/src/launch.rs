@@ -16,7 +16,7 @@ use crate::egress::Credential;
 use crate::invocation::{Invocation, absolute, expand, working_directory};
 use crate::terms::{Terms, host_grants};
 use crate::view::View;
-use crate::{Event, Host, LaunchError, Launched, Protection, git, packages, secrets};
+use crate::{Event, Host, LaunchError, Launched, Protection, git, packages, scripts, secrets};
 
 struct Installed {
     program: PathBuf,
@@ -54,6 +54,7 @@ impl Host {
         }
         let mut invocation = self.invocation(settings, self.installed(server).await?, &seen, roots, mode.is_some())?;
         check_digest(server, &invocation)?;
+        scripts::check(server)?;
         self.apply_profile(server, &mut invocation, &mut terms)?;
         let search_path = invocation.env.get("PATH").map_or("", String::as_str);
         let grants = terms.wishes.read.iter().chain(&terms.wishes.write);
@@ -66,8 +67,14 @@ impl Host {
         Ok(self.sketch(settings)?.program_digest()?)
     }
 
+    /// The file that `program_digest` is of.
+    pub fn program_file(&self, settings: &ServerConfig) -> Option<PathBuf> {
+        Some(self.sketch(settings).ok()?.runtime.entry?.0)
+    }
+
     /// Fails if a server is a local file, and not the pinned one.
     pub fn check_program(&self, server: &Server) -> Result<(), LaunchError> {
+        scripts::check(server)?;
         let is_local = server.settings.command.is_some() && Request::read(&server.settings).is_none();
         if is_local { check_digest(server, &self.sketch(&server.settings)?) } else { Ok(()) }
     }

@@ -160,7 +160,7 @@ pub fn unshimmed(program: &Path) -> Result<PathBuf, LaunchError> {
     if real.is_file() { Ok(real) } else { Err(LaunchError::NotFound(program.display().to_string())) }
 }
 
-fn interpreter_line(script: &Path) -> Option<Vec<String>> {
+pub fn interpreter_line(script: &Path) -> Option<Vec<String>> {
     let mut start = Vec::new();
     File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
     let words: Vec<_> = String::from_utf8_lossy(start.strip_prefix(b"#!")?)
@@ -176,7 +176,7 @@ pub fn is_source(path: &Path) -> bool {
     path.extension().is_some_and(|ending| SOURCE_ENDINGS.iter().any(|known| ending == *known))
 }
 
-fn is_interpreter(program: &Path) -> bool {
+pub fn is_interpreter(program: &Path) -> bool {
     name_of(program).is_some_and(|name| {
         INTERPRETERS.contains(&name.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.'))
             || name == "java"
