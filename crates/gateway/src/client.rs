@@ -4,11 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 
+use futures_util::future::join_all;
 use toolweir_policy::catalog::{Catalog, Server};
 use toolweir_policy::launch::Launch;
 use toolweir_store::Principal;
 use toolweir_store::contexts::Identity;
 
+use crate::backlog::Backlog;
 use crate::exchange::Parked;
 use crate::session::Session;
 use crate::upstream::Upstream;
@@ -17,12 +19,15 @@ use crate::{Context, Gateway};
 pub struct Client {
     pub gateway: Rc<Gateway>,
     pub context: Context,
+    pub backlog: Rc<Backlog>,
     /// Calls that wait for the client to come back with answers, by the handle that it was given.
     pub parked: RefCell<HashMap<String, Parked>>,
     /// Whether sessions of differing abilities share its servers.
     pub is_shared: Cell<bool>,
     pub is_closing: Cell<bool>,
     upstreams: RefCell<HashMap<String, Rc<Upstream>>>,
+    /// Those that a change of settings has replaced, while they finish their calls.
+    retired: RefCell<Vec<Weak<Upstream>>>,
     sessions: RefCell<Vec<Weak<Session>>>,
     catalog: RefCell<Rc<Catalog>>,
 }
@@ -32,6 +37,7 @@ impl Client {
         let context = Context::new(gateway.clone(), identity);
         let catalog = RefCell::new(gateway.catalog());
         Rc::new(Self {
+            backlog: Backlog::new(gateway.places.state.clone()),
             gateway,
             context,
             catalog,
@@ -39,6 +45,7 @@ impl Client {
             is_shared: Cell::new(false),
             is_closing: Cell::new(false),
             upstreams: RefCell::default(),
+            retired: RefCell::default(),
             sessions: RefCell::default(),
         })
     }
@@ -88,7 +95,10 @@ impl Client {
             } else {
                 // Also when a grant was only taken away: the running process still has it.
                 self.upstreams.borrow_mut().remove(&upstream.server.name);
-                tokio::task::spawn_local(async move { upstream.stop().await });
+                let mut retired = self.retired.borrow_mut();
+                retired.retain(|upstream| upstream.strong_count() > 0);
+                retired.push(Rc::downgrade(&upstream));
+                tokio::task::spawn_local(upstream.retire());
             }
         }
         self.catalog.replace(self.gateway.catalog());
@@ -96,14 +106,8 @@ impl Client {
     }
 
     pub async fn stop_servers(&self) {
-        let stopping: Vec<_> = self
-            .upstreams
-            .take()
-            .into_values()
-            .map(|upstream| tokio::task::spawn_local(async move { upstream.stop().await }))
-            .collect();
-        for stopped in stopping {
-            let _ = stopped.await;
-        }
+        let retired = self.retired.take().into_iter().filter_map(|upstream| upstream.upgrade());
+        let upstreams: Vec<_> = self.upstreams.take().into_values().chain(retired).collect();
+        join_all(upstreams.iter().map(|upstream| upstream.stop())).await;
     }
 }

@@ -9,13 +9,12 @@ use toolweir_wire::{Doc, Fault, Json, Message, Object, bridge, code};
 
 use crate::exchange::Exchange;
 use crate::guard::{self, Cleared};
-use crate::upstream::{Link, LinkError, Pager, Subscription};
+use crate::loss::Loss;
+use crate::upstream::{Link, Pager, Subscription};
 use crate::{Gives, Source, limits, lost_writes, questions};
 
 /// Stands for the tool in a label that comes from poisoned memory.
 pub const STORED: &str = "(what was stored earlier)";
-
-const DISCONNECTED: &str = "disconnected";
 
 const HOST_REFUSED: &str = "Toolweir: the server was kept from reaching a host that it has no grant for. The user has been asked about it; repeat the call once they have answered.";
 
@@ -23,6 +22,8 @@ pub enum Failure {
     Refused(Refusal),
     /// The server's own error, inspected.
     Server(Fault),
+    /// The call was allowed, and no answer came.
+    Lost(Loss),
 }
 
 impl From<Refusal> for Failure {
@@ -42,6 +43,7 @@ impl Failure {
             Self::Refused(refusal) if method == Method::Tool => {
                 Ok(exchange.own_result(bridge::tool_error(&sentence(&refusal))))
             }
+            Self::Lost(loss) => Self::Refused(loss.unrepeated()).answer(exchange, method),
             failure => Err(failure.fault()),
         }
     }
@@ -51,6 +53,7 @@ impl Failure {
             Self::Refused(refusal) if refusal.code == "invalid-arguments" => Fault::invalid_params(sentence(&refusal)),
             Self::Refused(refusal) => Fault::new(code::REFUSED, sentence(&refusal)),
             Self::Server(fault) => fault,
+            Self::Lost(loss) => Self::Refused(loss.unrepeated()).fault(),
         }
     }
 }
@@ -59,19 +62,37 @@ fn sentence(refusal: &Refusal) -> String {
     format!("Toolweir: {}.", refusal.text)
 }
 
-/// The result, shaped for the client. A read that lost its remote session or connection is judged and sent once more.
+/// The result, shaped for the client. A read that lost its session, its connection or its process is judged and sent once
+/// more, and both the model and the log are told.
 pub async fn call(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<String, Failure> {
-    let is_read = || exchange.class.get().is_some_and(|class| class.effect == Effect::Read);
-    match attempt(exchange, server, call).await {
-        Err(Failure::Refused(refusal)) if refusal.code == DISCONNECTED && is_read() => {
-            Box::pin(attempt(exchange, server, call)).await
-        }
+    let first = match attempt(exchange, server, call, None).await {
+        Err(Failure::Lost(loss)) => loss,
+        outcome => return outcome,
+    };
+    let fail = |refusal| {
+        guard::record_failure(exchange, server, call, "failed", &refusal);
+        Err(Failure::Refused(refusal))
+    };
+    if !first.is_passing() || exchange.class.get().is_none_or(|class| class.effect != Effect::Read) {
+        return fail(first.unrepeated());
+    }
+    guard::record_failure(exchange, server, call, "retry", &first.before_retry());
+    match Box::pin(attempt(exchange, server, call, Some(&first))).await {
+        Err(Failure::Lost(second)) => fail(first.followed_by(&second)),
+        Err(Failure::Refused(refusal)) => Err(first.followed_by_refusal(refusal).into()),
         outcome => outcome,
     }
 }
 
-async fn attempt(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<String, Failure> {
+/// `earlier` is how the first attempt ended, if this is the second.
+async fn attempt(
+    exchange: &Rc<Exchange>,
+    server: &str,
+    call: Call<'_>,
+    earlier: Option<&Loss>,
+) -> Result<String, Failure> {
     let cleared = guard::clear(exchange, server, call).await?;
+    let _running = cleared.link.calls.begin(cleared.permit.class().effect);
     let outcome = async {
         let (refusals, sent) = (cleared.upstream.refusals.get(), SystemTime::now());
         let source = source_of(exchange, &cleared, call)?;
@@ -85,6 +106,9 @@ async fn attempt(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Resul
             lost_writes::report(&exchange.session.client.context, &cleared, call, sent)
         };
         let noted = notice.and_then(|notice| bridge::with_notice(result, notice));
+        let result = noted.as_ref().map_or(result, Doc::root);
+        let repeated = earlier.filter(|_| call.method == Method::Tool).and_then(Loss::notice);
+        let noted = repeated.and_then(|notice| bridge::with_notice(result, &notice));
         let result = noted.as_ref().map_or(result, Doc::root);
         if exchange.session.view().is_aggregated {
             exchange.session.note_links(server, result);
@@ -105,6 +129,7 @@ pub async fn list_resources(exchange: &Rc<Exchange>, server: &str) -> Result<Vec
     let nothing = Doc::parse("{}").expect("it is JSON");
     let call = Call { method: Method::ListResources, name: "", arguments: nothing.root() };
     let cleared = guard::clear(exchange, server, call).await?;
+    let _running = cleared.link.calls.begin(Effect::Read);
     let source = source_of(exchange, &cleared, call)?;
     let (mut pager, mut pages) = (Pager::default(), Vec::new());
     while let Some(cursor) = pager.next_params() {
@@ -136,7 +161,7 @@ pub async fn subscribe(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) ->
     match upstream.subscribe(&link, &uri, permit).await {
         Ok(subscription) => Ok(subscription),
         Err(Ok(response)) => Err(server_fault(exchange, &link, source, call.method, response.error())),
-        Err(Err(error)) => Err(lost(server, &error)),
+        Err(Err(error)) => Err(Failure::Lost(Loss::new(server, error))),
     }
 }
 
@@ -178,7 +203,7 @@ async fn converse(
         exchange.upstream_id.set(ticket.id());
         let response = questions::while_serving(exchange, upstream, ticket.response())
             .await
-            .map_err(|error| lost(&server.name, &error))?;
+            .map_err(|error| Failure::Lost(Loss::new(&server.name, error)))?;
         let (result, error) = (response.result(), response.error());
         let result_type = result.get("resultType");
         extra = if error.get("code").as_i64() == Some(code::URL_ELICITATION_REQUIRED) {
@@ -214,12 +239,4 @@ fn server_fault(exchange: &Exchange, link: &Link, source: Source<'_>, method: Me
         }
         Err(refusal) => refusal.into(),
     }
-}
-
-fn lost(server: &str, error: &LinkError) -> Failure {
-    Refusal::new(
-        if matches!(error, LinkError::Expired | LinkError::Cut) { DISCONNECTED } else { "server-failed" },
-        format!("the server `{server}` {error}. The call was not repeated, and may or may not have taken effect"),
-    )
-    .into()
 }

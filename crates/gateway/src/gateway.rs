@@ -16,11 +16,13 @@ use toolweir_store::queue::{Asked, Entry, Kind};
 use toolweir_store::{Places, Stamp, State, StoreError, resolve_path};
 
 use crate::diagnostics::say;
+use crate::upstream::ProcessSlots;
 
 pub struct Gateway {
     pub(crate) places: Places,
     pub(crate) host: Rc<Host>,
     pub paths: Paths,
+    pub(crate) process_slots: ProcessSlots,
     /// The values of configured secrets. Read when first needed, and added to as servers start.
     secrets: RefCell<Option<Rc<Vec<String>>>>,
     catalog: RefCell<Rc<Catalog>>,
@@ -51,6 +53,7 @@ impl Gateway {
         Ok(Rc::new(Self {
             paths: Paths { home: places.home.clone().into(), resolve: resolve_path },
             host: Rc::new(Host::new(places.clone())),
+            process_slots: ProcessSlots::default(),
             secrets: RefCell::default(),
             audit: RefCell::new(Writer::new(&places.state, catalog.config.audit.rotate_bytes)),
             catalog: RefCell::new(Rc::new(catalog)),

@@ -109,12 +109,16 @@ pub fn event<'a>(exchange: &Exchange, server: &'a str, call: Call<'a>, verdict: 
 }
 
 pub fn record_refusal(exchange: &Exchange, server: &str, call: Call<'_>, refusal: &Refusal) {
+    record_failure(exchange, server, call, "deny", refusal);
+}
+
+pub fn record_failure(exchange: &Exchange, server: &str, call: Call<'_>, verdict: &str, refusal: &Refusal) {
     let (gateway, vault) = (&exchange.session.client.gateway, &exchange.session.client.context.vault);
     let event = Event {
         detail: vault.scanner(gateway, server).mask(&refusal.text),
-        ..event(exchange, server, call, "deny", refusal.code)
+        ..event(exchange, server, call, verdict, refusal.code)
     };
-    // The call is refused whether or not that can be written down.
+    // The call has failed whether or not that can be written down.
     let _ = gateway.record(&event, Durability::Written);
 }
 

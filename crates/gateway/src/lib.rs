@@ -14,6 +14,7 @@ pub mod signals;
 pub mod stdio;
 
 mod alarm;
+mod backlog;
 mod case;
 mod client;
 mod consent;
@@ -23,6 +24,7 @@ mod form;
 mod forward;
 mod gateway;
 mod guard;
+mod loss;
 mod lost_writes;
 mod pipe;
 mod questions;
@@ -35,7 +37,7 @@ mod vault;
 pub use context::Context;
 pub use gateway::Gateway;
 pub use release::{Gives, Source};
-pub use upstream::{StartError, Survey, survey};
+pub use upstream::{StartError, Survey, survey, survey_as};
 
 /// The gateway's own name and version, as the protocol writes them.
 const IDENTITY: &str = concat!(r#"{"name":"toolweir","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);

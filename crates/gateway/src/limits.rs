@@ -5,8 +5,13 @@ use std::time::Duration;
 /// Requests of one client that are being worked on or parked.
 pub const CALLS_IN_FLIGHT: usize = 1024;
 
-/// Bytes waiting for a peer that does not read. Past it, notifications are dropped and new calls refused.
+/// Bytes of memory for what waits for a peer that does not read. Past it, notifications are dropped, new calls to such
+/// a server are refused, and such a client's results wait on disk.
 pub const BACKLOG_BYTES: usize = 16 << 20;
+pub const BACKLOG_DISK_BYTES: u64 = 1 << 30;
+
+/// What one of a client's streams may have waiting while the client's backlog is full, and still take notifications.
+pub const STREAM_RESERVE_BYTES: usize = 16 << 10;
 
 pub const LIST_PAGES: usize = 1000;
 pub const LIST_ITEMS: usize = 50_000;
@@ -40,6 +45,13 @@ pub const ROOTS: Duration = Duration::from_secs(5);
 /// How long calls may finish after the client has closed its output.
 pub const DRAIN: Duration = Duration::from_secs(3);
 
+/// How long a server whose settings have changed may go on with a write, and with a read, that it had begun.
+pub const RETIRED_WRITE: Duration = Duration::from_secs(60 * 60);
+pub const RETIRED_READ: Duration = Duration::from_secs(10);
+
+/// How long a call waits for that server to make way for its successor. Many clients give up after a minute.
+pub const HANDOVER: Duration = Duration::from_secs(45);
+
 pub const SUBSCRIPTIONS: usize = 1024;
 
 /// How soon a change to the config, the lock or the tokens reaches an idle gateway. A call always sees it.
@@ -51,3 +63,6 @@ pub const SESSIONS: usize = 4096;
 /// What an HTTP session keeps for a client that comes back: streams that have lost their connection, and bytes of each.
 pub const RESUMABLE_STREAMS: usize = 8;
 pub const REPLAY_BYTES: usize = 256 << 10;
+
+/// While a token's backlog is full, a stream without a connection is kept only this long after its last event.
+pub const REPLAY_WHEN_FULL: Duration = Duration::from_secs(5 * 60);

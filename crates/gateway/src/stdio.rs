@@ -30,8 +30,8 @@ pub async fn serve(
     output: impl AsyncWrite + Unpin + 'static,
     stop: impl Future<Output = ()>,
 ) {
-    let (outbox, outflow) = Outbox::new();
     let client = Client::new(gateway.clone(), lineage::identity());
+    let (outbox, outflow) = Outbox::to_client(&client.backlog);
     let session = Session::new(client.clone(), names, outbox.clone());
     let mut writer = spawn_local(outflow.write_lines(output));
     let mut reader = spawn_local({
@@ -58,6 +58,8 @@ pub async fn serve(
         }
     };
     let _ = timeout(limits::DRAIN, drained).await;
+    // The client may not wait for a server that is slow to save.
+    gateway.close();
     client.stop_servers().await;
     gateway.close();
 }

@@ -1,6 +1,7 @@
 //! Serves HTTP on this machine in such a way that no web page can use it.
 
 use std::convert::Infallible;
+use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +24,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::header;
 
-pub type Body = Either<Full<Bytes>, StreamBody<LocalBoxStream<'static, Result<Frame<Bytes>, Infallible>>>>;
+pub type Body = Either<Full<Bytes>, StreamBody<LocalBoxStream<'static, io::Result<Frame<Bytes>>>>>;
 pub type Response = hyper::Response<Body>;
 
 pub const CONNECTIONS: usize = 4096;
@@ -138,11 +139,17 @@ pub fn plain(status: StatusCode, text: &str) -> Response {
     whole(status, "text/plain; charset=utf-8", text.to_owned())
 }
 
-pub fn event_stream(events: impl Stream<Item = String> + 'static) -> Response {
+/// An error in `pieces` cuts the connection.
+pub fn streamed(content_type: &'static str, pieces: impl Stream<Item = io::Result<Bytes>> + 'static) -> Response {
     let mut response =
-        Response::new(Either::Right(StreamBody::new(events.map(|event| Ok(Frame::data(event.into()))).boxed_local())));
+        Response::new(Either::Right(StreamBody::new(pieces.map(|piece| piece.map(Frame::data)).boxed_local())));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+pub fn event_stream(pieces: impl Stream<Item = io::Result<Bytes>> + 'static) -> Response {
+    let mut response = streamed("text/event-stream", pieces);
     let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
     response

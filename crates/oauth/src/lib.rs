@@ -3,9 +3,12 @@
 
 mod account;
 mod discovery;
+mod grant;
 mod login;
+mod stored;
 mod web;
 
 pub use account::Account;
 pub use discovery::Challenge;
 pub use login::{Wishes, login};
+pub use stored::delete_logins;

@@ -14,8 +14,8 @@ use toolweir_net::server::{Site, plain};
 use url::Url;
 
 use crate::Account;
-use crate::account::Grant;
 use crate::discovery::{Issuer, discover};
+use crate::grant::Grant;
 use crate::web::Web;
 
 const BROWSER_PATIENCE: Duration = Duration::from_secs(300);
@@ -81,8 +81,7 @@ pub async fn login(account: &Account, wishes: Wishes, show: impl FnOnce(&Url) ->
         .set_pkce_verifier(verifier)
         .add_extra_param("resource", &found.resource);
     grant.take(&request.request_async(&|request| web.call(request)).await.context("the issuer gave no token")?);
-    let _turn = account.turn().await?;
-    account.store(grant)
+    account.store(grant).await
 }
 
 /// A grant that has only the client's id and secret.

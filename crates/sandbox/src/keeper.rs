@@ -2,24 +2,39 @@
 //! gateway, and when that closes, for whatever reason, it ends the server and all that the server started.
 
 use std::fs::File;
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, BufReader, Read};
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::channel;
 #[cfg(target_os = "linux")]
 use crate::linux::Sandbox;
+use crate::shutdown::{Grace, Shutdown};
 use crate::spawn::Plan;
 
 pub const KEEPER_ARGUMENT: &str = "__keep";
 
-/// How long a server gets to leave after its input closes, and again after SIGTERM.
-const GRACE: Duration = Duration::from_millis(400);
+/// How often a server that is shutting down is looked at.
+const SHUTDOWN_TICK: Duration = Duration::from_millis(100);
+
+/// A line from the gateway, after the plan.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Order {
+    /// Listen on this address inside the sandbox.
+    Listen(SocketAddr),
+    Allow(Grace),
+}
 
 pub fn keep() -> ExitCode {
     run().unwrap_or_else(|error| {
@@ -30,7 +45,8 @@ pub fn keep() -> ExitCode {
 
 fn run() -> io::Result<ExitCode> {
     let input = channel::receive(io::stdin())?.1.ok_or(io::ErrorKind::InvalidInput)?;
-    let plan: Plan = serde_json::from_str(&next_line().ok_or(io::ErrorKind::UnexpectedEof)?)?;
+    let mut gateway = Gateway::connect()?;
+    let plan: Plan = serde_json::from_str(&gateway.next_line().ok_or(io::ErrorKind::UnexpectedEof)?)?;
     let nowhere = File::open("/dev/null")?;
     let mut command = Command::new(&plan.program);
     command.args(&plan.args).envs(&plan.env).current_dir(&plan.cwd).stdin(input);
@@ -48,7 +64,7 @@ fn run() -> io::Result<ExitCode> {
     // A gateway that has gone by now is noticed below.
     let _ = channel::send(io::stdin(), channel::STARTED, None);
 
-    let status = supervise(server, &mut sandbox);
+    let status = supervise(server, &mut sandbox, &mut gateway);
     let _ = process::kill_process_group(server, Signal::KILL);
     sandbox.end();
     plan.scratch.iter().for_each(|scratch| _ = std::fs::remove_dir_all(scratch));
@@ -58,51 +74,97 @@ fn run() -> io::Result<ExitCode> {
     ))
 }
 
-fn supervise(server: Pid, sandbox: &mut Sandbox) -> io::Result<WaitStatus> {
+fn supervise(server: Pid, sandbox: &mut Sandbox, gateway: &mut Gateway) -> io::Result<WaitStatus> {
+    // A logout signals every process. If the keeper died of that, the server would be killed before it had saved.
+    let is_signalled = Arc::new(AtomicBool::new(false));
+    for signal in [SIGHUP, SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, is_signalled.clone())?;
+    }
     let (stdin, exit) = (io::stdin(), Sandbox::exit_notice(server));
-    let mut abandoned: Option<Instant> = None;
+    let mut shutdown: Option<Shutdown> = None;
     loop {
         while let Some((pid, status)) = process::wait(WaitOptions::NOHANG)? {
             if pid == server {
                 return Ok(status);
             }
         }
-        let signal = match abandoned.map(|since| since.elapsed()) {
+        let signal = match &mut shutdown {
             _ if !sandbox.is_within_limits() => Some(Signal::KILL),
-            Some(waited) if waited >= 2 * GRACE => Some(Signal::KILL),
-            Some(waited) if waited >= GRACE => Some(Signal::TERM),
-            _ => None,
+            Some(shutdown) => shutdown.due_signal(&sandbox.processes()),
+            None => None,
         };
         if let Some(signal) = signal {
             let _ = process::kill_process_group(server, signal).or_else(|_| process::kill_process(server, signal));
             let _ = (signal == Signal::KILL).then(|| process::kill_process(server, signal));
         }
-        let watched = [abandoned.is_none().then(|| stdin.as_fd()), exit.as_ref().map(AsFd::as_fd)];
+        let watched = [shutdown.is_none().then(|| stdin.as_fd()), exit.as_ref().map(AsFd::as_fd)];
         let mut watched: Vec<_> = watched
             .into_iter()
             .flatten()
             .map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN))
             .collect();
-        let tick = if abandoned.is_some() { GRACE } else { sandbox.tick() };
+        let tick = if shutdown.is_some() { SHUTDOWN_TICK.min(sandbox.tick()) } else { sandbox.tick() };
         let _ = poll(&mut watched, Some(&tick.try_into().map_err(io::Error::other)?));
-        if abandoned.is_none() && !watched[0].revents().is_empty() {
-            match next_line() {
-                Some(address) => {
-                    drop(channel::send(&stdin, channel::LISTENER, listen(&address).as_ref().map(AsFd::as_fd)))
-                }
-                None => abandoned = Some(Instant::now()),
-            }
+        if shutdown.is_some() {
+            gateway.discard_output_if_dead();
+        } else if (!watched[0].revents().is_empty() && !gateway.obey()) || is_signalled.load(Ordering::Relaxed) {
+            shutdown = Some(Shutdown::begin(gateway.grace));
         }
     }
 }
 
-fn next_line() -> Option<String> {
-    io::stdin().lock().lines().next()?.ok()
+/// The keeper's side of its connection to the gateway.
+struct Gateway {
+    pid: Option<Pid>,
+    orders: BufReader<File>,
+    grace: Grace,
+    /// Second reading ends of the server's stdout and stderr. Without them, a server that prints a line after the
+    /// gateway has been killed would die of the broken pipe.
+    outputs: Vec<File>,
 }
 
-/// The keeper shares the sandbox's network, so this listens inside it.
-fn listen(address: &str) -> Option<std::net::TcpListener> {
-    std::net::TcpListener::bind(address.parse::<std::net::SocketAddr>().ok()?).ok()
+impl Gateway {
+    fn connect() -> io::Result<Self> {
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let outputs = ["/proc/self/fd/1", "/proc/self/fd/2"].map(|path| rustix::fs::open(path, flags, Mode::empty()));
+        Ok(Self {
+            pid: process::getppid(),
+            orders: BufReader::new(io::stdin().as_fd().try_clone_to_owned()?.into()),
+            grace: Grace::Short,
+            outputs: outputs.into_iter().flatten().map(File::from).collect(),
+        })
+    }
+
+    fn next_line(&mut self) -> Option<String> {
+        (&mut self.orders).lines().next()?.ok()
+    }
+
+    /// Carries out the orders that have come. Returns whether the gateway is still connected.
+    fn obey(&mut self) -> bool {
+        while let Some(order) = self.next_line().and_then(|line| serde_json::from_str(&line).ok()) {
+            match order {
+                // The keeper shares the sandbox's network.
+                Order::Listen(address) => {
+                    let listener = TcpListener::bind(address).ok();
+                    let _ = channel::send(io::stdin(), channel::LISTENER, listener.as_ref().map(AsFd::as_fd));
+                }
+                Order::Allow(grace) => self.grace = grace,
+            }
+            if self.orders.buffer().is_empty() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Keeps the server from blocking on a full pipe that nobody reads.
+    fn discard_output_if_dead(&self) {
+        if process::getppid() != self.pid {
+            for output in &self.outputs {
+                let _ = io::copy(&mut output.take(16 << 20), &mut io::sink());
+            }
+        }
+    }
 }
 
 /// Elsewhere `sandbox-exec` is the program, and a process group is all that holds the tree together.
@@ -125,6 +187,10 @@ impl Sandbox {
 
     fn is_within_limits(&mut self) -> bool {
         true
+    }
+
+    fn processes(&self) -> Vec<i32> {
+        Vec::new()
     }
 
     fn end(self) {}

@@ -16,8 +16,9 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::Mutex;
 
 use crate::egress::Egress;
+use crate::keeper::Order;
 use crate::view::View;
-use crate::{KEEPER_ARGUMENT, LaunchError, Mode, OwnRoot, channel};
+use crate::{Grace, KEEPER_ARGUMENT, LaunchError, Mode, OwnRoot, channel};
 
 /// Everything about one start. It travels over a socket, so no variable shows in the keeper's environment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -73,6 +74,12 @@ impl Keeper {
         self.process.wait().await
     }
 
+    /// Sets how much time the program gets to save when it is stopped, or when the gateway dies. At first it gets little.
+    pub async fn allow(&self, grace: Grace) {
+        // A keeper that has gone needs no order.
+        let _ = self.control.socket.lock().await.write_all(line_of(&Order::Allow(grace)).as_bytes()).await;
+    }
+
     pub async fn stop(&mut self) -> io::Result<ExitStatus> {
         self.hang_up();
         self.wait().await
@@ -100,9 +107,13 @@ impl Control {
     /// Has the keeper listen on `address` inside the sandbox.
     pub async fn listen(&self, address: SocketAddr) -> io::Result<OwnedFd> {
         let mut socket = self.socket.lock().await;
-        socket.write_all(format!("{address}\n").as_bytes()).await?;
+        socket.write_all(line_of(&Order::Listen(address)).as_bytes()).await?;
         receive(&socket).await?.1.ok_or_else(|| io::ErrorKind::AddrInUse.into())
     }
+}
+
+fn line_of(order: &Order) -> String {
+    serde_json::json!(order).to_string() + "\n"
 }
 
 async fn receive(socket: &UnixStream) -> io::Result<(u8, Option<OwnedFd>)> {

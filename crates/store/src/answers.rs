@@ -78,6 +78,7 @@ impl State {
             ..Event::by(&entry.principal)
         })?;
         transaction.commit()?;
+        self.shrink();
         Ok(Outcome::Settled { entry, summary, is_awaited })
     }
 

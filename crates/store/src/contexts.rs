@@ -102,6 +102,7 @@ impl State {
             transaction.execute("INSERT OR REPLACE INTO handles VALUES (?1, ?2)", [&handle, &name])?;
         }
         self.touch(&name)?;
+        self.delete_old_questions()?;
         Ok(transaction.commit()?)
     }
 

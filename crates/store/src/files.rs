@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use crate::StoreError;
 use crate::error::Doing;
+use crate::{StoreError, locks};
 
 /// `None` if there is no such file.
 pub fn read_text(path: &Path) -> Result<Option<String>, StoreError> {
@@ -44,7 +44,7 @@ pub fn create_private_folder(path: &Path) -> Result<(), StoreError> {
 /// Holds other Toolweir processes off a folder until the value is dropped.
 pub(crate) fn take_turn(folder: &Path) -> Result<File, StoreError> {
     create_private_folder(folder)?;
-    File::open(folder).and_then(|handle| handle.lock().map(|()| handle)).doing("lock", folder)
+    File::open(folder).and_then(|handle| locks::lock(&handle).map(|()| handle)).doing("lock", folder)
 }
 
 /// Where an absolute path leads once every symbolic link is followed, also if its end does not exist.

@@ -5,6 +5,7 @@ pub mod answers;
 pub mod audit;
 pub mod contexts;
 pub mod edits;
+pub mod locks;
 pub mod prints;
 pub mod program;
 pub mod queue;

@@ -3,16 +3,16 @@
 use std::fs::File;
 use std::path::Path;
 
-use crate::StoreError;
 use crate::error::Doing;
 use crate::files::create_private_folder;
+use crate::{StoreError, locks};
 
 /// The claim lasts until the file is dropped or the process ends.
 pub fn claim_port(state: &Path, port: u16) -> Result<File, StoreError> {
     let folder = state.join("ports");
     create_private_folder(&folder)?;
     File::create(folder.join(port.to_string()))
-        .and_then(|file| file.lock_shared().map(|()| file))
+        .and_then(|file| locks::lock_shared(&file).map(|()| file))
         .doing("write in", &folder)
 }
 

@@ -11,6 +11,9 @@ use crate::{Principal, State, StoreError, Waiter, random_hex};
 /// Open questions of one kind about one server, from one context of one principal. More would bury the user.
 pub const MAX_OPEN_PER_SERVER: u32 = 100;
 
+/// The bytes that their arguments may take up together.
+const MAX_OPEN_BYTES: u32 = 128 << 20;
+
 /// How long a question stays in the queue.
 pub(crate) const KEPT_SECONDS: i64 = 24 * 60 * 60;
 
@@ -176,7 +179,7 @@ impl State {
     fn insert_question(&self, digest: Digest, entry: &Entry, expires: u32) -> Result<Asked, StoreError> {
         let Entry { principal, kind, server, tool, arguments, reason, context, can_last } = entry;
         let (transaction, digest, now) = (&self.database, digest.to_string(), now());
-        transaction.execute("DELETE FROM questions WHERE abs(?1 - asked_at) > ?2", params![now, KEPT_SECONDS])?;
+        self.delete_old_questions()?;
         transaction.execute(
             "UPDATE questions SET spent = 1 WHERE principal = ?1 AND digest = ?2 AND spent = 0 AND abs(?3 - answered_at) > ?4",
             params![principal, digest, now, expires],
@@ -186,17 +189,17 @@ impl State {
             params![principal, digest],
             |row| row.get(0),
         );
-        let count_open = || {
+        let is_full = || {
             transaction.query_row(
-                "SELECT count(*) FROM questions
+                "SELECT count(*) >= ?5 OR total(octet_length(arguments)) >= ?6 FROM questions
                  WHERE principal = ?1 AND spent = 0 AND context = ?2 AND server = ?3 AND kind = ?4 AND allowed IS NULL",
-                params![principal, context, server, kind.as_str()],
-                |row| row.get::<_, u32>(0),
+                params![principal, context, server, kind.as_str(), MAX_OPEN_PER_SERVER, MAX_OPEN_BYTES],
+                |row| row.get::<_, bool>(0),
             )
         };
         Ok(match twin.optional()? {
             Some(id) => Asked::Merged(id),
-            None if count_open()? >= MAX_OPEN_PER_SERVER => Asked::QueueFull,
+            None if is_full()? => Asked::QueueFull,
             None => {
                 let (id, can_last) = (random_hex(5), serde_json::json!(can_last).to_string());
                 transaction.execute(
@@ -207,6 +210,13 @@ impl State {
                 Asked::New(id)
             }
         })
+    }
+
+    pub(crate) fn delete_old_questions(&self) -> Result<(), StoreError> {
+        // One from the future was asked before the clock was set back.
+        let delete = "DELETE FROM questions WHERE asked_at < ?1 - ?2 OR asked_at > ?1 + ?2";
+        self.database.execute(delete, [now(), KEPT_SECONDS])?;
+        Ok(())
     }
 
     /// Marks a question as answered, and drops its arguments. Returns it as it was, unless it had an answer already.

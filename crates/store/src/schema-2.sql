@@ -60,3 +60,7 @@ CREATE TABLE unapproved (
     is_declined INTEGER NOT NULL,
     PRIMARY KEY (server, item)
 ) STRICT, WITHOUT ROWID;
+
+-- Without these, each new question would read through the arguments of all the others.
+CREATE INDEX questions_by_age ON questions (asked_at);
+CREATE INDEX open_questions ON questions (principal, context, server, kind) WHERE allowed IS NULL AND spent = 0;

@@ -12,10 +12,10 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use toolweir_wire::Digest;
 
-use crate::StoreError;
 use crate::error::Doing;
 use crate::files::{create_private_folder, take_turn};
 use crate::waiters::LockedFile;
+use crate::{StoreError, locks};
 
 /// Each entry takes the database from the version that is its position to the next.
 const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
@@ -40,6 +40,7 @@ impl State {
         create_private_folder(folder)?;
         let path = folder.join("state.db");
         let database = Connection::open(&path)?;
+        locks::watch_database(&path);
         database.busy_timeout(Duration::from_secs(5))?;
         database.set_prepared_statement_cache_capacity(32);
         let state = Self {
@@ -54,15 +55,20 @@ impl State {
             let _turn = take_turn(folder)?;
             let version = state.version()?;
             let remaining = MIGRATIONS.get(version as usize..).ok_or(StoreError::NewerState(path, version))?;
+            // The file is to shrink when a question's long arguments go. An existing one must be rebuilt for that.
+            state.database.pragma_update(None, "auto_vacuum", "full")?;
+            if version == 1 {
+                state.database.execute_batch("VACUUM")?;
+            }
             state.database.pragma_update(None, "journal_mode", "wal")?;
             let transaction = state.begin()?;
             remaining.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
             transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
             transaction.commit()?;
         }
-        state
-            .database
-            .execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA foreign_keys = ON")?;
+        state.database.execute_batch(
+            "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304",
+        )?;
         Ok(state)
     }
 
@@ -102,8 +108,20 @@ impl State {
         Transaction::new_unchecked(&self.database, TransactionBehavior::Immediate)
     }
 
+    /// Gives the disk back the space of long values that have been deleted. If another process is in the way, a later
+    /// checkpoint does it.
+    pub(crate) fn shrink(&self) {
+        let _ = self.database.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+    }
+
     fn version(&self) -> rusqlite::Result<u32> {
         self.database.pragma_query_value(None, "user_version", |row| row.get(0))
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        locks::finish_resuming();
     }
 }
 

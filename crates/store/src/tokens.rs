@@ -16,6 +16,10 @@ pub struct Token {
 impl Token {
     pub const DEFAULT: &str = "default";
 
+    pub fn may_use(&self, server: &str) -> bool {
+        self.servers.is_empty() || self.servers.iter().any(|name| name == server)
+    }
+
     /// The secret scanner knows this shape, so no result can carry one to a model.
     pub fn fresh_secret() -> String {
         format!("twr_{}", random_hex(32))

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use crate::error::Doing;
-use crate::{State, StoreError, create_private_folder, random_hex};
+use crate::{State, StoreError, create_private_folder, locks, random_hex};
 
 /// A call's claim on a question. Dropping it withdraws the question, unless another call waits on that too.
 #[derive(Debug)]
@@ -57,7 +57,8 @@ impl State {
         let folder = self.waiting_folder();
         create_private_folder(&folder)?;
         let path = folder.join(format!("{id}.{}", random_hex(4)));
-        let lock = File::create_new(&path).and_then(|file| file.lock().map(|()| file)).doing("write in", &folder)?;
+        let lock =
+            File::create_new(&path).and_then(|file| locks::lock(&file).map(|()| file)).doing("write in", &folder)?;
         let file = Arc::new(LockedFile { path, _lock: lock });
         held.insert(id.clone(), Arc::downgrade(&file));
         Ok(Waiter { id, file })

@@ -28,7 +28,7 @@ pub struct Options {
     #[arg(long)]
     tool: Option<String>,
     /// Only this verdict
-    #[arg(long, value_parser = ["allow", "ask", "deny", "hold", "approved", "declined", "pinned", "notice"])]
+    #[arg(long, value_parser = ["allow", "ask", "deny", "retry", "failed", "hold", "approved", "declined", "pinned", "notice"])]
     verdict: Option<String>,
     /// From this time on: 30m, 2h, 7d, 2027-01-02 or 2027-01-02T10:00
     #[arg(long, value_name = "TIME", value_parser = time)]

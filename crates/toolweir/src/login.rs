@@ -2,12 +2,14 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use toolweir_gateway::{block_on, survey};
+use toolweir_gateway::{block_on, survey_as};
 use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_oauth::{Account, Wishes, login};
 use toolweir_sandbox::{Host, secrets};
-use toolweir_store::Places;
+use toolweir_store::{Places, Principal, State};
+use url::Url;
 
+use crate::serve::principal_of;
 use crate::terminal::{bad, good, out};
 use crate::{Status, browser, run};
 
@@ -15,10 +17,14 @@ use crate::{Status, browser, run};
 #[command(after_help = "\
 Examples:
   toolweir login tracker
+  toolweir login tracker --token robot
   TOOLWEIR_CLIENT_SECRET=… toolweir login tracker --client-id my-app --port 8765")]
 pub struct Options {
     /// A server that has a `url`
     server: String,
+    /// Sign in for this token of `toolweir serve` [default: for yourself]
+    #[arg(long, value_name = "NAME")]
+    token: Option<String>,
     /// A client that you registered with the issuer, or the address of a client metadata document
     #[arg(long, value_name = "ID")]
     client_id: Option<String>,
@@ -42,15 +48,16 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         server.name
     );
     let url = secrets::address(&server.settings)?.url;
-    let account = Account::of(&places.state, &url);
+    let state = State::open(&places.state)?;
+    let principal = options.token.as_deref().map(|name| principal_of(&state, name)).transpose()?.unwrap_or_default();
+    let account = Account::of(places, &principal, server, &url);
     block_on(async {
         if options.forget {
-            out!("{}", if account.forget().await? { "The tokens are deleted." } else { "There was no login." });
-            return Ok(Status::Fine);
+            return forget(&account, || sharers(places, &state, &url)).await;
         }
         out!("Signing in to {}.", url.origin().ascii_serialization());
         // Its refusal says where to sign in, and for what.
-        survey(&Host::new(places.clone()), server).await;
+        survey_as(&principal, &Host::new(places.clone()), server).await;
         let client_secret = std::env::var("TOOLWEIR_CLIENT_SECRET").ok().filter(|secret| !secret.is_empty());
         let wishes = Wishes {
             client_id: options.client_id.clone(),
@@ -58,7 +65,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
             scopes: options.scope.clone(),
             port: options.port,
         };
-        let show = |address: &url::Url| {
+        let show = |address: &Url| {
             out!("Open this address, if your browser does not:\n  {}", visible(address.as_str()));
             browser::open(address.as_str());
             Ok(())
@@ -73,4 +80,37 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         }
         Ok(Status::failed_if(outcome.is_err()))
     })?
+}
+
+async fn forget(account: &Account, sharers: impl FnOnce() -> Result<Vec<String>>) -> Result<Status> {
+    let had_login = account.forget().await?;
+    let sharers = sharers()?;
+    if sharers.is_empty() {
+        account.forget_shared_login().await?;
+        out!("{}", if had_login { "The tokens are deleted." } else { "There was no login." });
+        return Ok(Status::Fine);
+    }
+    out!("Signed out. Others still share an older login to this address. To delete that too, run:");
+    for arguments in sharers {
+        out!("  toolweir login {} --forget", visible(&arguments));
+    }
+    Ok(Status::Fine)
+}
+
+/// Who uses the login that `address` had before logins had owners, each as the arguments that name them to `login`.
+fn sharers(places: &Places, state: &State, address: &Url) -> Result<Vec<String>> {
+    let (catalog, tokens, mut sharers) = (places.catalog()?, state.tokens()?, Vec::new());
+    let remote = catalog.servers.values().filter(|server| server.settings.url.is_some());
+    for server in remote.filter(|server| secrets::address(&server.settings).is_ok_and(|found| found.url == *address)) {
+        let shares = |principal| Account::of(places, principal, server, address).uses_shared_login();
+        if shares(&Principal::Local)? {
+            sharers.push(server.name.clone());
+        }
+        for token in tokens.iter().filter(|token| token.principal != Principal::Local && token.may_use(&server.name)) {
+            if shares(&token.principal)? {
+                sharers.push(format!("{} --token {}", server.name, token.name));
+            }
+        }
+    }
+    Ok(sharers)
 }

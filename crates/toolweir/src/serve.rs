@@ -11,6 +11,7 @@ use toolweir_gateway::{Gateway, block_on, http};
 use toolweir_inspect::hidden::visible;
 use toolweir_net::server::{CONNECTIONS, Site};
 use toolweir_net::tls;
+use toolweir_oauth::delete_logins;
 use toolweir_store::tokens::Token;
 use toolweir_store::{Places, Principal, State, claim_port};
 
@@ -140,7 +141,9 @@ pub fn token(places: &Places, action: Option<&TokenAction>) -> Result<Status> {
             out!("{}", secret_of(name)?);
         }
         Some(TokenAction::Revoke { name }) => {
-            state.revoke_token(&state.token(name)?)?;
+            let token = state.token(name)?;
+            state.revoke_token(&token)?;
+            delete_logins(&places.state, &token.principal).context("the token is revoked, but its logins remain")?;
             out!("Revoked.");
         }
     }

@@ -57,7 +57,7 @@ fn a_crash_fails_its_calls_at_once_and_the_next_call_restarts_and_rechecks() {
 
 #[test]
 fn no_descendant_outlives_the_gateway_however_it_ends() {
-    for signal in [None, Some(Signal::INT), Some(Signal::TERM), Some(Signal::KILL)] {
+    crate::handover::side_by_side([None, Some(Signal::INT), Some(Signal::TERM), Some(Signal::KILL)], |signal| {
         let lab = Lab::new();
         let mock = one_server(&lab, LEGACY);
         mock.edit(|script| script["quirk"] = "lingers".into());
@@ -71,7 +71,7 @@ fn no_descendant_outlives_the_gateway_however_it_ends() {
         }
         client.child.wait().unwrap();
         eventually("they are gone", || processes::with_argument(mark).is_empty().then_some(()));
-    }
+    });
 }
 
 #[test]

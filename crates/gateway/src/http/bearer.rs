@@ -98,10 +98,17 @@ impl Bearer {
         })
     }
 
+    /// Takes in a changed config, and frees a full backlog of what nobody will come back for.
+    pub fn upkeep(&self) {
+        self.client.follow_catalog();
+        if self.client.backlog.is_full() {
+            self.conversations.borrow().values().for_each(|conversation| conversation.drop_abandoned_streams());
+        }
+    }
+
     /// An empty name stands for all the servers that the token may use.
     pub fn may_use(&self, server: &str) -> bool {
-        let is_granted = self.token.servers.is_empty() || self.token.servers.iter().any(|name| name == server);
-        server.is_empty() || (is_granted && self.client.gateway.catalog().servers.contains_key(server))
+        server.is_empty() || (self.token.may_use(server) && self.client.gateway.catalog().servers.contains_key(server))
     }
 
     pub fn open_session(&self, server: &str, outbox: Outbox) -> Rc<Session> {

@@ -8,12 +8,12 @@ use std::time::Instant;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode};
 use toolweir_net::header;
-use toolweir_net::server::{Response, event_stream, plain, whole};
+use toolweir_net::server::{Response, plain};
 use toolweir_store::random_hex;
 use toolweir_wire::{Fault, Frame, Revision, code, mirror};
 
 use super::modern::check_headers;
-use super::stream::{Next, Resumable, next};
+use super::stream::{Next, Resumable, events, json, next};
 use super::{Bearer, accepted, refusal, request_id};
 use crate::limits;
 use crate::pipe::Outbox;
@@ -29,6 +29,10 @@ pub struct Conversation {
 }
 
 impl Conversation {
+    pub fn drop_abandoned_streams(&self) {
+        self.streams.borrow_mut().retain(|number, stream| *number == 0 || !stream.is_abandoned());
+    }
+
     pub fn close(&self) {
         self.session.close();
         self.streams.borrow().get(&0).inspect(|unasked| unasked.detach());
@@ -53,13 +57,13 @@ pub async fn post(bearer: &Bearer, server: &str, headers: &HeaderMap, frame: Fra
             return refusal(StatusCode::BAD_REQUEST, Some(&id), &fault);
         }
     }
-    let (reply, mut outflow) = Outbox::new();
+    let (reply, mut outflow) = Outbox::to_client(&bearer.client.backlog);
     let has_request = messages.iter().any(|message| request_id(message).is_some());
     conversation.session.receive(frame, &reply);
     drop(reply);
     let first = match next(&mut outflow).await {
         Next::Message(outgoing) if outgoing.is_response => {
-            let mut response = whole(StatusCode::OK, "application/json", outgoing.text);
+            let mut response = json(outgoing.text);
             response.headers_mut().extend(
                 opened.and_then(|id| Some((hyper::header::HeaderName::from_static(mirror::SESSION), id.parse().ok()?))),
             );
@@ -73,7 +77,9 @@ pub async fn post(bearer: &Bearer, server: &str, headers: &HeaderMap, frame: Fra
     let stream = Resumable::new(conversation.last_stream.get(), outflow);
     // Only this revision lets a stream begin with an empty event, whose id a client can resume from.
     let is_primed = first.is_none() && header(headers, mirror::VERSION) == Some(Revision::NEWEST_LEGACY.as_str());
-    first.or(is_primed.then(String::new)).inspect(|text| _ = stream.keep(text));
+    if let Some(first) = first.or(is_primed.then(|| "".into())) {
+        stream.keep(first);
+    }
     let mut streams = conversation.streams.borrow_mut();
     let finished: Vec<_> = streams
         .iter()
@@ -82,7 +88,7 @@ pub async fn post(bearer: &Bearer, server: &str, headers: &HeaderMap, frame: Fra
         .collect();
     finished.iter().rev().skip(limits::RESUMABLE_STREAMS).for_each(|number| _ = streams.remove(number));
     streams.insert(conversation.last_stream.get(), stream.clone());
-    event_stream(stream.attach(Some(0)))
+    events(stream.attach(Some(0)))
 }
 
 pub fn get_or_delete(bearer: &Bearer, server: &str, head: &Parts) -> Response {
@@ -99,7 +105,7 @@ pub fn get_or_delete(bearer: &Bearer, server: &str, head: &Parts) -> Response {
         .map(Resumable::position)
         .map_or(Some((0, None)), |position| position.map(|(number, seen)| (number, Some(seen))));
     match position.and_then(|(number, seen)| Some(conversation.streams.borrow().get(&number)?.clone().attach(seen))) {
-        Some(events) => event_stream(events),
+        Some(stream) => events(stream),
         None => plain(
             StatusCode::BAD_REQUEST,
             "That stream is no longer kept. Send the request again if it is safe to repeat.",
@@ -115,9 +121,9 @@ fn open(bearer: &Bearer, server: &str) -> String {
             conversations.iter().min_by_key(|(_, conversation)| conversation.used.get()).map(|(id, _)| id.clone());
         oldest.and_then(|id| conversations.remove(&id)).inspect(|conversation| conversation.close());
     }
-    let (id, (outbox, outflow)) = (random_hex(16), Outbox::holding(limits::REPLAY_BYTES));
+    let (id, (outbox, outflow)) = (random_hex(16), Outbox::to_client(&bearer.client.backlog));
     let conversation = Conversation {
-        session: bearer.open_session(server, outbox),
+        session: bearer.open_session(server, outbox.with_capacity(limits::REPLAY_BYTES)),
         server: server.into(),
         used: Cell::new(Instant::now()),
         streams: RefCell::new([(0, Resumable::new(0, outflow))].into()),

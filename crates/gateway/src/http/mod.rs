@@ -9,6 +9,7 @@ mod stream;
 use std::io;
 use std::rc::Rc;
 
+use futures_util::future::join_all;
 use hyper::body::Incoming;
 use hyper::header::{HeaderMap, HeaderValue};
 use hyper::{Method, Request, StatusCode};
@@ -36,7 +37,7 @@ pub async fn serve(
         loop {
             sleep(crate::limits::RELOAD_CHECK).await;
             gateway.upkeep();
-            bearers.current().iter().flatten().for_each(|bearer| bearer.client.follow_catalog());
+            bearers.current().iter().flatten().for_each(|bearer| bearer.upkeep());
         }
     };
     let stop = async {
@@ -50,9 +51,9 @@ pub async fn serve(
         response
     };
     site.serve(handler, stop).await;
-    for bearer in bearers.current().unwrap_or_default() {
-        bearer.client.stop_servers().await;
-    }
+    // Whoever sent the signal may not wait for a server that is slow to save.
+    gateway.close();
+    join_all(bearers.current().unwrap_or_default().iter().map(|bearer| bearer.client.stop_servers())).await;
     gateway.close();
     Ok(())
 }

@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use futures_util::stream;
 use hyper::{HeaderMap, StatusCode};
-use toolweir_net::server::{Response, event_stream, whole};
+use toolweir_net::server::Response;
 use toolweir_policy::catalog::View;
 use toolweir_policy::lock::ListKind;
-use toolweir_wire::{Doc, Fault, Frame, Message, code, meta, mirror, sse};
+use toolweir_wire::{Doc, Fault, Frame, Message, code, meta, mirror};
 
-use super::stream::{KEEP_ALIVE, Next, next};
+use super::stream::{KEEP_ALIVE, Next, event, events, json, next};
 use super::{Bearer, accepted, refusal, request_id};
+use crate::backlog::Payload;
 use crate::exchange::Peer;
 use crate::pipe::Outbox;
 
@@ -31,15 +32,17 @@ pub async fn post(bearer: &Rc<Bearer>, server: &str, headers: &HeaderMap, messag
         return refusal(StatusCode::NOT_FOUND, Some(&id), &Fault::method_not_found());
     }
     let is_endless = message.method() == "subscriptions/listen";
-    let (reply, mut outflow) = Outbox::new();
+    let (reply, mut outflow) = Outbox::to_client(&bearer.client.backlog);
     session.receive(Frame::Message(message), &reply);
     drop(reply);
     let cancel_on_drop = scopeguard::guard(session, move |session| session.cancel(&id));
     let first = match next(&mut outflow).await {
         Next::Message(outgoing) if outgoing.is_response => {
-            return whole(status_of(&outgoing.text), "application/json", outgoing.text);
+            let (status, mut response) = (status_of(&outgoing.text), json(outgoing.text));
+            *response.status_mut() = status;
+            return response;
         }
-        Next::Message(outgoing) => sse::event(None, &outgoing.text),
+        Next::Message(outgoing) => event(None, outgoing.text),
         Next::Silence | Next::End => KEEP_ALIVE.into(),
     };
     let state = Some((outflow, cancel_on_drop, bearer.is_closed.subscribe()));
@@ -50,13 +53,13 @@ pub async fn post(bearer: &Rc<Bearer>, server: &str, headers: &HeaderMap, messag
             _ = is_closed.wait_for(|is_closed| *is_closed), if is_endless => Next::End,
         };
         let (text, is_last) = match following {
-            Next::Message(outgoing) => (sse::event(None, &outgoing.text), outgoing.is_response),
+            Next::Message(outgoing) => (event(None, outgoing.text), outgoing.is_response),
             Next::Silence => (KEEP_ALIVE.into(), false),
             Next::End => return None,
         };
         Some((text, (!is_last).then_some((outflow, guard, is_closed))))
     });
-    event_stream(stream::StreamExt::chain(stream::iter([first]), rest))
+    events(stream::StreamExt::chain(stream::iter([first]), rest))
 }
 
 /// The body alone decides, but a proxy in front may have gone by the headers. An older revision need not send any.
@@ -76,9 +79,11 @@ pub fn check_headers(view: &View, headers: &HeaderMap, message: &Message, are_re
     Ok(())
 }
 
-fn status_of(response: &str) -> StatusCode {
-    let is_error = response[..response.floor_char_boundary(200)].contains("\"error\":");
-    match is_error.then(|| Doc::parse(response).ok()?.root().get("error").get("code").as_i64()).flatten() {
+/// The errors that have a status of their own are short, and so never leave memory.
+fn status_of(response: &Payload) -> StatusCode {
+    let Payload::Memory(response) = response else { return StatusCode::OK };
+    let is_error = String::from_utf8_lossy(&response[..response.len().min(200)]).contains("\"error\":");
+    match is_error.then(|| Doc::parse(response.to_vec()).ok()?.root().get("error").get("code").as_i64()).flatten() {
         Some(code::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
         Some(code::MISSING_CAPABILITY) => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,

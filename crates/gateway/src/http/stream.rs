@@ -1,14 +1,16 @@
-//! Messages as server-sent events.
+//! Messages as response bodies and server-sent events.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{Stream, StreamExt, stream};
+use hyper::StatusCode;
 use tokio::sync::{Mutex, watch};
-use toolweir_wire::sse;
+use toolweir_net::server::{Response, event_stream, streamed, whole};
 
+use crate::backlog::Payload;
 use crate::limits;
 use crate::pipe::{Outflow, Outgoing};
 
@@ -29,12 +31,30 @@ pub async fn next(outflow: &mut Outflow) -> Next {
         .map_or(Next::Silence, |outgoing| outgoing.map_or(Next::End, Next::Message))
 }
 
+pub fn json(message: Payload) -> Response {
+    match message {
+        Payload::Memory(text) => whole(StatusCode::OK, "application/json", text),
+        message => streamed("application/json", stream::iter(message.pieces())),
+    }
+}
+
+/// A message is one line, so it makes one `data` field.
+pub fn event(id: Option<String>, message: Payload) -> Payload {
+    let start = id.map_or("data: ".into(), |id| format!("id: {id}\ndata: ").into());
+    Payload::Joined(vec![start, message, "\n\n".into()])
+}
+
+pub fn events(events: impl Stream<Item = Payload> + 'static) -> Response {
+    event_stream(events.flat_map(|event| stream::iter(event.pieces())))
+}
+
 /// A stream that outlives its connection, and keeps its latest events for the next one.
 pub struct Resumable {
     number: u64,
     outflow: Mutex<Outflow>,
-    kept: RefCell<VecDeque<(u64, String)>>,
+    kept: RefCell<VecDeque<(u64, Payload)>>,
     kept_bytes: Cell<usize>,
+    last_event: Cell<Instant>,
     is_complete: Cell<bool>,
     /// Changes when a connection must let go.
     turn: watch::Sender<()>,
@@ -47,6 +67,7 @@ impl Resumable {
             outflow: Mutex::new(outflow),
             kept: RefCell::default(),
             kept_bytes: Cell::new(0),
+            last_event: Cell::new(Instant::now()),
             is_complete: Cell::new(false),
             turn: watch::Sender::new(()),
         })
@@ -59,10 +80,11 @@ impl Resumable {
     }
 
     /// Returns the message as an event.
-    pub fn keep(&self, message: &str) -> String {
+    pub fn keep(&self, message: Payload) -> Payload {
+        self.last_event.set(Instant::now());
         let mut kept = self.kept.borrow_mut();
         let position = kept.back().map_or(1, |(last, _)| last + 1);
-        let event = sse::event(Some(&format!("{}-{position}", self.number)), message);
+        let event = event(Some(format!("{}-{position}", self.number)), message);
         while self.kept_bytes.get() > limits::REPLAY_BYTES
             && let Some((_, old)) = kept.pop_front()
         {
@@ -81,15 +103,20 @@ impl Resumable {
         !self.turn.is_closed()
     }
 
+    /// Whether its client has had ample time to come back for it.
+    pub fn is_abandoned(&self) -> bool {
+        !self.is_attached() && self.last_event.get().elapsed() > limits::REPLAY_WHEN_FULL
+    }
+
     /// What came after the event `seen`, if one is named, and then all that comes.
-    pub fn attach(self: Rc<Self>, seen: Option<u64>) -> impl Stream<Item = String> {
+    pub fn attach(self: Rc<Self>, seen: Option<u64>) -> impl Stream<Item = Payload> {
         self.detach();
-        let missed: String = self
+        let missed: Vec<_> = self
             .kept
             .borrow()
             .iter()
             .filter(|(position, _)| seen.is_some_and(|seen| *position > seen))
-            .map(|(_, event)| event.as_str())
+            .map(|(_, event)| event.clone())
             .collect();
         let live = stream::unfold((self.turn.subscribe(), self), async |(mut turn, stream)| {
             let event = tokio::select! {
@@ -99,17 +126,17 @@ impl Resumable {
             };
             Some((event?, (turn, stream)))
         });
-        stream::iter([if missed.is_empty() { KEEP_ALIVE.into() } else { missed }]).chain(live)
+        stream::iter([if missed.is_empty() { KEEP_ALIVE.into() } else { Payload::Joined(missed) }]).chain(live)
     }
 
-    async fn next_event(&self) -> Option<String> {
+    async fn next_event(&self) -> Option<Payload> {
         if self.is_complete.get() {
             return None;
         }
         match next(&mut *self.outflow.lock().await).await {
             Next::Message(outgoing) => {
                 self.is_complete.set(outgoing.is_response);
-                Some(self.keep(&outgoing.text))
+                Some(self.keep(outgoing.text))
             }
             Next::Silence => Some(KEEP_ALIVE.into()),
             Next::End => None,

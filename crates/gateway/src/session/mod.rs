@@ -13,14 +13,14 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use toolweir_policy::catalog::View;
 use toolweir_wire::{
-    Body, Capabilities, Fault, Frame, Id, Message, Object, Revision, Unreadable, array, code, notification, request,
-    response,
+    Body, Capabilities, Fault, Frame, Id, Message, Object, Revision, Unreadable, code, notification, request, response,
 };
 
+use crate::backlog::Payload;
 use crate::client::Client;
 use crate::exchange::{Exchange, LogLevel, Peer, Turn};
 use crate::limits;
-use crate::pipe::Outbox;
+use crate::pipe::{Outbox, Outgoing};
 use listeners::Listener;
 use resources::Owners;
 
@@ -125,7 +125,7 @@ impl Session {
 
     /// Each element is judged by itself, and no array is ever forwarded.
     fn receive_batch(self: &Rc<Self>, messages: Vec<Result<Message, Unreadable>>, reply: Outbox) {
-        let (collector, mut collected) = Outbox::new();
+        let (collector, mut collected) = Outbox::to_client(&self.client.backlog);
         let mut expected = 0;
         for message in messages {
             expected +=
@@ -138,10 +138,10 @@ impl Session {
             while responses.len() < expected
                 && let Some(outgoing) = collected.next().await
             {
-                if outgoing.is_response { responses.push(outgoing.text) } else { reply.send(outgoing.text) }
+                if outgoing.is_response { responses.push(outgoing.text) } else { reply.pass_on(outgoing) }
             }
             if !responses.is_empty() {
-                reply.respond(array(responses));
+                reply.pass_on(Outgoing { text: Payload::array(responses), is_response: true, request: None });
             }
         });
     }

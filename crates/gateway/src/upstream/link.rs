@@ -13,6 +13,7 @@ use toolweir_wire::{
     request, response,
 };
 
+use super::handover::Calls;
 use crate::exchange::{Exchange, LogLevel};
 use crate::pipe::{Outbox, Request};
 use crate::{IDENTITY, limits};
@@ -21,6 +22,7 @@ pub struct Link {
     outbox: Outbox,
     revision: Cell<Revision>,
     capabilities: Capabilities,
+    pub calls: Calls,
     last_id: Cell<u64>,
     pending: RefCell<HashMap<u64, oneshot::Sender<Reply>>>,
     /// The server's open questions, each with the signal that withdraws it.
@@ -62,6 +64,8 @@ pub(super) enum Unasked {
 pub enum LinkError {
     #[error("stopped before it answered")]
     Closed,
+    #[error("was restarted with new settings before it answered")]
+    Restarted,
     #[error("is not reading its input")]
     Backlog,
     #[error("sent an answer that was refused ({0})")]
@@ -88,6 +92,7 @@ impl Link {
             outbox,
             revision: Cell::new(Revision::MODERN),
             capabilities,
+            calls: Calls::default(),
             last_id: Cell::new(0),
             pending: RefCell::default(),
             questions: RefCell::default(),
@@ -290,7 +295,8 @@ impl Ticket {
     }
 
     pub async fn response(&mut self) -> Reply {
-        (&mut self.reply).await.unwrap_or(Err(LinkError::Closed))
+        let closed = || if self.link.calls.is_retired() { LinkError::Restarted } else { LinkError::Closed };
+        (&mut self.reply).await.unwrap_or_else(|_| Err(closed()))
     }
 }
 

@@ -1,5 +1,6 @@
 //! One configured server: started when first needed, compared with its pins, and started again after a crash.
 
+mod handover;
 mod link;
 mod opening;
 mod pins;
@@ -23,10 +24,11 @@ use toolweir_policy::offer::Offer;
 use toolweir_policy::{Method, Refusal};
 use toolweir_wire::{Capabilities, Object};
 
+pub use handover::ProcessSlots;
 pub use link::{Link, LinkError, ServerQuestion};
 pub use opening::{Pager, StartError};
 pub use subscription::Subscription;
-pub use survey::{Survey, survey};
+pub use survey::{Survey, survey, survey_as};
 
 use crate::client::Client;
 use crate::diagnostics::say;
@@ -46,6 +48,8 @@ pub struct Upstream {
     is_stale: Cell<bool>,
     is_recheck_due: Cell<bool>,
     is_stopped: Cell<bool>,
+    /// Another `Upstream` has taken its place.
+    is_retired: Cell<bool>,
     attendants: RefCell<Vec<Rc<Exchange>>>,
     /// Questions that wait for a modern client's next call to carry them.
     held: RefCell<Vec<ServerQuestion>>,
@@ -78,6 +82,7 @@ impl Upstream {
             is_stale: Cell::new(false),
             is_recheck_due: Cell::new(false),
             is_stopped: Cell::new(false),
+            is_retired: Cell::new(false),
             attendants: RefCell::default(),
             held: RefCell::default(),
             subscriptions: RefCell::default(),
@@ -95,8 +100,13 @@ impl Upstream {
         let connection = self.connection.borrow();
         connection
             .as_ref()
-            .filter(|connection| connection.link.is_open())
+            .filter(|connection| connection.link.is_open() && !connection.link.calls.is_retired())
             .map(|connection| (connection.link.clone(), connection.offer.clone()))
+    }
+
+    /// Also true of a retired link that is finishing its calls.
+    fn has_open_link(&self) -> bool {
+        self.connection.borrow().as_ref().is_some_and(|connection| connection.link.is_open())
     }
 
     /// Starts the server or lists it again, as needed. The work goes on if the caller is cancelled.
@@ -126,25 +136,37 @@ impl Upstream {
     async fn bring_up(self: &Rc<Self>, starter: Option<Peer>) -> Result<(), Refusal> {
         let (link, offer) = match (self.connected(), starter) {
             (Some(connected), _) => connected,
-            (None, Some(peer)) if !self.is_stopped.get() => self.start(peer).await?,
-            (None, _) => return Ok(()),
+            (None, Some(peer)) => match self.start(peer).await? {
+                Some(started) => started,
+                None => return Ok(()),
+            },
+            (None, None) => return Ok(()),
         };
         let offer = Rc::new(settled_lists(&link, &offer, &self.is_stale).await);
         self.connection.borrow_mut().iter_mut().for_each(|connection| connection.offer = offer.clone());
-        if !link.is_open() {
+        if !link.is_open() && !link.calls.is_retired() {
             link.stop().await;
             return Err(self.failed(&StartError::Died { last_words: link.last_words.take() }));
         }
         Ok(())
     }
 
-    async fn start(self: &Rc<Self>, peer: Peer) -> Result<(Rc<Link>, Rc<Offer>), Refusal> {
+    /// `None` if it is no longer wanted by the time that it could start.
+    async fn start(self: &Rc<Self>, peer: Peer) -> Result<Option<(Rc<Link>, Rc<Offer>)>, Refusal> {
         let upstream = Rc::downgrade(self);
         let listener = Rc::new(move |unasked| _ = upstream.upgrade().map(|upstream| upstream.receive(unasked)));
         let client = self.client.upgrade().ok_or_else(|| Refusal::new("closed", "the client has gone"))?;
+        let slot = match self.server.settings.url {
+            None => Some(client.gateway.process_slots.take(client.principal(), &self.server.name).await?),
+            Some(_) => None,
+        };
+        if self.is_stopped.get() || self.is_retired.get() {
+            return Ok(None);
+        }
         let roots = self.roots.borrow().clone();
         let start = Start {
             host: &client.gateway.host,
+            principal: client.principal(),
             server: &self.server,
             roots: &roots,
             capabilities: if client.is_shared.get() { Capabilities::ALL } else { peer.capabilities },
@@ -152,6 +174,9 @@ impl Upstream {
             shows_stderr: true,
         };
         let (link, offer) = Box::pin(opening::connect(&start)).await.map_err(|error| self.failed(&error))?;
+        if let Some(slot) = slot {
+            slot.keep_until_ended(link.clone());
+        }
         let changes = link.revision().is_modern().then(|| {
             let filter = r#"{"toolsListChanged":true,"promptsListChanged":true,"resourcesListChanged":true}"#;
             link.request("subscriptions/listen", Object::new().raw("notifications", filter))
@@ -165,9 +190,11 @@ impl Upstream {
         }));
         if self.is_stopped.get() {
             link.stop().await;
+        } else if self.is_retired.get() {
+            link.retire();
         }
         self.resubscribe(&link);
-        Ok((link, offer))
+        Ok(Some((link, offer)))
     }
 
     fn failed(&self, error: &StartError) -> Refusal {
@@ -193,6 +220,20 @@ impl Upstream {
             !connection.link.revision().is_modern() && connection.offer.features.contains(&Feature::Logging);
         if takes_level && connection.log_level.replace(level) != Some(level) {
             detach(connection.link.request("logging/setLevel", Object::new().string("level", level.as_str())));
+        }
+    }
+
+    /// Takes no new call from now on. The future ends when the server has finished those that it has, and has gone.
+    pub fn retire(self: Rc<Self>) -> impl Future<Output = ()> {
+        self.is_retired.set(true);
+        let link = self.connection.borrow().as_ref().map(|connection| connection.link.clone());
+        link.iter().for_each(Link::retire);
+        async move {
+            if let Some(link) = link {
+                link.reached(link::Phase::Ended).await;
+            }
+            // Until now it has routed the server's questions and notifications.
+            drop(self);
         }
     }
 

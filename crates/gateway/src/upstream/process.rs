@@ -9,7 +9,8 @@ use tokio::process::ChildStderr;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 use toolweir_policy::catalog::Server;
-use toolweir_sandbox::{Host, Launched, Running, Watch};
+use toolweir_sandbox::{Grace, Host, Launched, Running, Watch};
+use toolweir_store::Principal;
 use toolweir_wire::Capabilities;
 
 use super::StartError;
@@ -24,6 +25,7 @@ const WATCH: Duration = Duration::from_secs(1);
 /// What is needed to start a server, once or again.
 pub struct Start<'a> {
     pub host: &'a Host,
+    pub principal: &'a Principal,
     pub server: &'a Server,
     pub roots: &'a [PathBuf],
     pub capabilities: Capabilities,
@@ -51,6 +53,7 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     });
     let supervised = link.clone();
     spawn_local(async move {
+        keeper.allow(Grace::Long).await;
         tokio::select! {
             _ = &mut reader => {}
             // An answer may still be on its way from a server that has closed its input.
@@ -60,6 +63,9 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
         }
         supervised.enter(Phase::Closed);
         writer.abort();
+        if !supervised.calls.has_had_any() {
+            keeper.allow(Grace::LongIfWriting).await;
+        }
         let status = keeper.stop().await;
         reader.abort();
         report_changes(&mut watch, &listener);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use toolweir_wire::Capability;
 
-use super::{Upstream, link};
+use super::Upstream;
 
 impl Upstream {
     /// A sandbox's folders are fixed at its start, so other roots mean a new start.
@@ -13,7 +13,7 @@ impl Upstream {
         if *self.roots.borrow() != roots
             && let Some((link, _)) = self.connected()
         {
-            link.enter(link::Phase::Closed);
+            link.retire();
         }
         self.roots.replace(roots);
     }

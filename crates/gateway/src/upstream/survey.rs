@@ -8,6 +8,7 @@ use toolweir_policy::catalog::Server;
 use toolweir_policy::lock::ListKind;
 use toolweir_policy::offer::Offer;
 use toolweir_sandbox::{Event, Host};
+use toolweir_store::Principal;
 use toolweir_wire::{Capabilities, Capability, Fault};
 
 use super::link::Unasked;
@@ -23,11 +24,17 @@ pub struct Survey {
 
 /// The caller must have the user's approval of the server's command, since listing a server runs it.
 pub async fn survey(host: &Host, server: &Server) -> Survey {
+    survey_as(&Principal::Local, host, server).await
+}
+
+/// The same with another principal's login.
+pub async fn survey_as(principal: &Principal, host: &Host, server: &Server) -> Survey {
     let events = Rc::default();
     // A server that needs a folder in order to start gets an empty one.
     let stand_in = server.settings.sandbox.has_roots().then(tempfile::tempdir).and_then(Result::ok);
     let roots = Vec::from_iter(stand_in.as_ref().map(|folder| folder.path().to_owned()));
-    let offer = merged(async |capabilities| offer_to(host, server, &roots, capabilities, &events).await).await;
+    let offer =
+        merged(async |capabilities| offer_to(principal, host, server, &roots, capabilities, &events).await).await;
     Survey { offer, events: events.take() }
 }
 
@@ -66,6 +73,7 @@ async fn merged(offer_to: impl AsyncFn(Capabilities) -> Result<Offer, StartError
 }
 
 async fn offer_to(
+    principal: &Principal,
     host: &Host,
     server: &Server,
     roots: &[PathBuf],
@@ -84,7 +92,8 @@ async fn offer_to(
         _ => {}
     });
     let (link, introduced) =
-        opening::connect(&Start { host, server, roots, capabilities, listener, shows_stderr: false }).await?;
+        opening::connect(&Start { host, principal, server, roots, capabilities, listener, shows_stderr: false })
+            .await?;
     let offer = super::settled_lists(&link, &introduced, &has_changed).await;
     let has_died = !link.is_open();
     link.stop().await;

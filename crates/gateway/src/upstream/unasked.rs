@@ -105,7 +105,7 @@ impl Upstream {
             // The client hears of a change to a pinned list only once it has been reviewed.
             "notifications/tools/list_changed" | "notifications/prompts/list_changed" => self.recheck(),
             // What a server says before its handshake is over has no reader yet.
-            _ if self.connected().is_none() => {}
+            _ if !self.has_open_link() => {}
             "notifications/resources/list_changed" => {
                 self.recheck();
                 self.sessions().iter().for_each(|session| session.announce(ListKind::Templates));

@@ -76,6 +76,10 @@ impl Sandbox {
         is_within
     }
 
+    pub fn processes(&self) -> Vec<i32> {
+        tree::members(self.namespaces.is_none())
+    }
+
     pub fn end(self) {
         match self.namespaces {
             Some(namespaces) => namespaces.end(),

@@ -46,9 +46,18 @@ fn descendants() -> HashSet<i32> {
     }
 }
 
+/// The sandbox's processes. With a /proc of its own, those are all that there are.
+pub fn members(shares_proc: bool) -> Vec<i32> {
+    if shares_proc {
+        descendants().into_iter().collect()
+    } else {
+        processes().iter().map(|process| process.pid).collect()
+    }
+}
+
 /// How many processes the sandbox has, and their memory without what they share from files.
 pub fn usage(shares_proc: bool) -> (u64, u64) {
-    let pids = if shares_proc { descendants() } else { processes().iter().map(|process| process.pid).collect() };
+    let pids = members(shares_proc);
     let own_kilobytes = |&pid: &i32| status_numbers(pid, &["RssAnon:", "RssShmem:"]).iter().sum::<u64>();
     (pids.len() as u64, pids.iter().map(own_kilobytes).sum::<u64>() << 10)
 }

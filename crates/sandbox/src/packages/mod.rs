@@ -64,8 +64,8 @@ pub async fn install(
         return Ok(folder);
     }
     let turn = fs::File::create(folder.with_extension("turn"))?;
-    let _turn =
-        tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await.map_err(std::io::Error::other)??;
+    let lock = move || toolweir_store::locks::lock(&turn).map(|()| turn);
+    let _turn = tokio::task::spawn_blocking(lock).await.map_err(std::io::Error::other)??;
     if is_ready(seal::examine(&folder).await?)? {
         return Ok(folder);
     }

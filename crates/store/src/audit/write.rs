@@ -9,7 +9,7 @@ use super::head::{Head, this_boot};
 use super::{Event, HASH_KEY, VERSION, first_link, head_folder, log_folder, next_link};
 use crate::error::Doing;
 use crate::files::create_private_folder;
-use crate::{StoreError, random_hex};
+use crate::{StoreError, locks, random_hex};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Durability {
@@ -80,8 +80,7 @@ impl Chain {
         let head = Head { lines: 0, synced: 0, is_closed: false, boot: this_boot(), hash: first_link(&name) };
         let head_file = create(&heads.join(&name)).doing("write in", &heads)?;
         // Held while the process lives, which tells a running gateway from a crashed one.
-        head_file
-            .lock()
+        locks::lock(&head_file)
             .and_then(|()| head_file.write_all_at(head.to_line().as_bytes(), 0))
             .doing("write in", &heads)?;
         let segment = create(&segment_path(state, &name, 0)).doing("write in", &logs)?;

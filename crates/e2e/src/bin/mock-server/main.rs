@@ -1,8 +1,9 @@
 //! An MCP server that follows `FOLDER/script.json` and records what it receives in `FOLDER/received.jsonl`.
 //!
 //! Script keys: `revision`; `tools`, `prompts`, `resourceTemplates`, `resources`; `instructions`, `serverInfo`,
-//! `capabilities`; `paging`; `quirk`; and `replies`, which maps a tool's or a method's name to orders. A call may
-//! also bring its orders as the argument `do`. `orders.rs` lists them. A call with no orders echoes its arguments.
+//! `capabilities`; `paging`; `quirk`; `at_start` and `at_exit`, which are orders; and `replies`, which maps a tool's or a
+//! method's name to orders. A call may also bring its orders as the argument `do`. `orders.rs` lists them. A call
+//! with no orders echoes its arguments.
 
 mod orders;
 
@@ -52,6 +53,7 @@ fn main() {
             (None, _) => {}
         }
     }
+    orders::obey(&server, &server.script()["at_exit"], &Value::Null);
     if server.script()["quirk"] == "lingers" {
         std::thread::sleep(Duration::from_secs(120));
     }

@@ -15,6 +15,13 @@ pub fn obey(server: &Server, orders: &Value, request: &Value) -> bool {
         let text = |text: String| server.succeed(request, json!({"content": [{"type": "text", "text": text}]}));
         match verb.as_str() {
             "sleep" => std::thread::sleep(Duration::from_millis(number)),
+            // Both name a file in the server's folder.
+            "touch" => std::fs::write(server.folder.join(object.as_str().unwrap()), "").unwrap(),
+            "await" => {
+                while !server.folder.join(object.as_str().unwrap()).exists() {
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+            }
             "exit" => std::process::exit(number as i32),
             "stderr" => eprintln!("{}", object.as_str().map_or_else(|| "e".repeat(number as usize), Into::into)),
             "line" => send(&object.as_str().unwrap().replace("$ID", &request["id"].to_string())),

@@ -23,7 +23,8 @@ pub struct Endpoint {
     account: Option<Account>,
     client: HttpClient,
     listener: Listener,
-    server: String,
+    /// What follows `toolweir login` for this server and caller.
+    login_arguments: String,
 }
 
 impl Endpoint {
@@ -39,7 +40,8 @@ impl Endpoint {
         }
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let account = (!headers.contains_key(AUTHORIZATION)).then(|| Account::of(&start.host.places().state, &url));
+        let account = (!headers.contains_key(AUTHORIZATION))
+            .then(|| Account::of(start.host.places(), start.principal, start.server, &url));
         // The user has approved this very address, wherever it leads.
         Ok(Self {
             url,
@@ -48,7 +50,10 @@ impl Endpoint {
             account,
             client: HttpClient::new(|_| true),
             listener: start.listener.clone(),
-            server: start.server.name.clone(),
+            login_arguments: match start.principal.token_name() {
+                Some(token) => format!("{} --token {token}", start.server.name),
+                None => start.server.name.clone(),
+            },
         })
     }
 
@@ -98,7 +103,7 @@ impl Endpoint {
                         || (status == StatusCode::FORBIDDEN && challenge().needs_scope) =>
                 {
                     account.note(challenge());
-                    return Err(LinkError::NeedsLogin(self.server.clone()));
+                    return Err(LinkError::NeedsLogin(self.login_arguments.clone()));
                 }
                 (StatusCode::UNAUTHORIZED, None) => return Err(LinkError::Rejected),
                 _ => return Ok(answer),

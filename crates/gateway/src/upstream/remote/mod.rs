@@ -20,6 +20,7 @@ use url::Url;
 use super::StartError;
 use super::link::{Link, LinkError, Phase, Unasked};
 use super::process::Start;
+use crate::backlog::Payload;
 use crate::pipe::{Outbox, Outflow, Outgoing, Request};
 use endpoint::Endpoint;
 
@@ -63,6 +64,7 @@ pub fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
 impl Remote {
     async fn pump(self: &Rc<Self>, mut outflow: Outflow) {
         while let Some(Outgoing { text, request, .. }) = outflow.next().await {
+            let Payload::Memory(text) = text else { unreachable!("only a client's messages leave memory") };
             let Some(Request { id, method, tool }) = request else {
                 self.deliver(text).await;
                 continue;
@@ -71,18 +73,18 @@ impl Remote {
             let mirrors = tool.as_ref().map_or(&[][..], |tool| &tool.mirrors);
             let (headers, remote) =
                 (if is_stamped { mirrored(&text, mirrors) } else { HeaderMap::new() }, self.clone());
-            self.run(id, async move { remote.request(id, method, headers, text.into()).await });
+            self.run(id, async move { remote.request(id, method, headers, text).await });
         }
     }
 
     /// For a message that has no answer.
-    async fn deliver(self: &Rc<Self>, text: String) {
-        let Frame::Message(message) = Frame::parse(text.clone().into()) else { return };
+    async fn deliver(self: &Rc<Self>, text: Bytes) {
+        let Frame::Message(message) = Frame::parse(text.to_vec()) else { return };
         let cancelled = message.params().get("requestId").raw().parse().ok();
         cancelled.and_then(|id| self.tasks.borrow_mut().remove(&id)).inspect(|task| task.abort());
         // In the modern era, closing a request's connection has said all that there is to say.
         if !self.link.revision().is_modern() {
-            let _ = timeout(DELIVERY, self.send(Method::POST, HeaderMap::new(), text.into())).await;
+            let _ = timeout(DELIVERY, self.send(Method::POST, HeaderMap::new(), text)).await;
         }
         if message.method() == "notifications/initialized" && self.old_inbox.borrow().is_none() {
             let remote = self.clone();
@@ -181,7 +183,7 @@ impl Remote {
 }
 
 /// Made from the checked body and the pinned schema. Nothing of the client's own headers gets here.
-fn mirrored(request: &str, mirrors: &[mirror::Mirror]) -> HeaderMap {
+fn mirrored(request: &[u8], mirrors: &[mirror::Mirror]) -> HeaderMap {
     let Frame::Message(message) = Frame::parse(request.into()) else { return HeaderMap::new() };
     mirror::expected(&message, mirrors)
         .filter_map(|expected| Some((expected.header.parse::<HeaderName>().ok()?, expected.encoded()?.parse().ok()?)))

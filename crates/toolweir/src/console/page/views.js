@@ -58,7 +58,7 @@ export const log = async () => {
   };
   const oninput = () => attempt(load);
   const [server, tool] = ["Server", "Tool"].map((name) => make("input", { type: "search", placeholder: name, ariaLabel: name, oninput }));
-  const verdicts = ["", "allow", "ask", "deny", "hold", "approved", "declined", "pinned", "notice"];
+  const verdicts = ["", "allow", "ask", "deny", "retry", "failed", "hold", "approved", "declined", "pinned", "notice"];
   const verdict = make("select", { ariaLabel: "Verdict", oninput }, ...verdicts.map((value) => make("option", { value }, value || "Any verdict")));
   await load();
   const head = make("tr", "", ...["Time", "Verdict", "Server", "Tool", "Why"].map((title) => make("th", "", title)));

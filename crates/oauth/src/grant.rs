@@ -1,0 +1,55 @@
+//! What an issuer has granted: the client's registration and its tokens.
+
+use anyhow::Result;
+use oauth2::basic::{BasicClient, BasicTokenResponse};
+use oauth2::{AuthType, ClientId, ClientSecret, EndpointNotSet, EndpointSet, TokenResponse, TokenUrl};
+use serde::{Deserialize, Serialize};
+
+/// A token is renewed this long before it ends.
+const MARGIN_SECONDS: i64 = 30;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Grant {
+    pub issuer: String,
+    pub token_endpoint: String,
+    pub resource: String,
+    pub client_id: String,
+    pub client_secret: Option<String>,
+    pub sends_secret_in_body: bool,
+    pub redirect_port: u16,
+    pub scopes: Vec<String>,
+    pub access_token: String,
+    pub refresh_token: Option<String>,
+    pub expires_at: Option<i64>,
+}
+
+impl Grant {
+    pub fn client(
+        &self,
+    ) -> Result<BasicClient<EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>> {
+        let client = BasicClient::new(ClientId::new(self.client_id.clone()))
+            .set_token_uri(TokenUrl::new(self.token_endpoint.clone())?);
+        let client =
+            client.set_auth_type(if self.sends_secret_in_body { AuthType::RequestBody } else { AuthType::BasicAuth });
+        Ok(self
+            .client_secret
+            .iter()
+            .fold(client, |client, secret| client.set_client_secret(ClientSecret::new(secret.clone()))))
+    }
+
+    pub fn take(&mut self, tokens: &BasicTokenResponse) {
+        self.access_token = tokens.access_token().secret().clone();
+        self.refresh_token = tokens.refresh_token().map(|token| token.secret().clone()).or(self.refresh_token.take());
+        let lifetime =
+            tokens.expires_in().map(|lifetime| i64::from(u32::try_from(lifetime.as_secs()).unwrap_or(u32::MAX)));
+        self.expires_at = lifetime.map(|seconds| now() + seconds - MARGIN_SECONDS.min(seconds / 2));
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.refresh_token.is_some() && self.expires_at.is_some_and(|end| end <= now())
+    }
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}

@@ -1,0 +1,75 @@
+//! How a program ends once its input has closed: first by itself, then by SIGTERM, and at last by SIGKILL.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+use serde::{Deserialize, Serialize};
+
+/// The wait before each of the two signals.
+const SHORT_WAIT: Duration = Duration::from_millis(400);
+const LONG_WAIT: Duration = Duration::from_secs(6);
+
+/// Each write to disk starts the wait afresh, but not after this long.
+const LONGEST_SAVE: Duration = Duration::from_secs(60);
+
+/// How much time a program gets to save its data.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Grace {
+    /// For an installer or a self-test, whose work is of no use once nobody waits for it.
+    Short,
+    /// For a server that has had no call. It has nothing new to save, but must not be cut off while it rewrites a file.
+    LongIfWriting,
+    Long,
+}
+
+pub struct Shutdown {
+    grace: Grace,
+    began: Instant,
+    waiting_since: Instant,
+    has_sent_term: bool,
+    bytes_written: Option<u64>,
+}
+
+impl Shutdown {
+    pub fn begin(grace: Grace) -> Self {
+        let now = Instant::now();
+        Self { grace, began: now, waiting_since: now, has_sent_term: false, bytes_written: None }
+    }
+
+    /// The signal that is due now. SIGTERM is due only once, since many servers take a second one as an order to quit at once.
+    pub fn due_signal(&mut self, processes: &[i32]) -> Option<Signal> {
+        if self.grace == Grace::LongIfWriting && processes.iter().any(|&pid| has_file_open_for_writing(pid)) {
+            self.grace = Grace::Long;
+        }
+        let written = processes.iter().filter_map(|&pid| bytes_written(pid)).sum();
+        let has_written = self.bytes_written.replace(written).is_some_and(|before| written > before);
+        if has_written && self.grace != Grace::Short && self.began.elapsed() < LONGEST_SAVE {
+            self.waiting_since = Instant::now();
+        }
+        if self.waiting_since.elapsed() < if self.grace == Grace::Long { LONG_WAIT } else { SHORT_WAIT } {
+            return None;
+        }
+        if self.has_sent_term {
+            return Some(Signal::KILL);
+        }
+        (self.has_sent_term, self.waiting_since) = (true, Instant::now());
+        Some(Signal::TERM)
+    }
+}
+
+/// What goes to pipes and sockets does not count.
+fn bytes_written(pid: i32) -> Option<u64> {
+    let counters = fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
+    counters.lines().find_map(|line| line.strip_prefix("write_bytes: ")?.parse().ok())
+}
+
+/// The mode of a link in `/proc/PID/fd` shows how its file was opened.
+fn has_file_open_for_writing(pid: i32) -> bool {
+    fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|link| link.metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0) && link.path().is_file())
+}
