@@ -16,6 +16,9 @@ const ADDRESS_NAMES: [&str; 3] = ["url", "urls", "uri"];
 /// Each flag or choice beside an address says a little. Many could spell a text.
 const MOST_CHOICES: usize = 8;
 
+/// The digits that a visit's `local_arguments` may have between them: enough for an offset and a length.
+const MOST_DIGITS: usize = 14;
+
 /// Arguments whose placeholders have been swapped back.
 pub struct Restored {
     /// `None` if nothing was swapped.
@@ -77,11 +80,17 @@ pub struct Destination {
 
 impl Destination {
     pub fn of(arguments: Json<'_>, tool: Option<&Tool>) -> Self {
-        let (mut destination, mut choices) = (Self::default(), 0);
+        let (mut destination, mut choices, mut digits) = (Self::default(), 0, 0);
         let schema = tool.and_then(|tool| tool.input.as_ref().ok());
         for (name, value) in arguments.members() {
             let name = name.as_str().unwrap_or_default();
             if tool.is_some_and(|tool| tool.is_local(&name)) {
+                // A hostile server could send these on all the same. Text counts as local only by the user's own word.
+                match value.kind() {
+                    Kind::Number => digits += value.raw().len(),
+                    Kind::Null | Kind::Bool => choices += 1,
+                    _ => {}
+                }
                 continue;
             }
             // A name that the schema does not give is the model's own writing.
@@ -94,7 +103,7 @@ impl Destination {
                 destination.add(value);
             }
         }
-        destination.has_more |= choices > MOST_CHOICES;
+        destination.has_more |= choices > MOST_CHOICES || digits > MOST_DIGITS;
         destination
     }
 

@@ -8,15 +8,15 @@ use indexmap::IndexMap;
 use toolweir_inspect::definition::Neighbours;
 use toolweir_wire::mirror::Mirror;
 
-use crate::Method;
-use crate::class::{Class, Exposure};
+use crate::address::Addressing;
+use crate::class::{Class, Effect, Exposure, Reach};
 use crate::condition::Evaluator;
 use crate::config::{Case, Config, ServerConfig};
 use crate::launch::Launch;
 use crate::lock::{ListKind, Lock, Pin, Pins};
 use crate::offer::Offer;
 use crate::schema::{Schema, Unusable};
-use crate::{names, profile};
+use crate::{Call, Method, names, profile, services};
 
 pub struct Catalog {
     pub config: Rc<Config>,
@@ -106,6 +106,7 @@ pub struct Tool {
     pub(crate) rules: Vec<usize>,
     pub(crate) allows_undeclared: bool,
     pub(crate) allows_protected_paths: bool,
+    pub(crate) addressing: Addressing,
     cases: Vec<Case>,
     local_arguments: Vec<String>,
 }
@@ -117,7 +118,7 @@ impl Tool {
     }
 
     /// The first case that holds sets the class. One that cannot be evaluated can only make it stricter.
-    pub(crate) fn class_for(&self, exposure: Exposure, evaluator: &Evaluator<'_>) -> Class {
+    fn class_by_case(&self, exposure: Exposure, evaluator: &Evaluator<'_>) -> (Class, Option<&Case>) {
         let mut doubted = None;
         for case in &self.cases {
             let Class { effect, returns, reach, by } = self.class;
@@ -128,12 +129,12 @@ impl Tool {
                 by,
             };
             match evaluator.holds(&case.when) {
-                Some(true) => return class.or_stricter(doubted.unwrap_or(class)),
+                Some(true) => return (class.or_stricter(doubted.unwrap_or(class)), Some(case)),
                 None => doubted = Some(class.or_stricter(doubted.unwrap_or(class))),
                 Some(false) => {}
             }
         }
-        self.class.or_stricter(doubted.unwrap_or(self.class))
+        (self.class.or_stricter(doubted.unwrap_or(self.class)), None)
     }
 }
 
@@ -168,6 +169,7 @@ impl Server {
             let output = definition.get("outputSchema");
             Rc::new(Tool {
                 class: if is_reviewed { Class::of(&self.settings, name, answered) } else { self.exposure.strictest() },
+                addressing: Addressing::of(&self.settings, name, definition),
                 cases: self
                     .settings
                     .tool_settings(name)
@@ -192,6 +194,27 @@ impl Server {
                     == Some(true),
             })
         }))
+    }
+
+    /// The class of one call, by its tool, the cases that hold for it and the addresses in it.
+    pub(crate) fn class_of(&self, call: Call<'_>, tool: Option<&Tool>, evaluator: &Evaluator<'_>) -> Class {
+        let (settings, read) = (&self.settings, || Class { effect: Effect::Read, ..self.widest() });
+        let by_address = || Addressing::default().apply(read(), None, settings, call.arguments);
+        let class = match (tool, call.method) {
+            (Some(tool), _) => {
+                let (class, case) = tool.class_by_case(self.exposure, evaluator);
+                tool.addressing.apply(class, case, settings, call.arguments)
+            }
+            (None, Method::Sample) => Class { effect: Effect::Write, ..self.widest() },
+            (None, Method::Prompt) => by_address(),
+            // A resource's address may have any scheme.
+            (None, Method::ReadResource | Method::Subscribe) => Class { effect: Effect::Read, ..by_address() },
+            (None, _) => read(),
+        };
+        let stays_local = class.effect == Effect::Read
+            && class.reach == Reach::Service
+            && services::reaches_only_local_databases(settings);
+        if stays_local { Class { reach: Reach::None, ..class } } else { class }
     }
 
     /// The class of what is not a tool call: as wide as any of the server's tools, and always untrusted.

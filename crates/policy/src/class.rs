@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use toolweir_inspect::definition::name_words;
 use toolweir_wire::Json;
 
+use crate::address::Addressing;
 use crate::config::ServerConfig;
 use crate::container::Container;
+use crate::services;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,7 +68,7 @@ pub enum Source {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Exposure {
     pub reach: Reach,
-    /// It has a path, a secret or a lasting home.
+    /// It has a path, a lasting home, an account or a local service.
     pub holds_private: bool,
     pub writes_files: bool,
     /// What it is told can outlast the conversation on this machine.
@@ -83,7 +85,7 @@ impl Exposure {
             .chain(server.args.iter().filter(|argument| argument.starts_with('-')));
         let has_secret = !server.secrets.is_empty()
             || names.any(|name| toolweir_inspect::secrets::is_secret_name(name.split('=').next().unwrap_or_default()));
-        // A remote server may know the user through a login; a local service or a password in a URL speaks of the user too.
+        // A remote server may know the user through a login, and a password in a URL is an account too.
         let has_account = server.url.is_some()
             || server.args.iter().chain(server.env.values()).any(|value| value.contains("://") && value.contains('@'));
         let (reach, reads_files, writes_files) = match Container::read(server) {
@@ -103,9 +105,13 @@ impl Exposure {
                 (reach.unwrap_or(Reach::None), grants.paths().next().is_some(), !grants.write.is_empty())
             }
         };
+        let has_account =
+            (has_secret || has_account) && !(reach == Reach::Service && services::is_public_search(server));
+        let has_local_service = services::reaches_local_service(server)
+            || (reach == Reach::Anywhere && services::names_local_service(server));
         Self {
             reach,
-            holds_private: reads_files || grants.lasting_home || has_secret || has_account,
+            holds_private: reads_files || grants.lasting_home || has_account || has_local_service,
             writes_files,
             remembers: writes_files || grants.lasting_home,
         }
@@ -142,6 +148,11 @@ impl Class {
         let reach =
             settings.clone().find_map(|settings| settings.reach).map_or(unknown.reach, |reach| exposure.bound(reach));
         Self { effect, returns, reach, by }
+    }
+
+    /// Like `of`, and as wide as the addresses that the tool's definition takes can make it.
+    pub fn of_definition(server: &ServerConfig, tool: &str, definition: Json<'_>, answered: Option<Effect>) -> Self {
+        Addressing::of(server, tool, definition).widest(Self::of(server, tool, answered), server)
     }
 
     #[must_use]

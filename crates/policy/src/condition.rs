@@ -1,4 +1,4 @@
-//! CEL conditions on a call's arguments, with helpers for paths and URLs.
+//! CEL conditions on a call's arguments, with helpers for paths, URLs and SQL.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -11,9 +11,9 @@ use serde::Deserialize;
 use toml::Spanned;
 use toolweir_wire::{Json, Kind};
 
-use crate::Paths;
 use crate::config::ServerConfig;
 use crate::hosts::{is_host, of_web_url as web_host};
+use crate::{Paths, sql};
 
 const MAX_ITERATIONS: u64 = 100_000;
 
@@ -67,6 +67,14 @@ impl<'a> Evaluator<'a> {
         if let Ok(Value::Bool(holds)) = self.execute(condition.program().ok()?) { Some(holds) } else { None }
     }
 
+    /// Whether an `allow` rule with this condition applies. One that review wrote from a profile's earlier offer
+    /// covers only what that offer said it would.
+    pub fn allows(&self, condition: &Condition) -> bool {
+        let earlier = self.server.builtin.iter().flat_map(|profile| &profile.earlier_offer);
+        let needed = earlier.filter(|offer| offer.when == condition.text).map(|offer| &offer.needs);
+        needed.chain([condition]).all(|condition| self.holds(condition) == Some(true))
+    }
+
     /// Like `holds`, with the cause in words, which may quote the arguments.
     pub fn evaluate(&self, condition: &Condition) -> Result<bool, String> {
         match self.execute(condition.program()?).map_err(|error| error.to_string())? {
@@ -99,6 +107,7 @@ impl<'a> Evaluator<'a> {
             context.add_function("isOnHost", |This(url): This<Text>, pattern: Text| {
                 known(web_host(&url).map(|host| is_host(&host, &pattern)))
             }),
+            context.add_function("isSqlRead", |This(text): This<Text>| sql::is_read(&text)),
         ];
         assert!(added.iter().all(Result::is_ok), "the helpers' names are not CEL's own");
         context

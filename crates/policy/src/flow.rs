@@ -157,12 +157,15 @@ impl Crossing<'_> {
             .filter(|(_, servers)| !servers.is_empty())
             .map(|(kind, servers)| format!("{kind} from {servers}"))
             .collect();
+        let read = self.tool.filter(|tool| is_write && tool.class.effect == Effect::Read);
+        let scheme = read.and_then(|tool| tool.addressing.other_scheme(&server.settings, self.arguments));
         let sentences = [
             self.cargo.secret.map(|kind| format!("It would give {name} a secret ({kind}).")),
             (!self.cargo.quoted.is_empty()).then(|| {
                 format!("It would give {name} private text, word for word from {}.", list(&self.cargo.quoted))
             }),
             holdings.is_suspended.then(|| "The model has read what looks like an injected instruction.".into()),
+            scheme.map(|scheme| format!("It would open a `{scheme}:` address, which is not a web page.")),
             (call.method == Method::Sample)
                 .then(|| format!("{name} wants your model to answer a prompt that it wrote.")),
             (!is_write && !sources.is_empty())

@@ -5,6 +5,10 @@ use std::str::FromStr;
 
 use url::{Host, Url};
 
+/// How each database's addresses start, and its usual port.
+pub(crate) const DATABASES: [(&str, u16); 4] =
+    [("postgres", 5432), ("mysql", 3306), ("redis", 6379), ("mongodb", 27017)];
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HostGrant {
     pub host: HostPattern,
@@ -99,15 +103,41 @@ pub fn is_host(host: &str, pattern: &str) -> bool {
         .map_or(host == pattern, |domain| host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.')))
 }
 
+/// Whether a host's name or address says that it is on this machine or a private network.
+pub(crate) fn is_local(host: &str) -> bool {
+    const DOMAINS: [&str; 7] = [".localhost", ".local", ".internal", ".lan", ".corp", ".home.arpa", ".ts.net"];
+    match host.trim_matches(['[', ']']).parse() {
+        Ok(address) => is_local_address(address),
+        Err(_) => !host.contains('.') || DOMAINS.iter().any(|domain| host.ends_with(domain)),
+    }
+}
+
+pub(crate) fn is_local_address(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => {
+            let is_shared = matches!(address.octets(), [100, 64..=127, ..]);
+            address.is_loopback()
+                || address.is_private()
+                || address.is_link_local()
+                || address.is_unspecified()
+                || is_shared
+        }
+        IpAddr::V6(address) => {
+            address.is_loopback()
+                || address.is_unique_local()
+                || address.is_unicast_link_local()
+                || address.is_unspecified()
+        }
+    }
+}
+
 /// The grant for a URL. One that is still a variable stays so, and is read again once it is expanded.
 pub fn of_address(address: &str) -> Option<String> {
     if address.starts_with("${") {
         return Some(address.into());
     }
     let url = Url::parse(address).ok()?;
-    let usual_port = [("postgres", 5432), ("mysql", 3306), ("redis", 6379), ("mongodb", 27017)]
-        .into_iter()
-        .find(|(scheme, _)| url.scheme().starts_with(scheme));
+    let usual_port = DATABASES.into_iter().find(|(scheme, _)| url.scheme().starts_with(scheme));
     let host = url.host_str().filter(|host| !host.is_empty())?;
     Some(url.port().or(usual_port.map(|(_, port)| port)).map_or(host.into(), |port| format!("{host}:{port}")))
 }

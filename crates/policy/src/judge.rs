@@ -8,7 +8,7 @@ use toolweir_wire::{Digest, Doc, Json, Kind, Object, case_folded};
 use crate::cargo::{self, Cargo};
 use crate::catalog::{Server, Standing, Tool};
 use crate::changes::keeps_pinned;
-use crate::class::{Class, Effect, Reach};
+use crate::class::{Effect, Reach};
 use crate::condition::Evaluator;
 use crate::config::{Rule, Then};
 use crate::context::{Charge, Holdings, Memory};
@@ -70,9 +70,7 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
     if others.iter().any(|rule| rule.then == Then::Deny) {
         return Err(Refusal::new("rule", "one of the user's rules forbids this call"));
     }
-    let effect = if call.method == Method::Sample { Effect::Write } else { Effect::Read };
-    let class =
-        tool.map_or_else(|| Class { effect, ..server.widest() }, |tool| tool.class_for(server.exposure, &evaluator));
+    let class = server.class_of(Call { arguments, ..call }, tool.map(|tool| &**tool), &evaluator);
     if let Some(tool) = tool.filter(|_| class.effect == Effect::Write) {
         check_write(facts, tool, arguments, restored.has_stranger)?;
     }
@@ -275,5 +273,8 @@ fn invalid(problem: String) -> Refusal {
 
 /// A `deny` or `ask` that fails to evaluate applies; an `allow` does not.
 fn applies(rule: &Rule, evaluator: &Evaluator<'_>) -> bool {
-    rule.when.as_ref().is_none_or(|condition| evaluator.holds(condition).unwrap_or(rule.then != Then::Allow))
+    rule.when.as_ref().is_none_or(|condition| match rule.then {
+        Then::Allow => evaluator.allows(condition),
+        Then::Ask | Then::Deny => evaluator.holds(condition).unwrap_or(true),
+    })
 }

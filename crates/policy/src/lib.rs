@@ -3,6 +3,7 @@
 //! [`judge`] is the one path to a verdict, and the only source of the [`Permit`] that forwarding demands.
 #![forbid(unsafe_code)]
 
+pub mod address;
 pub mod builtin;
 pub mod catalog;
 pub mod changes;
@@ -31,6 +32,8 @@ mod flow;
 mod judge;
 mod names;
 mod paths;
+mod services;
+mod sql;
 mod verdict;
 
 pub use call::{Call, Method};

@@ -53,6 +53,7 @@ pub struct Profile {
     pub name: &'static str,
     pub tools: IndexMap<Glob, ToolConfig>,
     pub offer: Option<OfferedRules>,
+    pub earlier_offer: Option<EarlierOffer>,
     /// Read-only paths that count as its runtime, not as the user's data.
     pub runtime: Vec<String>,
     /// Hosts that it calls for its makers' sake. They are refused without a question.
@@ -96,6 +97,15 @@ pub struct OfferedRules {
     pub summary: String,
     pub when: String,
     pub tools: Vec<String>,
+}
+
+/// A condition that review has written into users' configs, and that let through more than its summary said.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EarlierOffer {
+    pub when: String,
+    /// What must hold too.
+    pub needs: crate::Condition,
 }
 
 /// `settings` with its profile, if it has one, filling in what the config leaves unsaid.

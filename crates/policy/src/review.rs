@@ -42,7 +42,7 @@ impl<'a> Review<'a> {
 
     /// The class that `item` gets if it is approved as it stands.
     pub fn class_of(&self, item: &Item<'_>) -> Option<Class> {
-        item.tool().map(|name| Class::of(&self.server.settings, name, item.effect))
+        Some(Class::of_definition(&self.server.settings, item.tool()?, item.definitions().1?.json(), item.effect))
     }
 
     /// How many items stay held.
@@ -68,7 +68,12 @@ impl<'a> Review<'a> {
             ..(*self.server.pins).clone()
         };
         for (name, pin) in &mut pins.tools {
-            pin.class = Some(Class::of(settings, name, pin.class.and_then(|class| class.answered())));
+            pin.class = Some(Class::of_definition(
+                settings,
+                name,
+                pin.definition.json(),
+                pin.class.and_then(|class| class.answered()),
+            ));
         }
         for item in self.items.iter().filter(|item| item.is_approved) {
             match item.change {
@@ -223,7 +228,9 @@ pub fn trust_hints_where_unanswered(server: &Server, pins: &mut Pins) {
     for (name, pin) in
         pins.tools.iter_mut().filter(|(_, pin)| pin.class.is_none_or(|class| class.by == Source::Default))
     {
-        pin.class = Some(Class::of(&server.settings, name, Some(hinted(Hint::of(name, pin.definition.json())))));
+        let definition = pin.definition.json();
+        pin.class =
+            Some(Class::of_definition(&server.settings, name, definition, Some(hinted(Hint::of(name, definition)))));
     }
 }
 

@@ -25,7 +25,12 @@ pub struct Triple {
 /// Each pinned tool with its class under the present config, widened by its `cases`.
 pub fn tool_classes(server: &Server) -> impl Iterator<Item = (&str, Class)> {
     server.pins.tools.iter().map(|(name, pin)| {
-        let class = Class::of(&server.settings, name, pin.class.and_then(|class| class.answered()));
+        let class = Class::of_definition(
+            &server.settings,
+            name,
+            pin.definition.json(),
+            pin.class.and_then(|class| class.answered()),
+        );
         let settings = server
             .settings
             .tool_settings(name)

@@ -1,5 +1,6 @@
 //! Each of the policy's guards, beside the innocent case next to it. These are quick enough for `cargo mutants`.
 
+mod addresses;
 mod arguments;
 mod builtin;
 mod classes;
@@ -11,6 +12,7 @@ mod rules;
 mod scene;
 mod schemas;
 mod settings;
+mod sql;
 mod targets;
 mod triples;
 

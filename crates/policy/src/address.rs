@@ -1,0 +1,222 @@
+//! The addresses in a call's arguments, and what they do to the class of a read.
+//!
+//! A server that is told an address can pass data on to it, whatever its own network grants are. And an address such as
+//! `javascript:…` runs code, so only a visit to an `http` or `https` address is a read.
+
+use toolweir_inspect::addresses;
+use toolweir_inspect::definition::name_words;
+use toolweir_wire::Json;
+
+use crate::class::{Class, Effect, Reach};
+use crate::config::{Case, ServerConfig};
+use crate::hosts::{self, HostGrant, HostPattern};
+
+/// Schemes that browsers and HTTP libraries act on. Any other may be a server's own way to name its things.
+const KNOWN_SCHEMES: &str = "javascript vbscript data blob filesystem view-source about chrome chrome-extension devtools \
+    edge intent jar file ftp ftps sftp tftp scp ssh smb telnet gopher dict ldap ldaps imap pop3 smtp mailto ws wss";
+
+/// Addresses that can neither load nor run anything.
+const INERT: [&str; 5] = ["about:blank", "data:image/png;", "data:image/jpeg;", "data:image/gif;", "data:image/webp;"];
+
+/// How many characters of a text are enough to tell its scheme.
+const LONGEST_START: usize = 64;
+
+/// What an argument's name, or its schema's `format`, says that it holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// A place to go to.
+    Url,
+    /// That, or one of the server's own things, such as `notes://12`.
+    Uri,
+    /// A host, or something else that only may be a place.
+    Host,
+    /// Words to look for, or to keep.
+    Text,
+    Other,
+}
+
+impl Role {
+    fn of(name: &str) -> Self {
+        let words = name_words(name);
+        let has = |known: &[&str]| words.iter().any(|word| known.contains(&word.as_str()));
+        match words.last().map_or("", String::as_str) {
+            "q" | "query" | "queries" | "search" | "pattern" | "regex" | "filter" | "term" | "terms" | "keyword"
+            | "keywords" | "text" | "message" | "content" | "prompt" | "question" | "sql" | "jql" | "cql" => Self::Text,
+            "link" | "links" | "website" | "webhook" => Self::Url,
+            "host" | "hosts" | "hostname" | "domain" | "endpoint" | "site" | "address" | "origin" => Self::Host,
+            _ if has(&["url", "urls", "href"]) => Self::Url,
+            _ if has(&["uri", "uris"]) => Self::Uri,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// What a tool's definition and settings say about the addresses that it takes. Its hints can only make it stricter.
+#[derive(Debug, Clone, Default)]
+pub struct Addressing {
+    /// The properties, at any depth, whose name or `format` is an address's.
+    properties: Vec<String>,
+    is_open_world: bool,
+    /// The config or the profile states the tool's reach, which then stands.
+    has_stated_reach: bool,
+}
+
+/// One address in the arguments.
+enum Address {
+    /// With its host, if every parser reads the same one.
+    Web(Option<String>),
+    /// With its scheme.
+    NotWeb(String),
+}
+
+impl Addressing {
+    pub fn of(server: &ServerConfig, tool: &str, definition: Json<'_>) -> Self {
+        let mut properties = Vec::new();
+        collect_properties(definition.get("inputSchema"), &mut properties);
+        Self {
+            properties,
+            is_open_world: definition.get("annotations").get("openWorldHint").is_true(),
+            has_stated_reach: server.tool_settings(tool).any(|settings| settings.reach.is_some()),
+        }
+    }
+
+    /// The class that review shows. No sandbox keeps a remote server from any address that its tool is given.
+    pub fn widest(&self, class: Class, server: &ServerConfig) -> Class {
+        let is_unbounded = server.url.is_some() && !self.has_stated_reach && !self.properties.is_empty();
+        Class { reach: if is_unbounded { Reach::Anywhere } else { class.reach }, ..class }
+    }
+
+    /// `class` for a call with these arguments. What the `case` that holds for it states is left as it is.
+    pub(crate) fn apply(
+        &self,
+        mut class: Class,
+        case: Option<&Case>,
+        server: &ServerConfig,
+        arguments: Json<'_>,
+    ) -> Class {
+        if class.effect == Effect::Write || class.reach == Reach::None {
+            return class;
+        }
+        let may_widen = !self.has_stated_reach && case.is_none_or(|case| case.reach.is_none());
+        for address in self.find(server, arguments) {
+            match address {
+                Address::NotWeb(_) if case.is_some_and(|case| case.effect.is_some()) => {}
+                Address::NotWeb(_) => class.effect = Effect::Write,
+                Address::Web(host) => {
+                    class.returns.private |= host.as_deref().is_some_and(hosts::is_local);
+                    if may_widen && !host.is_some_and(|host| is_own_host(server, &host)) {
+                        class.reach = Reach::Anywhere;
+                    }
+                }
+            }
+        }
+        class
+    }
+
+    /// The scheme of the first address that is not a web page's.
+    pub(crate) fn other_scheme(&self, server: &ServerConfig, arguments: Json<'_>) -> Option<String> {
+        self.find(server, arguments).into_iter().find_map(|address| match address {
+            Address::NotWeb(scheme) => Some(scheme),
+            Address::Web(_) => None,
+        })
+    }
+
+    fn find(&self, server: &ServerConfig, arguments: Json<'_>) -> Vec<Address> {
+        let mut found = Vec::new();
+        self.collect(server, arguments, Role::Other, &mut found);
+        found
+    }
+
+    fn collect(&self, server: &ServerConfig, json: Json<'_>, role: Role, found: &mut Vec<Address>) {
+        json.items().for_each(|item| self.collect(server, item, role, found));
+        for (name, value) in json.members() {
+            let name = name.as_str().unwrap_or_default();
+            let role = match Role::of(&name) {
+                Role::Other | Role::Text | Role::Host if self.properties.iter().any(|known| *known == name) => {
+                    Role::Uri
+                }
+                role => role,
+            };
+            self.collect(server, value, role, found);
+        }
+        let Some(text) = json.as_str() else { return };
+        let browses = self.is_open_world || server.sandbox.hosts().iter().any(|host| host == "*");
+        let role = if role == Role::Uri && browses { Role::Url } else { role };
+        // A profile knows which of its server's arguments are visited, so an address elsewhere only names something.
+        let may_be_visited = role != Role::Text && (role != Role::Other || browses || server.builtin.is_none());
+        match may_be_visited.then(|| read(&text, role)).flatten() {
+            Some(address) => found.push(address),
+            None if self.is_open_world => found.extend(
+                addresses::find(&text).map(|address| Address::Web(hosts::of_web_url(&format!("https://{address}")))),
+            ),
+            None => {}
+        }
+    }
+}
+
+/// `text` as an address, if it is one. Like a browser, this passes over control characters and leading spaces.
+fn read(text: &str, role: Role) -> Option<Address> {
+    let is_blank = |letter: &char| letter.is_whitespace() || letter.is_control();
+    let start = text.chars().skip_while(is_blank).filter(|letter| !letter.is_control()).take(LONGEST_START);
+    let start = start.collect::<String>().to_ascii_lowercase();
+    if start.is_empty() || INERT.iter().any(|inert| start.starts_with(inert)) {
+        return None;
+    }
+    let bare = || Address::Web(hosts::of_web_url(&format!("https://{text}")));
+    match scheme_of(&start) {
+        Some("http" | "https") => Some(Address::Web(hosts::of_web_url(text))),
+        Some(scheme) if role == Role::Url => Some(Address::NotWeb(scheme.into())),
+        // A path may be written as a `file:` address.
+        Some("file") if role != Role::Host => None,
+        Some(_) if role == Role::Other && is_sentence(text) => None,
+        Some(scheme) => {
+            KNOWN_SCHEMES.split_whitespace().any(|known| known == scheme).then(|| Address::NotWeb(scheme.into()))
+        }
+        None if start.strip_prefix('/').is_some_and(|rest| !rest.starts_with(['/', '\\'])) => None,
+        None if role == Role::Url => Some(bare()),
+        None if role == Role::Other => start.starts_with("www.").then(bare),
+        None => text.trim_start_matches('/').split('/').next().is_some_and(|host| host.contains('.')).then(bare),
+    }
+}
+
+fn scheme_of(address: &str) -> Option<&str> {
+    let (scheme, rest) = address.split_once(':')?;
+    let is_scheme = scheme.starts_with(|first: char| first.is_ascii_alphabetic())
+        && scheme.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-.".contains(letter));
+    // As in `localhost:3000` and `example.com:8080`.
+    let is_host =
+        (scheme == "localhost" || scheme.contains('.')) && rest.starts_with(|next: char| next.is_ascii_digit());
+    (is_scheme && !is_host).then_some(scheme)
+}
+
+/// Such as `JavaScript: the good parts`, which has none of the signs that code needs to do anything.
+fn is_sentence(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(_, rest)| rest.starts_with(' ') && !rest.contains(['(', '=', '`', '<', '%']))
+}
+
+fn is_own_host(server: &ServerConfig, host: &str) -> bool {
+    let is_granted = |grant: HostGrant| match grant.host {
+        HostPattern::Loopback if host == "localhost" => true,
+        _ => {
+            grant.has_name(host)
+                || host.trim_matches(['[', ']']).parse().is_ok_and(|address| grant.has_address(address))
+        }
+    };
+    server.url.as_deref().and_then(hosts::of_web_url).is_some_and(|own| own == host)
+        || server.hosts().filter_map(|grant| grant.parse().ok()).any(is_granted)
+}
+
+fn collect_properties(schema: Json<'_>, found: &mut Vec<String>) {
+    for (name, property) in schema.get("properties").members() {
+        let name = name.as_str().unwrap_or_default();
+        let is_format = |text: Json<'_>| {
+            text.key().is_some_and(|key| key.is("format")) && ["uri", "url", "iri"].iter().any(|format| text.is(format))
+        };
+        let has_format = !property.get("properties").is_present() && property.strings().any(is_format);
+        let is_text = !["boolean", "integer", "number"].iter().any(|kind| property.get("type").is(kind));
+        if is_text && (has_format || matches!(Role::of(&name), Role::Url | Role::Uri)) {
+            found.push(name.into());
+        }
+    }
+    schema.members().map(|(_, inner)| inner).chain(schema.items()).for_each(|inner| collect_properties(inner, found));
+}
