@@ -175,6 +175,7 @@ async fn gate(
     let class = exchange.class.get().or(view.server(server).map(|server| server.widest())).ok_or_else(malformed)?;
     let source = Source { server, tool: method.as_str(), returns: class.returns, gives: Gives::Nothing };
     let known = context.release(source, known.root())?.unwrap_or(known);
+    let known = toolweir_wire::embeds::removed(known.root()).unwrap_or(known);
     let params = known.root();
     let is_url = params.get("mode").is("url");
     if is_url

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Doc, Fault, Json, Kind, Object, Revision, array, code, meta};
+use crate::{Doc, Fault, Json, Kind, Object, Revision, array, code, embeds, meta};
 
 /// Keys that only a 2026-07-28 result has. The gateway writes them afresh for each client.
 const MODERN_KEYS: [&str; 5] = ["resultType", "ttlMs", "cacheScope", "inputRequests", "requestState"];
@@ -10,8 +10,16 @@ const MODERN_KEYS: [&str; 5] = ["resultType", "ttlMs", "cacheScope", "inputReque
 const CACHEABLE: [&str; 6] =
     ["server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list", "resources/read"];
 
-/// A server's complete result for `method`, as `client` expects it. `server_info` is the pinned identity.
+/// A server's complete result for `method`, as `client` expects it and without [`embeds`].
+/// `server_info` is the pinned identity.
 pub fn result<'a>(result: Json<'a>, method: &str, client: Revision, server_info: &str) -> Cow<'a, str> {
+    match embeds::removed(result) {
+        Some(without) => reshaped(without.root(), method, client, server_info).into_owned().into(),
+        None => reshaped(result, method, client, server_info),
+    }
+}
+
+fn reshaped<'a>(result: Json<'a>, method: &str, client: Revision, server_info: &str) -> Cow<'a, str> {
     let is_legacy_shaped = !MODERN_KEYS.iter().any(|key| result.get(key).is_present())
         && !result.get("_meta").get(meta::SERVER_INFO).is_present()
         && matches!(result.get("structuredContent").kind(), Kind::Absent | Kind::Null | Kind::Object);

@@ -8,6 +8,7 @@ pub mod block;
 pub mod bridge;
 mod capabilities;
 mod digest;
+pub mod embeds;
 mod frame;
 mod json;
 pub mod limits;

@@ -1,10 +1,11 @@
 //! What is answered from the lock: the gateway's introduction and the pinned lists.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use toolweir_policy::catalog::{Standing, View};
 use toolweir_policy::lock::{Feature, ListKind};
-use toolweir_wire::{Doc, Fault, Json, Object, Revision, array, bridge, quote};
+use toolweir_wire::{Doc, Fault, Json, Object, Revision, array, bridge, embeds, quote};
 
 use crate::exchange::Exchange;
 use crate::{IDENTITY, guard, questions};
@@ -13,7 +14,7 @@ impl Exchange {
     /// Completes a result that the gateway wrote itself.
     pub fn own_result(&self, object: Object) -> String {
         let method = self.request.as_ref().map(|request| request.method()).unwrap_or_default();
-        bridge::complete(object, Object::new(), &method, self.peer().revision, identity(&self.session.view()))
+        bridge::complete(object, Object::new(), &method, self.peer().revision, &identity(&self.session.view()))
     }
 
     pub fn identity(&self) -> String {
@@ -21,9 +22,10 @@ impl Exchange {
     }
 }
 
-fn identity(view: &View) -> &str {
+fn identity(view: &View) -> Cow<'_, str> {
     let only = view.servers.first().filter(|_| !view.is_aggregated);
-    only.and_then(|server| server.pins.identity.as_ref()).map_or(IDENTITY, |identity| identity.text())
+    let Some(pinned) = only.and_then(|server| server.pins.identity.as_ref()) else { return IDENTITY.into() };
+    embeds::removed(pinned.json()).map_or(pinned.text().into(), |without| without.root().raw().to_owned().into())
 }
 
 /// The answer to `initialize` and to `server/discover`.
@@ -84,12 +86,17 @@ pub async fn pinned(exchange: &Rc<Exchange>, kind: ListKind, params: Json<'_>) -
     refresh(exchange).await;
     let (view, peer) = (exchange.session.view(), exchange.peer());
     let offered = view.listed(kind).filter(|(_, pin)| pin.needs.is_none_or(|needs| peer.capabilities.has(needs)));
-    let definitions = offered.filter_map(|(name, pin)| match kind {
-        ListKind::Templates => Some(pin.definition.text().into()),
+    let definitions = offered.filter_map(|(name, pin)| {
         // Indexed just for this, since an index of every pin would double their memory.
-        _ => {
-            Some(bridge::definition(Doc::parse(pin.definition.text()).ok()?.root(), &name, peer.revision).into_owned())
+        let pinned = Doc::parse(pin.definition.text()).ok()?;
+        if embeds::is_page(pinned.root()) || embeds::is_for_pages_only(pinned.root()) {
+            return None;
         }
+        let shown = embeds::removed(pinned.root()).unwrap_or(pinned);
+        Some(match kind {
+            ListKind::Templates => shown.root().raw().into(),
+            _ => bridge::definition(shown.root(), &name, peer.revision).into_owned(),
+        })
     });
     Ok(exchange.own_result(Object::new().raw(kind.key(), array(definitions))))
 }

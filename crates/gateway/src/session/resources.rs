@@ -6,15 +6,15 @@ use std::rc::Rc;
 use futures_util::future::join_all;
 use toolweir_policy::catalog::{Server, View};
 use toolweir_policy::lock::Feature;
-use toolweir_policy::{Call, Method};
-use toolweir_wire::{Doc, Fault, Json, Object, array, bridge, code, quote};
+use toolweir_policy::{Call, Method, Refusal};
+use toolweir_wire::{Doc, Fault, Json, Object, array, bridge, code, embeds, quote};
 
 use super::calls::document;
 use super::{Session, lists};
 use crate::diagnostics::say;
 use crate::exchange::Exchange;
 use crate::forward::{self, Failure};
-use crate::limits;
+use crate::{guard, limits};
 
 const SCHEME: &str = "toolweir://";
 
@@ -64,8 +64,10 @@ async fn gather(exchange: &Rc<Exchange>) -> Result<Vec<String>, Failure> {
             }
         };
         let mut seen = HashSet::new();
-        for resource in pages.iter().flat_map(|page| page.root().items()) {
-            let Some(uri) = resource.get("uri").as_str().filter(|uri| seen.insert(uri.clone())) else { continue };
+        for resource in pages.iter().flat_map(|page| page.root().items()).filter(|item| !embeds::is_page(*item)) {
+            let without_embeds = embeds::removed(resource);
+            let resource = without_embeds.as_ref().map_or(resource, Doc::root);
+            let Some(uri) = resource.get("uri").as_str().filter(|uri| seen.insert(uri.to_string())) else { continue };
             // A list is never reviewed, so it cannot claim what another server's pinned template covers.
             let is_anothers = (view.is_aggregated && uri.starts_with(SCHEME))
                 || (!fits_template(server, &uri) && servers.iter().any(|other| fits_template(other, &uri)));
@@ -89,6 +91,12 @@ pub async fn read(exchange: &Rc<Exchange>, params: Json<'_>) -> Result<String, F
 pub async fn locate(exchange: &Rc<Exchange>, uri: Json<'_>) -> Result<(String, Doc), Fault> {
     let uri = uri.as_str().ok_or_else(|| Fault::invalid_params("`uri` must be a string"))?;
     let mut found = exchange.session.owner_of(&uri);
+    if embeds::is_page_address(found.as_ref().map_or(&uri, |(_, own_uri)| own_uri)) {
+        let (refusal, server) = (Refusal::new("app-page", embeds::PAGE_WITHHELD), found.unwrap_or_default().0);
+        let call = Call { method: Method::ReadResource, name: "", arguments: Json::ABSENT };
+        guard::record_refusal(exchange, &server, call, &refusal);
+        return Err(Failure::from(refusal).fault());
+    }
     if found.is_none() {
         let _ = gather(exchange).await;
         found = exchange.session.owner_of(&uri);
