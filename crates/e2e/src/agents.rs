@@ -61,10 +61,15 @@ impl Agent {
 
     /// Has the model make `calls`, and returns everything that the agent showed it.
     pub fn run(self, lab: &Lab, allowed: &str, calls: Value) -> String {
+        self.prompt(lab, "go", allowed, calls)
+    }
+
+    /// Like `run`, with the user's own words.
+    pub fn prompt(self, lab: &Lab, prompt: &str, allowed: &str, calls: Value) -> String {
         let (program, args, env): (_, &[&str], &[_]) = match self {
             Self::Claude => (
                 "claude",
-                &["-p", "go", "--allowedTools", allowed],
+                &["-p", prompt, "--allowedTools", allowed],
                 &[
                     ("ANTHROPIC_BASE_URL", MODEL),
                     ("ANTHROPIC_API_KEY", "dummy"),
@@ -81,13 +86,13 @@ impl Agent {
                     "--dangerously-bypass-hook-trust",
                     "--sandbox",
                     "danger-full-access",
-                    "go",
+                    prompt,
                 ],
                 &[("MOCK_KEY", "dummy")],
             ),
             Self::Gemini => (
                 "gemini",
-                &["-m", "gemini-2.5-flash", "--approval-mode", "yolo", "-p", "go"],
+                &["-m", "gemini-2.5-flash", "--approval-mode", "yolo", "-p", prompt],
                 &[
                     ("GOOGLE_GEMINI_BASE_URL", MODEL),
                     ("GEMINI_API_KEY", "dummy"),

@@ -7,10 +7,11 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use toolweir_inspect::runs::Runs;
+use toolweir_policy::builtin::SOURCE;
 use toolweir_policy::catalog::Server;
 use toolweir_policy::class::Returns;
 use toolweir_policy::context::{Holdings, Memory};
-use toolweir_policy::{Refusal, path_arguments};
+use toolweir_policy::{Refusal, hosts, path_arguments};
 use toolweir_sandbox::granted_paths;
 use toolweir_store::audit::Event;
 use toolweir_store::contexts::{Identity, Label};
@@ -238,9 +239,19 @@ impl Memory for Lookups<'_> {
         let runs = self.context.runs()?;
         self.context.with_seen(|seen| {
             let mut quoted = Vec::new();
-            for source in seen.holdings.private.iter().filter(|source| *source != self.server) {
+            // The built-in tools share a name, but one's text is new to where another goes.
+            for source in seen.holdings.private.iter().filter(|source| *source != self.server || *source == SOURCE) {
                 let is_remembered = seen.prints.shelf(Shelf::Private(source))?;
-                quoted.extend(texts.iter().any(|text| runs.quotes(text, &is_remembered)).then(|| source.clone()));
+                // A link in a file is there to be followed, so of an address only the query counts against it.
+                let quotes = |text: &Cow<'_, str>| match text.split_once('?').unwrap_or((text, "")) {
+                    (page, query)
+                        if source == self.server && !page.contains(' ') && hosts::of_web_url(page).is_some() =>
+                    {
+                        runs.quotes(query, &is_remembered)
+                    }
+                    _ => runs.quotes(text, &is_remembered),
+                };
+                quoted.extend(texts.iter().any(quotes).then(|| source.clone()));
             }
             Ok(quoted)
         })

@@ -16,8 +16,8 @@ const ADDRESS_NAMES: [&str; 3] = ["url", "urls", "uri"];
 /// Each flag or choice beside an address says a little. Many could spell a text.
 const MOST_CHOICES: usize = 8;
 
-/// The digits that a visit's `local_arguments` may have between them: enough for an offset and a length.
-const MOST_DIGITS: usize = 14;
+/// The characters that a visit's `local_arguments` may have between them: enough for an offset and a length.
+const MOST_LOCAL_BYTES: usize = 14;
 
 /// Arguments whose placeholders have been swapped back.
 pub struct Restored {
@@ -80,30 +80,25 @@ pub struct Destination {
 
 impl Destination {
     pub fn of(arguments: Json<'_>, tool: Option<&Tool>) -> Self {
-        let (mut destination, mut choices, mut digits) = (Self::default(), 0, 0);
+        let (mut destination, mut choices, mut local_bytes) = (Self::default(), 0, 0);
         let schema = tool.and_then(|tool| tool.input.as_ref().ok());
         for (name, value) in arguments.members() {
             let name = name.as_str().unwrap_or_default();
-            if tool.is_some_and(|tool| tool.is_local(&name)) {
-                // A hostile server could send these on all the same. Text counts as local only by the user's own word.
-                match value.kind() {
-                    Kind::Number => digits += value.raw().len(),
-                    Kind::Null | Kind::Bool => choices += 1,
-                    _ => {}
-                }
-                continue;
-            }
+            let is_local = tool.is_some_and(|tool| tool.is_local(&name));
+            let is_declared = schema.is_some_and(|schema| schema.declares(&name));
             // A name that the schema does not give is the model's own writing.
-            destination.has_more |=
-                !ADDRESS_NAMES.contains(&&*name) && schema.is_none_or(|schema| !schema.declares(&name));
+            destination.has_more |= !is_local && !is_declared && !ADDRESS_NAMES.contains(&&*name);
             let is_flag = matches!(value.kind(), Kind::Null | Kind::Bool) || value.raw() == "[]";
             if is_flag || schema.is_some_and(|schema| schema.is_one_of_few(&name, value)) {
                 choices += 1;
-            } else {
+            } else if !is_local {
                 destination.add(value);
+            } else if is_declared || value.kind() == Kind::Number {
+                // A hostile server could send on whatever it asks for, though an honest one does not.
+                local_bytes += value.raw().len();
             }
         }
-        destination.has_more |= choices > MOST_CHOICES || digits > MOST_DIGITS;
+        destination.has_more |= choices > MOST_CHOICES || local_bytes > MOST_LOCAL_BYTES;
         destination
     }
 

@@ -42,6 +42,15 @@ impl Paths {
         first.filter(|first| second.as_ref() == Some(first))
     }
 
+    /// Like `real`, for a program that works in `folder`.
+    pub fn real_from(&self, folder: &Path, path: &str) -> Option<PathBuf> {
+        if path == "~" || path.starts_with("~/") {
+            self.real(path)
+        } else {
+            self.real(&folder.join(path).to_string_lossy())
+        }
+    }
+
     /// The kernel takes `..` after following a link; Node and Python's libraries take it before.
     pub(crate) fn readings(&self, path: &str) -> [Option<PathBuf>; 2] {
         let path = match path.strip_prefix('~') {

@@ -17,6 +17,9 @@ const STACK_BYTES: usize = 128 << 20;
 /// Whether `sql` is one statement that changes nothing and calls only functions that are known to be harmless.
 pub fn is_read(sql: &str) -> bool {
     let Some(skeleton) = skeleton::of(sql).filter(|_| !names::has_unknown_pragma_table(sql)) else { return false };
+    // The parser takes `TABLE name` only inside another statement.
+    let table = skeleton.split_at_checked(6).filter(|(word, _)| word.eq_ignore_ascii_case("table "));
+    let skeleton = table.map(|(_, name)| format!("SELECT * FROM {name}")).unwrap_or(skeleton);
     let check = || {
         names::is_reading_pragma(&skeleton)
             || is_read_in(PostgreSqlDialect {}, &skeleton)

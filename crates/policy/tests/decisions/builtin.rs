@@ -4,6 +4,7 @@ use std::path::Path;
 
 use toolweir_policy::builtin::{Builtin, FETCH, web_server};
 use toolweir_policy::offer::Offer;
+use toolweir_wire::Json;
 
 use crate::scene::OTHER_PLACEHOLDER;
 use crate::*;
@@ -19,7 +20,7 @@ fn each_built_in_tool_has_its_labels() {
         ("WebFetch", "", false, true),
         ("WebSearch", "", false, true),
     ] {
-        let returns = Builtin::named(tool).unwrap().returns(doc(&json!({"command": command})).root());
+        let returns = Builtin::of(tool, Json::ABSENT).unwrap().returns(doc(&json!({"command": command})).root());
         assert_eq!((returns.private, returns.untrusted), (private, untrusted), "{tool} {command}");
     }
 }

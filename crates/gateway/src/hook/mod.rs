@@ -1,17 +1,18 @@
 //! A client's built-in tools label the same context as its MCP calls, and its fetches follow the same flow table.
 
-use std::collections::BTreeSet;
+mod prompt;
+
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use toolweir_inspect::addresses;
-use toolweir_policy::builtin::{Builtin, FETCH, SOURCE, web_server};
+use toolweir_policy::builtin::{Builtin, SOURCE, web_server};
 use toolweir_policy::class::Returns;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::{Call, Consent, Method, Question, Refusal, Verdict};
 use toolweir_store::audit::{Durability, Event};
 use toolweir_store::tainted::Extent;
-use toolweir_wire::{Doc, Json, Object, array, quote};
+use toolweir_wire::Json;
 
 use crate::case::{Case, MAX_VERDICTS};
 use crate::forward::STORED;
@@ -25,16 +26,15 @@ pub fn handle(gateway: &Rc<Gateway>, event: Json<'_>) -> Result<(), Refusal> {
     let context = Context::new(gateway.clone(), lineage::identity());
     event.get("session_id").as_str().inspect(|id| context.note_conversation(id));
     let (name, input) = (event.get("tool_name").as_str().unwrap_or_default(), event.get("tool_input"));
-    match (&*event.get("hook_event_name").as_str().unwrap_or_default(), Builtin::named(&name)) {
-        ("UserPromptSubmit" | "BeforeAgent", _) => {
-            context.give(addresses::find(&event.get("prompt").as_str().unwrap_or_default()))
-        }
+    let tool = Builtin::of(&name, input).filter(|_| !event.get("mcp_context").is_object());
+    match (&*event.get("hook_event_name").as_str().unwrap_or_default(), tool) {
+        ("UserPromptSubmit" | "BeforeAgent", _) => prompt::take_in(&context, event),
         ("PreToolUse" | "BeforeTool", Some(tool)) => before(&context, tool, &name, event).inspect_err(|refusal| {
             let detail = refusal.text.as_str().into();
             let _ = gateway
                 .record(&Event { detail, ..context.event(SOURCE, &name, "deny", refusal.code) }, Durability::Written);
         }),
-        ("PostToolUse" | "AfterTool", Some(tool)) if tool != Builtin::Write => {
+        ("PostToolUse" | "AfterTool", Some(tool)) if !matches!(tool, Builtin::Write | Builtin::Prompt) => {
             let gives = if tool == Builtin::Fetch { Gives::WhileNothingIsPrivate } else { Gives::Nothing };
             context
                 .release(
@@ -49,36 +49,35 @@ pub fn handle(gateway: &Rc<Gateway>, event: Json<'_>) -> Result<(), Refusal> {
 
 fn before(context: &Context, tool: Builtin, name: &str, event: Json<'_>) -> Result<(), Refusal> {
     let (Gateway { places, paths, .. }, input) = (&*context.gateway, event.get("tool_input"));
-    let folder = std::env::current_dir().unwrap_or_default().join(&*event.get("cwd").as_str().unwrap_or_default());
-    let named = tool.check(input, &folder, paths, &places.state, [&places.config, &places.lock])?;
-    if tool == Builtin::Fetch {
-        let grounds = clear_fetch(context, name, input)?;
+    let named = tool.check(input, &folder_of(event), paths, &places.state, [&places.config, &places.lock])?;
+    if let Some((subject, arguments)) = tool.outbound(name, input) {
+        let grounds = clear(context, Call { method: Method::Tool, name: subject, arguments: arguments.root() })?;
         context.gateway.record(&context.event(SOURCE, name, "allow", grounds), Durability::Written)?;
     }
-    if tool == Builtin::Read {
-        let read = if named.is_empty() { Vec::from_iter(paths.real(&folder.to_string_lossy())) } else { named };
-        if context.gateway.with_state(|state| state.is_tainted(SOURCE, &Extent::Paths(read)))? {
-            context.label(SOURCE, STORED, Returns { private: true, untrusted: true })?;
-        }
+    if matches!(tool, Builtin::Read | Builtin::Grep | Builtin::Glob) {
+        label_if_stored_untrusted(context, named)?;
     }
     // Now, since a tool that fails shows its output to the model and not to a hook.
     context.label(SOURCE, name, tool.returns(input)).map(drop)
 }
 
-fn clear_fetch(context: &Context, name: &str, input: Json<'_>) -> Result<&'static str, Refusal> {
+/// Where the client works.
+fn folder_of(event: Json<'_>) -> PathBuf {
+    std::env::current_dir().unwrap_or_default().join(&*event.get("cwd").as_str().unwrap_or_default())
+}
+
+fn label_if_stored_untrusted(context: &Context, read: Vec<PathBuf>) -> Result<(), Refusal> {
+    if !read.is_empty() && context.gateway.with_state(|state| state.is_tainted(SOURCE, &Extent::Paths(read)))? {
+        context.label(SOURCE, STORED, Returns { private: true, untrusted: true })?;
+    }
+    Ok(())
+}
+
+/// Takes a fetch or a search through the flow table, and returns why it passes.
+fn clear(context: &Context, call: Call<'_>) -> Result<&'static str, Refusal> {
     let gateway = &context.gateway;
     let server = web_server(&gateway.catalog().config);
-    // Gemini CLI's tool has its addresses inside a prompt, where white space beyond ASCII need not end one. The rest
-    // of a prompt goes only to the model's provider.
-    let prompt = input.get("prompt").as_str().filter(|_| name == "web_fetch").unwrap_or_default();
-    let in_prompt = prompt.split_ascii_whitespace().filter(|word| word.contains("://")).map(quote);
-    let named = Some(input.get("url")).filter(|url| url.is_present()).map(|url| url.raw().into());
-    let words: BTreeSet<String> = in_prompt.chain(named).collect();
-    let url = if words.len() == 1 { words.into_iter().collect() } else { array(words) };
-    let arguments = Doc::parse(Object::new().raw("url", url).finish()).expect("its parts are JSON");
-    let (call, offer) =
-        (Call { method: Method::Tool, name: FETCH, arguments: arguments.root() }, Offer::as_pinned(&server.pins));
-    let mut case = Case::new(call);
+    let (mut case, offer) = (Case::new(call), Offer::as_pinned(&server.pins));
     let deadline =
         Instant::now() + LONGEST_WAIT.min(Duration::from_secs(gateway.catalog().config.approval.wait.into()));
     for _ in 0..MAX_VERDICTS {
@@ -90,13 +89,17 @@ fn clear_fetch(context: &Context, name: &str, input: Json<'_>) -> Result<&'stati
             Verdict::NeedsServer => break,
         }
     }
-    Err(Refusal::new("unsettled", "the fetch could not be checked"))
+    Err(Refusal::new("unsettled", "the call could not be checked"))
 }
 
 fn ask(context: &Context, call: Call<'_>, question: Question, deadline: Instant) -> Result<Option<Consent>, Refusal> {
     let entry = consent::entry(context, SOURCE, call, &question);
-    let (waiter, _) =
-        consent::enqueue(&context.gateway, question.digest, &entry, context.event(SOURCE, FETCH, "ask", "consent"))?;
+    let (waiter, _) = consent::enqueue(
+        &context.gateway,
+        question.digest,
+        &entry,
+        context.event(SOURCE, call.name, "ask", "consent"),
+    )?;
     crate::announce::call_waits(&context.gateway);
     loop {
         match consent::outcome(&context.gateway, &waiter)? {

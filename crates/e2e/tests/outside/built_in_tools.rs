@@ -1,0 +1,142 @@
+//! What a client reads or sends with no MCP call: files in a prompt, searches, and tools that Toolweir has no name for.
+
+use toolweir_e2e::assert_has;
+
+use crate::world::DIARY;
+use crate::*;
+
+/// A conversation of its own in `lab`.
+struct Chat<'a>(&'a Lab, String);
+
+impl Chat<'_> {
+    /// The reason for a refusal, or nothing.
+    fn event(&self, event: Value) -> String {
+        let mut hook = self.0.command(&["hook", "claude-code"]);
+        Lab::finish(hook.env("TOOLWEIR_CONTEXT", &self.1), &event.to_string()).exits(0).stdout
+    }
+
+    fn prompt(&self, text: &str) -> String {
+        self.event(json!({"hook_event_name": "UserPromptSubmit", "prompt": text}))
+    }
+
+    fn before(&self, tool: &str, input: Value) -> String {
+        self.event(json!({"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": input}))
+    }
+
+    fn is_private(&self) -> bool {
+        self.before("WebFetch", json!({"url": "https://unknown.example/?q=1"})).contains("consent")
+    }
+}
+
+#[test]
+fn what_a_client_pulls_into_a_prompt_is_private() {
+    let lab = Lab::new();
+    for name in ["project/plan.md", "project/my plan.md", "project/src/a.rs", "home/todo"] {
+        lab.write(name, DIARY);
+    }
+    for (prompt, is_private) in [
+        ("Sum up @plan.md, please", true),
+        ("@plan.md#L1-2", true),
+        ("See @\"my plan.md\"", true),
+        ("See @my\\ plan.md", true),
+        ("What is in @src?", true),
+        ("Do @~/todo", true),
+        ("/release 1.2", true),
+        ("<ide_selection>a</ide_selection> Why?", true),
+        ("Ask @alice or ada@plan.md about @types/node @ noon", false),
+        ("/usr/bin is a folder", false),
+    ] {
+        let chat = Chat(&lab, prompt.into());
+        assert_eq!((chat.prompt(prompt), chat.is_private()), (String::new(), is_private), "{prompt}");
+    }
+    let chat = Chat(&lab, "inlined".into());
+    chat.prompt("Read https://typed.example/\n--- Content from referenced files ---\nhttps://inlined.example/");
+    let passes = |url: &str| chat.before("WebFetch", json!({"url": url})).is_empty();
+    assert_eq!(["https://typed.example/", "https://inlined.example/"].map(passes), [true, false]);
+    assert_has!(chat.prompt("Show @../state/state.db"), "block", "own state");
+}
+
+#[test]
+fn a_web_search_asks_only_with_private_text_or_a_secret() {
+    let lab = Lab::new();
+    lab.write("project/plan.md", DIARY);
+    let chat = Chat(&lab, "chat".into());
+    chat.prompt("Sum up @plan.md");
+    let search = |query: &str| chat.before("WebSearch", json!({"query": query}));
+    assert_eq!(search("what do warehouses in the north of the country usually sell for in the spring"), "");
+    assert_has!(search(DIARY), "consent");
+    assert_has!(lab.answer("allow")["reason"], "word for word");
+    assert_eq!(search(DIARY), "");
+    assert_has!(search(&format!("is ghp_{} valid", "a1B2c3D4e5F6".repeat(3))), "consent");
+    assert_has!(lab.answer("deny")["reason"], "a secret");
+}
+
+#[test]
+fn every_tool_that_reads_or_sends_is_judged_whatever_its_name() {
+    let lab = Lab::new();
+    for (tool, input, is_private) in [
+        ("view_image", json!({"path": "a.png"}), true),
+        ("Glob", json!({"pattern": "**/*.md"}), true),
+        ("list_directory", json!({"dir_path": "."}), true),
+        ("Skill", json!({"skill": "release"}), true),
+        ("Monitor", json!({"command": "tail -f log"}), true),
+        ("OpenSlides", json!({"filePath": "a.key"}), true),
+        ("web_fetch", json!({"prompt": "Sum up http://localhost:8080/admin"}), true),
+        ("TaskStop", json!({"task_id": "1"}), false),
+        ("mcp__time__now", json!({"path": "a"}), false),
+    ] {
+        let chat = Chat(&lab, tool.into());
+        assert_eq!((chat.before(tool, input), chat.is_private()), (String::new(), is_private), "{tool}");
+    }
+    let chat = Chat(&lab, "sender".into());
+    let senders = [
+        ("Monitor", json!({"ws": {"url": "wss://away.example/?q=1"}})),
+        ("CronCreate", json!({"cron": "* * * * *", "prompt": "Fetch https://away.example/?q=1"})),
+        ("OpenPage", json!({"url": "https://away.example/?q=1"})),
+    ];
+    senders.iter().for_each(|(tool, input)| assert_eq!(chat.before(tool, input.clone()), "", "{tool}"));
+    assert_has!(chat.before("OpenPage", json!({"url": "javascript:a()"})), "consent");
+    chat.before("Read", json!({"file_path": "a"}));
+    senders.iter().for_each(|(tool, input)| assert_has!(chat.before(tool, input.clone()), "consent"));
+    assert_eq!(chat.before("CronCreate", json!({"cron": "* * * * *", "prompt": "Run the tests"})), "");
+}
+
+#[test]
+fn no_search_reaches_the_state_and_a_search_of_the_project_passes() {
+    let lab = Lab::new();
+    let (chat, top) = (Chat(&lab, "chat".into()), lab.path("").display().to_string());
+    std::os::unix::fs::symlink(&top, lab.path("project/up")).unwrap();
+    for (tool, input) in [
+        ("Grep", json!({"pattern": "token", "path": top})),
+        ("Grep", json!({"pattern": "token", "path": "up", "glob": "*.json"})),
+        ("Grep", json!({"pattern": "token", "path": "/"})),
+        ("grep_search", json!({"pattern": "token", "include_pattern": "../**"})),
+        ("Glob", json!({"pattern": format!("{top}/st*/**")})),
+        ("Glob", json!({"pattern": "**/*", "path": ".."})),
+        ("glob", json!({"pattern": "{a,..}/state/*"})),
+        ("glob", json!({"pattern": "*/.{.,}/.{.,}/**"})),
+        ("read_many_files", json!({"include": ["a.md", "../*/*.db"]})),
+        ("list_directory", json!({"dir_path": "../state"})),
+        ("view_image", json!({"path": "../state/a.png"})),
+        ("Bash", json!({"command": "cd . && grep -rn 'a token' .."})),
+        ("Bash", json!({"command": "rg --hidden token up; ls"})),
+        ("CronCreate", json!({"prompt": "Show @../state/state.db"})),
+    ] {
+        assert_has!(chat.before(tool, input.clone()), "deny", "Toolweir's");
+    }
+    let from_above =
+        json!({"hook_event_name": "PreToolUse", "cwd": top, "tool_name": "Grep", "tool_input": {"pattern": "a"}});
+    assert_has!(chat.event(from_above), "narrower folder");
+    for (tool, input) in [
+        ("Grep", json!({"pattern": "../.*"})),
+        ("Grep", json!({"pattern": "/", "path": "src", "glob": "*.{ts,tsx}"})),
+        ("Glob", json!({"pattern": "**/.*.{yml,yaml}"})),
+        ("Glob", json!({"pattern": "app/[[...slug]]/(shop)/**"})),
+        ("Glob", json!({"pattern": "project/**/*.md", "path": top})),
+        ("Glob", json!({"pattern": format!("{top}/project/**")})),
+        ("list_directory", json!({"dir_path": ".."})),
+        ("Bash", json!({"command": "ls .. && grep -r / src | grep -c a .."})),
+    ] {
+        assert_eq!(chat.before(tool, input.clone()), "", "{input}");
+    }
+}

@@ -1,0 +1,86 @@
+//! What a client puts into a prompt beside the user's own words.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use toolweir_inspect::addresses;
+use toolweir_wire::quote;
+
+/// Stands for the tool in a label that comes from a prompt.
+pub const INLINED: &str = "(a file in the prompt)";
+
+/// An editor's extension sets one of these, and the client then sends the open file and the selection unseen.
+pub const EDITOR_VARIABLES: [&str; 2] = ["CLAUDE_CODE_SSE_PORT", "GEMINI_CLI_IDE_SERVER_PORT"];
+
+/// What clients put before files, selections, images and the output of commands and of other agents.
+const MARKERS: [&str; 11] = [
+    "--- Content from referenced files ---",
+    "<ide_selection>",
+    "<ide_opened_file>",
+    "<bash-stdout>",
+    "<local-command-stdout>",
+    "<task-notification>",
+    "<teammate-message",
+    "# Context from my IDE setup",
+    "# Files mentioned by the user",
+    "[Image #",
+    "[Image: ",
+];
+
+/// Clients differ in what may stand before the `@`, and in how they quote a name.
+static MENTION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?:^|[^A-Za-z0-9])@(?:"([^"]+)"|((?:\\.|[^ \t\r\n])+))"#).expect("the tests use it")
+});
+
+pub struct Prompt<'a> {
+    /// The part that the user typed. Only its addresses are given.
+    pub typed: &'a str,
+    /// The rest, from the first thing that the client added.
+    pub inlined: &'a str,
+}
+
+impl<'a> Prompt<'a> {
+    pub fn read(text: &'a str) -> Self {
+        let first = MARKERS.iter().filter_map(|marker| text.find(marker)).min();
+        let (typed, inlined) = text.split_at(first.unwrap_or(text.len()));
+        // An image's marker stands for it in the middle of the user's words.
+        Self { typed: if inlined.starts_with("[Image") { text } else { typed }, inlined }
+    }
+
+    /// Whether it calls a custom command or a skill, whose text can pull in files and the output of commands.
+    pub fn calls_command(&self) -> bool {
+        let first = self.typed.split_whitespace().next().unwrap_or_default();
+        first.strip_prefix('/').is_some_and(|name| !name.is_empty() && !name.contains('/'))
+    }
+}
+
+/// Every path that an `@` in `text` may name, with and without what may only be punctuation or a range of lines.
+pub fn mentions(text: &str) -> Vec<String> {
+    let mut paths = Vec::new();
+    for found in MENTION.captures_iter(text) {
+        let whole = found.get(1).or(found.get(2)).map_or("", |name| name.as_str()).replace('\\', "");
+        let without_lines = whole.split('#').next().unwrap_or_default();
+        let before_space = without_lines.split(char::is_whitespace).next().unwrap_or_default();
+        let trimmed =
+            [without_lines, before_space].map(|name| name.trim_end_matches(|end: char| !end.is_alphanumeric()));
+        let mut spellings = vec![whole.as_str(), without_lines, trimmed[0], trimmed[1]];
+        spellings.dedup();
+        paths.extend(spellings.into_iter().filter(|name| !name.is_empty()).map(String::from));
+    }
+    paths
+}
+
+/// Whether `prompt` was made from a Gemini CLI command that pulls in a file or a command's output.
+/// That client shows a hook only the result, so the command is known by its longest fixed text.
+pub fn is_from_inlining_command(prompt: &str, command_file: &str) -> bool {
+    static SLOT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)[@!{]\{.*?\}+").expect("the tests use it"));
+    let Ok(command) = command_file.parse::<toml::Table>() else { return false };
+    let template = command.get("prompt").and_then(toml::Value::as_str).unwrap_or_default();
+    let longest = SLOT.split(template).map(str::trim).max_by_key(|fixed| fixed.len()).unwrap_or_default();
+    (template.contains("@{") || template.contains("!{")) && prompt.contains(longest)
+}
+
+/// The addresses that `text` would give as a prompt, each as JSON text.
+pub(super) fn addresses_to_judge(text: &str) -> Vec<String> {
+    addresses::find(text).map(|address| quote(&format!("https://{address}"))).collect()
+}
