@@ -1,11 +1,7 @@
 // Uses every view of the console, and checks that all text stays text.
 
 import assert from "node:assert/strict";
-import { address, browser, folder, page } from "./page.mjs";
-
-/** @type {string[]} */
-const problems = [];
-page.on("pageerror", (error) => problems.push(error.message));
+import { address, browser, finish, page, screenshot, settled, told } from "./page.mjs";
 
 /** @type {(name: string, text: string) => Promise<void>} */
 const look = async (name, text) => {
@@ -14,19 +10,19 @@ const look = async (name, text) => {
   assert.ok(!(await page.locator("main").innerText()).includes("\u202e"));
   for (const colorScheme of /** @type {const} */ (["dark", "light"])) {
     await page.emulateMedia({ colorScheme });
-    await page.screenshot({ path: `${folder}/${name}-${colorScheme}.png` });
+    await screenshot(`${name}-${colorScheme}`);
   }
 };
 
 await page.goto(address);
 await look("queue", "<img src=x");
-await page.waitForTimeout(500);
+await settled();
 await page.getByRole("button", { name: "add the rule" }).click();
-await page.getByRole("status").getByText("Allowed").waitFor();
+await told("The rule was added");
 await page.getByRole("button", { name: "add the rule" }).waitFor({ state: "detached" });
-await page.waitForTimeout(500);
+await settled();
 await page.keyboard.press("n");
-await page.getByRole("status").getByText("Denied").waitFor();
+await told("Denied");
 
 await page.keyboard.press("2");
 await look("servers", "Ways out");
@@ -48,10 +44,9 @@ await page.getByText("Pinned.", { exact: true }).waitFor();
 await page.keyboard.press("3");
 await look("log", "command-line");
 await page.getByLabel("Verdict").selectOption("declined");
-await page.waitForFunction(() => document.querySelectorAll("tbody tr").length === 1);
+await page.waitForFunction(() => document.querySelectorAll("tbody tr").length === 2);
 
 const stranger = await browser.newPage();
 await stranger.goto(address);
-await stranger.getByText("not connected").waitFor();
-assert.deepEqual(problems, []);
-await browser.close();
+await stranger.locator("main").getByText("not connected").waitFor();
+await finish();

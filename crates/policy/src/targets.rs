@@ -9,7 +9,7 @@ use std::rc::Rc;
 use toml::Spanned;
 use toolweir_inspect::definition::name_words;
 use toolweir_inspect::secrets::placeholders;
-use toolweir_wire::{Json, Kind, quote};
+use toolweir_wire::{Digest, Json, Kind, quote};
 
 use crate::catalog::Server;
 use crate::config::{Rule, Then};
@@ -83,9 +83,10 @@ impl NarrowRule {
         Some(Self { tool: path, when, words })
     }
 
-    /// Whether this very call asks now, and would pass with the rule. It would not if, for example, an `ask` rule
-    /// covers it, it carries a secret, or the context holds text that makes rules lapse.
-    pub fn settles(&self, facts: &Facts<'_>) -> bool {
+    /// The digest of the question that this very call raises now, if the call would pass with the rule. It would not if,
+    /// for example, an `ask` rule covers it, it carries a secret, or the context holds text that makes rules lapse.
+    pub fn question_spared(&self, facts: &Facts<'_>) -> Option<Digest> {
+        let Verdict::Ask(question) = judge(facts) else { return None };
         let when = Some(Spanned::new(0..0, self.when.clone()).into());
         let rule =
             Rule { tool: self.tool.clone().into(), when, then: Then::Allow, despite: Vec::new(), carries: Vec::new() };
@@ -93,8 +94,7 @@ impl NarrowRule {
         config.rules.push(Spanned::new(0..0, rule));
         let Server { name, settings, pins, .. } = facts.server;
         let server = Server::new(name, settings.clone(), &Rc::new(config), Some(pins.clone()));
-        matches!(judge(facts), Verdict::Ask(_))
-            && matches!(judge(&Facts { server: &server, ..*facts }), Verdict::Pass(_))
+        matches!(judge(&Facts { server: &server, ..*facts }), Verdict::Pass(_)).then_some(question.digest)
     }
 }
 

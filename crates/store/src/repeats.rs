@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rusqlite::params;
 use toolweir_policy::targets::{Files, NarrowRule};
-use toolweir_wire::Doc;
+use toolweir_wire::{Digest, Doc};
 
 use crate::queue::{Entry, KEPT_SECONDS, Kind};
 use crate::state::now;
@@ -35,6 +35,12 @@ impl State {
             .database
             .prepare_cached("SELECT count(*) FROM questions WHERE targets = ?1 AND abs(?2 - asked_at) <= ?3")?;
         Ok(select.query_row(params![self.targets_of(rule)?, now(), KEPT_SECONDS], |row| row.get(0))?)
+    }
+
+    /// Whether the question `id` was asked under `digest`.
+    pub fn has_digest(&self, id: &str, digest: Digest) -> Result<bool, StoreError> {
+        let mut select = self.database.prepare_cached("SELECT 1 FROM questions WHERE id = ?1 AND digest = ?2")?;
+        Ok(select.exists([id, &digest.to_string()])?)
     }
 
     fn targets_of(&self, rule: &NarrowRule) -> Result<String, StoreError> {

@@ -1,15 +1,18 @@
 //! `toolweir explain`: runs the gateway's own decision on a call that is never sent.
 
+use std::rc::Rc;
+
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
 use toolweir_gateway::{Context, Gateway};
 use toolweir_inspect::hidden::visible;
+use toolweir_policy::catalog::Server;
 use toolweir_policy::class::Source;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::{Call, Facts, Method, Verdict, judge, rule_outcomes};
 use toolweir_store::contexts::Identity;
 use toolweir_store::{Places, State};
-use toolweir_wire::Doc;
+use toolweir_wire::{Doc, Json};
 
 use crate::terminal::{bad, bold, dim, good, out, warn};
 use crate::{Status, queue};
@@ -53,7 +56,21 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         bail!("the arguments must be a JSON object, such as {{\"path\": \"/tmp/a\"}}");
     }
 
-    let is_known = |name: &String| State::open(&places.state).is_ok_and(|state| state.holdings_of(name).is_ok());
+    out!("{}", bold(visible(&path)));
+    with_facts(&gateway, server, name, arguments.root(), context, report)?
+}
+
+/// Hands `work` the facts on which the gateway would judge a call, if the server still matches its pins. A `context`
+/// that does not exist counts as an empty one.
+pub fn with_facts<T>(
+    gateway: &Rc<Gateway>,
+    server: &Server,
+    name: &str,
+    arguments: Json<'_>,
+    context: Option<String>,
+    work: impl FnOnce(&Facts<'_>) -> T,
+) -> Result<T> {
+    let is_known = |name: &String| gateway.with_state(|state| Ok(state.holdings_of(name).is_ok())) == Ok(true);
     let context = context.filter(is_known).map(|name| Context::new(gateway.clone(), Identity::Existing(name)));
     let mut holdings = context
         .as_ref()
@@ -66,7 +83,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     holdings.used.insert(server.name.clone());
     let context = context.unwrap_or_else(|| Context::new(gateway.clone(), Identity::Named(String::new())));
     let (offer, memory) = (Offer::as_pinned(&server.pins), context.memory_for(&server.name));
-    let call = Call { method: Method::Tool, name, arguments: arguments.root() };
+    let call = Call { method: Method::Tool, name, arguments };
     let facts = Facts {
         server,
         call,
@@ -78,8 +95,11 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         consented: &[],
         paths: &gateway.paths,
     };
-    out!("{}", bold(visible(&path)));
-    if let Some(tool) = server.tool(name) {
+    Ok(work(&facts))
+}
+
+fn report(facts: &Facts<'_>) -> Result<Status> {
+    if let Some(tool) = facts.server.tool(facts.call.name) {
         let source = match tool.class.by {
             Source::Config => "the config says so",
             Source::Profile => "Toolweir's profile of this server says so",
@@ -88,7 +108,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         };
         out!("  class    {} {}", tool.class, dim(format!("({source})")));
     }
-    for (rule, holds) in rule_outcomes(&facts) {
+    for (rule, holds) in rule_outcomes(facts) {
         let outcome = match holds {
             Ok(true) => "applies".into(),
             Ok(false) => "does not apply".into(),
@@ -100,7 +120,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
             visible(&format!("{} {}{when}", format!("{:?}", rule.then).to_lowercase(), rule.tool.text))
         );
     }
-    match judge(&facts) {
+    match judge(facts) {
         Verdict::Pass(permit) => out!("  verdict  {} ({})", good("allow"), permit.grounds()),
         Verdict::Ask(question) => out!("  verdict  {}: {}", warn("ask"), visible(&question.reason)),
         Verdict::Refuse(refusal) => out!("  verdict  {}: {}", bad("deny"), visible(&refusal.text)),

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use toolweir_e2e::console::Console;
+use toolweir_e2e::console::{Console, enter, post};
 use toolweir_e2e::served::Connection;
 use toolweir_e2e::{assert_has, assert_lacks, eventually, processes};
 
@@ -17,12 +17,12 @@ fn the_page_answers_reviews_and_shows_all_text_as_text() {
     lab.mock("<b>web", json!({"tools": [open_tool("send", false)]}), "sandbox.net = ['*']");
     lab.approve();
     let (mut client, path) = (lab.connect(&["notes"], LEGACY, json!({})), lab.path("home/notes/plan.md"));
-    let arguments = |text: &str| json!({"path": path, HOSTILE: text});
+    let arguments = |text: &str| json!({"path": path, "content": text, HOSTILE: HOSTILE});
     for text in ["one", "two"] {
         refused(&mut client, "change", arguments(text));
         lab.answer("allow");
     }
-    refused(&mut client, "change", arguments(HOSTILE));
+    refused(&mut client, "change", arguments(&format!("three {HOSTILE}")));
     refused(&mut lab.connect(&["<b>web"], LEGACY, json!({})), "send", json!({"text": HOSTILE}));
     mock.edit(|script| {
         script["tools"][0]["description"] =
@@ -48,21 +48,10 @@ fn the_page_answers_reviews_and_shows_all_text_as_text() {
     assert_lacks!(json!(lab.log(&[])), "no longer offers");
     assert_has!(refused(&mut lab.connect(&["notes"], LEGACY, json!({})), "look", json!({})), "changed");
     let verdict = |arguments: Value| lab.run(&["explain", "notes/change", &arguments.to_string()]).exits(0).stdout;
-    assert_has!(verdict(json!({"path": lab.path("home/notes/other.md")})), "allow (rule)");
-    assert_has!(verdict(json!({"path": lab.path("home/other.md")})), "verdict  ask");
+    let moved = |path: &str| json!({"path": lab.path(path), "content": "", HOSTILE: HOSTILE});
+    assert_has!(verdict(moved("home/notes/other.md")), "allow (rule)");
+    assert_has!(verdict(moved("home/other.md")), "verdict  ask");
     assert_has!(verdict(json!({"path": path, "to": "x"})), "verdict  ask");
-}
-
-/// The token of a page that has opened `address`, or the refusal.
-fn enter(address: &url::Url) -> String {
-    post(address, "enter", address.fragment().unwrap(), json!({})).trim_matches('"').into()
-}
-
-fn post(address: &url::Url, path: &str, token: &str, body: Value) -> String {
-    let headers =
-        vec![("host".into(), address.authority().into()), ("authorization".into(), format!("Bearer {token}"))];
-    let mut connection = Connection::to(address.port().unwrap()).unwrap();
-    connection.exchange(&format!("POST /api/{path}"), &headers, &body.to_string()).unwrap().body
 }
 
 #[test]

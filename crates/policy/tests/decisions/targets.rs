@@ -133,7 +133,9 @@ fn the_words_name_every_argument() {
 fn a_rule_is_offered_only_if_it_would_let_this_call_pass() {
     let settles = |scene: Scene, body: &str| {
         let call = json!({"to": "team", "body": body});
-        scene.with_facts(Method::Tool, "change", &call, |facts| rule_for("change", &call).unwrap().settles(facts))
+        scene.with_facts(Method::Tool, "change", &call, |facts| {
+            rule_for("change", &call).unwrap().question_spared(facts).is_some()
+        })
     };
     let scene = |more: &str| Scene::new(&format!("sandbox.net = ['a.example']\n{more}"));
     assert!(settles(scene("").after_private("files").after_untrusted("m", "change"), "hello"));

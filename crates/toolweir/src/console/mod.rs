@@ -1,10 +1,13 @@
 //! `toolweir console`: the local page for consent and review.
 
 mod api;
+mod log;
 mod offer;
+mod queue;
+mod servers;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -39,6 +42,19 @@ const HEADERS: [(&str, &str); 6] = [
     ("cache-control", "no-store"),
 ];
 
+/// Each file's path, type and text.
+const FILES: [(&str, &str, &str); 9] = [
+    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("/page.css", "text/css", include_str!("page/page.css")),
+    ("/card.js", "text/javascript", include_str!("page/card.js")),
+    ("/log.js", "text/javascript", include_str!("page/log.js")),
+    ("/page.js", "text/javascript", include_str!("page/page.js")),
+    ("/parts.js", "text/javascript", include_str!("page/parts.js")),
+    ("/queue.js", "text/javascript", include_str!("page/queue.js")),
+    ("/review.js", "text/javascript", include_str!("page/review.js")),
+    ("/servers.js", "text/javascript", include_str!("page/servers.js")),
+];
+
 /// An open page asks more often than this.
 const PAGE_SILENCE: Duration = Duration::from_secs(5);
 const IDLE_END: Duration = Duration::from_secs(30 * 60);
@@ -63,8 +79,8 @@ struct Console {
     /// What an address holds in its place. It works once.
     invitation: RefCell<Option<String>>,
     seen: Cell<Option<Instant>>,
-    /// With the id that the page must give back.
-    inspection: RefCell<Option<(String, Inspection)>>,
+    /// The latest review of each server, by the id that the page must give back.
+    inspections: RefCell<HashMap<String, Inspection>>,
 }
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
@@ -79,7 +95,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         token: Token::fresh_secret(),
         invitation: RefCell::default(),
         seen: Cell::new(None),
-        inspection: RefCell::default(),
+        inspections: RefCell::default(),
     });
     block_on(async {
         let listener =
@@ -116,7 +132,7 @@ impl Console {
     fn waiting(&self) -> HashSet<String> {
         let pending = self.state.pending().unwrap_or_default().into_iter();
         pending
-            .filter(|pending| [Kind::Call, Kind::Root].contains(&pending.entry.kind))
+            .filter(|pending| pending.is_awaited || [Kind::Call, Kind::Root].contains(&pending.entry.kind))
             .map(|pending| pending.id)
             .collect()
     }
@@ -142,15 +158,11 @@ impl Console {
 
     async fn answer(&self, request: Request<Incoming>) -> Response {
         let (head, body) = request.into_parts();
-        let file = |kind, text: &'static str| whole(StatusCode::OK, kind, text);
+        let file = FILES.iter().find(|(path, ..)| head.method == Method::GET && *path == head.uri.path());
+        if let Some(&(_, kind, text)) = file {
+            return whole(StatusCode::OK, kind, text);
+        }
         match (&head.method, head.uri.path()) {
-            (&Method::GET, "/") => file("text/html; charset=utf-8", include_str!("page/index.html")),
-            (&Method::GET, "/page.css") => file("text/css", include_str!("page/page.css")),
-            (&Method::GET, "/page.js") => file("text/javascript", include_str!("page/page.js")),
-            (&Method::GET, "/parts.js") => file("text/javascript", include_str!("page/parts.js")),
-            (&Method::GET, "/queue.js") => file("text/javascript", include_str!("page/queue.js")),
-            (&Method::GET, "/review.js") => file("text/javascript", include_str!("page/review.js")),
-            (&Method::GET, "/views.js") => file("text/javascript", include_str!("page/views.js")),
             (&Method::POST, "/api/enter")
                 if self.invitation.borrow_mut().take_if(|code| bears(&head.headers, code)).is_some() =>
             {

@@ -1,47 +1,60 @@
 //! Turns an answer that the user keeps giving into a narrow rule.
 
-use std::path::Path;
+use std::cell::OnceCell;
+use std::rc::Rc;
 
-use toolweir_store::Places;
-use toolweir_store::audit::{self, Filter};
-use toolweir_store::queue::{Entry, Kind};
-use toolweir_wire::{Doc, quote};
+use anyhow::Result;
+use toolweir_gateway::Gateway;
+use toolweir_policy::targets::NarrowRule;
+use toolweir_store::audit::{Durability, Event, Writer};
+use toolweir_store::queue::{Entry, Pending};
+use toolweir_store::{Places, State};
+use toolweir_wire::Doc;
 
-const REPEATS: usize = 2;
+use crate::{edit, explain};
 
-/// Arguments that say where a call goes, as opposed to what it carries there.
-const TARGETS: [&str; 10] =
-    ["to", "cc", "bcc", "recipient", "channel", "channel_id", "owner", "repo", "project", "table"];
+const REPEATS: u32 = 2;
 
-/// The rule's `tool` and `when`. There is none for a call whose target cannot be told.
-pub fn rule(places: &Places, entry: &Entry) -> Option<(String, String)> {
-    let tool = Some(format!("{}/{}", entry.server, entry.tool))
-        .filter(|tool| entry.kind == Kind::Call && !tool.contains(['*', '?']))?;
-    let arguments = Doc::parse(entry.arguments.as_str()).ok()?;
-    let (mut conditions, mut names) = (Vec::new(), Vec::new());
-    for (key, value) in arguments.root().members() {
-        let name = key.as_str()?;
-        let path = value.as_str().filter(|text| {
-            text.starts_with('/') && ["path", "source", "destination"].iter().any(|end| name.ends_with(end))
-        });
-        if let Some(path) = path {
-            let folder =
-                Path::new(&*path).parent().filter(|folder| !places.home.starts_with(folder) && !path.contains(".."))?;
-            conditions.push(format!("args[{}].isUnder({})", quote(&name), quote(folder.to_str()?)));
-        } else if TARGETS.contains(&&*name) {
-            conditions.push(format!("args[{}] == {}", quote(&name), value.compact()));
-        }
-        names.push(quote(&name));
+/// Decides on offers against the config of one moment, which it reads only when a call comes that far.
+pub struct Offers<'a> {
+    places: &'a Places,
+    state: &'a State,
+    gateway: OnceCell<Option<Rc<Gateway>>>,
+}
+
+impl<'a> Offers<'a> {
+    pub fn new(places: &'a Places, state: &'a State) -> Self {
+        Self { places, state, gateway: OnceCell::new() }
     }
-    let since = jiff::Timestamp::now().checked_sub(jiff::SignedDuration::from_hours(24)).ok();
-    let filter = Filter {
-        server: Some(entry.server.clone().into()),
-        tool: Some(entry.tool.clone().into()),
-        verdict: Some("approved".into()),
-        since,
-        until: None,
+
+    /// A rule is offered if the user has allowed the same targets twice, and this call would pass with it.
+    pub fn rule_for(&self, Pending { id, entry, .. }: &Pending) -> Option<NarrowRule> {
+        let rule = entry.narrow_rule(self.places)?;
+        if self.state.yeses_for(&rule).ok()? < REPEATS {
+            return None;
+        }
+        let gateway = self.gateway.get_or_init(|| Gateway::open(self.places.clone()).ok()).as_ref()?;
+        let (catalog, arguments) = (gateway.catalog(), Doc::parse(entry.arguments.as_str()).ok()?);
+        let (server, context) = (catalog.servers.get(&entry.server)?, Some(entry.context.clone()));
+        let spared = explain::with_facts(gateway, server, &entry.tool, arguments.root(), context, |facts| {
+            rule.question_spared(facts)
+        });
+        // The queue's arguments have their secrets masked. Only the same digest shows that the trial was of the real call.
+        self.state.has_digest(id, spared.ok()??).ok()?.then_some(rule)
+    }
+}
+
+/// Writes the rule into the config and the log.
+pub fn accept(places: &Places, entry: &Entry, rule: &NarrowRule) -> Result<()> {
+    edit::add_rule(places, &rule.tool, Some(&rule.when), &[])?;
+    // Not its condition, which quotes arguments: the log holds none.
+    let event = Event {
+        server: entry.server.as_str().into(),
+        tool: entry.tool.as_str().into(),
+        verdict: "notice".into(),
+        reason: "rule-added".into(),
+        detail: "An `allow` rule for this tool was added to the config, on the page.".into(),
+        ..Event::default()
     };
-    let is_offered = !conditions.is_empty() && audit::latest(&places.state, &filter, REPEATS).ok()?.len() == REPEATS;
-    // An argument that this call lacks could be a second target.
-    is_offered.then(|| (tool, format!("{} && args.all(name, name in [{}])", conditions.join(" && "), names.join(", "))))
+    Ok(Writer::new(&places.state, u64::MAX).record(&event, Durability::Written)?)
 }

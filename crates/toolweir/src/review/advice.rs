@@ -5,9 +5,8 @@ use toolweir_gateway::Survey;
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::triple::{Triple, triples};
-use toolweir_sandbox::Event;
 
-use super::{Mode, Reviewer};
+use super::{Mode, Reviewer, assess};
 use crate::edit;
 use crate::terminal::{bold, confirm, dim, out, warn};
 
@@ -23,13 +22,9 @@ impl Reviewer<'_> {
 
     pub(super) fn follow_up(&self, server: &Server, survey: &Survey) -> Result<()> {
         let name = bold(visible(&server.name));
-        for event in &survey.events {
-            let host = match event {
-                Event::HostRefused(host) if !server.settings.is_blocked_quietly(host) => host,
-                _ => continue,
-            };
+        for host in assess::refused_hosts(server, survey) {
             if self.mode != Mode::Interactive {
-                out!("{name}: it was kept from reaching {host}. If it should reach that, add it to its `sandbox.net`.");
+                out!("{name}: {}", assess::refused_host_advice(host));
             } else if confirm(&format!("{name} was kept from reaching {host}. Grant that?"))? {
                 edit::grant_host(self.places, &server.name, host)?;
             }

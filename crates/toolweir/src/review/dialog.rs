@@ -8,7 +8,7 @@ use toolweir_policy::config::Glob;
 use toolweir_policy::lock::ListKind;
 use toolweir_policy::review::{Item, Review};
 
-use super::show;
+use super::{assess, show};
 use crate::terminal::{ask, bold, confirm, count, dim, flowed, out, warn};
 
 /// Up to this many items get a line each, with the start of their description.
@@ -21,7 +21,7 @@ pub fn decide(review: &mut Review<'_>, server: &str) -> Result<()> {
     let server = bold(visible(server));
     out!();
     for item in &mut review.items {
-        item.propose();
+        assess::propose(item);
         item.is_approved = item.can_be_approved();
         if !item.flags.is_empty() {
             show::item(&server, item, true)?;
@@ -60,8 +60,8 @@ fn obey(review: &mut Review<'_>, server: &str, answer: &str) -> Result<bool> {
     let mut words = answer.split_whitespace();
     let verb = words.next().unwrap_or_default().to_lowercase();
     let globs: Vec<Glob> = words.map(|word| word.to_owned().into()).collect();
-    let mut chosen: Vec<_> =
-        review.items.iter_mut().filter(|item| globs.iter().any(|glob| glob.matches(item.name()))).collect();
+    let is_named = |item: &Item<'_>| globs.iter().any(|glob| glob.matches(item.name()));
+    let mut chosen: Vec<_> = review.items.iter_mut().filter(|item| is_named(item)).collect();
     match verb.as_str() {
         "y" | "yes" => return Ok(true),
         "n" | "no" => {
@@ -81,6 +81,11 @@ fn obey(review: &mut Review<'_>, server: &str, answer: &str) -> Result<bool> {
                 }
             }
             show_groups(review, server)?;
+            let answered =
+                review.items.iter().filter(|item| is_named(item) && ["read", "write"].contains(&verb.as_str()));
+            for (item, why) in answered.filter_map(|item| Some((item, assess::fixed_effect(review, item)?))) {
+                out!("{} {why}", warn(format!("{} stays as it is.", visible(item.name()))));
+            }
         }
         _ => out!("{}", dim(HELP)),
     }

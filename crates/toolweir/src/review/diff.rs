@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use similar::{ChangeTag, TextDiff};
-use toolweir_inspect::hidden::visible_lines;
+use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_wire::{Json, Kind};
+
+use crate::terminal::unambiguous;
 
 /// Unchanged characters shown on each side of a change.
 const CONTEXT: usize = 60;
@@ -22,7 +24,7 @@ pub fn fields(old: Json<'_>, new: Json<'_>) -> Vec<FieldDiff> {
     let differing = paths.filter(|path| old.get(*path) != new.get(*path)).map(|path| {
         let text = |leaf: Option<&(Kind, String)>| leaf.map_or(String::new(), |(_, text)| text.clone());
         let pieces = match (old.get(path), new.get(path)) {
-            (Some((Kind::String, old)), Some((Kind::String, new))) => words(old, new),
+            (Some((kind @ (Kind::String | Kind::Array), old)), Some((same, new))) if kind == same => words(old, new),
             (old, new) => [(ChangeTag::Delete, old), (ChangeTag::Insert, new)]
                 .into_iter()
                 .filter(|(_, leaf)| leaf.is_some())
@@ -31,10 +33,16 @@ pub fn fields(old: Json<'_>, new: Json<'_>) -> Vec<FieldDiff> {
         };
         FieldDiff {
             path: visible_lines(path).replace('\n', "\\n"),
-            pieces: pieces.into_iter().map(|(tag, text)| (tag, without_padding(&visible_lines(&text)))).collect(),
+            pieces: pieces.into_iter().map(|(tag, text)| (tag, shown(tag, &text))).collect(),
         }
     });
     differing.collect()
+}
+
+/// A change of nothing but white space is spelled out, since it would not show otherwise.
+fn shown(tag: ChangeTag, text: &str) -> String {
+    let is_blank_change = tag != ChangeTag::Equal && text.trim().is_empty();
+    without_padding(&if is_blank_change { format!("\"{}\"", visible(text)).into() } else { visible_lines(text) })
 }
 
 fn leaves(json: Json<'_>) -> indexmap::IndexMap<String, (Kind, String)> {
@@ -63,9 +71,9 @@ fn leaves(json: Json<'_>) -> indexmap::IndexMap<String, (Kind, String)> {
                 if path.ends_with(".required") {
                     items.sort();
                 }
-                leaves.insert(path, (Kind::String, format!("[ {} ]", items.join(" , "))));
+                leaves.insert(path, (Kind::Array, format!("[ {} ]", items.join(" , "))));
             }
-            kind => _ = leaves.insert(path, (kind, json.as_str().map_or(json.raw().into(), Into::into))),
+            kind => _ = leaves.insert(path, (kind, json.as_str().map_or(json.raw().into(), |text| unambiguous(&text)))),
         }
     }
     let mut leaves = indexmap::IndexMap::new();

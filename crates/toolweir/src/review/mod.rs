@@ -1,10 +1,12 @@
 //! `toolweir review`: approves each server's launch, lists it, and pins what the user accepts.
 
 mod advice;
+mod assess;
 mod dialog;
 mod diff;
 mod launch;
 mod page;
+mod save;
 mod settle;
 mod show;
 mod supply;
@@ -15,9 +17,8 @@ use futures_util::{StreamExt, stream};
 use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::catalog::Standing;
-use toolweir_policy::lock::ListKind;
 use toolweir_sandbox::Host;
-use toolweir_store::Places;
+use toolweir_store::{Places, State};
 
 use crate::terminal::{out, warn};
 use crate::{Status, run};
@@ -133,23 +134,18 @@ impl<'a> Reviewer<'a> {
         // Every server is stopped again before the next question, so none runs while a person thinks.
         let examined: Vec<_> =
             stream::iter(&approved).map(|server| self.examine(server)).buffered(SERVERS_AT_ONCE).collect().await;
-        let mut neighbours = catalog.neighbours();
-        for (server, survey) in &examined {
-            let tools =
-                survey.offer.iter().flat_map(|offer| offer.list(ListKind::Tools)).flat_map(|listing| listing.0.keys());
-            tools.for_each(|tool| neighbours.add(&server.name, tool));
-        }
+        let (neighbours, state) = (assess::neighbours(&catalog, &examined), State::open(&self.places.state)?);
         // A person's answers are saved as they come. Unattended, the lock is written once for all servers.
         let examined: Vec<_> = approved.iter().zip(examined).collect();
         for turn in examined.chunks(if self.mode == Mode::Interactive { 1 } else { usize::MAX }) {
             let mut outcomes = Vec::new();
             for (server, (candidate, survey)) in turn {
                 outcomes.push(match &survey.offer {
-                    Ok(offer) => self.settle(server, candidate, offer, &neighbours)?,
+                    Ok(offer) => self.settle(&state, server, candidate, offer, &neighbours)?,
                     Err(error) => show::failure(server, error).map(|()| None)?,
                 });
             }
-            self.save(outcomes.iter().flatten().filter(|outcome| outcome.is_to_be_saved))?;
+            self.save(&outcomes.iter().flatten().collect::<Vec<_>>())?;
             for ((server, (_, survey)), outcome) in turn.iter().zip(outcomes) {
                 status = status.max(outcome.map_or(Ok(Status::Failed), |outcome| self.report(&outcome))?);
                 self.follow_up(server, survey)?;

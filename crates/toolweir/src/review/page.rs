@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use toolweir_inspect::definition::Neighbours;
 use toolweir_policy::catalog::{Server, Standing};
@@ -10,21 +10,28 @@ use toolweir_policy::class::Effect;
 use toolweir_policy::launch::Launch;
 use toolweir_policy::lock::Definition;
 use toolweir_policy::offer::Offer;
-use toolweir_policy::review::{Item, Review};
-use toolweir_store::Places;
+use toolweir_policy::review::Review;
+use toolweir_store::{Places, State};
 use toolweir_wire::{Digest, Json};
 
+use super::assess::{self, StartFailure};
 use super::{Answers, Mode, Occasion, Reviewer, diff};
 
 pub struct Inspection {
+    /// With the pins that the review began from.
     server: Rc<Server>,
+    /// With the packages and the program that were tried.
+    candidate: Rc<Server>,
     offer: Offer,
     neighbours: Neighbours,
+    refused_hosts: Vec<String>,
 }
 
 pub enum Opened {
     /// What the user must approve before the server is started, with the `digest` that stands for it.
     Launch(Value),
+    /// Why the server did not start.
+    Failure(Value),
     Lists(Box<Inspection>),
 }
 
@@ -33,64 +40,137 @@ impl Inspection {
     pub async fn open(places: &Places, name: &str, approved: &str) -> Result<Opened> {
         let catalog = places.catalog()?;
         let server = crate::run::chosen(&catalog, &[name.into()])?[0];
-        let mut reviewer =
-            Reviewer { mode: Mode::Check, ..Reviewer::new(places, Answers::default(), Occasion::Review) };
+        let mut reviewer = Reviewer { mode: Mode::Check, ..reviewer(places) };
         if let Some(mut cautions) = reviewer.cautions(server).await {
             let (launch, program) = (Launch::of(&server.settings), reviewer.host.program_digest(&server.settings).ok());
             let digest = Digest::of(&[json!([name, launch, program]).to_string().as_bytes()]).to_string();
             if digest != approved {
                 cautions.notes.extend(reviewer.unmasked(server).await);
-                let [old, new] =
-                    [&server.pins.launch, &launch].map(|launch| Definition::new(&nested(launch).to_string()));
-                let fields = fields(Some(&old).filter(|_| server.standing != Standing::Unreviewed), Some(&new));
-                return Ok(Opened::Launch(
-                    json!({"digest": digest, "fields": fields, "notes": cautions.notes, "flags": cautions.weaknesses}),
-                ));
+                let title = match server.standing {
+                    Standing::Unreviewed => "This server is new".into(),
+                    Standing::LaunchChanged => "Its command or its grants have changed".into(),
+                    Standing::Approved => reviewer
+                        .host
+                        .check_program(server)
+                        .err()
+                        .map_or("Its program has changed".into(), |error| format!("It is held: {error}")),
+                };
+                let old = Some(nested(&server.pins.launch)).filter(|_| server.standing != Standing::Unreviewed);
+                return Ok(Opened::Launch(json!({
+                    "digest": digest, "title": title, "fields": changed(old, nested(&launch)), "notes": cautions.notes,
+                    "flags": cautions.weaknesses, "unconfined": server.settings.sandbox.danger_unconfined,
+                })));
             }
             reviewer.mode = Mode::Unattended;
         }
-        let (server, survey) = reviewer.examine(server).await;
-        let offer = survey.offer.map_err(|error| anyhow!("the server {error}"))?;
-        Ok(Opened::Lists(Box::new(Self { server, offer, neighbours: catalog.neighbours() })))
+        let examined = [reviewer.examine(server).await];
+        let neighbours = assess::neighbours(&catalog, &examined);
+        let [(candidate, survey)] = examined;
+        let refused_hosts: Vec<_> =
+            assess::refused_hosts(server, &survey).into_iter().map(|host| assess::refused_host_advice(host)).collect();
+        Ok(match survey.offer {
+            Ok(offer) => {
+                Opened::Lists(Box::new(Self { server: server.clone(), candidate, offer, neighbours, refused_hosts }))
+            }
+            Err(error) => {
+                let StartFailure { summary, output, advice } = StartFailure::new(server, &error);
+                let advice = [advice, refused_hosts].concat();
+                Opened::Failure(json!({"summary": summary, "output": output.join("\n"), "advice": advice}))
+            }
+        })
     }
 
+    /// The server as it was tried.
     pub fn server(&self) -> &Server {
-        &self.server
+        &self.candidate
     }
 
-    fn review(&self) -> Review<'_> {
-        let mut review = Review::new(&self.server, &self.offer, &self.neighbours);
-        review.items.iter_mut().for_each(Item::propose);
-        review
-    }
-
-    pub fn to_json(&self) -> Value {
-        let review = self.review();
-        let describe = |item: &Item<'_>| {
-            let (old, new) = item.definitions();
-            let flags: Vec<_> =
-                item.flags.iter().map(|flag| json!({"why": flag.rule.why(), "quote": flag.quote})).collect();
-            let class = review.class_of(item);
-            json!({
-                "name": item.name(), "label": item.label(), "flags": flags, "notes": item.notes, "fields": fields(old, new),
-                "approvable": item.can_be_approved(), "class": class.map(|class| class.to_string()), "reads": class.map(|class| class.effect == Effect::Read),
-            })
-        };
-        review.items.iter().map(describe).collect()
-    }
-
-    /// `answers` has an `approve` and a `reads` for each item, in order. Returns how many are left.
-    pub fn settle(&self, places: &Places, answers: &Value) -> Result<usize> {
-        let mut review = self.review();
-        for (position, item) in review.items.iter_mut().enumerate() {
-            item.is_approved = item.can_be_approved() && answers[position]["approve"] == true;
-            item.effect = Some(if answers[position]["reads"] == true { Effect::Read } else { Effect::Write });
+    /// What the page shows. If there is nothing to approve, the queue stops saying that there is.
+    pub fn show(&self, places: &Places, state: &State) -> Result<Value> {
+        let mut review = self.review(state)?;
+        let items: Vec<_> = (0..review.items.len()).map(|position| describe(&mut review, position)).collect();
+        let (old, new) = (&self.server.pins, &self.candidate.pins);
+        let is_launch_new =
+            self.server.standing != Standing::Approved || (&old.package, &old.program) != (&new.package, &new.program);
+        if items.is_empty() && !is_launch_new {
+            reviewer(places).outcome(&self.server, &self.offer, review, false).withdraw_settled(state)?;
         }
-        let left = review.items.iter().filter(|item| !item.is_approved).count();
-        let reviewer = Reviewer::new(places, Answers::default(), Occasion::Review);
-        reviewer.save([&reviewer.outcome(&self.server, review, left)])?;
-        Ok(left)
+        let failures =
+            assess::failed_lists(&self.offer).into_iter().map(|failure| format!("Toolweir cannot list {failure}"));
+        let unpinned = self.server.settings.danger_unpinned.then(|| format!("`danger_unpinned` {}", assess::UNPINNED));
+        let versions = old.package.as_ref().zip(new.package.as_ref()).filter(|_| self.is_moving());
+        Ok(json!({
+            "items": items,
+            "failures": failures.collect::<Vec<_>>(),
+            "notes": self.refused_hosts.iter().chain(&unpinned).collect::<Vec<_>>(),
+            "isLaunchNew": is_launch_new,
+            "packages": versions.map(|(old, new)| changed(Some(json!(old.versions())), json!(new.versions()))),
+        }))
     }
+
+    /// `answers` has an `approve`, a `reads` and a `keeps` for each item, in order. Returns how many items are left, or
+    /// `None` if nothing was approved and so the launch was not pinned either.
+    pub fn settle(&self, places: &Places, state: &State, answers: &Value) -> Result<Option<usize>> {
+        let launch = places.catalog()?.servers.get(&self.server.name).map(|server| Launch::of(&server.settings));
+        if launch != Some(Launch::of(&self.server.settings)) {
+            bail!(
+                "this review is out of date, since the server's settings changed meanwhile. Nothing was saved. Review it again"
+            );
+        }
+        let mut review = self.review(state)?;
+        for (position, item) in review.items.iter_mut().enumerate() {
+            let answer = &answers[position];
+            item.is_approved = item.can_be_approved() && answer["approve"] == true;
+            item.effect = Some(if answer["reads"] == true { Effect::Read } else { Effect::Write });
+            item.keeps_pinned = item.varies() && answer["keeps"] == true;
+        }
+        let reviewer = reviewer(places);
+        let outcome = reviewer.outcome(&self.server, &self.offer, review, self.is_moving());
+        reviewer.save(&[&outcome])?;
+        Ok(outcome.is_to_be_saved.then_some(outcome.left))
+    }
+
+    fn review(&self, state: &State) -> Result<Review<'_>> {
+        let mut review = assess::review(state, &self.candidate, &self.offer, &self.neighbours)?;
+        review.items.iter_mut().for_each(assess::propose);
+        Ok(review)
+    }
+
+    fn is_moving(&self) -> bool {
+        self.server.pins.package.as_ref().zip(self.candidate.pins.package.as_ref()).is_some_and(|(old, new)| old != new)
+    }
+}
+
+fn reviewer(places: &Places) -> Reviewer<'_> {
+    Reviewer::new(places, Answers::default(), Occasion::Review)
+}
+
+fn describe(review: &mut Review<'_>, position: usize) -> Value {
+    let proposed = review.items[position].effect;
+    let [if_read, if_write, as_proposed] = [Some(Effect::Read), Some(Effect::Write), proposed].map(|effect| {
+        review.items[position].effect = effect;
+        review.class_of(&review.items[position])
+    });
+    let item = &review.items[position];
+    let effect = as_proposed.map(|class| {
+        json!({
+            "reads": class.effect == Effect::Read, "fixed": assess::fixed_effect(review, item),
+            "ifRead": if_read.map(|class| class.to_string()), "ifWrite": if_write.map(|class| class.to_string()),
+        })
+    });
+    let flags: Vec<_> = item.flags.iter().map(|flag| json!({"why": flag.rule.why(), "quote": flag.quote})).collect();
+    let notes: Vec<_> =
+        item.notes.iter().map(String::as_str).chain((!item.can_be_approved()).then_some(assess::AMBIGUOUS)).collect();
+    let (old, new) = item.definitions();
+    json!({
+        "name": item.name(), "label": item.label(), "flags": flags, "notes": notes, "fields": fields(old, new), "effect": effect,
+        "approvable": item.can_be_approved(), "declined": assess::was_declined(item), "varies": item.varies(),
+    })
+}
+
+fn changed(old: Option<Value>, new: Value) -> Value {
+    let definition = |value: Value| Definition::new(&value.to_string());
+    fields(old.map(definition).as_ref(), Some(&definition(new)))
 }
 
 fn fields(old: Option<&Definition>, new: Option<&Definition>) -> Value {

@@ -1,47 +1,24 @@
-//! Decides on one server's definitions, saves the pins, and says how it went.
-
-use std::rc::Rc;
+//! Decides on one server's definitions in the terminal, and says how it went.
 
 use anyhow::Result;
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::catalog::{Server, Standing};
-use toolweir_policy::lock::{ListKind, Pins};
 use toolweir_policy::offer::Offer;
-use toolweir_policy::review::{Review, trust_hints_where_unanswered};
+use toolweir_policy::review::Review;
 use toolweir_store::State;
-use toolweir_store::audit::{Durability, Event, Writer};
-use toolweir_store::queue::Kind;
 
-use super::{Mode, Occasion, Reviewer, dialog, show, supply};
+use super::save::Outcome;
+use super::{Mode, Reviewer, assess, dialog, show, supply};
 use crate::Status;
 use crate::terminal::{bad, bold, confirm, count, dim, good, out, warn};
 
-pub(super) struct Outcome<'a> {
-    server: &'a Server,
-    review: Review<'a>,
-    pins: Rc<Pins>,
-    /// The items that are not approved.
-    left: usize,
-    pub is_to_be_saved: bool,
-    /// Its package or its program has changed.
-    is_moving: bool,
-    has_failed: bool,
-}
-
 impl Reviewer<'_> {
-    pub(super) fn outcome<'a>(&self, server: &'a Server, review: Review<'a>, left: usize) -> Outcome<'a> {
-        let mut pins = review.pins();
-        if self.answers.trust_hints {
-            trust_hints_where_unanswered(server, &mut pins);
-        }
-        Outcome { server, review, pins: pins.into(), left, is_to_be_saved: true, is_moving: false, has_failed: false }
-    }
-
     /// `candidate` is `server` with the packages and the program that were just tried. `None` if the user
     /// declines those.
     pub(super) fn settle<'a>(
         &self,
+        state: &State,
         server: &'a Server,
         candidate: &'a Server,
         offer: &'a Offer,
@@ -49,22 +26,12 @@ impl Reviewer<'_> {
     ) -> Result<Option<Outcome<'a>>> {
         let name = bold(visible(&server.name));
         let is_moving = supply::show_changes(server, candidate)?;
-        let mut review = Review::new(candidate, offer, neighbours);
-        let mut has_failed = false;
-        for kind in ListKind::ALL {
-            if let Err(why) = offer.list(kind) {
-                out!(
-                    "{name}: {} its {}s, since {}. Their pins stay as they are.",
-                    bad("cannot list"),
-                    kind.noun(),
-                    visible(why)
-                );
-                has_failed = true;
-            }
+        let mut review = assess::review(state, candidate, offer, neighbours)?;
+        for failure in assess::failed_lists(offer) {
+            out!("{name}: {} {}", bad("cannot list"), visible(&failure));
         }
         if server.settings.danger_unpinned {
-            out!("{name}: {} is set, so changes reach the model unreviewed.", warn("danger_unpinned"));
-            has_failed |= self.mode == Mode::Check;
+            out!("{name}: {} {}", warn("danger_unpinned"), assess::UNPINNED);
         }
         if self.mode != Mode::Interactive && server.standing != Standing::Unreviewed {
             // Unattended, text that is known to vary keeps its approved wording.
@@ -82,18 +49,16 @@ impl Reviewer<'_> {
             Mode::Interactive => dialog::decide(&mut review, &server.name)?,
             Mode::Unattended | Mode::Check => self.decide_unattended(&mut review, &name)?,
         }
-        let left = review.items.iter().filter(|item| !item.is_approved && !review.is_tolerated(item)).count();
-        let is_refused_whole = left > 0
-            && (self.occasion == Occasion::Update
-                || ((server.standing == Standing::Unreviewed || is_moving) && left == review.items.len()));
-        let is_to_be_saved = self.mode != Mode::Check && !is_refused_whole;
-        Ok(Some(Outcome { is_to_be_saved, is_moving, has_failed, ..self.outcome(server, review, left) }))
+        Ok(Some(self.outcome(server, offer, review, is_moving)))
     }
 
     pub(super) fn report(&self, outcome: &Outcome<'_>) -> Result<Status> {
         let (name, left) = (bold(visible(&outcome.server.name)), outcome.left);
-        let summary = show::summary(if outcome.is_to_be_saved { &outcome.pins } else { &outcome.server.pins });
+        let saved = outcome.is_to_be_saved.then(|| outcome.server.with_pins((*outcome.pins).clone()));
+        let summary = show::summary(saved.as_ref().unwrap_or(outcome.server));
+        let is_unlisted = !assess::failed_lists(outcome.offer).is_empty();
         match (left, outcome.review.items.len()) {
+            (0, 0) if is_unlisted => out!("{name}: {} {}", warn("could not be compared in full."), dim(summary)),
             (0, 0) if !outcome.is_moving && outcome.pins.program == outcome.server.pins.program => {
                 out!("{name}: {} {}", good("matches its pins."), dim(summary))
             }
@@ -103,7 +68,8 @@ impl Reviewer<'_> {
         if self.mode == Mode::Unattended && !self.answers.trust_hints {
             show::unclassed_hint(&outcome.review)?;
         }
-        Ok(Status::failed_if(outcome.has_failed || left > 0))
+        let is_unchecked = self.mode == Mode::Check && outcome.server.settings.danger_unpinned;
+        Ok(Status::failed_if(is_unlisted || is_unchecked || left > 0))
     }
 
     fn decide_unattended(&self, review: &mut Review<'_>, server: &str) -> Result<()> {
@@ -121,34 +87,5 @@ impl Reviewer<'_> {
             }
         }
         Ok(())
-    }
-
-    pub(super) fn save<'a>(&self, outcomes: impl IntoIterator<Item = &'a Outcome<'a>>) -> Result<()> {
-        let (mut log, mut changed, mut complete) = (Writer::new(&self.places.state, u64::MAX), Vec::new(), Vec::new());
-        for outcome in outcomes {
-            let (server, pins) = (outcome.server, outcome.pins.clone());
-            let approved = outcome.review.items.iter().filter(|item| item.is_approved).count();
-            if approved > 0
-                || server.standing != Standing::Approved
-                || (&pins.package, &pins.program) != (&server.pins.package, &server.pins.program)
-            {
-                let event = Event {
-                    server: server.name.as_str().into(),
-                    verdict: "pinned".into(),
-                    reason: "review".into(),
-                    detail: count(approved, "item").into(),
-                    ..Event::default()
-                };
-                log.record(&event, Durability::Written)?;
-            }
-            changed.push((server.name.clone(), pins));
-            complete.extend((outcome.left == 0).then_some(&server.name));
-        }
-        if changed.is_empty() {
-            return Ok(());
-        }
-        self.places.change_lock(|lock| lock.servers.extend(changed))?;
-        let state = State::open(&self.places.state)?;
-        Ok(complete.into_iter().try_for_each(|server| state.withdraw(server, Kind::Review, |_| false))?)
     }
 }

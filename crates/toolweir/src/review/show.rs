@@ -4,14 +4,15 @@ use anyhow::Result;
 use similar::ChangeTag;
 use toolweir_gateway::StartError;
 use toolweir_inspect::hidden::{visible, visible_lines};
-use toolweir_inspect::secrets::Scanner;
 use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::class::{Effect, Hint, Source};
 use toolweir_policy::launch::Launch;
-use toolweir_policy::lock::{Definition, Pins};
+use toolweir_policy::lock::Definition;
 use toolweir_policy::review::{Item, Review};
+use toolweir_policy::triple::tool_classes;
 use toolweir_wire::Json;
 
+use super::assess::{self, StartFailure};
 use super::diff;
 use crate::terminal::{bad, bold, count, dim, good, out, warn};
 
@@ -51,7 +52,7 @@ pub fn item(server: &str, item: &Item<'_>, in_full: bool) -> Result<()> {
         out!("  {} {}", warn("note:"), visible(note));
     }
     if !item.can_be_approved() {
-        out!("  Nobody can tell which one a call would reach, so it stays held. The server's author must mend it.");
+        out!("  {}", assess::AMBIGUOUS);
     }
     let (old, new) = item.definitions();
     if old.is_none() && !in_full {
@@ -71,8 +72,8 @@ pub fn item(server: &str, item: &Item<'_>, in_full: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn summary(pins: &Pins) -> String {
-    let reads = pins.tools.values().filter(|pin| pin.class.is_some_and(|class| class.effect == Effect::Read)).count();
+pub fn summary(server: &Server) -> String {
+    let (pins, reads) = (&server.pins, tool_classes(server).filter(|(_, class)| class.effect == Effect::Read).count());
     let tools = format!(
         "{} ({}, {})",
         count(pins.tools.len(), "tool"),
@@ -106,13 +107,12 @@ pub fn unclassed_hint(review: &Review<'_>) -> Result<()> {
 
 /// Why a server did not start, in its own words too, and what it may have lacked.
 pub fn failure(server: &Server, error: &StartError) -> Result<()> {
-    out!("{}: {}", bold(visible(&server.name)), bad(visible(&format!("the server {error}."))));
-    let last_words = Scanner::default().mask(error.last_words());
-    let lines: Vec<_> = last_words.lines().collect();
-    for line in &lines[lines.len().saturating_sub(20)..] {
-        out!("  {} {}", dim("|"), visible_lines(line));
+    let StartFailure { summary, output, advice } = StartFailure::new(server, error);
+    out!("{}: {}", bold(visible(&server.name)), bad(visible(&summary)));
+    for line in output {
+        out!("  {} {}", dim("|"), visible_lines(&line));
     }
-    for advice in error.advice(&server.settings) {
+    for advice in advice {
         out!("  {}", warn(visible(&advice)));
     }
     Ok(())

@@ -2,6 +2,9 @@
 
 /** @typedef {Node | string | false | null | undefined} Child */
 
+export const NOT_CONNECTED = "This page is not connected";
+export const RECONNECT = "Run `toolweir console` for a new address.";
+
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
@@ -15,37 +18,64 @@ export function make(tag, properties, ...children) {
   return element;
 }
 
-/** @type {(label: string, act: () => unknown, kind?: string, key?: string) => HTMLButtonElement} */
-export const button = (label, act, kind = "", key = "") =>
-  make("button", { className: kind, onclick: () => attempt(act) }, label, key && make("kbd", "", key));
+/**
+ * A button that acts once at a time. The second click of a double click does nothing, since it may land on whatever
+ * the first one has brought to that spot.
+ * @type {(label: string, act: () => unknown, kind?: string, key?: string) => HTMLButtonElement}
+ */
+export const button = (label, act, kind = "", key = "") => {
+  let isBusy = false;
+  /** @param {MouseEvent} event */
+  const onclick = async (event) => {
+    if (isBusy || event.detail > 1) return;
+    isBusy = true;
+    await attempt(act);
+    isBusy = false;
+  };
+  return make("button", { className: kind, onclick }, label, key && make("kbd", "", key));
+};
 
 /** @type {(kind: string, text: string) => HTMLElement} */
 export const chip = (kind, text) => make("span", `chip ${kind}`, text);
 
+/** @type {(text: string, kind?: string) => HTMLElement} */
+export const warning = (text, kind = "") => make("p", `warning ${kind}`, text.replace(/^./, (letter) => letter.toUpperCase()));
+
 /** @type {(rows: [string, Child][]) => HTMLElement} */
 export const fields = (rows) => make("dl", "", ...rows.flatMap(([name, value]) => [make("dt", "", name), make("dd", "", value)]));
 
-/** @type {(title: string, text: string) => HTMLElement} */
-export const nothing = (title, text) => make("section", "nothing", make("h2", "", title), make("p", "", text));
+/** @type {(title: string, text: string, ...more: Child[]) => HTMLElement} */
+export const nothing = (title, text, ...more) => make("section", "nothing", make("h2", "", title), make("p", "", text), ...more);
 
-/** @param {string} text */
-export function say(text) {
-  document.querySelector("#status")?.replaceChildren(make("span", "", text));
-}
+/** @type {(text: string, detail?: string) => void} */
+export const say = (text, detail = "") => {
+  document.querySelector("#status")?.replaceChildren(make("span", "", text, detail && make("small", "", detail)));
+};
+
+/** @type {(error: unknown) => string} */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
 /** @param {() => unknown} act */
 export async function attempt(act) {
   try {
     await act();
   } catch (error) {
-    say(error instanceof Error ? error.message : String(error));
+    say(messageOf(error));
   }
 }
 
-/** @type {(path: string, body?: object, token?: string) => Promise<any>} */
-export const ask = async (path, body = {}, token = sessionStorage.token) => {
+/** The console did not answer, or no longer knows this page. */
+export class Disconnected extends Error {
+  constructor() {
+    super(`${NOT_CONNECTED}. ${RECONNECT}`);
+  }
+}
+
+/** @type {(path: string, body?: object, options?: {token?: string, signal?: AbortSignal}) => Promise<any>} */
+export const ask = async (path, body = {}, { token = sessionStorage.token, signal } = {}) => {
   const headers = { authorization: `Bearer ${token}` };
-  const answer = await fetch(`/api/${path}`, { method: "POST", headers, body: JSON.stringify(body) });
+  const answer = await fetch(`/api/${path}`, { method: "POST", headers, body: JSON.stringify(body), signal }).catch(() => null);
+  if (!answer || answer.status === 401) throw new Disconnected();
   if (!answer.ok) throw new Error(await answer.text());
   return answer.json();
 };

@@ -1,78 +1,120 @@
 // A server's review: first its launch, if that is new, and then what it offers.
 
-import { ask, button, chip, fields, make, nothing, say } from "./parts.js";
-import { grants } from "./views.js";
+import { ask, button, chip, fields, make, messageOf, nothing, say, warning } from "./parts.js";
+import { confinement, grants } from "./servers.js";
 
 /**
  * @typedef {{why: string, quote: string}} Flag
  * @typedef {{path: string, pieces: [string, string][]}} Field
- * @typedef {{name: string, label: string, flags: Flag[], notes: string[], fields: Field[], approvable: boolean,
- *   class: string | null, reads: boolean | null}} Item
- * @typedef {{digest: string, fields: Field[], notes: string[], flags: string[]}} Launch
+ * @typedef {{reads: boolean, fixed: string | null, ifRead: string, ifWrite: string}} Effect
+ * @typedef {{name: string, label: string, flags: Flag[], notes: string[], fields: Field[], effect: Effect | null,
+ *   approvable: boolean, declined: boolean, varies: boolean}} Item
+ * @typedef {{digest: string, title: string, fields: Field[], notes: string[], flags: string[], unconfined: boolean}} Launch
+ * @typedef {{summary: string, output: string, advice: string[]}} Failure
+ * @typedef {{id: string, items: Item[], failures: string[], notes: string[], isLaunchNew: boolean, packages: Field[] | null,
+ *   access: import("./servers.js").Access}} Lists
+ * @typedef {{open: (launch: string) => unknown, leave: () => unknown}} Steps `open` starts over, with a launch's digest as approved.
  */
 
-/** @type {(server: string, approved: string, start: (launch: string) => unknown, done: () => unknown) => Promise<Node[]>} */
-export const review = async (name, approved, start, done) => {
-  /** @type {{launch?: Launch, id: string, items: Item[], server: import("./views.js").Server}} */
-  const { launch, id, items, server } = await ask("inspect", { server: name, launch: approved });
+/** @type {(server: string, approved: string, steps: Steps) => Promise<Node[]>} */
+export const review = async (name, approved, steps) => {
+  /** @type {{launch: Launch} | {failure: Failure} | Lists} */
+  const opened = await ask("inspect", { server: name, launch: approved });
   const title = make("h1", "", `Review of ${name}`);
-  if (launch) return [title, launchCard(launch, () => start(launch.digest))];
-  if (items.length === 0 && !approved) return [nothing(`${name} matches its pins`, "There is nothing to review.")];
-  const rows = items.map((item) => ({
-    item,
-    approve: make("input", { type: "checkbox", checked: item.approvable && item.flags.length === 0, disabled: !item.approvable }),
-    reads: make("input", { type: "checkbox", checked: item.reads === true }),
-  }));
-  const pin = async () => {
-    const left = await ask("pin", { id, answers: rows.map((row) => ({ approve: row.approve.checked, reads: row.reads.checked })) });
-    say(left ? `Pinned. Still held: ${left}.` : "Pinned.");
-    await done();
-  };
-  /** @type {(item: Item) => number} */
-  const oddness = (item) => 10 * item.flags.length + item.notes.length;
-  const cards = rows.toSorted((left, right) => oddness(right.item) - oddness(left.item)).map(({ item, approve, reads }) =>
-    make(
-      "article",
-      item.flags.length ? "flagged" : "",
-      make("h2", "", make("span", "quiet", `${item.label} `), item.name, item.class && chip("", item.class)),
-      ...item.flags.map((flag) => make("p", "warning", flag.why, " ", make("q", "", flag.quote))),
-      ...item.notes.map((note) => make("p", "quiet", note)),
-      differences(item.fields, item.flags),
-      make("p", "actions", make("label", "", approve, item.flags.length ? "Approve this exact text all the same" : "Approve"), item.reads !== null && make("label", "", reads, "It only reads: run it unasked")),
-    ),
-  );
-  const footer = make("p", "actions footer", button(items.length ? "Pin what is ticked" : "Pin this launch", pin, "main"));
-  return [title, make("article", "", make("h2", "", "Its grants"), grants(server)), make("section", "", ...cards), footer];
+  const again = make("p", "actions", button("Try again", () => steps.open(approved)), button("Cancel", steps.leave));
+  if ("launch" in opened) return [title, launchCard(opened.launch, steps)];
+  if ("failure" in opened) return [title, failureCard(opened.failure, again)];
+  const problems = [...opened.failures.map((text) => warning(text, "grave")), ...opened.notes.map((text) => warning(text))];
+  if (opened.items.length > 0 || opened.isLaunchNew) return [title, ...problems, ...form(opened, steps)];
+  if (opened.failures.length > 0) return [title, ...problems, again];
+  return [...problems, nothing(`${name} matches its pins`, "There is nothing to review.")];
 };
 
-/** @type {(launch: Launch, start: () => unknown) => HTMLElement} */
-const launchCard = (launch, start) =>
-  make(
+/** @type {(lists: Lists, steps: Steps) => Node[]} */
+const form = ({ id, items, failures, isLaunchNew, packages, access }, steps) => {
+  const rows = items.map(itemRow);
+  const pin = async () => {
+    try {
+      /** @type {number | null} */
+      const left = await ask("pin", { id, answers: rows.map((row) => row.answer()) });
+      const outcome = left === null ? "Nothing was pinned, since nothing was ticked. The server stays held." : left > 0 ? `Pinned. Still held: ${left}.` : "Pinned.";
+      say([outcome, ...failures].join(" "));
+      await steps.leave();
+    } catch (error) {
+      footer.replaceChildren(warning(messageOf(error), "grave"), make("p", "actions", button("Review it again", () => steps.open(""), "main")));
+    }
+  };
+  const hint = isLaunchNew && items.length > 0 && make("span", "quiet", "Pinning also approves its command and its grants.");
+  const footer = make("div", "footer", make("p", "actions", button(items.length > 0 ? "Pin what is ticked" : "Pin this launch", pin, "main"), button("Cancel", steps.leave), hint));
+  const moved = packages && [make("h3", "", "Its packages would change"), packages.length > 0 ? differences(packages, []) : warning("The versions are the same, but their files or hashes are not.")];
+  const cards = rows.toSorted((left, right) => right.oddness - left.oddness).map(({ card }) => card);
+  return [make("article", "", make("h2", "", "Its grants", confinement(access)), ...grants(access), ...(moved ?? [])), make("section", "items", ...cards), footer];
+};
+
+/** @param {Item} item */
+const itemRow = (item) => {
+  const { flags, effect } = item;
+  const approve = make("input", { type: "checkbox", checked: item.approvable && flags.length === 0 && !item.declined, disabled: !item.approvable });
+  const reads = make("input", { type: "checkbox", checked: effect?.reads === true, disabled: Boolean(effect?.fixed) });
+  const keeps = make("input", { type: "checkbox" });
+  const classText = () => (reads.checked ? effect?.ifRead : effect?.ifWrite) ?? "";
+  const classChip = chip("", classText());
+  reads.addEventListener("change", () => (classChip.textContent = classText()));
+  const card = make(
     "article",
-    launch.flags.length ? "flagged" : "",
-    make("h2", "", "Its command or its grants are new"),
-    ...[...launch.flags, ...launch.notes].map((text) => make("p", "warning", text)),
-    differences(launch.fields, []),
-    make("p", "actions", button(launch.flags.length ? "Start it all the same" : "Start it, to see what it offers", start, "main")),
+    flags.length > 0 ? "flagged" : "",
+    make("h2", "", make("span", "quiet", `${item.label} `), item.name, effect && classChip, item.declined && chip("declined", "declined before")),
+    ...flags.map((flag) => make("p", "warning", flag.why, " ", make("q", "", flag.quote))),
+    ...item.notes.map((note) => make("p", "quiet", note)),
+    differences(item.fields, flags),
+    make(
+      "p",
+      "actions",
+      make("label", "", approve, flags.length > 0 ? "Approve this exact text all the same" : "Approve"),
+      effect && make("label", effect.fixed ? "quiet" : "", reads, "It only reads: run it unasked"),
+      item.varies && make("label", "", keeps, "Its wording varies: let its calls go on when it does"),
+    ),
+    effect?.fixed && make("p", "quiet", effect.fixed),
   );
+  return { card, oddness: 10 * flags.length + item.notes.length, answer: () => ({ approve: approve.checked, reads: reads.checked, keeps: keeps.checked }) };
+};
+
+/** @type {(launch: Launch, steps: Steps) => HTMLElement} */
+const launchCard = (launch, steps) => {
+  const isDangerous = launch.flags.length > 0 || launch.unconfined;
+  const start = button(isDangerous ? "Start it all the same" : "Start it, to see what it offers", () => steps.open(launch.digest), isDangerous ? "" : "main");
+  return make(
+    "article",
+    isDangerous ? "flagged" : "",
+    make("h2", "", launch.title),
+    ...launch.flags.map((text) => warning(text, "grave")),
+    ...launch.notes.map((text) => warning(text)),
+    differences(launch.fields, []),
+    make("p", "actions", start, button("Cancel", steps.leave, isDangerous ? "main" : "")),
+  );
+};
+
+/** @type {(failure: Failure, actions: HTMLElement) => HTMLElement} */
+const failureCard = ({ summary, output, advice }, actions) =>
+  make("article", "flagged", warning(summary, "grave"), output && fields([["its output", output]]), ...advice.map((text) => warning(text)), actions);
 
 /** @type {(changed: Field[], flags: Flag[]) => HTMLElement} */
 const differences = (changed, flags) => fields(changed.map(({ path, pieces }) => [path, make("span", "", ...marked(pieces, flags))]));
 
 /**
- * A field's pieces, with the words that a finding quotes marked in the new text.
+ * A field's pieces, with the words that each finding quotes marked in the new text.
  * @type {(pieces: [string, string][], flags: Flag[]) => Node[]}
  */
 const marked = (pieces, flags) => {
   const whole = pieces.map(([tag, text]) => (tag === "-" ? "" : text)).join("");
-  const patterns = flags.map(({ quote }) => quote.replace(/[^\w\s]/g, "\\$&").replace(/\s+/g, "\\s+"));
-  const found = patterns.length ? new RegExp(patterns.join("|")).exec(whole) : null;
-  let [from, to] = found ? [found.index, found.index + found[0].length] : [0, 0];
+  const patterns = flags.filter(({ quote }) => quote).map(({ quote }) => quote.replace(/[^\w\s]/g, "\\$&").replace(/\s+/g, "\\s+"));
+  const spans = patterns.length > 0 ? [...whole.matchAll(new RegExp(patterns.join("|"), "g"))].map((found) => [found.index, found.index + found[0].length]) : [];
+  let offset = 0;
   return pieces.map(([tag, text]) => {
     if (tag === "-") return make("del", "", text);
-    const [start, end] = [Math.max(from, 0), Math.max(to, 0)];
-    const inside = text.slice(start, end);
-    [from, to] = [from - text.length, to - text.length];
-    return make(tag === "+" ? "ins" : "span", "", text.slice(0, start), inside && make("mark", "", inside), text.slice(end));
+    const cuts = [0, ...spans.flat().map((at) => Math.max(at - offset, 0)), Infinity];
+    offset += text.length;
+    const parts = cuts.slice(1).map((end, at) => text.slice(cuts[at], end));
+    return make(tag === "+" ? "ins" : "span", "", ...parts.map((part, at) => (at % 2 === 1 && part ? make("mark", "", part) : part)));
   });
 };
