@@ -32,12 +32,13 @@ pub async fn for_call(
 /// A call's question, as the queue and the form show it.
 pub fn entry(context: &Context, server: &str, call: Call<'_>, question: &Question) -> Entry {
     let arguments = Doc::parse(question.arguments.as_str());
+    let reason = format!("{}{}", question.reason, context.advice_after_rest().unwrap_or_default());
     Entry {
         arguments: arguments.map_or_else(|_| "{}".into(), |arguments| context.masked(server, arguments.root())),
         principal: context.principal.clone(),
         context: context.name(),
         can_last: question.can_last.clone(),
-        ..Entry::about(Kind::Call, server, call.subject(), &question.reason)
+        ..Entry::about(Kind::Call, server, call.subject(), &reason)
     }
 }
 

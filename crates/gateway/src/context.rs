@@ -79,6 +79,14 @@ impl Context {
         self.seen.borrow().as_ref().map(|seen| seen.holdings.name.clone()).unwrap_or_default()
     }
 
+    /// For the first question after a long rest. Labels do not lapse, since the old conversation may have been resumed.
+    pub(crate) fn advice_after_rest(&self) -> Option<String> {
+        let name = self.name();
+        self.gateway.with_state(|state| state.take_rest(&name)).ok()?.then(|| {
+            format!(" Some of what the model read is from before a long rest. If this is a new conversation, run `toolweir context reset {name}`.")
+        })
+    }
+
     pub(crate) fn event<'a>(&self, server: &'a str, tool: &'a str, verdict: &'a str, reason: &'a str) -> Event<'a> {
         let [server, tool, verdict, reason] = [server, tool, verdict, reason].map(Into::into);
         Event { server, tool, verdict, reason, context: self.name().into(), ..Event::by(&self.principal) }

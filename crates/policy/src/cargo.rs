@@ -51,6 +51,8 @@ pub struct Cargo {
     pub secret: Option<&'static str>,
     /// The servers whose private results they quote.
     pub quoted: BTreeSet<String>,
+    /// They hold a text that is long enough to be a quotation.
+    pub has_long_text: bool,
 }
 
 impl Cargo {
@@ -63,7 +65,7 @@ impl Cargo {
             long.extend((text.len() >= runs::SHORTEST).then_some(text));
         }
         let quoted = if long.is_empty() { Vec::new() } else { memory.quoted_in(&long)? };
-        Ok(Self { secret, quoted: quoted.into_iter().collect() })
+        Ok(Self { secret, quoted: quoted.into_iter().collect(), has_long_text: !long.is_empty() })
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Holdings {
     pub untrusted: BTreeSet<(String, String)>,
     /// An injection was found and has not been dismissed.
     pub is_suspended: bool,
+    /// Its fingerprints were removed for their age, so its private text can no longer be recognised.
+    pub has_lost_prints: bool,
     /// By server: what the user has said to remember, for this context or always.
     pub remembered: BTreeMap<String, Vec<Lasting>>,
     pub allowances: BTreeMap<String, Allowance>,

@@ -46,7 +46,7 @@ pub struct Crossing<'a> {
 impl Crossing<'_> {
     pub fn flow(&self) -> Result<Flow, Refusal> {
         let (holdings, is_write) = (self.facts.holdings, self.class.effect == Effect::Write);
-        let is_compelled = self.is_asked_by_rule || self.cargo.secret.is_some();
+        let is_compelled = self.is_asked_by_rule || self.cargo.secret.is_some() || self.may_quote_unseen();
         if !is_compelled && self.allows.iter().any(|rule| self.lapse(rule).is_none()) {
             return Ok(Flow::Pass("rule"));
         }
@@ -120,6 +120,11 @@ impl Crossing<'_> {
         holdings.private.iter().filter(is_new).cloned().collect()
     }
 
+    /// Whether the arguments could repeat private text whose fingerprints are gone.
+    fn may_quote_unseen(&self) -> bool {
+        self.facts.holdings.has_lost_prints && self.cargo.has_long_text && !self.new_sources().is_empty()
+    }
+
     fn accepts(&self, source: &str) -> bool {
         let server = self.facts.server;
         names(&server.settings.accepts, source)
@@ -164,6 +169,8 @@ impl Crossing<'_> {
             (!self.cargo.quoted.is_empty()).then(|| {
                 format!("It would give {name} private text, word for word from {}.", list(&self.cargo.quoted))
             }),
+            self.may_quote_unseen()
+                .then(|| "It could repeat private text that was read too long ago to be recognised.".into()),
             holdings.is_suspended.then(|| "The model has read what looks like an injected instruction.".into()),
             scheme.map(|scheme| format!("It would open a `{scheme}:` address, which is not a web page.")),
             (call.method == Method::Sample)

@@ -135,7 +135,9 @@ fn duration_of(entry: &Entry, answer: Answer<'_>) -> Option<Remember> {
 
 fn no(entry: &Entry) -> String {
     match entry.kind {
-        Kind::Finding => "Noted. Standing permissions stay suspended until the context ends.".into(),
+        Kind::Finding => {
+            "Noted. Standing permissions stay suspended until the finding is dismissed or the context is reset.".into()
+        }
         Kind::Notice | Kind::Review => "Dismissed.".into(),
         Kind::Call | Kind::Host | Kind::Root => format!("Denied: {}.", entry.title()),
     }

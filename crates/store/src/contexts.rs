@@ -7,7 +7,10 @@ use crate::queue::MAX_OPEN_PER_SERVER;
 use crate::state::now;
 use crate::{Principal, State, StoreError, prints, random_hex};
 
-/// How long the fingerprints of an idle context are kept. Its labels stay, for a chat that is resumed.
+/// After a rest this long, the next question says how to start a new conversation.
+const LONG_REST_SECONDS: i64 = 6 * 60 * 60;
+
+/// How long the fingerprints of an idle conversation are kept. Its labels stay, in case it is resumed.
 const PRINTS_KEPT_SECONDS: i64 = 30 * 24 * 60 * 60;
 
 /// How a gateway or a hook knows its client.
@@ -22,6 +25,8 @@ pub enum Identity {
     Found {
         /// Tells the client's process from every other that there has been.
         process: String,
+        /// The processes on the way that seem to relay the client's messages, and could be the client themselves.
+        relays: Vec<String>,
         program: String,
         conversation: Option<String>,
     },
@@ -65,11 +70,17 @@ impl Identity {
             Self::Found { process, .. } => format!("process:{process}"),
         }
     }
+
+    fn relay_handles(&self) -> Vec<String> {
+        let Self::Found { relays, .. } = self else { return Vec::new() };
+        relays.iter().map(|process| format!("process:{process}")).collect()
+    }
 }
 
 impl State {
     /// Finds or makes the context for `identity`. A conversation only ever joins contexts; when unsure, they are shared.
-    pub fn join(&self, identity: &Identity, idle_hours: u32) -> Result<(), StoreError> {
+    /// A client that names no conversation goes on in its last context, unless that has been idle for `idle_hours`.
+    pub fn join(&self, identity: &Identity, idle_hours: Option<u32>) -> Result<(), StoreError> {
         let transaction = self.begin()?;
         let (own, mut others, mut client) = (identity.handle(), Vec::new(), "");
         if let Identity::Found { program, conversation, .. } = identity {
@@ -84,9 +95,11 @@ impl State {
         let known = self.context_at(&own)?;
         let other = others.first().map(|handle| self.context_at(handle)).transpose()?.flatten();
         let is_recent = |name: &String| {
-            let select = "SELECT ?2 - touched_at < ?3 FROM contexts WHERE name = ?1";
+            let select = "SELECT coalesce(?2 - touched_at < ?3, TRUE) FROM contexts WHERE name = ?1";
             transaction
-                .query_row(select, params![name, now(), i64::from(idle_hours) * 3600], |row| row.get(0))
+                .query_row(select, params![name, now(), idle_hours.map(|hours| i64::from(hours) * 3600)], |row| {
+                    row.get(0)
+                })
                 .unwrap_or(true)
         };
         let is_inherited = matches!(identity, Identity::Found { conversation: None, .. });
@@ -98,6 +111,12 @@ impl State {
             (None, None, Identity::Token(principal)) => self.create(principal.to_string(), client, identity)?,
             (None, None, _) => self.create(format!("{client}-{}", random_hex(3)), client, identity)?,
         };
+        for handle in identity.relay_handles() {
+            if let Some(earlier) = self.context_at(&handle)?.filter(|earlier| *earlier != name) {
+                self.merge(&earlier, &name)?;
+            }
+            others.push(handle);
+        }
         for handle in others.into_iter().chain([own]) {
             transaction.execute("INSERT OR REPLACE INTO handles VALUES (?1, ?2)", [&handle, &name])?;
         }
@@ -118,6 +137,11 @@ impl State {
     /// Whether `join` would change nothing.
     pub fn has_joined(&self, identity: &Identity) -> Result<bool, StoreError> {
         let own = self.context_of(identity)?;
+        for handle in identity.relay_handles() {
+            if self.context_at(&handle)? != own {
+                return Ok(false);
+            }
+        }
         Ok(match identity {
             Identity::Found { conversation: Some(conversation), .. } => {
                 own.is_some() && own == self.context_at(&format!("conversation:{conversation}"))?
@@ -128,10 +152,18 @@ impl State {
 
     pub fn touch(&self, name: &str) -> Result<(), StoreError> {
         self.database.execute(
-            "UPDATE contexts SET touched_at = ?2 WHERE name = ?1 AND abs(?2 - touched_at) > 60",
-            params![name, now()],
+            "UPDATE contexts SET touched_at = ?2, has_rested = has_rested OR ?2 - touched_at > ?3
+             WHERE name = ?1 AND abs(?2 - touched_at) > 60",
+            params![name, now(), LONG_REST_SECONDS],
         )?;
         Ok(())
+    }
+
+    /// True once after each long rest, if the context holds something from before it.
+    pub fn take_rest(&self, name: &str) -> Result<bool, StoreError> {
+        let update = "UPDATE contexts SET has_rested = FALSE WHERE name = ?1 AND has_rested AND EXISTS (
+                          SELECT 1 FROM labels WHERE context = ?1 AND kind != 'used' AND ?2 - since > ?3)";
+        Ok(self.database.execute(update, params![name, now(), LONG_REST_SECONDS])? == 1)
     }
 
     fn context_at(&self, handle: &str) -> Result<Option<String>, StoreError> {
@@ -147,9 +179,14 @@ impl State {
             "INSERT OR IGNORE INTO contexts (name, epoch, client, visits, touched_at, principal) VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
             params![name, random_hex(8), client, VISITS, now(), identity.principal()],
         )?;
-        let mut select =
-            self.database.prepare("SELECT epoch FROM contexts WHERE ?1 - touched_at BETWEEN ?2 AND 2 * ?2")?;
-        for epoch in select.query_map([now(), PRINTS_KEPT_SECONDS], |row| row.get::<_, String>(0))? {
+        // A token's context, and one that a client will inherit, are few and sure to be used again.
+        let mut expired = self.database.prepare(
+            "UPDATE contexts SET has_lost_prints = TRUE
+             WHERE ?1 - touched_at BETWEEN ?2 AND 2 * ?2 AND name NOT GLOB 'token:*'
+               AND name NOT IN (SELECT context FROM handles WHERE handle GLOB 'program:*')
+             RETURNING epoch",
+        )?;
+        for epoch in expired.query_map([now(), PRINTS_KEPT_SECONDS], |row| row.get::<_, String>(0))? {
             prints::remove(&self.folder, &epoch?);
         }
         Ok(name)
@@ -162,6 +199,7 @@ impl State {
             "UPDATE OR IGNORE labels SET context = ?2 WHERE context = ?1",
             "UPDATE handles SET context = ?2 WHERE context = ?1",
             "UPDATE questions SET context = ?2 WHERE context = ?1",
+            "UPDATE contexts SET has_lost_prints = TRUE WHERE name = ?2 AND (SELECT has_lost_prints FROM contexts WHERE name = ?1)",
         ] {
             self.database.execute(statement, [from, into])?;
         }
@@ -187,7 +225,7 @@ impl State {
         prints::remove(&self.folder, &self.epoch(name)?);
         self.empty(name)?;
         transaction.execute(
-            "UPDATE contexts SET epoch = ?2, visits = ?3 WHERE name = ?1",
+            "UPDATE contexts SET epoch = ?2, visits = ?3, has_rested = FALSE, has_lost_prints = FALSE WHERE name = ?1",
             params![name, random_hex(8), VISITS],
         )?;
         Ok(transaction.commit()?)
@@ -211,9 +249,16 @@ impl State {
     }
 
     fn holdings_for(&self, principal: &Principal, name: &str) -> Result<Holdings, StoreError> {
-        let mut select = self.database.prepare_cached("SELECT epoch, visits FROM contexts WHERE name = ?1")?;
+        let mut select =
+            self.database.prepare_cached("SELECT epoch, visits, has_lost_prints FROM contexts WHERE name = ?1")?;
         let mut holdings = select.query_row([name], |row| {
-            Ok(Holdings { name: name.into(), epoch: row.get(0)?, visits_left: row.get(1)?, ..Holdings::default() })
+            Ok(Holdings {
+                name: name.into(),
+                epoch: row.get(0)?,
+                visits_left: row.get(1)?,
+                has_lost_prints: row.get(2)?,
+                ..Holdings::default()
+            })
         })?;
         for (kind, server, tool, _) in self.labels(name)? {
             match kind.as_str() {

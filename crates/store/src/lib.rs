@@ -9,6 +9,7 @@ pub mod locks;
 pub mod prints;
 pub mod program;
 pub mod queue;
+mod suspensions;
 pub mod tainted;
 pub mod tokens;
 pub mod unapproved;

@@ -6,6 +6,7 @@ use toolweir_policy::context::Lasting;
 use toolweir_wire::Digest;
 
 use crate::state::now;
+use crate::suspensions::STILL_SUSPENDS;
 use crate::{Principal, State, StoreError, Waiter, random_hex};
 
 /// Open questions of one kind about one server, from one context of one principal. More would bury the user.
@@ -214,8 +215,9 @@ impl State {
 
     pub(crate) fn delete_old_questions(&self) -> Result<(), StoreError> {
         // One from the future was asked before the clock was set back.
-        let delete = "DELETE FROM questions WHERE asked_at < ?1 - ?2 OR asked_at > ?1 + ?2";
-        self.database.execute(delete, [now(), KEPT_SECONDS])?;
+        let delete =
+            format!("DELETE FROM questions WHERE (asked_at < ?1 - ?2 OR asked_at > ?1 + ?2) AND NOT {STILL_SUSPENDS}");
+        self.database.execute(&delete, [now(), KEPT_SECONDS])?;
         Ok(())
     }
 
@@ -224,8 +226,10 @@ impl State {
     pub(crate) fn close_question(&self, id: &str, allowed: bool) -> Result<Option<Pending>, StoreError> {
         let select = format!("SELECT {COLUMNS} FROM questions WHERE id = ?1 AND allowed IS NULL AND spent = 0");
         let Some(open) = self.database.query_row(&select, [id], pending).optional()? else { return Ok(None) };
-        let update = "UPDATE questions SET allowed = ?2, answered_at = ?3, arguments = '{}' WHERE id = ?1";
-        self.database.execute(update, params![id, allowed, now()])?;
+        let update = format!(
+            "UPDATE questions SET allowed = ?2, answered_at = ?3, arguments = '{{}}' WHERE id = ?1 AND (?2 OR NOT {STILL_SUSPENDS})"
+        );
+        self.database.execute(&update, params![id, allowed, now()])?;
         Ok(Some(open))
     }
 
@@ -252,8 +256,10 @@ impl State {
 
     /// Oldest first.
     pub fn pending(&self) -> Result<Vec<Pending>, StoreError> {
+        self.list_suspensions()?;
         let select = format!(
-            "SELECT {COLUMNS} FROM questions WHERE allowed IS NULL AND spent = 0 AND abs(?1 - asked_at) <= ?2 ORDER BY rowid"
+            "SELECT {COLUMNS} FROM questions
+             WHERE allowed IS NULL AND spent = 0 AND (abs(?1 - asked_at) <= ?2 OR {STILL_SUSPENDS}) ORDER BY rowid"
         );
         let mut select = self.database.prepare_cached(&select)?;
         // Before, to withdraw abandoned questions; and after, since a new question's claim is older than its row.

@@ -64,3 +64,8 @@ CREATE TABLE unapproved (
 -- Without these, each new question would read through the arguments of all the others.
 CREATE INDEX questions_by_age ON questions (asked_at);
 CREATE INDEX open_questions ON questions (principal, context, server, kind) WHERE allowed IS NULL AND spent = 0;
+
+-- `has_rested` is set when a context is used after a long rest, until a question has said so.
+-- `has_lost_prints` is set when its fingerprints have been removed for their age.
+ALTER TABLE contexts ADD COLUMN has_rested INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE contexts ADD COLUMN has_lost_prints INTEGER NOT NULL DEFAULT 0;

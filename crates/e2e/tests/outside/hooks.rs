@@ -73,8 +73,9 @@ fn hooks_and_gateways_agree_on_the_context_after_a_clear_and_a_resume() {
     // Another client process, which resumes that conversation or begins a new one.
     let fetches = |session| {
         let mut client = lab.program("perl");
-        client.args(["-e", "system @ARGV"]).arg(lab.binary("toolweir")).args(["hook", "claude-code"]);
-        Lab::finish(&mut client, &event(session, "WebFetch")).exits(0).stdout.is_empty()
+        let script = "open my $hook, '|-', $ARGV[0], 'hook', 'claude-code'; print $hook $ARGV[1]; close $hook";
+        client.args(["-e", script]).arg(lab.binary("toolweir")).arg(event(session, "WebFetch"));
+        Lab::finish(&mut client, "").exits(0).stdout.is_empty()
     };
     assert_eq!(["after the clear", "a new one"].map(fetches), [false, true]);
 }

@@ -87,7 +87,7 @@ impl Config {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ContextConfig {
@@ -95,14 +95,8 @@ pub struct ContextConfig {
     pub apart: Vec<Vec<String>>,
     /// Hosts that a read may be sent to after private data.
     pub hosts: Vec<String>,
-    /// How long a client that names no conversation inherits its previous context.
-    pub idle_hours: u32,
-}
-
-impl Default for ContextConfig {
-    fn default() -> Self {
-        Self { apart: Vec::new(), hosts: Vec::new(), idle_hours: 6 }
-    }
+    /// How long a client that names no conversation inherits its previous context. By default there is no limit.
+    pub idle_hours: Option<u32>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
