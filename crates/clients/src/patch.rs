@@ -1,6 +1,6 @@
 //! The least that must change to get from one content to another.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 /// One member of an object gets a value, or goes.
 #[derive(Debug)]
@@ -40,8 +40,12 @@ pub fn take_back(current: &mut Value, before: &Value, after: &Value) {
             (now, ours, None) if now.as_deref() == ours.as_ref() => _ = parent.remove(&key),
             (Some(Value::Array(now)), Some(Value::Array(ours)), original) => {
                 let original = original.as_ref().and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-                if ours.starts_with(original) {
-                    now.retain(|item| !ours[original.len()..].contains(item));
+                for (position, item) in ours.iter().enumerate() {
+                    match (now.iter().position(|kept| kept == item), original.get(position)) {
+                        (Some(at), Some(earlier)) => now[at] = earlier.clone(),
+                        (Some(at), None) => _ = now.remove(at),
+                        (None, _) => {}
+                    }
                 }
             }
             (Some(now), Some(ours @ Value::Object(_)), original) => {
@@ -49,5 +53,20 @@ pub fn take_back(current: &mut Value, before: &Value, after: &Value) {
             }
             _ => {}
         }
+    }
+}
+
+/// Whatever stands where the client wants an object is something that it could not read either.
+pub fn member<'a>(value: &'a mut Value, key: &str) -> &'a mut Value {
+    if !value.is_object() {
+        *value = json!({});
+    }
+    &mut value[key]
+}
+
+pub fn add_to(list: &mut Value, item: Value) {
+    match list.as_array_mut() {
+        Some(items) => items.extend((!items.contains(&item)).then_some(item)),
+        None => *list = json!([item]),
     }
 }

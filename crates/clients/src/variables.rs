@@ -29,15 +29,17 @@ pub struct Translator<'a> {
     pub project: Option<&'a Path>,
     /// What only the client can fill in: each variable's name, and the client's own words for it.
     pub forwarded: BTreeMap<String, String>,
+    /// The client's own words for each text that was translated.
+    pub spellings: BTreeMap<String, String>,
 }
 
 impl Translator<'_> {
     pub fn translate(&mut self, text: &str) -> String {
-        REFERENCE
-            .replace_all(text, |found: &Captures<'_>| {
-                self.reference(found).unwrap_or_else(|| found[0].replace("${", "$${"))
-            })
-            .into()
+        let translated = REFERENCE.replace_all(text, |found: &Captures<'_>| {
+            self.reference(found).unwrap_or_else(|| found[0].replace("${", "$${"))
+        });
+        self.spellings.insert(translated.to_string(), text.into());
+        translated.into()
     }
 
     fn reference(&mut self, found: &Captures<'_>) -> Option<String> {
@@ -64,4 +66,18 @@ impl Translator<'_> {
         self.forwarded.insert(reference.split(":-").next().unwrap_or_default().into(), found[0].into());
         Some(format!("${{{reference}}}"))
     }
+}
+
+/// Puts Toolweir's notation into a client's. `None` if `text` names a variable and the client has no way to.
+pub fn untranslate(syntax: Syntax, text: &str, forwarded: &BTreeMap<String, String>) -> Option<String> {
+    if matches!(syntax, Syntax::Braces | Syntax::Shell) {
+        return Some(text.into());
+    }
+    let spell = |name: &str| match (forwarded.get(name).filter(|words| !words.is_empty()), syntax) {
+        (Some(words), _) => Some(words.clone()),
+        (None, Syntax::Editor) => Some(format!("${{env:{name}}}")),
+        (None, Syntax::Bare) => Some(format!("{{env:{name}}}")),
+        (None, _) => None,
+    };
+    toolweir_policy::launch::expand(text, spell).ok()
 }

@@ -66,6 +66,15 @@ impl Agent {
 
     /// Like `run`, with the user's own words.
     pub fn prompt(self, lab: &Lab, prompt: &str, allowed: &str, calls: Value) -> String {
+        self.start(lab, "project", prompt, allowed, calls)
+    }
+
+    /// Like `run`, in another of the lab's folders.
+    pub fn run_in(self, lab: &Lab, folder: &str, allowed: &str, calls: Value) -> String {
+        self.start(lab, folder, "go", allowed, calls)
+    }
+
+    fn start(self, lab: &Lab, folder: &str, prompt: &str, allowed: &str, calls: Value) -> String {
         let (program, args, env): (_, &[&str], &[_]) = match self {
             Self::Claude => (
                 "claude",
@@ -114,7 +123,7 @@ impl Agent {
             .args(args)
             .envs(env.iter().copied())
             .env("DO_NOT_TRACK", "1");
-        Lab::finish(&mut command, "").exits(0);
+        Lab::finish(command.current_dir(lab.path(folder)), "").exits(0);
         lab.read("model.log")
     }
 }

@@ -17,6 +17,9 @@ pub(crate) struct Grant {
     pub client_secret: Option<String>,
     pub sends_secret_in_body: bool,
     pub redirect_port: u16,
+    /// The redirect address without its port, if it is not the usual one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub redirect: Option<String>,
     pub scopes: Vec<String>,
     pub access_token: String,
     pub refresh_token: Option<String>,

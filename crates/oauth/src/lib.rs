@@ -10,5 +10,5 @@ mod web;
 
 pub use account::Account;
 pub use discovery::Challenge;
-pub use login::{Wishes, login};
+pub use login::{USUAL_REDIRECT, Wishes, login};
 pub use stored::delete_logins;

@@ -19,6 +19,7 @@ use crate::grant::Grant;
 use crate::web::Web;
 
 const BROWSER_PATIENCE: Duration = Duration::from_secs(300);
+pub const USUAL_REDIRECT: &str = "http://127.0.0.1/callback";
 
 #[derive(Default)]
 pub struct Wishes {
@@ -27,13 +28,17 @@ pub struct Wishes {
     pub client_secret: Option<String>,
     pub scopes: Vec<String>,
     pub port: Option<u16>,
+    /// The redirect address, without its port.
+    pub redirect: Option<Url>,
+    pub resource: Option<String>,
 }
 
 /// `show` gets the address for the browser. Returns whether the tokens went into the keyring.
 pub async fn login(account: &Account, wishes: Wishes, show: impl FnOnce(&Url) -> Result<()>) -> Result<bool> {
     let (web, record) = (Web::around(&account.server).await, account.load()?);
     web.checked(account.server.as_str()).context("a token would travel unencrypted")?;
-    let found = discover(&web, &account.server, &record.challenge).await?;
+    let mut found = discover(&web, &account.server, &record.challenge).await?;
+    found.resource = wishes.resource.clone().unwrap_or(found.resource);
     let issuer = &found.issuer;
     let earlier = record.grant.filter(|grant| grant.issuer == issuer.issuer);
 
@@ -42,7 +47,10 @@ pub async fn login(account: &Account, wishes: Wishes, show: impl FnOnce(&Url) ->
         .await
         .with_context(|| format!("cannot listen on port {port} for the browser. Choose another with --port"))?;
     let redirect_port = listener.local_addr()?.port();
-    let redirect = format!("http://127.0.0.1:{redirect_port}/callback");
+    let unusual = wishes.redirect.as_ref().map(Url::to_string).or_else(|| earlier.as_ref()?.redirect.clone());
+    let unusual = unusual.filter(|redirect| redirect != USUAL_REDIRECT);
+    let mut redirect = Url::parse(unusual.as_deref().unwrap_or(USUAL_REDIRECT))?;
+    redirect.set_port(Some(redirect_port)).ok().context("the redirect address has no host")?;
     let asked = [wishes.scopes.clone(), record.challenge.scopes, found.scopes]
         .into_iter()
         .find(|scopes| !scopes.is_empty())
@@ -51,14 +59,15 @@ pub async fn login(account: &Account, wishes: Wishes, show: impl FnOnce(&Url) ->
     scopes.extend(issuer.scopes_supported.iter().find(|scope| *scope == "offline_access").cloned());
     scopes.sort();
     scopes.dedup();
-    let registered =
-        identify(&web, issuer, wishes, earlier.filter(|grant| grant.redirect_port == redirect_port), &redirect).await?;
+    let earlier = earlier.filter(|grant| grant.redirect_port == redirect_port && grant.redirect == unusual);
+    let registered = identify(&web, issuer, wishes, earlier, redirect.as_str()).await?;
     let token_endpoint = web.checked(&issuer.token_endpoint)?.into();
     let mut grant = Grant {
         issuer: issuer.issuer.clone(),
         token_endpoint,
         resource: found.resource.clone(),
         redirect_port,
+        redirect: unusual,
         scopes,
         refresh_token: None,
         ..registered
@@ -67,7 +76,7 @@ pub async fn login(account: &Account, wishes: Wishes, show: impl FnOnce(&Url) ->
     let client = grant
         .client()?
         .set_auth_uri(AuthUrl::from_url(web.checked(&issuer.authorization_endpoint)?))
-        .set_redirect_uri(RedirectUrl::new(redirect)?);
+        .set_redirect_uri(RedirectUrl::from_url(redirect));
     let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
     let request = client
         .authorize_url(CsrfToken::new_random)

@@ -4,9 +4,21 @@ use std::ops::Range;
 
 use toolweir_inspect::secrets::{Scanner, is_secret_name};
 
+use crate::config::ServerConfig;
+
+impl ServerConfig {
+    /// The hosts toward which a token in this flag or variable is put in, if its profile knows them.
+    ///
+    /// They are among the hosts that it is granted, so this is no part of what the user approves.
+    pub fn token_hosts(&self, place: &str) -> Vec<String> {
+        let profile = self.builtin.as_ref().filter(|profile| profile.tokens_in.iter().any(|known| known == place));
+        profile.map(|profile| profile.hosts_for_credentials(self.sandbox.hosts())).unwrap_or_default()
+    }
+}
+
 /// The credentials in the value of a variable or a header, in order. An address has no `name`.
 pub fn in_value(name: &str, value: &str) -> Vec<Range<usize>> {
-    let spans = if is_secret_name(name) && is_spelled_out(value) {
+    let spans = if names_credential(name) && is_spelled_out(value) {
         std::iter::once(0..value.len()).collect()
     } else {
         let shaped = Scanner::default().find(value).into_iter().map(|secret| secret.span);
@@ -29,10 +41,27 @@ pub fn name_of(arguments: &[String], position: usize) -> (&str, usize) {
     let argument = &arguments[position];
     let flag = arguments[..position].last().filter(|flag| flag.starts_with('-') && !flag.contains('='));
     match (flag, argument.split_once('=')) {
-        (Some(flag), _) if is_secret_name(flag) && !argument.starts_with("--") => (flag, 0),
+        (Some(flag), _) if names_credential(flag) && !argument.starts_with("--") => (flag, 0),
         (_, Some((name, _))) if name.chars().all(is_name_letter) => (name, name.len() + 1),
         _ => ("", 0),
     }
+}
+
+/// Whether a value could not be taken for an ordinary word, and so may be withheld wherever it appears.
+pub fn is_distinctive(value: &str) -> bool {
+    let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
+    let is_mixed = value.len() >= 20 && has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase);
+    value.len() >= 12 && (has(u8::is_ascii_digit) || is_mixed)
+}
+
+fn names_credential(name: &str) -> bool {
+    const OTHER_KEYS: [&str; 8] = ["sort", "primary", "foreign", "partition", "project", "space", "cache", "public"];
+    let lower = name.to_ascii_lowercase();
+    let is_other_key = lower
+        .strip_suffix("key")
+        .map(|kind| kind.trim_end_matches(['_', '-']))
+        .is_some_and(|kind| OTHER_KEYS.contains(&kind.rsplit(['_', '-']).next().unwrap_or_default()));
+    is_secret_name(name) && !is_other_key && !lower.starts_with("--no-")
 }
 
 /// Whether `value` is a credential itself, and not a variable or a file that holds one.
@@ -62,7 +91,8 @@ fn assigned(text: &str) -> Vec<Range<usize>> {
         let is_nested = rest[..start].ends_with(['/', '@']) || rest[..start].ends_with("${");
         let after = rest[start..].trim_start_matches(is_name_letter);
         let name = &rest[start..rest.len() - after.len()];
-        let is_credential = is_secret_name(name) || (name == "key" && rest[..start].ends_with(['?', '&']));
+        let is_credential =
+            names_credential(name) || name == "Bearer" || (name == "key" && rest[..start].ends_with(['?', '&']));
         rest = after;
         if let Some((value, length)) = (is_credential && !is_nested).then(|| value_after(name, after)).flatten() {
             let start = text.len() - value.len();
@@ -76,9 +106,13 @@ fn assigned(text: &str) -> Vec<Range<usize>> {
 /// The rest of the text from where the value of `name` starts, and that value's length.
 fn value_after<'a>(name: &str, after: &'a str) -> Option<(&'a str, usize)> {
     const QUOTES: [char; 2] = ['"', '\''];
-    let value = match after.strip_prefix(QUOTES).unwrap_or(after).strip_prefix([':', '=']) {
+    let value = match after.strip_prefix(QUOTES).unwrap_or(after).trim_start_matches(' ').strip_prefix([':', '=']) {
         Some(value) => value,
-        None => after.strip_prefix(' ').filter(|_| name.starts_with('-'))?,
+        // The next word of a shell line, or the next item of a list.
+        None if name.starts_with('-') || name == "Bearer" => {
+            after.strip_prefix(' ').or_else(|| after.strip_prefix(QUOTES)?.strip_prefix(','))?
+        }
+        None => return None,
     };
     let value = value.trim_start_matches(' ');
     let (quote, value) = value.strip_prefix(QUOTES).map_or((None, value), |inner| (value.chars().next(), inner));

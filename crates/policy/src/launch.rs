@@ -160,11 +160,6 @@ fn is_form_of(approved: &Value, plain: &Value) -> bool {
     }
 }
 
-/// Whether a variable, header or flag has a credential's name, and a value that is spelled out.
-pub fn is_plain_secret(name: &str, value: &str) -> bool {
-    toolweir_inspect::secrets::is_secret_name(name) && !value.is_empty() && !value.contains("${")
-}
-
 /// Fills in `${NAME}` and `${NAME:-default}`; `$${` is a literal `${`. The error is the name of an unset variable.
 pub fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String, String> {
     let (mut out, mut rest) = (String::new(), text);

@@ -71,6 +71,8 @@ pub struct Profile {
     extra_arguments: Vec<String>,
     /// Variables whose values the server never needs to see.
     credentials: Vec<String>,
+    /// Flags and variables with a token in their values that the server never needs to see.
+    pub(crate) tokens_in: Vec<String>,
     credential_hosts: Vec<String>,
     paths_in_arguments: bool,
     hosts_in_arguments: bool,
@@ -157,6 +159,12 @@ impl Profile {
         self.database.is_some() || self.data_file.is_some()
     }
 
+    /// Those of the granted hosts that its credentials are for.
+    pub(crate) fn hosts_for_credentials(&self, net: &[String]) -> Vec<String> {
+        let hosts = if self.credential_hosts.is_empty() { net } else { &self.credential_hosts };
+        hosts.iter().filter(|host| net.contains(host) && !host.starts_with('*')).cloned().collect()
+    }
+
     fn fill_in(&self, settings: &mut ServerConfig, arguments: &[String]) {
         let mut write = self.sandbox.write.clone();
         if self.paths_in_arguments {
@@ -194,8 +202,7 @@ impl Profile {
             .collect();
         net.dedup();
         let net = settings.sandbox.net.get_or_insert(net);
-        let hosts = if self.credential_hosts.is_empty() { net.clone() } else { self.credential_hosts.clone() };
-        let hosts: Vec<_> = hosts.into_iter().filter(|host| net.contains(host) && !host.starts_with('*')).collect();
+        let hosts = self.hosts_for_credentials(net);
         for name in self.credentials.iter().filter(|name| settings.env.contains_key(*name) && !hosts.is_empty()) {
             settings.secrets.entry(name.clone()).or_insert_with(|| SecretConfig {
                 from: "env".into(),

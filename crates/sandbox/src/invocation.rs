@@ -9,11 +9,13 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest as _, Sha256};
 use toolweir_policy::config::{Grants, ServerConfig};
-use toolweir_policy::launch;
+use toolweir_policy::{credentials, launch};
 use toolweir_wire::Digest;
 
 use crate::LaunchError;
+use crate::egress::Credential;
 use crate::runtime::Runtime;
+use crate::terms::host_grants;
 
 /// What every server gets of the gateway's environment. The rest may hold the user's keys.
 const HARMLESS: [&str; 6] = ["PATH", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ"];
@@ -82,6 +84,38 @@ impl Invocation {
         Ok(())
     }
 
+    /// Replaces each token in a flag or variable that the server's profile knows by a placeholder, and adds it to `held`.
+    /// Returns the real values.
+    pub fn withhold_tokens(
+        &mut self,
+        settings: &ServerConfig,
+        held: &mut Vec<Credential>,
+    ) -> Result<Vec<String>, LaunchError> {
+        let flags = (0..self.args.len()).map(|position| credentials::name_of(&self.args, position));
+        let in_args = flags.zip(&self.args).map(|((flag, start), argument)| (flag, &argument[start..]));
+        let in_env = self.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let mut found = BTreeMap::new();
+        for (place, text) in in_args.chain(in_env) {
+            let hosts = settings.token_hosts(place);
+            if !hosts.is_empty() {
+                found.extend(
+                    credentials::in_value(place, text).into_iter().map(|span| (text[span].to_owned(), hosts.clone())),
+                );
+            }
+        }
+        // A short one could be part of another argument, and is no real token of these services.
+        found.retain(|token, _| token.len() >= 8 && held.iter().all(|credential| credential.placeholder != *token));
+        for (token, hosts) in &found {
+            let credential = Credential::new(token.clone(), host_grants(hosts)?, None);
+            // One of its `secrets` is in a variable as well as in the argument that names it.
+            for text in self.args.iter_mut().chain(self.env.values_mut()) {
+                *text = text.replace(token, &credential.placeholder);
+            }
+            held.push(credential);
+        }
+        Ok(found.into_keys().collect())
+    }
+
     pub fn set_program(&mut self, command: &str, home: &Path) -> Result<(), LaunchError> {
         let search_path = self.env.get("PATH").cloned().unwrap_or_default();
         self.program =
@@ -126,7 +160,7 @@ pub fn expand(text: &str) -> Result<String, LaunchError> {
     expand_with(text, &BTreeMap::new())
 }
 
-fn expand_with(text: &str, secrets: &BTreeMap<String, String>) -> Result<String, LaunchError> {
+pub(crate) fn expand_with(text: &str, secrets: &BTreeMap<String, String>) -> Result<String, LaunchError> {
     launch::expand(text, |name| secrets.get(name).cloned().or_else(|| env::var(name).ok()))
         .map_err(LaunchError::Variable)
 }

@@ -53,6 +53,9 @@ impl Host {
             }
         }
         let mut invocation = self.invocation(settings, self.installed(server).await?, &seen, roots, mode.is_some())?;
+        if mode.is_some() {
+            real.extend(invocation.withhold_tokens(settings, &mut terms.credentials)?);
+        }
         check_digest(server, &invocation)?;
         scripts::check(server)?;
         self.apply_profile(server, &mut invocation, &mut terms)?;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use toolweir_inspect::secrets::is_secret_name;
 use toolweir_policy::config::{SecretConfig, ServerConfig};
+use toolweir_policy::credentials;
 
 use crate::LaunchError;
-use crate::invocation::{absolute, expand};
+use crate::invocation::{absolute, expand, expand_with};
 
 pub fn read(settings: &ServerConfig, name: &str, secret: &SecretConfig) -> Result<String, LaunchError> {
     let value = match secret.from.split_once(':') {
@@ -35,10 +35,8 @@ pub struct Address {
 }
 
 pub fn address(settings: &ServerConfig) -> Result<Address, LaunchError> {
-    let secrets = settings.secrets.iter().map(|(name, secret)| Ok((name.as_str(), read(settings, name, secret)?)));
-    let secrets: BTreeMap<_, _> = secrets.collect::<Result<_, LaunchError>>()?;
-    let lookup = |name: &str| secrets.get(name).cloned().or_else(|| std::env::var(name).ok());
-    let fill = |text: &str| toolweir_policy::launch::expand(text, lookup).map_err(LaunchError::Variable);
+    let secrets = read_all(settings)?;
+    let fill = |text: &str| expand_with(text, &secrets);
     let url = url::Url::parse(&fill(settings.url.as_deref().unwrap_or_default())?)
         .ok()
         .filter(|url| ["http", "https"].contains(&url.scheme()));
@@ -52,6 +50,15 @@ pub fn address(settings: &ServerConfig) -> Result<Address, LaunchError> {
     Ok(Address { url, headers, secrets: secrets.into_values().collect() })
 }
 
+/// The secret of the OAuth client that a server's settings name.
+pub fn client_secret(settings: &ServerConfig) -> Result<Option<String>, LaunchError> {
+    settings.oauth.client_secret.as_deref().map(|secret| expand_with(secret, &read_all(settings)?)).transpose()
+}
+
+fn read_all(settings: &ServerConfig) -> Result<BTreeMap<String, String>, LaunchError> {
+    settings.secrets.iter().map(|(name, secret)| Ok((name.clone(), read(settings, name, secret)?))).collect()
+}
+
 /// The real values that a server's settings name, as far as they can be had without the keyring.
 pub fn at_hand(settings: &ServerConfig) -> Vec<String> {
     let declared = settings
@@ -59,25 +66,36 @@ pub fn at_hand(settings: &ServerConfig) -> Vec<String> {
         .iter()
         .filter(|(_, secret)| !secret.from.starts_with("keyring:"))
         .filter_map(|(name, secret)| read(settings, name, secret).ok());
-    let named = settings
-        .env
+    declared.chain(undeclared(settings)).collect()
+}
+
+/// The tokens in its arguments, variables, headers and address.
+fn undeclared(settings: &ServerConfig) -> Vec<String> {
+    let filled = |text: &String| expand(text).unwrap_or_else(|_| text.clone());
+    let args: Vec<_> = settings.args.iter().map(filled).collect();
+    let named = settings.env.iter().chain(&settings.headers).map(|(name, text)| (name.as_str(), text));
+    let others = settings
+        .url
         .iter()
-        .chain(&settings.headers)
-        .filter(|(name, _)| is_secret_name(name))
-        .filter_map(|(_, value)| expand(value).ok());
-    // A variable such as SORT_KEY holds a plain word, which must not vanish from every result.
-    let named = named.filter_map(|value| {
-        value
-            .rsplit(' ')
-            .next()
-            .filter(|word| {
-                word.len() >= 12
-                    && !word.starts_with('/')
-                    && word.contains(|character: char| character.is_ascii_digit())
-            })
-            .map(Into::into)
-    });
-    declared.chain(named).collect()
+        .map(|url| ("", url))
+        .chain(settings.oauth.client_secret.iter().map(|secret| ("client_secret", secret)));
+    let values = named
+        .chain(others)
+        .map(|(name, text)| (name, filled(text)))
+        .map(|(name, text)| (credentials::in_value(name, &text), text));
+    let found = credentials::in_arguments(&args).zip(args.iter().cloned()).chain(values);
+    let tokens =
+        found.flat_map(|(spans, text)| spans.into_iter().map(move |span| without_scheme(&text[span]).to_owned()));
+    // A plain word, such as the password `postgres`, must not vanish from every result.
+    tokens.filter(|token| credentials::is_distinctive(token)).collect()
+}
+
+/// The token of `Bearer TOKEN`.
+fn without_scheme(value: &str) -> &str {
+    value
+        .split_once(' ')
+        .filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic()))
+        .map_or(value, |(_, token)| token)
 }
 
 pub fn keyring_get(name: &str) -> Result<Option<String>, String> {

@@ -7,12 +7,14 @@ use toolweir_inspect::secrets::is_secret_name;
 use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::config::{OnFinding, ServerConfig};
 use toolweir_policy::container::Container;
+use toolweir_policy::credentials;
 use toolweir_policy::triple::triples;
 use toolweir_sandbox::{Host, Mode, Protection, granted_paths, packages};
 use toolweir_store::{Places, StoreError};
 
 use crate::Status;
 use crate::init::found::{Found, parsed};
+use crate::init::{keyring, outdated};
 use crate::terminal::{bad, bold, count, good, out, warn};
 
 #[derive(Default)]
@@ -94,19 +96,23 @@ fn check_clients(report: &mut Report, places: &Places) -> Result<()> {
         let client = found.file.client;
         out!("\n{}  {}", bold(client.name), visible(&found.file.path.to_string_lossy()));
         for entry in &found.entries {
-            match (entry.is_guarded(), entry.is_off) {
-                (true, _) => report.fine(&format!("{} goes through Toolweir", entry.name()))?,
-                (false, true) => {
-                    report.note(&format!("{} is off, and would bypass Toolweir. Run `toolweir init`.", entry.name()))?
-                }
-                (false, false) => {
-                    report.problem(&format!("{} bypasses Toolweir. Run `toolweir init`.", entry.name()))?
-                }
+            let name = entry.name();
+            let remedy = entry.obstacle.as_ref().map_or("Run `toolweir init`.".into(), |why| {
+                format!("`toolweir init` leaves it alone: {}.", why.trim_end_matches('.'))
+            });
+            match (entry.is_guarded(), entry.is_off, found.missing_program(entry)) {
+                (_, _, Some(problem)) => report.problem(&problem)?,
+                (true, ..) => report.fine(&format!("{name} goes through Toolweir"))?,
+                (false, true, _) => report.note(&format!("{name} is off, and would bypass Toolweir. {remedy}"))?,
+                (false, false, _) => report.problem(&format!("{name} bypasses Toolweir. {remedy}"))?,
             }
         }
-        if !client
-            .hook_file(&places.home)
-            .is_some_and(|file| parsed(&file).is_ok_and(|(_, settings)| client.has_hooks(&settings)))
+        for line in outdated::describe(places, &found) {
+            report.problem(&format!("{line} Run `toolweir init`."))?;
+        }
+        let hook_file = found.file.hook_file(&places.home);
+        if !hook_file
+            .is_some_and(|file| parsed(&file).is_ok_and(|(_, settings)| client.hook_command(&settings).is_some()))
         {
             report.note(
                 "What its built-in tools read and fetch is not seen. docs/clients.md says which clients have hooks.",
@@ -143,6 +149,11 @@ async fn check_server(report: &mut Report, host: &Host, server: &Server) -> Resu
         )?,
         Standing::Approved => report.fine(&format!("{} pinned", count(server.pins.tools.len(), "tool")))?,
         _ => report.problem("It is held until its settings are reviewed. Run `toolweir review`.")?,
+    }
+    if keyring::has_tokens(settings) {
+        report.note(
+            "Its token stands in the config as plain text. `toolweir init --keyring` moves it into the keyring.",
+        )?;
     }
     if settings.command.is_none() {
         return report.note("It runs elsewhere. What it does with what it is sent is beyond any sandbox.");
@@ -234,10 +245,13 @@ pub fn secret_handling(settings: &ServerConfig, protection: Option<Protection>) 
         .filter(move |(_, secret)| protection.is_some() && (!can_inject || secret.hosts.is_empty()))
         .map(|(name, _)| name);
     let plain = settings.env.keys().filter(|name| is_secret_name(name) && !settings.secrets.contains_key(*name));
-    let in_arguments = settings.args.iter().any(|argument| argument.contains("://") && argument.contains('@'));
+    let flags = (0..settings.args.len()).map(|position| credentials::name_of(&settings.args, position).0);
+    let flags = flags.zip(credentials::in_arguments(&settings.args)).filter(|(_, tokens)| !tokens.is_empty());
+    let in_arguments = flags.map(|(flag, _)| flag).any(|flag| !can_inject || settings.token_hosts(flag).is_empty())
+        || settings.args.iter().any(|argument| argument.contains("://") && argument.contains('@'));
     given
         .chain(plain)
         .map(String::as_str)
-        .chain(in_arguments.then_some("the password in its arguments"))
+        .chain(in_arguments.then_some("the password or token in its arguments"))
         .map(|name| format!("It gets the real value of {name}; no other server does."))
 }

@@ -12,7 +12,7 @@ use toolweir_store::{Places, program};
 
 /// Writes the settings that `add` and `init` can give.
 pub fn add_server(places: &Places, name: &str, settings: &ServerConfig) -> Result<()> {
-    let ServerConfig { command, args, cwd, url, env, headers, secrets, sandbox, .. } = settings;
+    let ServerConfig { command, args, cwd, url, env, headers, oauth, secrets, sandbox, .. } = settings;
     let grants = json!({"read": sandbox.read, "write": sandbox.write, "net": sandbox.net});
     let fields = [
         ("command", json!(command)),
@@ -21,6 +21,7 @@ pub fn add_server(places: &Places, name: &str, settings: &ServerConfig) -> Resul
         ("url", json!(url)),
         ("env", json!(env)),
         ("headers", json!(headers)),
+        ("oauth", json!(oauth)),
         ("secrets", json!(secrets)),
         ("sandbox", grants),
     ];

@@ -4,8 +4,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use toolweir_gateway::{block_on, survey_as};
 use toolweir_inspect::hidden::{visible, visible_lines};
-use toolweir_oauth::{Account, Wishes, login};
-use toolweir_sandbox::{Host, secrets};
+use toolweir_oauth::{Account, USUAL_REDIRECT, Wishes, login};
+use toolweir_policy::config::{OauthConfig, ServerConfig};
+use toolweir_sandbox::{Host, expand, secrets};
 use toolweir_store::{Places, Principal, State};
 use url::Url;
 
@@ -34,8 +35,11 @@ pub struct Options {
     /// The port in the redirect address, http://127.0.0.1:PORT/callback
     #[arg(long)]
     port: Option<u16>,
+    /// The host in the redirect address
+    #[arg(long, value_name = "HOST", value_parser = OauthConfig::REDIRECT_HOSTS)]
+    redirect_host: Option<String>,
     /// Delete the tokens
-    #[arg(long, conflicts_with_all = ["client_id", "scope", "port"])]
+    #[arg(long, conflicts_with_all = ["client_id", "scope", "port", "redirect_host"])]
     forget: bool,
 }
 
@@ -58,13 +62,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         out!("Signing in to {}.", url.origin().ascii_serialization());
         // Its refusal says where to sign in, and for what.
         survey_as(&principal, &Host::new(places.clone()), server).await;
-        let client_secret = std::env::var("TOOLWEIR_CLIENT_SECRET").ok().filter(|secret| !secret.is_empty());
-        let wishes = Wishes {
-            client_id: options.client_id.clone(),
-            client_secret,
-            scopes: options.scope.clone(),
-            port: options.port,
-        };
+        let wishes = wishes(options, &server.settings)?;
         let show = |address: &Url| {
             out!("Open this address, if your browser does not:\n  {}", visible(address.as_str()));
             browser::open(address.as_str());
@@ -80,6 +78,30 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         }
         Ok(Status::failed_if(outcome.is_err()))
     })?
+}
+
+/// Each option outranks the server's `oauth` settings.
+fn wishes(options: &Options, settings: &ServerConfig) -> Result<Wishes> {
+    let oauth = &settings.oauth;
+    let mut redirect = Url::parse(oauth.redirect.as_deref().unwrap_or(USUAL_REDIRECT))?;
+    let port = options.port.or(redirect.port());
+    let _ = redirect.set_port(None);
+    options.redirect_host.as_deref().map(|host| redirect.set_host(Some(host))).transpose()?;
+    let client_secret = match std::env::var("TOOLWEIR_CLIENT_SECRET").ok().filter(|secret| !secret.is_empty()) {
+        // The config's secret belongs to the config's client.
+        None if options.client_id.is_none() || options.client_id == oauth.client_id => {
+            secrets::client_secret(settings)?
+        }
+        given => given,
+    };
+    Ok(Wishes {
+        client_id: options.client_id.clone().map(Ok).or_else(|| oauth.client_id.as_deref().map(expand)).transpose()?,
+        client_secret,
+        scopes: if options.scope.is_empty() { &oauth.scopes } else { &options.scope }.clone(),
+        port,
+        redirect: (oauth.redirect.is_some() || options.redirect_host.is_some()).then_some(redirect),
+        resource: oauth.resource.clone(),
+    })
 }
 
 async fn forget(account: &Account, sharers: impl FnOnce() -> Result<Vec<String>>) -> Result<Status> {

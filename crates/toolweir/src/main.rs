@@ -72,7 +72,7 @@ fn main() -> ExitCode {
 fn dispatch(cli: Cli) -> Result<Status> {
     let places = || Places::find(cli.config.clone());
     match &cli.command {
-        Command::Run { servers } => run::run(places()?, servers),
+        Command::Run { servers } => run::run(cli.config.clone(), servers),
         Command::Serve(options) => serve::run(&places()?, options),
         Command::Token { action } => serve::token(&places()?, action.as_ref()),
         Command::Login(options) => login::run(&places()?, options),

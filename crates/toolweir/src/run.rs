@@ -1,19 +1,43 @@
 //! `toolweir run`.
 
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::{env, process};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use toolweir_clients::{PROJECT_CONFIG, empty_when_unset};
 use toolweir_gateway::{Gateway, block_on, stdio};
 use toolweir_policy::catalog::{Catalog, Server};
-use toolweir_store::Places;
+use toolweir_store::{Places, program};
 
 use crate::Status;
+use crate::init::project;
 
-pub fn run(places: Places, servers: &[String]) -> Result<Status> {
+pub fn run(config: Option<PathBuf>, servers: &[String]) -> Result<Status> {
+    drop_empty_variables()?;
+    if let [server] = servers
+        && config.as_deref() == Some(Path::new(PROJECT_CONFIG))
+    {
+        project::of_entry(server)?.map(env::set_current_dir).transpose()?;
+    }
+    let places = Places::find(config)?;
     let gateway = Gateway::open(places)?;
     chosen(&gateway.catalog(), servers)?;
     block_on(stdio::run(gateway, servers.to_vec()))??;
     Ok(Status::Fine)
+}
+
+/// Starts this program again without them. An empty `SSL_CERT_FILE` would mean that no certificate is trusted.
+fn drop_empty_variables() -> Result<()> {
+    let empty: Vec<_> =
+        empty_when_unset().filter(|name| env::var_os(name).is_some_and(|value| value.is_empty())).collect();
+    if empty.is_empty() {
+        return Ok(());
+    }
+    let mut again = process::Command::new(program::installed_path()?);
+    empty.iter().fold(again.args(env::args_os().skip(1)), |command, name| command.env_remove(name));
+    Err(again.exec()).context("cannot start Toolweir again without its empty variables")
 }
 
 /// The named servers, or all if none is named.

@@ -12,7 +12,7 @@ use crate::*;
 
 /// An issuer whose refresh tokens work once, with the server that it guards. `valid` is the number of the token that works.
 /// `flaw` is a replacement that it makes in each answer.
-fn issuer(valid: Arc<AtomicUsize>, flaw: [&'static str; 2]) -> Site {
+pub fn issuer(valid: Arc<AtomicUsize>, flaw: [&'static str; 2]) -> Site {
     let issued = AtomicUsize::new(0);
     Site::new(move |request| {
         let (own, target) = (format!("http://{}", request.header("host").unwrap()), request.target());

@@ -1,5 +1,6 @@
 //! The user's `toolweir.toml`. `docs/config.md` describes each key.
 
+mod oauth;
 mod rule;
 mod server;
 
@@ -8,6 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use wildmatch::WildMatch;
 
+pub use oauth::OauthConfig;
 pub use rule::{Glob, Rule, Then};
 pub use server::{Case, Grants, OnChange, SecretConfig, ServerConfig, ToolConfig};
 
@@ -161,7 +163,8 @@ impl ConfigError {
         let line = text.as_bytes()[..offset.min(text.len())].iter().filter(|&&byte| byte == b'\n').count();
         // The message reaches logs and models, and the line may hold a token.
         let source_line = text.lines().nth(line).unwrap_or_default().trim_start_matches('\u{feff}');
-        let source_line = toolweir_inspect::secrets::Scanner::default().mask(source_line).chars().take(160).collect();
+        let secrets = crate::credentials::in_value("", source_line).into_iter().map(|span| (span, "[secret]"));
+        let source_line = toolweir_inspect::secrets::splice(source_line, secrets).chars().take(160).collect();
         Self { line: line + 1, problem, source_line }
     }
 }

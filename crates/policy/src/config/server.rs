@@ -6,7 +6,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::Glob;
+use super::{Glob, OauthConfig};
 use crate::Condition;
 use crate::class::{Effect, Reach, Returns};
 use crate::hosts::HostGrant;
@@ -25,6 +25,8 @@ pub struct ServerConfig {
     /// A remote server, in place of `command`.
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
+    /// How `toolweir login` signs in to a remote server.
+    pub oauth: OauthConfig,
     /// What it may touch, beyond what its runtime needs.
     pub sandbox: Grants,
     /// By the variable in which the server sees a placeholder.
@@ -52,11 +54,14 @@ pub struct ServerConfig {
 }
 
 impl ServerConfig {
-    pub(super) fn problem(&self, name: &str) -> Option<String> {
+    pub fn problem(&self, name: &str) -> Option<String> {
         if let Some(problem) =
             self.hosts().filter(|host| !host.contains("${")).find_map(|host| host.parse::<HostGrant>().err())
         {
             return Some(format!("has a grant that cannot be read: {problem}"));
+        }
+        if let Some(problem) = self.oauth.problem(self.url.as_deref().unwrap_or_default()) {
+            return Some(problem.into());
         }
         let is_source = |from: &str| {
             ["env:", "keyring:", "file:"]
@@ -74,6 +79,7 @@ impl ServerConfig {
             (is_local == self.url.is_some(), "needs either `command` or `url`, and not both"),
             (self.command.as_deref() == Some(""), "has an empty `command`"),
             (is_local && !self.headers.is_empty(), "has `headers`, which only go with `url`"),
+            (is_local && self.oauth != OauthConfig::default(), "has `oauth`, which only goes with `url`"),
             (!is_local && has_local_keys, "has `args`, `env`, `cwd` or `sandbox`, which only go with `command`"),
             (!is_local && self.danger_unpinned, "has `danger_unpinned`, which is only for a local server"),
             (

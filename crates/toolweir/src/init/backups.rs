@@ -4,89 +4,126 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use serde::{Deserialize, Serialize};
-use toolweir_clients::{Format, take_back};
-use toolweir_inspect::hidden::visible;
-use toolweir_store::{Places, create_private_folder, read_text, replace_file};
+use toolweir_clients::Client;
+use toolweir_sandbox::secrets::{keyring_get, keyring_set};
+use toolweir_store::{Places, create_private_folder, random_hex, read_text, replace_file};
 use toolweir_wire::Digest;
 
-use crate::terminal::out;
+const PLAIN_VERSION: u32 = 1;
+const ENCRYPTED_VERSION: u32 = 2;
 
-const VERSION: u32 = 1;
+/// The keyring's entry for the key of all encrypted backups.
+const KEY_NAME: &str = "init.backups";
 
+/// A file's text before and after one run. There was no file if it has none before.
+pub type Step = (Option<String>, String);
+
+/// One client file's history.
 #[derive(Serialize, Deserialize)]
-struct Backup {
+pub struct Backup {
     version: u32,
-    path: PathBuf,
-    /// The text before and after each run, oldest first. None if there was no file.
-    steps: Vec<(Option<String>, String)>,
+    pub path: PathBuf,
+    /// Whose file it is. A backup without one was made before `init` carried sign-in settings over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+    /// Oldest first. In version 2 this is empty, and `encrypted` has them.
+    steps: Vec<Step>,
+    /// A nonce, and then the steps as JSON under ChaCha20-Poly1305, in hex.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    encrypted: Option<String>,
+    #[serde(skip)]
+    pub file: PathBuf,
+}
+
+impl Backup {
+    pub fn of(places: &Places, path: &Path) -> Result<Self> {
+        let name = Digest::of(&[path.as_os_str().as_encoded_bytes()]).short(32) + ".json";
+        let (file, path) = (places.state.join("backups").join(name), path.to_owned());
+        if file.exists() {
+            return Self::read(file);
+        }
+        Ok(Self { version: PLAIN_VERSION, path, client: None, steps: Vec::new(), encrypted: None, file })
+    }
+
+    pub fn all(places: &Places) -> Result<Vec<Self>> {
+        let files = fs::read_dir(places.state.join("backups")).into_iter().flatten().flatten().map(|file| file.path());
+        files.filter(|file| file.extension().is_some_and(|ending| ending == "json")).map(Self::read).collect()
+    }
+
+    fn read(file: PathBuf) -> Result<Self> {
+        let backup: Self = serde_json::from_slice(&fs::read(&file)?)
+            .with_context(|| format!("the backup {} is damaged", file.display()))?;
+        ensure!(
+            backup.version <= ENCRYPTED_VERSION,
+            "the backup {} is from a newer Toolweir. Upgrade this one",
+            file.display()
+        );
+        Ok(Self { file, ..backup })
+    }
+
+    pub fn steps(&self) -> Result<Vec<Step>> {
+        let Some(encrypted) = &self.encrypted else { return Ok(self.steps.clone()) };
+        let open = || {
+            let mut bytes = hex::decode(encrypted)?;
+            let (nonce, text) = bytes.split_first_chunk_mut().context("it is cut short")?;
+            let key = key()?.with_context(|| format!("the keyring has no `{KEY_NAME}`"))?;
+            let steps = key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), text);
+            anyhow::Ok(serde_json::from_slice(steps.map_err(|_| anyhow!("it is damaged, or the key is another"))?)?)
+        };
+        open().with_context(|| format!("the backup of {} cannot be decrypted", self.path.display()))
+    }
+
+    /// A backup that has been encrypted once stays so.
+    fn save(mut self, steps: Vec<Step>, encrypts: bool) -> Result<()> {
+        if encrypts || self.encrypted.is_some() {
+            (self.version, self.steps, self.encrypted) = (ENCRYPTED_VERSION, Vec::new(), Some(encrypted(&steps)?));
+        } else {
+            self.steps = steps;
+        }
+        self.file.parent().map(create_private_folder).transpose()?;
+        Ok(replace_file(&self.file, &serde_json::to_vec(&self)?)?)
+    }
 }
 
 /// The backup is on disk before the file changes.
-pub fn replace(places: &Places, path: &Path, before: Option<String>, after: String) -> Result<()> {
+pub fn replace(places: &Places, client: &Client, path: &Path, (before, after): Step, encrypts: bool) -> Result<()> {
     ensure!(
         read_text(path)? == before,
         "{} changed meanwhile. Close its client and run `toolweir init` again",
         path.display()
     );
-    let folder = places.state.join("backups");
-    create_private_folder(&folder)?;
-    let file = folder.join(Digest::of(&[path.as_os_str().as_encoded_bytes()]).short(32) + ".json");
-    let mut backup =
-        if file.exists() { read(&file)? } else { Backup { version: VERSION, path: path.into(), steps: Vec::new() } };
-    backup.steps.push((before, after.clone()));
-    replace_file(&file, &serde_json::to_vec(&backup)?)?;
+    let backup = Backup { client: Some(client.name.into()), ..Backup::of(places, path)? };
+    let mut steps = backup.steps()?;
+    steps.push((before, after.clone()));
+    backup.save(steps, encrypts)?;
     Ok(replace_file(path, after.as_bytes())?)
 }
 
-pub fn undo(places: &Places, is_chosen: impl Fn(&Path) -> bool) -> Result<()> {
-    let files = fs::read_dir(places.state.join("backups")).into_iter().flatten().flatten().map(|file| file.path());
-    let mut is_any = false;
-    for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "json")) {
-        let Backup { path, steps, .. } = read(&file)?;
-        if !is_chosen(&path) {
-            continue;
-        }
-        let text = steps.into_iter().rev().try_fold(read_text(&path)?, |text, (before, after)| match text {
-            Some(text) if text != after => {
-                merged(Format::of(&path), &text, &before.unwrap_or_default(), &after).map(Some)
-            }
-            text => Ok(text.and(before)),
-        });
-        match text.map_err(|why| {
-            anyhow!("cannot restore {}: {why}. Its earlier text is in {}", path.display(), file.display())
-        })? {
-            Some(text) => replace_file(&path, text.as_bytes())?,
-            None if path.exists() => fs::remove_file(&path)?,
-            None => {}
-        }
-        fs::remove_file(&file)?;
-        out!("Restored {}.", visible(&path.to_string_lossy()));
-        is_any = true;
+/// Whole texts are encrypted, since they may hold tokens of any age and in any spelling.
+pub fn encrypt_all(places: &Places) -> Result<()> {
+    for backup in Backup::all(places)?.into_iter().filter(|backup| backup.encrypted.is_none()) {
+        let steps = backup.steps()?;
+        backup.save(steps, true)?;
     }
-    let homes = fs::read_dir(places.state.join("homes")).into_iter().flatten().flatten().map(|home| home.path());
-    for home in homes.filter(|home| is_any && fs::read_dir(home).is_ok_and(|mut files| files.next().is_some())) {
-        out!(
-            "What a server stored meanwhile stays in {}. Copy it over if you want it.",
-            visible(&home.to_string_lossy())
-        );
-    }
-    out!(
-        "{}",
-        if is_any { "Toolweir's own config is as it was. Restart your clients." } else { "There is nothing to undo." }
-    );
     Ok(())
 }
 
-fn merged(format: Format, text: &str, before: &str, after: &str) -> Result<String, String> {
-    let mut content = format.parse(text)?;
-    take_back(&mut content, &format.parse(before)?, &format.parse(after)?);
-    format.rewrite(text, &content)
+fn encrypted(steps: &[Step]) -> Result<String> {
+    if key()?.is_none() {
+        keyring_set(KEY_NAME, &random_hex(CHACHA20_POLY1305.key_len())).map_err(anyhow::Error::msg)?;
+    }
+    let key = key()?.context("the keyring did not keep the key for backups")?;
+    let (nonce, mut text) = (random_hex(NONCE_LEN), serde_json::to_vec(steps)?);
+    Nonce::try_assume_unique_for_key(&hex::decode(&nonce)?)
+        .and_then(|nonce| key.seal_in_place_append_tag(nonce, Aad::empty(), &mut text))
+        .map_err(|_| anyhow!("the backup cannot be encrypted"))?;
+    Ok(nonce + &hex::encode(text))
 }
 
-fn read(file: &Path) -> Result<Backup> {
-    let backup: Backup = serde_json::from_slice(&fs::read(file)?)
-        .with_context(|| format!("the backup {} is damaged", file.display()))?;
-    ensure!(backup.version <= VERSION, "the backup {} is from a newer Toolweir. Upgrade this one", file.display());
-    Ok(backup)
+fn key() -> Result<Option<LessSafeKey>> {
+    let Some(text) = keyring_get(KEY_NAME).map_err(anyhow::Error::msg)? else { return Ok(None) };
+    let key = hex::decode(text).ok().and_then(|bytes| UnboundKey::new(&CHACHA20_POLY1305, &bytes).ok());
+    Ok(Some(LessSafeKey::new(key.with_context(|| format!("the keyring's `{KEY_NAME}` is not 64 hex digits"))?)))
 }

@@ -5,14 +5,19 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
-use toolweir_clients::{Client, ClientFile, Entry, Format};
-use toolweir_store::{Places, read_text};
+use toolweir_clients::{Client, ClientFile, Entry, Format, PROJECT_CONFIG};
+use toolweir_policy::config::ServerConfig;
+use toolweir_sandbox::{find_program, packages};
+use toolweir_store::{Places, StoreError, read_text};
+
+use super::project;
 
 pub struct Found {
     pub file: ClientFile,
     pub text: String,
     pub content: Value,
     pub entries: Vec<Entry>,
+    project: Option<PathBuf>,
     /// The project, if git tracks the file. It then has a config of its own, which must work for a teammate too.
     pub shared: Option<PathBuf>,
 }
@@ -24,31 +29,95 @@ impl Found {
         let text = text.with_context(|| format!("there is no file {}", path.display()))?;
         let client = client.or(Client::of_file(path, &content));
         let client = client.with_context(|| format!("cannot tell whose file {} is. Give --client", path.display()))?;
-        let file = ClientFile { client, path: path.into() };
-        let project = file.project(&places.home);
-        let shared = project.filter(|_| is_tracked(path)).map(Path::to_owned);
-        let entries = file.entries(&content, if shared.is_some() { Some(Path::new(".")) } else { project });
-        Ok(Self { file, text, content, entries, shared })
+        Ok(Self::new(places, ClientFile { client, path: path.into() }, text, content))
     }
 
-    /// Each one that is there for the user and in the working directory.
+    /// As if `path` held `text`.
+    pub fn of_text(places: &Places, path: &Path, client: &'static Client, text: String) -> Result<Self> {
+        let content = Format::of(path).parse(&text).map_err(anyhow::Error::msg)?;
+        Ok(Self::new(places, ClientFile { client, path: path.into() }, text, content))
+    }
+
+    fn new(places: &Places, file: ClientFile, text: String, content: Value) -> Self {
+        let project = file.project(&places.home).map(Path::to_owned);
+        let shared = project.clone().filter(|_| is_tracked(&file.path));
+        let mut found = Self { file, text, content, entries: Vec::new(), project, shared };
+        found.entries = found.entries_in(&found.content);
+        found
+    }
+
+    /// Each one that is there for the user and in this project.
     pub fn all(places: &Places) -> Result<Vec<Result<Self>>> {
-        let files = ClientFile::find(&places.home, &std::env::current_dir()?);
+        let files = ClientFile::find(&places.home, &project::folders(&places.home)?);
         Ok(files.into_iter().map(|file| Self::read(places, &file.path, Some(file.client))).collect())
     }
 
-    pub fn unguarded(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| !entry.is_guarded())
+    /// The entries that this file would have with another content.
+    pub fn entries_in(&self, content: &Value) -> Vec<Entry> {
+        let project = if self.shared.is_some() { Some(Path::new(".")) } else { self.project.as_deref() };
+        let mut entries = self.file.entries(content, project);
+        for entry in entries.iter_mut().filter(|entry| entry.obstacle.is_none()) {
+            // Review would refuse these, and the client would be left without the server.
+            let invalid = entry.settings.problem(entry.name()).map(|problem| format!("it {problem}"));
+            entry.obstacle = invalid.or_else(|| Some(packages::request(&entry.settings).err()?.to_string()));
+        }
+        entries
+    }
+
+    pub fn to_guard(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| !entry.is_guarded() && entry.obstacle.is_none())
+    }
+
+    /// The entries that cannot be guarded, and why.
+    pub fn left_alone(&self) -> impl Iterator<Item = (&Entry, &str)> {
+        let unguarded = self.entries.iter().filter(|entry| !entry.is_guarded());
+        unguarded.filter_map(|entry| Some((entry, entry.obstacle.as_deref()?.trim_end_matches('.'))))
+    }
+
+    /// The entries that start Toolweir.
+    pub fn gateways(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.is_guarded())
+    }
+
+    /// The config into which this file's servers go.
+    pub fn config(&self, places: &Places) -> Result<Places> {
+        let Some(project) = &self.shared else { return Ok(places.clone()) };
+        Ok(Places::find(Some(project.join(PROJECT_CONFIG)))?)
+    }
+
+    /// The name of the server behind a guarded entry, and the config that has it.
+    pub fn served_by<'a>(&self, places: &Places, entry: &'a Entry) -> Result<(&'a str, Places)> {
+        let Some(target) = entry.target() else { return Ok((entry.name(), self.config(places)?)) };
+        let Some(config) = target.config else { return Ok((target.server, places.clone())) };
+        Ok((target.server, Places::find(Some(self.project.clone().unwrap_or_default().join(config)))?))
+    }
+
+    /// Says so if a guarded entry names a Toolweir that is not there.
+    pub fn missing_program(&self, entry: &Entry) -> Option<String> {
+        let command =
+            entry.settings.command.as_deref().filter(|command| entry.is_guarded() && !command.contains('$'))?;
+        let folder = self.project.as_deref().unwrap_or(Path::new("."));
+        find_program(command, &std::env::var("PATH").unwrap_or_default(), folder).err()?;
+        Some(format!(
+            "{} cannot start, since `{command}` is not found. Install Toolweir there, or on your PATH.",
+            entry.name()
+        ))
     }
 
     /// Claude Code starts a server from a project's file only once the user has agreed, and so must we.
     pub fn awaits_approval(&self, places: &Places, entry: &Entry) -> bool {
-        let Some(project) = self.file.project(&places.home).filter(|_| self.file.client.name == "claude-code") else {
-            return false;
-        };
-        let own = parsed(&places.home.join(".claude.json")).unwrap_or_default().1;
+        let Some((project, file)) = self.project.as_ref().zip(self.file.approvals(&places.home)) else { return false };
+        let own = parsed(&file).unwrap_or_default().1;
         let approved = own["projects"][&*project.to_string_lossy()]["enabledMcpjsonServers"].as_array();
         !approved.is_some_and(|names| names.iter().any(|name| name == entry.name()))
+    }
+}
+
+/// A server's settings as a config has them. `None` if there is no such config or server.
+pub fn configured(places: &Places, server: &str) -> Result<Option<ServerConfig>> {
+    match places.read_config() {
+        Err(StoreError::NoConfig(_)) => Ok(None),
+        config => Ok(config?.servers.get(server).map(|settings| settings.get_ref().clone())),
     }
 }
 
@@ -59,7 +128,7 @@ pub fn parsed(path: &Path) -> Result<(Option<String>, Value)> {
     Ok((text, content.map_err(|why| anyhow!("cannot read {}: {why}", path.display()))?))
 }
 
-fn is_tracked(path: &Path) -> bool {
+pub fn is_tracked(path: &Path) -> bool {
     let mut git = Command::new("git");
     git.args(["-c", "core.fsmonitor=false", "ls-files", "--error-unmatch", "--"])
         .arg(path)

@@ -2,23 +2,29 @@
 
 mod backups;
 pub mod found;
+mod guard;
 mod import;
+pub mod keyring;
+pub mod outdated;
+mod plan;
+pub mod project;
+mod undo;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use serde_json::{Value, json};
-use toolweir_clients::{Client, Entry, Format};
-use toolweir_inspect::hidden::{visible, visible_json, visible_lines};
+use toolweir_clients::Client;
+use toolweir_inspect::hidden::visible_lines;
 use toolweir_store::Places;
 
 use crate::review::{self, Answers};
-use crate::terminal::{bad, bold, confirm, count, dim, good, out};
+use crate::terminal::{bad, confirm, good, out};
 use crate::{Status, edit};
-use found::{Found, parsed};
+use found::Found;
+use guard::{Extras, Hooks, guard_file};
 
 /// They serve what their projects wrote, and show nobody what was asked for.
 const DOCUMENTATION: [&str; 6] = [
@@ -49,9 +55,12 @@ pub struct Options {
     /// Print that as {"servers": [{"name", …}]}
     #[arg(long, requires = "dry_run")]
     json: bool,
-    /// Put the clients' files back
+    /// Put the clients' files back: yours, and those of this project
     #[arg(long)]
     undo: bool,
+    /// Put back those of every other project too
+    #[arg(long, requires = "undo", conflicts_with = "file")]
+    all: bool,
     /// Start no server. They stay held until `toolweir review`
     #[arg(long)]
     no_review: bool,
@@ -68,26 +77,59 @@ pub struct Options {
     answers: Answers,
 }
 
-/// What the user has agreed to beyond the import.
-struct Extras {
-    keyring: bool,
-    prompts: bool,
-    hooks: bool,
-}
-
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let file = options.file.as_deref().map(std::path::absolute).transpose()?;
-    let (client, mut status, mut files) = (options.client.as_deref().and_then(Client::named), Status::Fine, Vec::new());
+    let client = options.client.as_deref().and_then(Client::named);
     if options.undo {
-        // A file in an unusual place may be anyone's.
-        let is_clients = |path: &Path| {
-            let owns = |client: &Client| client.keeps(path) || client.hook_file(&places.home).as_deref() == Some(path);
-            client.is_none_or(|client| owns(client) || !Client::ALL.iter().any(owns))
-        };
-        let is_chosen = |path: &Path| file.as_ref().map_or_else(|| is_clients(path), |file| file == path);
-        return backups::undo(places, is_chosen).map(|()| Status::Fine);
+        return undo::run(places, &undo::Choice { client, file: file.as_deref(), in_all_projects: options.all });
     }
-    let candidates = match &file {
+    let (files, status) = find(places, client, file.as_deref())?;
+    let outdated: Vec<_> = files.iter().map(|found| outdated::describe(places, found)).collect();
+    if options.json { plan::show_as_json(&files) } else { plan::show(&files, &outdated) }?;
+    let has_entries = files.iter().flat_map(Found::to_guard).next().is_some();
+    let question = match (has_entries, outdated.iter().any(|lines| !lines.is_empty())) {
+        _ if options.dry_run => return Ok(status),
+        (true, _) => "Put Toolweir in front of them? `toolweir init --undo` takes it back.",
+        (false, true) => "Bring these up to date?",
+        (false, false) if options.keyring => return clean_up(places, &files).map(|()| status),
+        (false, false) => return Ok(status),
+    };
+    if !options.agrees(options.answers.yes, question)? {
+        return Ok(status);
+    }
+    Ok(status.max(guard_all(places, options, &files, has_entries)?))
+}
+
+impl Options {
+    /// With `--yes`, whatever has no flag of its own is declined.
+    fn agrees(&self, flag: bool, question: &str) -> Result<bool> {
+        Ok(flag || (!self.answers.yes && confirm(question)?))
+    }
+
+    fn extras(&self, places: &Places, files: &[Found], has_entries: bool) -> Result<Extras> {
+        let mut own_entries = files.iter().filter(|found| found.shared.is_none()).flat_map(Found::to_guard);
+        let has_hook_file = files.iter().any(|found| found.file.hook_file(&places.home).is_some());
+        Ok(Extras {
+            keyring: own_entries.any(|entry| keyring::has_tokens(&entry.settings))
+                && self.agrees(self.keyring, "Some tokens stand there as plain text. Move them into the keyring?")?,
+            prompts: has_entries
+                && has_hook_file
+                && self.agrees(
+                    self.settle_prompts,
+                    "Toolweir asks before each write. Stop the clients from asking as well?",
+                )?,
+            hooks: match (has_hook_file && self.file.is_none() && !self.no_hooks, has_entries) {
+                (false, _) => Hooks::Leave,
+                (true, false) => Hooks::Renew,
+                (true, true) => Hooks::Add,
+            },
+        })
+    }
+}
+
+fn find(places: &Places, client: Option<&'static Client>, file: Option<&Path>) -> Result<(Vec<Found>, Status)> {
+    let (mut files, mut status) = (Vec::new(), Status::Fine);
+    let candidates = match file {
         Some(path) => vec![Ok(Found::read(places, path, client)?)],
         None => Found::all(places)?,
     };
@@ -99,48 +141,36 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
             Err(error) => status = skipped(&error),
         }
     }
-    show(&files, options.json)?;
-    let entries = || files.iter().flat_map(Found::unguarded);
-    let agrees = |flag: bool, question: &str| anyhow::Ok(flag || (!options.answers.yes && confirm(question)?));
-    if options.dry_run
-        || entries().next().is_none()
-        || !agrees(options.answers.yes, "Put Toolweir in front of them? `toolweir init --undo` takes it back.")?
-    {
-        return Ok(status);
-    }
-    let has_secret = entries().any(|entry| {
-        [&entry.settings.env, &entry.settings.headers].iter().any(|table| import::plain_secrets(table).next().is_some())
-    });
-    let has_hook_file = files.iter().any(|found| found.file.client.hook_file(&places.home).is_some());
-    let extras = Extras {
-        keyring: has_secret
-            && agrees(options.keyring, "Some tokens stand there as plain text. Move them into the keyring?")?,
-        prompts: has_hook_file
-            && agrees(
-                options.settle_prompts,
-                "Toolweir asks before each write. Stop the clients from asking as well?",
-            )?,
-        hooks: has_hook_file && file.is_none() && !options.no_hooks,
-    };
-    let is_first = !places.config.exists();
-    let mut to_review: BTreeMap<Option<PathBuf>, Vec<String>> = BTreeMap::new();
-    for found in &files {
+    Ok((files, status))
+}
+
+fn guard_all(places: &Places, options: &Options, files: &[Found], has_entries: bool) -> Result<Status> {
+    let (extras, is_first) = (options.extras(places, files, has_entries)?, !places.config.exists());
+    let (mut to_review, mut status) = (BTreeMap::<_, (&Found, Vec<String>)>::new(), Status::Fine);
+    for found in files {
         match guard_file(places, found, &extras) {
-            Ok(names) => to_review.entry(found.shared.clone()).or_default().extend(names),
+            Ok(names) => to_review.entry(&found.shared).or_insert((found, Vec::new())).1.extend(names),
             Err(error) => status = skipped(&error),
         }
     }
-    if is_first
-        && extras.hooks
-        && agrees(false, &format!("Let models read these sites without a question? {}", DOCUMENTATION.join(", ")))?
-    {
+    if to_review.is_empty() {
+        out!("No file was changed.");
+        return Ok(status);
+    }
+    if extras.keyring || options.keyring {
+        status = status.max(clean_up(places, files).map_or_else(|error| skipped(&error), |()| Status::Fine));
+    }
+    let question = format!("Let models read these sites without a question? {}", DOCUMENTATION.join(", "));
+    if is_first && extras.hooks == Hooks::Add && options.agrees(false, &question)? {
         edit::extend_list(places, &["context"], "hosts", &[], &DOCUMENTATION.map(String::from))?;
     }
-    for (project, names) in to_review.iter().filter(|(_, names)| !options.no_review && !names.is_empty()) {
+    for (found, names) in to_review.values().filter(|(_, names)| !options.no_review && !names.is_empty()) {
         out!();
-        status = status.max(review::just_added(&places_for(places, project.as_deref())?, names, options.answers)?);
+        // A project's config names paths from the project's own folder.
+        found.shared.as_ref().map(std::env::set_current_dir).transpose()?;
+        status = status.max(review::just_added(&found.config(places)?, names, options.answers)?);
     }
-    let next = if options.no_review || status == Status::Failed {
+    let next = if has_entries && (options.no_review || status == Status::Failed) {
         "A server stays held until `toolweir review` has pinned it."
     } else {
         "`toolweir doctor` checks the set-up at any time."
@@ -149,102 +179,21 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     Ok(status)
 }
 
+/// Leaves no plain token behind in the config, the backups, or the copies that clients make of their files.
+fn clean_up(places: &Places, files: &[Found]) -> Result<()> {
+    if !places.config.exists() {
+        return Ok(());
+    }
+    keyring::clean_config(places)?;
+    let config = places.read_config()?;
+    let mut secrets = config.servers.values().flat_map(|server| server.get_ref().secrets.values());
+    if secrets.any(|secret| secret.from.starts_with("keyring:")) {
+        backups::encrypt_all(places)?;
+    }
+    files.iter().try_for_each(|found| keyring::clean_copies(places, found))
+}
+
 fn skipped(error: &anyhow::Error) -> Status {
     anstream::eprintln!("{} {}", bad("left as it is:"), visible_lines(&format!("{error:#}")));
     Status::Failed
-}
-
-fn show(files: &[Found], as_json: bool) -> Result<()> {
-    if as_json {
-        let describe = |found: &Found, entry: &Entry| json!({"name": entry.name(), "client": found.file.client.name, "file": found.file.path.to_string_lossy(), "off": entry.is_off, "remote": entry.settings.url.is_some()});
-        let servers: Vec<_> =
-            files.iter().flat_map(|found| found.unguarded().map(move |entry| describe(found, entry))).collect();
-        out!("{}", visible_json(&json!({"servers": servers}).to_string()));
-        return Ok(());
-    }
-    for found in files.iter().filter(|found| found.unguarded().next().is_some()) {
-        out!("{}  {}", bold(found.file.client.name), dim(visible(&found.file.path.to_string_lossy())));
-        for entry in found.unguarded() {
-            let launch = toolweir_policy::launch::Launch::of(&entry.settings).line();
-            out!("  {}{}  {}", visible(entry.name()), if entry.is_off { " (off)" } else { "" }, dim(visible(&launch)));
-        }
-        if found.shared.is_some() {
-            out!("  Git tracks this file, so these go into the project's own toolweir.toml. Commit that and its lock.");
-        }
-    }
-    match files.iter().flat_map(Found::unguarded).count() {
-        0 => out!("No client has a server that Toolweir does not guard. To add one: toolweir add NAME -- COMMAND"),
-        total => out!("{} to guard.", count(total, "server")),
-    }
-    Ok(())
-}
-
-fn places_for(places: &Places, shared: Option<&Path>) -> Result<Places> {
-    Ok(shared.map_or_else(|| Ok(places.clone()), |project| Places::find(Some(project.join("toolweir.toml"))))?)
-}
-
-/// Returns the names of the servers that may be started for review.
-fn guard_file(places: &Places, found: &Found, extras: &Extras) -> Result<Vec<String>> {
-    let (client, mut content, mut names) = (found.file.client, found.content.clone(), Vec::new());
-    let hook_file =
-        client.hook_file(&places.home).filter(|path| (extras.hooks || extras.prompts) && *path != found.file.path);
-    let (settings_text, mut settings) = hook_file.as_deref().map(parsed).transpose()?.unwrap_or_default();
-    for entry in found.unguarded() {
-        let name = import::import(
-            &places_for(places, found.shared.as_deref())?,
-            client.name,
-            entry,
-            extras.keyring && found.shared.is_none(),
-        )?;
-        let (line, mut env) = match found.shared {
-            Some(_) => (
-                ["toolweir", "run", &name, "--config", client.project_config()].map(String::from).into(),
-                BTreeMap::new(),
-            ),
-            None => (edit::command_line(places, &["run", &name])?, BTreeMap::new()),
-        };
-        let is_moved = |variable: &&str| found.shared.is_none() && std::env::var_os(variable).is_some();
-        env.extend(
-            ["TOOLWEIR_STATE", "XDG_STATE_HOME"]
-                .into_iter()
-                .find(is_moved)
-                .map(|_| ("TOOLWEIR_STATE".into(), places.state.display().to_string())),
-        );
-        client.guard(&mut content, entry, &line, env);
-        if extras.prompts {
-            client.settle_prompts(&mut content, &mut settings, entry);
-        }
-        if entry.is_off || found.awaits_approval(places, entry) {
-            let review = places_for(places, found.shared.as_deref())?.review_command();
-            out!(
-                "{} is off or not yet trusted, so it was not started. It has no tools until `{}`.",
-                visible(&name),
-                visible(&review)
-            );
-        } else {
-            names.push(name);
-        }
-    }
-    let hooks = if hook_file.is_some() { &mut settings } else { &mut content };
-    if extras.hooks && client.hook_file(&places.home).is_some() && !client.has_hooks(hooks) {
-        let line = edit::command_line(places, &["hook", client.name])?;
-        client.add_hooks(hooks, &shlex::try_join(line.iter().map(String::as_str)).context("a path holds a NUL")?);
-        if !places.config.exists() {
-            places.change_config(|_| Ok(()))?;
-        }
-        out!(
-            "Added hooks for {}'s built-in tools.{}",
-            client.name,
-            if client.name == "codex" { " Codex runs them once you have trusted them in its own review." } else { "" }
-        );
-    }
-    write(places, &found.file.path, Some(found.text.clone()), &content)?;
-    hook_file.map(|path| write(places, &path, settings_text, &settings)).transpose()?;
-    Ok(names)
-}
-
-fn write(places: &Places, path: &Path, before: Option<String>, content: &Value) -> Result<()> {
-    let old = before.clone().unwrap_or_default();
-    let after = Format::of(path).rewrite(&old, content).map_err(|why| anyhow!("{}: {why}", path.display()))?;
-    if after == old { Ok(()) } else { backups::replace(places, path, before, after) }
 }

@@ -1,0 +1,100 @@
+//! `toolweir init --undo` after the config or the clients' files have changed.
+
+use toolweir_e2e::{assert_has, assert_lacks};
+
+use crate::init_entries::{INIT, json_in, track};
+use crate::*;
+
+const UNDO: [&str; 2] = ["init", "--undo"];
+
+#[test]
+fn undo_gives_each_entry_todays_token_and_version() {
+    let lab = Lab::new();
+    let files = [
+        (
+            ".claude.json",
+            r#"{"mcpServers": {"db": {"command": "npx", "args": ["db@1.0.0"], "env": {"DB_TOKEN": "old-1"}}}}"#,
+        ),
+        (".cursor/mcp.json", r#"{"mcpServers": {"db": {"command": "npx db@1.0.0", "env": {"DB_TOKEN": "old-1"}}}}"#),
+        (
+            ".codex/config.toml",
+            "[mcp_servers.db] # kept\ncommand = 'npx'\nargs = ['db@1.0.0']\nenv.DB_TOKEN = 'old-1'\n",
+        ),
+        (
+            ".config/opencode/opencode.json",
+            r#"{"mcp": {"db": {"command": ["npx", "db@1.0.0"], "environment": {"DB_TOKEN": "old-1"}}}}"#,
+        ),
+        (
+            ".config/zed/settings.json",
+            r#"{"context_servers": {"db": {"command": {"path": "npx", "args": ["db@1.0.0"], "env": {"DB_TOKEN": "old-1"}}}}}"#,
+        ),
+        (
+            ".config/goose/config.yaml",
+            "extensions:\n  db:\n    cmd: npx\n    args: [db@1.0.0]\n    envs: {DB_TOKEN: old-1}\n",
+        ),
+    ];
+    files.iter().for_each(|(file, text)| drop(lab.write(&format!("home/{file}"), text)));
+    lab.run(&INIT).exits(0);
+    lab.reconfigure("old-1", "new-2");
+    lab.reconfigure("db@1.0.0", "db@2.0.0");
+    assert_lacks!(lab.run(&UNDO).exits(0).output, "new-2");
+    for text in files.map(|(file, _)| lab.read(&format!("home/{file}"))) {
+        assert_has!(text, "new-2", "db@2.0.0");
+        assert_lacks!(text, "old-1", "db@1.0.0", "toolweir");
+    }
+    lab.run(&INIT).exits(0);
+    assert_eq!(lab.read("config/toolweir.toml").matches("[servers.").count(), 1);
+}
+
+#[test]
+fn an_entry_stays_guarded_if_its_client_cannot_say_what_the_config_does() {
+    let (lab, desktop) = (Lab::new(), "home/.config/Claude/claude_desktop_config.json");
+    let text =
+        json!({"mcpServers": {"db": {"command": "db", "env": {"DB_TOKEN": "old-1"}}, "other": {"command": "other"}}});
+    [desktop, "home/.cursor/mcp.json"].into_iter().for_each(|file| drop(lab.write(file, text.to_string())));
+    lab.run(&INIT).exits(0);
+    lab.reconfigure("old-1", "${NEW}");
+    assert_has!(lab.run(&UNDO).exits(1).output, "`db` in", "stays guarded");
+    assert_eq!(json_in(&lab, "home/.cursor/mcp.json")["mcpServers"]["db"]["env"]["DB_TOKEN"], "${env:NEW}");
+    let servers = &json_in(&lab, desktop)["mcpServers"];
+    assert_eq!((&servers["db"]["args"][0], &servers["other"]), (&json!("run"), &text["mcpServers"]["other"]));
+    lab.reconfigure("${NEW}", "old-1");
+    lab.run(&UNDO).exits(0);
+    assert_eq!(json_in(&lab, desktop), text);
+}
+
+#[test]
+fn undo_keeps_an_entry_that_was_replaced_and_restores_one_whose_gateway_was_moved() {
+    let (lab, file) = (Lab::new(), "home/.cursor/mcp.json");
+    let old = json!({"command": "db", "args": ["a"], "env": {"DB_TOKEN": "old-1"}, "cwd": "/srv"});
+    lab.write(file, json!({"mcpServers": {"db": old, "twin": old}}).to_string());
+    lab.run(&INIT).exits(0);
+    let (mut content, new) = (json_in(&lab, file), json!({"command": "db", "args": ["--token", "new-2"]}));
+    content["mcpServers"]["db"] = new.clone();
+    content["mcpServers"]["twin"]["command"] = "/opt/toolweir".into();
+    lab.write(file, content.to_string());
+    lab.run(&UNDO).exits(0);
+    assert_eq!(json_in(&lab, file)["mcpServers"], json!({"db": new, "twin": old}));
+}
+
+#[test]
+fn undo_touches_another_project_only_when_asked() {
+    let (lab, text) = (Lab::new(), r#"{"mcpServers": {"db": {"command": "db"}}}"#);
+    let files = ["project", "second", "third"].map(|project| {
+        let file = lab.write(&format!("{project}/.mcp.json"), text);
+        track(&lab, project);
+        Lab::finish(lab.command(&INIT).current_dir(lab.path(project)), "").exits(0);
+        file
+    });
+    let are_restored = || files.each_ref().map(|file| std::fs::read_to_string(file).unwrap() == text);
+    assert_has!(
+        lab.run(&UNDO).exits(0).stdout,
+        "second/.mcp.json belongs to another project",
+        "project/toolweir.toml and its lock stay"
+    );
+    assert_eq!(are_restored(), [true, false, false]);
+    lab.run(&["init", "--undo", "--file", "../second/.mcp.json"]).exits(0);
+    assert_eq!(are_restored(), [true, true, false]);
+    lab.run(&["init", "--undo", "--all"]).exits(0);
+    assert_eq!(are_restored(), [true; 3]);
+}

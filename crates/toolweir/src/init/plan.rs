@@ -1,0 +1,66 @@
+//! What `init` would do, as it is shown before the question.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use toolweir_clients::Entry;
+use toolweir_inspect::hidden::{visible, visible_json};
+use toolweir_policy::launch::Launch;
+
+use super::found::Found;
+use super::keyring;
+use crate::terminal::{bold, count, dim, out, warn};
+
+/// `outdated` has, for each file, what would be brought up to date.
+pub fn show(files: &[Found], outdated: &[Vec<String>]) -> Result<()> {
+    for (found, outdated) in files.iter().zip(outdated) {
+        if found.entries.iter().all(Entry::is_guarded) && outdated.is_empty() {
+            continue;
+        }
+        out!("{}  {}", bold(found.file.client.name), dim(visible(&found.file.path.to_string_lossy())));
+        for entry in found.to_guard() {
+            let launch = Launch::of(&entry.settings).line();
+            out!("  {}{}  {}", visible(entry.name()), if entry.is_off { " (off)" } else { "" }, dim(visible(&launch)));
+        }
+        for (entry, why) in found.left_alone() {
+            out!("  {} {} {}.", visible(entry.name()), warn("is left alone, and so unguarded:"), visible(why));
+        }
+        for line in outdated {
+            out!("  To update: {}", visible(line));
+        }
+        if found.shared.is_some() && found.to_guard().next().is_some() {
+            out!("  Git tracks this file, so these go into the project's own toolweir.toml. Commit that and its lock.");
+            if found.to_guard().any(|entry| keyring::has_tokens(&entry.settings)) {
+                out!("  A token that stands here as plain text goes there too. Replace it with a variable.");
+            }
+        }
+    }
+    match (files.iter().flat_map(Found::to_guard).count(), files.iter().flat_map(Found::left_alone).count()) {
+        (0, 0) => out!("No client has a server that Toolweir does not guard. To add one: toolweir add NAME -- COMMAND"),
+        (total, 0) => out!("{} to guard.", count(total, "server")),
+        (total, left) => out!("{} to guard, and {left} left alone.", count(total, "server")),
+    }
+    Ok(())
+}
+
+pub fn show_as_json(files: &[Found]) -> Result<()> {
+    let describe = |found: &Found, entry: &Entry| {
+        let mut server = json!({
+            "name": entry.name(), "client": found.file.client.name, "file": found.file.path.to_string_lossy(),
+            "off": entry.is_off, "remote": entry.settings.url.is_some(),
+        });
+        if let Some(why) = &entry.obstacle {
+            server["reason"] = why.as_str().into();
+        }
+        server
+    };
+    let unguarded = files.iter().flat_map(|found| {
+        found.entries.iter().filter(|entry| !entry.is_guarded()).map(move |entry| describe(found, entry))
+    });
+    let (servers, left_alone): (Vec<Value>, _) = unguarded.partition(|server| server["reason"].is_null());
+    let mut plan = json!({"servers": servers});
+    if !left_alone.is_empty() {
+        plan["left_alone"] = left_alone.into();
+    }
+    out!("{}", visible_json(&plan.to_string()));
+    Ok(())
+}
