@@ -94,14 +94,17 @@ impl Addressing {
         server: &ServerConfig,
         arguments: Json<'_>,
     ) -> Class {
-        if class.effect == Effect::Write || class.reach == Reach::None {
+        let is_offline = class.reach == Reach::None;
+        if class.effect == Effect::Write || (is_offline && self.properties.is_empty()) {
             return class;
         }
         let may_widen = !self.has_stated_reach && case.is_none_or(|case| case.reach.is_none());
         for address in self.find(server, arguments) {
             match address {
                 Address::NotWeb(_) if case.is_some_and(|case| case.effect.is_some()) => {}
+                Address::NotWeb(scheme) if is_offline && scheme != "javascript" => {}
                 Address::NotWeb(_) => class.effect = Effect::Write,
+                Address::Web(_) if is_offline => {}
                 Address::Web(host) => {
                     class.returns.private |= host.as_deref().is_some_and(hosts::is_local);
                     if may_widen && !host.is_some_and(|host| is_own_host(server, &host)) {

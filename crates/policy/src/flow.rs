@@ -53,11 +53,16 @@ impl Crossing<'_> {
         let (sources, mut concern) = (self.new_sources(), Concern::default());
         let may_pass = !is_write && !is_compelled && self.cargo.quoted.is_empty();
         let stands = may_pass && !holdings.is_suspended;
+        let unaccepted = || sources.iter().filter(|source| !self.accepts(source)).cloned().collect::<BTreeSet<_>>();
         match self.class.reach {
             _ if sources.is_empty() && may_pass => return Ok(Flow::Pass("read")),
             _ if sources.is_empty() || is_write => {}
             Reach::Anywhere => {
                 let destination = Destination::of(self.arguments, self.tool);
+                // A service that visits an address for the model gets the arguments too.
+                let mut new_to_service = if self.goes_through_service() { unaccepted() } else { BTreeSet::new() };
+                new_to_service.remove(&self.facts.server.name);
+                let stands = stands && new_to_service.is_empty();
                 let is_known = !destination.addresses.is_empty() && !destination.is_unclear;
                 if stands && is_known && destination.addresses.iter().all(|(_, host)| self.accepts_host(host)) {
                     return Ok(Flow::Pass("allowed-host"));
@@ -75,13 +80,14 @@ impl Crossing<'_> {
                 concern.can_last = destination
                     .addresses
                     .into_iter()
-                    .filter(|_| is_known)
                     .map(|(_, host)| Lasting::Host(host))
+                    .chain(new_to_service.into_iter().map(Lasting::Accepts))
+                    .filter(|_| is_known)
                     .collect();
                 concern.renewal = Some(Renewal::Visits);
             }
             _ => {
-                let unaccepted: BTreeSet<_> = sources.iter().filter(|source| !self.accepts(source)).cloned().collect();
+                let unaccepted = unaccepted();
                 let charge = Charge::Bytes(self.arguments.raw().len().max(32).try_into().unwrap_or(u32::MAX));
                 let allowance = holdings
                     .allowances
@@ -118,6 +124,11 @@ impl Crossing<'_> {
             Reach::Anywhere => true,
         };
         holdings.private.iter().filter(is_new).cloned().collect()
+    }
+
+    /// Whether the call reaches anywhere only by an address in its arguments.
+    fn goes_through_service(&self) -> bool {
+        self.tool.map_or_else(|| self.facts.server.widest(), |tool| tool.class).reach == Reach::Service
     }
 
     /// Whether the arguments could repeat private text whose fingerprints are gone.

@@ -11,8 +11,13 @@ fn every_captured_server_pins_and_lists_unchanged() {
     captures.iter().for_each(|(name, script)| drop(lab.mock(name, script.clone(), "")));
     let shown = lab.run(&["review", "--yes"]).exits(0).stdout;
     assert!(!shown.contains("will be refused"), "{shown}");
-    for (name, script) in &captures {
-        let mut client = lab.launch(&[name], LEGACY, json!({}));
+    for (name, mut script) in captures.clone() {
+        // What a client would load for the server is left out: one server's icons, and another's pages.
+        script["serverInfo"].as_object_mut().unwrap().remove("icons");
+        for tool in script["tools"].as_array_mut().unwrap().iter_mut().filter(|tool| tool["_meta"]["ui"].is_object()) {
+            tool["_meta"] = json!({});
+        }
+        let mut client = lab.launch(&[&name], LEGACY, json!({}));
         let introduction = client.open().unwrap();
         assert_eq!(
             (&introduction["serverInfo"], &introduction["instructions"]),

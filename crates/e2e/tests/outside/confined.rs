@@ -173,8 +173,9 @@ fn playwright_drives_chromium_on_loopback_without_a_question_for_each_click() {
         passes(client, "browser_click", json!({"element": "the button", "target": "button"}));
         assert_has!(passes(client, "browser_snapshot", json!({})), "Pressed");
         assert_has!(passes(client, "browser_evaluate", json!({"function": "() => 6 * 7"})), "42");
+        said(client, "browser_navigate", json!({"url": "javascript:document.title = 'Ran'"}));
     });
-    assert_eq!(asked, 2, "only running code asks");
+    assert_eq!(asked, 4, "only running code asks");
     assert!(lab.pending().is_empty(), "{:?}", lab.pending());
 }
 

@@ -95,3 +95,15 @@ fn the_postgres_profile_asks_before_a_select_that_changes_something() {
         assert_has!(slots, if change.contains("create") { "slots: 1" } else { "slots: 0" });
     }
 }
+
+#[test]
+fn the_sqlite_profile_asks_before_a_select_that_runs_a_pragma() {
+    let lab = Lab::on(Machine::Open);
+    lab.write("home/data/notes", "");
+    let server = ["uvx", "--with", "mcp<2", "mcp-server-sqlite@2025.4.25", "--db-path", "~/data/shop.db"];
+    lab.run(&[&["add", "db", "--yes", "--"], &server[..]].concat()).exits(0);
+    let mut client = lab.client();
+    let mut query = |sql: &str| said(&mut client, "read_query", json!({"query": sql}));
+    assert_has!(query("SELECT group_concat(name) FROM pragma_table_info('sqlite_master')"), "rootpage");
+    assert_has!(query("SELECT * FROM pragma_optimize"), "consent");
+}

@@ -1,6 +1,7 @@
 //! What the addresses in a call, and a server's own hosts, do to its class.
 
 use toolweir_policy::class::{Class, Exposure, Reach};
+use toolweir_policy::context::Lasting;
 
 use crate::*;
 
@@ -48,9 +49,14 @@ fn only_a_visit_to_a_web_address_is_a_read() {
     ] {
         assert_eq!(scene.call("look", json!({key: text})), "read", "{text}");
     }
-    for (lines, uri) in [(SERVICE, "notes://12"), (SERVICE, "file:///a.rs"), ("", "javascript:a()")] {
+    for (lines, uri) in [(SERVICE, "notes://12"), (SERVICE, "file:///a.rs")] {
         assert_eq!(Scene::new(lines).call("look", json!({"uri": uri})), "read", "{uri}");
     }
+    let mut open = tool("open", true);
+    open["inputSchema"]["properties"] = json!({"url": {}});
+    let offline = Scene::with("", json!([open])).after_private("diary");
+    let addresses = ["javascript:a()", "file:///a", "https://a.example"];
+    assert_eq!(addresses.map(|url| offline.call("open", json!({"url": url}))), ["ask", "read", "read"]);
     let stated = format!("{ANYWHERE}tools.look.cases = [{{ when = 'args.url.startsWith(\"s3:\")', effect = 'read' }}]");
     assert_eq!(["s3://a", "ftp://a"].map(|url| Scene::new(&stated).call("look", json!({"url": url}))), ["read", "ask"]);
 }
@@ -76,6 +82,11 @@ fn a_service_that_is_told_an_address_reaches_it() {
     }
     assert_eq!(Scene::with(SERVICE, open_world()).after_private("m").call("look", in_prose), "ask");
     assert_eq!(scene.call("look", json!({"url": "https://given.example/page"})), "Visit");
+    let mut after_others = Scene::new(SERVICE).after_private("diary");
+    let question = after_others.question("look", json!({"url": "https://given.example/page"}));
+    assert_eq!(question.can_last, [Lasting::Host("given.example".into()), Lasting::Accepts("diary".into())]);
+    after_others.holdings.remembered.insert("m".into(), question.can_last);
+    assert_eq!(after_others.call("look", json!({"url": "https://given.example/other"})), "allowed-host");
     let stated = Scene::new(&format!("{SERVICE}tools.look.reach = 'service'")).after_private("m");
     assert_eq!(stated.call("look", json!({"url": "https://away.example"})), "read");
 }
