@@ -1,6 +1,7 @@
 // Reads and answers each kind of card, and then loses the console.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { address, finish, need, page, screenshot, settled, told } from "./page.mjs";
 
 /** @param {string} hasText */
@@ -45,4 +46,12 @@ for (const key of ["2", "3", "1"]) {
 await screenshot("not-connected");
 assert.equal(await page.locator("article").count(), 0);
 assert.equal(await page.title(), "Toolweir: not connected");
+
+// A new console on the same port does not know this page, until its address is pasted into the tab.
+await need("restart");
+await page.waitForResponse((response) => response.status() === 401);
+await page.keyboard.press("1");
+await page.locator("main").getByText("not connected").waitFor();
+await page.goto(readFileSync("address", "utf8"));
+await card("looks like an attack").waitFor();
 await finish();

@@ -16,7 +16,12 @@ pub struct Console {
 
 impl Console {
     pub fn new(lab: &Lab) -> Self {
-        let mut child = lab.command(&["console", "--no-open"]).stdout(Stdio::piped()).spawn().unwrap();
+        Self::on_port(lab, 0)
+    }
+
+    pub fn on_port(lab: &Lab, port: u16) -> Self {
+        let mut child =
+            lab.command(&["console", "--no-open", "--port", &port.to_string()]).stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
         Self { child, address: line.rsplit(' ').next().unwrap().parse().unwrap() }
     }

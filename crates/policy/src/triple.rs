@@ -69,11 +69,12 @@ impl<'a> Role<'a> {
         let rules = server.config.rules.iter().map(|rule| rule.get_ref());
         let rules: Vec<_> =
             rules.filter(|rule| rule.tool.text.starts_with(&prefix) || rule.tool.text.contains(['*', '?'])).collect();
+        let denials: Vec<_> = rules.iter().filter(|rule| is_always(rule, Then::Deny)).collect();
         let has_network = !server.settings.is_loopback_only();
         let mut role = Self { server, returns: Returns::default(), reach: Reach::None, exits: Vec::new() };
         for (name, class) in tool_classes(server).chain(unpinned) {
             let path = format!("{prefix}{name}");
-            if rules.iter().any(|rule| is_always(rule, Then::Deny) && rule.tool.matches(&path)) {
+            if denials.iter().any(|rule| rule.tool.matches(&path)) {
                 continue;
             }
             role.reach = role.reach.max(class.reach);

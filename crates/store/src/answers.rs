@@ -37,7 +37,7 @@ impl Channel {
 #[must_use]
 pub enum Outcome {
     /// The answer counted. `summary` tells the user what it did, and `is_awaited` whether a call was waiting for it.
-    Settled { entry: Entry, summary: String, is_awaited: bool },
+    Settled { entry: Box<Entry>, summary: String, is_awaited: bool },
     /// The question has an answer already, has expired, or its call was cancelled. The first answer wins.
     NotWaiting,
     /// A yes cannot approve a change to this server; only a review can.
@@ -79,7 +79,7 @@ impl State {
         })?;
         transaction.commit()?;
         self.shrink();
-        Ok(Outcome::Settled { entry, summary, is_awaited })
+        Ok(Outcome::Settled { entry: entry.into(), summary, is_awaited })
     }
 
     fn apply_yes(

@@ -12,6 +12,7 @@ mod edit;
 mod explain;
 mod hook;
 mod init;
+mod leaves;
 mod log;
 mod login;
 mod manual;

@@ -31,16 +31,26 @@ pub fn watch(places: &Places) -> Result<Status> {
     let (state, mut seen) = (State::open(&places.state)?, HashSet::new());
     out!("{}", dim("Waiting for questions. Press Ctrl-C to end."));
     loop {
-        let Some(pending) = state.pending()?.into_iter().find(|pending| seen.insert(pending.id.clone())) else {
+        let mut open = state.pending()?;
+        open.sort_by_key(|pending| (pending.entry.kind != Kind::Finding, !pending.is_awaited));
+        let Some(pending) = open.into_iter().find(|pending| seen.insert(pending.id.clone())) else {
             std::thread::sleep(Duration::from_millis(150));
             continue;
         };
         // What was typed before the question was shown is no answer to it.
         let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
         show(places, &pending)?;
-        let choices = if pending.entry.can_last.is_empty() { "" } else { ", context, always" };
-        match ask(&format!("Allow? [y, n{choices}; Enter leaves it]"))?.trim() {
-            answer @ ("y" | "n" | "context" | "always") => {
+        let (prompt, yeses): (_, &[_]) = match pending.entry.kind {
+            // A habitual `y` must not dismiss an alarm.
+            Kind::Finding => {
+                ("Type `dismiss` if it is a false alarm, or `n` if it is an attack. [Enter leaves it]", &["dismiss"])
+            }
+            Kind::Host | Kind::Root => ("Allow from now on? [y, n; Enter leaves it]", &["y"]),
+            _ if pending.entry.can_last.is_empty() => ("Allow? [y, n; Enter leaves it]", &["y"]),
+            _ => ("Allow? [y, n, context, always; Enter leaves it]", &["y", "context", "always"]),
+        };
+        match ask(prompt)?.trim() {
+            answer if answer == "n" || yeses.contains(&answer) => {
                 _ = self::answer(places, &pending.id, answer != "n", Some(answer))?
             }
             _ => out!("Left in the queue."),

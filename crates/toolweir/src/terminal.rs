@@ -5,7 +5,6 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, bail};
-use toolweir_wire::Doc;
 
 /// Like `println!`, but colour follows the terminal and `NO_COLOR`, and a closed pipe is an error to return.
 macro_rules! out {
@@ -54,13 +53,6 @@ pub fn ask(question: &str) -> Result<String> {
 /// Anything but a yes is a no.
 pub fn confirm(question: &str) -> Result<bool> {
     Ok(["y", "yes"].contains(&ask(&format!("{} [y/N]", bold(question)))?.to_lowercase().as_str()))
-}
-
-/// A string as it stands, or in quotes if it could pass for nothing or for another kind of value, as `true` could.
-pub fn unambiguous(text: &str) -> String {
-    let has_hidden_edge = !text.contains('\n') && text.trim_matches([' ', '\t']) != text;
-    let is_ambiguous = text.trim().is_empty() || has_hidden_edge || text.starts_with('"') || Doc::parse(text).is_ok();
-    if is_ambiguous { format!("\"{text}\"") } else { text.into() }
 }
 
 pub fn count(number: usize, noun: &str) -> String {

@@ -1,5 +1,6 @@
 //! The page offers a rule only for targets that the user keeps allowing, and only where the rule works.
 
+use toolweir_e2e::agents::node_program;
 use toolweir_e2e::console::Api;
 use toolweir_e2e::{assert_has, assert_lacks};
 
@@ -67,4 +68,30 @@ fn no_rule_is_offered_or_taken_where_it_would_not_work() {
     assert_has!(accept_rule(&api, &offered), "nothing was allowed or added");
     assert_eq!(card_for(&mut client, &api, mail("team@example.com", "four"))["rule"], Value::Null);
     assert_lacks!(lab.read("config/toolweir.toml"), "rules");
+}
+
+#[test]
+fn with_the_real_filesystem_server_a_rule_covers_one_folder_and_no_move_out_of_it() {
+    let (lab, program) = (Lab::new(), json!(node_program("mcp-server-filesystem")));
+    let notes = lab.path("home/notes");
+    ["inbox", "taxes"].iter().for_each(|name| drop(lab.write(&format!("home/notes/{name}/.keep"), "")));
+    lab.configure(&format!("[servers.files]\ncommand = {program}\nargs = [{0}]\nsandbox.write = [{0}]", json!(notes)));
+    lab.approve();
+    let (mut client, api) = (lab.client(), Api::new(&lab));
+    let mut third_card = |tool: &str, arguments: &dyn Fn(u8) -> Value| {
+        for number in 1..=2 {
+            refused(&mut client, tool, arguments(number));
+            lab.answer("allow");
+            passes(&mut client, tool, arguments(number));
+        }
+        refused(&mut client, tool, arguments(3));
+        api.ask("queue", json!({}))["questions"][0].clone()
+    };
+    let write = |name: &str| json!({"path": notes.join(name), "content": "text"});
+    let card = third_card("write_file", &|number| write(&format!("inbox/{number}.md")));
+    assert_has!(accept_rule(&api, &card), format!("path is anywhere under {}/inbox.", notes.display()));
+    let relative_move = |number| json!({"source": notes.join(format!("inbox/{number}.md")), "destination": format!("inbox/old{number}.md")});
+    assert_eq!(third_card("move_file", &relative_move)["rule"], Value::Null);
+    passes(&mut client, "write_file", write("inbox/4.md"));
+    refused(&mut client, "write_file", write("taxes/4.md"));
 }

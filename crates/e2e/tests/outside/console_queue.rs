@@ -49,9 +49,9 @@ fn each_card_says_what_its_answer_does_and_a_lost_page_says_so() {
     lab.approve();
     refused(&mut lab.connect(&["files"], LEGACY, json!({})), "read", json!({}));
     let mut client = lab.connect(&["m"], LEGACY, json!({}));
-    refused(&mut client, "change", json!({"which": "late", "flag": "true", "real": true}));
+    refused(&mut client, "change", json!({"which": "late", "nested": {"flag": "true", "real": true}}));
     lab.reconfigure("wait = 0", "wait = 120");
-    let console = Console::new(&lab);
+    let (console, mut restarted) = (Console::new(&lab), None);
     console.drive_with(&lab, "console_cards.mjs", |need| match need {
         "call" => _ = waiting_write(&lab, &mut client, json!({"which": "live"})),
         "attack" => {
@@ -59,6 +59,10 @@ fn each_card_says_what_its_answer_does_and_a_lost_page_says_so() {
             passes(&mut client, "look", json!({"do": [{"text": text}]}));
         }
         "end" => processes::end(console.process_id()),
+        "restart" => {
+            let console = restarted.insert(Console::on_port(&lab, console.address.port().unwrap()));
+            lab.write("project/address", console.address.as_str());
+        }
         other => panic!("{other}"),
     });
     let calls = json!(mock.received("tools/call"));

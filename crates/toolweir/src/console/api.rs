@@ -39,9 +39,9 @@ async fn inspect(console: &Console, server: &str, approved: &str) -> Result<Valu
         Opened::Lists(inspection) => {
             let (id, mut shown) = (random_hex(8), inspection.show(&console.places, &console.state)?);
             shown["id"] = json!(id);
-            shown["access"] = servers::access(inspection.server(), &console.state.agreements("")?);
+            shown["access"] = servers::access(inspection.candidate(), &console.state.agreements("")?);
             let mut open = console.inspections.borrow_mut();
-            open.retain(|_, other| other.server().name != server);
+            open.retain(|_, other| other.candidate().name != server);
             open.insert(id, *inspection);
             shown
         }

@@ -128,17 +128,17 @@ impl Console {
         format!("http://127.0.0.1:{port}/#{}", self.invitation.borrow_mut().insert(Token::fresh_secret()))
     }
 
-    /// The ids of the questions that hold up a call.
-    fn waiting(&self) -> HashSet<String> {
+    /// The id of each question about a call, once more with `true` while the call waits. So a repeated call is news too.
+    fn waiting(&self) -> HashSet<(String, bool)> {
         let pending = self.state.pending().unwrap_or_default().into_iter();
         pending
             .filter(|pending| pending.is_awaited || [Kind::Call, Kind::Root].contains(&pending.entry.kind))
-            .map(|pending| pending.id)
+            .flat_map(|pending| [(pending.id.clone(), false), (pending.id, pending.is_awaited)])
             .collect()
     }
 
     /// Announces each new question, and opens the page if none is open.
-    async fn watch(&self, port: u16, mut announced: HashSet<String>, ends_when_idle: bool) {
+    async fn watch(&self, port: u16, mut announced: HashSet<(String, bool)>, ends_when_idle: bool) {
         let mut opened = Instant::now();
         while !ends_when_idle || self.seen.get().unwrap_or(opened).max(opened).elapsed() < IDLE_END {
             tokio::time::sleep(Duration::from_millis(300)).await;

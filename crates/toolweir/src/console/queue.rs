@@ -7,14 +7,16 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 use toolweir_store::answers::Channel;
 use toolweir_store::queue::{Entry, Kind, Pending, Remember};
-use toolweir_wire::{Digest, Doc};
+use toolweir_wire::{Digest, Doc, Json};
 
 use super::Console;
 use super::offer::{self, Offers};
-use crate::terminal::unambiguous;
+use crate::leaves::{leaves, unambiguous};
 use crate::{question, queue};
 
 const LONGEST_POLL: Duration = Duration::from_secs(3);
+/// Arguments with more values than this are shown as JSON, one row each, since a row for each value would stall the page.
+const MOST_ROWS: usize = 200;
 const POLL: Duration = Duration::from_millis(100);
 
 /// The cards, once anything that they show may differ from what the page has. Null if nothing does for a while.
@@ -49,14 +51,6 @@ fn card(console: &Console, offers: &Offers<'_>, pending: &Pending) -> Result<Val
     let Pending { id, asked_at, entry, is_awaited } = pending;
     let (arguments, holdings) =
         (Doc::parse(entry.arguments.as_str())?, console.state.holdings_of(&entry.context).unwrap_or_default());
-    // As text, so that the page cannot round a number.
-    let arguments: Vec<_> = arguments
-        .root()
-        .members()
-        .map(|(name, value)| {
-            json!([name.as_str(), value.as_str().map_or_else(|| value.pretty(), |text| unambiguous(&text))])
-        })
-        .collect();
     let (mut answers, rule) = (answers(entry), offers.rule_for(pending));
     answers.extend(rule.as_ref().map(|rule| {
         choice("Allow, and add the rule", "lesser", "", json!({"allow": true, "rule": fingerprint(&rule.when)}))
@@ -67,11 +61,24 @@ fn card(console: &Console, offers: &Offers<'_>, pending: &Pending) -> Result<Val
     };
     Ok(json!({
         "id": id, "time": asked_at.to_string(), "kind": entry.kind.as_str(), "server": entry.server, "title": title(entry),
-        "reason": entry.reason, "arguments": arguments, "caller": caller, "answers": answers, "lasting": entry.lasting(),
+        "reason": entry.reason, "arguments": rows(arguments.root()), "caller": caller, "answers": answers, "lasting": entry.lasting(),
         "waiting": is_awaited, "status": question::call_status(&console.places, pending), "alarm": entry.kind == Kind::Finding,
         "rule": rule.map(|rule| json!({"words": rule.words, "when": rule.when})),
         "private": holdings.private, "untrusted": holdings.untrusted_servers().into_iter().collect::<Vec<_>>(),
     }))
+}
+
+/// A row for each value, however deep, so that a long one hides no other. As text, so that the page rounds no number.
+fn rows(arguments: Json<'_>) -> Vec<Value> {
+    if arguments.members().next().is_none() {
+        return Vec::new();
+    }
+    let leaves = leaves(arguments, |_| false);
+    if leaves.len() <= MOST_ROWS {
+        return leaves.into_iter().map(|(path, (_, text))| json!([path, text])).collect();
+    }
+    let text = |value: Json<'_>| value.as_str().map_or_else(|| value.pretty(), |text| unambiguous(&text));
+    arguments.members().map(|(name, value)| json!([name.as_str(), text(value)])).collect()
 }
 
 fn title(entry: &Entry) -> String {

@@ -99,14 +99,13 @@ pub fn access(server: &Server, agreed: &[Agreed]) -> Value {
         ("reads", lines(reads, "none of your files")),
         ("writes", lines(writes, "none of your files")),
         ("reaches", lines(reaches, "nothing")),
-        ("secrets", lines(settings.secrets.keys().cloned().collect(), "")),
     ];
-    json!({"confinement": confinement, "warnings": warnings, "rows": rows.into_iter().filter(|(_, text)| !text.is_empty()).collect::<Vec<_>>()})
+    json!({"confinement": confinement, "warnings": warnings, "rows": rows})
 }
 
 fn remote(url: &str) -> [Vec<String>; 3] {
     let host = hosts::of_address(url).filter(|_| !url.contains("${")).unwrap_or("the host in its address".into());
-    let service = || vec!["whatever its service lets it; Toolweir does not confine it".into()];
+    let service = || vec!["your data at its service, and no file on this machine".into()];
     [service(), service(), vec![format!("{host}, and whatever that service reaches")]]
 }
 
@@ -142,13 +141,14 @@ fn sandboxed(settings: &ServerConfig, roots: &BTreeSet<String>) -> [Vec<String>;
     let profile = settings.builtin.as_ref();
     let output = profile.and_then(|profile| profile.output_folder.as_ref());
     let written = || grants.write.iter().chain(output).map(describe);
+    let git = grants.paths().next().map(|_| "your git settings without credentials, if it is granted a folder".into());
     let hosts = settings
         .hosts()
         .collect::<BTreeSet<_>>()
         .into_iter()
         .map(|host| if host == "*" { "any host".into() } else { host.clone() });
     [
-        grants.read.iter().map(describe).chain(written()).collect(),
+        grants.read.iter().map(describe).chain(written()).chain(git).collect(),
         written().collect(),
         hosts.chain(grants.unix_sockets.then(|| "Unix sockets on this machine".into())).collect(),
     ]

@@ -31,8 +31,14 @@ pub fn neighbours(catalog: &Catalog, examined: &[(Rc<Server>, Survey)]) -> Neigh
 }
 
 /// The differences from the pins, with a note on each item that a person has said no to before.
-pub fn review<'a>(state: &State, server: &'a Server, offer: &'a Offer, neighbours: &Neighbours) -> Result<Review<'a>> {
-    let (mut review, declined) = (Review::new(server, offer, neighbours), state.declined(&server.name)?);
+pub fn review<'a>(
+    state: Option<&State>,
+    server: &'a Server,
+    offer: &'a Offer,
+    neighbours: &Neighbours,
+) -> Result<Review<'a>> {
+    let declined = state.map(|state| state.declined(&server.name)).transpose()?.unwrap_or_default();
+    let mut review = Review::new(server, offer, neighbours);
     for item in
         review.items.iter_mut().filter(|item| !declined.is_empty() && declined.contains(&item.key().to_string()))
     {

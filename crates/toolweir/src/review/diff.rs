@@ -6,7 +6,7 @@ use similar::{ChangeTag, TextDiff};
 use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_wire::{Json, Kind};
 
-use crate::terminal::unambiguous;
+use crate::leaves::leaves;
 
 /// Unchanged characters shown on each side of a change.
 const CONTEXT: usize = 60;
@@ -17,9 +17,14 @@ pub struct FieldDiff {
     pub pieces: Vec<(ChangeTag, String)>,
 }
 
+/// A schema's `required` means the same in any order.
+fn is_set(path: &str) -> bool {
+    path.ends_with(".required")
+}
+
 /// Each leaf that differs. Against an absent `old`, that is every leaf.
 pub fn fields(old: Json<'_>, new: Json<'_>) -> Vec<FieldDiff> {
-    let (old, new) = (leaves(old), leaves(new));
+    let (old, new) = (leaves(old, is_set), leaves(new, is_set));
     let paths = new.keys().chain(old.keys().filter(|path| !new.contains_key(*path)));
     let differing = paths.filter(|path| old.get(*path) != new.get(*path)).map(|path| {
         let text = |leaf: Option<&(Kind, String)>| leaf.map_or(String::new(), |(_, text)| text.clone());
@@ -43,42 +48,6 @@ pub fn fields(old: Json<'_>, new: Json<'_>) -> Vec<FieldDiff> {
 fn shown(tag: ChangeTag, text: &str) -> String {
     let is_blank_change = tag != ChangeTag::Equal && text.trim().is_empty();
     without_padding(&if is_blank_change { format!("\"{}\"", visible(text)).into() } else { visible_lines(text) })
-}
-
-fn leaves(json: Json<'_>) -> indexmap::IndexMap<String, (Kind, String)> {
-    fn collect(json: Json<'_>, path: String, leaves: &mut indexmap::IndexMap<String, (Kind, String)>) {
-        let is_flat_list = json.items().all(|item| !matches!(item.kind(), Kind::Object | Kind::Array));
-        match json.kind() {
-            Kind::Absent => {}
-            Kind::Object if json.members().next().is_some() => {
-                for (key, value) in json.members() {
-                    // Quoted, a key with a dot cannot pass for a path and hide the leaf that really lies there.
-                    let name = key
-                        .as_str()
-                        .filter(|name| !name.is_empty() && !name.contains(['.', '"', '[']))
-                        .unwrap_or(key.raw().into());
-                    collect(value, if path.is_empty() { name.into() } else { format!("{path}.{name}") }, leaves);
-                }
-            }
-            Kind::Array if !is_flat_list => {
-                json.items().enumerate().for_each(|(index, item)| collect(item, format!("{path}[{index}]"), leaves))
-            }
-            Kind::Array => {
-                let mut items: Vec<_> = json
-                    .items()
-                    .map(|item| item.as_str().map_or(item.raw().into(), |text| toolweir_wire::quote(&text)))
-                    .collect();
-                if path.ends_with(".required") {
-                    items.sort();
-                }
-                leaves.insert(path, (Kind::Array, format!("[ {} ]", items.join(" , "))));
-            }
-            kind => _ = leaves.insert(path, (kind, json.as_str().map_or(json.raw().into(), |text| unambiguous(&text)))),
-        }
-    }
-    let mut leaves = indexmap::IndexMap::new();
-    collect(json, String::new(), &mut leaves);
-    leaves
 }
 
 fn words(old: &str, new: &str) -> Vec<(ChangeTag, String)> {

@@ -134,14 +134,15 @@ impl<'a> Reviewer<'a> {
         // Every server is stopped again before the next question, so none runs while a person thinks.
         let examined: Vec<_> =
             stream::iter(&approved).map(|server| self.examine(server)).buffered(SERVERS_AT_ONCE).collect().await;
-        let (neighbours, state) = (assess::neighbours(&catalog, &examined), State::open(&self.places.state)?);
+        // A check needs no state, as in CI. Any other review fails without one when it saves.
+        let (neighbours, state) = (assess::neighbours(&catalog, &examined), State::open(&self.places.state).ok());
         // A person's answers are saved as they come. Unattended, the lock is written once for all servers.
         let examined: Vec<_> = approved.iter().zip(examined).collect();
         for turn in examined.chunks(if self.mode == Mode::Interactive { 1 } else { usize::MAX }) {
             let mut outcomes = Vec::new();
             for (server, (candidate, survey)) in turn {
                 outcomes.push(match &survey.offer {
-                    Ok(offer) => self.settle(&state, server, candidate, offer, &neighbours)?,
+                    Ok(offer) => self.settle(state.as_ref(), server, candidate, offer, &neighbours)?,
                     Err(error) => show::failure(server, error).map(|()| None)?,
                 });
             }

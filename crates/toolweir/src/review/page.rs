@@ -43,7 +43,10 @@ impl Inspection {
         let mut reviewer = Reviewer { mode: Mode::Check, ..reviewer(places) };
         if let Some(mut cautions) = reviewer.cautions(server).await {
             let (launch, program) = (Launch::of(&server.settings), reviewer.host.program_digest(&server.settings).ok());
-            let digest = Digest::of(&[json!([name, launch, program]).to_string().as_bytes()]).to_string();
+            let digest = Digest::of(&[json!([name, launch, program, cautions.notes, cautions.weaknesses])
+                .to_string()
+                .as_bytes()])
+            .to_string();
             if digest != approved {
                 cautions.notes.extend(reviewer.unmasked(server).await);
                 let title = match server.standing {
@@ -53,7 +56,7 @@ impl Inspection {
                         .host
                         .check_program(server)
                         .err()
-                        .map_or("Its program has changed".into(), |error| format!("It is held: {error}")),
+                        .map_or("Its code would come from a new source".into(), |error| format!("It is held: {error}")),
                 };
                 let old = Some(nested(&server.pins.launch)).filter(|_| server.standing != Standing::Unreviewed);
                 return Ok(Opened::Launch(json!({
@@ -81,7 +84,7 @@ impl Inspection {
     }
 
     /// The server as it was tried.
-    pub fn server(&self) -> &Server {
+    pub fn candidate(&self) -> &Server {
         &self.candidate
     }
 
@@ -131,7 +134,7 @@ impl Inspection {
     }
 
     fn review(&self, state: &State) -> Result<Review<'_>> {
-        let mut review = assess::review(state, &self.candidate, &self.offer, &self.neighbours)?;
+        let mut review = assess::review(Some(state), &self.candidate, &self.offer, &self.neighbours)?;
         review.items.iter_mut().for_each(assess::propose);
         Ok(review)
     }

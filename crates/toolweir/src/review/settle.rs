@@ -18,7 +18,7 @@ impl Reviewer<'_> {
     /// declines those.
     pub(super) fn settle<'a>(
         &self,
-        state: &State,
+        state: Option<&State>,
         server: &'a Server,
         candidate: &'a Server,
         offer: &'a Offer,

@@ -32,7 +32,7 @@ async function verify() {
 
 /** @type {() => Promise<Node[]>} */
 export const log = async () => {
-  const [body, extent, integrity] = [make("tbody", ""), make("span", ""), make("span", "")];
+  const [body, extent, integrity] = [make("tbody", ""), make("span", ""), make("span", "", "Checking the hash chains…")];
   let latest = 0;
   const load = async () => {
     const turn = ++latest;
@@ -41,13 +41,12 @@ export const log = async () => {
     if (turn !== latest) return;
     body.replaceChildren(...records.map(row));
     extent.textContent = records.length === 0 ? "No record matches. Names are compared with their case." : hasOlder ? `Only the newest ${records.length} matches are shown; \`toolweir log\` has them all.` : "";
-    integrity.textContent = "Checking the hash chains…";
-    checkLog().then((outcome) => (integrity.textContent = outcome));
   };
   const oninput = () => attempt(load);
   const [server, tool] = ["Server", "Tool"].map((name) => make("input", { type: "search", placeholder: name, ariaLabel: name, oninput }));
   const verdict = make("select", { ariaLabel: "Verdict", oninput }, ...VERDICTS.map((value) => make("option", { value }, value || "Any verdict")));
   await load();
+  checkLog().then((outcome) => (integrity.textContent = outcome));
   const head = make("tr", "", ...["Time", "Verdict", "Server", "Tool", "Why"].map((title) => make("th", "", title)));
   return [make("p", "actions", server, tool, verdict), make("p", "quiet", integrity, " ", extent), make("table", "", make("thead", "", head), body)];
 };

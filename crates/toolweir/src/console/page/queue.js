@@ -46,8 +46,11 @@ export class Queue {
 
     for (const card of gone) this.#remove(card);
     if (before.size === 0) this.element.replaceChildren();
+    const previous = this.#current;
+    const isNews = (/** @type {Question} */ question) => urgency(question) > urgency(this.#cards.get(question.id)?.question);
+    const isOutranked = previous && !previous.element.contains(document.activeElement) && questions.some((question) => isNews(question) && urgency(question) > urgency(previous.question));
     // New cards go to the end, where they move no other.
-    const arrived = questions.filter(({ id }) => !this.#cards.has(id)).toSorted((left, right) => urgency(right) - urgency(left)).map((question) => this.#add(question));
+    for (const question of questions.filter(({ id }) => !this.#cards.has(id)).toSorted((left, right) => urgency(right) - urgency(left))) this.#add(question);
     for (const question of questions) this.#refresh(/** @type {Card} */ (this.#cards.get(question.id)), question);
     if (questions.length === 0) this.element.replaceChildren(nothing("Nothing is waiting for you", "A call that needs your consent shows up here."));
 
@@ -56,8 +59,6 @@ export class Queue {
     for (const card of this.#cards.values()) {
       if (placesOfButtons(card) !== before.get(card)) card.settledAt = performance.now() + SETTLING_MS;
     }
-    const previous = this.#current;
-    const isOutranked = previous && !previous.element.contains(document.activeElement) && arrived.some((card) => urgency(card.question) > urgency(previous.question));
     this.#select(this.#pick(isOutranked ? undefined : answered ? this.#unlessOutranked(successor) : previous));
     if (this.#current !== previous) this.#keysRestUntil = performance.now() + (previous && !answered ? HANDOVER_MS : SETTLING_MS);
   }
@@ -99,7 +100,6 @@ export class Queue {
     element.addEventListener("focusin", () => this.#select(card));
     this.#cards.set(question.id, card);
     this.element.append(element);
-    return card;
   }
 
   /** @param {Card} card */
@@ -161,8 +161,8 @@ export class Queue {
   }
 }
 
-/** An alarm comes before the calls that it warns of, and a call that waits before one that does not. @type {(question: Question) => number} */
-const urgency = (question) => (question.alarm ? 2 : Number(question.waiting));
+/** An alarm comes before the calls that it warns of, and a call that waits before one that does not. @type {(question?: Question) => number} */
+const urgency = (question) => (question?.alarm ? 2 : Number(question?.waiting === true));
 
 const sayTooSoon = () => say("Nothing was answered, since the queue had just changed. Look again, and then answer.");
 
