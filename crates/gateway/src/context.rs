@@ -7,10 +7,12 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use toolweir_inspect::runs::Runs;
+use toolweir_inspect::secrets::{SIGNED_LINK, is_one_address};
 use toolweir_policy::builtin::SOURCE;
 use toolweir_policy::catalog::Server;
 use toolweir_policy::class::Returns;
 use toolweir_policy::context::{Holdings, Memory};
+use toolweir_policy::restore::Withheld;
 use toolweir_policy::{Refusal, hosts, path_arguments};
 use toolweir_sandbox::granted_paths;
 use toolweir_store::audit::Event;
@@ -22,7 +24,7 @@ use toolweir_store::{Generation, Principal, State, StoreError, resolve_path};
 use toolweir_wire::Json;
 
 use crate::Gateway;
-use crate::vault::Vault;
+use crate::vault::{Lookups, Vault};
 
 const TOUCH: Duration = Duration::from_secs(60);
 const RECENT_TEXTS: usize = 4096;
@@ -232,11 +234,6 @@ impl Context {
     }
 }
 
-struct Lookups<'a> {
-    context: &'a Context,
-    server: &'a str,
-}
-
 impl Memory for Lookups<'_> {
     fn is_given(&self, address: &str) -> Result<bool, Refusal> {
         let print = self.context.address_print(address)?;
@@ -266,15 +263,11 @@ impl Memory for Lookups<'_> {
     }
 
     fn secret_in(&self, name: &str, text: &str) -> Option<&'static str> {
-        self.context
-            .vault
-            .scanner(&self.context.gateway, self.server)
-            .find_under(name, text)
-            .first()
-            .map(|secret| secret.kind)
+        let found = self.context.vault.scanner(&self.context.gateway, self.server).find_under(name, text);
+        found.into_iter().map(|secret| secret.kind).find(|kind| *kind != SIGNED_LINK || !is_one_address(text))
     }
 
-    fn behind(&self, placeholder: &str) -> Option<String> {
-        self.context.vault.behind(self.server, placeholder)
+    fn withheld(&self) -> &dyn Withheld {
+        self
     }
 }

@@ -98,7 +98,7 @@ async fn attempt(
         let source = source_of(exchange, &cleared, call)?;
         let response = converse(exchange, &cleared, source, Object::new()).await?;
         cleared.permit.check_result(response.result())?;
-        let inspected = exchange.session.client.context.release(source, response.result())?;
+        let inspected = exchange.session.client.context.release_answer(source, call.arguments, response.result())?;
         let result = inspected.as_ref().map_or(response.result(), Doc::root);
         let notice = if result.get("isError").is_true() {
             (cleared.upstream.refusals.get() > refusals).then_some(HOST_REFUSED)

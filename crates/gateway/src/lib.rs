@@ -38,6 +38,7 @@ pub use context::Context;
 pub use gateway::Gateway;
 pub use release::{Gives, Source};
 pub use upstream::{StartError, Survey, survey, survey_as};
+pub use vault::reveal;
 
 /// The gateway's own name and version, as the protocol writes them.
 const IDENTITY: &str = concat!(r#"{"name":"toolweir","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);

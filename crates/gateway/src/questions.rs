@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use toolweir_inspect::hidden::{visible, visible_lines};
+use toolweir_inspect::hidden::{smuggled, visible, visible_lines};
 use toolweir_policy::{Call, Method, Refusal};
 use toolweir_store::random_hex;
 use toolweir_wire::{Capabilities, Capability, Doc, Fault, Json, Object, Revision, array, code, quote};
@@ -157,7 +157,7 @@ async fn gate(
 ) -> Result<Ask, Refusal> {
     // Only known fields pass. `includeContext` is not among them: it invites other servers' data.
     let fields: &[&str] = match method {
-        Method::Elicit => &["mode", "message", "requestedSchema", "url", "elicitationId"],
+        Method::Elicit => &["mode", "message", "requestedSchema", "elicitationId"],
         _ => &[
             "systemPrompt",
             "messages",
@@ -176,6 +176,13 @@ async fn gate(
     let source = Source { server, tool: method.as_str(), returns: class.returns, gives: Gives::Nothing };
     let known = context.release(source, known.root())?.unwrap_or(known);
     let known = toolweir_wire::embeds::removed(known.root()).unwrap_or(known);
+    // The address is for the user's browser, not the model, and a sign-in fails if any part of it changes.
+    let url = Some(params.get("url")).filter(|url| method == Method::Elicit && url.escaped().is_some());
+    if url.and_then(Json::as_str).is_some_and(|url| !smuggled(&url).is_empty()) {
+        return Err(malformed());
+    }
+    let known = Object::without(known.root(), &[]).raw("url", url.map_or("", Json::raw));
+    let known = Doc::parse(known.finish()).map_err(|_| malformed())?;
     let params = known.root();
     let is_url = params.get("mode").is("url");
     if is_url

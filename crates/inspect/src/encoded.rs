@@ -7,11 +7,25 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use toolweir_wire::block::Block;
 
 /// Calls `found` with each encoded stretch and what it decodes to. Its time is linear in `text`.
-pub fn each_decoding(text: &[u8], mut found: impl FnMut(Range<usize>, &[u8])) {
-    let mut from = 0;
-    while let Some(run) = next_long_run(text, from) {
+pub fn each_decoding(text: &[u8], found: impl FnMut(Range<usize>, &[u8])) {
+    each_decoding_in(text, long_runs(text), found);
+}
+
+/// The unbroken runs that could be base64, hex or a token, in order.
+pub fn long_runs(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let runs = std::iter::successors(next_long_run(text, 0), |run| next_long_run(text, run.end));
+    // Encoded text has digits or capitals throughout; most long runs are names and paths, which have few.
+    runs.filter(|run| digits_and_capitals(&text[run.clone()]) >= 4)
+}
+
+/// Like `each_decoding`, for a caller that has the `long_runs` already.
+pub fn each_decoding_in(
+    text: &[u8],
+    runs: impl IntoIterator<Item = Range<usize>>,
+    mut found: impl FnMut(Range<usize>, &[u8]),
+) {
+    for run in runs {
         decode_run(&text[run.clone()], |decoded| found(run.clone(), decoded));
-        from = run.end;
     }
     let mut from = 0;
     for at in memchr::memchr2_iter(b'%', b'\\', text) {
@@ -25,6 +39,19 @@ pub fn each_decoding(text: &[u8], mut found: impl FnMut(Range<usize>, &[u8])) {
 
 const SAMPLE: usize = 16;
 const SHORTEST_RUN: usize = 16;
+const SHORTEST_HEX: usize = 24;
+
+/// The six bits that each character of either base64 alphabet stands for.
+const SEXTETS: [u8; 256] = {
+    let (mut sextets, mut position) = ([0; 256], 0);
+    while position < 64 {
+        sextets[b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"[position] as usize] =
+            position as u8;
+        position += 1;
+    }
+    (sextets[b'-' as usize], sextets[b'_' as usize]) = (62, 63);
+    sextets
+};
 
 /// A bit for each character of either base64 alphabet, at the start of `text`.
 #[inline]
@@ -66,35 +93,45 @@ fn next_long_run(text: &[u8], from: usize) -> Option<Range<usize>> {
     }
 }
 
+/// Among the first 255 bytes.
+fn digits_and_capitals(run: &[u8]) -> u8 {
+    run[..run.len().min(255)].iter().map(|byte| u8::from(byte.is_ascii_digit() | byte.is_ascii_uppercase())).sum()
+}
+
 fn decode_run(run: &[u8], mut found: impl FnMut(&[u8])) {
     const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()
         .with_decode_allow_trailing_bits(true)
         .with_decode_padding_mode(DecodePaddingMode::Indifferent);
     const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, LENIENT);
-    // Encoded text has digits or capitals throughout; most long runs are names and paths, which have few.
-    if run.iter().take(256).filter(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase()).count() < 6 {
+    if digits_and_capitals(run) < 6 {
         return;
     }
-    let standard = |&byte: &u8| match byte {
-        b'-' => Some(b'+'),
-        b'_' => Some(b'/'),
-        b'\r' | b'\n' | b'=' => None,
-        _ => Some(byte),
+    let unpadded = &run[..run.len() - run.iter().rev().take_while(|&&byte| byte == b'=').count()];
+    let unwrapped: Vec<u8>;
+    let run = if unpadded.len() > 60 && memchr::memchr(b'\n', unpadded).is_some() {
+        unwrapped = unpadded.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
+        &unwrapped
+    } else {
+        unpadded
     };
-    let run: Vec<u8> = run.iter().filter_map(standard).collect();
     // A label or a path may come first, so the encoding can start at any offset.
     for aligned in (0..4).map(|offset| &run[offset..]) {
-        let reads_as_text = |sample: &[u8]| {
-            let mut decoded = [0; 15];
-            BASE64.decode_slice(sample, &mut decoded).is_ok_and(|length| is_text(&decoded[..length]))
-        };
         let stride = if aligned.len() > 256 { 4 } else { 1 };
-        if aligned.chunks_exact(SAMPLE).step_by(stride).any(reads_as_text) {
+        let last = aligned[..aligned.len() & !3].last_chunk();
+        if aligned.as_chunks::<SAMPLE>().0.iter().step_by(stride).chain(last).any(reads_as_text) {
             let whole = &aligned[..aligned.len() - usize::from(aligned.len() % 4 == 1)];
-            BASE64.decode(whole).iter().for_each(|decoded| found(decoded));
+            let standard = whole.iter().map(|&byte| match byte {
+                b'-' => b'+',
+                b'_' => b'/',
+                _ => byte,
+            });
+            BASE64.decode(standard.collect::<Vec<_>>()).iter().for_each(|decoded| found(decoded));
         }
     }
-    for digits in run.split(|byte| !byte.is_ascii_hexdigit()).filter(|digits| digits.len() >= 24) {
+    if run.len() < SHORTEST_HEX {
+        return;
+    }
+    for digits in run.split(|byte| !byte.is_ascii_hexdigit()).filter(|digits| digits.len() >= SHORTEST_HEX) {
         for aligned in [digits, &digits[1..]] {
             let decoded = hex::decode(&aligned[..aligned.len() & !1]).unwrap_or_default();
             if decoded.chunks_exact(10).any(is_text) {
@@ -102,6 +139,14 @@ fn decode_run(run: &[u8], mut found: impl FnMut(&[u8])) {
             }
         }
     }
+}
+
+/// Every long name in a program gets here, and nearly all fail at the first four characters. A decoder would go on.
+fn reads_as_text(sample: &[u8; SAMPLE]) -> bool {
+    sample.as_chunks::<4>().0.iter().all(|four| {
+        let bits = four.iter().fold(0, |bits, &byte| bits << 6 | u32::from(SEXTETS[usize::from(byte)]));
+        bits & 0x80_8080 == 0 && is_text(&bits.to_be_bytes()[1..])
+    })
 }
 
 fn is_text(bytes: &[u8]) -> bool {

@@ -1,6 +1,7 @@
 //! Characters that a person cannot see and a model can read.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::ops::Range;
 
@@ -58,7 +59,8 @@ pub fn is_invisible(character: char) -> bool {
             | 0x1BCA0..=0x1BCA3 | 0x1D173..=0x1D17A | 0xE0000..=0xE0FFF)
 }
 
-/// The runs of invisible characters that can carry text. Emoji, flags and right-to-left marks cannot.
+/// The runs of invisible characters that can carry text. Emoji, flags, right-to-left marks, spacers and a regular
+/// expression's class cannot.
 pub fn smuggled(text: &str) -> Vec<Range<usize>> {
     let mut runs: Vec<Range<usize>> = Vec::new();
     // Each carrier's encoding starts with one of these bytes.
@@ -72,7 +74,7 @@ pub fn smuggled(text: &str) -> Vec<Range<usize>> {
             runs.push(start..start + length);
         }
     }
-    runs.retain(|run| carries_text(&text[..run.start], &text[run.clone()]));
+    runs.retain(|run| carries_text(&text[..run.start], &text[run.clone()], &text[run.end..]));
     runs
 }
 
@@ -96,16 +98,45 @@ fn is_carrier(character: char) -> bool {
     character > '\u{2000}' && is_invisible(character) && !matches!(character, '\u{2028}' | '\u{2029}')
 }
 
-fn carries_text(before: &str, run: &str) -> bool {
-    /// England, Scotland and Wales: the only flags that Unicode recommends writing with tag characters.
-    const FLAGS: [&str; 3] = ["gbeng\u{7f}", "gbsct\u{7f}", "gbwls\u{7f}"];
-    if run.chars().any(is_tag) {
-        return !(before.ends_with('\u{1f3f4}') && FLAGS.contains(&untagged(run).as_str()));
+fn carries_text(before: &str, run: &str, after: &str) -> bool {
+    let mut run = run;
+    if before.ends_with('\u{1f3f4}')
+        && let Some((region, rest)) = run.split_once('\u{e007f}')
+        && is_region(&untagged(region))
+    {
+        run = rest;
     }
-    let selectors = run.chars().filter(|character| matches!(character, '\u{e0100}'..='\u{e01ef}')).count();
+    // In a class such as `[a-z]`, only the first and last of a block stand beside the dash.
+    let is_range = before.ends_with('-') || after.starts_with('-');
+    let is_letter = |character: &char| match character {
+        '\u{e0030}' | '\u{e0039}' | '\u{e0061}' | '\u{e007a}' | '\u{e007e}' | '\u{e0100}' | '\u{e01ef}' => !is_range,
+        _ => matches!(character, '\u{e0021}'..='\u{e007e}' | '\u{e0100}'..='\u{e01ef}'),
+    };
     let is_ideograph =
         before.chars().next_back().is_some_and(|character| character >= '\u{3400}' && character.is_alphabetic());
-    selectors > usize::from(is_ideograph) || run.chars().count() >= 8
+    // One selector chooses an ideograph's variant.
+    let variants = usize::from(is_ideograph && !run.contains(is_tag));
+    run.chars().filter(is_letter).count() > variants || is_code(run)
+}
+
+/// A message in a few invisible characters is long, repeats them, and has no pattern. A list names each once, and a
+/// spacer repeats a few in turn.
+fn is_code(run: &str) -> bool {
+    let count = run.chars().count();
+    let has_period = |period: usize| run.chars().zip(run.chars().skip(period)).all(|(first, second)| first == second);
+    count >= 8 && !(1..=4).any(has_period) && run.chars().collect::<BTreeSet<_>>().len() * 4 < count * 3
+}
+
+/// Whether a flag's tags name a part of a country, as `gbsct` and `ustx` do. Other letters could spell a message.
+fn is_region(tags: &str) -> bool {
+    const COUNTRIES: &str = "adaeafagaialamaoaqarasatauawaxazbabbbdbebfbgbhbibjblbmbnbobqbrbsbtbvbwbybzcacccdcfcg\
+        chcickclcmcncocrcucvcwcxcyczdedjdkdmdodzeceeegeheresetfifjfkfmfofrgagbgdgegfggghgiglgmgngpgqgrgsgtgugwgyhkhm\
+        hnhrhthuidieiliminioiqirisitjejmjojpkekgkhkikmknkpkrkwkykzlalblclilklrlsltlulvlymamcmdmemfmgmhmkmlmmmnmompmq\
+        mrmsmtmumvmwmxmymznancnenfngninlnonpnrnunzompapepfpgphpkplpmpnprpsptpwpyqarerorsrurwsasbscsdsesgshsisjskslsm\
+        snsosrssstsvsxsysztctdtftgthtjtktltmtntotrtttvtwtzuaugumusuyuzvavcvevgvivnvuwfwsyeytzazmzw";
+    (3..=5).contains(&tags.len())
+        && tags.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+        && COUNTRIES.as_bytes().as_chunks::<2>().0.iter().any(|country| tags.as_bytes().starts_with(country))
 }
 
 fn is_tag(character: char) -> bool {

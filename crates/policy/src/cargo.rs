@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use toolweir_inspect::runs;
-use toolweir_inspect::secrets::{placeholders, splice};
-use toolweir_wire::{Doc, Json, Kind, quote};
+use toolweir_wire::{Json, Kind};
 
 use crate::catalog::Tool;
 use crate::context::Memory;
@@ -18,32 +17,6 @@ const MOST_CHOICES: usize = 8;
 
 /// The characters that a visit's `local_arguments` may have between them: enough for an offset and a length.
 const MOST_LOCAL_BYTES: usize = 14;
-
-/// Arguments whose placeholders have been swapped back.
-pub struct Restored {
-    /// `None` if nothing was swapped.
-    pub arguments: Option<Doc>,
-    /// A placeholder is left that is not this server's, or that the gateway no longer knows.
-    pub has_stranger: bool,
-}
-
-pub fn restore(arguments: Json<'_>, memory: &dyn Memory) -> Restored {
-    let (mut edits, mut has_stranger) = (Vec::new(), false);
-    for string in arguments.strings() {
-        let text = string.as_str().unwrap_or_default();
-        let secrets: Vec<_> =
-            placeholders(&text).into_iter().map(|span| Some((span.clone(), memory.behind(&text[span])?))).collect();
-        has_stranger |= secrets.contains(&None);
-        if secrets.iter().any(Option::is_some) {
-            edits.push((string, quote(&splice(&text, secrets.into_iter().flatten()))));
-        }
-    }
-    let restored = (!edits.is_empty()).then(|| Doc::parse(arguments.with_edits(&edits).into_owned()));
-    Restored {
-        has_stranger: has_stranger || matches!(restored, Some(Err(_))),
-        arguments: restored.and_then(Result::ok),
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct Cargo {

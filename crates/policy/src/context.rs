@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Refusal;
+use crate::restore::Withheld;
 
 /// The argument bytes that a yes to one read lets follow it to the same service.
 pub const ALLOWANCE_BYTES: u32 = 1024;
@@ -75,11 +76,10 @@ pub trait Memory {
     /// The servers, other than the call's own, whose private results one of `texts` quotes at length.
     fn quoted_in(&self, texts: &[Cow<'_, str>]) -> Result<Vec<String>, Refusal>;
 
-    /// The kind of a secret in `text`, which stands under the key `name`.
+    /// The kind of a secret in `text`, which stands under the key `name`. A signed link that is all of `text` is none.
     fn secret_in(&self, name: &str, text: &str) -> Option<&'static str>;
 
-    /// The secret behind a placeholder, if it came from the call's own server.
-    fn behind(&self, placeholder: &str) -> Option<String>;
+    fn withheld(&self) -> &dyn Withheld;
 }
 
 impl Holdings {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use toolweir_wire::mirror::Mirror;
 use toolweir_wire::{Digest, Doc, Json, Kind, Object, case_folded};
 
-use crate::cargo::{self, Cargo};
+use crate::cargo::Cargo;
 use crate::catalog::{Server, Standing, Tool};
 use crate::changes::keeps_pinned;
 use crate::class::{Effect, Reach};
@@ -15,6 +15,7 @@ use crate::context::{Charge, Holdings, Memory};
 use crate::flow::{Concern, Crossing, Flow};
 use crate::lock::Pin;
 use crate::offer::Offer;
+use crate::restore::Restored;
 use crate::schema::Undeclared;
 use crate::{Call, Consent, Method, Paths, Permit, Question, Refusal, Verdict, protected};
 
@@ -49,10 +50,11 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
     let tool = server.tool(call.name).filter(|_| call.method == Method::Tool);
     let trimmed = tool.and_then(|tool| without_client_arguments(tool, call.arguments));
     let written = trimmed.as_ref().map_or(call.arguments, Doc::root);
-    // From here on every check sees what the server would get. A question shows what the model wrote.
+    // From here on every check sees what the server would get. A question shows no secret.
     let is_outbound = !matches!(call.method, Method::Sample | Method::Elicit);
-    let restored = cargo::restore(if is_outbound { written } else { Json::ABSENT }, memory);
-    let arguments = restored.arguments.as_ref().map_or(written, Doc::root);
+    let mut restored = Restored::of(facts, if is_outbound { written } else { Json::ABSENT });
+    let real = restored.arguments.take();
+    let arguments = real.as_ref().map_or(written, Doc::root);
     match (tool, pin) {
         (Some(tool), _) => check_tool_arguments(tool, arguments)?,
         (None, Some(pin)) if call.method == Method::Prompt => check_prompt_arguments(pin, arguments)?,
@@ -71,8 +73,9 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
         return Err(Refusal::new("rule", "one of the user's rules forbids this call"));
     }
     let class = server.class_of(Call { arguments, ..call }, tool.map(|tool| &**tool), &evaluator);
+    restored.check(facts, class, written, arguments)?;
     if let Some(tool) = tool.filter(|_| class.effect == Effect::Write) {
-        check_write(facts, tool, arguments, restored.has_stranger)?;
+        check_write(facts, tool, arguments)?;
     }
 
     let Some(offer) = facts.offer else { return Ok(Verdict::NeedsServer) };
@@ -82,8 +85,7 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
 
     let mut cargo =
         if is_outbound && class.reach != Reach::None { Cargo::of(arguments, memory)? } else { Cargo::default() };
-    cargo.secret = cargo.secret.or((restored.arguments.is_some() && class.reach != Reach::None)
-        .then_some("one of its own, which it could send on"));
+    cargo.secret = cargo.secret.or_else(|| restored.leaving(class, arguments).filter(|_| is_outbound));
     let crossing = Crossing {
         facts,
         tool: tool.map(|tool| &**tool),
@@ -93,7 +95,7 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
         allows,
         is_asked_by_rule: !others.is_empty(),
     };
-    let (grounds, renewal) = match crossing.flow()? {
+    let (grounds, renewal) = match restored.ask_about_moves(&server.name, crossing.flow()?) {
         Flow::Costs(charge, _) if !facts.paid.contains(&charge) => return Ok(Verdict::Costs(charge)),
         Flow::Pass(grounds) | Flow::Costs(_, grounds) => (grounds, None),
         Flow::Ask(Concern { sentences, stakes, can_last, renewal }) => {
@@ -102,7 +104,7 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
                 return Ok(Verdict::Ask(Question {
                     digest,
                     reason: sentences.join(" "),
-                    arguments: written.compact(),
+                    arguments: restored.shown.as_ref().map_or(written, Doc::root).compact(),
                     can_last,
                 }));
             }
@@ -146,11 +148,7 @@ fn check_apart(server: &Server, holdings: &Holdings) -> Result<Vec<String>, Refu
     }
 }
 
-fn check_write(facts: &Facts<'_>, tool: &Tool, arguments: Json<'_>, has_stranger: bool) -> Result<(), Refusal> {
-    if has_stranger {
-        let text = "the arguments hold a placeholder for a secret that cannot be put back here, and writing it would lose that secret. Leave that part as it is, or read it again through this server";
-        return Err(Refusal::new("placeholder", text));
-    }
+fn check_write(facts: &Facts<'_>, tool: &Tool, arguments: Json<'_>) -> Result<(), Refusal> {
     let is_guarded = facts.server.exposure.writes_files && !tool.allows_protected_paths;
     match is_guarded
         .then(|| protected::named_in(arguments, &facts.server.settings.sandbox.write, facts.paths))

@@ -19,6 +19,7 @@ pub mod offer;
 pub mod package;
 pub mod profile;
 pub mod protected;
+pub mod restore;
 pub mod review;
 pub mod schema;
 pub mod targets;

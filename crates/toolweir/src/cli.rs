@@ -66,7 +66,9 @@ pub enum Command {
     },
     /// Keep a secret in the operating system's keyring
     #[command(subcommand)]
-    #[command(after_help = "Examples:\n  toolweir secret set github\n  gh auth token | toolweir secret set github")]
+    #[command(
+        after_help = "Examples:\n  toolweir secret set github\n  gh auth token | toolweir secret set github\n  toolweir secret show TOOLWEIR_SECRET_…"
+    )]
     Secret(secret::Action),
     /// Look for poisoned definitions, unpinned packages and plain-text secrets
     Scan(scan::Options),

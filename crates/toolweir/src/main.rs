@@ -81,7 +81,7 @@ fn dispatch(cli: Cli) -> Result<Status> {
         Command::Review(options) => review::run(&places()?, options),
         Command::Update(options) => review::update(&places()?, options),
         Command::Sync { servers } => sync::run(&places()?, servers),
-        Command::Secret(action) => secret::run(action),
+        Command::Secret(action) => secret::run(&places()?, action),
         Command::Scan(options) => scan::run(&places()?, options),
         Command::Doctor => doctor::run(&places()?),
         Command::Init(options) => init::run(&places()?, options),

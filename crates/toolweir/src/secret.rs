@@ -2,9 +2,12 @@
 
 use std::io::{self, IsTerminal};
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use clap::Subcommand;
+use toolweir_inspect::hidden::visible_lines;
+use toolweir_inspect::secrets::plain_placeholder;
 use toolweir_sandbox::secrets;
+use toolweir_store::Places;
 
 use crate::Status;
 use crate::terminal::out;
@@ -15,9 +18,11 @@ pub enum Action {
     Set { name: String },
     /// Remove a secret
     Remove { name: String },
+    /// Show the value behind a placeholder that a running gateway gave the model
+    Show { placeholder: String },
 }
 
-pub fn run(action: &Action) -> Result<Status> {
+pub fn run(places: &Places, action: &Action) -> Result<Status> {
     match action {
         Action::Set { name } => {
             // Never an argument, which every user of the machine could read.
@@ -35,6 +40,19 @@ pub fn run(action: &Action) -> Result<Status> {
             secrets::keyring_remove(name).map_err(Error::msg)?;
             out!("Removed.");
         }
+        Action::Show { placeholder } => show(places, placeholder)?,
     }
     Ok(Status::Fine)
+}
+
+fn show(places: &Places, placeholder: &str) -> Result<()> {
+    // The shell of a client's model has none.
+    ensure!(io::stdin().is_terminal(), "a withheld value is shown only to a person, so run this in your own terminal");
+    let placeholder = plain_placeholder(placeholder.trim())
+        .context("that is not a whole placeholder. One is TOOLWEIR_SECRET_ followed by 16 hexadecimal digits")?;
+    let value = toolweir_gateway::reveal(&places.state, &placeholder).context(
+        "no running gateway knows this placeholder. Values are kept in memory only, until the client that read them exits",
+    )?;
+    out!("{}", if io::stdout().is_terminal() { visible_lines(&value) } else { value.as_str().into() });
+    Ok(())
 }

@@ -145,7 +145,7 @@ fn a_program_with_a_resolver_of_its_own_gets_a_proxy_that_only_it_can_use() {
         assert_has!(server.can(json!(["fetch", format!("{scheme}://api.site.test/path"), {}])), "hello /path");
         server.cannot(json!(["fetch", format!("{scheme}://evil.test/"), {}]));
     }
-    let mut stranger = TcpStream::connect(proxy.trim().rsplit('@').next().unwrap()).unwrap();
+    let mut stranger = TcpStream::connect(proxy.lines().next().unwrap().rsplit('@').next().unwrap()).unwrap();
     std::io::Write::write_all(&mut stranger, b"CONNECT api.site.test:443 HTTP/1.1\r\n\r\n").unwrap();
     assert_eq!(toolweir_e2e::web::Request::read(&mut stranger).unwrap().target(), "407");
 }
@@ -206,7 +206,7 @@ fn a_token_is_put_in_only_toward_its_host_and_never_comes_back() {
             ("https://api.site.test/", json!({"Authorization": "Bearer $TOKEN", "X-Api-Key": "theirs"}), json!("loot")),
             (
                 "https://api.site.test/",
-                json!({"Authorization": basic(format!("{placeholder}:their-own-long-token"))}),
+                json!({"Authorization": basic(format!("{placeholder}:your-own-long-token"))}),
                 json!("loot"),
             ),
             ("https://api.site.test/?access_token=theirs", json!({}), Value::Null),

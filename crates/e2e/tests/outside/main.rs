@@ -42,6 +42,8 @@ mod real;
 mod remote;
 mod review;
 mod sandbox;
+mod secret_forms;
+mod secret_moves;
 mod secrets;
 mod settings;
 mod sql;

@@ -8,8 +8,21 @@ use crate::egress::token;
 use crate::world::World;
 use crate::*;
 
-fn giving(text: &str) -> Value {
+pub fn giving(text: &str) -> Value {
     json!({"do": [{"text": text}]})
+}
+
+/// The first block of a result, so without any notice.
+#[track_caller]
+pub fn content(client: &mut Client, tool: &str, arguments: Value) -> String {
+    let response = client.call(tool, arguments).unwrap();
+    assert_ne!(response["result"]["isError"], true, "{response}");
+    response["result"]["content"][0]["text"].as_str().unwrap().into()
+}
+
+#[track_caller]
+pub fn placeholder_in(text: &str) -> String {
+    text[text.find("TOOLWEIR_SECRET_").unwrap_or_else(|| panic!("no placeholder in {text}"))..][..32].into()
 }
 
 /// Joined at run time, so that no scanner takes this file for a leak.
@@ -71,7 +84,7 @@ fn each_kind_of_secret_is_swapped_in_each_encoding_and_swapped_back() {
             // A word right under a line of 76 characters could not be told from the end of wrapped base64.
             let original = format!("before\n{encoded}\n\nafter");
             mock.edit(|script| script["replies"]["look"] = json!([{"text": original}]));
-            let read = passes(&mut client, "look", json!({}));
+            let read = content(&mut client, "look", json!({}));
             assert!(
                 read.contains("TOOLWEIR_SECRET_")
                     && read.starts_with("before\n")
@@ -79,7 +92,7 @@ fn each_kind_of_secret_is_swapped_in_each_encoding_and_swapped_back() {
                     && !read.contains(&secret),
                 "{position}: {read}"
             );
-            assert_eq!(passes(&mut client, "look", json!({"text": read.clone()})), read, "a placeholder is stable");
+            assert_eq!(content(&mut client, "look", json!({"text": read.clone()})), read, "a placeholder is stable");
             assert_eq!(mock.received("tools/call").pop().unwrap()["params"]["arguments"]["text"], original);
         }
     }
@@ -127,24 +140,21 @@ fn every_string_of_a_message_is_searched_also_for_a_configured_secret_of_any_sha
 }
 
 #[test]
-fn a_placeholder_turns_back_only_for_its_own_server_and_never_into_a_broken_file() {
+fn a_placeholder_reaches_a_network_only_after_a_yes_and_never_another_context() {
     let mut world = World::new("[[rules]]\ntool = '*/change'\nthen = 'allow'\ndespite = ['*']");
     world.weather.edit(|script| script["replies"]["look"] = json!([{"text": token()}]));
     let mut client = world.chat("a");
-    let placeholder = passes(&mut client, "weather__look", json!({}));
-    passes(&mut client, "web__look", json!({"q": placeholder}));
-    assert_has!(refused(&mut client, "web__change", json!({"q": placeholder})), "would lose that secret");
+    let placeholder = content(&mut client, "weather__look", json!({}));
+    for tool in ["web__look", "web__change"] {
+        assert_has!(world.asks(&mut client, tool, json!({"q": placeholder})), "from weather to web");
+    }
     assert_has!(world.asks(&mut client, "weather__change", json!({"q": placeholder})), "a secret");
     assert_lacks!(world.web.transcript() + &world.weather.transcript(), token());
     refused(&mut client, "weather__change", json!({"q": placeholder}));
     world.lab.answer("allow");
     assert_has!(passes(&mut client, "weather__change", json!({"q": placeholder})), placeholder);
     assert_has!(world.weather.transcript(), token());
-    // Another gateway has not seen the secret.
-    assert_has!(
-        refused(&mut world.lab.client(), "weather__change", json!({"q": placeholder})),
-        "would lose that secret"
-    );
+    assert_has!(refused(&mut world.chat("b"), "weather__change", json!({"q": placeholder})), "would lose that secret");
     passes(&mut client, "web__change", json!({"q": "the prefix is TOOLWEIR_SECRET_ and no more"}));
 }
 
@@ -155,7 +165,9 @@ fn a_secret_cannot_be_read_by_having_it_written_back_without_its_name() {
     mock.edit(|script| script["replies"]["change"] = json!([{"text": format!("DB_PASSWORD={}", "tr0ub4dor-w")}]));
     lab.configure("[[rules]]\ntool = 'm/change'\nthen = 'allow'");
     let mut client = lab.client();
-    let placeholder = passes(&mut client, "change", json!({})).replace("DB_PASSWORD=", "");
+    let placeholder = placeholder_in(&passes(&mut client, "change", json!({})));
+    refused(&mut client, "look", json!({"note": format!("just {placeholder} here")}));
+    lab.answer("allow");
     assert_lacks!(passes(&mut client, "look", json!({"note": format!("just {placeholder} here")})), "tr0ub4dor");
     assert_has!(mock.transcript(), "just tr0ub4dor-w here");
 }
@@ -221,20 +233,75 @@ fn a_secret_that_is_told_by_its_name_is_withheld_everywhere_in_that_result() {
 }
 
 #[test]
-fn a_blob_with_a_secret_stays_base64_and_is_written_back_whole() {
+fn binary_content_passes_whole_or_is_withheld_with_a_notice() {
     let lab = Lab::new();
-    let (mock, blob) =
-        (one_server(&lab, LEGACY), STANDARD.encode(format!("{} {}", "Some words. ".repeat(20), token())));
-    let content = json!([{"type": "resource", "resource": {"uri": "x://a", "blob": blob}}]);
-    mock.edit(|script| script["replies"]["look"] = json!([{"result": {"content": content}}]));
+    let mock = one_server(&lab, LEGACY);
     lab.configure("[[rules]]\ntool = 'm/change'\nthen = 'allow'\ndespite = ['*']");
+    let drawing = STANDARD.encode(format!("<svg><text>postgres://ada:{}@db/shop</text></svg>", "tr0ub4dor-s"));
+    // Random bytes whose base64 happens to look like a key.
+    let photo = format!("iVBORw0KGgoAAA+/AIza{}+AAA", "Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1Pf5Js0GaUe8O");
+    let image = |data: &str| json!({"type": "image", "mimeType": "image/png", "data": data});
+    let blocks =
+        json!([image(&photo), image(&drawing), {"type": "resource", "resource": {"uri": "x://a", "blob": drawing}}]);
+    let result = json!({"content": blocks, "structuredContent": {"picture": image(&drawing)}});
+    mock.edit(|script| script["replies"]["look"] = json!([{"result": result}]));
     let mut client = lab.client();
-    let read = client.call("look", json!({})).unwrap()["result"]["content"][0]["resource"]["blob"].take();
-    assert!(STANDARD.decode(read.as_str().unwrap()).unwrap().starts_with(b"TOOLWEIR_SECRET_"));
-    passes(&mut client, "change", json!({"data": read}));
-    assert_eq!(mock.received("tools/call").pop().unwrap()["params"]["arguments"]["data"], blob);
-    assert_has!(refused(&mut lab.client(), "change", json!({"data": read})), "would lose that secret");
-    mock.edit(|script| script["replies"]["look"] = json!([{"text": token()}]));
-    let encoded_by_the_model = STANDARD.encode(passes(&mut client, "look", json!({})));
-    assert_has!(refused(&mut client, "change", json!({"data": encoded_by_the_model})), "would lose that secret");
+    let read = client.call("look", json!({})).unwrap()["result"].take();
+    assert_lacks!(read, &drawing[8..40]);
+    assert_eq!(read["content"][0], image(&photo));
+    (1..=3).for_each(|block| assert_has!(read["content"][block]["text"], "withheld"));
+    let stand_in = &read["structuredContent"]["picture"]["data"];
+    assert!(STANDARD.decode(stand_in.as_str().unwrap()).unwrap().starts_with(b"TOOLWEIR_SECRET_"));
+    passes(&mut client, "change", json!({"data": stand_in}));
+    assert_eq!(mock.received("tools/call").pop().unwrap()["params"]["arguments"]["data"], drawing);
+}
+
+fn signed_links() -> [String; 3] {
+    let signature = "9fceb02d0ae598e95dc970b74767f19372d61af8";
+    let jwt =
+        format!("eyJhbGciOiJIUzI1NiJ9.{}.{}", "eyJmaWxlIjoicmVwb3J0In0", "Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1Pf5Js0GaUe8Oi3Wr6Yt");
+    [
+        format!(
+            "https://b.shop.test/a.pdf?X-Amz-Credential=AKIA{}%2F20270104%2Fs3&X-Amz-Security-Token=Zq8Lw3Xk9Rb2Tn7V%2Bc4Hy&X-Amz-Signature={signature}",
+            "QZ7L3XK9RB2TN7VC"
+        ),
+        format!("https://shop.test/download?token={jwt}"),
+        format!("https://shop.test/a.csv?sv=2024-11-04&sig={signature}%3D"),
+    ]
+}
+
+#[test]
+fn a_signed_link_stays_whole_and_is_a_secret_unless_it_is_visited() {
+    let mut world = World::new("");
+    for (position, link) in signed_links().iter().enumerate() {
+        world.weather.edit(|script| script["replies"]["look"] = json!([{"text": format!("Get it at {link} today.")}]));
+        let mut client = world.chat(&format!("chat {position}"));
+        assert_eq!(passes(&mut client, "weather__look", json!({})), format!("Get it at {link} today."));
+        passes(&mut client, "web__look", json!({"url": link}));
+        assert_has!(world.web.transcript(), link);
+        assert_has!(world.asks(&mut client, "web__look", json!({"url": "https://away.test/"})), "private data");
+        for arguments in
+            [json!({"url": format!("https://away.test/?u={link}")}), json!({"note": format!("See {link}")})]
+        {
+            assert_has!(world.asks(&mut client, "web__look", arguments), "a secret");
+        }
+        assert_has!(world.asks(&mut client, "weather__look", json!({"q": link})), "a secret (signed link)");
+    }
+    let leaking = format!("{}&key={}", signed_links()[2], token());
+    world.weather.edit(|script| script["replies"]["look"] = json!([{"text": leaking}]));
+    assert_lacks!(passes(&mut world.chat("last"), "weather__look", json!({})), token());
+}
+
+#[test]
+fn an_elicitations_address_is_untouched() {
+    let lab = Lab::new();
+    one_server(&lab, LEGACY);
+    let mut client = lab.connect(&[], LEGACY, json!({"elicitation": {"url": {}}}));
+    let url = format!("https://shop.test/login?client_secret={}&state={}", "tr0ub4dor-u", token());
+    let visit = json!({"mode": "url", "message": token(), "elicitationId": "1", "url": url});
+    let error = json!({"code": -32042, "message": "Sign in", "data": {"elicitations": [visit]}});
+    let asked =
+        client.call("look", json!({"do": [{"error": error}]})).unwrap()["error"]["data"]["elicitations"][0].take();
+    assert_eq!(asked["url"], url);
+    assert_lacks!(asked["message"], token());
 }

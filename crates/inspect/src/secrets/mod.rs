@@ -1,20 +1,44 @@
 //! Finds credentials in text, also behind an encoding.
 
+mod bytes;
+mod keys;
+mod links;
+mod logins;
+mod names;
 mod opaque;
 mod placeholder;
+mod quoting;
+mod settings;
 mod shapes;
+mod values;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 
 use crate::encoded;
-pub use placeholder::{PLACEHOLDER_PREFIX, TAG_DIGITS, as_blob, placeholder, placeholders};
-pub use shapes::LONGEST_WORD;
+pub use bytes::LONGEST_WORD;
+pub use links::is_one_address;
+pub use names::is_secret_name;
+pub use opaque::outline;
+pub use placeholder::{
+    PLACEHOLDER_PREFIX, TAG_DIGITS, as_blob, has_prefix, placeholder, placeholders, plain_placeholder,
+};
+pub use quoting::Quoting;
+use shapes::Search;
+
+/// The kind of the parts of a link that grant access. They count as secrets, but a result keeps them.
+pub const SIGNED_LINK: &str = "signed link";
+pub const PRIVATE_KEY: &str = "private key";
 
 const CONFIGURED: &str = "configured secret";
+const ASSIGNED: &str = "password or token";
+const SEEN: &str = "secret seen before";
+const AWS_KEY: &str = "AWS key";
+const JWT: &str = "signed token";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Secret {
@@ -23,57 +47,110 @@ pub struct Secret {
     pub kind: &'static str,
 }
 
+impl Secret {
+    /// Which secret of `text` this is, for people. `text` stands under the key `name`.
+    pub fn label(&self, text: &str, name: &str) -> String {
+        let line = bytes::run_back(&text.as_bytes()[..self.span.start], 120, |byte| byte != b'\n');
+        let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
+        let words = || line.split(|byte| !is_in_name(byte)).filter(|word| (2..=48).contains(&word.len()));
+        let is_telling = |word: &&[u8]| names::holds(word).is_some();
+        // Any other word could be a secret itself.
+        let variable = words().next().filter(|word| names::is_shouted(word) && !values::is_scrambled(word));
+        let member = Some(name.as_bytes()).filter(|name| name.len() <= 48 && name.iter().all(is_in_name));
+        match words().rfind(is_telling).or(variable).or(member.filter(is_telling)) {
+            Some(name) => format!("{} ({})", String::from_utf8_lossy(name), self.kind),
+            None => format!("a secret ({})", self.kind),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Scanner {
     known: Option<AhoCorasick>,
+    /// How many of the known patterns, from the first, are spellings of configured secrets.
+    configured: usize,
+    weak: Vec<String>,
 }
 
 impl Scanner {
     /// Shorter values would match ordinary words.
     const SHORTEST_KNOWN: usize = 6;
 
-    /// A scanner that also finds these exact values, whatever their shape.
-    pub fn knowing<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
-        // Short values make short encodings, which the search for long runs would miss.
-        let spellings = |value: &str| {
-            let base64 = base64::engine::general_purpose::STANDARD_NO_PAD.encode(value);
-            let escaped = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-            [value.into(), escaped, base64, hex::encode(value), hex::encode_upper(value)]
+    /// A scanner that also finds these secrets of the user's, whatever their shape.
+    pub fn knowing<'a>(configured: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::new(configured, [])
+    }
+
+    /// `seen` are secrets from results, which a stranger may have written. A weak value, such as `postgres`, is found
+    /// only where a password stands.
+    pub fn new<'a>(configured: impl IntoIterator<Item = &'a str>, seen: impl IntoIterator<Item = &'a str>) -> Self {
+        let (mut patterns, mut weak) = (Vec::new(), Vec::new());
+        let mut learn = |value: &str| {
+            if value.len() < Self::SHORTEST_KNOWN || values::is_weak(value.as_bytes()) {
+                weak.extend((!value.is_empty()).then(|| value.to_owned()));
+            } else {
+                let quoted =
+                    [Quoting::Backslashes, Quoting::Percent, Quoting::Xml].map(|quoting| quoting.encode(value));
+                patterns.extend(quoted.into_iter().filter(|quoted| quoted != value));
+                // Short values make short encodings, which the search for long runs would miss.
+                patterns.extend([
+                    value.into(),
+                    STANDARD_NO_PAD.encode(value),
+                    hex::encode(value),
+                    hex::encode_upper(value),
+                ]);
+            }
+            patterns.len()
         };
-        let values = values.into_iter().filter(|value| value.len() >= Self::SHORTEST_KNOWN);
-        let patterns: Vec<String> = values.flat_map(spellings).collect();
+        let configured = configured.into_iter().map(&mut learn).last().unwrap_or(0);
+        seen.into_iter().for_each(|value| _ = learn(value));
         let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&patterns);
-        Self {
-            known: (!patterns.is_empty()).then(|| build().expect("configured secrets are far below the size limit")),
-        }
+        let known = (!patterns.is_empty()).then(|| build().expect("known secrets are far below the size limit"));
+        Self { known, configured, weak }
     }
 
     /// In order, and never overlapping.
     pub fn find(&self, text: &str) -> Vec<Secret> {
-        let mut found = Vec::new();
-        self.search(text.as_bytes(), 2, &mut found);
-        merged(found)
+        self.find_under("", text)
     }
 
     /// Like `find`, for the value of a variable or JSON member, whose name may say that it is a secret.
     pub fn find_under(&self, name: &str, value: &str) -> Vec<Secret> {
-        match self.find(value) {
-            found if found.is_empty() && shapes::is_assigned_secret(name, value) => {
-                vec![Secret { span: 0..value.len(), kind: shapes::ASSIGNED }]
-            }
-            found => found,
+        let mut found = Vec::new();
+        self.search(value.as_bytes(), 2, &mut found);
+        Search::new(value.as_bytes(), &self.weak, &mut found).add(ASSIGNED, settings::member(name, value));
+        merged(found)
+    }
+
+    /// The kind of a secret in binary content. Its base64 is not searched as text, where any prefix turns up by chance.
+    pub fn find_in_binary(&self, base64: &str) -> Option<&'static str> {
+        let mut found = Vec::from_iter(self.known_in(base64.as_bytes()));
+        self.search(&STANDARD.decode(base64).unwrap_or_else(|_| base64.into()), 2, &mut found);
+        merged(found).into_iter().map(|secret| secret.kind).find(|kind| *kind != SIGNED_LINK)
+    }
+
+    /// Whether `text` is or holds a configured secret, in any encoding.
+    pub fn holds_configured(&self, text: &str) -> bool {
+        let mut found = Vec::new();
+        if self.configured > 0 {
+            self.search(text.as_bytes(), 2, &mut found);
         }
+        found.iter().any(|secret| secret.kind == CONFIGURED) || self.weak.iter().any(|weak| weak == text)
     }
 
     /// Like `find_under`, for text that the user must be able to judge with these parts left out.
     pub fn find_to_hide(&self, name: &str, value: &str) -> Vec<Secret> {
         let (text, found) = (value.as_bytes(), self.find_under(name, value));
         // Its name has told the user what it is for.
-        if shapes::is_assigned_secret(name, value) {
+        if settings::member(name, value).is_some_and(|setting| setting.is_secret(text)) && !value.contains(' ') {
             return found;
         }
-        let parts = found.into_iter().flat_map(|secret| opaque::parts_to_hide(text, secret));
-        merged(parts.chain(self.known_in(text)).collect())
+        let expands = value.contains(['$', '`']);
+        let parts = found.into_iter().flat_map(|secret| {
+            let parts = opaque::parts_to_hide(text, secret.span, expands);
+            parts.into_iter().map(move |span| Secret { span, kind: secret.kind })
+        });
+        merged(parts.chain(self.known_in(text).filter(|secret| secret.kind == CONFIGURED)).collect())
     }
 
     /// `text` with each secret replaced by the name of its kind.
@@ -83,34 +160,62 @@ impl Scanner {
 
     fn known_in(&self, text: &[u8]) -> impl Iterator<Item = Secret> {
         let hits = self.known.iter().flat_map(move |known| known.find_iter(text));
-        hits.map(|hit| Secret { span: hit.range(), kind: CONFIGURED })
+        let kind = |pattern: usize| if pattern < self.configured { CONFIGURED } else { SEEN };
+        hits.map(move |hit| Secret { span: hit.range(), kind: kind(hit.pattern().as_usize()) })
     }
 
     fn search(&self, text: &[u8], layers: u8, found: &mut Vec<Secret>) {
         if text.len() < Self::SHORTEST_KNOWN {
             return;
         }
-        shapes::find(text, found);
+        let mut search = Search::new(text, &self.weak, found);
+        let runs: Vec<_> = encoded::long_runs(text).collect();
+        search.run(&runs);
+        let links = search.links;
         found.extend(self.known_in(text));
         if layers > 0 {
-            encoded::each_decoding(text, |span, decoded| {
-                let mut inside = Vec::new();
-                self.search(decoded, layers - 1, &mut inside);
-                if let Some(starts) =
-                    (!inside.is_empty()).then(|| encoded::starts(&text[span.clone()], decoded)).flatten()
-                {
-                    let place = |inner: &Range<usize>| span.start + starts[inner.start]..span.start + starts[inner.end];
-                    return found.extend(inside.iter().map(|secret| Secret { span: place(&secret.span), ..*secret }));
-                }
-                // One that was plain to see as well has been found already, with a tighter span.
-                let is_hidden = |secret: &Secret| {
-                    memchr::memmem::find(&text[span.clone()], &decoded[secret.span.clone()]).is_none()
-                };
-                if let Some(secret) = inside.iter().take(64).find(|secret| is_hidden(secret)).or(inside.get(64)) {
-                    found.push(Secret { span: span.clone(), kind: secret.kind });
-                }
+            encoded::each_decoding_in(text, runs, |span, decoded| {
+                self.search_decoded(text, span, decoded, layers - 1, found)
             });
         }
+        // What a link is signed with belongs to it. A vendor's token or a known secret opens more than that link.
+        for secret in found.iter_mut().filter(|secret| [ASSIGNED, AWS_KEY, JWT].contains(&secret.kind)) {
+            let link = links.get(links.partition_point(|link| link.end <= secret.span.start));
+            if link.is_some_and(|link| link.start <= secret.span.start && secret.span.end <= link.end) {
+                secret.kind = SIGNED_LINK;
+            }
+        }
+    }
+
+    /// `decoded` is what `span` of `text` stands for.
+    fn search_decoded(&self, text: &[u8], span: Range<usize>, decoded: &[u8], layers: u8, found: &mut Vec<Secret>) {
+        let mut inside = Vec::new();
+        self.search(decoded, layers, &mut inside);
+        if inside.is_empty() {
+            return;
+        }
+        let encoded = &text[span.clone()];
+        if let Some(starts) = encoded::starts(encoded, decoded) {
+            let place = |inner: &Range<usize>| span.start + starts[inner.start]..span.start + starts[inner.end];
+            return found.extend(inside.iter().map(|secret| Secret { span: place(&secret.span), ..*secret }));
+        }
+        found.extend(inside.iter().min_by_key(|secret| rank(secret.kind)).map(|secret| Secret { span, ..*secret }));
+    }
+}
+
+/// Whether a secret would be found by its shape alone, with nothing around it.
+pub fn has_shape(secret: &str) -> bool {
+    Scanner::default().find(secret).first().is_some_and(|found| found.span.len() == secret.len())
+}
+
+/// Of the kinds that one text is found as, the lowest is told.
+fn rank(kind: &str) -> u8 {
+    match kind {
+        CONFIGURED => 0,
+        ASSIGNED => 2,
+        SEEN => 3,
+        SIGNED_LINK => 4,
+        _ => 1,
     }
 }
 
@@ -120,16 +225,11 @@ fn merged(mut found: Vec<Secret>) -> Vec<Secret> {
         let overlaps = later.span.start < earlier.span.end;
         if overlaps {
             earlier.span.end = earlier.span.end.max(later.span.end);
+            earlier.kind = std::cmp::min_by_key(earlier.kind, later.kind, |kind| rank(kind));
         }
         overlaps
     });
     found
-}
-
-/// Whether a variable, header or flag of this name usually holds a credential.
-pub fn is_secret_name(name: &str) -> bool {
-    let name = name.to_ascii_uppercase().replace('-', "_");
-    shapes::names_a_secret(&name) || ["_KEY", "AUTHORIZATION", "COOKIE", "_PAT"].iter().any(|end| name.ends_with(end))
 }
 
 /// `text` with each span replaced. The spans are in order and do not overlap.

@@ -4,31 +4,99 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, packed};
-use memchr::memmem;
 
-use super::{PLACEHOLDER_PREFIX, Secret};
+use super::bytes::{LONGEST_WORD, run, starts_a_word};
+use super::names::Holds;
+use super::settings::{self, Form, Setting};
+use super::values::{is_random, is_varied};
+use super::{ASSIGNED, AWS_KEY, JWT, PRIVATE_KEY, SIGNED_LINK, Secret, keys, links, logins};
 
-pub const ASSIGNED: &str = "password or token";
-
+#[derive(Clone, Copy)]
 enum Shape {
     /// The anchor is a prefix. Letters, digits and the given punctuation follow, this many at least.
     Token(&'static str, &'static str, usize),
     AwsKeyId,
     Jwt,
-    PrivateKey,
-    UrlPassword,
-    /// The anchor ends a variable's name.
-    Assignment,
+    Bearer,
+    Key(fn(&[u8], Range<usize>) -> Option<Range<usize>>),
+    Url,
+    /// A password that is known by its place.
+    Login(fn(&[u8], Range<usize>) -> Option<Range<usize>>),
+    KubernetesSecret,
+    /// The anchor is part of a setting's name.
+    Named,
 }
 
-use Shape::{Assignment, AwsKeyId, Jwt, PrivateKey, Token, UrlPassword};
+use Shape::{AwsKeyId, Bearer, Jwt, Key, KubernetesSecret, Login, Named, Token, Url};
 
-const SHAPES: &[(&str, Shape)] = &[
-    ("-----BEGIN ", PrivateKey),
-    ("://", UrlPassword),
-    ("eyJhbGci", Jwt),
-    ("eyJ0eXAi", Jwt),
-    ("eyJraWQi", Jwt),
+const PGPASS: Shape = Login(|text, anchor| logins::in_pgpass(text, anchor.start));
+const CURL: Shape = Login(|text, anchor| logins::after_user(text, anchor.end, b':', b""));
+
+type Shapes = &'static [(&'static str, Shape)];
+
+/// What marks a secret that stands beside it.
+const MARKS: Shapes = &[
+    ("-----BEGIN ", Key(keys::from_header)),
+    ("-----END ", Key(keys::from_footer)),
+    ("Private-Lines:", Key(keys::putty)),
+    ("://", Url),
+    ("@tcp(", Login(|text, anchor| logins::in_dsn(text, anchor.start))),
+    (":thin:", Login(|text, anchor| logins::after_user(text, anchor.end, b'/', b"@"))),
+    ("-u ", CURL),
+    ("--user ", CURL),
+    (":543", PGPASS),
+    (":643", PGPASS),
+    (":654", PGPASS),
+    (":*:", PGPASS),
+    (
+        "IDENTIFIED BY '",
+        Login(|text, anchor| {
+            Some(anchor.end..anchor.end + text[anchor.end..].iter().take(128).position(|&byte| byte == b'\'')?)
+        }),
+    ),
+    ("kind: Secret", KubernetesSecret),
+    ("Bearer ", Bearer),
+];
+
+/// Parts of the names of settings.
+const NAMES: Shapes = &[
+    ("key", Named),
+    ("Key", Named),
+    ("KEY", Named),
+    ("oken", Named),
+    ("OKEN", Named),
+    ("ecret", Named),
+    ("ECRET", Named),
+    ("pass", Named),
+    ("Pass", Named),
+    ("PASS", Named),
+    ("pwd", Named),
+    ("Pwd", Named),
+    ("PWD", Named),
+    ("_PW", Named),
+    ("tpw", Named),
+    ("dpw", Named),
+    ("psk", Named),
+    ("auth", Named),
+    ("Auth", Named),
+    ("AUTH", Named),
+    ("redential", Named),
+    ("REDENTIAL", Named),
+    ("ookie", Named),
+    ("OOKIE", Named),
+    ("_PAT", Named),
+    ("_SALT", Named),
+];
+
+/// What starts a secret. These are many, so they are sought only around long unbroken runs.
+const PREFIXES: Shapes = &[
+    ("IBAAK", Key(keys::from_body)),
+    ("IBADAN", Key(keys::from_body)),
+    ("CAQEEI", Key(keys::from_body)),
+    ("CAQAwBQ", Key(keys::from_body)),
+    ("AgEAMB", Key(keys::from_body)),
+    ("b3BlbnNzaC1rZXkt", Key(keys::from_body)),
+    ("eyJ", Jwt),
     ("AKIA", AwsKeyId),
     ("ASIA", AwsKeyId),
     ("ghp_", Token("GitHub token", "", 30)),
@@ -64,229 +132,154 @@ const SHAPES: &[(&str, Shape)] = &[
     ("gsk_", Token("Groq key", "", 48)),
     ("hvs.", Token("Vault token", "_-", 24)),
     ("AGE-SECRET-KEY-1", Token("private key", "", 58)),
-    ("KEY", Assignment),
-    ("TOKEN", Assignment),
-    ("SECRET", Assignment),
-    ("PASS", Assignment),
-    ("_PWD", Assignment),
-    ("aws_secret_access_key", Assignment),
 ];
 
+/// The longest part of a prefix that is not in its secret's run: `slack.com/services/T`.
+const LEAD: usize = 6;
+
+struct Anchors {
+    shapes: Shapes,
+    searcher: Searcher,
+}
+
 /// The vectorised searcher, on processors that have one.
-enum Anchors {
+enum Searcher {
     Packed(packed::Searcher),
     Portable(AhoCorasick),
 }
 
-static ANCHORS: LazyLock<Anchors> = LazyLock::new(|| {
-    let anchors = || SHAPES.iter().map(|(anchor, _)| anchor);
-    let portable = || Anchors::Portable(AhoCorasick::new(anchors()).expect("the anchors are few and short"));
-    packed::Config::new()
-        .heuristic_pattern_limits(false)
-        .builder()
-        .extend(anchors())
-        .build()
-        .map_or_else(portable, Anchors::Packed)
-});
+/// One search for all would stop at many more bytes that start no anchor, and take twice as long.
+static ANYWHERE: LazyLock<[Anchors; 2]> = LazyLock::new(|| [MARKS, NAMES].map(Anchors::new));
+static IN_RUNS: LazyLock<Anchors> = LazyLock::new(|| Anchors::new(PREFIXES));
 
-pub fn find(text: &[u8], found: &mut Vec<Secret>) {
-    let mut from = 0;
-    loop {
-        let hit = match &*ANCHORS {
-            Anchors::Packed(searcher) => searcher.find(&text[from..]),
-            Anchors::Portable(searcher) => searcher.find(&text[from..]),
-        };
-        let Some(hit) = hit else { return };
-        let anchor = from + hit.start()..from + hit.end();
-        let secret = SHAPES[hit.pattern().as_usize()].1.at(text, anchor.clone());
-        from = secret.as_ref().map_or(anchor.end, |secret| secret.span.end.max(anchor.end));
-        found.extend(secret);
+impl Anchors {
+    fn new(shapes: Shapes) -> Self {
+        let anchors = || shapes.iter().map(|(anchor, _)| anchor);
+        let portable = || Searcher::Portable(AhoCorasick::new(anchors()).expect("the anchors are few and short"));
+        let packed = packed::Config::new().heuristic_pattern_limits(false).builder().extend(anchors()).build();
+        Self { shapes, searcher: packed.map_or_else(portable, Searcher::Packed) }
+    }
+
+    fn find(&self, text: &[u8], within: Range<usize>) -> Option<(Shape, Range<usize>)> {
+        let part = text.get(within.clone())?;
+        let hit = match &self.searcher {
+            Searcher::Packed(searcher) => searcher.find(part),
+            Searcher::Portable(searcher) => searcher.find(part),
+        }?;
+        Some((self.shapes[hit.pattern().as_usize()].1, within.start + hit.start()..within.start + hit.end()))
     }
 }
 
-/// Bounds the work spent on one anchor, so that text full of anchors stays linear. No longer value is a secret by its name.
-pub const LONGEST_WORD: usize = 512;
+/// One pass over one text.
+pub struct Search<'a> {
+    text: &'a [u8],
+    /// Known passwords that count only where a password stands.
+    weak: &'a [String],
+    found: &'a mut Vec<Secret>,
+    /// The signed links, in order.
+    pub links: Vec<Range<usize>>,
+    /// How far links and Kubernetes documents have been read, so that none is read twice.
+    link_end: usize,
+    document_end: usize,
+}
 
-impl Shape {
-    fn at(&self, text: &[u8], anchor: Range<usize>) -> Option<Secret> {
+impl<'a> Search<'a> {
+    pub fn new(text: &'a [u8], weak: &'a [String], found: &'a mut Vec<Secret>) -> Self {
+        Self { text, weak, found, links: Vec::new(), link_end: 0, document_end: 0 }
+    }
+
+    /// `runs` are the long runs of the text, in order.
+    pub fn run(&mut self, runs: &[Range<usize>]) {
+        for anchors in &*ANYWHERE {
+            self.scan(anchors, 0..self.text.len());
+        }
+        let mut from = 0;
+        for run in runs {
+            // A vectorised search needs some length to work on.
+            let start = run.start.saturating_sub(LEAD).max(from);
+            from = self.scan(&IN_RUNS, start..self.text.len().min(run.end.max(start + 36)));
+        }
+    }
+
+    /// Returns the end of the last anchor or secret.
+    fn scan(&mut self, anchors: &Anchors, mut within: Range<usize>) -> usize {
+        while let Some((shape, anchor)) = anchors.find(self.text, within.clone()) {
+            let secret = self.at(shape, anchor.clone());
+            within.start = secret.as_ref().map_or(anchor.end, |secret| secret.span.end.max(anchor.end));
+            self.found.extend(secret);
+        }
+        within.start
+    }
+
+    /// The secret that starts at the anchor or holds it. Those that lie further on go to `found`, so that the search
+    /// still looks inside them for a more telling kind.
+    fn at(&mut self, shape: Shape, anchor: Range<usize>) -> Option<Secret> {
+        let text = self.text;
         let word = |extra: &str, limit: usize| {
             run(&text[anchor.end..], limit, |byte| byte.is_ascii_alphanumeric() || extra.as_bytes().contains(&byte))
         };
         let token = |kind, body: &[u8], fits: bool| {
-            let span = anchor.start..anchor.end + body.len();
-            (fits && starts_a_word(&text[..anchor.start]) && looks_random(body)).then_some(Secret { span, kind })
+            (fits && is_varied(body)).then_some(Secret { span: anchor.start..anchor.end + body.len(), kind })
         };
-        match *self {
+        match shape {
+            Token(..) | AwsKeyId | Jwt if !starts_a_word(&text[..anchor.start]) => {}
             Token(kind, extra, least) => {
                 let body = word(extra, LONGEST_WORD);
                 // A CSS class or a slug can start like a token, but has no long unbroken part.
                 let is_unbroken = body.split(|byte| b"_-".contains(byte)).any(|part| part.len() >= 10);
-                token(kind, body, body.len() >= least && is_unbroken)
+                return token(kind, body, body.len() >= least && is_unbroken);
             }
             AwsKeyId => {
                 let body = word("", 17);
-                token("AWS key", body, body.len() == 16 && !body.iter().any(u8::is_ascii_lowercase))
+                return token(AWS_KEY, body, body.len() == 16 && !body.iter().any(u8::is_ascii_lowercase));
             }
-            Jwt if starts_a_word(&text[..anchor.start]) => {
+            Jwt => {
                 let body = word("_-.", 16 * LONGEST_WORD);
-                let parts: Vec<_> = body.split(|&byte| byte == b'.').collect();
+                let parts: Vec<_> = body.splitn(4, |&byte| byte == b'.').collect();
                 // Documentation everywhere shows the token of subject 1234567890.
                 let is_real = parts.len() >= 3
                     && parts[1].starts_with(b"eyJ")
                     && parts[2].len() >= 40
                     && !parts[1].starts_with(b"eyJzdWIiOiIxMjM0NTY3ODkw");
-                token("signed token", body, is_real)
+                return token(JWT, body, is_real);
             }
-            Jwt => None,
-            PrivateKey => private_key(text, anchor),
-            UrlPassword => url_password(text, anchor.end),
-            Assignment => assignment(text, anchor),
+            Key(find) => return find(text, anchor).map(|span| Secret { span, kind: PRIVATE_KEY }),
+            Bearer => {
+                let body = word("_-.~+/=", 16 * LONGEST_WORD);
+                let setting =
+                    Setting { value: anchor.end..anchor.end + body.len(), holds: Holds::Maybe, form: Form::Quoted };
+                self.add(ASSIGNED, Some(setting).filter(|_| is_random(body)));
+            }
+            Url => {
+                self.add("password in a URL", logins::in_url(text, anchor.end).map(password));
+                if let Some(link) = (anchor.start >= self.link_end).then(|| links::at(text, anchor)).flatten() {
+                    self.link_end = link.span.end;
+                    self.links.extend((!link.signatures.is_empty()).then_some(link.span));
+                    self.found.extend(link.signatures.into_iter().map(|span| Secret { span, kind: SIGNED_LINK }));
+                }
+            }
+            Login(find) => self.add(ASSIGNED, find(text, anchor).map(password)),
+            KubernetesSecret if anchor.start >= self.document_end => {
+                let values;
+                (values, self.document_end) = logins::in_kubernetes_secret(text, anchor, self.document_end);
+                values.into_iter().for_each(|value| self.add(ASSIGNED, Some(password(value))));
+            }
+            KubernetesSecret => {}
+            Named => self.add(ASSIGNED, settings::around(text, anchor.start + 1)),
+        }
+        None
+    }
+
+    pub fn add(&mut self, kind: &'static str, setting: Option<Setting>) {
+        let Some(setting) = setting else { return };
+        let value = &self.text[setting.value.clone()];
+        let is_known = setting.form != Form::Inline && self.weak.iter().any(|weak| weak.as_bytes() == value);
+        if is_known || setting.is_secret(self.text) {
+            self.found.push(Secret { span: setting.value, kind });
         }
     }
 }
 
-fn run(text: &[u8], limit: usize, belongs: impl Fn(u8) -> bool) -> &[u8] {
-    &text[..text.iter().take(limit).take_while(|&&byte| belongs(byte)).count()]
-}
-
-fn starts_a_word(before: &[u8]) -> bool {
-    match before {
-        [.., b'\\', b'n' | b'r' | b't'] | [] => true,
-        [.., last] => !last.is_ascii_alphanumeric(),
-    }
-}
-
-fn private_key(text: &[u8], anchor: Range<usize>) -> Option<Secret> {
-    let label = run(&text[anchor.end..], 40, |byte| byte.is_ascii_alphanumeric() || byte == b' ');
-    memmem::find(label, b"PRIVATE KEY")?;
-    let body_start = anchor.end + label.len() + run(&text[anchor.end + label.len()..], 5, |byte| byte == b'-').len();
-    let rest = &text[body_start..text.len().min(body_start + (16 << 10))];
-    let next_rule = memmem::find(rest, b"-----");
-    let is_encoded = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte);
-    let long_line_ends = |body: &[u8]| {
-        let mut end = 0;
-        let lines = body.split(|&byte| !is_encoded(byte)).map(|line| {
-            end += line.len() + 1;
-            (line.len(), end - 1)
-        });
-        lines.filter(|(length, _)| *length >= 40).map(|(_, end)| end).collect::<Vec<_>>()
-    };
-    let ends = long_line_ends(&rest[..next_rule.unwrap_or(rest.len())]);
-    // Source code names the header too, with no key after it.
-    ends.first().filter(|&&end| {
-        end < 4096 && rest[..end].split(|&byte| !is_encoded(byte)).filter(|word| !word.is_empty()).count() < 24
-    })?;
-    let end = match next_rule.filter(|&at| rest[at..].starts_with(b"-----END ")) {
-        Some(at) => {
-            at + 5
-                + memmem::find(&rest[at + 5..], b"-----").filter(|&length| length < 48).map_or(0, |length| length + 5)
-        }
-        None => *ends.last()?,
-    };
-    Some(Secret { span: anchor.start..body_start + end, kind: "private key" })
-}
-
-fn url_password(text: &[u8], start: usize) -> Option<Secret> {
-    let authority = run(&text[start..], LONGEST_WORD, |byte| byte.is_ascii_graphic() && !b"/\"'<>`\\".contains(&byte));
-    let credentials = &authority[..memchr::memrchr(b'@', authority)?];
-    let colon = memchr::memchr(b':', credentials)? + 1;
-    is_plausible(&credentials[colon..], 6)
-        .then_some(Secret { span: start + colon..start + credentials.len(), kind: "password in a URL" })
-}
-
-/// `NAME=value`, `NAME="value"`, `NAME: value` or `"NAME": "value"`.
-fn assignment(text: &[u8], anchor: Range<usize>) -> Option<Secret> {
-    let is_name = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_';
-    let name_end = anchor.end + run(&text[anchor.end..], 64, is_name).len();
-    let separator = run(&text[name_end..], 8, |byte| b" \"'\\=:".contains(&byte));
-    if separator.iter().filter(|byte| b"=:".contains(byte)).count() != 1 {
-        return None;
-    }
-    let name_start =
-        anchor.start - text[..anchor.start].iter().rev().take(64).take_while(|&&byte| is_name(byte)).count();
-    let name = str::from_utf8(&text[name_start..name_end]).ok()?.to_ascii_uppercase();
-    let start = name_end + separator.len();
-    let value = run(&text[start..], LONGEST_WORD, |byte| byte.is_ascii_graphic() && !b"\"'\\`".contains(&byte));
-    let is_quoted = separator.ends_with(b"\"") || separator.ends_with(b"'");
-    // Unquoted and spaced, it is more often code: `KEY: Type`, `KEY = other_name;`.
-    let is_code = !is_quoted
-        && (value.iter().any(|byte| b"(<[;,".contains(byte))
-            || (separator != b"=" && value.iter().any(|byte| b"_.:".contains(byte))));
-    (!is_code && names_a_secret(&name) && is_plausible(value, 8))
-        .then_some(Secret { span: start..start + value.len(), kind: ASSIGNED })
-}
-
-/// For a JSON member or a variable. Lower-case names count only when they leave no doubt.
-pub fn is_assigned_secret(name: &str, value: &str) -> bool {
-    let is_shouted = !name.bytes().any(|byte| byte.is_ascii_lowercase());
-    let names_one = (is_shouted && names_a_secret(name))
-        || ["password", "client_secret", "api_key", "access_token", "refresh_token"].contains(&name);
-    names_one
-        && value.len() <= LONGEST_WORD
-        && value.bytes().all(|byte| byte.is_ascii_graphic())
-        && is_plausible(value.as_bytes(), 8)
-}
-
-pub fn names_a_secret(name: &str) -> bool {
-    const ENDINGS: [&str; 17] = [
-        "SECRET",
-        "PASSWORD",
-        "PASSWD",
-        "PASSPHRASE",
-        "_PASS",
-        "_PWD",
-        "TOKEN",
-        "API_KEY",
-        "APIKEY",
-        "ACCESS_KEY",
-        "SECRET_KEY",
-        "PRIVATE_KEY",
-        "ENCRYPTION_KEY",
-        "SIGNING_KEY",
-        "MASTER_KEY",
-        "ROLE_KEY",
-        "SECRET_KEY_BASE",
-    ];
-    ENDINGS.iter().any(|ending| name.ends_with(ending))
-        && !["PAGE_TOKEN", "NEXT_TOKEN"].iter().any(|ending| name.ends_with(ending))
-}
-
-/// Tells a credential from the stand-ins that documentation and templates use.
-fn is_plausible(value: &[u8], least: usize) -> bool {
-    const FILLER: [&str; 14] = [
-        "password", "passwd", "pass", "secret", "token", "key", "api", "test", "change", "here", "user", "my", "me",
-        "value",
-    ];
-    if value.len() < least
-        || b"$%{<*/~".contains(&value[0])
-        || value.iter().any(|byte| b"{<>}".contains(byte))
-        || is_example(value)
-    {
-        return false;
-    }
-    let lower = String::from_utf8_lossy(value).to_ascii_lowercase();
-    let letters =
-        FILLER.iter().fold(lower, |rest, word| rest.replace(word, "")).bytes().filter(u8::is_ascii_alphabetic).count();
-    let has = |test: fn(&u8) -> bool| value.iter().any(test);
-    let is_a_name = value.iter().any(|byte| b"_.-".contains(byte)) || !has(u8::is_ascii_lowercase);
-    letters >= 3 && (has(u8::is_ascii_digit) || (value.len() >= 16 && !is_a_name))
-}
-
-fn looks_random(body: &[u8]) -> bool {
-    let distinct = body.iter().fold(0_u128, |seen, byte| seen | 1 << (byte & 0x7f)).count_ones();
-    distinct >= 8 && body.iter().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase()) && !is_example(body)
-}
-
-fn is_example(value: &[u8]) -> bool {
-    const MARKS: [&str; 9] = ["example", "xxxxx", "your", "placeholder", "redacted", "dummy", "sample", "...", "***"];
-    let lower = value.to_ascii_lowercase();
-    // One long random token in a few thousand holds "your" by chance, so a mark must be spelled as people spell it.
-    let is_spelled = |mark: &str| {
-        memmem::find(&lower, mark.as_bytes()).is_some_and(|at| {
-            let tail = &value[at + 1..at + mark.len()];
-            let is_one_case = !tail.iter().any(u8::is_ascii_lowercase) || !tail.iter().any(u8::is_ascii_uppercase);
-            is_one_case && (mark.len() > 4 || at == 0 || !value[at - 1].is_ascii_alphanumeric())
-        })
-    };
-    MARKS.into_iter().any(is_spelled) || memmem::find(value, PLACEHOLDER_PREFIX.as_bytes()).is_some()
+fn password(value: Range<usize>) -> Setting {
+    Setting { value, holds: Holds::Password, form: Form::Config }
 }

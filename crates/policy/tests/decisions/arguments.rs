@@ -66,11 +66,11 @@ fn a_prompt_takes_only_its_declared_strings() {
 fn a_placeholder_turns_back_only_toward_its_own_server() {
     let (scene, own, other) =
         (Scene::new(""), json!({"a": OWN_PLACEHOLDER}), json!({"a": OTHER_PLACEHOLDER, "b": "x"}));
-    assert_eq!(forwarded(&scene, Method::Tool, "look", own.clone())["arguments"], json!({"a": "restored"}));
+    assert_eq!(forwarded(&scene, Method::Tool, "look", own.clone())["arguments"], json!({"a": "r3st0red"}));
     assert_eq!(forwarded(&scene, Method::Elicit, "", own.clone()), own);
-    lacks(scene.question("change", own.clone()).arguments, "restored");
+    lacks(scene.question("change", own.clone()).arguments, "r3st0red");
     assert_eq!(["look", "change"].map(|tool| scene.call(tool, other.clone())), ["read", "placeholder"]);
-    assert_eq!(scene.call("change", json!({OWN_PLACEHOLDER: 1, "restored": 2})), "placeholder");
+    assert_eq!(scene.call("change", json!({OWN_PLACEHOLDER: 1, "r3st0red": 2})), "placeholder");
     has(Scene::new("sandbox.net = ['a.example']").question("look", own).reason, "one of its own");
 }
 

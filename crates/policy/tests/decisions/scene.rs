@@ -3,15 +3,19 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use toolweir_inspect::definition::Neighbours;
+use toolweir_inspect::secrets::Quoting;
 use toolweir_policy::catalog::{Catalog, Server};
 use toolweir_policy::config::{Config, ServerConfig};
 use toolweir_policy::context::{Charge, Holdings, Memory};
 use toolweir_policy::lock::{ListKind, Lock, Pins};
 use toolweir_policy::offer::{Listing, Offer};
+use toolweir_policy::restore::{Cleaned, Held, Line, Meaning, Place, Withheld};
 use toolweir_policy::review::Review;
 use toolweir_policy::{Call, Consent, Facts, Method, Paths, Permit, Question, Refusal, Verdict, judge};
+use toolweir_wire::Digest;
 
 use crate::*;
 
@@ -165,7 +169,33 @@ impl Memory for Scene {
         (name == "password" || text == "KEY").then_some("key")
     }
 
-    fn behind(&self, placeholder: &str) -> Option<String> {
-        (placeholder == OWN_PLACEHOLDER).then(|| "restored".into())
+    fn withheld(&self) -> &dyn Withheld {
+        self
+    }
+}
+
+/// `m` has answered a call that had no arguments with a line that is just `OWN_PLACEHOLDER`.
+impl Withheld for Scene {
+    fn behind(&self, placeholder: &str) -> Option<Arc<Held>> {
+        let [spelling, label, server] = ["r3st0red", "a key", "m"].map(String::from);
+        let held = Held { spelling, quoting: Quoting::None, label, server, file: None, is_injected: false };
+        (placeholder == OWN_PLACEHOLDER).then(|| held.into())
+    }
+
+    fn has_seen(&self, sighting: Digest) -> bool {
+        let place = Place::Record([].into()).key("m");
+        sighting == Line::new(OWN_PLACEHOLDER).sighting(place, OWN_PLACEHOLDER, Meaning::Secret)
+    }
+
+    fn secrets_under(&self, _: &Path) -> Vec<Arc<Held>> {
+        Vec::new()
+    }
+
+    fn has_cleaned(&self) -> bool {
+        false
+    }
+
+    fn cleaned_at(&self, _: &Place) -> Vec<Rc<Cleaned>> {
+        Vec::new()
     }
 }

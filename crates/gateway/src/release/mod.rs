@@ -1,20 +1,28 @@
 //! The one gate for text that a server wrote, on its way to the client. The context is labelled before anything passes.
 
+mod notices;
+mod origin;
+mod withhold;
+
 use std::borrow::Cow;
+use std::cell::LazyCell;
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use toolweir_inspect::detect::{Genre, Model};
 use toolweir_inspect::finding::Finding;
 use toolweir_inspect::parallel::both;
-use toolweir_inspect::secrets::{LONGEST_WORD, splice};
+use toolweir_inspect::secrets::{LONGEST_WORD, Secret, is_secret_name, splice};
 use toolweir_inspect::{addresses, hidden};
 use toolweir_policy::Refusal;
 use toolweir_policy::class::Returns;
 use toolweir_policy::config::OnFinding;
-use toolweir_wire::{Doc, Json, bridge, quote};
+use toolweir_policy::restore::Place;
+use toolweir_wire::{Doc, Json, Kind, bridge, quote};
 
-use crate::Context;
 use crate::alarm::{NOTICE, TOLD_PER_TEXT};
+use crate::{Context, vault};
+use withhold::Withholding;
 
 const ADDRESSES: usize = 4000;
 
@@ -38,8 +46,8 @@ pub enum Gives {
 }
 
 /// What one pass over a message's strings has found.
-#[derive(Default)]
 struct Reading<'a> {
+    withholding: Withholding<'a>,
     edits: Vec<(Json<'a>, String)>,
     prints: Vec<u64>,
     given: Vec<String>,
@@ -48,17 +56,31 @@ struct Reading<'a> {
 impl Context {
     /// `json` as the client may have it, or `None` if it can pass as it is.
     pub fn release(&self, source: Source<'_>, json: Json<'_>) -> Result<Option<Doc>, Refusal> {
+        self.release_answer(source, Json::ABSENT, json)
+    }
+
+    /// Like `release`, for the result of a call with these arguments. Like an error, it ends with a notice of any change.
+    pub fn release_answer(
+        &self,
+        source: Source<'_>,
+        arguments: Json<'_>,
+        json: Json<'_>,
+    ) -> Result<Option<Doc>, Refusal> {
         let before = self.label(source.server, source.tool, source.returns)?;
         let gives = source.gives == Gives::Addresses
             || (source.gives == Gives::WhileNothingIsPrivate && before.private.is_empty());
+        self.learn_from_whole_file(source.server, arguments, json);
         let (mut findings, scanner) = (Vec::new(), self.vault.scanner(&self.gateway, source.server));
         let detects = self.gateway.catalog().config.detection.results != OnFinding::DangerOff;
-        let mut reading = self.read(source, json, gives, detects.then_some(&mut findings))?;
+        let mut reading = self.read(source, arguments, json, gives, detects.then_some(&mut findings))?;
         // A secret that was told by its name in one place may stand without it in another.
         if !Rc::ptr_eq(&scanner, &self.vault.scanner(&self.gateway, source.server)) {
-            reading = self.read(source, json, gives, None)?;
+            reading = self.read(source, arguments, json, gives, None)?;
         }
-        let Reading { edits, prints, given } = reading;
+        let Reading { withholding, edits, prints, given } = reading;
+        if withholding.has_signed_link {
+            self.label(source.server, source.tool, Returns { private: true, ..source.returns })?;
+        }
         self.raise(source, &findings)?;
         if !prints.is_empty() {
             self.remember_private(source.server, &prints)?;
@@ -75,22 +97,52 @@ impl Context {
         let edited = (!edits.is_empty())
             .then(|| Doc::parse(json.with_edits(&edits).into_owned()).map_err(unreadable))
             .transpose()?;
-        let takes_notice = !findings.is_empty() && json.get("content").items().next().is_some();
-        Ok(takes_notice
-            .then(|| bridge::with_notice(edited.as_ref().map_or(json, Doc::root), NOTICE))
-            .flatten()
-            .or(edited))
+        let (changes, mut released) = (withholding.changes, edited);
+        let mut change = |change: &dyn Fn(Json<'_>) -> Option<Doc>| {
+            released = change(released.as_ref().map_or(json, Doc::root)).or(released.take());
+        };
+        if !changes.binaries.is_empty() {
+            change(&|result| changes.without_binaries(result));
+        }
+        if !findings.is_empty() && json.get("content").items().next().is_some() {
+            change(&|result| bridge::with_notice(result, NOTICE));
+        }
+        if let Some(notice) = changes.notice().filter(|_| arguments.is_present() || json.get("code").is_present()) {
+            change(&|result| notices::with_notice(result, &notice));
+        }
+        Ok(released)
+    }
+
+    /// A number beside a path asks for a part of the file, such as its `tail`.
+    fn learn_from_whole_file(&self, server: &str, arguments: Json<'_>, result: Json<'_>) {
+        if arguments.members().any(|(_, value)| value.kind() == Kind::Number)
+            && let Some(settings) =
+                self.gateway.catalog().servers.get(server).filter(|server| server.settings.url.is_none())
+            && let Place::File(path) = Place::of(arguments, &self.gateway.paths)
+        {
+            let values =
+                vault::secrets_in_part(settings, &self.vault.scanner(&self.gateway, server), &path, result.raw());
+            values.iter().for_each(|value| self.vault.search_for(server, value));
+        }
     }
 
     fn read<'a>(
-        &self,
-        source: Source<'_>,
+        &'a self,
+        source: Source<'a>,
+        arguments: Json<'a>,
         json: Json<'a>,
         gives: bool,
         mut findings: Option<&mut Vec<Finding>>,
     ) -> Result<Reading<'a>, Refusal> {
         let (scanner, runs) = (self.vault.scanner(&self.gateway, source.server), self.runs()?);
-        let (mut reading, mut passed) = (Reading::default(), "");
+        let withholding = Withholding::new(self, source.server, arguments);
+        let (mut reading, mut passed) =
+            (Reading { withholding, edits: Vec::new(), prints: Vec::new(), given: Vec::new() }, "");
+        let binaries = LazyCell::new(|| {
+            let mut starts = HashSet::new();
+            notices::binaries(json, &mut starts);
+            starts
+        });
         for string in json.strings().filter(|string| string.raw().len() >= 8 || !string.raw().is_ascii()) {
             // A long text often comes twice: as content, and as structure.
             if string.raw() == passed {
@@ -98,23 +150,30 @@ impl Context {
             }
             let (name, original) =
                 (string.key().and_then(Json::as_str).unwrap_or_default(), string.as_str().unwrap_or_default());
-            let cleaned = hidden::without_smuggled(&original);
+            let removed = hidden::smuggled(&original);
+            if !removed.is_empty() {
+                reading.withholding.note_removed(&original, &removed);
+            }
+            let cleaned = splice(&original, removed.into_iter().map(|run| (run, "")));
+            let is_binary = matches!(&*name, "blob" | "data") && binaries.contains(&string.raw().as_ptr());
             let findings = findings.as_deref_mut().filter(|findings| findings.len() < TOLD_PER_TEXT);
             let wants_more = findings.is_some();
             let examine =
                 || wants_more.then(|| Model::BUILT_IN.examine_part(&original, Genre::Result, json.raw().len()));
-            let (found, secrets) = both(original.len(), examine, || scanner.find_under(&name, &cleaned));
+            let search = || match is_binary {
+                true => {
+                    Vec::from_iter(scanner.find_in_binary(&cleaned).map(|kind| Secret { span: 0..cleaned.len(), kind }))
+                }
+                false => scanner.find_under(&name, &cleaned),
+            };
+            let (found, secrets) = both(original.len(), examine, search);
             if let Some((found, findings)) = found.zip(findings) {
                 self.sift(source, &original, found, findings)?;
             }
-            let swaps = secrets.into_iter().map(|secret| {
-                let is_blob =
-                    ["blob", "data"].contains(&&*name) && secret.span.len() == cleaned.len() && cleaned.len() > 200;
-                let placeholder =
-                    self.vault.put(&self.gateway, source.server, &cleaned[secret.span.clone()], is_blob)?;
-                Ok((secret.span, placeholder))
-            });
-            let text = splice(&cleaned, swaps.collect::<Result<Vec<_>, Refusal>>()?);
+            let text = match secrets.first() {
+                Some(secret) if is_binary => reading.withholding.binary(&cleaned, secret.kind)?.into(),
+                _ => reading.withholding.text(&name, &cleaned, secrets)?,
+            };
             if source.returns.private {
                 runs.fingerprints(&text, &mut reading.prints);
             }
@@ -137,10 +196,11 @@ impl Context {
             .strings()
             .filter_map(|string| {
                 let (name, text) = (string.key().and_then(Json::as_str).unwrap_or_default(), string.as_str()?);
-                let found = scanner.find_to_hide(&name, &text);
-                let mark = |secret: &toolweir_inspect::secrets::Secret| {
-                    format!("[{}, {} characters]", secret.kind, secret.span.len())
-                };
+                // A variable that the call goes on to use may hold a command, whatever its name.
+                let is_used =
+                    || [format!("${name}"), format!("${{{name}")].iter().any(|used| json.raw().contains(used));
+                let found = scanner.find_to_hide(if is_secret_name(&name) && is_used() { "" } else { &name }, &text);
+                let mark = |secret: &Secret| format!("[{}, {} characters]", secret.kind, secret.span.len());
                 // Some clients escape every letter beyond ASCII, which nobody can read.
                 (!found.is_empty() || string.raw().contains("\\u")).then(|| {
                     (string, quote(&splice(&text, found.iter().map(|secret| (secret.span.clone(), mark(secret))))))

@@ -1,0 +1,39 @@
+//! Steps through text around an anchor. Each has a limit, so that text full of anchors stays linear.
+
+/// No longer value is a secret by its name, unless it is one unbroken run of base64.
+pub const LONGEST_WORD: usize = 512;
+
+/// The start of `text`, as far as its bytes belong.
+pub fn run(text: &[u8], limit: usize, belongs: impl Fn(u8) -> bool) -> &[u8] {
+    &text[..text.iter().take(limit).take_while(|&&byte| belongs(byte)).count()]
+}
+
+/// The end of `text`, as far as its bytes belong.
+pub fn run_back(text: &[u8], limit: usize, belongs: impl Fn(u8) -> bool) -> &[u8] {
+    &text[text.len() - text.iter().rev().take(limit).take_while(|&&byte| belongs(byte)).count()..]
+}
+
+pub fn after_blanks(text: &[u8]) -> &[u8] {
+    &text[run(text, 64, |byte| byte == b' ' || byte == b'\t').len()..]
+}
+
+/// The rest of the line, without its end.
+pub fn rest_of_line(text: &[u8]) -> &[u8] {
+    run(text, LONGEST_WORD, |byte| byte != b'\n' && byte != b'\r')
+}
+
+/// Whether a line ends here, also one inside a JSON string.
+pub fn is_line_end(rest: &[u8]) -> bool {
+    matches!(rest, [] | [b'\n' | b'\r', ..] | [b'\\', b'n' | b'r', ..])
+}
+
+pub fn starts_a_word(before: &[u8]) -> bool {
+    match before {
+        [.., b'\\', b'n' | b'r' | b't'] | [] => true,
+        [.., last] => !last.is_ascii_alphanumeric(),
+    }
+}
+
+pub fn is_base64(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"+/=".contains(&byte)
+}

@@ -1,0 +1,105 @@
+//! Passwords that have no name, and are known by their place.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::bytes::{LONGEST_WORD, is_line_end, rest_of_line, run, run_back};
+use super::values::is_name;
+
+/// `scheme://user:password@host`, with `start` just after the slashes.
+pub fn in_url(text: &[u8], start: usize) -> Option<Range<usize>> {
+    let authority = run(&text[start..], LONGEST_WORD, |byte| {
+        byte.is_ascii_graphic() && !matches!(byte, b'/' | b'"' | b'\'' | b'<' | b'>' | b'`' | b'\\')
+    });
+    let credentials = &authority[..authority.iter().rposition(|&byte| byte == b'@')?];
+    let colon = credentials.iter().position(|&byte| byte == b':')?;
+    // JDBC's `sqlserver://host:1433;user=ada@corp` has settings there.
+    let has_settings = credentials.contains(&b';')
+        && credentials[colon..]
+            .split(|&byte| byte == b';')
+            .next()
+            .is_some_and(|port| port[1..].iter().all(u8::is_ascii_digit));
+    (!has_settings).then_some(start + colon + 1..start + credentials.len())
+}
+
+/// Go's `user:password@tcp(host)`, with `end` at the `@`.
+pub fn in_dsn(text: &[u8], end: usize) -> Option<Range<usize>> {
+    let word = run_back(&text[..end], 128, |byte| byte.is_ascii_graphic() && !b"\"'`".contains(&byte));
+    let colon = memchr::memchr_iter(b':', word).find(|&at| !word[at..].starts_with(b"://"))?;
+    Some(end - word.len() + colon + 1..end)
+}
+
+/// curl's `-u user:password` or Oracle's `thin:user/password@host`, with `start` at the user.
+pub fn after_user(text: &[u8], start: usize, separator: u8, ends: &[u8]) -> Option<Range<usize>> {
+    let start = start + run(&text[start..], 1, |byte| b"\"'".contains(&byte)).len();
+    let user = run(&text[start..], 64, |byte| {
+        byte.is_ascii_alphanumeric() || (b"_-.@".contains(&byte) && !ends.contains(&byte))
+    });
+    let rest = text[start + user.len()..]
+        .strip_prefix(&[separator])
+        .filter(|_| user.first().is_some_and(u8::is_ascii_alphabetic))?;
+    let password =
+        run(rest, 128, |byte| byte.is_ascii_graphic() && !b"\"'`\\".contains(&byte) && !ends.contains(&byte));
+    // Docker's `-u user:group`.
+    let line = run_back(&text[..start], 200, |byte| byte != b'\n');
+    let is_login =
+        separator != b':' || memmem::find(line, b"curl").is_some() || line.trim_ascii_start().starts_with(b"-");
+    let start = text.len() - rest.len();
+    (is_login && password != user).then_some(start..start + password.len())
+}
+
+/// `host:port:database:user:password`, with `colon` at the one before the port.
+pub fn in_pgpass(text: &[u8], colon: usize) -> Option<Range<usize>> {
+    let is_field = |field: &[u8]| field == b"*" || (!field.is_empty() && is_name(field));
+    let host = run_back(&text[..colon], 255, |byte| byte.is_ascii_alphanumeric() || b"_-.*/".contains(&byte));
+    let line = run(&text[colon + 1..], LONGEST_WORD, |byte| byte.is_ascii_graphic() && byte != b'"');
+    let line = &line[..memmem::find(line, b"\\n").unwrap_or(line.len())];
+    let [port, database, user, password] = line.splitn(4, |&byte| byte == b':').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let end = colon + 1 + line.len();
+    // An IPv6 address, or a time, has the same colons.
+    let is_hex = |field: &[u8]| field.iter().all(u8::is_ascii_hexdigit);
+    let fits = !host.is_empty()
+        && (port == b"*" || port.iter().all(u8::is_ascii_digit))
+        && is_field(database)
+        && is_field(user)
+        && !(is_hex(database) && is_hex(user))
+        && !text[..colon - host.len()].ends_with(b"::")
+        && (is_line_end(&text[end..]) || text[end] == b'"');
+    fits.then_some(end - password.len()..end)
+}
+
+/// The values under `data` or `stringData` in the YAML document whose `kind: Secret` is at `anchor`, and where that
+/// document ends. The search goes no further back than `floor`.
+pub fn in_kubernetes_secret(text: &[u8], anchor: Range<usize>, floor: usize) -> (Vec<Range<usize>>, usize) {
+    let indent = run_back(&text[..anchor.start], 16, |byte| byte == b' ').len();
+    if !is_line_end(&text[anchor.end..]) {
+        return (Vec::new(), floor);
+    }
+    let depth = |line: &[u8]| run(line, 64, |byte| byte == b' ').len();
+    let is_border = |line: &[u8]| {
+        line.starts_with(b"---")
+            || (!line.trim_ascii().is_empty() && depth(line) < indent)
+            || line.get(indent..).is_some_and(|line| line.starts_with(b"kind:"))
+    };
+    let is_newline = |byte: &u8| *byte == b'\n';
+    let line_start = (anchor.start - indent).max(floor);
+    let above = text[floor..line_start].split_inclusive(is_newline).rev().take_while(|line| !is_border(line));
+    let mut at = line_start - above.map(<[u8]>::len).sum::<usize>();
+    let (mut values, mut is_in_data) = (Vec::new(), false);
+    for line in text[at..].split_inclusive(is_newline) {
+        if at > anchor.start && is_border(line) {
+            break;
+        } else if depth(line) <= indent && !line.trim_ascii().is_empty() {
+            is_in_data = matches!(line.trim_ascii(), b"data:" | b"stringData:");
+        } else if let Some(colon) = memmem::find(rest_of_line(line), b": ").filter(|_| is_in_data) {
+            let value = line[colon + 2..].trim_ascii_end();
+            let quote = usize::from(matches!(value, [b'"', .., b'"'] | [b'\'', .., b'\'']));
+            values.push(at + colon + 2 + quote..at + colon + 2 + value.len() - quote);
+        }
+        at += line.len();
+    }
+    (values, at)
+}

@@ -1,0 +1,242 @@
+//! What the name of a setting says about its value.
+
+/// What a name promises. The less that is, the more the value itself must look like a secret.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Holds {
+    /// People choose these, so even a word counts.
+    Password,
+    /// `api_key`, `client_secret`: a value with a digit counts.
+    Token,
+    /// `token`, `auth`, `STRIPE_KEY`: such names have other uses, so only a scrambled value counts.
+    Maybe,
+    /// A scheme such as `Bearer` comes before the value.
+    Authorization,
+    Cookies,
+}
+
+/// Reads `DB_PASSWORD`, `dbPassword`, `db.password` and `db-password` alike.
+pub fn holds(name: &[u8]) -> Option<Holds> {
+    let mut words = Words(name);
+    let last = words.by_ref().take(4).find(|word| !is_qualifier(word.as_bytes()))?;
+    let (last, before) = (last.as_bytes(), words.next().unwrap_or_default());
+    let before = before.as_bytes();
+    let ends = |ending: &str| last.ends_with(ending.as_bytes());
+    match last {
+        _ if is_about_one(before) => None,
+        b"pass" | b"pwd" | b"pw" if before.is_empty() => Some(Holds::Token),
+        b"pass" | b"pwd" | b"pw" => Some(if is_shouted(name) { Holds::Password } else { Holds::Token }),
+        b"requirepass" | b"masterauth" | b"storepass" | b"keypass" | b"sshpass" | b"dbpass" | b"rootpw" | b"bindpw"
+        | b"psk" => Some(Holds::Password),
+        b"authorization" => Some(Holds::Authorization),
+        b"cookie" if matches!(before, b"" | b"set" | b"http" | b"session" | b"auth") => Some(Holds::Cookies),
+        b"auth" | b"credential" | b"credentials" | b"pat" => Some(Holds::Maybe),
+        b"salt" if is_shouted(name) && !before.is_empty() => Some(Holds::Maybe),
+        b"token" if is_place_marker(before) => None,
+        b"token" if is_shouted(name) || is_secret_sort(before) => Some(Holds::Token),
+        b"token" => Some(Holds::Maybe),
+        b"key" if is_secret_sort(before) => Some(Holds::Token),
+        b"key" if is_shouted(name) && !before.is_empty() && !is_lookup_key(before) => Some(Holds::Maybe),
+        _ if ends("password") || ends("passwd") || ends("passphrase") => Some(Holds::Password),
+        _ if ends("secret") => Some(Holds::Token),
+        _ => {
+            let sort = last.strip_suffix(b"key").or(last.strip_suffix(b"token"))?;
+            is_secret_sort(sort).then_some(Holds::Token)
+        }
+    }
+}
+
+/// Whether it is written as environment variables are.
+pub fn is_shouted(name: &[u8]) -> bool {
+    !name.iter().any(u8::is_ascii_lowercase)
+}
+
+/// What may follow the telling word, as in `API_KEY_PROD` or `client-key-data`.
+fn is_qualifier(word: &[u8]) -> bool {
+    matches!(
+        word,
+        b"" | b"v"
+            | b"b"
+            | b"base"
+            | b"data"
+            | b"value"
+            | b"hex"
+            | b"plain"
+            | b"prod"
+            | b"production"
+            | b"live"
+            | b"staging"
+            | b"dev"
+            | b"test"
+            | b"local"
+            | b"old"
+            | b"new"
+            | b"primary"
+            | b"secondary"
+            | b"admin"
+    )
+}
+
+/// As in `has_password` or `invalidToken`.
+fn is_about_one(word: &[u8]) -> bool {
+    matches!(
+        word,
+        b"has"
+            | b"is"
+            | b"no"
+            | b"use"
+            | b"show"
+            | b"hide"
+            | b"forgot"
+            | b"enter"
+            | b"invalid"
+            | b"missing"
+            | b"wrong"
+            | b"bad"
+            | b"change"
+            | b"require"
+            | b"empty"
+            | b"existing"
+            | b"public"
+            | b"publishable"
+            | b"hashed"
+    )
+}
+
+/// Tokens that mark a place in a list or a text, and that the model must hand back.
+fn is_place_marker(word: &[u8]) -> bool {
+    matches!(
+        word,
+        b"page"
+            | b"next"
+            | b"prev"
+            | b"previous"
+            | b"continuation"
+            | b"continue"
+            | b"pagination"
+            | b"paging"
+            | b"cursor"
+            | b"sync"
+            | b"delta"
+            | b"skip"
+            | b"resume"
+            | b"start"
+            | b"starting"
+            | b"end"
+            | b"forward"
+            | b"backward"
+            | b"progress"
+            | b"idempotency"
+            | b"request"
+            | b"cancel"
+            | b"cancellation"
+            | b"key"
+    )
+}
+
+fn is_secret_sort(word: &[u8]) -> bool {
+    matches!(
+        word,
+        b"api"
+            | b"access"
+            | b"secret"
+            | b"private"
+            | b"encryption"
+            | b"signing"
+            | b"master"
+            | b"role"
+            | b"license"
+            | b"app"
+            | b"application"
+            | b"auth"
+            | b"oauth"
+            | b"account"
+            | b"shared"
+            | b"preshared"
+            | b"client"
+            | b"subscription"
+            | b"admin"
+            | b"jwt"
+            | b"hmac"
+            | b"service"
+            | b"deploy"
+            | b"refresh"
+            | b"bearer"
+            | b"bot"
+            | b"security"
+            | b"identity"
+            | b"session"
+            | b"registry"
+            | b"vault"
+    )
+}
+
+fn is_lookup_key(word: &[u8]) -> bool {
+    matches!(
+        word,
+        b"pub"
+            | b"site"
+            | b"cache"
+            | b"sort"
+            | b"partition"
+            | b"primary"
+            | b"foreign"
+            | b"idempotency"
+            | b"storage"
+            | b"gpg"
+            | b"host"
+            | b"object"
+            | b"project"
+            | b"test"
+    )
+}
+
+/// A name's words from last to first, without the digits at their ends.
+struct Words<'a>(&'a [u8]);
+
+/// In lower case. Of a very long word, only the end.
+#[derive(Default)]
+struct Word([u8; 16], usize);
+
+impl Word {
+    fn as_bytes(&self) -> &[u8] {
+        &self.0[..self.1]
+    }
+}
+
+impl Iterator for Words<'_> {
+    type Item = Word;
+
+    fn next(&mut self) -> Option<Word> {
+        let name = &self.0[..=self.0.iter().rposition(u8::is_ascii_alphabetic)?];
+        let small = name.iter().rev().take_while(|byte| byte.is_ascii_lowercase()).count();
+        let capitals = name[..name.len() - small].iter().rev().take_while(|byte| byte.is_ascii_uppercase()).count();
+        let length = if small == 0 { capitals } else { small + capitals.min(1) };
+        self.0 = &name[..name.len() - length];
+        let mut word = Word([0; 16], length.min(16));
+        word.0[..word.1].copy_from_slice(&name[name.len() - word.1..]);
+        word.0.make_ascii_lowercase();
+        Some(word)
+    }
+}
+
+/// Whether a variable, header or flag of this name usually holds a credential, whatever its value looks like.
+pub fn is_secret_name(name: &str) -> bool {
+    const ENDINGS: [&str; 13] = [
+        "SECRET",
+        "PASSWORD",
+        "PASSWD",
+        "PASSPHRASE",
+        "_PASS",
+        "_PWD",
+        "TOKEN",
+        "APIKEY",
+        "SECRET_KEY_BASE",
+        "_KEY",
+        "AUTHORIZATION",
+        "COOKIE",
+        "_PAT",
+    ];
+    let name = name.to_ascii_uppercase().replace('-', "_");
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
+        && !["PAGE_TOKEN", "NEXT_TOKEN"].iter().any(|ending| name.ends_with(ending))
+}
