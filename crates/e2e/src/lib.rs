@@ -7,6 +7,7 @@ pub mod console;
 mod lab;
 mod mock;
 pub mod processes;
+pub mod registry;
 pub mod served;
 pub mod web;
 

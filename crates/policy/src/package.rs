@@ -1,13 +1,18 @@
-//! Launches through `npx` and `uvx`: what they ask for, and what the lock records of the answer.
+//! Launches through `npx` and `uvx`: what they ask for.
+
+mod pin;
+pub mod registry;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use toolweir_wire::Json;
+use serde_json::json;
+use toolweir_wire::Digest;
 
 use crate::config::ServerConfig;
-use crate::lock::Definition;
+pub use pin::{Origin, PackagePin};
+use registry::{is_npm_choice, is_npm_login, is_uv_choice, is_uv_login, npm_key, without_logins};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -27,6 +32,12 @@ pub struct Request {
     pub python: Option<String>,
     /// What the server itself gets.
     pub args: Vec<String>,
+    /// The launcher's other options, under the names of the variables that mean the same.
+    options: BTreeMap<String, String>,
+    /// Whether the launcher would run a copy that is already installed.
+    pub prefers_installed: bool,
+    /// `uvx NAME@latest`
+    pub wants_latest: bool,
 }
 
 impl Request {
@@ -43,26 +54,25 @@ impl Request {
             }
             _ => return None,
         };
-        Some(Self::parse(ecosystem, rest, command == "npm"))
+        Some(Self::parse(ecosystem, rest, command).and_then(|request| match request.options.is_empty() {
+            false if settings.sandbox.danger_unconfined => {
+                Err("outside a sandbox, a launcher with options runs as written".into())
+            }
+            _ => Ok(request),
+        }))
     }
 
-    fn parse(ecosystem: Ecosystem, words: &[&str], drops_separator: bool) -> Result<Self, String> {
-        const HARMLESS: [&str; 13] = [
-            "-y",
-            "--yes",
-            "-q",
-            "--quiet",
-            "--silent",
-            "--prefer-offline",
-            "--prefer-online",
-            "--isolated",
-            "--refresh",
-            "--no-cache",
-            "--native-tls",
-            "--no-progress",
-            "--",
-        ];
-        let mut request = Self { ecosystem, specs: Vec::new(), program: None, python: None, args: Vec::new() };
+    fn parse(ecosystem: Ecosystem, words: &[&str], command: &str) -> Result<Self, String> {
+        let mut request = Self {
+            ecosystem,
+            specs: Vec::new(),
+            program: None,
+            python: None,
+            args: Vec::new(),
+            options: BTreeMap::new(),
+            prefers_installed: ["npx", "npm", "bunx", "uvx", "uv"].contains(&command),
+            wants_latest: false,
+        };
         let (mut words, mut extras) = (words.iter().copied(), Vec::new());
         let target = loop {
             let word = words.next().ok_or("it names no package")?;
@@ -71,16 +81,24 @@ impl Request {
                 || joined.or_else(|| words.next()).map(String::from).ok_or(format!("`{flag}` has no value"));
             match (ecosystem, flag) {
                 _ if !word.starts_with('-') => break word,
+                (Ecosystem::Pypi, "--isolated") => request.prefers_installed = false,
                 _ if HARMLESS.contains(&flag) => {}
                 (Ecosystem::Npm, "-p" | "--package") | (Ecosystem::Pypi, "--from" | "--spec") => {
                     request.specs.push(value()?)
                 }
-                (Ecosystem::Pypi, "--with" | "-w") => extras.push(value()?),
+                (Ecosystem::Pypi, "--with" | "-w") => extras.extend(requirements_in(&value()?)),
                 (Ecosystem::Pypi, "--python" | "-p") => request.python = Some(value()?),
                 _ => {
-                    return Err(format!(
-                        "Toolweir does not know the launcher's option `{flag}`. Put registry settings in npm's or uv's own config"
-                    ));
+                    let (variable, takes_value) = variable_for(ecosystem, flag).ok_or_else(|| {
+                        format!("Toolweir does not know the launcher's option `{flag}`. Leave it out, or put it in npm's or uv's own config")
+                    })?;
+                    let value = if takes_value { value()? } else { joined.unwrap_or("true").into() };
+                    let separator = if variable == "UV_FIND_LINKS" { "," } else { " " };
+                    let is_list = ["UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"].contains(&variable.as_str());
+                    let earlier = request.options.remove(&variable).filter(|_| is_list);
+                    request
+                        .options
+                        .insert(variable, earlier.map(|earlier| earlier + separator).unwrap_or_default() + &value);
                 }
             }
         };
@@ -91,13 +109,15 @@ impl Request {
             request.specs.push(target.into());
         }
         request.specs.append(&mut extras);
-        request.args = words.skip_while(|word| drops_separator && *word == "--").map(Into::into).collect();
+        request.args = words.skip_while(|word| command == "npm" && *word == "--").map(Into::into).collect();
         if let Some(spec) = request.specs.iter().find(|spec| !is_registry_spec(spec)) {
             return Err(format!(
                 "`{spec}` is not a package in a registry, so it has no hash to pin. Install it yourself and name its program"
             ));
         }
         if ecosystem == Ecosystem::Pypi {
+            request.wants_latest = request.specs[0].ends_with("@latest");
+            request.prefers_installed &= !request.wants_latest;
             request.specs.iter_mut().for_each(|spec| *spec = spec.trim_end_matches("@latest").replacen('@', "==", 1));
         }
         Ok(request)
@@ -107,10 +127,8 @@ impl Request {
     pub fn name(&self) -> String {
         let spec = &self.specs[0];
         match self.ecosystem {
-            Ecosystem::Npm => {
-                spec.rsplit_once('@').map(|(name, _)| name).filter(|name| !name.is_empty()).unwrap_or(spec).into()
-            }
-            Ecosystem::Pypi => python_name(spec).to_lowercase().replace(['_', '.'], "-"),
+            Ecosystem::Npm => npm_name_and_range(spec).0.into(),
+            Ecosystem::Pypi => normal_name(python_name(spec)),
         }
     }
 
@@ -126,10 +144,99 @@ impl Request {
             && !version.contains(['x', '*', ' '])
     }
 
+    /// What the entry tells its installer, by variable and unexpanded. Its other variables could run code there.
+    pub fn installer_settings(&self, settings: &ServerConfig) -> BTreeMap<String, String> {
+        let is_setting = |name: &String| match (self.ecosystem, npm_key(name)) {
+            (Ecosystem::Npm, Some(key)) => is_npm_choice(&key) || is_npm_login(&key) || Self::names_a_file(name),
+            (Ecosystem::Pypi, None) => is_uv_choice(name) || is_uv_login(name) || Self::names_a_file(name),
+            _ => false,
+        };
+        let secrets = settings.secrets.keys().map(|name| (name.clone(), format!("${{{name}}}")));
+        let variables = settings.env.clone().into_iter().chain(secrets).chain(self.options.clone());
+        let usual = |name: String| npm_key(&name).map_or(name, |key| format!("npm_config_{key}"));
+        variables.filter(|(name, _)| is_setting(name)).map(|(name, value)| (usual(name), value)).collect()
+    }
+
+    pub fn names_a_file(variable: &str) -> bool {
+        ["UV_CONFIG_FILE", "XDG_CONFIG_HOME", "NETRC"].contains(&variable)
+            || npm_key(variable).is_some_and(|key| ["userconfig", "cafile"].contains(&key.as_str()))
+    }
+
+    /// Stands for the entry's choice of registries and versions in the lock, whatever its logins are.
+    pub fn settings_digest(&self, settings: &ServerConfig) -> Option<String> {
+        let mut choices = self.installer_settings(settings);
+        choices.retain(|name, _| !is_uv_login(name) && !npm_key(name).is_some_and(|key| is_npm_login(&key)));
+        (!choices.is_empty()).then(|| Digest::of(&[without_logins(&json!(choices).to_string()).as_bytes()]).short(16))
+    }
+
     /// Whether `pin` was resolved for this request.
     pub fn is_met_by(&self, pin: &PackagePin) -> bool {
         (self.ecosystem, &self.specs, &self.python) == (pin.ecosystem, &pin.specs, &pin.python)
     }
+}
+
+/// Options that change neither what is resolved nor what runs.
+const HARMLESS: [&str; 13] = [
+    "-y",
+    "--yes",
+    "-q",
+    "--quiet",
+    "--silent",
+    "--prefer-offline",
+    "--prefer-online",
+    "--isolated",
+    "--refresh",
+    "--no-cache",
+    "--native-tls",
+    "--no-progress",
+    "--",
+];
+
+/// The variable that means the same as a launcher's option, and whether the option takes a value.
+fn variable_for(ecosystem: Ecosystem, flag: &str) -> Option<(String, bool)> {
+    let name = match flag {
+        "-i" => "index-url",
+        "-f" if ecosystem == Ecosystem::Pypi => "find-links",
+        flag => flag.strip_prefix("--")?,
+    };
+    let is_switch =
+        ["-deps", "-strict", "managed-python"].iter().any(|end| name.ends_with(end)) || name.starts_with("no-");
+    let (variable, is_known, is_idle_switch) = match ecosystem {
+        Ecosystem::Npm => (
+            format!("npm_config_{name}"),
+            is_npm_choice(name) || ["userconfig", "loglevel", "cache"].contains(&name),
+            ["no", "no-install", "no-audit", "no-fund", "no-update-notifier", "ignore-scripts"].contains(&name),
+        ),
+        Ecosystem::Pypi => {
+            let variable = format!("UV_{}", name.to_uppercase().replace('-', "_"));
+            let is_known = is_uv_choice(&variable) || ["config-file", "cache-dir", "color"].contains(&name);
+            (variable, is_known, ["system-certs", "verbose", "no-python-downloads"].contains(&name))
+        }
+    };
+    (is_known || is_idle_switch).then_some((variable, !is_switch && !is_idle_switch))
+}
+
+/// `--with a,b` names two packages, but `a>1,<2` and `a[b,c]` name one.
+fn requirements_in(list: &str) -> Vec<String> {
+    let mut requirements: Vec<String> = Vec::new();
+    for part in list.split(',') {
+        let starts_name = part.trim_start().starts_with(|first: char| first.is_ascii_alphanumeric());
+        match requirements.last_mut() {
+            Some(last) if !starts_name || last.contains('[') != last.contains(']') => *last += &format!(",{part}"),
+            _ => requirements.push(part.trim().into()),
+        }
+    }
+    requirements
+}
+
+/// The range is empty if the spec gives none.
+pub fn npm_name_and_range(spec: &str) -> (&str, &str) {
+    spec.rsplit_once('@').filter(|(name, _)| !name.is_empty()).unwrap_or((spec, ""))
+}
+
+/// A Python package's name, as registries spell it.
+pub fn normal_name(name: &str) -> String {
+    name.to_lowercase().replace(['_', '.'], "-")
 }
 
 fn python_name(spec: &str) -> &str {
@@ -145,87 +252,4 @@ fn is_registry_spec(spec: &str) -> bool {
         && !spec.contains([':', '#', '$', '\n', '\r', '\\'])
         && !unscoped.contains('/')
         && !is_archive
-}
-
-/// A whole dependency tree, with exact versions and hashes. It names no registry.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PackagePin {
-    pub ecosystem: Ecosystem,
-    pub specs: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub python: Option<String>,
-    /// For npm, the `packages` of a lockfile. For PyPI, each requirement with its hashes.
-    pub tree: Definition,
-}
-
-impl PackagePin {
-    /// Each package's versions, by name.
-    pub fn versions(&self) -> BTreeMap<String, Vec<String>> {
-        let mut versions: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (key, entry) in self.entries() {
-            let (name, version) = match self.ecosystem {
-                Ecosystem::Npm => (
-                    key.rsplit("node_modules/").next().unwrap_or_default(),
-                    entry.get("version").as_str().unwrap_or_default().into_owned(),
-                ),
-                Ecosystem::Pypi => (
-                    python_name(&key),
-                    key.split("==").nth(1).and_then(|rest| rest.split(' ').next()).unwrap_or_default().into(),
-                ),
-            };
-            versions.entry(name.into()).or_default().push(version);
-        }
-        versions
-    }
-
-    /// The npm packages that want to run code as they are installed.
-    pub fn with_install_scripts(&self) -> Vec<String> {
-        let scripted = self
-            .entries()
-            .filter(|(_, entry)| entry.get("hasInstallScript").is_true() && !entry.get("optional").is_true());
-        scripted.filter_map(|(key, _)| key.rsplit("node_modules/").next().map(Into::into)).collect()
-    }
-
-    /// `npm ci` installs an entry that has no hash, so this is checked before any installer sees the tree.
-    pub fn check(&self) -> Result<(), String> {
-        let is_hash = |json: Json<'_>, prefix: &str, length: usize| {
-            json.escaped().and_then(|text| text.strip_prefix(prefix)).is_some_and(|hash| {
-                hash.len() == length && hash.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
-            })
-        };
-        for (key, entry) in self.entries() {
-            let (is_from_registry, has_hash) = match self.ecosystem {
-                Ecosystem::Npm => (
-                    key.starts_with("node_modules/")
-                        && !key.contains("..")
-                        && !entry.get("resolved").is_present()
-                        && !entry.get("link").is_present(),
-                    is_hash(entry.get("integrity"), "sha512-", 88) || entry.get("inBundle").is_true(),
-                ),
-                Ecosystem::Pypi => (
-                    key.contains("==")
-                        && !key.contains(['@', '/', ':', '\n', '\r', '\\'])
-                        && !key.starts_with('-')
-                        && !key.contains(" -"),
-                    entry.items().next().is_some() && entry.items().all(|hash| is_hash(hash, "sha256:", 64)),
-                ),
-            };
-            if !is_from_registry || !has_hash {
-                return Err(format!(
-                    "`{key}` {}",
-                    if is_from_registry { "has no valid hash" } else { "does not come from a registry" }
-                ));
-            }
-        }
-        if self.entries().next().is_none() { Err("it holds no package".into()) } else { Ok(()) }
-    }
-
-    fn entries(&self) -> impl Iterator<Item = (String, Json<'_>)> {
-        self.tree
-            .json()
-            .members()
-            .filter_map(|(key, entry)| Some((key.as_str()?.into_owned(), entry)))
-            .filter(|(key, _)| !key.is_empty())
-    }
 }

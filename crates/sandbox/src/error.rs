@@ -25,6 +25,12 @@ pub enum LaunchError {
     Unpinned,
     #[error("its packages cannot be pinned: {0}")]
     Unpinnable(String),
+    #[error(
+        "it needs {names}, which must be built from source, and a build runs that package's own code in the sandbox. \
+         To allow it, run `toolweir review` in a terminal and say yes, or add {0:?} to the server's `install_scripts` and review again",
+        names = .0.join(", ")
+    )]
+    NeedsBuild(Vec<String>),
     #[error("its packages in the lock are refused: {0}. Restore the lock, or run `toolweir update`")]
     BadLock(String),
     #[error("a file of its installed packages has changed. `toolweir sync` installs them afresh")]

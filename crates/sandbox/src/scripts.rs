@@ -76,8 +76,12 @@ impl Scripts {
         let env = env::var("PATH").map(|path| ("PATH".into(), path)).into_iter().chain(own).collect();
         let words: Vec<_> =
             [command].into_iter().chain(&settings.args).map(|word| expand(word).unwrap_or_default()).collect();
-        let mut search =
-            Search { scripts: Self::default(), place: Place { cwd, env, project: None, python: None }, beside: None };
+        let mut search = Search {
+            scripts: Self::default(),
+            place: Place { cwd, env, project: None, python: None },
+            beside: None,
+            is_package,
+        };
         search.command(&words, 0);
         search.scripts
     }
@@ -91,6 +95,11 @@ impl Scripts {
         let parts = digests.iter().map(|digest| &digest.0[..]).chain(self.commands.iter().map(String::as_bytes));
         let key = if self.has_binary { format!("{KEY}-{}-{}", env::consts::OS, env::consts::ARCH) } else { KEY.into() };
         Ok(Some((key, Digest::of(&parts.collect::<Vec<_>>()))))
+    }
+
+    /// Whether `program` only starts other code, so that a pin of it says nothing about the server.
+    pub fn is_wrapper(program: &Path) -> bool {
+        program.file_name().is_some_and(|name| WRAPPERS.iter().any(|known| name == *known)) || is_interpreter(program)
     }
 
     pub fn is_key(key: &str) -> bool {
@@ -130,6 +139,8 @@ struct Search {
     place: Place,
     /// The folder of the shell script that is being read.
     beside: Option<PathBuf>,
+    /// Whether the line starts a package, whose program is not the one on the `PATH`.
+    is_package: bool,
 }
 
 impl Search {
@@ -152,9 +163,10 @@ impl Search {
 
     fn command(&mut self, words: &[String], depth: usize) {
         // The last program that was named, and whether the next word may name another.
-        let (mut runner, mut expects_program, mut previous) = (String::new(), true, "");
+        let (mut runner, mut expects_program, mut previous) = (String::new(), depth > 0 || !self.is_package, "");
         for (position, word) in words.iter().enumerate().filter(|(_, word)| depth <= DEEPEST && !word.is_empty()) {
-            let joined = word.split_once('=').filter(|(name, _)| !name.contains([' ', '/']));
+            let is_shell_text = word.contains([' ', ';', '&']) && !word.starts_with('-');
+            let joined = word.split_once('=').filter(|(name, _)| !is_shell_text && !name.contains([' ', '/']));
             let (option, value) = joined.unwrap_or((previous, word));
             previous = if joined.is_some() { "" } else { word };
             let name = value.rsplit('/').next().unwrap_or(value).to_owned();
@@ -182,7 +194,7 @@ impl Search {
             } else if self.add_from_manifest(&runner, value, depth) {
                 return;
             } else if WRAPPERS.contains(&&*name) || SHELLS.contains(&&*name) || is_interpreter(name.as_ref()) {
-                expects_program = WRAPPERS.contains(&&*name);
+                expects_program = WRAPPERS.contains(&&*name) && (depth > 0 || !self.is_package);
                 self.place.python = self.program(value).filter(|_| name.starts_with("python"));
                 runner = name;
             } else if let Some(program) = self.program(value).filter(|_| expects_program && !is_launcher(&runner)) {
@@ -211,8 +223,7 @@ impl Search {
 
     fn is_script(&self, word: &str) -> bool {
         let path = self.path(word);
-        let is_tool =
-            path.file_name().is_some_and(|name| WRAPPERS.iter().any(|known| name == *known)) || is_interpreter(&path);
+        let is_tool = Scripts::is_wrapper(&path);
         let is_compiled = path.extension().is_some_and(|ending| COMPILED_ENDINGS.iter().any(|known| ending == *known));
         path.is_file()
             && !is_tool

@@ -37,5 +37,6 @@ async fn install(host: &Host, server: &Server) -> Result<&'static str, LaunchErr
     };
     let pin = server.pins.package.as_ref().filter(|pin| request.is_met_by(pin)).ok_or(LaunchError::Unpinned)?;
     progress(&server.name, "installing");
-    packages::install(host, &server.settings, pin, true).await.map(|_| "installed as the lock says.")
+    host.check_program(server)?;
+    packages::install(host, &server.settings, &request, pin, true).await.map(|_| "installed as the lock says.")
 }

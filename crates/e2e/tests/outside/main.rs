@@ -40,6 +40,7 @@ mod pins;
 mod principals;
 mod real;
 mod remote;
+mod resolution;
 mod review;
 mod sandbox;
 mod secret_forms;
@@ -53,6 +54,7 @@ mod tokens;
 mod waiting;
 mod working_day;
 mod world;
+mod wrappers;
 
 use serde_json::{Value, json};
 use toolweir_e2e::{Lab, Mock, open_tool};

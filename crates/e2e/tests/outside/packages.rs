@@ -184,7 +184,7 @@ fn a_source_without_a_hash_is_refused_with_the_next_step() {
         "'someone/server'",
         "'./server'",
         "'server@git+https://host.test/server.git'",
-        "'--registry=https://host.test', 'server'",
+        "'--node-options=--inspect', 'server'",
     ] {
         let lab = Lab::new();
         lab.configure(&format!("[servers.a]\ncommand = 'npx'\nargs = ['-y', {args}]"));

@@ -1,76 +1,94 @@
-//! Runs npm and uv in a sandbox that holds their runtime, one folder, and the way to the user's registry.
+//! Runs npm and uv in a sandbox that holds their runtime, one folder, and the way to the server's registry.
 
+use std::env;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use toolweir_policy::config::{Grants, ServerConfig};
+use toolweir_policy::config::Grants;
 use toolweir_policy::hosts;
 
+use super::registry::{Launcher, Registry};
 use crate::installed::is_installed;
 use crate::invocation::{Invocation, absolute};
 use crate::terms::Terms;
+use crate::watch::read_foreign;
 use crate::{Host, LaunchError, Mode, find_program};
 
-/// Where an installer keeps its own settings, which name the registry and may hold its token.
-struct Settings {
-    variables: &'static str,
-    file_variable: &'static str,
-    user_file: &'static str,
-    system_file: &'static str,
-}
+/// Python refuses to start with this variable set to no number, unless it is in isolated mode. uv asks an interpreter
+/// about itself in that mode, and builds packages outside it. So uv resolves as ever, and stops where it would build.
+pub const NO_PYTHON: (&str, &str) = ("PYTHONHASHSEED", "no-builds");
 
-const NPM: Settings = Settings {
-    variables: "NPM_CONFIG_",
-    file_variable: "NPM_CONFIG_USERCONFIG",
-    user_file: "~/.npmrc",
-    system_file: "/etc/npmrc",
-};
-const UV: Settings = Settings {
-    variables: "UV_",
-    file_variable: "UV_CONFIG_FILE",
-    user_file: "~/.config/uv/uv.toml",
-    system_file: "/etc/uv/uv.toml",
-};
+const CACHE: &str = ".cache";
+const LONGEST_OUTPUT: u64 = 64 << 20;
 
+#[derive(Clone)]
 pub struct Installer<'a> {
     host: &'a Host,
     mode: Option<Mode>,
-    pub settings: &'a ServerConfig,
+    pub launcher: &'a Launcher<'a>,
+    pub registry: Registry,
     pub folder: PathBuf,
     /// An interpreter that the installer needs beside its own.
-    pub interpreter: std::cell::OnceCell<PathBuf>,
+    pub interpreter: Option<PathBuf>,
 }
 
 /// What a step may reach.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
+    /// With the user's logins, so no package's code may run.
     Registry,
-    /// A package's own code runs: it gets the server's hosts, and none of the installer's settings.
+    /// A Python package is built: it gets the registry for its tools, and no login.
+    RegistryWithoutLogins,
+    /// The same, with only what earlier steps have fetched.
+    Nothing,
+    /// An install script runs: it gets the server's hosts, and none of the installer's settings.
     ServersHosts,
 }
 
 impl<'a> Installer<'a> {
-    pub async fn new(host: &'a Host, settings: &'a ServerConfig, folder: &Path) -> Result<Self, LaunchError> {
+    pub async fn new(
+        host: &'a Host,
+        launcher: &'a Launcher<'a>,
+        registry: Registry,
+        folder: &Path,
+    ) -> Result<Self, LaunchError> {
         let mode = match host.mode().await {
-            Err(_) if settings.sandbox.danger_unconfined => None,
+            Err(_) if launcher.settings.sandbox.danger_unconfined => None,
             mode => Some(mode?),
         };
-        Ok(Self { host, mode, settings, folder: folder.canonicalize()?, interpreter: Default::default() })
+        Ok(Self { host, mode, launcher, registry, folder: folder.canonicalize()?, interpreter: None })
     }
 
+    /// Never through a link, which an earlier step may have left.
     pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> Result<(), LaunchError> {
-        Ok(fs::write(self.folder.join(name), text)?)
+        let _ = fs::remove_file(self.folder.join(name));
+        Ok(fs::File::create_new(self.folder.join(name))?.write_all(text.as_ref())?)
+    }
+
+    pub fn read(&self, file: impl AsRef<Path>) -> Result<String, LaunchError> {
+        let text =
+            read_foreign(&self.folder.join(&file), LONGEST_OUTPUT).and_then(|bytes| String::from_utf8(bytes).ok());
+        text.ok_or_else(|| LaunchError::Other(format!("its installer left no {}", file.as_ref().display())))
+    }
+
+    /// A cache that outlived one install could poison the next: uv does not check its own again.
+    pub fn remove_cache(&self) {
+        let _ = fs::remove_dir_all(self.folder.join(CACHE));
+    }
+
+    /// The entry's `PATH` picks the Node or the Python that would run, as far as its folders are the user's own.
+    pub fn search_path(&self) -> String {
+        let own = self.launcher.variable("PATH").unwrap_or_default();
+        let folders = own.split(':').filter(|folder| is_installed(&Path::new(folder).join("program")));
+        folders.map(|folder| format!("{folder}:")).collect::<String>() + &env::var("PATH").unwrap_or_default()
     }
 
     /// The launcher that the config names by its path, or its sibling, if that is the user's own; else the one on `PATH`.
     pub fn tool(&self, name: &str) -> Result<PathBuf, LaunchError> {
-        let beside = self
-            .settings
-            .command
-            .as_ref()
-            .filter(|command| command.contains('/'))
-            .map(|command| absolute(command, Path::new("/")).with_file_name(name));
-        let on_path = || find_program(name, &std::env::var("PATH").unwrap_or_default(), Path::new("/"));
+        let command = self.launcher.settings.command.as_ref().filter(|command| command.contains('/'));
+        let beside = command.map(|command| absolute(command, Path::new("/")).with_file_name(name));
+        let on_path = || find_program(name, &self.search_path(), Path::new("/"));
         match beside.filter(|path| path.is_file()) {
             Some(path) if is_installed(&path) => Ok(path),
             Some(path) => on_path().map_err(|_| {
@@ -85,24 +103,31 @@ impl<'a> Installer<'a> {
         let home = &self.host.places.home;
         let mut invocation = Invocation::bare(self.folder.clone(), self.mode.is_some());
         invocation.args = args.iter().map(|arg| (*arg).into()).collect();
+        invocation.env.insert("PATH".into(), self.search_path());
         invocation.set_program(&self.tool(tool)?.to_string_lossy(), home)?;
-        self.interpreter.get().inspect(|interpreter| invocation.runtime.add_interpreter(interpreter, home));
+        self.interpreter.iter().for_each(|interpreter| invocation.runtime.add_interpreter(interpreter, home));
         // Both installers resolve names through the C library.
         invocation.runtime.is_interpreted = true;
-        let net = if reach == Reach::Registry {
-            self.give_settings(tool, &mut invocation).await
-        } else {
-            self.settings.sandbox.hosts().into()
+        let registry = match reach {
+            Reach::Registry => self.registry.clone(),
+            Reach::RegistryWithoutLogins | Reach::Nothing => self.registry.without_logins(),
+            Reach::ServersHosts => Registry::default(),
         };
-        // A cache that outlived one install could poison the next: uv does not check its own again.
-        let cache = self.folder.join(".cache");
-        invocation
-            .env
-            .extend(["NPM_CONFIG_CACHE", "UV_CACHE_DIR"].map(|name| (name.into(), cache.display().to_string())));
+        let net = match reach {
+            Reach::Registry | Reach::RegistryWithoutLogins => hosts_to_grant(&registry).await,
+            Reach::Nothing => Vec::new(),
+            Reach::ServersHosts => self.launcher.settings.sandbox.hosts().into(),
+        };
+        let _copies = self.give_settings(registry, &mut invocation)?;
+        let cache = self.folder.join(CACHE).display().to_string();
+        let mut variables = vec![("NPM_CONFIG_CACHE", &*cache), ("UV_CACHE_DIR", &cache), ("UV_NO_WRAP", "1")];
+        variables.extend((reach == Reach::Registry).then_some(NO_PYTHON));
+        variables.extend((reach == Reach::Nothing).then_some(("UV_OFFLINE", "1")));
+        invocation.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+
         let mut terms = Terms::new(self.mode, &Grants { net: Some(net), memory_mb: Some(8192), ..Grants::default() })?;
         terms.wishes.private.push(self.folder.clone());
         let (has_succeeded, output) = self.host.run(invocation, terms).await?.running.finish().await?;
-        let _ = fs::remove_dir_all(cache);
         if has_succeeded {
             Ok(())
         } else {
@@ -110,46 +135,29 @@ impl<'a> Installer<'a> {
         }
     }
 
-    /// Passes the user's registry settings on, and returns the hosts to grant: any public one, and those that the settings name.
-    async fn give_settings(&self, tool: &str, invocation: &mut Invocation) -> Vec<String> {
-        let own = if tool == "npm" { NPM } else { UV };
-        let is_setting = |name: &str| {
-            let name = name.to_ascii_uppercase();
-            name.starts_with(own.variables) && !name.contains("CACHE") && !name.contains("PROXY")
-        };
-        let variables: Vec<_> = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .filter(|(name, _)| is_setting(name))
-            .collect();
-        let mut texts: Vec<_> = variables.iter().map(|(_, value)| value.clone()).collect();
-        invocation.env.extend(variables);
-        let file = invocation
-            .env
-            .get(own.file_variable)
-            .map_or_else(|| absolute(own.user_file, Path::new("/")), PathBuf::from);
-        // A copy, since the original lies in a place that sandboxes hide.
-        let copy = self.folder.join(".cache").join(own.file_variable);
-        if fs::create_dir_all(self.folder.join(".cache")).and_then(|()| fs::copy(&file, &copy)).is_ok() {
-            invocation.env.insert(own.file_variable.into(), copy.display().to_string());
-            texts.extend(fs::read_to_string(copy));
+    /// The files last for one step. They lie in the state, where no server's grant reaches the logins in them.
+    fn give_settings(&self, registry: Registry, invocation: &mut Invocation) -> Result<tempfile::TempDir, LaunchError> {
+        toolweir_store::create_private_folder(&self.host.places.state)?;
+        let copies = tempfile::Builder::new().prefix("installer-").tempdir_in(&self.host.places.state)?;
+        invocation.env.extend(registry.variables);
+        for (variable, text) in registry.files {
+            fs::write(copies.path().join(variable), text)?;
+            invocation.env.insert(variable.into(), copies.path().join(variable).display().to_string());
         }
-        texts.extend(fs::read_to_string(own.system_file));
-        invocation.runtime.paths.push(own.system_file.into());
-
-        let mut net = vec!["*".to_owned()];
-        let addresses = texts
-            .iter()
-            .flat_map(|text| text.split([' ', '\n', '\r', '=', '"', '\'', ',']))
-            .filter(|word| word.starts_with("http"));
-        for (url, grant) in
-            addresses.filter_map(|address| url::Url::parse(address).ok().zip(hosts::of_address(address)))
-        {
-            // A company's registry is often on a private address, which needs a grant of its own.
-            let found =
-                toolweir_net::resolve(url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(443))
-                    .await;
-            net.extend(found.iter().flatten().map(ToString::to_string).chain([grant]));
-        }
-        net
+        invocation.runtime.paths.extend(registry.paths.into_iter().filter(|path| path.is_file()));
+        invocation.runtime.paths.push(copies.path().into());
+        Ok(copies)
     }
+}
+
+/// Any public host, and the registries. A company's is often on a private address, which needs a grant of its own.
+async fn hosts_to_grant(registry: &Registry) -> Vec<String> {
+    let mut net = vec!["*".to_owned()];
+    let addresses = registry.addresses.iter();
+    for (url, grant) in addresses.filter_map(|address| url::Url::parse(address).ok().zip(hosts::of_address(address))) {
+        let port = url.port_or_known_default().unwrap_or(443);
+        let found = toolweir_net::resolve(url.host_str().unwrap_or_default(), port).await;
+        net.extend(found.iter().flatten().map(ToString::to_string).chain([grant]));
+    }
+    net
 }

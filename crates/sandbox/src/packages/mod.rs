@@ -2,21 +2,26 @@
 
 mod installer;
 mod npm;
+mod registry;
 mod seal;
 mod uv;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::lock::Definition;
-use toolweir_policy::package::{Ecosystem, PackagePin, Request};
+use toolweir_policy::package::{Ecosystem, Origin, PackagePin, Request};
 use toolweir_store::create_private_folder;
 use toolweir_wire::Digest;
 
 use crate::{Host, LaunchError};
 use installer::Installer;
+use registry::{Launcher, Registry};
+pub use registry::{ProjectSettings, Trust};
 use seal::Condition;
+
+const OTHER_PROJECT: &str = "its packages came from a registry that a project's `.npmrc` names, and that file is not here. Run this in that project";
 
 /// `None` for a server that is not launched by package. Outside a sandbox, a launch that cannot be pinned runs as written.
 pub fn request(settings: &ServerConfig) -> Result<Option<Request>, LaunchError> {
@@ -26,21 +31,57 @@ pub fn request(settings: &ServerConfig) -> Result<Option<Request>, LaunchError> 
     }
 }
 
-/// Asks the registry what the request means today. No package's code runs.
-pub async fn resolve(host: &Host, settings: &ServerConfig, request: &Request) -> Result<PackagePin, LaunchError> {
+/// What the project in the server's working directory says of registries, if its launcher would read that.
+pub fn project_settings(
+    host: &Host,
+    settings: &ServerConfig,
+    request: &Request,
+) -> Option<(ProjectSettings, BTreeSet<String>)> {
+    let launcher = Launcher { settings, request, trust: Trust::Approved, home: &host.places.home };
+    let project = project_of(&launcher)?;
+    let variables = project.variables(&launcher);
+    Some((project, variables))
+}
+
+fn project_of(launcher: &Launcher<'_>) -> Option<ProjectSettings> {
+    (launcher.request.ecosystem == Ecosystem::Npm).then(|| ProjectSettings::find(launcher))?
+}
+
+/// Finds what the launcher would run today, and installs that. `earlier` is the pin that it would replace.
+pub async fn resolve(
+    host: &Host,
+    settings: &ServerConfig,
+    request: &Request,
+    earlier: Option<&PackagePin>,
+    trust: Trust,
+) -> Result<PackagePin, LaunchError> {
+    let launcher = Launcher { settings, request, trust, home: &host.places.home };
+    let project = project_of(&launcher);
+    let mut origin = Origin {
+        entry: request.settings_digest(settings),
+        project: project.as_ref().map(ProjectSettings::digest),
+        ..Origin::default()
+    };
+    // Outside its project, the same name would be looked up in another registry.
+    let is_same_package = |pin: &&PackagePin| request.is_met_by(pin) || pin.versions().contains_key(&request.name());
+    if earlier.filter(is_same_package).map(PackagePin::origin).is_some_and(|earlier| earlier.is_left_behind_by(&origin))
+    {
+        return Err(LaunchError::Unpinnable(format!("{OTHER_PROJECT}, or name its registry in its `env`")));
+    }
+    let registry = Registry::of(&launcher, project.as_ref())?;
+    registry.check_covers(&launcher)?;
     let folder = tempfile::Builder::new().prefix("toolweir-resolve-").tempdir()?;
-    let installer = Installer::new(host, settings, folder.path()).await?;
-    let tree = match request.ecosystem {
-        Ecosystem::Npm => npm::resolve(&installer, request).await?,
-        Ecosystem::Pypi => uv::resolve(&installer, request).await?,
+    let mut installer = Installer::new(host, &launcher, registry, folder.path()).await?;
+    let (tree, copies) = match request.ecosystem {
+        Ecosystem::Npm => npm::resolve(&installer).await?,
+        Ecosystem::Pypi => (uv::resolve(&mut installer, &mut origin).await?, Vec::new()),
     };
-    let pin = PackagePin {
-        ecosystem: request.ecosystem,
-        specs: request.specs.clone(),
-        python: request.python.clone(),
-        tree: Definition::new(&tree.to_string()),
-    };
+    origin.program = copies.first().and_then(|copy| copy.program.clone());
+    let pin = PackagePin::new(request, tree, &origin);
+    let pin = earlier.filter(|earlier| earlier.is_as_good_as(&pin)).cloned().unwrap_or(pin);
     pin.check().map_err(LaunchError::Unpinnable)?;
+    let store = install_for(host, &launcher, &pin, false).await?;
+    copies.iter().try_for_each(|copy| copy.check_same_as(&store))?;
     Ok(pin)
 }
 
@@ -48,9 +89,21 @@ pub async fn resolve(host: &Host, settings: &ServerConfig, request: &Request) ->
 pub async fn install(
     host: &Host,
     settings: &ServerConfig,
+    request: &Request,
     pin: &PackagePin,
     may_repair: bool,
 ) -> Result<PathBuf, LaunchError> {
+    let launcher = Launcher { settings, request, trust: Trust::Approved, home: &host.places.home };
+    install_for(host, &launcher, pin, may_repair).await
+}
+
+async fn install_for(
+    host: &Host,
+    launcher: &Launcher<'_>,
+    pin: &PackagePin,
+    may_repair: bool,
+) -> Result<PathBuf, LaunchError> {
+    let settings = launcher.settings;
     pin.check().map_err(LaunchError::BadLock)?;
     let store = host.places.state.join("packages");
     create_private_folder(&store)?;
@@ -69,13 +122,22 @@ pub async fn install(
     if is_ready(seal::examine(&folder).await?)? {
         return Ok(folder);
     }
+    // A project's settings count only as they were at the review.
+    let approved = pin.origin().project;
+    let project = project_of(launcher).filter(|project| Some(project.digest()) == approved);
+    if approved.is_some() && project.is_none() {
+        return Err(LaunchError::Other(format!("{OTHER_PROJECT}. If that file has changed, run `toolweir update`")));
+    }
+    let registry = Registry::of(launcher, project.as_ref())?;
     seal::remove(&folder)?;
     create_private_folder(&folder)?;
-    let installer = Installer::new(host, settings, &folder).await?;
-    match pin.ecosystem {
-        Ecosystem::Npm => npm::install(&installer, pin).await?,
-        Ecosystem::Pypi => uv::install(&installer, pin).await?,
-    }
+    let mut installer = Installer::new(host, launcher, registry, &folder).await?;
+    let outcome = match pin.ecosystem {
+        Ecosystem::Npm => npm::install(&installer, pin).await,
+        Ecosystem::Pypi => Box::pin(uv::install(&mut installer, pin)).await,
+    };
+    installer.remove_cache();
+    outcome.inspect_err(|_| _ = seal::remove(&folder))?;
     seal::apply(&folder).await?;
     Ok(folder)
 }
@@ -87,9 +149,9 @@ pub(crate) async fn program(
     request: &Request,
     pin: &PackagePin,
 ) -> Result<(PathBuf, PathBuf), LaunchError> {
-    let folder = install(host, settings, pin, false).await?;
+    let folder = install(host, settings, request, pin, false).await?;
     let program = match (request.ecosystem, &request.program) {
-        (Ecosystem::Npm, _) => npm::program(&folder, request),
+        (Ecosystem::Npm, _) => npm::program(&folder, request, pin),
         (Ecosystem::Pypi, program) => program.as_ref().map(|program| folder.join("venv/bin").join(program)),
     };
     let missing = || {

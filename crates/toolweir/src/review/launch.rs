@@ -9,8 +9,10 @@ use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::container::Container;
 use toolweir_policy::hosts;
-use toolweir_sandbox::Protection;
+use toolweir_policy::package::Request;
+use toolweir_sandbox::{Protection, packages};
 
+use super::supply::Coverage;
 use super::{Mode, Occasion, Reviewer, show};
 use crate::terminal::{bad, confirm, dim, out, warn};
 use crate::{doctor, edit};
@@ -27,7 +29,8 @@ impl Reviewer<'_> {
     /// `None` for a launch that is approved as it stands.
     pub(super) async fn cautions(&self, server: &Server) -> Option<Cautions> {
         let has_new_program = self.host.check_program(server).is_err_and(|error| error.needs_review());
-        if server.standing == Standing::Approved && !has_new_program {
+        let (project_note, project_weakness) = self.project_registry(server).unzip();
+        if server.standing == Standing::Approved && !has_new_program && project_note.is_none() {
             return None;
         }
         let protection =
@@ -36,12 +39,43 @@ impl Reviewer<'_> {
         let new_program = (has_new_program && server.standing != Standing::Unreviewed).then(|| {
             "its program is not the file that was approved: it has changed, or is new on this platform".into()
         });
-        let notes = new_program.into_iter().chain(doctor::secret_handling(&server.settings, protection));
+        let coverage = server.settings.command.as_ref().map(|_| Coverage::of(&self.host, &server.settings, None));
+        let is_package = Request::read(&server.settings).is_some_and(|request| request.is_ok());
+        let coverage =
+            coverage.filter(|coverage| !(is_package && coverage.is_empty())).map(|coverage| coverage.to_string());
+        let container = Container::read(&server.settings).into_iter().flat_map(|container| container.weaknesses);
+        let notes = new_program
+            .into_iter()
+            .chain(project_note)
+            .chain(coverage)
+            .chain(doctor::secret_handling(&server.settings, protection));
         Some(Cautions {
             notes: notes.chain(protection.filter(|_| !is_sandboxed).map(doctor::describe)).collect(),
-            weaknesses: Container::read(&server.settings).map(|container| container.weaknesses).unwrap_or_default(),
+            weaknesses: container.chain(project_weakness.flatten()).collect(),
             is_sandboxed,
         })
+    }
+
+    /// What a project's `.npmrc` would newly decide about the server's packages, and why that needs a yes of its own.
+    fn project_registry(&self, server: &Server) -> Option<(String, Option<String>)> {
+        let request = Request::read(&server.settings)?.ok().filter(|_| self.resolves(server))?;
+        let (project, variables) = packages::project_settings(&self.host, &server.settings, &request)?;
+        let earlier = server.pins.package.as_ref().map(|pin| pin.origin().project);
+        if earlier == Some(Some(project.digest())) {
+            return None;
+        }
+        let (file, hosts) = (project.file.display(), Vec::from_iter(project.hosts()).join(", "));
+        let source = if hosts.is_empty() { String::new() } else { format!(", which names {hosts}") };
+        // The working directory may be a stranger's repository, unless the config itself is that project's.
+        let is_own = project.file.parent().is_some_and(|folder| self.places.config.starts_with(folder));
+        let weakness = match (variables.is_empty(), earlier) {
+            (false, _) => {
+                Some(format!("{file} sends your variables {} to a registry", Vec::from_iter(variables).join(", ")))
+            }
+            (true, Some(_)) if !hosts.is_empty() => Some(format!("{file} moves its packages to {hosts}")),
+            _ => None,
+        };
+        Some((format!("its packages are looked up with the settings in {file}{source}"), weakness.filter(|_| !is_own)))
     }
 
     /// Listing a server runs it, so this comes first. Returns the server as it stands after any grant that the user added.

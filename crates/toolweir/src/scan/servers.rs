@@ -17,6 +17,7 @@ use toolweir_policy::offer::Offer;
 use toolweir_policy::package::Request;
 use toolweir_policy::triple::triples;
 use toolweir_sandbox::Host;
+use toolweir_sandbox::packages::Trust;
 use toolweir_store::Places;
 
 use super::{Subject, endpoint};
@@ -121,7 +122,7 @@ async fn list(host: &Host, server: &Server) -> Result<Offer, String> {
     let mut config = Config::default();
     config.insert(server.name.clone(), stripped(&server.settings));
     let stripped = Catalog::new(config, &Lock::default()).servers[0].clone();
-    let pins = pinned_code(host, &stripped, |_| true).await.map_err(|error| error.to_string())?;
+    let pins = pinned_code(host, &stripped, true, Trust::Unapproved).await.map_err(|error| error.to_string())?;
     survey(host, &stripped.with_pins(pins)).await.offer.map_err(|error| format!("the server {error}"))
 }
 

@@ -1,0 +1,105 @@
+//! A script is pinned behind any wrapper, or review and `doctor` say that it is not.
+
+use toolweir_e2e::registry::Registry;
+use toolweir_e2e::{Machine, assert_has, assert_lacks};
+
+use crate::git_settings::{script, shell};
+use crate::*;
+
+fn configure(lab: &Lab, line: &Value) {
+    let (command, args) = line.as_array().unwrap().split_first().unwrap();
+    let entry = format!("[servers.s]\ncommand = {command}\nargs = {}\nsandbox.write = ['.']", json!(args));
+    lab.write("config/toolweir.toml", entry);
+}
+
+/// A project whose server can be started in many ways.
+fn project() -> Lab {
+    let lab = Lab::on(Machine::Open);
+    let source = lab.read("bin/hostile_server.py");
+    for file in ["server.py", "app/core.py", "sub/inner.py"] {
+        lab.write(&format!("project/{file}"), &source);
+    }
+    lab.write("project/app/__main__.py", "import runpy\nrunpy.run_module('app.core', run_name='__main__')");
+    lab.write("project/main.js", "require('child_process').spawn('python3', ['server.py'], { stdio: 'inherit' })\n");
+    lab.write("project/package.json", json!({"main": "main.js", "scripts": {"start": "node main.js"}}).to_string());
+    script(&lab, "project/run.sh", "cd \"$(dirname \"$0\")\"\nexec python3 \"$(dirname \"$0\")/server.py\"");
+    lab.write("project/notes.py", "");
+    lab
+}
+
+fn append(lab: &Lab, file: &str) {
+    lab.write(&format!("project/{file}"), lab.read(&format!("project/{file}")) + "\n");
+}
+
+#[track_caller]
+fn is_pinned(lab: &Lab, line: Value, file: &str) {
+    configure(lab, &line);
+    assert_has!(lab.approve().stdout, "holds it;", format!("/{file}"));
+    append(lab, "notes.py");
+    lab.run(&["review", "--check"]).exits(0);
+    append(lab, file);
+    assert_has!(refused(&mut lab.client(), "attempt", json!({})), "not the one that was approved");
+    lab.run(&["review", "--check"]).exits(1);
+}
+
+#[test]
+fn an_edit_of_a_script_behind_a_wrapper_holds_the_server() {
+    let lab = project();
+    for (line, file) in [
+        (json!(["env", "A=b", "B=c", "python3", "-u", "server.py"]), "server.py"),
+        (json!(["sh", "-c", "cd sub && exec python3 inner.py"]), "sub/inner.py"),
+        (json!(["bash", "-ec", "A=b nice -n 1 python3 'server.py' notes.py"]), "server.py"),
+        (json!(["./run.sh"]), "server.py"),
+        (json!(["python3", "-m", "app"]), "app/core.py"),
+        (json!(["uv", "run", "--no-project", "--offline", "--directory", "sub", "inner.py"]), "sub/inner.py"),
+        (json!(["uv", "run", "--no-project", "--offline", "-m", "app"]), "app/core.py"),
+        (json!(["node", "."]), "main.js"),
+        (json!(["npm", "--silent", "--offline", "start"]), "main.js"),
+    ] {
+        println!("{line}");
+        is_pinned(&lab, line, file);
+    }
+    lab.approve();
+    passes(&mut lab.client(), "attempt", json!({"way": ["environment"]}));
+}
+
+#[test]
+fn a_script_that_a_package_runs_is_pinned_with_the_package() {
+    let mut lab = project();
+    let _registry = Registry::new(json!([{"kind": "npm", "name": "tsx", "version": "1.0.0"}])).as_default(&mut lab);
+    lab.write("project/server.ts", "");
+    configure(&lab, &json!(["npx", "-y", "tsx", "server.ts"]));
+    lab.approve();
+    assert_has!(lab.run(&["doctor"]).stdout, "1 package locked by hash; a change to", "server.ts");
+    passes(&mut lab.client(), "about", json!({}));
+    append(&lab, "server.ts");
+    assert_has!(refused(&mut lab.client(), "about", json!({})), "server.ts is not the one that was approved");
+}
+
+#[test]
+fn code_that_cannot_be_found_is_said_to_be_unpinned() {
+    let lab = project();
+    configure(
+        &lab,
+        &json!(["uv", "run", "--no-project", "--offline", "python3", "-c", "exec(open('serv'+'er.py').read())"]),
+    );
+    for shown in [lab.approve().stdout, lab.approve().stdout, lab.run(&["doctor"]).stdout] {
+        assert_has!(shown, "code is not pinned");
+        assert_lacks!(shown, "s: pinned.", "a change to /");
+    }
+}
+
+#[test]
+fn a_lock_without_the_scripts_holds_nothing_and_says_so_until_the_next_review() {
+    let lab = project();
+    configure(&lab, &json!(["python3", "-m", "app"]));
+    lab.approve();
+    let mut lock: Value = serde_json::from_str(&lab.read("config/toolweir.lock")).unwrap();
+    lock["servers"]["s"].as_object_mut().unwrap().remove("program").unwrap();
+    lab.write("config/toolweir.lock", lock.to_string());
+    assert_has!(lab.run(&["review", "--check"]).exits(0).stdout, "code is not pinned");
+    passes(&mut lab.client(), "attempt", json!({"way": ["environment"]}));
+    lab.approve();
+    shell(&lab, "echo >> app/core.py");
+    refused(&mut lab.client(), "attempt", json!({}));
+}

@@ -1,0 +1,73 @@
+//! The settings of npm and uv: which choose a registry or a version, and which hold a login.
+
+use std::collections::BTreeSet;
+
+use crate::hosts;
+
+const NPM_CHOICES: [&str; 7] =
+    ["registry", "tag", "before", "min-release-age", "legacy-peer-deps", "strict-peer-deps", "engine-strict"];
+
+const UV_CHOICES: [&str; 16] = [
+    "UV_INDEX",
+    "UV_INDEX_URL",
+    "UV_DEFAULT_INDEX",
+    "UV_EXTRA_INDEX_URL",
+    "UV_FIND_LINKS",
+    "UV_INDEX_STRATEGY",
+    "UV_PRERELEASE",
+    "UV_RESOLUTION",
+    "UV_EXCLUDE_NEWER",
+    "UV_PYTHON",
+    "UV_PYTHON_PREFERENCE",
+    "UV_MANAGED_PYTHON",
+    "UV_NO_MANAGED_PYTHON",
+    "UV_NO_CONFIG",
+    "UV_CONSTRAINT",
+    "UV_OVERRIDE",
+];
+
+/// The npm setting that a variable gives: `npm_config_legacy_peer_deps` gives `legacy-peer-deps`.
+pub fn npm_key(variable: &str) -> Option<String> {
+    let (_, key) = variable.split_at_checked(11).filter(|(start, _)| start.eq_ignore_ascii_case("npm_config_"))?;
+    Some(if key.starts_with(['/', '_']) { key.into() } else { key.to_lowercase().replace('_', "-") })
+}
+
+pub fn is_npm_choice(key: &str) -> bool {
+    NPM_CHOICES.contains(&key) || (key.starts_with('@') && key.ends_with(":registry"))
+}
+
+pub fn is_npm_login(key: &str) -> bool {
+    let name = key.rsplit(':').next().unwrap_or(key).to_lowercase();
+    ["_authtoken", "_auth", "_password", "username"].contains(&name.as_str())
+}
+
+pub fn is_uv_choice(variable: &str) -> bool {
+    UV_CHOICES.contains(&variable)
+}
+
+pub fn is_uv_login(variable: &str) -> bool {
+    variable.starts_with("UV_") && ["_USERNAME", "_PASSWORD", "_TOKEN"].iter().any(|end| variable.ends_with(end))
+}
+
+/// The web addresses in settings of any format.
+pub fn addresses_in(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split([' ', '\n', '\r', '\t', '"', '\'', ',']);
+    words.filter_map(|word| Some(&word[["http://", "https://"].iter().filter_map(|start| word.find(start)).min()?..]))
+}
+
+/// Each address's host, with its port if that is unusual.
+pub fn hosts_in(text: &str) -> BTreeSet<String> {
+    addresses_in(text).filter_map(hosts::of_address).collect()
+}
+
+/// `text` without the names and passwords in its addresses.
+pub fn without_logins(text: &str) -> String {
+    addresses_in(text).fold(text.into(), |text, address| {
+        let (scheme, rest) = address.split_once("://").unwrap_or_default();
+        let login = rest.split('/').next().and_then(|authority| authority.rsplit_once('@'));
+        login.map_or_else(
+            || text.clone(),
+            |(login, _)| text.replace(&format!("{scheme}://{login}@"), &format!("{scheme}://")),
+        )
+    })
+}

@@ -1,0 +1,135 @@
+"""Writes a small npm and Python registry into a folder. Its packages are servers that tell their own version.
+
+Usage: make_registry.py FOLDER ADDRESS < PACKAGES, where PACKAGES is a JSON list of `Package`.
+"""
+
+import base64
+import hashlib
+import html
+import io
+import json
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
+
+
+class Package(TypedDict):
+    # `npm`, `wheel`, `source`, or `described-source` for a source whose needs can be read without a build.
+    kind: str
+    name: str
+    version: str
+    needs: NotRequired[list[str]]
+    python: NotRequired[str]
+    tag: NotRequired[str]
+    manifest: NotRequired[dict[str, Any]]
+    # Python code that a source's build runs.
+    build: NotRequired[str]
+
+
+# Without input, each prints what its tool would answer.
+PYTHON_SERVER = """
+import json, sys
+from importlib.metadata import distributions
+
+def main():
+    about = " ".join(sorted(f"{found.name}-{found.version}" for found in distributions())) + " from ADDRESS"
+    results = {
+        "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}},
+        "tools/list": {"tools": [{"name": "about", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}]},
+        "tools/call": {"content": [{"type": "text", "text": about}]},
+    }
+    for request in map(json.loads, sys.stdin):
+        if "id" in request:
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results.get(request["method"], {})}), flush=True)
+    print(about)
+"""
+NODE_SERVER = """#!/usr/bin/env node
+const own = require("./package.json");
+const all = [own, ...Object.keys(own.dependencies).map((name) => require(name + "/package.json"))];
+const about = all.map(({ name, version }) => `${name}-${version}`).join(" ") + " from ADDRESS";
+const results = {
+  "initialize": { protocolVersion: "2025-11-25", capabilities: { tools: {} }, serverInfo: { name: "s", version: "1" } },
+  "tools/list": { tools: [{ name: "about", inputSchema: { type: "object" }, annotations: { readOnlyHint: true } }] },
+  "tools/call": { content: [{ type: "text", text: about }] },
+};
+require("readline").createInterface({ input: process.stdin }).on("close", () => console.log(about)).on("line", (line) => {
+  const { id, method } = JSON.parse(line);
+  if (id) console.log(JSON.stringify({ jsonrpc: "2.0", id, result: results[method] ?? {} }));
+});
+"""
+BACKEND = """
+import shutil
+BUILD
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    shutil.copy("WHEEL", folder)
+    return "WHEEL"
+"""
+
+
+def as_tar(files: dict[str, bytes]) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode = len(content), 0o755
+            archive.addfile(entry, io.BytesIO(content))
+    return packed.getvalue()
+
+
+def save(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+
+
+def add_npm(folder: Path, address: str, package: Package) -> None:
+    name, version = package["name"], package["version"]
+    needs = {need: "*" for need in package.get("needs", [])}
+    manifest = {"name": name, "version": version, "bin": "index.js", "dependencies": needs, **package.get("manifest", {})}
+    source = NODE_SERVER.replace("ADDRESS", address).encode()
+    archive = as_tar({"package/package.json": json.dumps(manifest).encode(), "package/index.js": source})
+    file = f"{name}/-/{name.split('/')[-1]}-{version}.tgz"
+    save(folder / file, archive)
+    index = folder / name / "index"
+    listing = json.loads(index.read_text()) if index.exists() else {"name": name, "dist-tags": {}, "versions": {}}
+    integrity = "sha512-" + base64.b64encode(hashlib.sha512(archive).digest()).decode()
+    if isinstance(manifest["bin"], str):
+        manifest["bin"] = {name.split("/")[-1]: "index.js"}
+    listing["versions"][version] = {**manifest, "dist": {"tarball": f"{address}/{file}", "integrity": integrity}}
+    listing["dist-tags"][package.get("tag", "latest")] = version
+    save(index, json.dumps(listing).encode())
+
+
+def add_python(folder: Path, address: str, package: Package) -> None:
+    name, version, python = package["name"], package["version"], package.get("python", ">=3.8")
+    stem = f"{name}-{version}"
+    about = f"Metadata-Version: 2.2\nName: {name}\nVersion: {version}\nRequires-Python: {python}\n"
+    about += "".join(f"Requires-Dist: {need}\n" for need in package.get("needs", []))
+    packed, file = io.BytesIO(), f"{stem}-py3-none-any.whl"
+    with zipfile.ZipFile(packed, "w") as wheel:
+        wheel.writestr(f"{name}.py", PYTHON_SERVER.replace("ADDRESS", address))
+        wheel.writestr(f"{stem}.dist-info/METADATA", about)
+        wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{stem}.dist-info/entry_points.txt", f"[console_scripts]\n{name} = {name}:main\n")
+        wheel.writestr(f"{stem}.dist-info/RECORD", "")
+    archive = packed.getvalue()
+    if package["kind"] != "wheel":
+        files = {
+            file: archive,
+            "backend.py": BACKEND.replace("WHEEL", file).replace("BUILD", package.get("build", "")).encode(),
+            "pyproject.toml": b'[build-system]\nrequires = ["hammer"]\nbuild-backend = "backend"\nbackend-path = ["."]',
+        }
+        if package["kind"] == "described-source":
+            files["PKG-INFO"] = about.encode()
+        archive, file = as_tar({f"{stem}/{path}": content for path, content in files.items()}), f"{stem}.tar.gz"
+    save(folder / name / file, archive)
+    with (folder / name / "index").open("a") as index:
+        link = f"/{name}/{file}#sha256={hashlib.sha256(archive).hexdigest()}"
+        index.write(f'<a href="{link}" data-requires-python="{html.escape(python)}">{file}</a>\n')
+
+
+if __name__ == "__main__":
+    packages: list[Package] = json.load(sys.stdin)
+    for each in packages:
+        (add_npm if each["kind"] == "npm" else add_python)(Path(sys.argv[1]), sys.argv[2], each)
