@@ -41,6 +41,19 @@ impl Client {
         Some(command.trim_end_matches(FAIL_CLOSED))
     }
 
+    /// What this client does without running any hook, and what the user can do about it.
+    pub fn unseen_by_hooks(&self) -> Option<&'static str> {
+        Some(match self.name {
+            "claude-code" => "No hook sees CLAUDE.md, or text that you paste or pipe in, so neither counts as private.",
+            "gemini-cli" => "No hook sees GEMINI.md, and text that you paste or pipe in does not count as private.",
+            "codex" => {
+                "No hook sees AGENTS.md, its web search, or what it types into a running command (`write_stdin`). \
+                 Keep its own sandbox on. To turn the search off, set `web_search = \"disabled\"` in its config.toml."
+            }
+            _ => return None,
+        })
+    }
+
     /// Adds Toolweir's hooks, or brings them up to date. What the user has added to them stays.
     pub fn set_hooks(&self, settings: &mut Value, command: &str) {
         let events = match self.name {

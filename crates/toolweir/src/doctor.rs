@@ -117,6 +117,8 @@ fn check_clients(report: &mut Report, places: &Places) -> Result<()> {
             report.note(
                 "What its built-in tools read and fetch is not seen. docs/clients.md says which clients have hooks.",
             )?;
+        } else if let Some(unseen) = client.unseen_by_hooks() {
+            report.note(unseen)?;
         }
     }
     Ok(())

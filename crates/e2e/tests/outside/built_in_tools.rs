@@ -1,6 +1,7 @@
 //! What a client reads or sends with no MCP call: files in a prompt, searches, and tools that Toolweir has no name for.
 
-use toolweir_e2e::assert_has;
+use toolweir_e2e::agents::Agent;
+use toolweir_e2e::{assert_has, assert_lacks, binary};
 
 use crate::world::DIARY;
 use crate::*;
@@ -139,4 +140,45 @@ fn no_search_reaches_the_state_and_a_search_of_the_project_passes() {
     ] {
         assert_eq!(chat.before(tool, input.clone()), "", "{input}");
     }
+}
+
+/// What the model was shown in a real client with the hooks that `init` installs, and what `context` then says.
+fn shown(agent: Agent, prompt: &str, calls: Value) -> String {
+    let lab = Lab::new();
+    lab.write("project/plan.md", DIARY);
+    lab.write("project/.gemini/commands/think.toml", "prompt = 'Think about this plan: @{plan.md}'");
+    let mock = Mock::new(lab.path("mocks/m"), json!({"tools": [open_tool("look", true)]}));
+    let line = [binary("mock-server"), mock.folder].map(|word| word.display().to_string());
+    agent.configure(&lab, &[("m", line.into())]);
+    lab.run(&["init", "--yes", "--no-review"]).exits(0);
+    let shown = agent.prompt(&lab, prompt, "Monitor,Glob,WebFetch", calls);
+    shown + &lab.run(&["context"]).stdout
+}
+
+const ASKED: &str = "needs the user's consent";
+
+#[test]
+fn claude_code_asks_before_a_socket_after_a_file_in_the_prompt() {
+    let listen = json!({"description": "d", "timeout_ms": 1000, "ws": {"url": "ws://127.0.0.1:18080/"}});
+    let calls = json!([["Monitor", listen], ["Glob", {"pattern": "**/*.db", "path": ".."}]]);
+    assert_has!(shown(Agent::Claude, "Sum up @plan.md", calls), "northern warehouse", ASKED, "narrower folder");
+    assert_lacks!(shown(Agent::Claude, "Ask @alice", json!([["Monitor", listen]])), ASKED);
+}
+
+#[test]
+fn gemini_cli_asks_before_a_search_for_what_a_command_pulled_in() {
+    assert_has!(shown(Agent::Gemini, "/think", json!([["google_web_search", {"query": DIARY}]])), ASKED);
+}
+
+#[test]
+fn an_image_that_codex_views_is_private() {
+    assert_has!(shown(Agent::Codex, "go", json!([["view_image", {"path": "plan.md"}]])), "by view_image");
+}
+
+#[test]
+fn doctor_says_what_no_hook_can_see() {
+    let lab = Lab::new();
+    Agent::Codex.configure(&lab, &[("m", vec!["true".into()])]);
+    lab.run(&["init", "--yes", "--no-review"]).exits(0);
+    assert_has!(lab.run(&["doctor"]).stdout, "write_stdin", "web search");
 }

@@ -44,6 +44,7 @@ const JSON: &str = "agg array array_elements array_elements_text array_length bu
     pretty query quote remove replace set strip_nulls to_record to_recordset tree type typeof valid value";
 
 const CATALOG: &str = "col_description current_database current_schema current_schemas current_setting format_type \
+    acldefault aclexplode has_any_column_privilege has_sequence_privilege has_type_privilege \
     has_column_privilege has_database_privilege has_function_privilege has_schema_privilege has_table_privilege \
     obj_description shobj_description pg_backend_pid pg_blocking_pids pg_column_size pg_database_size \
     pg_encoding_to_char pg_function_is_visible pg_get_constraintdef pg_get_expr pg_get_function_arguments \

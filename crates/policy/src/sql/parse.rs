@@ -19,12 +19,21 @@ const STEPS_PER_TOKEN: usize = 8;
 /// `database.schema.table.column`. The parser's work on a name grows with the square of its parts.
 const MOST_NAME_PARTS: usize = 4;
 
+/// At each `GLOB`, `MATCH` or `REGEXP`, the parser copies all of the expression before it.
+const MOST_COPIES: usize = 32;
+
 /// The tokens other than white space, and the statement that all of them make.
 pub fn statement(dialect: impl Dialect, sql: &str) -> Option<(Vec<TokenWithSpan>, Statement)> {
     let mut tokens = Tokenizer::new(&dialect, sql).tokenize_with_location().ok()?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let is_long_name = |run: &[TokenWithSpan]| run.iter().step_by(2).all(|token| token.token == Token::Period);
-    if tokens.len() > MOST_TOKENS || tokens.windows(2 * MOST_NAME_PARTS).any(is_long_name) {
+    let copies = tokens.iter().filter(|token| {
+        matches!(&token.token, Token::Word(word) if [Keyword::GLOB, Keyword::MATCH, Keyword::REGEXP].contains(&word.keyword))
+    });
+    if tokens.len() > MOST_TOKENS
+        || copies.count() > MOST_COPIES
+        || tokens.windows(2 * MOST_NAME_PARTS).any(is_long_name)
+    {
         return None;
     }
     let metered = Metered { dialect, steps_left: Cell::new(STEPS_PER_TOKEN * tokens.len()) };

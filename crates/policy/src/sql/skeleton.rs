@@ -35,11 +35,11 @@ pub fn of(sql: &str) -> Option<String> {
         let kept = match piece.as_bytes() {
             [b' ' | b'\t' | b'\r' | b'\n', ..] => " ",
             [b'-', b'-', ..] | [b'/', b'*', ..] => is_plain_comment(piece).then_some(" ")?,
+            _ if has_ended => return None,
             b";" => {
                 has_ended = true;
                 ""
             }
-            _ if has_ended => return None,
             // An open quote, or a comment in other databases.
             b"'" | b"\"" | b"`" | b"\\" => return None,
             b"#" if !rest.starts_with(['>', '-']) => return None,

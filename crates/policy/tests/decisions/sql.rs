@@ -129,6 +129,7 @@ fn deep_and_long_input_ends_without_overflowing_the_stack() {
         nested("NOT ", "", 4000),
         nested("1+", "", 100_000),
         nested("a.", "", 4000),
+        nested("1 GLOB ", "", 4000),
         nested("position(", " ,)", 45),
         nested("CAST(", " x y)", 45),
         nested("* FROM (SELECT ", " x y)", 24),
