@@ -174,6 +174,7 @@ pub fn widen(_pipe: impl AsFd) {
 /// Reads lines to the end of the stream. It pauses while the peer leaves `answers` unread.
 pub async fn read_lines(mut peer: impl AsyncRead + Unpin, answers: Option<&Outbox>, mut each: impl FnMut(Frame)) {
     let (mut framer, mut chunk) = (Framer::default(), Vec::with_capacity(CHUNK_BYTES));
+    let mut bytes_since_yield = 0;
     while let Ok(count @ 1..) = peer.read_buf(&mut chunk).await {
         let mut frames = 0;
         framer.push(&chunk, |frame| {
@@ -181,8 +182,10 @@ pub async fn read_lines(mut peer: impl AsyncRead + Unpin, answers: Option<&Outbo
             each(frame);
         });
         chunk.clear();
-        if frames > 1 && count > CHUNK_BYTES / 16 {
-            // A flood must not starve other peers.
+        bytes_since_yield += count;
+        if (frames > 1 && count > CHUNK_BYTES / 16) || (frames > 0 && bytes_since_yield > 16 * CHUNK_BYTES) {
+            // A flood must not starve other peers, nor pile up before its messages are handled.
+            bytes_since_yield = 0;
             tokio::task::yield_now().await;
         }
         while answers.is_some_and(Outbox::is_full) {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use anyhow::Result;
 use oauth2::RefreshToken;
-use toolweir_policy::catalog::{Server, Standing};
+use toolweir_policy::catalog::Server;
 use toolweir_store::{Places, Principal};
 use url::Url;
 
@@ -124,9 +124,7 @@ impl Account {
 
 /// Whether `server` is being added beside a reviewed one at the same address. A shared login is then that one's.
 fn is_second_account(places: &Places, server: &Server) -> bool {
-    let is_first = |other: &Server| other.standing != Standing::Unreviewed && other.settings.url == server.settings.url;
-    server.standing == Standing::Unreviewed
-        && places
-            .catalog()
-            .is_ok_and(|catalog| catalog.servers.values().any(|other| other.name != server.name && is_first(other)))
+    let was_listed = |server: &Server| server.pins.revision.is_some();
+    let is_first = |other: &Server| was_listed(other) && other.settings.url == server.settings.url;
+    !was_listed(server) && places.catalog().is_ok_and(|catalog| catalog.servers.values().any(|other| is_first(other)))
 }

@@ -69,6 +69,11 @@ pub struct Keeper {
 }
 
 impl Keeper {
+    /// `None` once it has ended.
+    pub fn pid(&self) -> Option<u32> {
+        self.process.id()
+    }
+
     /// The server's own status, once it and all its descendants are gone.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.process.wait().await

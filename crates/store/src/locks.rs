@@ -40,6 +40,17 @@ fn wait(file: &File, try_lock: fn(&File) -> Result<(), TryLockError>) -> io::Res
     Ok(())
 }
 
+/// Takes the lock at `path` for a role that one process fills at a time. `None` if a running process has it. A suspended
+/// one loses the role.
+pub fn claim_role(path: &Path) -> io::Result<Option<File>> {
+    let mut file = File::create(path)?;
+    if file.try_lock().is_err() && holders(file.metadata()?.ino()).into_iter().any(is_suspended) {
+        fs::remove_file(path)?;
+        file = File::create(path)?;
+    }
+    Ok(file.try_lock().is_ok().then_some(file))
+}
+
 /// One wait for a file's lock, for a caller that sleeps by itself. Drop it as soon as it has the lock.
 #[derive(Default)]
 pub struct LockWaiter {
@@ -148,6 +159,11 @@ fn writer_of(file: &File) -> Option<Pid> {
     fcntl_getlk(file, &Flock::from(FlockType::ReadLock)).ok()??.pid
 }
 
+fn is_suspended(pid: Pid) -> bool {
+    let status = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).unwrap_or_default();
+    String::from_utf8_lossy(&status).rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('T'))
+}
+
 /// A suspended Toolweir that runs until this value is dropped.
 struct Resumed {
     pid: Pid,
@@ -156,13 +172,10 @@ struct Resumed {
 
 impl Resumed {
     fn if_suspended(pid: Pid) -> Option<Self> {
-        let process = Path::new("/proc").join(pid.as_raw_pid().to_string());
-        let status = fs::read(process.join("stat")).ok()?;
-        let is_suspended = String::from_utf8_lossy(&status).rsplit_once(") ")?.1.starts_with('T');
-        let program = fs::read_link(process.join("exe")).ok()?;
+        let program = fs::read_link(format!("/proc/{}/exe", pid.as_raw_pid())).ok()?;
         let is_toolweir = program.file_name()?.as_encoded_bytes().starts_with(b"toolweir")
             || std::env::current_exe().is_ok_and(|own| own == program);
-        (is_suspended && is_toolweir && kill_process(pid, Signal::CONT).is_ok())
+        (is_suspended(pid) && is_toolweir && kill_process(pid, Signal::CONT).is_ok())
             .then(|| Self { pid, since: Instant::now() })
     }
 }

@@ -1,10 +1,11 @@
 //! What piles up stays bounded: results that a client does not read, fingerprints, and the arguments of questions.
 
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 
 use toolweir_e2e::served::{Connection, Served, modern_call, rpc};
 use toolweir_e2e::web::Request;
-use toolweir_e2e::{assert_has, eventually, processes};
+use toolweir_e2e::{Machine, assert_has, eventually, processes};
 
 use crate::world::World;
 use crate::*;
@@ -131,4 +132,24 @@ fn the_state_shrinks_again_when_long_questions_have_been_answered() {
         lab.run(&["deny", question["id"].as_str().unwrap()]).exits(0);
     }
     assert!(size() < 256 << 10, "{}", size());
+}
+
+#[test]
+fn a_result_that_fits_neither_in_memory_nor_on_disk_is_reported_as_dropped() {
+    let lab = Lab::on(Machine::Open);
+    let mock = one_server(&lab, LEGACY);
+    let mut client = lab.client();
+    let expected = passes(&mut client, "look", large_result());
+    let _restore = scopeguard::guard((), |()| {
+        std::fs::set_permissions(lab.path("state"), PermissionsExt::from_mode(0o700)).unwrap()
+    });
+    std::fs::set_permissions(lab.path("state"), PermissionsExt::from_mode(0o500)).unwrap();
+    let calls: Vec<_> =
+        (0..CALLS).map(|_| client.encode("tools/call", json!({"name": "look", "arguments": large_result()}))).collect();
+    client.write_line(calls.iter().map(|(_, line)| line.as_str()).collect::<Vec<_>>().join("\n").as_bytes()).unwrap();
+    wait_for_results(&mock, &client.child);
+    let (whole, dropped): (Vec<_>, Vec<_>) =
+        calls.iter().map(|(id, _)| text_of(&client.response(*id).unwrap())).partition(|text| *text == expected);
+    assert!(!whole.is_empty() && !dropped.is_empty());
+    dropped.iter().for_each(|text| assert_has!(text, "was carried out, but its result was dropped"));
 }

@@ -157,3 +157,20 @@ fn a_gateway_whose_program_was_replaced_or_deleted_starts_servers_and_opens_the_
         processes::end(eventually("the page opens", || lab.read("browser.opened").trim().parse().ok()));
     }
 }
+
+#[test]
+fn a_restarted_client_finds_what_the_server_saved_for_the_last_one() {
+    let lab = Lab::new();
+    let mock = server_with(&lab, "");
+    let [mut first, mut beside] = [lab.client(), lab.client()];
+    passes(&mut first, "change", json!({}));
+    passes(&mut beside, "look", json!({}));
+    drop(beside);
+    mock.edit(|script| script["at_exit"] = json!([{"sleep": 1500}, {"touch": "saved"}]));
+    first.child.kill().and_then(|()| first.child.wait()).unwrap();
+    let mut next = lab.client();
+    passes(&mut next, "look", json!({}));
+    assert!(mock.folder.join("saved").exists());
+    drop(next);
+    assert_eq!(fs::read_dir(lab.path("state/running")).unwrap().count(), 0);
+}

@@ -7,6 +7,7 @@ mod pins;
 mod process;
 mod remote;
 mod roots;
+mod running;
 mod subscription;
 mod survey;
 mod unasked;

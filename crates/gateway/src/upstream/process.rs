@@ -15,6 +15,7 @@ use toolweir_wire::Capabilities;
 
 use super::StartError;
 use super::link::{Link, Listener, Phase, Unasked};
+use super::running::{Marker, Processes};
 use crate::diagnostics::say;
 use crate::pipe::{Outbox, read_lines, widen};
 
@@ -36,10 +37,13 @@ pub struct Start<'a> {
 pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let Start { host, server, roots, capabilities, shows_stderr, .. } = *start;
     let (listener, events) = (start.listener.clone(), start.listener.clone());
+    let processes = Processes::of(host.places(), start.principal, &server.name);
+    processes.wait_for_those_that_are_ending().await;
     let Launched { running, mut watch, secrets, git } =
         host.launch(server, roots, Rc::new(move |event| events(Unasked::Sandbox(event)))).await?;
     listener(Unasked::Secrets(secrets));
     let Running { stdin, stdout, stderr, mut keeper, own_root } = running;
+    let marker = keeper.pid().and_then(|pid| processes.add(pid));
     widen(&stdout);
     let (outbox, outflow) = Outbox::new();
     let link = Link::new(outbox, capabilities, listener.clone());
@@ -62,11 +66,13 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
             () = keep_watch(&mut watch, &listener) => {}
         }
         supervised.enter(Phase::Closed);
+        marker.iter().for_each(Marker::mark_as_ending);
         writer.abort();
         if !supervised.calls.has_had_any() {
             keeper.allow(Grace::LongIfWriting).await;
         }
         let status = keeper.stop().await;
+        drop(marker);
         reader.abort();
         report_changes(&mut watch, &listener);
         let _ = timeout(LAST_WORDS, draining).await;
