@@ -140,6 +140,8 @@ fn the_files_of_format_version_2_open_whole() {
 #[test]
 fn what_this_version_writes_opens_whole_elsewhere() {
     let (lab, _site) = sample(1);
+    // A context that has rested for weeks would lose its fingerprints when the next one is made.
+    passes(&mut lab.client(), "web__look", json!({}));
     {
         let served = Served::new(&lab);
         let tester = Holder::new(&lab, &served, "tester");
@@ -153,6 +155,7 @@ fn what_this_version_writes_opens_whole_elsewhere() {
     }
     // The last process to close the database puts all of it into one file.
     lab.run(&["context"]).exits(0);
+    std::fs::remove_dir_all(lab.path("state/ports")).unwrap();
     let folder = std::env::var_os("TOOLWEIR_WRITE_SAMPLE").map_or(lab.path("sample"), Into::into);
     std::fs::create_dir(&folder).unwrap();
     Lab::finish(
@@ -175,16 +178,17 @@ fn check_version_2(lab: &Lab) {
         ["local", "token:robot", "token:tester"].map(|principal| format!("{principal} accepts notes"))
     );
 
+    let mut client = lab.client();
+    assert_eq!(passes(&mut client, "web__look", json!({})), "first login");
+    refused(&mut client, "web__look", json!({"text": DIARY}));
+    assert_has!(json!(lab.pending()), "word for word from notes");
+
     let served = Served::new(lab);
     let tester =
         Holder { served: &served, token: lab.run(&["token", "rotate", "tester"]).exits(0).stdout.trim().into() };
     assert_eq!(tester.call("web__look", json!({"q": "weather"})), "newer login");
     assert_eq!(lab.log(&["-n", "1"])[0]["reason"], "accepts");
     assert_eq!(Holder { served: &served, token: ROBOT.into() }.call("look", json!({})), "first login");
-    let mut client = lab.client();
-    assert_eq!(passes(&mut client, "web__look", json!({})), "first login");
-    refused(&mut client, "web__look", json!({"text": DIARY}));
-    assert_has!(json!(lab.pending()), "word for word from notes");
 
     lab.run(&["init", "--undo"]).exits(0);
     assert_eq!(lab.read("project/mcp.json"), r#"{"mcpServers": {"db": {"command": "db"}}}"#);
