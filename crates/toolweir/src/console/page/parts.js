@@ -49,7 +49,9 @@ export const nothing = (title, text, ...more) => make("section", "nothing", make
 
 /** @type {(text: string, detail?: string) => void} */
 export const say = (text, detail = "") => {
-  document.querySelector("#status")?.replaceChildren(make("span", "", text, detail && make("small", "", detail)));
+  // On a narrow screen the message may cover a button, so a click removes it.
+  const message = make("span", { onclick: () => message.remove() }, text, detail && make("small", "", detail));
+  document.querySelector("#status")?.replaceChildren(message);
 };
 
 /** @type {(error: unknown) => string} */
