@@ -13,7 +13,6 @@ mod supply;
 
 use anyhow::Result;
 use clap::Args;
-use futures_util::{StreamExt, stream};
 use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::catalog::Standing;
@@ -131,9 +130,7 @@ impl<'a> Reviewer<'a> {
                 None => status = Status::Failed,
             }
         }
-        // Every server is stopped again before the next question, so none runs while a person thinks.
-        let examined: Vec<_> =
-            stream::iter(&approved).map(|server| self.examine(server)).buffered(SERVERS_AT_ONCE).collect().await;
+        let examined = self.examine_all(&mut approved).await?;
         // A check needs no state, as in CI. Any other review fails without one when it saves.
         let (neighbours, state) = (assess::neighbours(&catalog, &examined), State::open(&self.places.state).ok());
         // A person's answers are saved as they come. Unattended, the lock is written once for all servers.

@@ -9,6 +9,7 @@ use toolweir_policy::review::Review;
 use toolweir_store::State;
 
 use super::save::Outcome;
+use super::supply::Coverage;
 use super::{Mode, Reviewer, assess, dialog, show, supply};
 use crate::Status;
 use crate::terminal::{bad, bold, confirm, count, dim, good, out, warn};
@@ -57,13 +58,21 @@ impl Reviewer<'_> {
         let saved = outcome.is_to_be_saved.then(|| outcome.server.with_pins((*outcome.pins).clone()));
         let summary = show::summary(saved.as_ref().unwrap_or(outcome.server));
         let is_unlisted = !assess::failed_lists(outcome.offer).is_empty();
+        let settings = &outcome.server.settings;
+        let coverage = Coverage::of(&self.host, settings, Some(&outcome.pins));
+        let is_code_unpinned = settings.command.is_some() && coverage.is_empty();
         match (left, outcome.review.items.len()) {
             (0, 0) if is_unlisted => out!("{name}: {} {}", warn("could not be compared in full."), dim(summary)),
             (0, 0) if !outcome.is_moving && outcome.pins.program == outcome.server.pins.program => {
                 out!("{name}: {} {}", good("matches its pins."), dim(summary))
             }
+            (0, _) if is_code_unpinned => out!("{name}: {} {summary}", good("its definitions are approved.")),
             (0, _) => out!("{name}: {} {summary}", good("pinned.")),
             _ => out!("{name}: {} {summary}", warn(format!("{} not approved.", count(left, "item")))),
+        }
+        // A launch that was not approved has just been shown with this note.
+        if is_code_unpinned && outcome.server.standing == Standing::Approved {
+            out!("  {} {coverage}.", warn("note:"));
         }
         if self.mode == Mode::Unattended && !self.answers.trust_hints {
             show::unclassed_hint(&outcome.review)?;
