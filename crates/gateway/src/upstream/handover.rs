@@ -72,7 +72,10 @@ impl Link {
 
 /// Lets each principal run one process of a server at a time.
 #[derive(Default)]
-pub struct ProcessSlots(RefCell<HashMap<(Principal, String), Weak<Mutex<()>>>>);
+pub struct ProcessSlots(RefCell<HashMap<SlotKey, Weak<Mutex<()>>>>);
+
+/// A principal, and a server's name.
+type SlotKey = (Principal, String);
 
 pub struct ProcessSlot(OwnedMutexGuard<()>);
 
