@@ -106,7 +106,7 @@ pub struct Tool {
     pub(crate) rules: Vec<usize>,
     pub(crate) allows_undeclared: bool,
     pub(crate) allows_protected_paths: bool,
-    pub(crate) addressing: Addressing,
+    pub addressing: Addressing,
     cases: Vec<Case>,
     local_arguments: Vec<String>,
 }

@@ -106,7 +106,11 @@ fn report(facts: &Facts<'_>) -> Result<Status> {
             Source::Review => "as answered at review",
             Source::Default => "nobody has said that it only reads",
         };
-        out!("  class    {} {}", tool.class, dim(format!("({source})")));
+        out!(
+            "  class    {} {}",
+            tool.addressing.widest(tool.class, &facts.server.settings),
+            dim(format!("({source})"))
+        );
     }
     for (rule, holds) in rule_outcomes(facts) {
         let outcome = match holds {

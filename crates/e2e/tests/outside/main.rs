@@ -1,5 +1,6 @@
 //! Tests that drive the `toolweir` binary from outside, arranged by behaviour.
 
+mod addresses;
 mod arguments;
 mod audit;
 mod backlog;
