@@ -17,6 +17,7 @@ mod console_review;
 mod console_servers;
 mod contexts;
 mod detection;
+mod differential;
 mod egress;
 mod embeds;
 mod faults;
