@@ -63,11 +63,9 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     }
 
     let line = edit::command_line(places, &["run", name])?;
-    out!("\n{}", bold("Give your client this entry, in place of any that starts the server directly:"));
+    out!("\nCodex and Gemini CLI also need variables in the entry. Once it is there, `toolweir init` adds them.");
+    out!("{}", bold("Give your client this entry, in place of any that starts the server directly:"));
     out!("{}: {}", json!(name), json!({"command": line[0], "args": line[1..]}));
-    out!(
-        "For Codex or Gemini CLI, then run `toolweir init`, which has them pass on the variables that Toolweir needs."
-    );
     Ok(status)
 }
 
