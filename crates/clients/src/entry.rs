@@ -52,7 +52,8 @@ impl Entry {
         };
         // Only Zed's nested shape has a `path` that is the program.
         let mut words = strings(value["command"].get("path").unwrap_or_else(|| field(&["command", "cmd"])));
-        let args = strings(field(&["args"]));
+        // Without a command, the first argument would be taken for one.
+        let args = if words.is_empty() { Vec::new() } else { strings(field(&["args"])) };
         if let [line] = &words[..]
             && args.is_empty()
             && line.split(' ').next().is_some_and(|first| !first.contains(['/', '\\']))

@@ -54,6 +54,11 @@ pub fn is_distinctive(value: &str) -> bool {
     value.len() >= 12 && (has(u8::is_ascii_digit) || is_mixed)
 }
 
+/// Whether `word` is one of those that stand before the token in an `Authorization` header.
+pub fn is_scheme(word: &str) -> bool {
+    ["bearer", "basic", "token", "bot", "apikey", "key"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme))
+}
+
 fn names_credential(name: &str) -> bool {
     const OTHER_KEYS: [&str; 8] = ["sort", "primary", "foreign", "partition", "project", "space", "cache", "public"];
     let lower = name.to_ascii_lowercase();
@@ -116,7 +121,6 @@ fn value_after<'a>(name: &str, after: &'a str) -> Option<(&'a str, usize)> {
     };
     let value = value.trim_start_matches(' ');
     let (quote, value) = value.strip_prefix(QUOTES).map_or((None, value), |inner| (value.chars().next(), inner));
-    let is_scheme = |word: &str| ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
     let value = value.split_once(' ').filter(|(word, _)| is_scheme(word)).map_or(value, |(_, token)| token);
     let end = quote.map_or_else(|| value.find([' ', '\n', '"', '\'', '&', ';', ',']), |quote| value.find(quote));
     let word = &value[..end.unwrap_or(value.len())];

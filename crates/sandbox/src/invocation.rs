@@ -160,6 +160,11 @@ pub fn expand(text: &str) -> Result<String, LaunchError> {
     expand_with(text, &BTreeMap::new())
 }
 
+/// Fills in variables for a look at a server's command line. No secret is read: each becomes one harmless word.
+pub(crate) fn expand_without_secrets(text: &str, settings: &ServerConfig) -> Result<String, LaunchError> {
+    expand_with(text, &settings.secrets.keys().map(|name| (name.clone(), "secret".into())).collect())
+}
+
 pub(crate) fn expand_with(text: &str, secrets: &BTreeMap<String, String>) -> Result<String, LaunchError> {
     launch::expand(text, |name| secrets.get(name).cloned().or_else(|| env::var(name).ok()))
         .map_err(LaunchError::Variable)

@@ -47,7 +47,7 @@ pub fn address(settings: &ServerConfig) -> Result<Address, LaunchError> {
         .iter()
         .map(|(name, value)| Ok((name.clone(), fill(value)?)))
         .collect::<Result<_, LaunchError>>()?;
-    Ok(Address { url, headers, secrets: secrets.into_values().collect() })
+    Ok(Address { url, headers, secrets: secrets.values().map(|value| without_scheme(value).into()).collect() })
 }
 
 /// The secret of the OAuth client that a server's settings name.
@@ -65,7 +65,7 @@ pub fn at_hand(settings: &ServerConfig) -> Vec<String> {
         .secrets
         .iter()
         .filter(|(_, secret)| !secret.from.starts_with("keyring:"))
-        .filter_map(|(name, secret)| read(settings, name, secret).ok());
+        .filter_map(|(name, secret)| Some(without_scheme(&read(settings, name, secret).ok()?).to_owned()));
     declared.chain(undeclared(settings)).collect()
 }
 
@@ -90,12 +90,9 @@ fn undeclared(settings: &ServerConfig) -> Vec<String> {
     tokens.filter(|token| credentials::is_distinctive(token)).collect()
 }
 
-/// The token of `Bearer TOKEN`.
+/// The token of `Bearer TOKEN`, which a result may hold without that word.
 fn without_scheme(value: &str) -> &str {
-    value
-        .split_once(' ')
-        .filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic()))
-        .map_or(value, |(_, token)| token)
+    value.split_once(' ').filter(|(word, _)| credentials::is_scheme(word)).map_or(value, |(_, token)| token)
 }
 
 pub fn keyring_get(name: &str) -> Result<Option<String>, String> {

@@ -70,6 +70,13 @@ fn an_entry_that_cannot_be_carried_over_is_left_alone_with_the_reason() {
 }
 
 #[test]
+fn an_entry_without_a_command_does_not_get_its_first_argument_as_one() {
+    let lab = Lab::new();
+    lab.write("home/.claude.json", r#"{"mcpServers": {"db": {"args": ["rm", "notes"]}}}"#);
+    assert_eq!(lab.run(&["init", "--dry-run", "--json"]).exits(0).stdout.trim(), r#"{"servers":[]}"#);
+}
+
+#[test]
 fn codex_starts_after_init_whatever_its_entries_had() {
     let lab = Lab::new();
     let url = "url = 'http://127.0.0.1:1/mcp'";

@@ -116,6 +116,19 @@ fn a_later_init_keyring_cleans_the_config_and_the_backups_and_holds_no_server() 
 }
 
 #[test]
+fn a_script_stays_pinned_when_the_token_in_its_shell_line_moves() {
+    let lab = Lab::on(Machine::Open);
+    let script = lab.write("project/server.py", lab.read("bin/hostile_server.py"));
+    let entry = json!({"command": "sh", "args": ["-c", format!("python3 {} --token {TOKEN}", script.display())]});
+    lab.write("home/.cursor/mcp.json", json!({"mcpServers": {"m": entry}}).to_string());
+    lab.run(&["init", "--yes"]).exits(0);
+    with_keyring(&lab, "toolweir init --keyring && toolweir review --check").exits(0);
+    assert_eq!(files_with(&lab, TOKEN), "");
+    lab.write("project/server.py", lab.read("project/server.py") + "# changed");
+    assert_has!(with_keyring(&lab, "toolweir review --check").exits(1).output, "server.py");
+}
+
+#[test]
 fn a_backup_of_format_version_2_opens_whole() {
     let lab = Lab::on(Machine::Open);
     let sample = repository().join("crates/e2e/tests/stored/encrypted-backup");

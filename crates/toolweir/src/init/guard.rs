@@ -10,7 +10,7 @@ use toolweir_inspect::hidden::visible;
 use toolweir_store::Places;
 
 use super::found::{Found, parsed};
-use super::{backups, import, outdated};
+use super::{backups, import, keyring, outdated};
 use crate::edit;
 use crate::terminal::{out, warn};
 
@@ -66,10 +66,11 @@ pub fn guard_file(places: &Places, found: &Found, extras: &Extras) -> Result<Vec
     if are_hooks_new && !places.config.exists() {
         places.change_config(|_| Ok(()))?;
     }
+    let encrypts = extras.keyring && found.to_guard().any(|entry| keyring::has_tokens(&entry.settings));
     let write = |path: &Path, before: Option<String>, content: &Value| {
         let old = before.clone().unwrap_or_default();
         let after = Format::of(path).rewrite(&old, content).map_err(|why| anyhow!("{}: {why}", path.display()))?;
-        if after == old { Ok(()) } else { backups::replace(places, client, path, (before, after), extras.keyring) }
+        if after == old { Ok(()) } else { backups::replace(places, client, path, (before, after), encrypts) }
     };
     write(&found.file.path, Some(found.text.clone()), &content)?;
     other_file.map(|path| write(path, settings_text, &settings)).transpose()?;
