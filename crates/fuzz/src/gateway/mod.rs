@@ -14,6 +14,7 @@ use toolweir_gateway::{Gateway, block_on, stdio};
 use toolweir_policy::launch::Launch;
 use toolweir_policy::lock::{Definition, Feature, Pin, Pins};
 use toolweir_store::Places;
+use toolweir_store::answers::{Answer, Channel};
 use toolweir_store::audit::{self, Outcome};
 use toolweir_wire::{Doc, Frame};
 
@@ -38,7 +39,8 @@ async fn play(script: &str, folder: &Path) {
     #[cfg(feature = "engine")]
     tokio::time::pause();
     let (server, port) = Server::start().await;
-    let gateway = Gateway::open(approved(folder, port)).unwrap();
+    let places = approved(folder, port);
+    let gateway = Gateway::open(places.clone()).unwrap();
     let ((mut requests, input), (output, mut answers)) = (tokio::io::duplex(1 << 20), tokio::io::duplex(1 << 26));
     let serving = spawn_local(stdio::serve(gateway.clone(), Vec::new(), input, output, std::future::pending()));
     let mut yeses = 0;
@@ -52,7 +54,15 @@ async fn play(script: &str, folder: &Path) {
             ("<", message) => server.to_send.borrow_mut().push(message.into()),
             (answer @ ("y" | "n"), _) => {
                 let oldest = gateway.with_state(|state| state.pending()).unwrap().into_iter().next();
-                oldest.inspect(|oldest| _ = gateway.with_state(|state| state.answer(&oldest.id, answer == "y", None)));
+                if let Some(oldest) = &oldest {
+                    let answer = Answer {
+                        id: &oldest.id,
+                        allowed: answer == "y",
+                        remember: None,
+                        channel: Channel::CommandLine,
+                    };
+                    let _ = gateway.with_state(|state| state.answer(&places, answer, |_| Ok(())));
+                }
                 yeses += usize::from(answer == "y");
             }
             ("x", _) => server.is_changed.set(true),
