@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
 
 use toolweir_policy::catalog::Catalog;
 use toolweir_policy::config::Config;
@@ -9,8 +11,9 @@ use toolweir_policy::context::{Holdings, Memory};
 use toolweir_policy::launch::Launch;
 use toolweir_policy::lock::{Lock, Pins};
 use toolweir_policy::offer::Offer;
+use toolweir_policy::restore::{Cleaned, Held, Place, Withheld};
 use toolweir_policy::{Call, Facts, Method, Paths, Refusal, Verdict, judge};
-use toolweir_wire::Doc;
+use toolweir_wire::{Digest, Doc};
 
 /// A config, a lock, and a call's arguments.
 pub fn check(input: &[u8]) {
@@ -59,7 +62,29 @@ impl Memory for Blank {
         None
     }
 
-    fn behind(&self, _: &str) -> Option<String> {
+    fn withheld(&self) -> &dyn Withheld {
+        self
+    }
+}
+
+impl Withheld for Blank {
+    fn behind(&self, _: &str) -> Option<Arc<Held>> {
         None
+    }
+
+    fn has_seen(&self, _: Digest) -> bool {
+        false
+    }
+
+    fn secrets_under(&self, _: &Path) -> Vec<Arc<Held>> {
+        Vec::new()
+    }
+
+    fn has_cleaned(&self) -> bool {
+        false
+    }
+
+    fn cleaned_at(&self, _: &Place) -> Vec<Rc<Cleaned>> {
+        Vec::new()
     }
 }
