@@ -74,8 +74,8 @@ impl Scripts {
         }
         let own = settings.env.iter().filter_map(|(name, value)| Some((name.clone(), expand(value).ok()?)));
         let env = env::var("PATH").map(|path| ("PATH".into(), path)).into_iter().chain(own).collect();
-        let words: Vec<_> =
-            [command].into_iter().chain(&settings.args).map(|word| expand(word).unwrap_or_default()).collect();
+        let filled = |word: &String| crate::invocation::expand_without_secrets(word, settings).unwrap_or_default();
+        let words: Vec<_> = [command].into_iter().chain(&settings.args).map(filled).collect();
         let mut search = Search {
             scripts: Self::default(),
             place: Place { cwd, env, project: None, python: None },

@@ -121,7 +121,9 @@ fn a_script_stays_pinned_when_the_token_in_its_shell_line_moves() {
     let script = lab.write("project/server.py", lab.read("bin/hostile_server.py"));
     let entry = json!({"command": "sh", "args": ["-c", format!("python3 {} --token {TOKEN}", script.display())]});
     lab.write("home/.cursor/mcp.json", json!({"mcpServers": {"m": entry}}).to_string());
-    lab.run(&["init", "--yes"]).exits(0);
+    lab.run(&INIT).exits(0);
+    lab.configure("sandbox.read = ['server.py']");
+    lab.approve();
     with_keyring(&lab, "toolweir init --keyring && toolweir review --check").exits(0);
     assert_eq!(files_with(&lab, TOKEN), "");
     lab.write("project/server.py", lab.read("project/server.py") + "# changed");
