@@ -17,6 +17,11 @@ pub fn after_blanks(text: &[u8]) -> &[u8] {
     &text[run(text, 64, |byte| byte == b' ' || byte == b'\t').len()..]
 }
 
+/// Like `after_blanks`, also across lines.
+pub fn after_space(text: &[u8]) -> &[u8] {
+    &text[run(text, 64, |byte| byte.is_ascii_whitespace()).len()..]
+}
+
 /// The rest of the line, without its end.
 pub fn rest_of_line(text: &[u8]) -> &[u8] {
     run(text, LONGEST_WORD, |byte| byte != b'\n' && byte != b'\r')

@@ -57,12 +57,9 @@ pub fn from_footer(text: &[u8], anchor: Range<usize>) -> Option<Range<usize>> {
         let before = &text[..line_end - line.len()];
         // Only a key's last line is short, and it stands alone.
         let is_last = position == 0
-            && line.len() >= 4
+            && line.iter().any(|byte| *byte != line[0])
             && line.len().is_multiple_of(4)
-            && matches!(before.trim_ascii_end(), [] | [.., b'\\', b'n'])
-                | before.ends_with(b"\n")
-                | before.ends_with(b"  ")
-                | before.ends_with(b"\t");
+            && matches!(before, [] | [.., b'\n' | b'\t'] | [.., b' ', b' '] | [.., b'\\', b'n']);
         if !(is_random(line) || is_last && text[line_end..start].iter().all(|byte| !b"\"'`;,().".contains(byte))) {
             break;
         }

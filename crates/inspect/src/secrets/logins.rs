@@ -5,7 +5,7 @@ use std::ops::Range;
 use memchr::memmem;
 
 use super::bytes::{LONGEST_WORD, is_line_end, rest_of_line, run, run_back};
-use super::values::is_name;
+use super::values::{has, is_name, is_random};
 
 /// `scheme://user:password@host`, with `start` just after the slashes.
 pub fn in_url(text: &[u8], start: usize) -> Option<Range<usize>> {
@@ -13,7 +13,13 @@ pub fn in_url(text: &[u8], start: usize) -> Option<Range<usize>> {
         byte.is_ascii_graphic() && !matches!(byte, b'/' | b'"' | b'\'' | b'<' | b'>' | b'`' | b'\\')
     });
     let credentials = &authority[..authority.iter().rposition(|&byte| byte == b'@')?];
-    let colon = credentials.iter().position(|&byte| byte == b':')?;
+    let colon = credentials.iter().position(|&byte| byte == b':');
+    // A token may stand in the user's place, with no password or a fixed word for one.
+    let user = &credentials[..colon.unwrap_or(credentials.len())];
+    if user.len() >= 20 && is_random(user) && credentials.len() - user.len() < 16 {
+        return Some(start..start + credentials.len());
+    }
+    let colon = colon?;
     // JDBC's `sqlserver://host:1433;user=ada@corp` has settings there.
     let has_settings = credentials.contains(&b';')
         && credentials[colon..]
@@ -47,6 +53,35 @@ pub fn after_user(text: &[u8], start: usize, separator: u8, ends: &[u8]) -> Opti
         separator != b':' || memmem::find(line, b"curl").is_some() || line.trim_ascii_start().starts_with(b"-");
     let start = text.len() - rest.len();
     (is_login && password != user).then_some(start..start + password.len())
+}
+
+/// The `-p` of `mysql -ppassword` and `sshpass -p password`.
+pub fn after_flag(text: &[u8], anchor: Range<usize>) -> Option<Range<usize>> {
+    let line = run_back(&text[..anchor.start], 120, |byte| !b"\n|;&".contains(&byte));
+    let gap = match &text[anchor.end..] {
+        [b' ', ..] if line.ends_with(b"sshpass") => 1,
+        _ if (has(line, "mysql") || has(line, "mariadb")) && has(line, " -u") => 0,
+        _ => return None,
+    };
+    let start = anchor.end + gap + run(&text[anchor.end + gap..], 1, |byte| b"\"'".contains(&byte)).len();
+    Some(start..start + run(&text[start..], 128, |byte| byte.is_ascii_graphic() && !b"\"'`\\".contains(&byte)).len())
+}
+
+/// The passwords of a text that is a `.pgpass` from its first line on, whatever its ports.
+pub fn in_pgpass_file(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut next = 0;
+    let lines = text[..text.len().min(8 * LONGEST_WORD)].split_inclusive(|&byte| byte == b'\n').map(move |line| {
+        next += line.len();
+        (next - line.len(), line)
+    });
+    let entry = |(start, line): (usize, &[u8])| in_pgpass(text, start + memchr::memchr(b':', line)?);
+    // Most texts are ruled out by their first word.
+    let first = run(text, 255, |byte| byte.is_ascii_alphanumeric() || b"_-.*".contains(&byte));
+    let could_be = text.starts_with(b"#") || text.get(first.len()) == Some(&b':');
+    could_be
+        .then(|| lines.filter(|(_, line)| !line.starts_with(b"#") && line.len() > 2).map_while(entry))
+        .into_iter()
+        .flatten()
 }
 
 /// `host:port:database:user:password`, with `colon` at the one before the port.

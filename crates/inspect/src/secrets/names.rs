@@ -39,8 +39,14 @@ pub fn holds(name: &[u8]) -> Option<Holds> {
         _ if ends("password") || ends("passwd") || ends("passphrase") => Some(Holds::Password),
         _ if ends("secret") => Some(Holds::Token),
         _ => {
-            let sort = last.strip_suffix(b"key").or(last.strip_suffix(b"token"))?;
-            is_secret_sort(sort).then_some(Holds::Token)
+            let sort = last.strip_suffix(b"key").or(last.strip_suffix(b"token"));
+            // `DB_PASSWORD_READONLY`, `TOKEN_GITHUB`
+            let is_qualified = || {
+                is_shouted(name)
+                    && !is_property(last)
+                    && Words(name).any(|word| matches!(word.as_bytes(), b"password" | b"secret" | b"token"))
+            };
+            if sort.is_some_and(is_secret_sort) { Some(Holds::Token) } else { is_qualified().then_some(Holds::Maybe) }
         }
     }
 }
@@ -51,142 +57,65 @@ pub fn is_shouted(name: &[u8]) -> bool {
 }
 
 /// What may follow the telling word, as in `API_KEY_PROD` or `client-key-data`.
+#[rustfmt::skip]
 fn is_qualifier(word: &[u8]) -> bool {
     matches!(
         word,
-        b"" | b"v"
-            | b"b"
-            | b"base"
-            | b"data"
-            | b"value"
-            | b"hex"
-            | b"plain"
-            | b"prod"
-            | b"production"
-            | b"live"
-            | b"staging"
-            | b"dev"
-            | b"test"
-            | b"local"
-            | b"old"
-            | b"new"
-            | b"primary"
-            | b"secondary"
-            | b"admin"
+        b"" | b"v" | b"b" | b"base" | b"data" | b"value" | b"hex" | b"plain" | b"prod" | b"production" | b"live"
+        | b"staging" | b"dev" | b"test" | b"local" | b"old" | b"new" | b"primary" | b"secondary" | b"admin"
     )
 }
 
 /// As in `has_password` or `invalidToken`.
+#[rustfmt::skip]
 fn is_about_one(word: &[u8]) -> bool {
     matches!(
         word,
-        b"has"
-            | b"is"
-            | b"no"
-            | b"use"
-            | b"show"
-            | b"hide"
-            | b"forgot"
-            | b"enter"
-            | b"invalid"
-            | b"missing"
-            | b"wrong"
-            | b"bad"
-            | b"change"
-            | b"require"
-            | b"empty"
-            | b"existing"
-            | b"public"
-            | b"publishable"
-            | b"hashed"
+        b"has" | b"is" | b"no" | b"use" | b"show" | b"hide" | b"forgot" | b"enter" | b"invalid" | b"missing"
+        | b"wrong" | b"bad" | b"change" | b"require" | b"empty" | b"existing" | b"public" | b"publishable" | b"hashed"
     )
 }
 
 /// Tokens that mark a place in a list or a text, and that the model must hand back.
+#[rustfmt::skip]
 fn is_place_marker(word: &[u8]) -> bool {
     matches!(
         word,
-        b"page"
-            | b"next"
-            | b"prev"
-            | b"previous"
-            | b"continuation"
-            | b"continue"
-            | b"pagination"
-            | b"paging"
-            | b"cursor"
-            | b"sync"
-            | b"delta"
-            | b"skip"
-            | b"resume"
-            | b"start"
-            | b"starting"
-            | b"end"
-            | b"forward"
-            | b"backward"
-            | b"progress"
-            | b"idempotency"
-            | b"request"
-            | b"cancel"
-            | b"cancellation"
-            | b"key"
+        b"page" | b"next" | b"prev" | b"previous" | b"continuation" | b"continue" | b"pagination" | b"paging"
+        | b"cursor" | b"sync" | b"delta" | b"skip" | b"resume" | b"start" | b"starting" | b"end" | b"forward"
+        | b"backward" | b"progress" | b"idempotency" | b"request" | b"cancel" | b"cancellation" | b"key"
     )
 }
 
+#[rustfmt::skip]
 fn is_secret_sort(word: &[u8]) -> bool {
     matches!(
         word,
-        b"api"
-            | b"access"
-            | b"secret"
-            | b"private"
-            | b"encryption"
-            | b"signing"
-            | b"master"
-            | b"role"
-            | b"license"
-            | b"app"
-            | b"application"
-            | b"auth"
-            | b"oauth"
-            | b"account"
-            | b"shared"
-            | b"preshared"
-            | b"client"
-            | b"subscription"
-            | b"admin"
-            | b"jwt"
-            | b"hmac"
-            | b"service"
-            | b"deploy"
-            | b"refresh"
-            | b"bearer"
-            | b"bot"
-            | b"security"
-            | b"identity"
-            | b"session"
-            | b"registry"
-            | b"vault"
+        b"api" | b"access" | b"secret" | b"private" | b"encryption" | b"signing" | b"master" | b"role" | b"license"
+        | b"app" | b"application" | b"auth" | b"oauth" | b"account" | b"shared" | b"preshared" | b"client"
+        | b"subscription" | b"admin" | b"jwt" | b"hmac" | b"service" | b"deploy" | b"refresh" | b"bearer" | b"bot"
+        | b"security" | b"identity" | b"session" | b"registry" | b"vault" | b"sdk" | b"write"
+        | b"webhook" | b"ingest" | b"ssh" | b"tls" | b"aws" | b"stripe" | b"openai" | b"anthropic" | b"datadog"
+        | b"sendgrid" | b"mailgun" | b"github" | b"gitlab" | b"slack"
     )
 }
 
+/// Something about a secret that is none itself.
+#[rustfmt::skip]
+fn is_property(word: &[u8]) -> bool {
+    matches!(
+        word,
+        b"id" | b"file" | b"path" | b"name" | b"url" | b"uri" | b"type" | b"hash" | b"arn" | b"ref" | b"version"
+        | b"header" | b"prefix" | b"address" | b"regex" | b"pattern" | b"re" | b"chars" | b"key" | b"algorithm"
+    )
+}
+
+#[rustfmt::skip]
 fn is_lookup_key(word: &[u8]) -> bool {
     matches!(
         word,
-        b"pub"
-            | b"site"
-            | b"cache"
-            | b"sort"
-            | b"partition"
-            | b"primary"
-            | b"foreign"
-            | b"idempotency"
-            | b"storage"
-            | b"gpg"
-            | b"host"
-            | b"object"
-            | b"project"
-            | b"test"
+        b"pub" | b"site" | b"cache" | b"sort" | b"partition" | b"primary" | b"foreign" | b"idempotency" | b"storage"
+        | b"gpg" | b"host" | b"object" | b"project" | b"test"
     )
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, packed};
+use toolweir_wire::block::Block;
 
 use super::bytes::{LONGEST_WORD, run, starts_a_word};
 use super::names::Holds;
@@ -45,8 +46,7 @@ const MARKS: Shapes = &[
     ("-u ", CURL),
     ("--user ", CURL),
     (":543", PGPASS),
-    (":643", PGPASS),
-    (":654", PGPASS),
+    (" -p", Login(logins::after_flag)),
     (":*:", PGPASS),
     (
         "IDENTIFIED BY '",
@@ -137,6 +137,9 @@ const PREFIXES: Shapes = &[
 /// The longest part of a prefix that is not in its secret's run: `slack.com/services/T`.
 const LEAD: usize = 6;
 
+/// The anchors inside a longer value are passed over, or each would have the rest of it read again.
+const LONG_VALUE: usize = 256;
+
 struct Anchors {
     shapes: Shapes,
     searcher: Searcher,
@@ -162,7 +165,13 @@ impl Anchors {
 
     fn find(&self, text: &[u8], within: Range<usize>) -> Option<(Shape, Range<usize>)> {
         let part = text.get(within.clone())?;
+        let mut padded = [0; 40];
         let hit = match &self.searcher {
+            // On less than a vector's worth of text, the searcher would fall back to a far slower way.
+            Searcher::Packed(searcher) if part.len() < padded.len() => {
+                padded[..part.len()].copy_from_slice(part);
+                searcher.find(&padded)
+            }
             Searcher::Packed(searcher) => searcher.find(part),
             Searcher::Portable(searcher) => searcher.find(part),
         }?;
@@ -178,26 +187,33 @@ pub struct Search<'a> {
     found: &'a mut Vec<Secret>,
     /// The signed links, in order.
     pub links: Vec<Range<usize>>,
-    /// How far links and Kubernetes documents have been read, so that none is read twice.
+    /// How far links, long values and Kubernetes documents have been read, so that none is read twice.
     link_end: usize,
+    value_end: usize,
     document_end: usize,
 }
 
 impl<'a> Search<'a> {
     pub fn new(text: &'a [u8], weak: &'a [String], found: &'a mut Vec<Secret>) -> Self {
-        Self { text, weak, found, links: Vec::new(), link_end: 0, document_end: 0 }
+        Self { text, weak, found, links: Vec::new(), link_end: 0, value_end: 0, document_end: 0 }
     }
 
     /// `runs` are the long runs of the text, in order.
     pub fn run(&mut self, runs: &[Range<usize>]) {
+        // Structured results have very many short strings, and few of them could hold a setting.
+        if self.text.len() <= Block::BYTES && runs.is_empty() && !could_hold_setting(self.text) {
+            return;
+        }
         for anchors in &*ANYWHERE {
             self.scan(anchors, 0..self.text.len());
         }
+        for value in logins::in_pgpass_file(self.text) {
+            self.add(ASSIGNED, Some(password(value)));
+        }
+        self.value_end = 0;
         let mut from = 0;
         for run in runs {
-            // A vectorised search needs some length to work on.
-            let start = run.start.saturating_sub(LEAD).max(from);
-            from = self.scan(&IN_RUNS, start..self.text.len().min(run.end.max(start + 36)));
+            from = self.scan(&IN_RUNS, run.start.saturating_sub(LEAD).max(from)..run.end);
         }
     }
 
@@ -233,8 +249,10 @@ impl<'a> Search<'a> {
                 let body = word("", 17);
                 return token(AWS_KEY, body, body.len() == 16 && !body.iter().any(u8::is_ascii_lowercase));
             }
+            Jwt if anchor.start < self.value_end => {}
             Jwt => {
                 let body = word("_-.", 16 * LONGEST_WORD);
+                self.value_end = if body.len() > LONG_VALUE { anchor.end + body.len() } else { 0 };
                 let parts: Vec<_> = body.splitn(4, |&byte| byte == b'.').collect();
                 // Documentation everywhere shows the token of subject 1234567890.
                 let is_real = parts.len() >= 3
@@ -251,7 +269,15 @@ impl<'a> Search<'a> {
                 self.add(ASSIGNED, Some(setting).filter(|_| is_random(body)));
             }
             Url => {
-                self.add("password in a URL", logins::in_url(text, anchor.end).map(password));
+                // A database's password is often a plain word. In other addresses such a word is nearly always a sample.
+                let is_web = ["http", "https", "ftp", "socks5", "socks5h"]
+                    .iter()
+                    .any(|scheme| text[..anchor.start].ends_with(scheme.as_bytes()));
+                let form = if is_web { Form::Literal } else { Form::Config };
+                self.add(
+                    "password in a URL",
+                    logins::in_url(text, anchor.end).map(|value| Setting { form, ..password(value) }),
+                );
                 if let Some(link) = (anchor.start >= self.link_end).then(|| links::at(text, anchor)).flatten() {
                     self.link_end = link.span.end;
                     self.links.extend((!link.signatures.is_empty()).then_some(link.span));
@@ -264,8 +290,13 @@ impl<'a> Search<'a> {
                 (values, self.document_end) = logins::in_kubernetes_secret(text, anchor, self.document_end);
                 values.into_iter().for_each(|value| self.add(ASSIGNED, Some(password(value))));
             }
-            KubernetesSecret => {}
-            Named => self.add(ASSIGNED, settings::around(text, anchor.start + 1)),
+            Named if anchor.start >= self.value_end => {
+                let setting = settings::around(text, anchor.start + 1);
+                let long = setting.as_ref().filter(|setting| setting.value.len() > LONG_VALUE);
+                self.value_end = long.map_or(0, |setting| setting.value.end);
+                self.add(ASSIGNED, setting);
+            }
+            KubernetesSecret | Named => {}
         }
         None
     }
@@ -278,6 +309,13 @@ impl<'a> Search<'a> {
             self.found.push(Secret { span: setting.value, kind });
         }
     }
+}
+
+/// For a text of one block. Only a password's name can do without a sign after it.
+fn could_hold_setting(text: &[u8]) -> bool {
+    let block = Block::of(text);
+    let doubled = block.any_of(*b"sS");
+    block.any_of(*b":=>\"'-") | (doubled & doubled >> 1 & block.any_of(*b"aA") << 1) != 0
 }
 
 fn password(value: Range<usize>) -> Setting {

@@ -70,7 +70,9 @@ fn is_reference(value: &[u8]) -> bool {
             .split(|&byte| byte == open)
             .skip(1)
             .filter_map(|rest| Some(&rest[..rest.iter().position(|&byte| byte == close)?]));
-        insides.any(|inside| inside.iter().all(|byte| byte.is_ascii_alphabetic() || b"_-. ".contains(byte)))
+        insides.any(|inside| {
+            inside.len() > 1 && inside.iter().all(|byte| byte.is_ascii_alphabetic() || b"_-. ".contains(byte))
+        })
     };
     let is_whole = match value {
         [b'<', .., b'>']
@@ -80,7 +82,11 @@ fn is_reference(value: &[u8]) -> bool {
         | [b'%', .., b'%']
         | [b'@', .., b'@'] => true,
         [b'_', b'_', .., b'_', b'_'] | [b'%', b's' | b'v' | b'd'] => true,
-        [b'$' | b'*' | b'&' | b'!' | b':' | b'@' | b'-', name @ ..] => is_name(name) && !is_scrambled(name),
+        [b'$' | b'*' | b'&' | b'!' | b':' | b'@' | b'-', name @ ..] => {
+            is_name(name)
+                && inner_digits(name) < if name.iter().any(u8::is_ascii_lowercase) && name.len() >= 8 { 1 } else { 2 }
+                && !is_random(name)
+        }
         [b'/' | b'~', ..] | [b'.', b'/' | b'.', ..] => {
             value.split(|byte| b"/~".contains(byte)).all(|part| is_name(part) && !is_scrambled(part))
         }
@@ -131,7 +137,7 @@ fn is_filler(value: &[u8]) -> bool {
         "me",
     ];
     let has_digit = value.iter().any(u8::is_ascii_digit);
-    if value.len() > 64 || (value.len() >= 8 && has_digit && !is_name(value)) {
+    if value.len() > 64 || (value.len() >= 8 && has_digit && value.iter().any(|byte| b"!@#$^&*".contains(byte))) {
         return false;
     }
     if value.iter().all(u8::is_ascii_digit) {

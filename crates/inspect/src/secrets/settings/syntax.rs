@@ -1,34 +1,10 @@
-//! Values that the name of their setting gives away, in the syntaxes of config files, headers and command lines.
+//! Finds the value that belongs to a name, in the syntaxes of config files, headers and command lines.
 
-use std::ops::Range;
-
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-
-use super::bytes::{LONGEST_WORD, after_blanks, is_base64, is_line_end, rest_of_line, run, run_back};
-use super::names::{Holds, holds, is_shouted};
-use super::values::{has, is_name, is_random, is_scrambled, is_stand_in};
-
-/// How sure the syntax makes it that a value is data, and no variable or expression of a program.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Form {
-    /// Only config files are written so: `DB_PASSWORD=value`, `;Password=value;`, `<password>value</password>`.
-    Config,
-    /// A quoted value in JSON, YAML or TOML, though perhaps a label or a message.
-    Quoted,
-    /// A string in a program, where a plain word is nearly always a sample.
-    Literal,
-    /// `name: value` or `name = value` alone on a line, which may be code.
-    Line,
-    /// Unquoted, among other text.
-    Inline,
-}
-
-pub struct Setting {
-    pub value: Range<usize>,
-    pub holds: Holds,
-    pub form: Form,
-}
+use super::extent::{Value, after_quote, block, element, on_next_line, quoted, scheme_length, typed, unquoted};
+use super::{Form, Setting, is_passphrase};
+use crate::secrets::bytes::{LONGEST_WORD, after_blanks, after_space, is_line_end, rest_of_line, run, run_back};
+use crate::secrets::names::{Holds, holds, is_shouted};
+use crate::secrets::values::{has, is_scrambled, is_weak};
 
 /// The setting whose name holds the byte at `anchor`.
 pub fn around(text: &[u8], anchor: usize) -> Option<Setting> {
@@ -44,6 +20,9 @@ pub fn around(text: &[u8], anchor: usize) -> Option<Setting> {
     start += usize::from(text[..start].ends_with(b"\\") && b"nrt".contains(&text[start]));
     let name = Name { before: &text[..start], text: &text[start..end], holds: holds(&text[start..end])? };
     let (rest, length, form) = name.value(&text[end..])?;
+    // In an address or a header, a short token is a sample or a badge's.
+    let is_in_query = name.holds != Holds::Password && matches!(name.before, [.., b'?' | b'&']);
+    let form = if is_in_query || name.holds == Holds::Authorization { Form::Literal } else { form };
     let at = text.len() - rest.len();
     let (skipped, holds) = match name.holds {
         Holds::Authorization => (scheme_length(&rest[..length]), Holds::Token),
@@ -52,61 +31,11 @@ pub fn around(text: &[u8], anchor: usize) -> Option<Setting> {
     Some(Setting { value: at + skipped..at + length, holds, form })
 }
 
-/// A member of a JSON object, or a variable.
-pub fn member(name: &str, value: &str) -> Option<Setting> {
-    let holds = holds(name.as_bytes()).filter(|_| value.len() <= LONGEST_WORD && !value.contains('\n'))?;
-    let form = if is_shouted(name.as_bytes()) { Form::Config } else { Form::Quoted };
-    Some(match holds {
-        Holds::Authorization => {
-            Setting { value: scheme_length(value.as_bytes())..value.len(), holds: Holds::Token, form }
-        }
-        holds => Setting { value: 0..value.len(), holds, form },
-    })
-}
-
-impl Setting {
-    pub fn is_secret(&self, text: &[u8]) -> bool {
-        let value = &text[self.value.clone()];
-        if let Some(password) = password_in_login(value).filter(|_| value.len() >= 12) {
-            return password.len() >= 4 && !is_stand_in(&password);
-        }
-        let has = |test: fn(&u8) -> bool| value.iter().any(test);
-        let (is_one_word, is_literal) =
-            (!has(u8::is_ascii_whitespace), matches!(self.form, Form::Config | Form::Quoted | Form::Literal));
-        let is_mixed =
-            || has(u8::is_ascii_digit) && (self.form != Form::Inline || is_scrambled(value) || !is_name(value));
-        let fits = match self.holds {
-            _ if value.len() < 4 || (!is_literal && is_code(value)) => false,
-            _ if self.form == Form::Inline && has(|byte| b"()[]{}".contains(byte)) => false,
-            Holds::Cookies => value.contains(&b'=') && value.split(|byte| b"=; ".contains(byte)).any(is_random),
-            Holds::Maybe => is_one_word && value.len() >= 12 && !value.starts_with(b"0x") && is_random(value),
-            Holds::Token | Holds::Authorization => {
-                let is_phrase = self.form == Form::Config && value.len() >= 16 && has(u8::is_ascii_lowercase);
-                is_one_word && value.is_ascii() && value.len() >= 8 && (is_mixed() || is_random(value) || is_phrase)
-            }
-            Holds::Password if !is_one_word => is_literal && is_passphrase(value, self.form),
-            Holds::Password => match self.form {
-                _ if is_keyword(value) => false,
-                Form::Config => true,
-                _ if value.len() < 6 => false,
-                _ if is_mixed() || is_random(value) => true,
-                Form::Inline | Form::Literal => false,
-                // A label starts with a capital, and a variable's name has `_` or `.` in it.
-                _ => is_lower_case_words(value) || value[1..].iter().any(|byte| b"!@#$%^&*+".contains(byte)),
-            },
-        };
-        fits && !is_stand_in(value)
-    }
-}
-
 struct Name<'a> {
     before: &'a [u8],
     text: &'a [u8],
     holds: Holds,
 }
-
-/// The text from a value's start on, the value's length, and its form.
-type Value<'a> = (&'a [u8], usize, Form);
 
 impl Name<'_> {
     /// `rest` follows the name.
@@ -134,7 +63,16 @@ impl Name<'_> {
             {
                 let value = quoted(after_blanks(rest))?;
                 let is_last = after_quote(&value.0[value.1..]).is_some_and(|rest| after_blanks(rest).starts_with(b")"));
-                (is_last && is_scrambled(&value.0[..value.1]) || is_last && is_shouted(self.text)).then_some(value)
+                (is_last && (is_scrambled(&value.0[..value.1]) || is_shouted(self.text))).then_some(value)
+            }
+            // `["--token", "value"]`
+            [b',', rest @ ..] if closed.is_some() && self.text.starts_with(b"--") => {
+                quoted(after_space(rest)).filter(|(value, ..)| !value.starts_with(b"-"))
+            }
+            // `<password encrypted="false">`
+            [first, ..] if first.is_ascii_alphabetic() && self.before.ends_with(b"<") => {
+                let attributes = run(next, 80, |byte| !b">\n/".contains(&byte));
+                element(next[attributes.len()..].strip_prefix(b">")?)
             }
             _ => self.paired(after_name).or_else(|| self.spaced(next).filter(|_| is_spaced)),
         }
@@ -159,10 +97,13 @@ impl Name<'_> {
             let form = match sign {
                 _ if is_variable && (is_glued || (sign == b':' && is_first)) => Form::Config,
                 b':' if is_alone || self.before.ends_with(b"\"") => Form::Quoted,
-                _ if is_alone && self.is_at_margin() => Form::Quoted,
+                _ if is_alone && (self.is_at_margin() || rest[..length].iter().any(u8::is_ascii_digit)) => Form::Quoted,
                 _ => Form::Literal,
             };
             return Some((rest, length, form));
+        }
+        if sign == b':' && is_first && is_line_end(value) {
+            return on_next_line(value);
         }
         if let [b'|' | b'>', rest @ ..] = value
             && sign == b':'
@@ -180,11 +121,16 @@ impl Name<'_> {
         if sign == b':' && value.len() == rest.len() && !is_first {
             return None;
         }
-        let in_list = self.before.strip_suffix(b" ").unwrap_or(self.before).ends_with(b";");
+        let starts_list = || {
+            matches!(self.text, b"Password" | b"Pwd")
+                && rest_of_line(value).split(|&byte| byte == b';').nth(1).is_some_and(|next| next.contains(&b'='))
+        };
+        let in_list = self.before.strip_suffix(b" ").unwrap_or(self.before).ends_with(b";") || starts_list();
         let ends: &[u8] = match self.before.last() {
             Some(b'?' | b'&') => b"\"'`&#<>)",
             _ if in_list && is_glued => b"\"'`;<",
-            _ if is_first && !self.before.ends_with(b"\"") => b"",
+            _ if is_first && !matches!(self.before, [.., b'"' | b'\'']) => b"",
+            _ if is_glued && self.holds != Holds::Password && !is_variable => b"\"'`<&",
             _ if is_glued => b"\"'`<",
             _ => b"\"'`<,}",
         };
@@ -193,7 +139,7 @@ impl Name<'_> {
         let is_alone = is_first && (is_line_end(after) || after.starts_with(b"#") || after.starts_with(b"\\"));
         let is_argument = matches!(value[..length], [.., b',' | b')']);
         let form = match () {
-            () if is_glued && !is_argument && (is_variable || ends.contains(&b';') || ends.contains(&b'&')) => {
+            () if is_glued && !is_argument && (is_variable || in_list || matches!(self.before, [.., b'?' | b'&'])) => {
                 Form::Config
             }
             () if is_glued && (self.text.starts_with(b"-") || self.is_in_connection_string()) && !is_argument => {
@@ -204,7 +150,9 @@ impl Name<'_> {
                 Form::Config
             }
             // Programs indent their assignments, and INI files seldom do.
-            () if is_alone && (sign == b':' || self.is_at_margin() || !is_name(&value[..length])) => Form::Line,
+            () if is_alone && (sign == b':' || self.is_at_margin() || !is_variable_name(&value[..length])) => {
+                Form::Line
+            }
             () => Form::Inline,
         };
         // YAML, INI and `.env` files let a password have spaces.
@@ -212,7 +160,7 @@ impl Name<'_> {
         if is_first
             && !is_alone
             && self.holds == Holds::Password
-            && self.is_at_margin() | (sign == b':')
+            && (sign == b':' || self.is_at_margin())
             && !has(&value[..line], "=")
             && is_passphrase(&value[..line], Form::Line)
         {
@@ -225,7 +173,7 @@ impl Name<'_> {
     /// Terraform variable's `default`, a property list.
     fn paired<'a>(&self, rest: &'a [u8]) -> Option<Value<'a>> {
         if let Some(rest) = rest.strip_prefix(b"</key>").or(rest.strip_prefix(b"</name>")) {
-            let rest = &rest[run(rest, 64, |byte| byte.is_ascii_whitespace()).len()..];
+            let rest = after_space(rest);
             return element(rest.strip_prefix(b"<string>").or(rest.strip_prefix(b"<value>"))?);
         }
         let label =
@@ -304,6 +252,12 @@ impl Name<'_> {
     }
 }
 
+/// `password2` and `new_secret`, but not `Winter24`.
+fn is_variable_name(value: &[u8]) -> bool {
+    let is_word = |byte: &u8| byte.is_ascii_alphabetic() || b"_.".contains(byte);
+    value.iter().all(is_word) || (is_weak(value) && (value[0].is_ascii_lowercase() || value[0] == b'_'))
+}
+
 fn starts_a_line(before: &[u8]) -> bool {
     matches!(before, [] | [.., b'\n' | b'\r'] | [.., b'\\', b'n'])
 }
@@ -316,163 +270,4 @@ fn is_in_netrc(before: &[u8]) -> bool {
         [host, b"machine", ..] => host.contains(&b'.'),
         _ => false,
     }
-}
-
-fn after_quote(text: &[u8]) -> Option<&[u8]> {
-    match text {
-        [b'"' | b'\'', rest @ ..] | [b'\\', b'"', rest @ ..] => Some(rest),
-        _ => None,
-    }
-}
-
-fn quoted(text: &[u8]) -> Option<Value<'_>> {
-    let text = text.strip_prefix(b"b").filter(|rest| after_quote(rest).is_some()).unwrap_or(text);
-    let (quote, value) = match text {
-        [b'"', b'"', b'"', ..] | [b'\'', b'\'', b'\'', ..] => text.split_at(3),
-        _ => text.split_at(text.len() - after_quote(text)?.len()),
-    };
-    let mut length = run(value, 32 * LONGEST_WORD, is_base64).len();
-    let limit = length + LONGEST_WORD;
-    while length < limit {
-        length += match value.get(length..)? {
-            [b'\'', b'\'', ..] if quote == b"'" && length > 0 => 2,
-            rest if rest.starts_with(quote) => return Some((value, length, Form::Quoted)),
-            [] | [b'\n', ..] => return None,
-            [b'\\', b'\\', b'\\', b'"', ..] if quote == b"\\\"" => 4,
-            [b'\\', ..] if quote != b"'" => 2,
-            _ => 1,
-        };
-    }
-    None
-}
-
-/// `API_KEY: &str = "value"`
-fn typed(text: &[u8]) -> Option<Value<'_>> {
-    let kind = run(text, 24, |byte| byte.is_ascii_alphabetic() || b"&'[] ".contains(&byte));
-    quoted(after_blanks(text[kind.len()..].strip_prefix(b"=")?))
-}
-
-/// The length of a value that ends with its line, at a comment, at one of `ends` or, unless it `has_spaces`, at a
-/// space. The first `known` bytes belong to it.
-fn unquoted(text: &[u8], ends: &[u8], has_spaces: bool, known: usize) -> usize {
-    let start = known + run(&text[known..], 32 * LONGEST_WORD, is_base64).len();
-    let limit = text.len().min(start + LONGEST_WORD);
-    let is_end = |&at: &usize| match &text[at..] {
-        [b'\\', b'n' | b'r' | b'"', ..] | [b' ', b'#', ..] => true,
-        [b' ', ..] => !has_spaces,
-        rest => rest[0].is_ascii_control() || ends.contains(&rest[0]),
-    };
-    // A value that is cut off must not end inside a character.
-    let end = (start..limit).find(is_end).unwrap_or_else(|| {
-        limit - run_back(&text[..limit], LONGEST_WORD, |byte| limit < text.len() && !byte.is_ascii()).len()
-    });
-    text[..end].trim_ascii_end().len()
-}
-
-/// The content of an XML element.
-fn element(text: &[u8]) -> Option<Value<'_>> {
-    let text = &text[run(text, 64, |byte| byte.is_ascii_whitespace()).len()..];
-    if let Some(data) = text.strip_prefix(b"<![CDATA[") {
-        return Some((data, memchr::memmem::find(rest_of_line(data), b"]]>")?, Form::Config));
-    }
-    let value = run(text, LONGEST_WORD, |byte| byte != b'<');
-    let length = value.trim_ascii_end().len();
-    (text[value.len()..].starts_with(b"</") && !value[..length].contains(&b'\n')).then_some((
-        text,
-        length,
-        Form::Config,
-    ))
-}
-
-/// The first line of a YAML block, after its `|` or `>`.
-fn block(text: &[u8]) -> Option<Value<'_>> {
-    let text = text.strip_prefix(b"-").unwrap_or(text);
-    let value = after_blanks(text.strip_prefix(b"\n").or(text.strip_prefix(b"\r\n"))?);
-    Some((value, unquoted(value, b"", true, 0), Form::Quoted))
-}
-
-/// The length of a leading `Bearer `, `Basic ` or the like.
-fn scheme_length(value: &[u8]) -> usize {
-    let scheme = run(value, 12, |byte| byte.is_ascii_alphabetic() || byte == b'-').len();
-    if scheme > 0 && value.get(scheme) == Some(&b' ') { scheme + 1 } else { 0 }
-}
-
-/// Whether an unquoted value is an expression or a type.
-fn is_code(value: &[u8]) -> bool {
-    let name = run(value, LONGEST_WORD, |byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
-    let is_ended =
-        matches!(value, [.., b',' | b';' | b'(' | b'[' | b'{' | b':' | b')' | b']' | b'>' | b'"' | b'\'' | b'?']);
-    match &value[name.len()..] {
-        _ if matches!(value, [.., b'(' | b'[' | b'{' | b',' | b';']) => true,
-        [] => {
-            let mut parts = name.split(|&byte| byte == b'.');
-            let starts_plainly = parts.next().is_some_and(|first| !is_scrambled(first) && first.len() < name.len());
-            starts_plainly && parts.all(|part| part.first().is_some_and(|byte| !byte.is_ascii_digit()))
-        }
-        [b':', b':', ..] | [b'-', b'>', ..] | [b'?' | b'!', b'.', ..] => true,
-        [b'(' | b'[' | b'<', ..] if has(value, ").") || has(value, "].") || has(value, "(\"") || has(value, "('") => {
-            true
-        }
-        [b'&' | b'*' | b'(' | b'[' | b'{' | b'!', ..] if name.is_empty() => is_ended || !is_scrambled(value),
-        _ => is_ended && (!is_scrambled(name) || value.contains(&b'(') && name.contains(&b'.')),
-    }
-}
-
-/// Types, and what settings say in place of a password.
-fn is_keyword(value: &[u8]) -> bool {
-    const KEYWORDS: [&str; 26] = [
-        "true",
-        "false",
-        "null",
-        "none",
-        "undefined",
-        "string",
-        "bytes",
-        "boolean",
-        "bool",
-        "object",
-        "number",
-        "unknown",
-        "required",
-        "optional",
-        "default",
-        "prompt",
-        "hidden",
-        "empty",
-        "unset",
-        "text",
-        "enabled",
-        "disabled",
-        "include",
-        "files",
-        "compat",
-        "unicode",
-    ];
-    KEYWORDS.iter().any(|keyword| value.eq_ignore_ascii_case(keyword.as_bytes()))
-}
-
-/// `postgres` or `correct-horse-battery`, but no `password-input`.
-fn is_lower_case_words(value: &[u8]) -> bool {
-    value.iter().all(|byte| byte.is_ascii_lowercase() || *byte == b'-') && !has(value, "pass")
-}
-
-/// Tells a password with spaces from a sentence about passwords.
-fn is_passphrase(value: &[u8], form: Form) -> bool {
-    const OF_SENTENCES: [&str; 22] = [
-        "the", "a", "an", "to", "of", "for", "is", "or", "and", "if", "in", "not", "be", "with", "as", "de", "la",
-        "no", "str", "string", "else", "await",
-    ];
-    let words = || value.split(|&byte| byte == b' ');
-    let is_sentence = words().any(|word| OF_SENTENCES.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes())))
-        || has(&value.to_ascii_lowercase(), "pass")
-        || value.iter().any(|byte| b"()[]{}<>,;:|\"'`".contains(byte) || !byte.is_ascii());
-    let is_plain = words().count() >= 4 && value.iter().all(|byte| byte.is_ascii_lowercase() || *byte == b' ');
-    let has_number = words().any(|word| word.iter().any(u8::is_ascii_digit) && (form != Form::Line || word.len() >= 4));
-    !is_sentence && (form == Form::Config || is_plain || has_number)
-}
-
-/// The password of `user:password` in base64, as HTTP, Docker and npm write a login.
-fn password_in_login(value: &[u8]) -> Option<Vec<u8>> {
-    let decoded = STANDARD.decode(value).ok().filter(|decoded| decoded.iter().all(u8::is_ascii_graphic))?;
-    decoded.splitn(2, |&byte| byte == b':').nth(1).map(Vec::from)
 }
