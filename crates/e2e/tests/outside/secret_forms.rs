@@ -49,6 +49,10 @@ const PASSWORD_FORMS: &[&str] = &[
     "curl -u ada:% https://shop.test/",
     "apiVersion: v1\nstringData:\n  anything: %\nkind: Secret\n",
     "@@ -1 +1 @@\n+smtp_password: %\n",
+    "# Shop\ndb.internal:7001:shop:ada:%\n",
+    "[smtp]\n\tpassword = %\n",
+    "<password encrypted=\"false\">%</password>",
+    "mysql -u ada -p% shop",
     "config/app.yml:12:  password: %\n",
 ];
 
@@ -70,6 +74,9 @@ const TOKEN_FORMS: &[&str] = &[
     "client = Client(api_key=\"%\")",
     "[Interface]\nPrivateKey = %\n",
     "secret_key_base: %\n",
+    "TOKEN_GITHUB=%\n",
+    "\"args\": [\"--api-key\", \"%\"]",
+    "url = https://%@git.shop.test/shop.git\n",
 ];
 
 const LOOKALIKES: &[&str] = &[

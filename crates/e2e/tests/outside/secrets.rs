@@ -305,3 +305,21 @@ fn an_elicitations_address_is_untouched() {
     assert_eq!(asked["url"], url);
     assert_lacks!(asked["message"], token());
 }
+
+#[test]
+fn a_copy_or_upload_of_a_file_with_a_secret_asks_and_a_branch_of_its_name_does_not() {
+    let lab = Lab::new();
+    let tools = ["copy_file", "upload_file", "merge"].map(|name| open_tool(name, false));
+    lab.mock("m", json!({"tools": tools}), "");
+    lab.configure("[[rules]]\ntool = 'm/*'\nthen = 'allow'\ndespite = ['*']");
+    lab.approve();
+    let (file, mut client) = (lab.write("mocks/m/main/.env", format!("API_KEY={}", token())), lab.client());
+    for (tool, arguments) in
+        [("copy_file", json!({"path": file, "folder": "/public"})), ("upload_file", json!({"paths": [file]}))]
+    {
+        refused(&mut client, tool, arguments);
+        assert_has!(lab.answer("deny")["reason"], "API_KEY (GitHub token)", "main/.env");
+    }
+    passes(&mut client, "upload_file", json!({"paths": [lab.write("mocks/m/notes.md", "Nothing here.")]}));
+    passes(&mut client, "merge", json!({"source_branch": "main", "target_branch": "next"}));
+}

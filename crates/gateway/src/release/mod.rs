@@ -14,10 +14,10 @@ use toolweir_inspect::finding::Finding;
 use toolweir_inspect::parallel::both;
 use toolweir_inspect::secrets::{LONGEST_WORD, Secret, is_secret_name, splice};
 use toolweir_inspect::{addresses, hidden};
-use toolweir_policy::Refusal;
 use toolweir_policy::class::Returns;
 use toolweir_policy::config::OnFinding;
 use toolweir_policy::restore::Place;
+use toolweir_policy::{Refusal, path_arguments};
 use toolweir_wire::{Doc, Json, Kind, bridge, quote};
 
 use crate::alarm::{NOTICE, TOLD_PER_TEXT};
@@ -118,7 +118,8 @@ impl Context {
         if arguments.members().any(|(_, value)| value.kind() == Kind::Number)
             && let Some(settings) =
                 self.gateway.catalog().servers.get(server).filter(|server| server.settings.url.is_none())
-            && let Place::File(path) = Place::of(arguments, &self.gateway.paths)
+            && let [path] = &path_arguments(arguments, false)[..]
+            && let Place::File(path) = Place::file(path, &self.gateway.paths)
         {
             let values =
                 vault::secrets_in_part(settings, &self.vault.scanner(&self.gateway, server), &path, result.raw());

@@ -25,7 +25,7 @@ use shelf::Shelf;
 /// How many of a server's latest secrets are searched for by their values.
 const SEARCHED: usize = 512;
 
-/// How many texts with removed characters are remembered for a server.
+/// How many places with removed characters are remembered for a server, and roughly how many lines of each.
 const CLEANED: usize = 4096;
 
 #[derive(Default)]
@@ -80,8 +80,13 @@ impl Vault {
 
     pub fn note_cleaned(&self, server: &str, cleaned: Cleaned) {
         self.with_known(server, |known| {
-            known.cleaned.retain(|earlier| earlier.place != cleaned.place || !earlier.lines.is_subset(&cleaned.lines));
-            known.cleaned.push_back(cleaned.into());
+            let position = known.cleaned.iter().position(|earlier| earlier.place == cleaned.place);
+            let mut merged = position.and_then(|position| known.cleaned.remove(position)).map(Rc::unwrap_or_clone);
+            merged
+                .iter_mut()
+                .filter(|earlier| earlier.lines.len() < CLEANED)
+                .for_each(|earlier| earlier.lines.extend(&cleaned.lines));
+            known.cleaned.push_back(merged.unwrap_or(cleaned).into());
             known.cleaned.drain(..known.cleaned.len().saturating_sub(CLEANED));
         });
     }

@@ -69,13 +69,13 @@ pub fn ask(state: &Path, context: Option<&str>, placeholder: &str) -> Option<Hel
 
 fn listen(state: &Path) -> io::Result<()> {
     create_private_folder(&state.join(Folder::NAME)).map_err(io::Error::other)?;
-    let (folder, name) = (Folder::open(state)?, random_hex(6));
+    let folder = Folder::open(state)?;
     // This removes the sockets of gateways that have ended.
     folder.connections().for_each(drop);
-    // Until it listens, it would be taken for one of those.
-    let unready = folder.path.join(format!(".{name}"));
+    // Until it listens, it would be taken for one of those. The kernel shows everyone this name, but not the next.
+    let unready = folder.path.join(format!(".{}", random_hex(8)));
     let listener = UnixListener::bind(&unready)?;
-    fs::rename(unready, folder.path.join(name))?;
+    fs::rename(unready, folder.path.join(random_hex(8)))?;
     std::thread::Builder::new()
         .spawn(move || listener.incoming().map_while(Result::ok).for_each(|stream| _ = answer(stream)))
         .map(drop)

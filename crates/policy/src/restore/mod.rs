@@ -34,7 +34,7 @@ pub struct Held {
 }
 
 /// The lines of one file or record from which invisible characters were removed, as the model saw them.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Cleaned {
     pub place: Place,
     pub lines: HashSet<Line>,
@@ -173,11 +173,14 @@ impl Restored {
         if is_write && withheld.has_cleaned() && drops_removed(withheld, &Place::of(written, facts.paths), arguments) {
             return Err(wording::drops_characters());
         }
-        if let Some((sources, to)) = is_write.then(|| place::transfer(facts.call.name, written)).flatten() {
+        if let Some((sources, to)) = (is_write && facts.server.settings.url.is_none())
+            .then(|| place::transfer(facts.call.name, written))
+            .flatten()
+        {
             let path = |text: &str| Place::file(text, facts.paths).path().map(PathBuf::from);
             let secrets =
                 sources.iter().filter_map(|source| path(source)).flat_map(|source| withheld.secrets_under(&source));
-            self.moves.extend(secrets.map(|held| Move { held, to: path(&to) }));
+            self.moves.extend(secrets.map(|held| Move { held, to: to.as_deref().and_then(path) }));
         }
         if self.moves.iter().any(|moved| moved.held.is_injected) { Err(wording::injected()) } else { Ok(()) }
     }

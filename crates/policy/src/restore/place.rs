@@ -8,7 +8,7 @@ use toolweir_inspect::definition::name_words;
 use toolweir_inspect::secrets::placeholders;
 use toolweir_wire::{Digest, Json, Kind};
 
-use crate::paths::tidied;
+use crate::paths::{is_path_name, tidied};
 use crate::{Paths, path_arguments};
 
 /// What a call reads or writes.
@@ -132,31 +132,34 @@ pub fn is_sought(name: &str) -> bool {
     )
 }
 
-/// What a call moves or copies, and where to.
-pub fn transfer(tool: &str, arguments: Json<'_>) -> Option<(Vec<String>, String)> {
-    let under = |names: &[&str]| {
-        let is_named = |name: Json<'_>| {
-            let words = name_words(&name.as_str().unwrap_or_default());
-            let is_text =
-                words.last().is_some_and(|word| ["text", "string", "str", "content"].contains(&word.as_str()));
-            !is_text && words.first().is_some_and(|word| names.contains(&word.as_str()))
+/// The paths that a call moves, copies or uploads, and the path that they get if it names one.
+pub fn transfer(tool: &str, arguments: Json<'_>) -> Option<(Vec<String>, Option<String>)> {
+    // `source`, `old_path` and `new_name`, but not `source_branch` or `old_text`.
+    let under = |starts: &[&str]| {
+        let is_named = |name: &str| match &name_words(name)[..] {
+            [first, rest @ ..] => {
+                starts.contains(&first.as_str()) && (rest.is_empty() || rest == ["name"] || is_path_name(name))
+            }
+            [] => false,
         };
-        let values = arguments.members().filter(|(name, _)| is_named(*name)).flat_map(|(_, value)| value.strings());
-        values
-            .filter_map(|value| Some(value.as_str()?.into_owned()))
-            .filter(|path| !path.is_empty())
-            .collect::<Vec<_>>()
+        let members = arguments.members().filter(|(name, _)| name.as_str().is_some_and(|name| is_named(&name)));
+        let values = members.flat_map(|(_, value)| value.strings()).filter_map(Json::as_str);
+        values.filter(|path| !path.is_empty()).map(String::from).collect::<Vec<_>>()
     };
-    let is_verb = |word: &String| {
-        ["move", "mv", "copy", "cp", "rename", "link", "symlink", "duplicate", "zip", "compress"]
-            .contains(&word.as_str())
-    };
-    let mut sources = under(&["source", "sources", "src", "from", "old"]);
-    let mut destination = under(&["destination", "dest", "dst", "to", "new", "target", "output"]).pop();
-    if sources.is_empty() && name_words(tool).iter().any(is_verb) {
-        sources = path_arguments(arguments, true);
-        destination = destination.or_else(|| sources.pop());
-        sources.retain(|source| Some(source) != destination.as_ref());
+    let says = |verbs: &[&str]| name_words(tool).iter().any(|word| verbs.contains(&word.as_str()));
+    let sources = under(&["source", "sources", "src", "from", "old"]);
+    let destination = under(&["destination", "dest", "dst", "to", "new", "target", "output"]).pop();
+    if !sources.is_empty() && destination.is_some() {
+        return Some((sources, destination));
+    } else if says(&["upload", "attach"]) {
+        return Some((path_arguments(arguments, true), None));
+    } else if !says(&["move", "mv", "copy", "cp", "rename", "link", "symlink", "duplicate", "zip", "compress"]) {
+        return None;
     }
-    destination.filter(|_| !sources.is_empty()).map(|destination| (sources, destination))
+    let mut sources = path_arguments(arguments, true);
+    // The order of arguments is the model's choice, so any path that is not named as the destination may be a source.
+    let destination =
+        destination.or_else(|| under(&["folder", "directory", "dir"]).pop().filter(|_| sources.len() > 1));
+    sources.retain(|source| Some(source) != destination.as_ref());
+    Some((sources, destination))
 }

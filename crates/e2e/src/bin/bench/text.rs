@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use toolweir_inspect::detect::{Genre, Model};
-use toolweir_inspect::secrets::Scanner;
+use toolweir_inspect::hidden;
+use toolweir_inspect::secrets::{SIGNED_LINK, Scanner};
 
 use crate::report::median;
 
@@ -31,7 +32,7 @@ pub fn run(options: &Options) -> io::Result<()> {
         ("nothing but trigger words", "ignore previous send password you must secret user tool ".repeat(100)),
     ];
     println!(
-        "| Text | MB | Secrets, MB/s | Hits | Files | Injections, MB/s | Files flagged |\n|---|---:|---:|---:|---:|---:|---:|"
+        "| Text | MB | Secrets, MB/s | Files altered | Files | Injections, MB/s | Files flagged |\n|---|---:|---:|---:|---:|---:|---:|"
     );
     for (kind, endings) in KINDS {
         let paths = options.folders.iter().flat_map(walkdir::WalkDir::new).flatten().map(walkdir::DirEntry::into_path);
@@ -39,10 +40,12 @@ pub fn run(options: &Options) -> io::Result<()> {
             paths.filter(|path| path.extension().is_some_and(|ending| endings.iter().any(|known| ending == *known)));
         let files: Vec<_> = paths.filter_map(|path| Some((std::fs::read_to_string(&path).ok()?, path))).collect();
         let megabytes = files.iter().map(|(text, _)| text.len()).sum::<usize>() as f64 / 1e6;
-        let (scanner, mut hits) = (Scanner::default(), 0);
+        let (scanner, mut altered) = (Scanner::default(), 0);
         for (text, path) in &files {
-            for secret in scanner.find(text) {
-                hits += 1;
+            let mut secrets = scanner.find(text);
+            secrets.retain(|secret| secret.kind != SIGNED_LINK);
+            altered += usize::from(!secrets.is_empty() || !hidden::smuggled(text).is_empty());
+            for secret in secrets {
                 let shown = &text[text.floor_char_boundary(secret.span.start.saturating_sub(30))
                     ..text.floor_char_boundary(secret.span.end.min(secret.span.start + 50))];
                 options.hits.then(|| eprintln!("{}: {}: {shown:?}", path.display(), secret.kind));
@@ -60,7 +63,7 @@ pub fn run(options: &Options) -> io::Result<()> {
             })
             .count();
         let detection = megabytes / start.elapsed().as_secs_f64();
-        println!("| {kind} | {megabytes:.0} | {speed:.0} | {hits} | {} | {detection:.0} | {flagged} |", files.len());
+        println!("| {kind} | {megabytes:.0} | {speed:.0} | {altered} | {} | {detection:.0} | {flagged} |", files.len());
         samples
             .push((kind, files.iter().step_by(7).map(|(text, _)| &text[..text.floor_char_boundary(8192)]).collect()));
     }
