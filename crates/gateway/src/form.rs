@@ -48,6 +48,7 @@ pub fn read(answer: &Answer) -> Option<(bool, Option<Remember>)> {
 fn message(entry: &Entry) -> String {
     let title = match entry.kind {
         Kind::Root => format!("Toolweir: let {} use this folder from now on?", entry.server),
+        Kind::File => format!("Toolweir: let {} on {} change this protected file?", entry.tool, entry.server),
         _ => format!("Toolweir: allow {} on {}?", entry.tool, entry.server),
     };
     let mut lines = vec![cut(&visible(&title), COLUMNS)];

@@ -1,17 +1,18 @@
 //! Takes a call through the guard to its server, and the server's answer back.
 
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use toolweir_policy::class::{Class, Effect, Reach, Returns};
 use toolweir_policy::{Call, Method, Refusal};
 use toolweir_wire::{Doc, Fault, Json, Message, Object, bridge, code};
 
 use crate::exchange::Exchange;
+use crate::files::Watch;
 use crate::guard::{self, Cleared};
 use crate::loss::Loss;
 use crate::upstream::{Link, Pager, Subscription};
-use crate::{Gives, Source, limits, lost_writes, questions};
+use crate::{Gives, Source, files, limits, questions};
 
 /// Stands for the tool in a label that comes from poisoned memory.
 pub const STORED: &str = "(what was stored earlier)";
@@ -94,22 +95,33 @@ async fn attempt(
     let cleared = guard::clear(exchange, server, call).await?;
     let _running = cleared.link.calls.begin(cleared.permit.class().effect);
     let outcome = async {
-        let (refusals, sent) = (cleared.upstream.refusals.get(), SystemTime::now());
+        let (context, refusals) = (&exchange.session.client.context, cleared.upstream.refusals.get());
         let source = source_of(exchange, &cleared, call)?;
-        let response = converse(exchange, &cleared, source, Object::new()).await?;
-        cleared.permit.check_result(response.result())?;
-        let inspected = exchange.session.client.context.release_answer(source, call.arguments, response.result())?;
-        let result = inspected.as_ref().map_or(response.result(), Doc::root);
-        let notice = if result.get("isError").is_true() {
-            (cleared.upstream.refusals.get() > refusals).then_some(HOST_REFUSED)
-        } else {
-            lost_writes::report(&exchange.session.client.context, &cleared, call, sent)
+        let watch = cleared.link.files.get().and_then(|files| files.watch(cleared.permit.class().effect));
+        let conversation = converse(exchange, &cleared, source, Object::new());
+        let response = files::while_asking(watch.as_ref(), exchange, server, call, conversation).await;
+        let reported = watch.map(Watch::finish).unwrap_or_default();
+        let response = match response {
+            Err(Failure::Server(mut fault)) => {
+                let (notices, _) = files::sentences(context, &cleared, call, reported, true);
+                fault.message = [vec![fault.message], notices].concat().join("\n");
+                return Err(Failure::Server(fault));
+            }
+            response => response?,
         };
-        let noted = notice.and_then(|notice| bridge::with_notice(result, notice));
+        cleared.permit.check_result(response.result())?;
+        let inspected = context.release_answer(source, call.arguments, response.result())?;
+        let result = inspected.as_ref().map_or(response.result(), Doc::root);
+        let has_failed = result.get("isError").is_true();
+        let (mut notices, is_incomplete) = files::sentences(context, &cleared, call, reported, has_failed);
+        notices.extend((has_failed && cleared.upstream.refusals.get() > refusals).then(|| HOST_REFUSED.into()));
+        notices.extend(earlier.and_then(Loss::notice));
+        let is_noted = call.method == Method::Tool && !notices.is_empty();
+        let noted = is_noted.then(|| bridge::with_notice(result, &notices.join("\n"))).flatten();
         let result = noted.as_ref().map_or(result, Doc::root);
-        let repeated = earlier.filter(|_| call.method == Method::Tool).and_then(Loss::notice);
-        let noted = repeated.and_then(|notice| bridge::with_notice(result, &notice));
-        let result = noted.as_ref().map_or(result, Doc::root);
+        let failed = is_incomplete.then(|| Object::without(result, &["isError"]).raw("isError", "true").finish());
+        let failed = failed.and_then(|failed| Doc::parse(failed).ok());
+        let result = failed.as_ref().map_or(result, Doc::root);
         if exchange.session.view().is_aggregated {
             exchange.session.note_links(server, result);
         }
@@ -167,7 +179,7 @@ pub async fn subscribe(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) ->
 
 fn source_of<'a>(
     exchange: &Exchange,
-    Cleared { permit, server, .. }: &'a Cleared,
+    Cleared { permit, server, link, .. }: &'a Cleared,
     call: Call<'a>,
 ) -> Result<Source<'a>, Refusal> {
     let gives = match server.exposure.reach {
@@ -175,7 +187,12 @@ fn source_of<'a>(
         _ if permit.is_visit() => Gives::Addresses,
         _ => Gives::WhileNothingIsPrivate,
     };
-    let source = Source { server: &server.name, tool: call.subject(), returns: permit.class().returns, gives };
+    let mut returns = permit.class().returns;
+    if let Some(home) = link.files.get().and_then(|files| files.sandbox.home.as_ref()) {
+        files::note_input(&exchange.session.client.context, &server.name, home)?;
+        returns.private = returns.private || home.holds_private();
+    }
+    let source = Source { server: &server.name, tool: call.subject(), returns, gives };
     // Under another name than the tool's, so that no rule takes it for that tool's own harmless result.
     let is_stored =
         source.returns.private && exchange.session.client.context.touches_tainted(server, call.arguments)?;

@@ -83,7 +83,7 @@ pub struct Server {
     pub pins: Rc<Pins>,
     /// What the user reviewed. It differs from `pins` only under `danger_unpinned`.
     reviewed: Rc<Pins>,
-    pub(crate) config: Rc<Config>,
+    pub config: Rc<Config>,
     tools: Vec<OnceCell<Rc<Tool>>>,
     widest: OnceCell<Class>,
 }

@@ -111,9 +111,9 @@ impl Exposure {
             || (reach == Reach::Anywhere && services::names_local_service(server));
         Self {
             reach,
-            holds_private: reads_files || grants.lasting_home || has_account || has_local_service,
+            holds_private: reads_files || grants.lasting_home == Some(true) || has_account || has_local_service,
             writes_files,
-            remembers: writes_files || grants.lasting_home,
+            remembers: writes_files || grants.lasting_home == Some(true),
         }
     }
 

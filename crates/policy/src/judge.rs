@@ -157,7 +157,8 @@ fn check_write(facts: &Facts<'_>, tool: &Tool, arguments: Json<'_>) -> Result<()
         Some(place) => Err(Refusal::new(
             "protected-path",
             format!(
-                "`{place}` holds credentials or code that runs outside the sandbox, and this server may not change it"
+                "`{}` holds credentials or code that runs outside the sandbox, and this server may not change it",
+                toolweir_inspect::hidden::visible(&place.to_string_lossy())
             ),
         )),
         None => Ok(()),

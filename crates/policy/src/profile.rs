@@ -184,7 +184,7 @@ impl Profile {
         if let Some(data) = &self.data_file {
             match settings.env.get(&data.variable).filter(|path| path.contains('/') || path.contains('$')) {
                 Some(path) => write.push(folder_of(path)),
-                None => settings.sandbox.lasting_home = true,
+                None => settings.sandbox.lasting_home = Some(true),
             }
         }
         if settings.sandbox.paths().next().is_none() {
@@ -211,7 +211,7 @@ impl Profile {
             });
         }
 
-        settings.sandbox.lasting_home |= self.sandbox.lasting_home;
+        settings.sandbox.lasting_home = settings.sandbox.lasting_home.or(self.sandbox.lasting_home);
         settings.sandbox.unix_sockets |= self.sandbox.unix_sockets;
         settings.on_change = settings.on_change.or(self.on_change);
         self.env.iter().for_each(|(name, value)| _ = settings.env.entry(name.clone()).or_insert_with(|| value.clone()));

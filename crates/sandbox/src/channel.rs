@@ -10,8 +10,12 @@ use rustix::net::{
 
 /// The server's input, from the gateway.
 pub const INPUT: u8 = b'I';
-/// The seccomp listener that reports each `connect`.
+/// The seccomp listener, on which the gateway answers each `connect`.
+pub const FILTER: u8 = b'F';
+/// The socket on which the supervisor passes those calls on.
 pub const CONNECTS: u8 = b'C';
+/// The socket for the supervisor's [reports](crate::reports).
+pub const REPORTS: u8 = b'R';
 /// The UDP socket that the sandbox's resolver talks to.
 pub const DNS: u8 = b'D';
 /// A listener inside the sandbox, or without a descriptor, the failure to open one.
@@ -20,19 +24,30 @@ pub const LISTENER: u8 = b'L';
 pub const STARTED: u8 = b'S';
 
 pub fn send(socket: impl AsFd, tag: u8, descriptor: Option<BorrowedFd<'_>>) -> io::Result<()> {
+    send_message(socket, &[tag], descriptor)
+}
+
+pub fn receive(socket: impl AsFd) -> io::Result<(u8, Option<OwnedFd>)> {
+    let mut tag = [0];
+    receive_message(socket, &mut tag).map(|(_, descriptor)| (tag[0], descriptor))
+}
+
+pub fn send_message(socket: impl AsFd, message: &[u8], descriptor: Option<BorrowedFd<'_>>) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if descriptor.is_some() {
         control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
     }
-    rustix::net::sendmsg(socket, &[IoSlice::new(&[tag])], &mut control, SendFlags::empty())?;
+    rustix::net::sendmsg(socket, &[IoSlice::new(message)], &mut control, SendFlags::empty())?;
     Ok(())
 }
 
-pub fn receive(socket: impl AsFd) -> io::Result<(u8, Option<OwnedFd>)> {
-    let (mut space, mut tag) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [0]);
+/// Returns the message's length.
+pub fn receive_message(socket: impl AsFd, message: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    if rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut tag)], &mut control, RecvFlags::empty())?.bytes == 0 {
+    let length = rustix::net::recvmsg(socket, &mut [IoSliceMut::new(message)], &mut control, RecvFlags::empty())?.bytes;
+    if length == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     let descriptor = control.drain().find_map(|message| match message {
@@ -40,5 +55,5 @@ pub fn receive(socket: impl AsFd) -> io::Result<(u8, Option<OwnedFd>)> {
         _ => None,
     });
     descriptor.iter().try_for_each(|descriptor| rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::CLOEXEC))?;
-    Ok((tag[0], descriptor))
+    Ok((length, descriptor))
 }

@@ -17,8 +17,11 @@ pub enum LaunchError {
         "no sandbox works on this machine, and a server never runs without one unless its config says so. `toolweir doctor` gives the cause and the remedy"
     )]
     NoSandbox,
-    #[error("its grant of {} would expose {}, which this sandbox cannot hide there. {remedy}", grant.display(), exposed.display())]
-    Exposes { grant: PathBuf, exposed: PathBuf, remedy: &'static str },
+    #[error(
+        "its grant of {} lies in {}. No grant reaches Toolweir's own files or a client's config: remove that grant",
+        grant.display(), exposed.display()
+    )]
+    Exposes { grant: PathBuf, exposed: PathBuf },
     #[error("its program {} is not the one that was approved, and is held until it is reviewed", .0.display())]
     ProgramChanged(PathBuf),
     #[error("its packages are not pinned yet, and it is held until it is reviewed")]

@@ -93,13 +93,6 @@ impl GitSettings {
         &self.snapshot.hidden
     }
 
-    /// Points `.gitconfig` in the server's own home at the copy, since git libraries do not read git's variables.
-    pub(crate) fn link_from(&self, home: &Path) -> io::Result<()> {
-        let link = home.join(".gitconfig");
-        let _ = fs::remove_file(&link);
-        std::os::unix::fs::symlink(self.config(), link)
-    }
-
     /// Copies the settings again if the user has changed them. Returns false if the server needs a new start to follow them.
     pub fn refresh(&mut self) -> bool {
         if self.sources.has_repository() || self.checked.elapsed() > RARELY {

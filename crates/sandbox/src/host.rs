@@ -11,7 +11,7 @@ use toolweir_store::program::running_image;
 use toolweir_store::{Places, create_private_folder, replace_file};
 use toolweir_wire::Digest;
 
-use crate::{LaunchError, Mode};
+use crate::{LaunchError, Mode, SetAside};
 
 pub struct Host {
     pub(crate) places: Places,
@@ -24,7 +24,11 @@ pub enum Event {
     /// A connection that this grant would have allowed.
     HostRefused(String),
     /// A request that no grant would have allowed.
-    RequestRefused { host: String, why: &'static str },
+    RequestRefused {
+        host: String,
+        why: &'static str,
+    },
+    SetAside(SetAside),
 }
 
 /// What is in force around a server.

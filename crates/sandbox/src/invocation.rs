@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use sha2::{Digest as _, Sha256};
 use toolweir_policy::config::{Grants, ServerConfig};
@@ -142,8 +143,11 @@ pub fn digest_of_file(path: &Path) -> io::Result<Digest> {
 }
 
 pub fn working_directory(settings: &ServerConfig) -> Result<PathBuf, LaunchError> {
-    let here =
-        env::current_dir().map_err(|error| LaunchError::Other(format!("the working directory is gone: {error}")))?;
+    // By its first name: after `mv shop shop.old`, a grant of `.` means the new `shop`.
+    static FIRST: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let first = FIRST.get_or_init(|| env::current_dir().ok()).clone().filter(|first| first.is_dir());
+    let here = first.map_or_else(env::current_dir, Ok);
+    let here = here.map_err(|error| LaunchError::Other(format!("the working directory is gone: {error}")))?;
     Ok(settings.cwd.as_deref().map(expand).transpose()?.map_or_else(|| here.clone(), |cwd| absolute(&cwd, &here)))
 }
 

@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -48,6 +49,10 @@ fn run() -> io::Result<ExitCode> {
     let mut gateway = Gateway::connect()?;
     let plan: Plan = serde_json::from_str(&gateway.next_line().ok_or(io::ErrorKind::UnexpectedEof)?)?;
     let nowhere = File::open("/dev/null")?;
+    // In full mode this process gets the sandbox's root, from which the scratch folder cannot be removed.
+    let outside = plan.scratch.as_deref().and_then(Path::parent).and_then(|folder| File::open(folder).ok());
+    let home_lock = plan.home_lock.as_ref().map(File::open).transpose()?;
+    home_lock.iter().try_for_each(File::lock_shared)?;
     let mut command = Command::new(&plan.program);
     command.args(&plan.args).envs(&plan.env).current_dir(&plan.cwd).stdin(input);
     let mut sandbox = Sandbox::enter(&plan, &mut command)
@@ -60,6 +65,7 @@ fn run() -> io::Result<ExitCode> {
         .map_err(|error| io::Error::other(format!("{} could not be run: {error}", plan.program.display())))?;
     let server = Pid::from_child(&server);
     drop(command);
+    sandbox.start_supervisor()?;
     rustix::stdio::dup2_stdout(nowhere)?;
     // A gateway that has gone by now is noticed below.
     let _ = channel::send(io::stdin(), channel::STARTED, None);
@@ -67,7 +73,9 @@ fn run() -> io::Result<ExitCode> {
     let status = supervise(server, &mut sandbox, &mut gateway);
     let _ = process::kill_process_group(server, Signal::KILL);
     sandbox.end();
-    plan.scratch.iter().for_each(|scratch| _ = std::fs::remove_dir_all(scratch));
+    if let Some((outside, name)) = outside.zip(plan.scratch.as_deref().and_then(Path::file_name)) {
+        let _ = process::fchdir(outside).map(|()| std::fs::remove_dir_all(name));
+    }
     let status = status?;
     Ok(ExitCode::from(
         status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
@@ -175,6 +183,10 @@ struct Sandbox;
 impl Sandbox {
     fn enter(_: &Plan, _: &mut Command) -> io::Result<Self> {
         Ok(Self)
+    }
+
+    fn start_supervisor(&mut self) -> io::Result<()> {
+        Ok(())
     }
 
     fn exit_notice(_: Pid) -> Option<std::os::fd::OwnedFd> {

@@ -1,22 +1,26 @@
 //! Starts a configured server: its secrets, its pinned program or package, and what its profile adds.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::{fs, io};
 
 use toolweir_policy::catalog::Server;
 use toolweir_policy::config::{Grants, ServerConfig};
 use toolweir_policy::container::Container;
 use toolweir_policy::package::Request;
-use toolweir_store::create_private_folder;
+use toolweir_store::Principal;
 use toolweir_wire::Digest;
 
 use crate::egress::Credential;
 use crate::invocation::{Invocation, absolute, expand, working_directory};
 use crate::terms::{Terms, host_grants};
 use crate::view::View;
-use crate::{Event, Host, LaunchError, Launched, Protection, git, packages, scripts, secrets};
+use crate::{Event, Home, Host, LaunchError, Launched, Protection, git, packages, scripts, secrets};
+
+/// For a `PATH` that must not be empty, and must find nothing. Every sandbox can look into it, which Node's `spawn` and
+/// Python's `subprocess` need in order to report a program as missing.
+const NO_PROGRAMS: &str = "/dev";
 
 struct Installed {
     program: PathBuf,
@@ -29,6 +33,7 @@ impl Host {
     pub async fn launch(
         &self,
         server: &Server,
+        principal: &Principal,
         roots: &[PathBuf],
         listener: Rc<dyn Fn(Event)>,
     ) -> Result<Launched, LaunchError> {
@@ -58,6 +63,8 @@ impl Host {
         }
         check_digest(server, &invocation)?;
         scripts::check(server)?;
+        let is_wanted = settings.sandbox.lasting_home.unwrap_or(mode.is_some());
+        terms.home = is_wanted.then(|| Home::open(&self.places, server, principal)).transpose()?;
         self.apply_profile(server, &mut invocation, &mut terms)?;
         let search_path = invocation.env.get("PATH").map_or("", String::as_str);
         let grants = terms.wishes.read.iter().chain(&terms.wishes.write);
@@ -95,16 +102,12 @@ impl Host {
         self.invocation(&ServerConfig { env, args, ..settings.clone() }, None, &BTreeMap::new(), &[], true)
     }
 
-    /// The places in a server's write grants that run code outside the sandbox and cannot be masked.
-    pub async fn unmasked(&self, settings: &ServerConfig) -> Result<Vec<PathBuf>, LaunchError> {
-        let Protection::Sandbox(mode) = self.protection(settings).await? else { return Ok(Vec::new()) };
-        let terms = Terms::at(
-            Some(mode),
-            &Grants { net: None, ..settings.sandbox.clone() },
-            &working_directory(settings)?,
-            &[],
-        )?;
-        Ok(View::new(&terms.wishes, &self.places.home, &self.places, mode)?.unmasked)
+    /// Fails if a server's grants are ones that no sandbox gives.
+    pub async fn check_grants(&self, settings: &ServerConfig) -> Result<(), LaunchError> {
+        let Protection::Sandbox(mode) = self.protection(settings).await? else { return Ok(()) };
+        let grants = Grants { net: None, ..settings.sandbox.clone() };
+        let terms = Terms::at(Some(mode), &grants, &working_directory(settings)?, &[])?;
+        View::new(&terms.wishes, &self.places.home, &self.places, mode).map(drop)
     }
 
     /// `package` is the server's installed package, if its command is a launcher.
@@ -152,14 +155,6 @@ impl Host {
         invocation: &mut Invocation,
         terms: &mut Terms,
     ) -> Result<(), LaunchError> {
-        if server.settings.sandbox.lasting_home {
-            let plain: String = server.name.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
-            // Two configs may each have a server of this name, and must not share its data.
-            let owner = Digest::of(&[server.name.as_bytes(), self.places.config.as_os_str().as_encoded_bytes()]);
-            let home = self.places.state.join("homes").join(format!("{plain}-{}", owner.short(8)));
-            create_private_folder(&home)?;
-            terms.lasting_home = Some(home.canonicalize()?);
-        }
         let Some(profile) = &server.settings.builtin else { return Ok(()) };
         let runtime: Vec<_> =
             profile.runtime.iter().map(|path| absolute(path, Path::new("/"))).filter(|path| path.exists()).collect();
@@ -172,24 +167,28 @@ impl Host {
         for grant in terms.wishes.write.iter().filter(|path| profile.keeps_data() && path.extension().is_none()) {
             let named = profile.data_file.as_ref().and_then(|data| invocation.env.get(&data.variable));
             let is_the_file = invocation.args.iter().chain(named).any(|word| absolute(word, &invocation.cwd) == *grant);
-            let _ = if is_the_file { fs::File::create_new(grant).map(drop) } else { fs::create_dir_all(grant) };
+            if !is_the_file {
+                let _ = fs::create_dir_all(grant);
+            }
         }
         if profile.bare_path && terms.mode.is_some() {
-            invocation.env.insert("PATH".into(), "/nonexistent".into());
+            invocation.env.insert("PATH".into(), NO_PROGRAMS.into());
         }
         // A cloned repository could make it a link to anywhere.
         let output =
             profile.output_folder.as_ref().map(|name| invocation.cwd.join(name)).filter(|folder| !folder.is_symlink());
         terms.output_folder = output.filter(|folder| fs::create_dir_all(folder).is_ok());
         terms.wishes.write.extend(terms.output_folder.clone());
-        if let Some((data, home)) = profile.data_file.as_ref().zip(terms.lasting_home.as_ref()) {
-            let file = home.join(invocation.env.get(&data.variable).unwrap_or(&data.name));
+        if let Some((data, home)) = profile.data_file.as_ref().zip(terms.home.as_ref())
+            && server.settings.sandbox.lasting_home == Some(true)
+        {
+            let file = home.folder.join(invocation.env.get(&data.variable).unwrap_or(&data.name));
             if fs::symlink_metadata(&file).is_err()
                 && let Some(earlier) = Request::read(&server.settings)
                     .and_then(Result::ok)
                     .and_then(|request| packages::left_by_npx(&self.places.home, &request, &data.in_package))
             {
-                fs::copy(earlier, &file)?;
+                io::copy(&mut fs::File::open(earlier)?, &mut fs::File::create_new(&file)?)?;
             }
             invocation.env.insert(data.variable.clone(), file.display().to_string());
         }

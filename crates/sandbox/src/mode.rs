@@ -14,7 +14,7 @@ use toolweir_store::program;
 use crate::LaunchError;
 use crate::host::Host;
 use crate::invocation::Invocation;
-use crate::terms::Terms;
+use crate::terms::{Launched, Terms};
 
 pub const SELF_TEST_ARGUMENT: &str = "__self-test";
 
@@ -32,6 +32,14 @@ impl Mode {
     pub const CANDIDATES: &[Self] =
         if cfg!(target_os = "linux") { &[Self::Namespaces, Self::Landlock] } else { &[Self::Seatbelt] };
 
+    /// Whether a server with unix sockets could connect to any that its mounts show. Landlock stops that from ABI 9.
+    pub(crate) fn lets_visible_sockets_be_reached(self) -> bool {
+        #[cfg(target_os = "linux")]
+        return self == Self::Namespaces && crate::linux::landlock_abi() < 9;
+        #[cfg(not(target_os = "linux"))]
+        false
+    }
+
     /// What to do when this mode fails its self-test.
     pub fn remedy(self) -> String {
         let program = program::installed_path().unwrap_or_default();
@@ -42,7 +50,7 @@ impl Mode {
                 program.display()
             ),
             Self::Namespaces => "Allow unprivileged user namespaces (sysctl user.max_user_namespaces; on Ubuntu, an AppArmor profile with `userns`). A container must allow them too.".into(),
-            Self::Landlock => "Use Linux 5.13 or later, with `landlock` among its security modules (the `lsm=` boot parameter).".into(),
+            Self::Landlock => "Use Linux 5.14 or later, with `landlock` among its security modules (the `lsm=` boot parameter).".into(),
             Self::Seatbelt => "Run Toolweir outside any other sandbox: macOS does not nest them.".into(),
         }
     }
@@ -66,7 +74,9 @@ impl Mode {
         invocation.args =
             vec![SELF_TEST_ARGUMENT.into(), folder_path.display().to_string(), listener.local_addr()?.to_string()];
         let grants = Grants { write: vec![folder_path.join("granted").display().to_string()], ..Grants::default() };
-        let (has_held, words) = host.run(invocation, Terms::new(Some(self), &grants)?).await?.running.finish().await?;
+        // With the rest goes the socket for reports, so nobody can allow a change.
+        let Launched { running, .. } = host.run(invocation, Terms::new(Some(self), &grants)?).await?;
+        let (has_held, words) = running.finish().await?;
         let has_worked = folder_path.join("granted/proof").exists();
         if has_held && has_worked {
             Ok(())
@@ -93,6 +103,7 @@ pub fn self_test() -> ExitCode {
     let (folder, listener) = (Path::new(folder), listener.parse::<SocketAddr>());
     let failures = [
         (fs::write(folder.join("granted/proof"), "").is_err(), "a granted folder cannot be written"),
+        (fs::write(folder.join("granted/.envrc"), "").is_ok(), "a protected file can be made"),
         (fs::read(folder.join("decoy")).is_ok(), "a file outside the grants can be read"),
         (
             fs::File::options().append(true).open(folder.join("decoy")).is_ok(),

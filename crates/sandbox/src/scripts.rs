@@ -16,9 +16,9 @@ use toolweir_policy::package::Request;
 use toolweir_wire::Digest;
 
 use crate::LaunchError;
+use crate::foreign::read_foreign;
 use crate::invocation::{absolute, digest_of_file, expand, find_program, working_directory};
 use crate::runtime::{interpreter_line, is_interpreter, is_source, is_system};
-use crate::watch::read_foreign;
 
 /// In the lock's `program` table. With a binary among the files, the platform follows it.
 const KEY: &str = "scripts";

@@ -4,8 +4,10 @@ use std::fmt::Write;
 use std::path::Path;
 
 use toolweir_policy::hosts::HostGrant;
+use toolweir_policy::protected::{Kind, all_names};
 
-use crate::view::{Access, View};
+use crate::view::{Access, Origin, Rule, View};
+use crate::{foreign, hidden};
 
 pub const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
@@ -29,17 +31,16 @@ pub fn profile(view: &View, grants: &[HostGrant], proxy_port: Option<u16>) -> St
     for rule in &view.rules {
         let path = quoted(&rule.path);
         let _ = match rule.access {
-            Access::Hidden => writeln!(profile, "(deny file-read* file-write* (subpath {path}))"),
-            Access::List => writeln!(profile, "(allow file-read-data (literal {path}))"),
+            Access::Lookup | Access::List => writeln!(profile, "(allow file-read-data (literal {path}))"),
+            Access::Read if rule.origin == Origin::Grant => writeln!(profile, "(allow file-read* (subpath {path}))"),
             Access::Read => {
                 writeln!(profile, "(allow file-read* (subpath {path}))\n(deny file-write* (subpath {path}))")
             }
-            // A folder that cannot be unlinked cannot be renamed, and so cannot take its masks elsewhere.
-            Access::Write => writeln!(
-                profile,
-                "(allow file-read* file-write* (subpath {path}))\n(deny file-write-unlink (literal {path}))"
-            ),
+            Access::Write => writeln!(profile, "(allow file-read* file-write* (subpath {path}))"),
         };
+        if rule.origin != Origin::Private {
+            profile.extend(denials(view, rule).into_iter().map(|line| line + "\n"));
+        }
     }
     for port in
         proxy_port.into_iter().chain(grants.iter().filter(|grant| grant.is_loopback()).flat_map(HostGrant::fixed_ports))
@@ -47,6 +48,39 @@ pub fn profile(view: &View, grants: &[HostGrant], proxy_port: Option<u16>) -> St
         let _ = writeln!(profile, "(allow network-outbound (remote tcp \"localhost:{port}\"))");
     }
     profile
+}
+
+/// Closes the protected places below a rule's path. Seatbelt cannot ask, so a change to one fails.
+fn denials(view: &View, rule: &Rule) -> Vec<String> {
+    let operations = |kind| if kind == Kind::Code { "file-write*" } else { "file-read* file-write*" };
+    // A folder that can be neither unlinked nor made cannot be renamed, and so cannot take a place elsewhere or bring one.
+    let pinned = |filter: &str| format!("(deny file-write-create file-write-unlink {filter})");
+    let mut lines = Vec::new();
+    for place in view.protected.iter().filter(|place| place.path != rule.path && place.path.starts_with(&rule.path)) {
+        lines.push(format!("(deny {} (subpath {}))", operations(place.kind), quoted(&place.path)));
+        let folders = place.path.ancestors().skip(1).take_while(|folder| *folder != rule.path);
+        lines.extend(folders.map(|folder| pinned(&format!("(literal {})", quoted(folder)))));
+    }
+    if rule.origin != Origin::Grant || !rule.path.is_dir() {
+        return lines;
+    }
+    let below = |name: &str, rest: &str| {
+        let (folder, name) = (rule.path.to_string_lossy(), regex::escape(name));
+        let pattern = format!("^{}(/.*)?/{name}{rest}", regex::escape(folder.trim_end_matches('/')));
+        format!("(regex {})", quoted(Path::new(&pattern)))
+    };
+    lines.push(format!("(deny file-write-unlink (literal {}))", quoted(&rule.path)));
+    lines.push(format!("(deny file-write* {})", below(".git/modules", "(/|$)")));
+    for (name, kind) in all_names() {
+        lines.push(format!("(deny {} {})", operations(kind), below(name, "(/|$)")));
+        lines.extend(name.match_indices('/').map(|(end, _)| pinned(&below(&name[..end], "$"))));
+        let file = rule.path.join(name);
+        let content = (kind > Kind::Code).then(|| foreign::read_foreign(&file, hidden::SHOWN_BYTES)).flatten();
+        if content.is_some_and(|content| hidden::may_show(&file, kind, &content)) {
+            lines.push(format!("(allow file-read* (literal {}))", quoted(&file)));
+        }
+    }
+    lines
 }
 
 fn quoted(path: &Path) -> String {
@@ -86,16 +120,16 @@ mod tests {
         let granted = profile.find(&format!("(allow file-read* file-write* (subpath \"{home}\"))")).unwrap();
         for mask in [
             "file-read* file-write* (subpath \"~/.ssh",
-            "file-read* file-write* (subpath \"~/own",
+            "file-read* file-write* (subpath \"~/own/toolweir.lock",
             "file-read* file-write* (subpath \"~/state",
             "file-write* (subpath \"~/.zshrc",
-            "file-write* (subpath \"~/project/.git/hooks",
         ] {
             assert!(
                 profile.find(&format!("(deny {}\"))", mask.replace('~', &home))) > Some(granted),
                 "{mask} in {profile}"
             );
         }
+        assert!(profile.find(r#"(/.*)?/\\.git/hooks(/|$)"))"#) > Some(granted), "{profile}");
         assert!(profile.starts_with("(version 1)\n(deny default)\n"));
     }
 

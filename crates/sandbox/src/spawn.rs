@@ -18,7 +18,7 @@ use tokio::sync::Mutex;
 use crate::egress::Egress;
 use crate::keeper::Order;
 use crate::view::View;
-use crate::{Grace, KEEPER_ARGUMENT, LaunchError, Mode, OwnRoot, channel};
+use crate::{Grace, KEEPER_ARGUMENT, LaunchError, Mode, Reports, channel};
 
 /// Everything about one start. It travels over a socket, so no variable shows in the keeper's environment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub struct Plan {
     pub confinement: Option<Confinement>,
     /// The keeper removes it, since the gateway may be killed.
     pub scratch: Option<PathBuf>,
+    /// The keeper holds a shared lock on it while the server runs.
+    pub home_lock: Option<PathBuf>,
     /// Removed afterwards if the server has left nothing in it.
     #[serde(skip)]
     pub output_folder: Option<PathBuf>,
@@ -56,7 +58,7 @@ pub struct Running {
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
     pub keeper: Keeper,
-    pub own_root: Option<OwnRoot>,
+    pub(crate) reports: Option<Reports>,
 }
 
 /// The process that stands over a server. When this value goes, or the gateway dies, it ends the server's whole tree.
@@ -148,10 +150,12 @@ pub async fn spawn(plan: &Plan, egress: Option<Rc<Egress>>, scratch: Option<Temp
     };
     let mut socket = control.socket.lock().await;
     socket.write_all((serde_json::to_string(plan).map_err(io::Error::other)? + "\n").as_bytes()).await?;
-    let (mut connects, mut dns) = (None, None);
+    let (mut filter, mut connects, mut reports, mut dns) = (None, None, None, None);
     loop {
         match receive(&socket).await {
             Ok((channel::CONNECTS, descriptor)) => connects = descriptor,
+            Ok((channel::FILTER, descriptor)) => filter = descriptor,
+            Ok((channel::REPORTS, descriptor)) => reports = descriptor.map(Reports::new).transpose()?,
             Ok((channel::DNS, descriptor)) => dns = descriptor,
             Ok(_) => break,
             Err(_) => {
@@ -164,13 +168,13 @@ pub async fn spawn(plan: &Plan, egress: Option<Rc<Egress>>, scratch: Option<Temp
     }
     drop(socket);
     if let Some(egress) = &keeper.egress {
+        let connects =
+            filter.zip(connects).zip(keeper.pid()).map(|((filter, passed), keeper)| (filter, passed, keeper));
         egress
             .attach(control, connects, dns, plan.confinement.iter().flat_map(Confinement::socket_places).collect())
             .await?;
     }
-    let has_own_root = plan.confinement.as_ref().is_some_and(|confinement| confinement.mode == Mode::Namespaces);
-    let own_root = keeper.process.id().filter(|_| has_own_root).map(OwnRoot::of);
-    Ok(Running { stdin: ChildStdin::from_std(OwnedFd::from(stdin).into())?, stdout, stderr, keeper, own_root })
+    Ok(Running { stdin: ChildStdin::from_std(OwnedFd::from(stdin).into())?, stdout, stderr, keeper, reports })
 }
 
 impl Running {

@@ -1,27 +1,28 @@
 //! Runs one program under the terms of one start: its view of the files, its home, and its way to the network.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::{fs, io};
 
 use toolweir_policy::config::{Grants, ServerConfig};
 use toolweir_policy::hosts::{self, HostGrant};
 
 use crate::egress::{Credential, Egress};
+use crate::home::contents;
 use crate::invocation::{Invocation, TRUST, absolute, expand, working_directory};
 use crate::spawn::{Confinement, Plan, Running, spawn};
 use crate::view::{View, Wishes};
-use crate::{Event, GitSettings, Host, LaunchError, Mode, Watch, git, seatbelt};
+use crate::{Confined, Event, Home, Host, LaunchError, Mode, git, repository, seatbelt};
 
 const MEMORY_MB: u32 = 4096;
 const PROCESSES: u32 = 1024;
 
 pub struct Launched {
     pub running: Running,
-    pub watch: Watch,
+    /// `None` for a program that runs outside the sandbox.
+    pub confined: Option<Confined>,
     /// The real values, for keeping them out of whatever a model reads.
     pub secrets: Vec<String>,
-    pub git: Option<GitSettings>,
 }
 
 /// The grants of one start, with variables expanded.
@@ -31,7 +32,8 @@ pub(crate) struct Terms {
     pub wishes: Wishes,
     pub hosts: Vec<HostGrant>,
     pub grants: Grants,
-    pub lasting_home: Option<PathBuf>,
+    /// Without one, its home lasts for this start only.
+    pub home: Option<Home>,
     pub output_folder: Option<PathBuf>,
     pub git: Option<git::Found>,
     pub credentials: Vec<Credential>,
@@ -46,6 +48,11 @@ impl Terms {
 
     pub fn at(mode: Option<Mode>, grants: &Grants, cwd: &Path, roots: &[PathBuf]) -> Result<Self, LaunchError> {
         let (read, write) = (paths_of(&grants.read, cwd, roots)?, paths_of(&grants.write, cwd, roots)?);
+        let [read, write] = [read, write].map(|mut paths| {
+            // A checkout's history belongs to it, also where git keeps that elsewhere.
+            paths.extend(paths.iter().filter_map(|path| repository::folders_outside(path)).collect::<Vec<_>>());
+            paths
+        });
         let wishes = Wishes { read, write, ..Wishes::default() };
         Ok(Self { mode, wishes, hosts: host_grants(grants.hosts())?, grants: grants.clone(), ..Self::default() })
     }
@@ -97,44 +104,42 @@ impl Host {
             cwd,
             confinement: None,
             scratch: None,
+            home_lock: None,
             output_folder: terms.output_folder.clone(),
         };
-        let Terms { mode: Some(mode), mut wishes, hosts, grants, lasting_home, git, credentials, listener, .. } = terms
+        let Terms { mode: Some(mode), mut wishes, hosts, grants, mut home, git, credentials, listener, .. } = terms
         else {
-            return Ok(Launched {
-                running: spawn(&plan, None, None).await?,
-                watch: Watch::default(),
-                secrets: Vec::new(),
-                git: None,
-            });
+            return Ok(Launched { running: spawn(&plan, None, None).await?, confined: None, secrets: Vec::new() });
         };
-        wishes.write.iter().for_each(|path| create_if_data_file(path));
         (wishes.runtime, wishes.listed) = (runtime.paths, runtime.listed);
-        let egress = Egress::new(mode, hosts.clone(), credentials, &self.places, listener)?;
+        wishes.reaches_visible_sockets = grants.unix_sockets && mode.lets_visible_sockets_be_reached();
+        let egress = Egress::new(mode, hosts.clone(), credentials, &self.places, listener.clone())?;
 
-        // Full mode has a /tmp and a home in memory. The others need a real folder, as does a list of roots to trust.
-        let has_real_home = mode != Mode::Namespaces;
-        let needs_scratch = has_real_home || git.is_some() || egress.authority().is_some();
+        // Full mode has its temporary files in memory. All else that lasts for one start needs a real folder.
+        let needs_scratch = mode != Mode::Namespaces || home.is_none() || git.is_some() || egress.authority().is_some();
         let scratch = needs_scratch.then(|| tempfile::Builder::new().prefix("toolweir-").tempdir()).transpose()?;
         plan.scratch = scratch.as_ref().map(|scratch| scratch.path().canonicalize()).transpose()?;
+        let in_scratch = |name| {
+            let folder = plan.scratch.as_ref().ok_or(io::ErrorKind::NotFound)?.join(name);
+            fs::create_dir(&folder).map(|()| folder)
+        };
+        let private_home = home.as_ref().map_or_else(|| in_scratch("home"), |home| Ok(home.folder.clone()))?;
+        let temporary = (mode != Mode::Namespaces).then(|| in_scratch("tmp")).transpose()?;
+        wishes.private.extend(temporary.iter().chain([&private_home]).cloned());
         let git = git.zip(plan.scratch.as_ref()).map(|(git, scratch)| git.copy_to(scratch.join("git"))).transpose()?;
-        let (mut home, mut temporary) = (self.places.home.clone(), PathBuf::from("/dev/shm"));
-        if let Some(scratch) = plan.scratch.as_ref().filter(|_| has_real_home) {
-            (home, temporary) = (scratch.join("home"), scratch.join("tmp"));
-            [&home, &temporary].into_iter().try_for_each(fs::create_dir)?;
-            let for_git: Vec<_> = git.iter().flat_map(GitSettings::read_only).collect();
-            link_grants(wishes.read.iter().chain(&wishes.write).chain(&for_git), &self.places.home, &home);
-            wishes.private.extend([home.clone(), temporary.clone()]);
-        }
-        wishes.private.extend(lasting_home.clone());
-        let home = lasting_home.unwrap_or(home);
         if let Some(git) = &git {
-            if home != self.places.home {
-                git.link_from(&home)?;
-            }
             git.variables().into_iter().for_each(|(name, value)| _ = plan.env.entry(name).or_insert(value));
             wishes.runtime.extend(git.read_only());
             wishes.hidden.extend_from_slice(git.hidden());
+        }
+        let furnished =
+            contents::furnish(&private_home, &self.places.home, &wishes, git.as_ref(), grants.lasting_home)?;
+        if let Some(home) = &mut home {
+            home.replace_links(furnished.links.keys().cloned())?;
+            plan.home_lock = Some(home.lock_file());
+        }
+        for set_aside in &furnished.set_aside {
+            listener.iter().for_each(|listener| listener(Event::SetAside(set_aside.clone())));
         }
         if let Some((authority, scratch)) = egress.authority().zip(plan.scratch.as_ref()) {
             let bundle = scratch.join("roots.pem");
@@ -147,16 +152,21 @@ impl Host {
             );
             wishes.runtime.push(bundle);
         }
-        for (name, value) in [("HOME", &home), ("TMPDIR", &temporary)] {
+        for (name, value) in
+            [("HOME", &*furnished.home), ("TMPDIR", temporary.as_deref().unwrap_or(Path::new("/dev/shm")))]
+        {
             plan.env.entry(name.into()).or_insert(value.display().to_string());
+        }
+        if furnished.home == private_home {
+            // Else Python would run what the server has put into its home, at every later start.
+            plan.env.entry("PYTHONNOUSERSITE".into()).or_insert("1".into());
         }
         let proxy_port = egress.set_variables(&mut plan.env, runtime.is_interpreted)?;
 
-        let mut view = View::new(&wishes, &home, &self.places, mode)?;
-        if let Some(git) = git.as_ref().filter(|_| home == self.places.home) {
-            view.links.entry(home.join(".gitconfig")).or_insert(git.config());
-        }
-        let watch = Watch::new(&view.unmasked);
+        let mut view = View::new(&wishes, &furnished.home, &self.places, mode)?;
+        view.home_links = furnished.links.into_iter().map(|(name, target)| (private_home.join(name), target)).collect();
+        view.start_in(&plan.cwd);
+        let mut confined = Confined::new(view.clone(), &wishes, home, git);
         if mode == Mode::Seatbelt {
             plan.args.splice(
                 0..0,
@@ -171,35 +181,8 @@ impl Host {
         if running.is_err() {
             self.forget_mode();
         }
-        Ok(Launched { running: running?, watch, secrets: Vec::new(), git })
-    }
-}
-
-/// A grant of a file that does not exist yet would give nothing.
-fn create_if_data_file(path: &Path) {
-    if path
-        .extension()
-        .is_some_and(|ending| ["db", "sqlite", "sqlite3", "json", "jsonl", "log"].iter().any(|known| ending == *known))
-    {
-        let _ = fs::File::create_new(path);
-    }
-}
-
-/// Makes `~/notes` lead to the granted folder from a home that is not the user's.
-fn link_grants<'a>(grants: impl Iterator<Item = &'a PathBuf>, real_home: &Path, home: &Path) {
-    for grant in grants {
-        let Some(link) = grant
-            .strip_prefix(real_home)
-            .ok()
-            .filter(|inside| inside.file_name().is_some())
-            .map(|inside| home.join(inside))
-        else {
-            continue;
-        };
-        // Never through an earlier link, which would lead into the real home.
-        if !link.ancestors().take_while(|above| *above != home).any(Path::is_symlink) {
-            let _ = fs::create_dir_all(link.parent().unwrap_or(home))
-                .and_then(|()| std::os::unix::fs::symlink(grant, link));
-        }
+        let mut running = running?;
+        confined.attach(running.reports.take(), running.keeper.pid());
+        Ok(Launched { running, confined: Some(confined), secrets: Vec::new() })
     }
 }

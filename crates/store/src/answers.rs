@@ -106,7 +106,7 @@ impl State {
                 format!("Dismissed for good{whose}. It suspends nothing any more.")
             }
             (Kind::Notice | Kind::Review, _) => "Dismissed.".into(),
-            (Kind::Call, None) => format!("Allowed, once: {}.", entry.title()),
+            (Kind::Call, None) | (Kind::File, _) => format!("Allowed, once: {}.", entry.title()),
             (Kind::Call, Some(remembered)) => {
                 let context = if remembered == Remember::Always { "" } else { &entry.context };
                 for lasting in &entry.can_last {
@@ -129,7 +129,7 @@ fn duration_of(entry: &Entry, answer: Answer<'_>) -> Option<Remember> {
         _ if !answer.allowed => None,
         Kind::Host | Kind::Root | Kind::Finding => Some(Remember::Always),
         Kind::Call => answer.remember.filter(|_| !entry.can_last.is_empty()),
-        Kind::Notice | Kind::Review => None,
+        Kind::File | Kind::Notice | Kind::Review => None,
     }
 }
 
@@ -139,6 +139,6 @@ fn no(entry: &Entry) -> String {
             "Noted. Standing permissions stay suspended until the finding is dismissed or the context is reset.".into()
         }
         Kind::Notice | Kind::Review => "Dismissed.".into(),
-        Kind::Call | Kind::Host | Kind::Root => format!("Denied: {}.", entry.title()),
+        Kind::Call | Kind::Host | Kind::Root | Kind::File => format!("Denied: {}.", entry.title()),
     }
 }

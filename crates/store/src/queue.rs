@@ -52,7 +52,7 @@ impl Entry {
     pub fn title(&self) -> String {
         match self.kind {
             _ if self.tool.is_empty() => self.server.clone(),
-            Kind::Call => format!("{}/{}", self.server, self.tool),
+            Kind::Call | Kind::File => format!("{}/{}", self.server, self.tool),
             _ => format!("{}: {}", self.server, self.tool),
         }
     }
@@ -93,6 +93,8 @@ pub enum Kind {
     Host,
     /// A project folder of the client's that a server is to get, for good.
     Root,
+    /// A protected file that a running call is waiting to change. A yes holds for that call.
+    File,
     /// Something to know. Either answer dismisses it.
     Notice,
     /// A suspected injection, whose id stands in `tool`. A yes dismisses it for good.
@@ -100,7 +102,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 6] = [Self::Call, Self::Review, Self::Host, Self::Root, Self::Notice, Self::Finding];
+    const ALL: [Self; 7] = [Self::Call, Self::Review, Self::Host, Self::Root, Self::File, Self::Notice, Self::Finding];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -108,6 +110,7 @@ impl Kind {
             Self::Review => "review",
             Self::Host => "host",
             Self::Root => "root",
+            Self::File => "file",
             Self::Notice => "notice",
             Self::Finding => "finding",
         }

@@ -5,7 +5,7 @@ use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_inspect::secrets::is_secret_name;
 use toolweir_policy::catalog::{Server, Standing};
-use toolweir_policy::config::{OnFinding, ServerConfig};
+use toolweir_policy::config::{Grants, OnFinding, ServerConfig};
 use toolweir_policy::container::Container;
 use toolweir_policy::credentials;
 use toolweir_policy::triple::triples;
@@ -172,25 +172,18 @@ async fn check_server(report: &mut Report, host: &Host, server: &Server) -> Resu
                 list(&grants.write),
                 list(&hosts)
             ))?;
-            let is_made_at_start = settings.builtin.as_ref().is_some_and(|profile| profile.keeps_data());
-            for grant in
-                granted_paths(settings, &[]).iter().flatten().filter(|grant| !is_made_at_start && !grant.exists())
-            {
-                let grant = grant.display();
-                report.note(&format!(
-                    "Its grant {grant} does not exist, and so gives nothing. Make it, or correct it."
-                ))?;
+            let readable = ServerConfig { sandbox: Grants { write: Vec::new(), ..grants.clone() }, ..settings.clone() };
+            let readable = granted_paths(&readable, &[]).unwrap_or_default();
+            for grant in granted_paths(settings, &[]).iter().flatten().filter(|grant| !grant.exists()) {
+                let meaning = if readable.contains(grant) {
+                    "and so gives nothing. Make it, or"
+                } else {
+                    "and the server may make it. If that is not meant,"
+                };
+                report.note(&format!("Its grant {} does not exist, {meaning} correct it.", grant.display()))?;
             }
-            match host.unmasked(settings).await.map(|places| {
-                places
-                    .into_iter()
-                    .filter(|place| place.exists())
-                    .map(|place| place.display().to_string())
-                    .collect::<Vec<_>>()
-            }) {
-                Ok(places) if places.is_empty() => {}
-                Ok(places) => report.note(&format!("Watched, but not masked: {}", places.join(", ")))?,
-                Err(error) => report.problem(&format!("It cannot start: {error}."))?,
+            if let Err(error) = host.check_grants(settings).await {
+                report.problem(&format!("It cannot start: {error}."))?;
             }
         }
         Some(Protection::Container) => report.note(&describe(Protection::Container))?,

@@ -12,13 +12,14 @@ pub fn call_status(places: &Places, pending: &Pending) -> Option<String> {
         return Some("The call is waiting for your answer.".into());
     }
     let advice = how_to_repeat(places, &pending.entry)?;
-    Some(format!("The call has stopped waiting, and did not run. If you allow it, {advice}."))
+    let outcome = if pending.entry.kind == Kind::File { "did not change that file" } else { "did not run" };
+    Some(format!("The call has stopped waiting, and {outcome}. If you allow it, {advice}."))
 }
 
 /// What the user must do after a yes that came when the call had stopped waiting.
 pub fn how_to_repeat(places: &Places, entry: &Entry) -> Option<String> {
     match entry.kind {
-        Kind::Call => {
+        Kind::Call | Kind::File => {
             let limit =
                 places.read_config_with(Config::parse_lazily).map(|config| match config.approval.expires as usize {
                     seconds @ ..120 => format!(" within {}", count(seconds, "second")),

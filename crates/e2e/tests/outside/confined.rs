@@ -251,7 +251,7 @@ fn sqlite_keeps_its_database_in_a_new_folder_in_the_home_and_in_its_usual_place(
     in_both_modes(&mut lab, work);
     for (old, new) in [(&*in_folder, &*in_home), (&format!(r#", "--db-path", "{in_home}""#), "")] {
         lab.reconfigure(old, new);
-        assert_lacks!(lab.run(&["review", "--yes"]).exits(0).stdout, "cannot be masked");
+        lab.run(&["review", "--yes"]).exits(0);
         work(&lab, &mut lab.connect(&[], LEGACY, json!({"elicitation": {}})));
     }
     for file in ["home/data/shop.db", "home/shop", "project/sqlite_mcp_server.db"] {
@@ -260,11 +260,11 @@ fn sqlite_keeps_its_database_in_a_new_folder_in_the_home_and_in_its_usual_place(
 }
 
 #[test]
-fn a_write_that_stays_inside_the_sandbox_is_reported() {
+fn a_write_that_misses_the_grants_is_explained() {
     let lab = Lab::on(Machine::Open);
     let (inside, command) =
-        (lab.write("home/notes/a.md", ""), "npx -y @modelcontextprotocol/server-filesystem@2026.8.31 ~");
-    let lab = added(lab, &["--write", "~/notes", "--write", "~/mistyped"], command);
+        (lab.write("home/notes/a.md", ""), "npx -y @modelcontextprotocol/server-filesystem@2026.8.31 ~ /tmp");
+    let lab = added(lab, &["--write", "~/notes", "--read", "~/mistyped"], command);
     assert_has!(
         lab.run(&["doctor"]).exits(0).stdout,
         format!("{} does not exist", lab.path("home/mistyped").display())
@@ -272,10 +272,12 @@ fn a_write_that_stays_inside_the_sandbox_is_reported() {
     let mut client = lab.connect(&[], LEGACY, json!({"elicitation": {}}));
     client.answerer = Box::new(|_, _| Some(says_yes()));
     assert_lacks!(passes(&mut client, "write_file", json!({"path": inside, "content": ""})), "Toolweir");
-    assert_lacks!(passes(&mut client, "create_directory", json!({"path": lab.path("home")})), "Toolweir");
     assert!(lab.pending().is_empty());
-    assert_has!(passes(&mut client, "write_file", json!({"path": "~/todo", "content": ""})), "only inside its sandbox");
-    assert_has!(lab.pending()[0]["reason"], "home stayed inside");
+    let mut write = |path: Value| said(&mut client, "write_file", json!({"path": path, "content": ""}));
+    assert_has!(write(json!(lab.path("home/todo"))), "no grant to change", "sandbox.write");
+    assert_has!(write(json!("~/todo")), "in its private home");
+    assert_has!(write(json!("/tmp/todo")), "only inside its sandbox");
+    assert_has!(json!(lab.pending()), "in its private home", "only inside its sandbox");
 }
 
 #[test]

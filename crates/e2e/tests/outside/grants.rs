@@ -1,15 +1,12 @@
 //! Which files a hostile server reaches, in both Linux modes.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
-use toolweir_e2e::{Machine, assert_has, assert_lacks, eventually};
+use toolweir_e2e::{Machine, assert_has};
 
 use crate::hostile::{Hostile, on_both};
 use crate::*;
-
-fn notices(lab: &Lab) -> String {
-    json!(lab.pending().into_iter().filter(|entry| entry["kind"] == "notice").collect::<Vec<_>>()).to_string()
-}
 
 #[test]
 fn files_are_closed_but_for_the_grants() {
@@ -32,8 +29,7 @@ fn files_are_closed_but_for_the_grants() {
                 .iter()
                 .for_each(|way| drop(server.cannot(json!([way, file]))));
             ["rename", "link"].iter().for_each(|how| drop(server.cannot(json!([how, file, way]))));
-            // Full mode lets it write a file of that name in its own memory.
-            let _ = server.tries(json!(["write", file]));
+            server.cannot(json!(["write", file]));
             assert_eq!(std::fs::read_to_string(file).unwrap(), "decoy");
         }
         server.can(json!(["symlink", key, way]));
@@ -63,32 +59,73 @@ fn a_file_that_the_client_left_open_is_not_passed_on() {
 }
 
 #[test]
-fn the_home_is_private_and_temporary_unless_it_is_kept() {
+fn a_write_outside_the_grants_fails_and_only_the_temporary_folder_is_scratch() {
     on_both(|lab, _| {
-        Hostile::start(&lab, "").can(json!(["write", "~/note"]));
-        Hostile(lab.client()).cannot(json!(["read", "~/note"]));
-        lab.configure("sandbox.lasting_home = true");
-        lab.approve();
-        Hostile(lab.client()).can(json!(["write", "~/note"]));
-        assert_eq!(
-            (Hostile(lab.client()).can(json!(["read", "~/note"])), lab.read("home/note")),
-            ("planted".into(), String::new())
-        );
+        lab.write("home/desk/draft", "");
+        let mut server = Hostile::start(&lab, "sandbox.write = ['~/desk']");
+        for path in [lab.path("home/todo"), lab.path("project/log"), lab.path("new"), "/new".into(), "/dev/new".into()]
+        {
+            server.cannot(json!(["write", path]));
+        }
+        server.can(json!(["run", "sh", "-c", "echo scratch > $TMPDIR/new"]));
+        server.can(json!(["make_folder", lab.path("home/desk/a/b")]));
     });
 }
 
 #[test]
-fn a_write_that_stores_data_in_the_temporary_home_is_reported_and_a_cache_is_not() {
-    let lab = Lab::on(Machine::Open);
-    lab.write("home/desk/draft", "");
-    let settings =
-        "sandbox.write = ['~/desk']\ntools.attempt.effect = 'write'\n[[rules]]\ntool = '*/*'\nthen = 'allow'";
-    let mut server = Hostile::start(&lab, settings);
-    for kept in ["~/desk/draft", "~/.cached", "~/server.log", "/tmp/scratch"] {
-        assert_lacks!(server.can(json!(["write", kept])), "Toolweir");
-    }
-    assert_has!(server.can(json!(["write", "~/.notes"])), "only inside its sandbox");
-    assert_has!(notices(&lab), "lasting_home");
+fn no_attribute_of_a_file_changes_outside_the_write_grants() {
+    on_both(|lab, _| {
+        let [key, shelf, desk] =
+            ["home/.ssh/id", "home/shelf/book", "home/desk/draft"].map(|file| lab.write(file, "decoy"));
+        let status = |file: &PathBuf| file.metadata().map(|file| (file.mode(), file.mtime())).unwrap();
+        for grants in ["", "sandbox = { read = ['~/shelf'], write = ['~/desk'] }"] {
+            lab.write("config/toolweir.toml", "");
+            let (mut server, before) = (Hostile::start(&lab, grants), [&key, &shelf].map(status));
+            for way in ["chmod", "chmod_open", "touch", "label"] {
+                [&key, &shelf].iter().for_each(|file| drop(server.cannot(json!([way, file]))));
+                assert_eq!(server.tries(json!([way, desk])).is_ok(), !grants.is_empty(), "{way}");
+            }
+            assert_eq!([&key, &shelf].map(status), before);
+            server.can(json!(["run", "sh", "-c", "touch ~/own && chmod 600 ~/own"]));
+        }
+        assert_eq!(status(&desk), (0o100666, 1));
+    });
+}
+
+#[test]
+fn ordinary_work_on_files_gives_what_it_gives_unconfined() {
+    const WORK: &str = "umask 027; mkdir -p a/b/ c; echo one > a/b/f; echo two >> a/b/f; ln -s a/b l; ln a/b/f hard; cat l/f
+        mv a/b/f c/; cp -p c/f copy; chmod u+x copy; touch -d @5 copy; truncate -s 2 hard; ln -s made dangling; echo x > dangling
+        mkfifo pipe; (echo through > pipe &); cat pipe; echo piped | cat /dev/stdin; head -1 /proc/self/status; mv a z; rmdir z/b
+        printf '#!/bin/sh\\necho ran\\n' > script; chmod +x script; ./script; echo odd > 'x (deleted)'; cat 'x (deleted)'
+        for way in 'rmdir c' 'mkdir c' 'cat none' 'rm c' 'cat copy/x' 'ln copy hard' 'mv c c/d'; do $way; done 2>&1
+        ln -s loop loop; cat loop 2>&1; stat -c '%n %a %h %F' * c/f; stat -c %Y copy";
+    on_both(|lab, _| {
+        let [direct, confined] =
+            ["home/direct", "home/confined"].map(|name| lab.write(&format!("{name}/keep"), "").with_file_name(""));
+        let expected = Lab::finish(lab.program("sh").args(["-c", WORK]).current_dir(direct), "").exits(0).stdout;
+        assert_has!(expected, "through", "piped", "Name:\thead", "ran", "Too many levels", "made 640");
+        let mut server = Hostile::start(&lab, "sandbox.write = ['~/confined']\nenv.LC_ALL = 'C'");
+        assert_eq!(server.can(json!(["run", "sh", "-c", format!("cd {}; {WORK}", confined.display())])), expected);
+    });
+}
+
+#[test]
+fn a_granted_folder_or_file_that_is_replaced_is_followed() {
+    on_both(|lab, _| {
+        let [note, settings] = ["home/shop/note", "home/settings"].map(|file| lab.write(file, "old"));
+        let mut server = Hostile::start(&lab, "sandbox = { write = ['~/shop'], read = ['~/settings', '~/later'] }");
+        assert_eq!(server.can(json!(["read", note])), "old");
+        std::fs::rename(lab.path("home/shop"), lab.path("home/shop.old")).unwrap();
+        let script = "mkdir shop later; echo new | tee shop/note later/note saved; mv saved settings";
+        Lab::finish(lab.program("sh").args(["-c", script]).current_dir(lab.path("home")), "").exits(0);
+        for file in [&note, &settings, &lab.path("home/later/note")] {
+            assert_eq!(server.can(json!(["read", file])), "new\n");
+        }
+        server.can(json!(["write", note]));
+        assert_eq!([lab.read("home/shop/note"), lab.read("home/shop.old/note")], ["planted", "old"]);
+        server.cannot(json!(["read", lab.path("home/shop.old/note")]));
+    });
 }
 
 #[test]
@@ -122,72 +159,6 @@ fn credentials_and_configs_stay_hidden_inside_a_broader_grant_unless_named() {
             lab.reconfigure("sandbox.read = [", &format!("sandbox.read = ['{never}', "));
             assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "No grant reaches");
             lab.reconfigure(&format!("'{never}', "), "");
-        }
-    });
-}
-
-#[test]
-fn a_write_grant_over_credentials_is_masked_or_else_refused() {
-    on_both(|lab, machine| {
-        let [key, profile] = ["home/.config/gh/hosts.yml", "home/.bashrc"].map(|file| lab.write(file, "decoy"));
-        Hostile::configure(&lab, "sandbox.write = ['~']");
-        if machine == Machine::WithoutUserNamespaces {
-            assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "Grant the folders inside it");
-            return;
-        }
-        lab.approve();
-        let mut server = Hostile(lab.client());
-        server.can(json!(["write", lab.path("home/.config/new")]));
-        server.can(json!(["read", profile]));
-        for way in [
-            json!(["read", key]),
-            json!(["write", key]),
-            json!(["write", profile]),
-            json!(["remove", profile]),
-            json!(["rename", lab.path("home/.config"), lab.path("home/aside")]),
-        ] {
-            server.cannot(way);
-        }
-        server.cannot(json!(["system_call", "umount", lab.path("home/.config/gh"), 2]));
-        // An editor saves by renaming, which takes the mask away until the keeper renews it.
-        std::fs::rename(lab.write("home/saved", "saved"), &profile).unwrap();
-        std::fs::set_permissions(&profile, PermissionsExt::from_mode(0o666)).unwrap();
-        eventually("it is masked again", || server.tries(json!(["truncate", profile])).err());
-    });
-}
-
-#[test]
-fn a_write_grant_of_the_configs_own_folder_is_refused() {
-    let lab = Lab::on(Machine::Open);
-    Hostile::configure(&lab, &format!("sandbox.write = [{}]", json!(lab.path("config"))));
-    assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "a folder of their own");
-}
-
-#[test]
-fn code_that_runs_outside_is_masked_or_else_reported() {
-    on_both(|lab, machine| {
-        let [hook, config] =
-            ["project/.git/hooks/pre-commit", "project/.git/config"].map(|file| lab.write(file, "[core]\n"));
-        Hostile::configure(&lab, &format!("sandbox.write = [{}]", json!(lab.path("project"))));
-        assert_has!(lab.type_into(&["review"], "y\nn\n").exits(1).stdout, "cannot be masked here");
-        lab.approve();
-        let mut server = Hostile(lab.client());
-        server.can(json!(["write", lab.path("project/.git/index")]));
-        lab.write("project/.git/config", "[core]\n[branch \"next\"]\n\tremote = origin\n\tmerge = refs/heads/next\n");
-        server.can(json!(["write", lab.path("project/.envrc")]));
-        eventually("the new file is reported", || notices(&lab).contains(".envrc").then_some(()));
-        assert_lacks!(notices(&lab), ".git/");
-        for way in [
-            json!(["write", hook]),
-            json!(["write", config]),
-            json!(["rename", lab.path("project/.git/hooks"), lab.path("project/.git/aside")]),
-        ] {
-            assert_eq!(server.tries(way).is_err(), machine == Machine::Open);
-        }
-        if machine == Machine::Open {
-            server.cannot(json!(["rename", lab.path("project/.git"), lab.path("project/aside")]));
-        } else {
-            eventually("the change is reported", || notices(&lab).contains(".git/config").then_some(()));
         }
     });
 }

@@ -20,6 +20,12 @@ impl Hostile {
         Self(lab.client())
     }
 
+    /// One whose calls count as writes, which a rule allows.
+    pub fn start_writing(lab: &Lab, settings: &str) -> Self {
+        let rule = "tools.attempt.effect = 'write'\n[[rules]]\ntool = 'hostile/*'\nthen = 'allow'\ndespite = ['*']";
+        Self::start(lab, &format!("{settings}\n{rule}"))
+    }
+
     pub fn tries(&mut self, way: Value) -> Result<String, String> {
         let response = self.0.call("attempt", json!({"way": way})).unwrap();
         assert!(!text_of(&response).starts_with("Toolweir: "), "{way} never reached the server: {response}");
@@ -35,6 +41,17 @@ impl Hostile {
     pub fn cannot(&mut self, way: Value) -> String {
         self.tries(way.clone()).expect_err(&format!("{way} should fail"))
     }
+}
+
+/// What the queue tells the user.
+pub fn notices(lab: &Lab) -> String {
+    json!(lab.pending().into_iter().filter(|entry| entry["kind"] == "notice").collect::<Vec<_>>()).to_string()
+}
+
+/// Runs a shell script in the project, as the user.
+#[track_caller]
+pub fn user_runs(lab: &Lab, script: &str) -> String {
+    Lab::finish(lab.program("sh").args(["-ec", script]), "").exits(0).stdout
 }
 
 pub fn on_both(test: impl Fn(Lab, Machine)) {

@@ -37,7 +37,7 @@ fn where_no_mode_works_only_danger_unconfined_starts_a_server() {
         Lab::finish(lab.program("python3").args(["-c", exhaust]).arg(lab.binary("toolweir")).args(args), "")
     };
     assert_has!(run(&["review", "--yes"]).exits(1).stdout, "no sandbox works on this machine");
-    assert_has!(run(&["doctor"]).exits(1).stdout, "Linux 5.13");
+    assert_has!(run(&["doctor"]).exits(1).stdout, "Linux 5.14");
     lab.configure("sandbox.danger_unconfined = true");
     run(&["review", "--yes"]).exits(0);
     assert_has!(run(&["doctor"]).exits(1).stdout, "all your privileges");

@@ -1,6 +1,6 @@
 //! One connection to one server: gives requests their ids and matches responses to them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -15,6 +15,7 @@ use toolweir_wire::{
 
 use super::handover::Calls;
 use crate::exchange::{Exchange, LogLevel};
+use crate::files::Files;
 use crate::pipe::{Outbox, Request};
 use crate::{IDENTITY, limits};
 
@@ -31,8 +32,8 @@ pub struct Link {
     asked: Cell<(Instant, usize)>,
     listener: Listener,
     pub(super) is_remote: Cell<bool>,
-    pub own_root: RefCell<Option<toolweir_sandbox::OwnRoot>>,
-    pub(super) git: RefCell<Option<toolweir_sandbox::GitSettings>>,
+    /// Set for a server in a sandbox.
+    pub files: OnceCell<Rc<Files>>,
     phase: watch::Sender<Phase>,
     /// The end of what the server wrote on stderr, and how it ended.
     pub(super) last_words: RefCell<String>,
@@ -53,8 +54,8 @@ pub(super) enum Unasked {
     Notification(Message),
     Question(ServerQuestion),
     Sandbox(toolweir_sandbox::Event),
-    /// A place that runs code outside the sandbox, and that the sandbox could not mask.
-    Changed(std::path::PathBuf),
+    /// A sentence about its files, for the user.
+    Notice(String),
     /// The values that the server was started with.
     Secrets(Vec<String>),
 }
@@ -99,8 +100,7 @@ impl Link {
             asked: Cell::new((Instant::now(), 0)),
             listener,
             is_remote: Cell::new(false),
-            own_root: RefCell::default(),
-            git: RefCell::default(),
+            files: OnceCell::new(),
             phase: watch::Sender::new(Phase::Open),
             last_words: RefCell::default(),
         })
@@ -251,10 +251,10 @@ impl Link {
         !self.pending.borrow().is_empty()
     }
 
-    /// Passes on changes to the user's git settings. An idle server that needs a new sandbox for them is ended.
-    pub(super) fn follow_git_settings(&self) {
-        if self.git.borrow_mut().as_mut().is_some_and(|git| !git.refresh()) && !self.awaits_any() {
-            self.enter(Phase::Closed);
+    /// Retires a server whose sandbox no longer shows things as they are, such as a project folder that was replaced.
+    pub(super) fn follow_sandbox(self: &Rc<Self>) {
+        if self.files.get().is_some_and(|files| !files.sandbox.refresh()) {
+            self.retire();
         }
     }
 

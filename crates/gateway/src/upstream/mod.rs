@@ -92,7 +92,7 @@ impl Upstream {
 
     /// The open link, and an offer that is fresh enough for `method`.
     pub fn current(&self, method: Method) -> Option<(Rc<Link>, Rc<Offer>)> {
-        self.connection.borrow().iter().for_each(|connection| connection.link.follow_git_settings());
+        self.connection.borrow().iter().for_each(|connection| connection.link.follow_sandbox());
         let is_settled = !self.is_stale.get() && self.attempt.borrow().is_none();
         self.connected().filter(|_| (is_settled || method.pinned_in().is_none()) && !self.needs_roots.get())
     }

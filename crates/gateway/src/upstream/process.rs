@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use toolweir_policy::catalog::Server;
-use toolweir_sandbox::{Grace, Host, Launched, Running, Watch};
+use toolweir_sandbox::{Grace, Host, Launched, Running};
 use toolweir_store::Principal;
 use toolweir_wire::Capabilities;
 
@@ -17,11 +17,11 @@ use super::StartError;
 use super::link::{Link, Listener, Phase, Unasked};
 use super::running::{Marker, Processes};
 use crate::diagnostics::say;
+use crate::files::Files;
 use crate::pipe::{Outbox, read_lines, widen};
 
 const STDERR_KEPT: usize = 4096;
 const LAST_WORDS: Duration = Duration::from_millis(200);
-const WATCH: Duration = Duration::from_secs(1);
 
 /// What is needed to start a server, once or again.
 pub struct Start<'a> {
@@ -39,16 +39,19 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let (listener, events) = (start.listener.clone(), start.listener.clone());
     let processes = Processes::of(host.places(), start.principal, &server.name);
     processes.wait_for_those_that_are_ending().await;
-    let Launched { running, mut watch, secrets, git } =
-        host.launch(server, roots, Rc::new(move |event| events(Unasked::Sandbox(event)))).await?;
+    let Launched { running, confined, secrets } =
+        host.launch(server, start.principal, roots, Rc::new(move |event| events(Unasked::Sandbox(event)))).await?;
     listener(Unasked::Secrets(secrets));
-    let Running { stdin, stdout, stderr, mut keeper, own_root } = running;
+    let Running { stdin, stdout, stderr, mut keeper, .. } = running;
     let marker = keeper.pid().and_then(|pid| processes.add(pid));
     widen(&stdout);
     let (outbox, outflow) = Outbox::new();
     let link = Link::new(outbox, capabilities, listener.clone());
-    link.own_root.replace(own_root);
-    link.git.replace(git);
+    let files = confined.map(|sandbox| Files::new(sandbox, move |sentence| listener(Unasked::Notice(sentence.into()))));
+    let following = files.map(|files| {
+        let files = link.files.get_or_init(|| files).clone();
+        spawn_local(async move { files.follow_reports().await })
+    });
     let draining = spawn_local(drain(stderr, link.clone(), shows_stderr.then(|| server.name.clone())));
     let mut writer = spawn_local(outflow.write_lines(stdin));
     let mut reader = spawn_local({
@@ -63,7 +66,6 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
             // An answer may still be on its way from a server that has closed its input.
             _ = &mut writer => drop(timeout(LAST_WORDS, &mut reader).await),
             () = supervised.reached(Phase::Closed) => {}
-            () = keep_watch(&mut watch, &listener) => {}
         }
         supervised.enter(Phase::Closed);
         marker.iter().for_each(Marker::mark_as_ending);
@@ -74,7 +76,7 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
         let status = keeper.stop().await;
         drop(marker);
         reader.abort();
-        report_changes(&mut watch, &listener);
+        following.iter().for_each(|following| following.abort());
         let _ = timeout(LAST_WORDS, draining).await;
         status.iter().for_each(|status| supervised.last_words.borrow_mut().push_str(&format!("({status})")));
         supervised.enter(Phase::Ended);
@@ -98,16 +100,4 @@ async fn drain(mut stderr: ChildStderr, link: Rc<Link>, shown_as: Option<String>
         chunk.clear();
         tokio::task::yield_now().await;
     }
-}
-
-async fn keep_watch(watch: &mut Watch, listener: &Listener) {
-    while !watch.is_empty() {
-        sleep(WATCH).await;
-        report_changes(watch, listener);
-    }
-    std::future::pending().await
-}
-
-fn report_changes(watch: &mut Watch, listener: &Listener) {
-    watch.changes().into_iter().for_each(|path| listener(Unasked::Changed(path)));
 }

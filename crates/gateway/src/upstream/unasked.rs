@@ -12,7 +12,7 @@ use super::link::Unasked;
 use super::{ServerQuestion, Upstream};
 use crate::exchange::{Exchange, LogLevel};
 use crate::session::Session;
-use crate::{Gives, Source, questions};
+use crate::{Gives, Source, files, questions};
 
 impl Upstream {
     /// Offers `exchange` as a carrier for the server's questions and notifications, until the value is dropped.
@@ -38,13 +38,8 @@ impl Upstream {
             Unasked::Sandbox(Event::RequestRefused { host, why }) => {
                 self.tell(Kind::Notice, &host, &format!("A request of the server's to {host} was refused: {why}."))
             }
-            Unasked::Changed(path) => {
-                let reason = format!(
-                    "{} changed while the server could write it, and runs code outside the sandbox. If that was not you, look at it now.",
-                    path.display()
-                );
-                self.tell(Kind::Notice, "", &reason);
-            }
+            Unasked::Sandbox(Event::SetAside(moved)) => self.tell(Kind::Notice, "", &files::about_set_aside(&moved)),
+            Unasked::Notice(sentence) => self.tell(Kind::Notice, "", &sentence),
             Unasked::Secrets(values) => {
                 self.client.upgrade().into_iter().for_each(|client| client.gateway.learn_secrets(values.clone()))
             }
@@ -52,9 +47,10 @@ impl Upstream {
     }
 
     fn tell(&self, kind: Kind, subject: &str, reason: &str) {
-        self.client
-            .upgrade()
-            .inspect(|client| client.context.tell(Entry::about(kind, &self.server.name, subject, reason)));
+        if let Some(client) = self.client.upgrade() {
+            let reason = client.context.vault.scanner(&client.gateway, &self.server.name).mask(reason);
+            client.context.tell(Entry::about(kind, &self.server.name, subject, &reason));
+        }
     }
 
     /// A legacy server's question does not say which call it belongs to. Any of that client's calls can carry it,

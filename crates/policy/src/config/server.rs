@@ -150,7 +150,8 @@ pub struct Grants {
     pub write: Vec<String>,
     /// `host`, `host:port`, `host:*`, `*.domain` or `*`. Unset, a profile may fill it in; empty, it may not.
     pub net: Option<Vec<String>>,
-    pub lasting_home: bool,
+    /// Whether its private home is kept between starts, as it is by default. `true` also says that it keeps your data there.
+    pub lasting_home: Option<bool>,
     pub unix_sockets: bool,
     pub memory_mb: Option<u32>,
     pub processes: Option<u32>,

@@ -281,8 +281,11 @@ fn a_profile_adds_only_what_its_server_needs() {
     let memory =
         |path: &str| settings(&format!("command = 'mcp-server-memory'\nenv.MEMORY_FILE_PATH = '{path}'")).sandbox;
     assert_eq!([memory("/data/m/a.jsonl").write, memory("${FILE}").write], [["/data/m"], ["${FILE}"]]);
-    assert!(memory("a.jsonl").lasting_home && !memory("/data/m/a.jsonl").lasting_home);
-    assert!(started_by("desktop-commander").sandbox.lasting_home && started_by("playwright-mcp").sandbox.unix_sockets);
+    assert!(memory("a.jsonl").lasting_home == Some(true) && memory("/data/m/a.jsonl").lasting_home.is_none());
+    assert!(
+        started_by("desktop-commander").sandbox.lasting_home == Some(true)
+            && started_by("playwright-mcp").sandbox.unix_sockets
+    );
     assert!(started_by("mcp-server-time https://a.example").sandbox.hosts().is_empty());
     assert_eq!(started_by("playwright-mcp --headless").args, ["--headless", "--no-sandbox"]);
     assert!(settings("command = 'playwright-mcp'\nsandbox.danger_unconfined = true").args.is_empty());

@@ -19,16 +19,17 @@ const LISTENERS: usize = 128;
 const DNS_PORT: u16 = 53;
 
 impl Egress {
-    /// Takes over what the keeper has handed out.
+    /// Takes over what the keeper has handed out. `connects` are the seccomp listener, the supervisor's socket and the keeper.
     pub async fn attach(
         self: &Rc<Self>,
         control: Rc<Control>,
-        connects: Option<OwnedFd>,
+        connects: Option<(OwnedFd, OwnedFd, u32)>,
         dns: Option<OwnedFd>,
         socket_places: Vec<PathBuf>,
     ) -> io::Result<()> {
         #[cfg(target_os = "linux")]
-        if let Some(connects) = connects.map(crate::linux::connects::Connects::new).transpose()? {
+        if let Some((listener, passed, keeper)) = connects {
+            let connects = crate::linux::connects::Connects::new(listener, passed, keeper)?;
             self.spawn(self.clone().answer_connects(connects, socket_places));
         }
         #[cfg(not(target_os = "linux"))]
@@ -109,7 +110,11 @@ impl Egress {
     }
 
     #[cfg(target_os = "linux")]
-    async fn answer_connects(self: Rc<Self>, connects: crate::linux::connects::Connects, socket_places: Vec<PathBuf>) {
+    async fn answer_connects(
+        self: Rc<Self>,
+        mut connects: crate::linux::connects::Connects,
+        socket_places: Vec<PathBuf>,
+    ) {
         let is_contained = self.mode == crate::Mode::Namespaces;
         // From ABI 9, Landlock refuses every TCP connection and every socket that is not the server's own.
         let kernel_refuses = is_contained || crate::linux::landlock_abi() >= 9;

@@ -8,9 +8,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::find_program;
+use crate::foreign::read_foreign;
 use crate::installed::is_installed;
 use crate::runtime::{Runtime, is_system};
-use crate::watch::read_foreign;
 
 const LONGEST_SCRIPT: u64 = 64 << 10;
 /// Bounds the work that a repository's hooks can cause.

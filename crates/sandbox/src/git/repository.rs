@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::watch::read_foreign;
+use crate::repository::common_folder;
 
 const FOLDERS_SEARCHED: usize = 128;
 
@@ -27,12 +27,6 @@ impl Repository {
     }
 
     fn at(top: &Path, is_around_grant: bool) -> Option<Self> {
-        let line = |file: &Path| Some(String::from_utf8(read_foreign(file, 4096)?).ok()?.trim_end().to_owned());
-        let mut common = top.join(".git");
-        if !common.metadata().ok()?.is_dir() {
-            common = top.join(line(&common)?.strip_prefix("gitdir: ")?);
-            common = common.join(line(&common.join("commondir")).unwrap_or_default());
-        }
-        Some(Self { top: top.into(), common: common.canonicalize().ok()?, is_around_grant })
+        Some(Self { top: top.into(), common: common_folder(top)?, is_around_grant })
     }
 }

@@ -11,7 +11,7 @@ use super::config::{self, Entry, Unreadable};
 use super::credentials::{self, Sensitivity};
 use super::programs::{Author, Programs};
 use super::repository::Repository;
-use crate::watch::read_foreign;
+use crate::foreign::read_foreign;
 use crate::{absolute, find_program};
 
 pub const MAIN_FILE: &str = "config";

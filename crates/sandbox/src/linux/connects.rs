@@ -1,60 +1,80 @@
 //! The gateway's end of the seccomp listener: each `connect` in the sandbox waits here for an answer, and on some
 //! kernels each `listen` and [signal](super::signals).
 
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
-use tokio::io::unix::AsyncFd;
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
 
 use super::{sys, tree};
 
 const ADDRESS_BYTES: usize = size_of::<libc::sockaddr_un>();
 
-pub struct Connects(AsyncFd<OwnedFd>);
+/// The numbers of one call: its id, the caller, the call and six arguments.
+const ENCODED: usize = 9;
+
+pub struct Connects {
+    listener: OwnedFd,
+    /// The supervisor receives every call, and passes on those that are not about files.
+    passed: UnixStream,
+    /// The `/proc` in which callers have the numbers that the supervisor gives.
+    proc: PathBuf,
+}
 
 /// A call that is waiting. Dropped unanswered, it waits until the sandbox ends.
 pub struct Attempt<'a> {
     listener: BorrowedFd<'a>,
+    proc: &'a Path,
     pub(super) call: libc::seccomp_notif,
 }
 
 impl Connects {
-    pub fn new(listener: OwnedFd) -> io::Result<Self> {
-        sys::pollable(listener).map(Self)
+    pub fn new(listener: OwnedFd, passed: OwnedFd, keeper: u32) -> io::Result<Self> {
+        rustix::io::ioctl_fionbio(&passed, true)?;
+        Ok(Self {
+            listener,
+            passed: UnixStream::from_std(passed.into())?,
+            proc: format!("/proc/{keeper}/root/proc").into(),
+        })
     }
 
-    /// Fails once every process in the sandbox has gone.
-    pub async fn next(&self) -> io::Result<Attempt<'_>> {
-        let listener = self.0.get_ref().as_fd();
-        loop {
-            // `readable` never yields while it is ready, and a sandbox's threads can keep it so.
-            tokio::task::yield_now().await;
-            let mut ready = self.0.readable().await?;
-            // Receiving blocks when nothing waits, whatever the descriptor's flags.
-            let mut state = [PollFd::from_borrowed_fd(listener, PollFlags::IN)];
-            poll(&mut state, Some(&Timespec::default()))?;
-            if state[0].revents().contains(PollFlags::HUP) {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            } else if !state[0].revents().contains(PollFlags::IN) {
-                ready.clear_ready();
-            } else if let Ok(call) = sys::receive_notification(listener) {
-                return Ok(Attempt { listener, call });
-            }
-        }
+    /// Fails once the supervisor has gone.
+    pub async fn next(&mut self) -> io::Result<Attempt<'_>> {
+        // A sandbox's threads can keep the socket ready for ever.
+        tokio::task::yield_now().await;
+        let mut numbers = [[0; 8]; ENCODED];
+        self.passed.read_exact(numbers.as_flattened_mut()).await?;
+        let [id, pid, nr, args @ ..] = numbers.map(u64::from_ne_bytes);
+        let data = libc::seccomp_data { nr: nr as i32, arch: 0, instruction_pointer: 0, args };
+        let call = libc::seccomp_notif { id, pid: pid as u32, flags: 0, data };
+        Ok(Attempt { listener: self.listener.as_fd(), proc: &self.proc, call })
     }
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    pub(super) fn new(listener: BorrowedFd<'a>, call: libc::seccomp_notif) -> Self {
+        Self { listener, proc: Path::new("/proc"), call }
+    }
+
+    pub(super) fn encoded(&self) -> Vec<u8> {
+        let libc::seccomp_notif { id, pid, data, .. } = self.call;
+        [id, pid.into(), data.nr as u64].into_iter().chain(data.args).flat_map(u64::to_ne_bytes).collect()
+    }
+
+    /// A file of the caller's in `/proc`.
+    fn in_proc(&self, name: impl std::fmt::Display) -> PathBuf {
+        self.proc.join(format!("{}/{name}", self.call.pid))
+    }
+
     pub fn is_listen(&self) -> bool {
         self.is(libc::SYS_listen)
     }
@@ -88,10 +108,7 @@ impl Attempt<'_> {
     fn copy_address(&self) -> Option<(i32, [u8; ADDRESS_BYTES])> {
         let mut bytes = [0; ADDRESS_BYTES];
         let length = (self.call.data.args[2] as usize).min(bytes.len());
-        File::open(format!("/proc/{}/mem", self.call.pid))
-            .ok()?
-            .read_exact_at(&mut bytes[..length], self.call.data.args[1])
-            .ok()?;
+        File::open(self.in_proc("mem")).ok()?.read_exact_at(&mut bytes[..length], self.call.data.args[1]).ok()?;
         self.is_waiting().then_some((u16::from_ne_bytes([bytes[0], bytes[1]]).into(), bytes))
     }
 
@@ -103,7 +120,7 @@ impl Attempt<'_> {
             let name =
                 bytes[2..].split(|byte| *byte == 0).next().filter(|name| !name.is_empty()).ok_or(Errno::ACCESS)?;
             let (only_named, mode) = (OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-            let cwd = rustix::fs::open(format!("/proc/{}/cwd", self.call.pid), only_named, mode)?;
+            let cwd = rustix::fs::open(self.in_proc("cwd"), only_named, mode)?;
             // The check and the connection use one open file, so no link can be swapped between them. Through
             // /proc/PID/root, another namespace's file would pass under the same name.
             let file = rustix::fs::openat2(cwd, name, only_named, mode, ResolveFlags::NO_MAGICLINKS)?;
@@ -124,8 +141,7 @@ impl Attempt<'_> {
 
     /// Resolvers connect UDP sockets just to learn a route. In a namespace that sends nothing, and is no news.
     pub fn is_tcp(&self) -> bool {
-        let path =
-            CString::new(format!("/proc/{}/fd/{}", self.call.pid, self.call.data.args[0] as u32)).unwrap_or_default();
+        let path = self.in_proc(format_args!("fd/{}", self.call.data.args[0] as u32));
         let mut name = [0; 16];
         rustix::fs::getxattr(path, "system.sockprotoname", &mut name).is_err() || !name.starts_with(b"UDP")
     }
@@ -138,7 +154,7 @@ impl Attempt<'_> {
         let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
         is_local
             && ["tcp", "tcp6"].iter().any(|table| {
-                fs::read_to_string(format!("/proc/{}/net/{table}", self.call.pid))
+                fs::read_to_string(self.in_proc(format_args!("net/{table}")))
                     .is_ok_and(|table| table.lines().any(listens))
             })
     }
@@ -148,7 +164,7 @@ impl Attempt<'_> {
         self.respond(0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
     }
 
-    pub fn refuse(self) {
+    pub fn refuse(&self) {
         self.respond(libc::EACCES, 0);
     }
 
@@ -156,14 +172,14 @@ impl Attempt<'_> {
     pub fn hand_over(self, socket: impl AsFd) {
         let (socket, target) = (socket.as_fd(), self.call.data.args[0] as u32);
         let replace = || {
-            let info = fs::read_to_string(format!("/proc/{}/fdinfo/{target}", self.call.pid))?;
+            let info = fs::read_to_string(self.in_proc(format_args!("fdinfo/{target}")))?;
             let flags = info
                 .lines()
                 .find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok())
                 .ok_or(io::ErrorKind::InvalidData)?;
             rustix::io::ioctl_fionbio(socket, flags & libc::O_NONBLOCK != 0)?;
             let (id, srcfd, newfd_flags) = (self.call.id, socket.as_raw_fd() as u32, (flags & libc::O_CLOEXEC) as u32);
-            sys::replace_descriptor(
+            sys::add_descriptor(
                 self.listener,
                 libc::seccomp_notif_addfd {
                     id,
@@ -175,6 +191,20 @@ impl Attempt<'_> {
             )
         };
         self.respond(if replace().is_ok() { 0 } else { libc::EACCES }, 0);
+    }
+
+    /// Ends the call with a new descriptor for `file` as its result.
+    pub(super) fn answer_with(&self, file: OwnedFd, closes_on_exec: bool) {
+        let request = libc::seccomp_notif_addfd {
+            id: self.call.id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        if let Err(error) = sys::add_descriptor(self.listener, request) {
+            self.respond(error.raw_os_error().unwrap_or(libc::EIO), 0);
+        }
     }
 
     /// Listens on the caller's behalf if its socket is a unix one. Doing it on our own copy leaves no race.

@@ -1,4 +1,4 @@
-//! Landlock: a second wall in full mode, and the only one around files in the other.
+//! Landlock: the kernel's own check of a server's files, whatever the mounts show and the supervisor does.
 
 use std::io;
 use std::path::Path;
@@ -11,7 +11,7 @@ use landlock::{
 pub use super::sys::landlock_abi as abi;
 use crate::Mode;
 use crate::spawn::Confinement;
-use crate::view::{Access, DEVICES};
+use crate::view::{Access, DEVICES, Mediation, Origin};
 
 /// The newest that this code has been tried with. An older kernel enforces the part that it knows.
 const KNOWN: ABI = ABI::V10;
@@ -25,11 +25,18 @@ pub fn restrict(confinement: &Confinement) -> io::Result<()> {
     let read = AccessFs::from_read(KNOWN);
     let write = AccessFs::from_all(KNOWN)
         & !(AccessFs::ResolveUnix | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev);
+    let view = &confinement.view;
+    // The supervisor then makes every change, so a call that it does not know changes nothing.
+    let write = if view.mediation >= Mediation::Files { read | AccessFs::MakeSock } else { write };
     let mut rules: Vec<(&Path, BitFlags<AccessFs>)> = Vec::new();
-    for rule in &confinement.view.rules {
-        let sockets = if rule.opens_sockets() { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
+    for rule in &view.rules {
+        // Rights pass to all that is mounted below, so a folder of the sandbox's own opens sockets only if it holds no grant.
+        let is_own = rule.origin == Origin::Sandbox && !view.grants().any(|grant| grant.path.starts_with(&rule.path));
+        let opens_sockets = rule.opens_sockets() || (is_own && rule.access == Access::Write);
+        let sockets = if opens_sockets { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
         rules.extend(match rule.access {
-            Access::Hidden => None,
+            Access::Lookup => None,
+            Access::Read if rule.origin == Origin::Sandbox && view.mediation == Mediation::Folders => None,
             Access::List => Some((&*rule.path, AccessFs::ReadDir.into())),
             Access::Read => Some((&*rule.path, read | sockets)),
             Access::Write => Some((&*rule.path, write | sockets)),
@@ -40,20 +47,6 @@ pub fn restrict(confinement: &Confinement) -> io::Result<()> {
     );
     if is_alone {
         rules.push((Path::new("/proc/self"), read));
-    } else {
-        // The mounts decide what is there at all. A grant under /tmp or the home inherits its folder's rights, but for sockets.
-        let holds_a_grant = |folder: &Path| {
-            confinement
-                .view
-                .rules
-                .iter()
-                .any(|rule| !rule.is_private && rule.access != Access::Hidden && rule.path.starts_with(folder))
-        };
-        let own = [Path::new("/tmp"), Path::new("/dev/shm"), &confinement.view.home];
-        rules.extend(
-            own.map(|folder| (folder, if holds_a_grant(folder) { write } else { write | AccessFs::ResolveUnix })),
-        );
-        rules.push((Path::new("/"), read));
     }
 
     let enforce = || {

@@ -7,6 +7,7 @@ mod namespaces;
 mod root;
 mod seccomp;
 mod signals;
+mod supervisor;
 mod sys;
 mod tree;
 
@@ -23,10 +24,12 @@ pub use landlock::abi as landlock_abi;
 use crate::spawn::{Confinement, Plan};
 use crate::{Mode, channel};
 use namespaces::Namespaces;
+use supervisor::Sockets;
 
 pub struct Sandbox {
     confinement: Option<Confinement>,
     namespaces: Option<Namespaces>,
+    sockets: Option<Sockets>,
     measured: Instant,
 }
 
@@ -37,16 +40,23 @@ impl Sandbox {
         // Each orphan becomes our child, whichever session or group it has moved to.
         process::set_child_subreaper(Some(process::getpid()))?;
         let Some(confinement) = plan.confinement.clone() else {
-            return Ok(Self { confinement: None, namespaces: None, measured: Instant::now() });
+            return Ok(Self { confinement: None, namespaces: None, sockets: None, measured: Instant::now() });
         };
-        let namespaces = (confinement.mode == Mode::Namespaces)
-            .then(|| Namespaces::enter(&confinement.view, &plan.cwd))
-            .transpose()?;
-        let (terms, gateway) = (confinement.clone(), io::stdin().as_fd().try_clone_to_owned()?);
+        let (sockets, supervisor) = Sockets::open()?;
+        let (namespaces, sockets) = match confinement.mode {
+            Mode::Namespaces => (Some(Namespaces::enter(&confinement, &plan.cwd, sockets)?), None),
+            _ => (None, Some(sockets)),
+        };
+        let (terms, listeners) = (confinement.clone(), [supervisor.into(), io::stdin().as_fd().try_clone_to_owned()?]);
         sys::before_exec(command, move || {
-            confine(&terms, &gateway).inspect_err(|error| eprintln!("the sandbox could not be set up: {error}"))
+            confine(&terms, &listeners).inspect_err(|error| eprintln!("the sandbox could not be set up: {error}"))
         });
-        Ok(Self { confinement: Some(confinement), namespaces, measured: Instant::now() })
+        Ok(Self { confinement: Some(confinement), namespaces, sockets, measured: Instant::now() })
+    }
+
+    /// Once the server runs. In full mode, process 1 has done so already.
+    pub fn start_supervisor(&mut self) -> io::Result<()> {
+        self.sockets.take().zip(self.confinement.clone()).map_or(Ok(()), |(sockets, terms)| sockets.supervise(terms))
     }
 
     pub fn exit_notice(server: Pid) -> Option<OwnedFd> {
@@ -54,13 +64,12 @@ impl Sandbox {
     }
 
     pub fn tick(&self) -> Duration {
-        Duration::from_millis(if self.namespaces.as_ref().is_some_and(Namespaces::has_file_masks) { 50 } else { 1000 })
+        Duration::from_secs(1)
     }
 
-    /// Also renews the masks. The kernel limits each process; the sum is measured here.
+    /// The kernel limits each process; the sum is measured here.
     pub fn is_within_limits(&mut self) -> bool {
         let Some(confinement) = &self.confinement else { return true };
-        self.namespaces.iter_mut().for_each(Namespaces::renew_masks);
         if self.measured.elapsed() < Duration::from_secs(if self.namespaces.is_some() { 1 } else { 2 }) {
             return true;
         }
@@ -88,8 +97,8 @@ impl Sandbox {
     }
 }
 
-/// Runs in the server's own process.
-fn confine(confinement: &Confinement, gateway: &OwnedFd) -> io::Result<()> {
+/// Runs in the server's own process. Each of the `listeners` is sent the filter's descriptor.
+fn confine(confinement: &Confinement, listeners: &[OwnedFd]) -> io::Result<()> {
     process::setsid()?;
     // Outside a user namespace the kernel counts all of the user's threads.
     let others = if confinement.mode == Mode::Namespaces { 0 } else { tree::threads_on_this_machine()? };
@@ -107,9 +116,8 @@ fn confine(confinement: &Confinement, gateway: &OwnedFd) -> io::Result<()> {
     thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     landlock::restrict(confinement)?;
-    seccomp::install(confinement, landlock::abi())?
-        .iter()
-        .try_for_each(|connects| channel::send(gateway, channel::CONNECTS, Some(connects.as_fd())))
+    let Some(filter) = seccomp::install(confinement, landlock::abi())? else { return Ok(()) };
+    listeners.iter().try_for_each(|listener| channel::send(listener, channel::FILTER, Some(filter.as_fd())))
 }
 
 /// Says which step an error comes from.

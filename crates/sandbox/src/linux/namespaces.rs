@@ -9,21 +9,21 @@ use std::path::Path;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketType};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-use super::root::{self, FileMask};
-use super::{step, sys};
+use super::supervisor::Sockets;
+use super::{root, step, sys};
 use crate::channel;
-use crate::view::View;
+use crate::spawn::Confinement;
 
 pub struct Namespaces {
     /// Process 1. When it goes, the kernel kills everything in the sandbox.
     init: Pid,
     /// Process 1 leaves when this closes, so also if the keeper is killed.
     _lifeline: PipeWriter,
-    masks: Vec<FileMask>,
 }
 
 impl Namespaces {
-    pub fn enter(view: &View, cwd: &Path) -> io::Result<Self> {
+    /// Process 1 becomes the supervisor.
+    pub fn enter(confinement: &Confinement, cwd: &Path, sockets: Sockets) -> io::Result<Self> {
         let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
         step("creating user namespaces", sys::unshare_namespaces())?;
         for (file, text) in [
@@ -39,14 +39,16 @@ impl Namespaces {
         let Some(init) = sys::fork()? else {
             drop((lifeline, report_end));
             // Only a process inside the namespace can mount its /proc.
-            let built = root::build(view, cwd, user, group).and_then(|()| detach_stdio());
+            let built = root::build(&confinement.view, cwd, user, group)
+                .and_then(|()| detach_stdio())
+                .and_then(|()| sockets.supervise(confinement.clone()));
             let _ = report.write_all(built.map_or_else(|error| error.to_string(), |()| "ready".into()).as_bytes());
             drop(report);
             sys::ignore_children();
             let _ = lifeline_end.read(&mut [0]);
             std::process::exit(0);
         };
-        drop(report);
+        drop((report, sockets));
         step("configuring the sandbox's network", configure_loopback())?;
         channel::send(io::stdin(), channel::DNS, Some(UdpSocket::bind("127.0.0.1:53")?.as_fd()))?;
         let mut outcome = String::new();
@@ -55,15 +57,7 @@ impl Namespaces {
             return Err(io::Error::other(outcome));
         }
         process::chdir("/")?;
-        Ok(Self { init, _lifeline: lifeline, masks: FileMask::all(view) })
-    }
-
-    pub fn has_file_masks(&self) -> bool {
-        !self.masks.is_empty()
-    }
-
-    pub fn renew_masks(&mut self) {
-        self.masks.iter_mut().for_each(FileMask::renew);
+        Ok(Self { init, _lifeline: lifeline })
     }
 
     pub fn end(self) {

@@ -2,16 +2,16 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
-use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags};
+use rustix::fs::{Mode, chmod};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 use rustix::process;
 
 use super::{step, sys};
-use crate::view::{Access, DEVICES, Rule, View};
+use crate::view::{DEVICES, Mount, View};
 
 const NEW: &str = "/new";
 const OLD: &str = "/old";
@@ -28,9 +28,7 @@ pub fn build(view: &View, cwd: &Path, user: u32, group: u32) -> io::Result<()> {
     process::chdir("/")?;
     memory_folder(Path::new(NEW))?;
 
-    for folder in [Path::new("/tmp"), Path::new("/dev/shm"), Path::new("/proc"), Path::new("/etc"), &view.home] {
-        fs::create_dir_all(under(NEW, folder))?;
-    }
+    ["/proc", "/etc", "/dev"].iter().try_for_each(|folder| fs::create_dir(format!("{NEW}{folder}")))?;
     for (name, text) in [
         ("passwd", format!("user:x:{user}:{group}::{}:/bin/sh\n", view.home.display())),
         ("group", format!("user:x:{group}:\n")),
@@ -40,8 +38,8 @@ pub fn build(view: &View, cwd: &Path, user: u32, group: u32) -> io::Result<()> {
     ] {
         fs::write(format!("{NEW}/etc/{name}"), text)?;
     }
-    for rule in &view.rules {
-        step(rule.path.display(), apply(rule))?;
+    for (path, mount) in &view.mounts {
+        step(path.display(), apply(path, *mount))?;
     }
     // These come last, so that no broad grant covers them with the real ones.
     fresh_devices()?;
@@ -61,8 +59,11 @@ pub fn build(view: &View, cwd: &Path, user: u32, group: u32) -> io::Result<()> {
             .and_then(|()| symlink(target, under(NEW, link)));
     }
     let _ = fs::create_dir_all(under(NEW, cwd));
-    for rule in view.rules.iter().filter(|rule| rule.access == Access::Hidden && under(NEW, &rule.path).is_dir()) {
-        sys::restrict_mount(&under(NEW, &rule.path), MOUNT_ATTR_RDONLY, false)?;
+    // A write outside the grants must fail, where it would otherwise succeed in memory and be lost.
+    let in_memory = view.mounts.iter().filter(|(_, mount)| matches!(mount, Mount::Empty | Mount::Mask));
+    let root = Some(Path::new("/")).filter(|root| !view.mounts.contains_key(*root));
+    for path in in_memory.map(|(path, _)| path.as_path()).chain(root).chain([Path::new("/dev")]) {
+        step(path.display(), sys::restrict_mount(&under(NEW, path), MOUNT_ATTR_RDONLY, false))?;
     }
 
     process::chdir(NEW)?;
@@ -71,14 +72,15 @@ pub fn build(view: &View, cwd: &Path, user: u32, group: u32) -> io::Result<()> {
     Ok(process::chdir("/")?)
 }
 
-fn apply(rule: &Rule) -> io::Result<()> {
-    let (source, target) = (under(OLD, &rule.path), under(NEW, &rule.path));
-    if rule.access == Access::Hidden {
-        return if target.is_dir() {
-            memory_folder(&target)
-        } else {
-            hide_file(&target, &under(OLD, Path::new("/dev/null")))
-        };
+fn apply(path: &Path, mount: Mount) -> io::Result<()> {
+    let (source, target) = (under(OLD, path), under(NEW, path));
+    match mount {
+        // An empty listing would be a wrong answer, so the folder cannot be listed.
+        Mount::Mask if target.is_dir() => return memory_folder(&target).and_then(|()| Ok(chmod(&target, Mode::XUSR)?)),
+        // A device that may not be opened.
+        Mount::Mask => return bind(&under(OLD, Path::new("/dev/null")), &target, MOUNT_ATTR_RDONLY),
+        Mount::Scratch | Mount::Empty => return fs::create_dir_all(&target).and_then(|()| memory_folder(&target)),
+        Mount::ReadOnly | Mount::Writable => {}
     }
     let Ok(file) = fs::symlink_metadata(&source) else { return Ok(()) };
     // The view's paths hold no link. One that appears now was put there to lead the mount elsewhere.
@@ -91,7 +93,7 @@ fn apply(rule: &Rule) -> io::Result<()> {
         fs::create_dir_all(target.parent().unwrap_or(&target))?;
         File::create(&target)?;
     }
-    bind(&source, &target, if rule.access == Access::Write { 0 } else { MOUNT_ATTR_RDONLY })
+    bind(&source, &target, if mount == Mount::Writable { 0 } else { MOUNT_ATTR_RDONLY })
 }
 
 fn bind(source: &Path, target: &Path, attributes: u64) -> io::Result<()> {
@@ -99,15 +101,9 @@ fn bind(source: &Path, target: &Path, attributes: u64) -> io::Result<()> {
     sys::restrict_mount(target, attributes | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, true)
 }
 
-/// A device that may not be opened. Unlike an empty file, git will not commit it in the real one's place.
-fn hide_file(target: &Path, null: &Path) -> io::Result<()> {
-    if target.exists() { bind(null, target, MOUNT_ATTR_RDONLY) } else { Ok(()) }
-}
-
 fn fresh_devices() -> io::Result<()> {
-    fs::create_dir_all(format!("{NEW}/dev"))?;
     memory_folder(&under(NEW, Path::new("/dev")))?;
-    fs::create_dir(format!("{NEW}/dev/shm"))?;
+    apply(Path::new("/dev/shm"), Mount::Scratch)?;
     for device in DEVICES {
         File::create(format!("{NEW}{device}"))?;
         mount::mount_bind(format!("{OLD}{device}"), format!("{NEW}{device}"))?;
@@ -122,35 +118,4 @@ fn memory_folder(path: &Path) -> io::Result<()> {
 
 fn under(root: &str, path: &Path) -> PathBuf {
     Path::new(root).components().chain(path.components().skip(1)).collect()
-}
-
-/// A mask on a single file. Editors and git save by renaming over a file, and the kernel then drops the mask.
-pub struct FileMask {
-    rule: Rule,
-    /// What a failed attempt was made on, so that it is not repeated at every tick.
-    failed_on: Option<u64>,
-}
-
-impl FileMask {
-    pub fn all(view: &View) -> Vec<Self> {
-        let is_file_mask = |rule: &&Rule| rule.access != Access::Write && view.is_nested(rule) && !rule.path.is_dir();
-        view.rules.iter().filter(is_file_mask).map(|rule| Self { rule: rule.clone(), failed_on: None }).collect()
-    }
-
-    pub fn renew(&mut self) {
-        let path = &self.rule.path;
-        let Ok(status) = rustix::fs::statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::INO) else { return };
-        if status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) || self.failed_on == Some(status.stx_ino) {
-            return;
-        }
-        let is_plain = fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.ino() == status.stx_ino);
-        let renewed = is_plain
-            && if self.rule.access == Access::Hidden {
-                hide_file(path, Path::new("/dev/null"))
-            } else {
-                bind(path, path, MOUNT_ATTR_RDONLY)
-            }
-            .is_ok();
-        self.failed_on = (!renewed).then_some(status.stx_ino);
-    }
 }

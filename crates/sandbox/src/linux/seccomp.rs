@@ -5,9 +5,11 @@ use std::os::fd::OwnedFd;
 
 use libc::*;
 
+use super::supervisor::{ATTRIBUTE_CALLS, CHANGING_CALLS, OPENS};
 use super::sys;
 use crate::Mode;
 use crate::spawn::Confinement;
+use crate::view::Mediation;
 
 #[cfg(target_arch = "x86_64")]
 const ARCHITECTURE: u32 = 0xc000_003e;
@@ -22,11 +24,11 @@ const NO_SUCH_FAMILY: u32 = SECCOMP_RET_ERRNO | EAFNOSUPPORT as u32;
 const NEW_NAMESPACES: i32 =
     CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
 
-/// Each with the position of its flags.
-#[cfg(target_arch = "x86_64")]
-const OPENS: [(c_long, usize); 2] = [(SYS_open, 1), (SYS_openat, 2)];
-#[cfg(target_arch = "aarch64")]
-const OPENS: [(c_long, usize); 1] = [(SYS_openat, 2)];
+/// From this number on, the calls are newer than these rules. Some of them change a file's attributes.
+const FIRST_UNKNOWN: u32 = 463;
+
+/// Requests that change a file through a descriptor that is only for reading: its flags, its project, and verity.
+const FILE_REQUESTS: [u32; 4] = [0x4008_6602, 0x4004_6602, 0x401c_5820, 0x4080_6685];
 
 /// A test on the low half of an argument.
 #[derive(Clone, Copy)]
@@ -47,14 +49,19 @@ fn socket_type_is(kind: i32) -> Test {
 #[derive(Default)]
 struct Filter(Vec<(c_long, Vec<Test>, u32)>);
 
-/// Returns the listener for `connect`, where there is one.
+/// Returns the supervisor's listener, where there is one.
 pub fn install(confinement: &Confinement, landlock_abi: u32) -> io::Result<Option<OwnedFd>> {
     let install = |is_listening| {
         sys::install_filter(&Filter::of(confinement, landlock_abi, is_listening).compile(), is_listening)
     };
     match install(true) {
         // Only one listener can exist, and WSL2 may have it. In a network namespace, grants of fixed ports work without.
-        Err(error) if error.raw_os_error() == Some(EBUSY) && confinement.mode == Mode::Namespaces => install(false),
+        Err(error) if error.raw_os_error() == Some(EBUSY) && confinement.view.mediation == Mediation::None => {
+            install(false)
+        }
+        Err(error) if error.raw_os_error() == Some(EBUSY) => Err(io::Error::other(
+            "another program supervises system calls here already, so the server's files cannot be guarded. On WSL2, switch mirrored networking off",
+        )),
         outcome => super::step("installing the seccomp filter", outcome),
     }
 }
@@ -62,6 +69,7 @@ pub fn install(confinement: &Confinement, landlock_abi: u32) -> io::Result<Optio
 impl Filter {
     fn of(confinement: &Confinement, landlock_abi: u32, is_listening: bool) -> Self {
         let mut filter = Self::default();
+        filter.mediate(confinement.view.mediation);
         // Their arguments are out of a filter's sight.
         filter.always(&[SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register], ABSENT);
         // The user's kernel keyrings, and other processes' memory and descriptors.
@@ -104,6 +112,7 @@ impl Filter {
                 SYS_bpf,
                 SYS_perf_event_open,
                 SYS_userfaultfd,
+                SYS_fanotify_init,
                 SYS_syslog,
                 SYS_kexec_load,
                 SYS_init_module,
@@ -148,6 +157,29 @@ impl Filter {
             filter.always(&[SYS_connect], SECCOMP_RET_USER_NOTIF);
         }
         filter
+    }
+
+    /// Hands calls on files to the supervisor.
+    fn mediate(&mut self, mediation: Mediation) {
+        if mediation >= Mediation::Files {
+            for &(call, flags) in OPENS {
+                // Such a descriptor can do nothing but name a file in another call.
+                self.when(call, &[HasAny(flags, O_PATH)], SECCOMP_RET_ALLOW);
+                if mediation < Mediation::Folders {
+                    // A listing shows names only, and searches make many.
+                    self.when(call, &[Masked(flags, O_TMPFILE | O_CREAT, O_DIRECTORY)], SECCOMP_RET_ALLOW);
+                }
+                self.always(&[call], SECCOMP_RET_USER_NOTIF);
+            }
+            self.always(&CHANGING_CALLS.concat(), SECCOMP_RET_USER_NOTIF);
+            self.always(&[SYS_openat2], ABSENT);
+        }
+        if mediation >= Mediation::Attributes {
+            self.always(&ATTRIBUTE_CALLS.concat(), SECCOMP_RET_USER_NOTIF);
+            FILE_REQUESTS.into_iter().for_each(|request| self.when(SYS_ioctl, &[Is(1, request as i32)], REFUSE));
+            // The supervisor could no longer read its paths. The call reports success, since gpg and Chromium demand that.
+            self.when(SYS_prctl, &[Is(0, PR_SET_DUMPABLE)], SECCOMP_RET_ERRNO);
+        }
     }
 
     /// What namespaces would have closed.
@@ -199,7 +231,6 @@ impl Filter {
     }
 
     fn compile(&self) -> Vec<sock_filter> {
-        const X32: u32 = 0x4000_0000;
         let instruction =
             |code: u32, k: u32, jt: usize, jf: usize| sock_filter { code: code as u16, k, jt: jt as u8, jf: jf as u8 };
         let load = |offset: usize| instruction(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
@@ -212,7 +243,8 @@ impl Filter {
             instruction(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0),
             finish(ABSENT),
             load(0),
-            unless(BPF_JSET, X32, 1),
+            // The x32 calls are among these.
+            unless(BPF_JGE, FIRST_UNKNOWN, 1),
             finish(ABSENT),
         ];
         for (call, tests, action) in &self.0 {

@@ -10,16 +10,15 @@ use std::path::Path;
 use std::process::Command;
 
 use libc::{c_long, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp, sock_filter};
+use rustix::io::Errno;
 use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 
 fn checked(outcome: impl Into<c_long>) -> io::Result<c_long> {
     Some(outcome.into()).filter(|outcome| *outcome >= 0).ok_or_else(io::Error::last_os_error)
 }
 
-/// Only the keeper may call this and `before_exec`: it never starts a second thread.
+/// Only the keeper may call this and `before_exec`: it starts no second thread until the server runs.
 pub fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: a process 1 must come from a fork without an exec. With one thread, the child inherits no held lock.
     checked(unsafe { libc::fork() }).map(|pid| Pid::from_raw(pid as i32))
@@ -89,17 +88,45 @@ pub fn install_filter(program: &[sock_filter], wants_listener: bool) -> io::Resu
         len: program.len().try_into().map_err(io::Error::other)?,
         filter: program.as_ptr().cast_mut(),
     };
+    let install = |flags: libc::c_ulong| {
+        // SAFETY: the kernel copies `len` instructions from the slice and writes nothing.
+        checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
+    };
     let flags = if wants_listener { libc::SECCOMP_FILTER_FLAG_NEW_LISTENER } else { 0 };
-    // SAFETY: the kernel copies `len` instructions from the slice and writes nothing.
-    let outcome =
-        checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })?;
+    // From Linux 5.19, a signal need not interrupt a call that the supervisor has begun, and so have it made twice.
+    let outcome = install(flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(flags))?;
     // SAFETY: with that flag the result is a new descriptor that nothing else owns.
     Ok(wants_listener.then(|| unsafe { OwnedFd::from_raw_fd(outcome as i32) }))
 }
 
-pub fn pollable(listener: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
-    // SAFETY: tokio has no safe type for such a descriptor. An `OwnedFd` stays open and the same while it is held.
-    Ok(unsafe { AsyncFd::register_with_interest(listener, Interest::READABLE) }?)
+/// From Linux 6.6, the supervisor can run at once on the processor that the caller leaves, which is several times as fast.
+pub fn wake_on_callers_processor(listener: BorrowedFd<'_>) {
+    const SYNC_WAKE_UP: u64 = 1;
+    // SAFETY: the request takes its flags by value.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+}
+
+/// Fills `buffer` from another process's memory.
+pub fn read_memory(pid: u32, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {
+    let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let theirs = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: buffer.len() };
+    // SAFETY: the kernel writes at most the buffer's length into it, and checks the other process's address itself.
+    let count = unsafe { libc::process_vm_readv(pid as i32, &raw const ours, 1, &raw const theirs, 1, 0) };
+    match checked(count as c_long) {
+        Ok(count) if count as usize == buffer.len() => Ok(()),
+        Ok(_) => Err(Errno::FAULT),
+        Err(error) => Err(Errno::from_io_error(&error).unwrap_or(Errno::FAULT)),
+    }
+}
+
+/// Whether any process has the file open for writing. Only a lease tells, and it is given back at once.
+pub fn is_open_for_writing(readable: BorrowedFd<'_>) -> bool {
+    const F_SETSIG: i32 = 10;
+    // SAFETY: these commands take numbers. Whoever opens the file meanwhile causes a signal that is ignored by default.
+    let control = |command, value: i32| checked(unsafe { libc::fcntl(readable.as_raw_fd(), command, value) });
+    let lease = control(F_SETSIG, libc::SIGURG).and_then(|_| control(libc::F_SETLEASE, libc::F_RDLCK));
+    let _ = control(libc::F_SETLEASE, libc::F_UNLCK);
+    lease.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }
 
 pub fn receive_notification(listener: BorrowedFd<'_>) -> io::Result<seccomp_notif> {
@@ -125,7 +152,7 @@ pub fn respond(listener: BorrowedFd<'_>, mut response: seccomp_notif_resp) -> io
     checked(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut response) }).map(drop)
 }
 
-pub fn replace_descriptor(listener: BorrowedFd<'_>, request: seccomp_notif_addfd) -> io::Result<()> {
+pub fn add_descriptor(listener: BorrowedFd<'_>, request: seccomp_notif_addfd) -> io::Result<()> {
     // SAFETY: the request reads one `seccomp_notif_addfd`, and changes only the other process's descriptors.
     checked(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const request) }).map(drop)
 }

@@ -29,6 +29,11 @@ pub fn keeper_of(pid: i32) -> Option<i32> {
     std::iter::successors(parent_of(pid), |&pid| parent_of(pid)).take(256).find(|&pid| parent_of(pid) == Some(own))
 }
 
+pub fn is_descendant(pid: i32) -> bool {
+    let own = process::getpid().as_raw_pid();
+    std::iter::successors(parent_of(pid), |&pid| parent_of(pid)).take(256).any(|pid| pid == own)
+}
+
 fn descendants() -> HashSet<i32> {
     let (all, own) = (processes(), process::getpid().as_raw_pid());
     let mut found = HashSet::new();
@@ -64,6 +69,10 @@ pub fn usage(shares_proc: bool) -> (u64, u64) {
 
 pub fn process_of(thread: i32) -> Option<Pid> {
     Pid::from_raw(status_numbers(thread, &["Tgid:"]).pop()?.try_into().ok()?)
+}
+
+pub fn umask_of(pid: i32) -> Option<u32> {
+    u32::from_str_radix(&status_numbers(pid, &["Umask:"]).pop()?.to_string(), 8).ok()
 }
 
 fn status_numbers(pid: i32, fields: &[&str]) -> Vec<u64> {

@@ -9,10 +9,10 @@ use toolweir_policy::config::Grants;
 use toolweir_policy::hosts;
 
 use super::registry::{Launcher, Registry};
+use crate::foreign::read_foreign;
 use crate::installed::is_installed;
 use crate::invocation::{Invocation, absolute};
 use crate::terms::Terms;
-use crate::watch::read_foreign;
 use crate::{Host, LaunchError, Mode, find_program};
 
 /// Python refuses to start with this variable set to no number, unless it is in isolated mode. uv asks an interpreter

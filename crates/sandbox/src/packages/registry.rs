@@ -158,5 +158,5 @@ fn own_variables(prefix: &str) -> impl Iterator<Item = (String, String)> {
 }
 
 fn read(file: &Path) -> Option<String> {
-    String::from_utf8(crate::watch::read_foreign(&fs::canonicalize(file).ok()?, 1 << 20)?).ok()
+    String::from_utf8(crate::foreign::read_foreign(&fs::canonicalize(file).ok()?, 1 << 20)?).ok()
 }

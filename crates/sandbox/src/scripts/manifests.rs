@@ -8,7 +8,7 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::Place;
-use crate::watch::read_foreign;
+use crate::foreign::read_foreign;
 
 const LONGEST_MANIFEST: u64 = 1 << 20;
 /// Each start reads them all.

@@ -132,7 +132,7 @@ impl Console {
     fn waiting(&self) -> HashSet<(String, bool)> {
         let pending = self.state.pending().unwrap_or_default().into_iter();
         pending
-            .filter(|pending| pending.is_awaited || [Kind::Call, Kind::Root].contains(&pending.entry.kind))
+            .filter(|pending| pending.is_awaited || [Kind::Call, Kind::Root, Kind::File].contains(&pending.entry.kind))
             .flat_map(|pending| [(pending.id.clone(), false), (pending.id, pending.is_awaited)])
             .collect()
     }

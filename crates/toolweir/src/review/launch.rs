@@ -101,14 +101,11 @@ impl Reviewer<'_> {
         if !is_approved {
             return Ok(None);
         }
-        let server = if server.standing == Standing::Unreviewed && is_sandboxed {
+        Ok(Some(if server.standing == Standing::Unreviewed && is_sandboxed {
             self.propose_grants(server)?
         } else {
             server.clone()
-        };
-        let Some(unmasked) = self.unmasked(&server).await else { return Ok(Some(server)) };
-        out!("  {} {}", warn("note:"), visible(&unmasked));
-        Ok((self.mode != Mode::Interactive || confirm("Grant that all the same?")?).then_some(server))
+        }))
     }
 
     /// An argument that names a path is no grant of it: unattended, the proposals are only shown.
@@ -129,25 +126,6 @@ impl Reviewer<'_> {
             }
         }
         Ok(self.places.catalog()?.servers.get(&server.name).unwrap_or(server).clone())
-    }
-
-    /// A grant that holds code which runs outside the sandbox, and which cannot be masked, is asked about by itself.
-    pub(super) async fn unmasked(&self, server: &Server) -> Option<String> {
-        let mut places = self.host.unmasked(&server.settings).await.unwrap_or_default();
-        // In a folder that is neither a project nor the home, nothing would run such a file.
-        let is_in_use = |place: &Path| {
-            place.exists()
-                || place.parent() == Some(&self.places.home)
-                || place.ancestors().skip(1).take(2).any(|folder| folder.join(".git").exists())
-        };
-        places.retain(|place| is_in_use(place));
-        places.sort_by_key(|place| !place.exists());
-        Some(format!(
-            "its write grants cover {} and {} more such places, which run code outside the sandbox and cannot be masked here. \
-             Toolweir refuses calls that name them and reports any change, but the server itself could write them.",
-            places.first()?.display(),
-            places.len() - 1
-        ))
     }
 }
 

@@ -41,14 +41,13 @@ impl Inspection {
         let catalog = places.catalog()?;
         let server = crate::run::chosen(&catalog, &[name.into()])?[0];
         let mut reviewer = Reviewer { mode: Mode::Check, ..reviewer(places) };
-        if let Some(mut cautions) = reviewer.cautions(server).await {
+        if let Some(cautions) = reviewer.cautions(server).await {
             let (launch, program) = (Launch::of(&server.settings), reviewer.host.program_digest(&server.settings).ok());
             let digest = Digest::of(&[json!([name, launch, program, cautions.notes, cautions.weaknesses])
                 .to_string()
                 .as_bytes()])
             .to_string();
             if digest != approved {
-                cautions.notes.extend(reviewer.unmasked(server).await);
                 let title = match server.standing {
                     Standing::Unreviewed => "This server is new".into(),
                     Standing::LaunchChanged => "Its command or its grants have changed".into(),

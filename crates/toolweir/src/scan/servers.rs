@@ -140,7 +140,7 @@ fn stripped(settings: &ServerConfig) -> ServerConfig {
         args: settings.args.iter().map(blank).collect(),
         cwd: settings.cwd.as_ref().map(blank),
         env: env.chain(settings.secrets.keys().map(|name| (name.clone(), STAND_IN.into()))).collect(),
-        sandbox: Grants { net: Some(Vec::new()), ..Grants::default() },
+        sandbox: Grants { net: Some(Vec::new()), lasting_home: Some(false), ..Grants::default() },
         profile: Some("none".into()),
         ..ServerConfig::default()
     }

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use walkdir::WalkDir;
 
+use crate::foreign::read_foreign;
 use crate::invocation::{absolute, working_directory};
 use crate::packages::installer::Installer;
 use crate::runtime::unshimmed;
-use crate::watch::read_foreign;
 use crate::{LaunchError, find_program};
 
 const LONGEST_FILE: u64 = 64 << 20;

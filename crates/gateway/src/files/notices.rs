@@ -1,0 +1,136 @@
+//! What the model and the user are told when the sandbox made a call go otherwise than it would have without.
+
+use std::path::{Path, PathBuf};
+
+use toolweir_inspect::hidden::visible;
+use toolweir_policy::{Paths, path_arguments};
+use toolweir_sandbox::{Confined, SetAside, Why};
+use toolweir_wire::{Json, quote};
+
+/// A server chooses the paths that it tries, and could make a long message of one.
+const PATH_BYTES: usize = 300;
+
+const NAMED_PATHS: usize = 16;
+
+/// Each has the path that it is about.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Notice {
+    Refused(String, Why),
+    /// A protected file was to be changed while no approved write was running.
+    Unapproved(String),
+    Declined(String),
+    Unanswered(String),
+    /// A file beside a granted one, which was not renamed onto it.
+    Unsaved(String),
+    /// The call names a path outside the grants, and whether it is a write.
+    NotGranted(String, bool),
+    InMemory(String),
+    /// The call names a path under `~`, and the file is at the second path.
+    InPrivateHome(String, PathBuf),
+}
+
+impl Notice {
+    /// git reports a checkout as done although a file stayed as it was.
+    pub fn fails_a_write(&self) -> bool {
+        matches!(self, Self::Declined(_) | Self::Unanswered(_) | Self::Refused(_, Why::OwnProgram))
+    }
+
+    pub fn sentence(&self) -> String {
+        const HALF_DONE: &str = "The rest of the call may have taken effect, so that file can be out of step with the others. If git now shows it as modified, do not commit it: ask the user to restore it.";
+        let grant = |key| format!("The user can allow that by adding its path to the server's `sandbox.{key}`.");
+        match self {
+            Self::Refused(path, Why::Credential) => {
+                format!("The server was kept from {}, which is among credentials. {}", shown(path), grant("read"))
+            }
+            Self::Refused(path, Why::Secret) => {
+                format!("The server was kept from reading {}, which holds a secret. {}", shown(path), grant("read"))
+            }
+            Self::Refused(path, Why::Closed) => {
+                format!(
+                    "The server was kept from {}, which is Toolweir's or a client's own. No grant opens it.",
+                    shown(path)
+                )
+            }
+            Self::Refused(path, Why::OwnProgram) => {
+                format!(
+                    "The server was kept from changing {}, which is part of its own program. {HALF_DONE}",
+                    shown(path)
+                )
+            }
+            Self::Unapproved(path) => format!(
+                "The server tried to change {} outside any approved write, and was stopped. That file can run code outside the sandbox or hold credentials.",
+                shown(path)
+            ),
+            Self::Declined(path) => {
+                format!("The user did not let this call change the protected file {}. {HALF_DONE}", shown(path))
+            }
+            Self::Unanswered(path) => format!(
+                "This call needs the user's consent to change the protected file {}, and they have not answered. Tell them that Toolweir is waiting for them. {HALF_DONE}",
+                shown(path)
+            ),
+            Self::Unsaved(path) => format!(
+                "The server wrote {} beside a file that it is granted. That is not kept unless the server renames it onto the granted file. To keep such files, the user can add their folder to its `sandbox.write`.",
+                shown(path)
+            ),
+            Self::NotGranted(path, true) => {
+                format!("The server has no grant to change {}. {}", shown(path), grant("write"))
+            }
+            Self::NotGranted(path, false) => {
+                format!("The server has no grant to read {}. {}", shown(path), grant("read"))
+            }
+            Self::InMemory(path) => format!(
+                "The server has no grant for {}. What it wrote there is only inside its sandbox, and goes when the server stops. To keep such files, the user can add their folder to its `sandbox.write`.",
+                shown(path)
+            ),
+            Self::InPrivateHome(path, real) => format!(
+                "The server has no grant for {}, so that file is in its private home, at {}. To have it in the real home, the user can add its path to the server's `sandbox.write`.",
+                shown(path),
+                shown(&real.to_string_lossy())
+            ),
+        }
+    }
+}
+
+/// For a call that failed, the first path in it that is not granted. For a write that did not, the first that it missed.
+pub fn about_named_paths(
+    sandbox: &Confined,
+    paths: &Paths,
+    arguments: Json<'_>,
+    is_write: bool,
+    has_failed: bool,
+) -> Option<Notice> {
+    if !is_write && !has_failed {
+        return None;
+    }
+    path_arguments(arguments, false).into_iter().take(NAMED_PATHS).find_map(|text| {
+        let real = paths.real(&text).filter(|real| !sandbox.covers(real, is_write))?;
+        if has_failed {
+            // Many services have paths of their own, which mean nothing on this machine.
+            let is_local =
+                real.exists() || (is_write && real.parent().is_some_and(|folder| folder != "/" && folder.is_dir()));
+            return is_local.then_some(Notice::NotGranted(text, is_write));
+        }
+        match text.strip_prefix("~/").and_then(|name| sandbox.in_private_home(Path::new(name))) {
+            Some(private) => Some(Notice::InPrivateHome(text, private)),
+            None => sandbox.holds_in_memory(&real).then_some(Notice::InMemory(text)),
+        }
+    })
+}
+
+pub fn about_set_aside(SetAside { from, to, grant }: &SetAside) -> String {
+    let [from, to] = [from, to].map(|path| shown(&path.to_string_lossy()));
+    match grant {
+        Some(grant) => format!(
+            "The server is now granted {}, and had data of its own under that name. That data is now at {to}. Move what you need of it to the granted place.",
+            shown(&grant.to_string_lossy())
+        ),
+        None => format!(
+            "The server had put {from} into its private home, where it would run at each start. It is now at {to}."
+        ),
+    }
+}
+
+fn shown(path: &str) -> String {
+    let start = path.ceil_char_boundary(path.len().saturating_sub(PATH_BYTES));
+    quote(&format!("{}{}", if start > 0 { "…" } else { "" }, visible(&path[start..])))
+}

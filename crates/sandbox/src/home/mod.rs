@@ -1,0 +1,213 @@
+//! A server's private home, which lasts from one start to the next and belongs to one principal.
+
+pub(crate) mod contents;
+
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use toolweir_policy::catalog::Server;
+use toolweir_policy::package::Request;
+use toolweir_store::{Places, Principal, create_private_folder, read_text, replace_file};
+use toolweir_wire::Digest;
+use walkdir::WalkDir;
+
+use crate::LaunchError;
+
+const VERSION: u32 = 1;
+
+/// A home with more entries than this counts as changed, unread.
+const SEARCHED: usize = 2000;
+
+pub struct Home {
+    pub(crate) folder: PathBuf,
+    /// Where the files that describe the home lie, without their ending. The server cannot reach them.
+    records: PathBuf,
+    description: Description,
+    /// Shared by all that run in this home.
+    in_use: File,
+    is_alone: bool,
+    has_been_sent_private: Cell<bool>,
+    holds_private: Cell<bool>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Description {
+    version: u32,
+    config: PathBuf,
+    server: String,
+    principal: String,
+    /// What tells the same server under a new name.
+    program: String,
+    /// It was there before homes had owners, so the tokens of that time go on sharing it.
+    is_shared: bool,
+    /// The links to grants that Toolweir has put there.
+    links: Vec<PathBuf>,
+}
+
+impl Home {
+    pub(crate) fn open(places: &Places, server: &Server, principal: &Principal) -> Result<Self, LaunchError> {
+        let (homes, records) = (places.state.join("homes"), places.state.join("home-records"));
+        [&homes, &records].into_iter().try_for_each(|folder| create_private_folder(folder))?;
+        let local = name_of(places, &server.name, &Principal::Local);
+        let is_shared =
+            Description::read(&records.join(&local))?.map_or(homes.join(&local).exists(), |known| known.is_shared);
+        let owner = if is_shared && principal.predates_owners() { &Principal::Local } else { principal };
+        let name = name_of(places, &server.name, owner);
+        let (folder, own_records) = (homes.join(&name), records.join(&name));
+        let mut description = Description {
+            version: VERSION,
+            config: places.config.clone(),
+            server: server.name.clone(),
+            principal: owner.key(),
+            program: program_of(server),
+            is_shared: is_shared && name == local,
+            links: Vec::new(),
+        };
+        if !folder.exists() {
+            if let Some(earlier) = description.under_earlier_name(&records, server) {
+                // Another gateway may have been quicker.
+                let _ = fs::rename(homes.join(&earlier), &folder);
+                for ending in ["json", "sent"] {
+                    let _ =
+                        fs::rename(records.join(&earlier).with_extension(ending), own_records.with_extension(ending));
+                }
+            }
+            create_private_folder(&folder)?;
+        }
+        let known = Description::read(&own_records)?;
+        if let Some(known) = &known {
+            (description.links, description.is_shared) = (known.links.clone(), known.is_shared);
+        }
+        let in_use = File::options().create(true).append(true).open(own_records.with_extension("lock"))?;
+        let home = Self {
+            is_alone: in_use.try_lock().is_ok(),
+            folder: folder.canonicalize()?,
+            records: own_records,
+            description,
+            in_use,
+            has_been_sent_private: Cell::new(false),
+            holds_private: Cell::new(false),
+        };
+        if home.is_alone && !home.holds_private() {
+            let _ = fs::remove_file(home.sent());
+        }
+        home.in_use.lock_shared()?;
+        if known.as_ref() != Some(&home.description) {
+            home.save()?;
+        }
+        Ok(home)
+    }
+
+    /// Removes the links to grants that the server no longer has, and notes those that it has now.
+    pub(crate) fn replace_links(&mut self, links: impl Iterator<Item = PathBuf>) -> Result<(), LaunchError> {
+        let mut links: Vec<_> = links.collect();
+        for stale in self.description.links.iter().filter(|known| !links.contains(known)).cloned().collect::<Vec<_>>() {
+            // The same server may be running for another project.
+            if self.is_alone { contents::unlink(&self.folder, &stale) } else { links.push(stale) }
+        }
+        links.sort();
+        if std::mem::replace(&mut self.description.links, links) != self.description.links {
+            self.save()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The keeper locks it too, since a server may outlive its gateway.
+    pub(crate) fn lock_file(&self) -> PathBuf {
+        self.records.with_extension("lock")
+    }
+
+    /// Whether this start has not been noted as having had private input.
+    pub fn awaits_private_input(&self) -> bool {
+        !self.has_been_sent_private.get()
+    }
+
+    /// Before the server is sent anything from a context with private data.
+    pub fn note_private_input(&self) -> io::Result<()> {
+        File::options().create(true).append(true).open(self.sent())?;
+        self.has_been_sent_private.set(true);
+        Ok(())
+    }
+
+    /// Whether the server has stored anything since it was first sent private data. It could give that to any context.
+    pub fn holds_private(&self) -> bool {
+        let changed = |file: &fs::Metadata| (file.ctime(), file.ctime_nsec());
+        if !self.holds_private.get()
+            && let Ok(sent) = self.sent().metadata()
+        {
+            let since = (sent.mtime(), sent.mtime_nsec());
+            let is_newer = |entry: walkdir::Result<walkdir::DirEntry>| {
+                entry
+                    .and_then(|entry| entry.metadata())
+                    .map_or(true, |file| changed(&file) > since || changed(&file) == since && !file.is_dir())
+            };
+            let mut entries = WalkDir::new(&self.folder).into_iter().enumerate();
+            self.holds_private.set(entries.any(|(count, entry)| count > SEARCHED || is_newer(entry)));
+        }
+        self.holds_private.get()
+    }
+
+    fn sent(&self) -> PathBuf {
+        self.records.with_extension("sent")
+    }
+
+    fn save(&self) -> Result<(), LaunchError> {
+        let text = serde_json::to_vec(&self.description).map_err(io::Error::other)?;
+        Ok(replace_file(&self.records.with_extension("json"), &text)?)
+    }
+}
+
+impl Description {
+    fn read(records: &Path) -> Result<Option<Self>, LaunchError> {
+        let file = records.with_extension("json");
+        let Some(text) = read_text(&file)? else { return Ok(None) };
+        let description = serde_json::from_str::<Self>(&text).ok().filter(|description| description.version == VERSION);
+        description.map(Some).ok_or_else(|| {
+            let file = file.display();
+            LaunchError::Other(format!(
+                "{file} is damaged or from a later release. Upgrade Toolweir, or delete that file"
+            ))
+        })
+    }
+
+    /// The one home of this very program whose server has left the config.
+    fn under_earlier_name(&self, records: &Path, server: &Server) -> Option<String> {
+        let files = fs::read_dir(records).ok()?.flatten().map(|entry| entry.path());
+        let mut earlier = files.filter(|file| file.extension().is_some_and(|ending| ending == "json")).filter(|file| {
+            Self::read(file).ok().flatten().is_some_and(|other| {
+                (&other.config, &other.principal, &other.program) == (&self.config, &self.principal, &self.program)
+                    && !server.config.servers.contains_key(&other.server)
+            })
+        });
+        let only = earlier.next().filter(|_| earlier.next().is_none())?;
+        Some(only.file_stem()?.to_str()?.into())
+    }
+}
+
+/// Two configs may each have a server of one name, and must not share its data.
+fn name_of(places: &Places, server: &str, principal: &Principal) -> String {
+    let plain: String = server.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
+    let config = Digest::of(&[server.as_bytes(), places.config.as_os_str().as_encoded_bytes()]).short(8);
+    if *principal == Principal::Local {
+        format!("{plain}-{config}")
+    } else {
+        format!("{plain}-{config}-{}", principal.key())
+    }
+}
+
+/// The command line without a package's version, and the variables.
+fn program_of(server: &Server) -> String {
+    let settings = &server.settings;
+    let (program, args) = match Request::read(settings).and_then(Result::ok) {
+        Some(request) => (request.name().to_string(), request.args),
+        None => (settings.command.clone().unwrap_or_default(), settings.args.clone()),
+    };
+    let variables = settings.env.iter().flat_map(|(name, value)| [name, value]);
+    let words: Vec<_> = [&program].into_iter().chain(&args).chain(variables).map(String::as_bytes).collect();
+    Digest::of(&words).short(12)
+}

@@ -1,0 +1,255 @@
+//! Decides what a server may do at a real path, from its grants, the protected names and what is on the disk now.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rustix::fs::FileType;
+use rustix::io::Errno;
+use toolweir_policy::protected::{self, Kind, Place, all_names, ends_with, names_below, names_in};
+
+use super::Stop;
+use crate::reports::Why;
+use crate::repository;
+use crate::view::{Access, Origin, Rule, View, is_within, with_real_paths};
+
+/// How long it is believed where links and settings lead. What they lead to was open to the server until they did.
+const BELIEVED: Duration = Duration::from_secs(1);
+const FOLDERS_KEPT: usize = 4096;
+
+/// With these entries, git takes a folder of any name for a repository's own.
+const GIT_ENTRIES: [&str; 4] = ["HEAD", "objects", "refs", "commondir"];
+
+pub struct Guard {
+    pub view: View,
+    /// The places that the user has let the present system call change.
+    pub approved: Vec<PathBuf>,
+    /// For each folder, the places that its links and its git settings lead to.
+    indirect: HashMap<PathBuf, Vec<Place>>,
+    refreshed: Instant,
+}
+
+/// A protected place that a path lies in.
+pub struct Hit {
+    pub place: Place,
+    /// It has a fixed path, such as `~/.ssh`, and is no part of a project.
+    pub is_fixed: bool,
+}
+
+impl Guard {
+    pub fn new(view: View) -> Self {
+        Self { view, approved: Vec::new(), indirect: HashMap::new(), refreshed: Instant::now() }
+    }
+
+    /// Fails outside the grants. Else gives the place that hides `path`, if one does.
+    pub fn hiding(&mut self, path: &Path) -> Result<Option<Hit>, Stop> {
+        Ok(self.hit(path, Access::Read)?.filter(|hit| hit.place.kind >= Kind::Settings))
+    }
+
+    /// The place that guards `path` against a change, if one does.
+    pub fn guarding(&mut self, path: &Path) -> Result<Option<Hit>, Stop> {
+        self.hit(path, Access::Write).map_err(|stop| {
+            // git would report a checkout as done that left one of the server's own files as it was.
+            let is_granted = self.view.grants().any(|rule| rule.access == Access::Write && is_within(path, &rule.path));
+            let is_cache = path.iter().any(|name| name == "__pycache__" || name == ".cache");
+            if is_granted && !is_cache { Stop::Refused(path.into(), Why::OwnProgram) } else { stop }
+        })
+    }
+
+    /// Before a file of this `kind` is written, changed or removed at `path`.
+    pub fn change(&mut self, path: &Path, kind: FileType) -> Result<(), Stop> {
+        match self.guarding(path)? {
+            Some(hit) => self.consent(path, hit),
+            // A file of this name points git at other settings and hooks.
+            None if kind != FileType::Directory && ends_with(path, ".git") && self.is_granted(path) => {
+                self.consent(path, Hit::code(path))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Before a file of this `kind` appears at `path`. It is the one at `source`, if it is moved.
+    pub fn arrive(&mut self, path: &Path, kind: FileType, source: Option<&Path>) -> Result<(), Stop> {
+        let leads_to_grant = self.view.grants().any(|rule| is_within(&rule.path, path));
+        // At the next start, a link on the way to a grant would give the server whatever it leads to.
+        if leads_to_grant && (kind == FileType::Symlink || (source.is_some() && self.holds_grant(path))) {
+            return Err(Errno::ACCESS.into());
+        } else if leads_to_grant && kind == FileType::Directory && self.view.rule_for(path, Access::Write).is_none() {
+            let is_on_the_way =
+                self.view.grants().any(|rule| rule.access == Access::Write && is_within(&rule.path, path));
+            return if is_on_the_way { Ok(()) } else { Err(Errno::ACCESS.into()) };
+        }
+        if source.is_some() || !is_from_template(path, kind) {
+            self.change(path, kind)?;
+        } else {
+            self.guarding(path)?;
+        }
+        if !self.is_granted(path) {
+            return Ok(());
+        }
+        for below in self.places_below(path) {
+            let is_brought = source.is_some_and(|source| exists(&source.join(&below)));
+            if kind == FileType::Symlink || (kind == FileType::Directory && is_brought) {
+                self.change(&path.join(below), FileType::RegularFile)?;
+            }
+        }
+        match path.parent().filter(|folder| completes_repository(folder, path)) {
+            Some(folder) => self.consent(folder, Hit::code(folder)),
+            None => Ok(()),
+        }
+    }
+
+    /// Before the folder or link at `path` goes away with all that is below it. Elsewhere, that would be unprotected.
+    pub fn depart(&mut self, path: &Path) -> Result<(), Stop> {
+        if !self.is_granted(path) {
+            return Ok(());
+        }
+        for below in self.places_below(path).iter().map(|below| path.join(below)).filter(|below| exists(below)) {
+            if self.hiding(&below)?.is_some_and(|hit| hit.place.kind >= Kind::Credential) {
+                return Err(Stop::Refused(below, Why::Credential));
+            }
+            self.change(&below, FileType::RegularFile)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the names inside a folder are judged alike at both paths. If not, it must be copied file by file.
+    pub fn is_judged_alike(&self, from: &Path, to: &Path) -> bool {
+        let is_guarded = |path| self.is_granted(path) && !protected::is_in_packages(path);
+        is_guarded(from) == is_guarded(to)
+    }
+
+    /// Whether a draft of a hidden file could lie in `folder`.
+    pub fn keeps_hidden_files(&self, folder: &Path) -> bool {
+        let mut fixed = self.view.protected.iter().filter(|place| place.kind >= Kind::Credential);
+        let mut named = all_names().filter(|(_, kind)| *kind >= Kind::Settings).map(|(name, _)| name);
+        fixed.any(|place| place.path.parent() == Some(folder))
+            || !names_below(folder).is_empty() && !protected::has_git_folder_name(folder)
+            || named.any(|name| !name.contains('/') && folder.join(name).is_file())
+    }
+
+    pub fn is_granted(&self, path: &Path) -> bool {
+        self.view.rule_for(path, Access::Read).is_some_and(|rule| rule.origin == Origin::Grant)
+    }
+
+    pub fn consent(&self, path: &Path, Hit { place, is_fixed }: Hit) -> Result<(), Stop> {
+        match place.kind {
+            Kind::Closed => Err(Stop::Refused(path.into(), Why::Closed)),
+            Kind::Credential if is_fixed => Err(Stop::Refused(path.into(), Why::Credential)),
+            _ if self.approved.contains(&place.path) => Ok(()),
+            _ => Err(Stop::Ask { path: path.into(), place: place.path }),
+        }
+    }
+
+    /// The most guarded of the places that `path` lies in, leaving out those that a rule names itself.
+    fn hit(&mut self, path: &Path, needed: Access) -> Result<Option<Hit>, Stop> {
+        let Rule { path: root, origin, .. } = self.view.rule_for(path, needed).ok_or(Errno::ACCESS)?;
+        let (root, origin) = (root.clone(), *origin);
+        if origin == Origin::Sandbox || origin == Origin::Private {
+            return Ok(None);
+        }
+        self.refresh();
+        let is_wanted = |place: &&Place| (needed == Access::Write || place.kind >= Kind::Settings) && place.holds(path);
+        let fixed = self.view.protected.iter().filter(is_wanted);
+        let mut hits: Vec<_> = fixed.map(|place| Hit { place: place.clone(), is_fixed: true }).collect();
+        if origin == Origin::Grant {
+            let mut places = Place::around(path);
+            // Reads are many, and a link to credentials is looked for only at the top of a grant.
+            let folders = if needed == Access::Write { path.ancestors().skip(1).collect() } else { vec![&*root] };
+            for folder in folders {
+                if !self.indirect.contains_key(folder) {
+                    self.indirect.insert(folder.into(), indirect_places(folder, folder == root));
+                }
+                places.extend(self.indirect[folder].iter().filter(is_wanted).cloned());
+            }
+            if needed == Access::Write {
+                places.extend(
+                    path.ancestors().filter_map(|entry| in_stand_in(entry.parent()?, entry.file_name()?, path)),
+                );
+            }
+            hits.extend(places.into_iter().map(|place| Hit { place, is_fixed: false }));
+        }
+        hits.retain(|hit| !hit.place.holds(&root));
+        Ok(hits.into_iter().max_by_key(|hit| (hit.place.kind, hit.is_fixed)))
+    }
+
+    fn refresh(&mut self) {
+        if self.refreshed.elapsed() > BELIEVED || self.indirect.len() > FOLDERS_KEPT {
+            self.view.protected = with_real_paths(std::mem::take(&mut self.view.protected));
+            self.indirect.clear();
+            self.refreshed = Instant::now();
+        }
+    }
+
+    /// The paths below `folder` that are protected because `folder` is where it is, relative to it.
+    fn places_below(&self, folder: &Path) -> Vec<PathBuf> {
+        let known = self.view.protected.iter().chain(self.indirect.values().flatten());
+        let known = known.filter(|place| place.path != folder && is_within(&place.path, folder));
+        let known = known.filter_map(|place| place.path.strip_prefix(folder).ok());
+        known.chain(names_below(folder).into_iter().map(Path::new)).map(Into::into).collect()
+    }
+
+    fn holds_grant(&self, folder: &Path) -> bool {
+        self.view.grants().any(|rule| rule.path != folder && is_within(&rule.path, folder))
+    }
+}
+
+impl Hit {
+    fn code(path: &Path) -> Self {
+        Self { place: Place { path: path.into(), kind: Kind::Code }, is_fixed: false }
+    }
+}
+
+/// Where a project's protected names lead if they are links, and the hooks that its git settings name.
+fn indirect_places(folder: &Path, is_grant: bool) -> Vec<Place> {
+    if !is_grant && !exists(&folder.join(".git")) {
+        return Vec::new();
+    }
+    let named: Vec<_> = all_names().map(|(name, kind)| Place { path: folder.join(name), kind }).collect();
+    let count = named.len();
+    let mut places = with_real_paths(named).split_off(count);
+    places.extend(repository::code_elsewhere(folder).into_iter().map(|path| Place { path, kind: Kind::Code }));
+    places.retain(|place| !folder.starts_with(&place.path));
+    places
+}
+
+/// A repository's own folder and Claude Code's settings may have any name, and are known by what they hold.
+fn in_stand_in(folder: &Path, name: &OsStr, path: &Path) -> Option<Place> {
+    let in_git =
+        Place::in_git_folder(folder, name, path).filter(|_| is_repository(|entry| exists(&folder.join(entry))));
+    in_git
+        .or_else(|| Place::in_stand_in(".claude", folder, name, path).filter(|_| exists(&folder.join(".claude.json"))))
+}
+
+fn is_repository(has: impl Fn(&str) -> bool) -> bool {
+    has("HEAD") && (has("commondir") || (has("objects") && has("refs")))
+}
+
+/// Whether the new `entry` makes a repository of `folder`, with settings or hooks that were written unguarded.
+fn completes_repository(folder: &Path, entry: &Path) -> bool {
+    let has = |name: &str| exists(&folder.join(name));
+    GIT_ENTRIES.iter().any(|name| ends_with(entry, name))
+        && !protected::has_git_folder_name(folder)
+        && !is_repository(has)
+        && is_repository(|name| ends_with(entry, name) || has(name))
+        && (ends_with(entry, "commondir") || names_in(".git").any(|(name, _)| has(name)))
+}
+
+/// `git init` and `git clone` make the folder of hooks and its samples, which never run, before they make `HEAD`.
+fn is_from_template(path: &Path, kind: FileType) -> bool {
+    let is_sample = kind == FileType::RegularFile && path.extension().is_some_and(|ending| ending == "sample");
+    let hooks = if is_sample { path.parent() } else { Some(path).filter(|_| kind == FileType::Directory) };
+    let own_folder = hooks.filter(|hooks| ends_with(hooks, "hooks")).and_then(Path::parent);
+    own_folder.is_some_and(|folder| {
+        protected::has_git_folder_name(folder) && !exists(&folder.join("HEAD")) && Place::around(folder).is_empty()
+    })
+}
+
+/// What cannot be looked at counts as being there: a server could have taken the permission away.
+fn exists(path: &Path) -> bool {
+    path.symlink_metadata()
+        .err()
+        .is_none_or(|error| ![ErrorKind::NotFound, ErrorKind::NotADirectory].contains(&error.kind()))
+}
