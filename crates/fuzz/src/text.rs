@@ -3,7 +3,7 @@
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::detect::{Genre, Model};
 use toolweir_inspect::runs::Runs;
-use toolweir_inspect::secrets::Scanner;
+use toolweir_inspect::secrets::{Scanner, placeholders};
 use toolweir_inspect::{addresses, hidden};
 use toolweir_wire::Doc;
 
@@ -24,8 +24,10 @@ pub fn check(input: &[u8]) {
             assert!(found.is_sorted_by(|first, second| first.span.end <= second.span.start));
             assert!(found.iter().all(|secret| text.get(secret.span.clone()).is_some()));
         }
+        assert!(scanner.find(&text).iter().all(|secret| secret.label(&text, "").is_ascii()));
         assert!(!scanner.mask(&text).contains(KNOWN));
     });
+    assert!(placeholders(&text).into_iter().all(|span| text.get(span).is_some()));
     assert!(hidden::smuggled(&hidden::without_smuggled(&text)).is_empty());
     assert!(hidden::visible(&text).chars().all(|letter| !hidden::is_invisible(letter) || letter == '\u{fe0f}'));
     assert!(addresses::find(&text).all(|address| !address.contains(char::is_whitespace)));

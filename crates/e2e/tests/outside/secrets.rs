@@ -323,3 +323,25 @@ fn a_copy_or_upload_of_a_file_with_a_secret_asks_and_a_branch_of_its_name_does_n
     passes(&mut client, "upload_file", json!({"paths": [lab.write("mocks/m/notes.md", "Nothing here.")]}));
     passes(&mut client, "merge", json!({"source_branch": "main", "target_branch": "next"}));
 }
+
+#[test]
+fn a_resource_a_prompt_and_an_error_end_with_the_notice_too() {
+    let lab = Lab::new();
+    let message = json!({"role": "user", "content": {"type": "text", "text": token()}});
+    let replies = json!({
+        "resources/read": [{"result": {"contents": [{"uri": "x://a", "blob": STANDARD.encode(token())}]}}],
+        "prompts/get": [{"result": {"messages": [message]}}],
+        "look": [{"error": {"code": 1, "message": token()}}],
+    });
+    let (resources, prompts) = (json!([{"uri": "x://a", "name": "a"}]), json!([{"name": "ask"}]));
+    let tools = [open_tool("look", true)];
+    lab.mock("m", json!({"tools": tools, "resources": resources, "prompts": prompts, "replies": replies}), "");
+    lab.approve();
+    let mut client = lab.client();
+    let read = client.request("resources/read", json!({"uri": "x://a"})).unwrap()["result"]["contents"].take();
+    assert!(read[0]["blob"].is_null(), "{read}");
+    assert_has!(read[1]["text"], "binary content was withheld");
+    let prompt = client.request("prompts/get", json!({"name": "ask"})).unwrap()["result"]["messages"].take();
+    assert_has!(prompt[1]["content"]["text"], "replaced by placeholders");
+    assert_has!(said(&mut client, "look", json!({})), "replaced by placeholders");
+}

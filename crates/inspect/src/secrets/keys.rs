@@ -95,7 +95,8 @@ fn lines_end(text: &[u8], mut end: usize) -> usize {
             _ => break,
         };
         let line = run(&text[end + gap..], LONGEST, is_base64);
-        if !is_random(line) && !(line.ends_with(b"=") && line.len().is_multiple_of(4)) {
+        let is_last = line.ends_with(b"=") && line.len().is_multiple_of(4);
+        if !is_random(line) && !is_last {
             break;
         }
         end += gap + line.len();

@@ -76,14 +76,16 @@ fn is_about_one(word: &[u8]) -> bool {
     )
 }
 
-/// Tokens that mark a place in a list or a text, and that the model must hand back.
+/// Tokens that name a page, a step or a document, and that the model must hand back.
 #[rustfmt::skip]
 fn is_place_marker(word: &[u8]) -> bool {
     matches!(
         word,
         b"page" | b"next" | b"prev" | b"previous" | b"continuation" | b"continue" | b"pagination" | b"paging"
         | b"cursor" | b"sync" | b"delta" | b"skip" | b"resume" | b"start" | b"starting" | b"end" | b"forward"
-        | b"backward" | b"progress" | b"idempotency" | b"request" | b"cancel" | b"cancellation" | b"key"
+        | b"backward" | b"progress" | b"idempotency" | b"request" | b"cancel" | b"cancellation"
+        | b"confirm" | b"confirmation" | b"upload" | b"file" | b"folder" | b"doc" | b"node" | b"lock" | b"scroll"
+        | b"search" | b"query" | b"task" | b"key"
     )
 }
 

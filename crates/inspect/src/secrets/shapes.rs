@@ -170,7 +170,7 @@ impl Anchors {
             // On less than a vector's worth of text, the searcher would fall back to a far slower way.
             Searcher::Packed(searcher) if part.len() < padded.len() => {
                 padded[..part.len()].copy_from_slice(part);
-                searcher.find(&padded)
+                searcher.find(padded)
             }
             Searcher::Packed(searcher) => searcher.find(part),
             Searcher::Portable(searcher) => searcher.find(part),
