@@ -158,7 +158,7 @@ impl Request {
     }
 
     pub fn names_a_file(variable: &str) -> bool {
-        ["UV_CONFIG_FILE", "XDG_CONFIG_HOME", "NETRC"].contains(&variable)
+        ["UV_CONFIG_FILE", "UV_CONSTRAINT", "UV_OVERRIDE", "XDG_CONFIG_HOME", "NETRC"].contains(&variable)
             || npm_key(variable).is_some_and(|key| ["userconfig", "cafile"].contains(&key.as_str()))
     }
 
@@ -196,6 +196,8 @@ const HARMLESS: [&str; 13] = [
 fn variable_for(ecosystem: Ecosystem, flag: &str) -> Option<(String, bool)> {
     let name = match flag {
         "-i" => "index-url",
+        "--constraints" => "constraint",
+        "--overrides" => "override",
         "-f" if ecosystem == Ecosystem::Pypi => "find-links",
         flag => flag.strip_prefix("--")?,
     };

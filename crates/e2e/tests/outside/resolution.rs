@@ -119,6 +119,7 @@ fn python_packages_resolve_as_uvx_resolves_them() {
         package("wheel", "more", "1.0"),
     ]))
     .as_default(&mut lab);
+    lab.env.push(("UV_COMPILE_BYTECODE".into(), "1".into()));
     shell(&lab, "uv tool install srv");
     registry.publish(json!([
         with(package("wheel", "srv", "2.0"), "needs", needs),
@@ -127,6 +128,7 @@ fn python_packages_resolve_as_uvx_resolves_them() {
         with(package("wheel", "future", "1.0"), "python", ">=3.8".into()),
         with(package("wheel", "future", "2.0"), "python", ">=3.39".into()),
     ]));
+    lab.write("project/limits.txt", "dep<2");
     // uvx reads neither of these.
     lab.write("project/uv.toml", "index-url = 'http://127.0.0.1:1'");
     lab.write("home/.config/uv/uv.toml", lab.read("home/.config/uv/uv.toml") + "[pip]\nresolution = 'lowest'");
@@ -135,7 +137,8 @@ fn python_packages_resolve_as_uvx_resolves_them() {
         ("uvx --isolated srv", "dep-2.0 srv-2.0"),
         ("uvx srv@latest", "dep-2.0 srv-2.0"),
         ("uvx --with more,dep srv@2.0", "dep-2.0 more-1.0 srv-2.0"),
-        ("uvx --isolated --prerelease=allow srv", "srv-3.0rc1"),
+        ("uvx --prerelease=allow srv", "srv-3.0rc1"),
+        ("uvx --isolated --constraints limits.txt srv", "dep-1.0 srv-2.0"),
         ("uvx future", "future-1.0"),
     ] {
         assert_has!(both_run(&lab, line), expected);

@@ -8,6 +8,7 @@ mod flows;
 mod launches;
 mod pins;
 mod places;
+mod registries;
 mod rules;
 mod scene;
 mod schemas;

@@ -21,10 +21,11 @@ pub async fn resolve(installer: &mut Installer<'_>, origin: &mut Origin) -> Resu
     let request = installer.launcher.request;
     let asked = request.python.clone().or_else(|| installer.registry.variables.get("UV_PYTHON").cloned());
     let mut python = Python::find(installer, asked.as_deref()).await?;
-    installer.write("wanted.txt", request.specs.join("\n"))?;
+    // As an option, these constraints would replace the user's own.
+    installer.write("wanted.txt", request.specs.join("\n") + "\n-c constraints.txt")?;
 
     let mut resolved = None;
-    if let Some(tool) = InstalledTool::find(installer.launcher, asked.as_ref().map(|_| &python))? {
+    if let Some(tool) = InstalledTool::find(installer, asked.as_ref().map(|_| &python))? {
         let own = Python::find(installer, Some(&tool.python)).await?;
         match resolve_here(installer, &own, &tool.versions).await {
             // The request may ask for more than the installed tool has, and `uvx` then starts afresh.
@@ -49,8 +50,12 @@ pub async fn resolve(installer: &mut Installer<'_>, origin: &mut Origin) -> Resu
         }
     };
     origin.python = Some(python.version.clone());
-    // Other platforms may need more packages. They are added if that changes no version and needs no build.
-    let versions: String = here.keys().map(|requirement| format!("{requirement}\n")).collect();
+    // Other platforms and Pythons may need other packages. They are added if that changes no version here and needs no build.
+    let constraint = |requirement: &String| match requirement.starts_with(&format!("{}==", request.name())) {
+        true => format!("{requirement}\n"),
+        false => format!("{requirement} ; python_version == '{}'\n", python.version),
+    };
+    let versions: String = here.keys().map(constraint).collect();
     Ok(compile(installer, &python, &versions, &["--universal"]).await.unwrap_or(here).into())
 }
 
@@ -96,7 +101,6 @@ async fn compile(
         "pip",
         "compile",
         "wanted.txt",
-        "--constraint=constraints.txt",
         "--output-file=resolved.txt",
         "--generate-hashes",
         "--no-build-isolation",
@@ -130,6 +134,11 @@ fn has_no_solution(error: &LaunchError) -> bool {
 }
 
 pub async fn install(installer: &mut Installer<'_>, pin: &PackagePin) -> Result<(), LaunchError> {
+    // The pin has settled every version.
+    for name in ["UV_CONSTRAINT", "UV_OVERRIDE"] {
+        installer.registry.variables.remove(name);
+        installer.registry.files.remove(name);
+    }
     let python = Python::for_pin(installer, pin).await?;
     installer.interpreter = Some(python.path.clone().into());
     let lines: Vec<_> = pin.requirements().collect();

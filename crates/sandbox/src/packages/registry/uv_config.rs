@@ -11,6 +11,9 @@ use crate::LaunchError;
 
 const CONFIG: &str = "UV_CONFIG_FILE";
 const NETRC: &str = "NETRC";
+const REQUIREMENT_FILES: [&str; 2] = ["UV_CONSTRAINT", "UV_OVERRIDE"];
+/// These have been applied already, or are about how to install, which Toolweir decides.
+const NOT_PASSED: [&str; 5] = [CONFIG, "UV_NO_CONFIG", "UV_COMPILE_BYTECODE", "UV_REQUIRE_HASHES", "UV_SYSTEM_PYTHON"];
 
 pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, LaunchError> {
     let (entry, variables) = (launcher.entry_settings()?, own_variables("UV_").collect::<BTreeMap<_, _>>());
@@ -34,7 +37,7 @@ pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, LaunchError> {
             |_| LaunchError::Unpinnable(format!("{} is not valid TOML. `uv tool list` shows where", file.display()));
         add_beneath(&mut config, text.parse().map_err(broken)?);
     }
-    config.retain(|key, _| !["pip", "cache-dir"].contains(&key));
+    config.retain(|key, _| !["pip", "cache-dir", "compile-bytecode"].contains(&key));
 
     let netrc = setting(NETRC).map_or_else(|| launcher.home.join(".netrc"), |file| launcher.path(&file));
     let mut own = Registry { variables, files: [(CONFIG, config.to_string())].into(), ..Registry::default() };
@@ -43,7 +46,14 @@ pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, LaunchError> {
     own.files.extend((!logins.is_empty()).then_some((NETRC, logins)));
     let mut registry = if launcher.withholds_logins(&own_text, &added) { without_logins(&own) } else { own };
     registry.variables.extend(entry);
-    registry.variables.retain(|name, _| name.starts_with("UV_") && ![CONFIG, "UV_NO_CONFIG"].contains(&name.as_str()));
+    for name in REQUIREMENT_FILES {
+        // The installer sees none of the user's files. It fetches an address by itself.
+        let Some(files) = registry.variables.get(name).filter(|files| !files.contains("://")) else { continue };
+        let missing = |file| LaunchError::Unpinnable(format!("{name} names {file}, which cannot be read"));
+        let texts = files.split_whitespace().map(|file| read(&launcher.path(file)).ok_or_else(|| missing(file)));
+        registry.files.insert(name, texts.collect::<Result<Vec<_>, _>>()?.join("\n"));
+    }
+    registry.variables.retain(|name, _| name.starts_with("UV_") && !NOT_PASSED.contains(&name.as_str()));
     Ok(Registry { addresses: launcher.private_addresses(&own_text, &added), ..registry })
 }
 

@@ -4,11 +4,12 @@ use std::fs;
 use std::path::PathBuf;
 
 use toolweir_policy::package::normal_name;
-use toolweir_policy::package::registry::hosts_in;
+use toolweir_policy::package::registry::{hosts_in, is_uv_choice};
 
 use super::python::Python;
 use crate::LaunchError;
-use crate::packages::registry::Launcher;
+use crate::packages::installer::Installer;
+use crate::packages::registry::Registry;
 
 pub struct InstalledTool {
     /// Its Python's version, such as `3.12`.
@@ -19,7 +20,8 @@ pub struct InstalledTool {
 
 impl InstalledTool {
     /// `asked` is the Python that the request names.
-    pub fn find(launcher: &Launcher<'_>, asked: Option<&Python>) -> Result<Option<Self>, LaunchError> {
+    pub fn find(installer: &Installer<'_>, asked: Option<&Python>) -> Result<Option<Self>, LaunchError> {
+        let launcher = installer.launcher;
         let data = launcher.variable("XDG_DATA_HOME").map_or_else(|| launcher.home.join(".local/share"), PathBuf::from);
         let tools = launcher.variable("UV_TOOL_DIR").map_or_else(|| data.join("uv/tools"), PathBuf::from);
         let folder = tools.join(launcher.request.name());
@@ -37,13 +39,13 @@ impl InstalledTool {
 
         let packages = folder.join(format!("lib/python{python}/site-packages"));
         let receipt = fs::read_to_string(folder.join("uv-receipt.toml")).unwrap_or_default();
-        let known = hosts_in(&crate::packages::registry::Registry::of(launcher, None)?.text());
-        // The same name and version in the usual registry may be a stranger's.
-        if names(packages.clone()).any(|name| packages.join(name).join("direct_url.json").exists())
-            || !hosts_in(&receipt).is_subset(&known)
-        {
+        if !has_same_options(&receipt, &installer.registry) {
+            return Ok(None);
+        }
+        // The same name and version in the registry may be a stranger's.
+        if names(packages.clone()).any(|name| packages.join(name).join("direct_url.json").exists()) {
             return Err(LaunchError::Unpinnable(format!(
-                "uvx would run the tool in {}, which did not come from this entry's registry. Name its program in `command`",
+                "uvx would run the tool in {}, which did not come from a registry. Name its program in `command`",
                 folder.display()
             )));
         }
@@ -53,4 +55,15 @@ impl InstalledTool {
         });
         Ok(Some(Self { python, versions: versions.collect() }))
     }
+}
+
+/// uvx passes over a tool that was installed from another registry, or under other rules for choosing versions.
+fn has_same_options(receipt: &str, registry: &Registry) -> bool {
+    let is_recorded = |name: &str| is_uv_choice(name) && !name.contains("PYTHON") && !registry.files.contains_key(name);
+    let mut choices = registry.variables.iter().filter(|(name, _)| is_recorded(name));
+    let recorded = hosts_in(receipt);
+    recorded.is_subset(&hosts_in(&registry.text()))
+        && choices.all(|(_, value)| {
+            if value.contains("://") { hosts_in(value).is_subset(&recorded) } else { receipt.contains(value) }
+        })
 }
