@@ -91,16 +91,24 @@ fn no_credential_in_the_git_config_reaches_a_server() {
              [http \"https://git.test\"]\nextraHeader = Authorization: Basic decoy2\nproxy = http://ada:decoy3@proxy.test\n\
              [url \"https://decoy4@git.test/\"]\ninsteadOf = work:\n[url \"ssh://git@git.test/\"]\ninsteadOf = own:\n\
              [sendemail]\nsmtpPass = decoy5\n[github]\noauth-token = decoy6\n[alias]\nup = !curl -u {token}\n\
-             [filter \"crypt\"]\nclean = crypt --password decoy7\n[secrets]\npatterns = AKIA.*\n[include]\npath = more"
+             [filter \"crypt\"]\nclean = crypt --password decoy7\n[secrets]\npatterns = AKIA.*\n[includeIf \"hasconfig:remote.*.url:https://ada:decoy0@git.test/**\"]\npath = more"
         );
-        let files = [lab.write("home/.gitconfig", config), lab.write("home/more", "[imap]\npass = decoy8")];
+        let files = [
+            lab.write("home/.gitconfig", config),
+            lab.write("home/more", "[imap]\npass = decoy8\n[user]\nname = At Work"),
+        ];
         let logins = lab.write("home/logins", "decoy9");
-        shell(&lab, "git init -q ~/work; echo '*.key filter=crypt' > ~/work/.gitattributes; echo plain > ~/work/a.key");
+        shell(
+            &lab,
+            "git init -q ~/work; git -C ~/work remote add origin https://ada@git.test/shop; echo '*.key filter=crypt' > ~/work/.gitattributes; echo plain > ~/work/a.key",
+        );
         let mut server = Hostile::start(&lab, &format!("{GRANT}\nsandbox.read = ['~']"));
         let seen = inside(&mut server, "git config --list; env; cat $(dirname $GIT_CONFIG_GLOBAL)/*").unwrap();
         assert_lacks!(seen, "decoy", token, "TOOLWEIR_SECRET");
         assert_has!(seen, "url.ssh://git@git.test/.insteadof=own:", "secrets.patterns=AKIA.*");
         files.iter().chain([&logins]).for_each(|file| drop(server.cannot(json!(["read", file]))));
+        let name = format!("git -C {} config user.name", lab.path("home/work").display());
+        assert_eq!(inside(&mut server, &name).unwrap(), "At Work\n");
         let add = format!("git -C {} add a.key", lab.path("home/work").display());
         assert_has!(inside(&mut server, &add).unwrap_err(), "Toolweir withheld this git command");
     });

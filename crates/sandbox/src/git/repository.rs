@@ -1,11 +1,13 @@
-//! Finds the repositories that a server will most likely work on: those around its grants, and those directly inside.
+//! Finds the repositories that a server will most likely work on: those around its grants, and those near their tops.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::repository::common_folder;
 
-const FOLDERS_SEARCHED: usize = 128;
+/// Bounds what the search adds to a start.
+const ENTRIES_SEARCHED: usize = 512;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Repository {
@@ -18,12 +20,24 @@ pub struct Repository {
 
 impl Repository {
     pub fn near(grant: &Path) -> Vec<Self> {
-        if let Some(around) = grant.ancestors().find_map(|top| Self::at(top, true)) {
-            return vec![around];
+        let mut found = Vec::from_iter(grant.ancestors().find_map(|top| Self::at(top, true)));
+        // The search does not go into a repository, whose many folders would use it up.
+        let is_top = found.first().is_some_and(|around| around.top == grant);
+        let (mut folders, mut room) = (VecDeque::from_iter((!is_top).then(|| grant.to_owned())), ENTRIES_SEARCHED);
+        while let Some(folder) = folders.pop_front().filter(|_| room > 0) {
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(room) {
+                room -= 1;
+                if entry.file_type().is_ok_and(|kind| kind.is_dir())
+                    && !entry.file_name().as_encoded_bytes().starts_with(b".")
+                {
+                    match Self::at(&entry.path(), false) {
+                        Some(repository) => found.push(repository),
+                        None => folders.push_back(entry.path()),
+                    }
+                }
+            }
         }
-        let entries = fs::read_dir(grant).into_iter().flatten().flatten().take(FOLDERS_SEARCHED);
-        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        folders.filter_map(|entry| Self::at(&entry.path(), false)).collect()
+        found
     }
 
     fn at(top: &Path, is_around_grant: bool) -> Option<Self> {

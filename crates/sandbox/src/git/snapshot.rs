@@ -190,6 +190,10 @@ impl Builder<'_> {
         self.snapshot.watched.extend(entry.file.clone());
         self.note_filter(&entry);
         match credentials::of(&entry) {
+            // These give a path. Leaving one out would change what git does.
+            Sensitivity::HoldsCredential if !matches!(role, Role::Command | Role::Other) => {
+                self.snapshot.hidden.extend(entry.file.clone());
+            }
             Sensitivity::Plain => {}
             Sensitivity::SignsIn => return None,
             Sensitivity::NamesFile(file) => {
@@ -239,7 +243,13 @@ impl Builder<'_> {
                 };
                 Some(format!("{kind}:{}/{rest}", as_pattern(&base)))
             });
-        rebased.unwrap_or_else(|| condition.into())
+        // A condition on a remote's address may spell out its login.
+        let anonymous = || {
+            let (start, rest) = condition.split_once("://")?;
+            let (login, _) = rest.split('/').next()?.rsplit_once('@')?;
+            Some(format!("{start}://*{}", &rest[login.len()..]))
+        };
+        rebased.or_else(anonymous).unwrap_or_else(|| condition.into())
     }
 
     fn copy_include(&mut self, file: &Path, depth: usize) -> String {
