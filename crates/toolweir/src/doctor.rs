@@ -196,17 +196,11 @@ async fn check_server(report: &mut Report, host: &Host, server: &Server) -> Resu
         .iter()
         .flat_map(|container| &container.weaknesses)
         .try_for_each(|weakness| report.problem(&format!("{weakness} Remove it.")))?;
-    match (packages::request(settings), &server.pins.package, host.check_program(server)) {
-        (Err(error), ..) | (Ok(None), _, Err(error)) if server.standing == Standing::Approved => {
-            report.problem(&format!("It cannot start: {error}."))?
-        }
-        (Ok(Some(_)), Some(pin), _) => {
-            report.fine(&format!("{} locked by hash", count(pin.versions().len(), "package")))?
-        }
-        (Ok(None), ..) if !server.pins.program.is_empty() => {
-            report.fine("its own file is pinned by digest; what that file loads is not")?
-        }
-        _ => report.note("Its code is not pinned.")?,
+    let coverage = crate::review::Coverage::of(host, settings, Some(&server.pins));
+    match packages::request(settings).and(host.check_program(server)) {
+        Err(error) if server.standing == Standing::Approved => report.problem(&format!("It cannot start: {error}."))?,
+        _ if coverage.is_empty() => report.note("Its code is not pinned.")?,
+        _ => report.fine(&coverage.to_string())?,
     }
     secret_handling(settings, protection).try_for_each(|line| report.note(&line))?;
     let injected = settings

@@ -24,7 +24,7 @@ use crate::{Status, run};
 
 pub use page::{Inspection, Opened};
 pub use show::failure as show_failure;
-pub use supply::pinned_code;
+pub use supply::{Coverage, pinned_code};
 
 pub const SERVERS_AT_ONCE: usize = 4;
 
