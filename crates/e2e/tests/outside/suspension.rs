@@ -1,10 +1,11 @@
 //! A suspended process blocks no other, whichever lock it holds.
 
+use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process};
-use toolweir_e2e::{assert_has, eventually};
+use toolweir_e2e::{assert_has, eventually, processes};
 
 use crate::principals::{issuer, log_in};
 use crate::*;
@@ -76,4 +77,26 @@ fn a_gateway_that_is_suspended_while_it_refreshes_a_login_blocks_nobody() {
     assert_eq!(passes(&mut lab.client(), "look", json!({})), "account 1");
     kill_process(pid, Signal::CONT).unwrap();
     assert_eq!(text_of(&first.response(call).unwrap()), "account 1");
+}
+
+#[test]
+fn a_suspended_console_does_not_keep_the_page_from_opening() {
+    let mut lab = Lab::new();
+    one_server(&lab, LEGACY);
+    let browser = lab.write("browser", "#!/bin/sh\necho $PPID >> \"$0.opened\"");
+    std::fs::set_permissions(&browser, PermissionsExt::from_mode(0o755)).unwrap();
+    lab.env.extend([("DISPLAY".into(), ":none".into()), ("BROWSER".into(), browser.display().to_string())]);
+    let consoles = || lab.read("browser.opened").lines().filter_map(|pid| pid.parse().ok()).collect::<Vec<u32>>();
+    let _ending = scopeguard::guard((), |()| {
+        for console in consoles() {
+            processes::end(console);
+            let _ = kill_process(Pid::from_raw(console as i32).unwrap(), Signal::CONT);
+        }
+    });
+    let mut client = lab.client();
+    for number in 0..2 {
+        refused(&mut client, "change", json!({"n": number}));
+        let console = eventually("a page opens", || consoles().get(number).copied());
+        suspend(Pid::from_raw(console as i32).unwrap());
+    }
 }

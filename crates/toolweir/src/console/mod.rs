@@ -8,7 +8,6 @@ mod servers;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -24,7 +23,7 @@ use toolweir_net::read_body;
 use toolweir_net::server::{Response, Site, bears, plain, whole};
 use toolweir_store::queue::Kind;
 use toolweir_store::tokens::Token;
-use toolweir_store::{Places, State, claim_port};
+use toolweir_store::{Places, State, claim_port, locks};
 
 use crate::review::Inspection;
 use crate::terminal::out;
@@ -85,8 +84,8 @@ struct Console {
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let state = State::open(&places.state)?;
-    let watcher = File::create(places.state.join("console.lock"))?;
-    if watcher.try_lock().is_err() && options.on_demand {
+    let watcher = locks::claim_role(&places.state.join("console.lock"))?;
+    if watcher.is_none() && options.on_demand {
         return Ok(Status::Fine);
     }
     let console = Rc::new(Console {
