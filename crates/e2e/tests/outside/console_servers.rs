@@ -41,6 +41,7 @@ fn a_card_shows_what_a_container_a_service_or_a_sandbox_can_touch() {
     assert_eq!(access(&api, "sealed"), ["none of your files", "none of your files", "nothing"]);
     assert_has!(access(&api, "wild")[1], "/\npossibly anything");
     assert_has!(card(&api, "wild")["access"], "unconfined", "full control of this machine");
+    assert_has!(card(&api, "m")["access"]["rows"][4], "mock-server holds it");
     assert_has!(access(&api, "far")[2], "mcp.example");
     assert_has!(access(&api, "m")[0], "confirmed none yet", "./data, in the folder in which your client starts it");
     refused(&mut lab.connect(&["m"], LEGACY, json!({})), "look", json!({}));

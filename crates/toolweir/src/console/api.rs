@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use toolweir_inspect::hidden::visible_lines;
+use toolweir_sandbox::Host;
 use toolweir_store::random_hex;
 
 use super::{Console, log, queue, servers};
@@ -39,7 +40,8 @@ async fn inspect(console: &Console, server: &str, approved: &str) -> Result<Valu
         Opened::Lists(inspection) => {
             let (id, mut shown) = (random_hex(8), inspection.show(&console.places, &console.state)?);
             shown["id"] = json!(id);
-            shown["access"] = servers::access(inspection.candidate(), &console.state.agreements("")?);
+            let host = Host::new(console.places.clone());
+            shown["access"] = servers::access(&host, inspection.candidate(), &console.state.agreements("")?);
             let mut open = console.inspections.borrow_mut();
             open.retain(|_, other| other.candidate().name != server);
             open.insert(id, *inspection);

@@ -104,7 +104,7 @@ fn answers(entry: &Entry) -> Vec<Value> {
         }
         Kind::Notice => return vec![choice("Dismiss", "main", "y", yes)],
         Kind::Review => return vec![choice("Review", "main", "", Value::Null), choice("Dismiss", "", "n", no)],
-        Kind::Call => "Allow once",
+        Kind::Call | Kind::File => "Allow once",
         kind if [Kind::Host, Kind::Root].contains(&kind) => "Allow from now on",
         _ => "Allow",
     };

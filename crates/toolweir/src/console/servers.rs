@@ -16,11 +16,13 @@ use toolweir_store::queue::{Kind, Pending};
 use toolweir_store::{Agreed, Agreement, Places};
 
 use super::Console;
+use crate::review::Coverage;
 use crate::terminal::count;
 
 pub fn overview(console: &Console) -> Result<Value> {
     let (catalog, state) = (console.places.catalog()?, &console.state);
     let (agreed, pending) = (state.agreements("")?, state.pending()?);
+    let host = Host::new(console.places.clone());
     let roles: Vec<_> = catalog.servers.values().map(|server| Role::of(server)).collect();
     let describe = |role: &Role<'_>| {
         let server = role.server;
@@ -28,7 +30,7 @@ pub fn overview(console: &Console) -> Result<Value> {
             tool_classes(server).partition(|(_, class)| class.effect == Effect::Read);
         let [reads, writes] = [reads, writes].map(|tools| tools.into_iter().map(|(name, _)| name).collect::<Vec<_>>());
         Ok(json!({
-            "name": server.name, "reads": reads, "writes": writes, "access": access(server, &agreed),
+            "name": server.name, "reads": reads, "writes": writes, "access": access(&host, server, &agreed),
             "held": server.standing != Standing::Approved, "holds": holds(server, &pending, state.left_unapproved(&server.name)?),
             "private": role.returns.private, "untrusted": role.returns.untrusted, "exit": role.reach != Reach::None,
         }))
@@ -75,7 +77,7 @@ pub async fn changed_programs(places: &Places) -> Result<Value> {
 }
 
 /// What the server runs, reads, writes and reaches, under whatever confines it.
-pub fn access(server: &Server, agreed: &[Agreed]) -> Value {
+pub fn access(host: &Host, server: &Server, agreed: &[Agreed]) -> Value {
     let (settings, container) = (&server.settings, Container::read(&server.settings));
     let mut warnings = container.as_ref().map(|container| container.weaknesses.clone()).unwrap_or_default();
     let (confinement, [reads, writes, reaches]) = match (&settings.url, &container) {
@@ -90,17 +92,18 @@ pub fn access(server: &Server, agreed: &[Agreed]) -> Value {
         }
         _ => ("sandbox", sandboxed(settings, &agreed_to(agreed, &server.name, Agreement::Root))),
     };
-    let packages =
-        server.pins.package.as_ref().map(|pin| format!("{}, locked by hash", count(pin.versions().len(), "package")));
-    let runs = [Launch::of(settings).line()].into_iter().chain(packages).collect();
+    let is_local = settings.command.is_some() && server.standing != Standing::Unreviewed;
+    let coverage = is_local.then(|| Coverage::of(host, settings, Some(&server.pins)));
     let lines = |items: Vec<String>, none: &str| if items.is_empty() { none.into() } else { items.join("\n") };
-    let rows = [
-        ("runs", lines(runs, "")),
+    let mut rows = vec![
+        ("runs", Launch::of(settings).line()),
         ("reads", lines(reads, "none of your files")),
         ("writes", lines(writes, "none of your files")),
         ("reaches", lines(reaches, "nothing")),
     ];
-    json!({"confinement": confinement, "warnings": warnings, "rows": rows})
+    rows.extend(coverage.as_ref().map(|coverage| ("pins", coverage.to_string())));
+    let is_code_unpinned = coverage.is_some_and(|coverage| coverage.is_empty());
+    json!({"confinement": confinement, "warnings": warnings, "rows": rows, "isCodeUnpinned": is_code_unpinned})
 }
 
 fn remote(url: &str) -> [Vec<String>; 3] {

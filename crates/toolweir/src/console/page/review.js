@@ -37,7 +37,8 @@ const form = ({ id, items, failures, isLaunchNew, packages, access }, steps) => 
     try {
       /** @type {number | null} */
       const left = await ask("pin", { id, answers: rows.map((row) => row.answer()) });
-      const outcome = left === null ? "Nothing was pinned, since nothing was ticked. The server stays held." : left > 0 ? `Pinned. Still held: ${left}.` : "Pinned.";
+      const done = access.isCodeUnpinned ? "Its definitions are approved, but its code is not pinned." : "Pinned.";
+      const outcome = left === null ? "Nothing was pinned, since nothing was ticked. The server stays held." : left > 0 ? `${done} Still held: ${left}.` : done;
       say([outcome, ...failures].join(" "));
       await steps.leave();
     } catch (error) {

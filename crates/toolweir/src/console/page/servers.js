@@ -3,7 +3,8 @@
 import { ask, attempt, button, chip, fields, make, nothing, warning } from "./parts.js";
 
 /**
- * @typedef {{confinement: "sandbox" | "container" | "remote" | "unconfined", warnings: string[], rows: [string, string][]}} Access
+ * @typedef {{confinement: "sandbox" | "container" | "remote" | "unconfined", warnings: string[], rows: [string, string][],
+ *   isCodeUnpinned: boolean}} Access
  * @typedef {{name: string, held: boolean, holds: string[], reads: string[], writes: string[], access: Access,
  *   private: boolean, untrusted: boolean, exit: boolean}} Server
  * @typedef {{text: string, remedy: string, open: boolean}} Triple
