@@ -1,6 +1,7 @@
 //! The variables that the gateway needs from the user's environment, and that some clients keep from a server.
 
 use serde_json::{Value, json};
+use toolweir_policy::protected::MOVED_BY;
 
 use crate::patch::{add_to, member};
 use crate::{Client, Entry, moved};
@@ -24,7 +25,7 @@ const LIKE_SECRETS: [&str; 11] = [
 ];
 
 /// Only Codex removes these, as it does whatever an entry does not name.
-const OTHERS: [&str; 20] = [
+const OTHERS: [&str; 18] = [
     "NO_PROXY",
     "no_proxy",
     "REQUESTS_CA_BUNDLE",
@@ -36,8 +37,6 @@ const OTHERS: [&str; 20] = [
     "BROWSER",
     "SSH_CONNECTION",
     "XDG_RUNTIME_DIR",
-    "XDG_STATE_HOME",
-    "XDG_DATA_HOME",
     "XDG_CACHE_HOME",
     "NPM_CONFIG_REGISTRY",
     "npm_config_registry",
@@ -49,7 +48,12 @@ const OTHERS: [&str; 20] = [
 
 /// Those that Gemini CLI hands over as empty text when they are not set. It has no way to leave one out.
 pub fn empty_when_unset() -> impl Iterator<Item = &'static str> {
-    LIKE_SECRETS.into_iter()
+    LIKE_SECRETS.into_iter().chain(protecting().filter(|name| name.contains("CREDENTIAL") || name.contains("PASSWORD")))
+}
+
+/// These tell the sandbox where settings and credentials have been moved, so that it can close those places.
+fn protecting() -> impl Iterator<Item = &'static str> {
+    MOVED_BY.iter().map(|(name, ..)| *name)
 }
 
 impl Client {
@@ -57,10 +61,10 @@ impl Client {
     pub(crate) fn hand_over(&self, launch: &mut Value, entry: &Entry) {
         match self.name {
             "codex" => {
-                let names = OWN.into_iter().chain(LIKE_SECRETS).chain(OTHERS).chain(moved::variables());
+                let names = OWN.into_iter().chain(LIKE_SECRETS).chain(OTHERS).chain(protecting());
                 names.for_each(|name| add_to(member(launch, "env_vars"), json!(name)));
             }
-            "gemini-cli" => pass_on(member(launch, "env"), OWN.into_iter().chain(LIKE_SECRETS)),
+            "gemini-cli" => pass_on(member(launch, "env"), OWN.into_iter().chain(empty_when_unset())),
             // They pass on every variable.
             "claude-code" | "opencode" => {}
             // A tracked file must name no path of this user's.

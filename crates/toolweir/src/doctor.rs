@@ -102,7 +102,11 @@ fn check_clients(report: &mut Report, places: &Places) -> Result<()> {
             });
             match (entry.is_guarded(), entry.is_off, found.missing_program(entry)) {
                 (_, _, Some(problem)) => report.problem(&problem)?,
-                (true, ..) => report.fine(&format!("{name} goes through Toolweir"))?,
+                (true, ..) => match &entry.obstacle {
+                    Some(why) => report
+                        .note(&format!("{name} goes through Toolweir, but a setting in it may not work: {why}."))?,
+                    None => report.fine(&format!("{name} goes through Toolweir"))?,
+                },
                 (false, true, _) => report.note(&format!("{name} is off, and would bypass Toolweir. {remedy}"))?,
                 (false, false, _) => report.problem(&format!("{name} bypasses Toolweir. {remedy}"))?,
             }

@@ -131,6 +131,20 @@ fn a_script_stays_pinned_when_the_token_in_its_shell_line_moves() {
 }
 
 #[test]
+fn a_scan_gives_an_unapproved_server_no_token_in_its_arguments() {
+    let lab = Lab::on(Machine::Open);
+    // It works only without the token.
+    let server = lab.read("bin/hostile_server.py");
+    let script = lab.write("project/server.py", format!("import sys\nassert '{TOKEN}' not in sys.argv\n{server}"));
+    for (flag, is_examined) in [("--api-key", true), ("--label", false)] {
+        let entry = json!({"command": "python3", "args": [script, flag, TOKEN]});
+        lab.write("project/mcp.json", json!({"mcpServers": {"m": entry}}).to_string());
+        let shown = lab.run(&["scan", "mcp.json"]).output;
+        assert_eq!(!shown.contains("stopped before it answered"), is_examined, "{shown}");
+    }
+}
+
+#[test]
 fn a_backup_of_format_version_2_opens_whole() {
     let lab = Lab::on(Machine::Open);
     let sample = repository().join("crates/e2e/tests/stored/encrypted-backup");

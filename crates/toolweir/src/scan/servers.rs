@@ -1,6 +1,7 @@
 //! Examines how servers are set up, and lists them in the sandbox.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,9 +9,11 @@ use futures_util::{StreamExt, stream};
 use toolweir_clients::Entry;
 use toolweir_gateway::survey;
 use toolweir_inspect::finding::{Finding, Rule};
+use toolweir_inspect::secrets::{is_secret_name, splice};
 use toolweir_policy::catalog::{Catalog, Server, Standing};
 use toolweir_policy::config::{Config, Grants, ServerConfig};
 use toolweir_policy::container::Container;
+use toolweir_policy::credentials;
 use toolweir_policy::launch::{Launch, expand};
 use toolweir_policy::lock::{ListKind, Lock};
 use toolweir_policy::offer::Offer;
@@ -132,12 +135,17 @@ fn stripped(settings: &ServerConfig) -> ServerConfig {
         let plain = expand(text, |_| None).or_else(|_| expand(text, |_| Some(STAND_IN.into())));
         plain.unwrap_or_default().replace("${", "$${")
     };
-    let value =
-        |name: &str, text| if toolweir_inspect::secrets::is_secret_name(name) { STAND_IN.into() } else { blank(text) };
+    let without = |text: &str, tokens: Vec<Range<usize>>| {
+        blank(&splice(text, tokens.into_iter().map(|span| (span, STAND_IN))).into())
+    };
+    let value = |name: &str, text: &String| {
+        if is_secret_name(name) { STAND_IN.into() } else { without(text, credentials::in_value(name, text)) }
+    };
+    let args = settings.args.iter().zip(credentials::in_arguments(&settings.args));
     let env = settings.env.iter().map(|(name, text)| (name.clone(), value(name, text)));
     ServerConfig {
         command: settings.command.as_ref().map(blank),
-        args: settings.args.iter().map(blank).collect(),
+        args: args.map(|(argument, tokens)| without(argument, tokens)).collect(),
         cwd: settings.cwd.as_ref().map(blank),
         env: env.chain(settings.secrets.keys().map(|name| (name.clone(), STAND_IN.into()))).collect(),
         sandbox: Grants { net: Some(Vec::new()), lasting_home: Some(false), ..Grants::default() },
