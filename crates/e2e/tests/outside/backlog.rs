@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Instant;
 
 use toolweir_e2e::served::{Connection, Served, modern_call, rpc};
 use toolweir_e2e::web::Request;
@@ -46,9 +47,14 @@ fn results_that_a_client_on_stdio_does_not_read_take_bounded_memory_and_arrive_w
         let text = if is_batch { format!("[{}]", calls.join(",")) } else { calls.join("\n") };
         client.write_line(text.as_bytes()).unwrap();
         wait_for_results(&mock, &client.child);
-        let mut next = || client.take(|_| true).unwrap();
-        let answers = if is_batch { next().as_array().unwrap().clone() } else { (0..CALLS).map(|_| next()).collect() };
-        assert_eq!(answers.iter().filter(|answer| text_of(answer) == expected).count(), CALLS);
+        // Parsing this much would take the test many seconds.
+        let (mut line, mut whole) = (Vec::new(), 0);
+        for _ in 0..if is_batch { 1 } else { CALLS } {
+            client.read_line(&mut line, Instant::now() + client.patience).unwrap();
+            whole += str::from_utf8(&line).unwrap().split('"').filter(|string| *string == expected).count();
+            assert!(line.ends_with(if is_batch { b"}]\n".as_slice() } else { b"}\n" }));
+        }
+        assert_eq!(whole, CALLS);
         assert!(peak_mib(&client.child) - before < MOST_GROWTH_MIB, "from {before} to {}", peak_mib(&client.child));
     }
 }
