@@ -35,14 +35,17 @@ from importlib.metadata import distributions
 
 def main():
     about = " ".join(sorted(f"{found.name}-{found.version}" for found in distributions())) + " from ADDRESS"
+    own = {"name": "s", "version": "1"}
+    tool = {"name": "about", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
     results = {
-        "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}},
-        "tools/list": {"tools": [{"name": "about", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}]},
+        "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": own},
+        "tools/list": {"tools": [tool]},
         "tools/call": {"content": [{"type": "text", "text": about}]},
     }
     for request in map(json.loads, sys.stdin):
         if "id" in request:
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results.get(request["method"], {})}), flush=True)
+            result = results.get(request["method"], {})
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
     print(about)
 """
 NODE_SERVER = """#!/usr/bin/env node
@@ -54,7 +57,8 @@ const results = {
   "tools/list": { tools: [{ name: "about", inputSchema: { type: "object" }, annotations: { readOnlyHint: true } }] },
   "tools/call": { content: [{ type: "text", text: about }] },
 };
-require("readline").createInterface({ input: process.stdin }).on("close", () => console.log(about)).on("line", (line) => {
+const lines = require("readline").createInterface({ input: process.stdin });
+lines.on("close", () => console.log(about)).on("line", (line) => {
   const { id, method } = JSON.parse(line);
   if (id) console.log(JSON.stringify({ jsonrpc: "2.0", id, result: results[method] ?? {} }));
 });
@@ -86,13 +90,20 @@ def save(path: Path, content: bytes) -> None:
 def add_npm(folder: Path, address: str, package: Package) -> None:
     name, version = package["name"], package["version"]
     needs = {need: "*" for need in package.get("needs", [])}
-    manifest = {"name": name, "version": version, "bin": "index.js", "dependencies": needs, **package.get("manifest", {})}
+    manifest = {
+        "name": name,
+        "version": version,
+        "bin": "index.js",
+        "dependencies": needs,
+        **package.get("manifest", {}),
+    }
     source = NODE_SERVER.replace("ADDRESS", address).encode()
     archive = as_tar({"package/package.json": json.dumps(manifest).encode(), "package/index.js": source})
     file = f"{name}/-/{name.split('/')[-1]}-{version}.tgz"
     save(folder / file, archive)
     index = folder / name / "index"
-    listing = json.loads(index.read_text()) if index.exists() else {"name": name, "dist-tags": {}, "versions": {}}
+    empty = {"name": name, "dist-tags": {}, "versions": {}}
+    listing: dict[str, Any] = json.loads(index.read_text()) if index.exists() else empty
     integrity = "sha512-" + base64.b64encode(hashlib.sha512(archive).digest()).decode()
     if isinstance(manifest["bin"], str):
         manifest["bin"] = {name.split("/")[-1]: "index.js"}

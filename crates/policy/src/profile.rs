@@ -65,6 +65,8 @@ pub struct Profile {
     pub bare_path: bool,
     /// A folder in the working directory where it leaves files for the client.
     pub output_folder: Option<String>,
+    /// A variable that must name that folder, since the server takes a temporary one if it cannot write all around it.
+    pub output_variable: Option<String>,
     on_change: Option<OnChange>,
     sandbox: Grants,
     env: BTreeMap<String, String>,

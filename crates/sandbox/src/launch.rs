@@ -1,6 +1,7 @@
 //! Starts a configured server: its secrets, its pinned program or package, and what its profile adds.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
@@ -179,6 +180,13 @@ impl Host {
             profile.output_folder.as_ref().map(|name| invocation.cwd.join(name)).filter(|folder| !folder.is_symlink());
         terms.output_folder = output.filter(|folder| fs::create_dir_all(folder).is_ok());
         terms.wishes.write.extend(terms.output_folder.clone());
+        if let Some((variable, folder)) = profile.output_variable.as_ref().zip(terms.output_folder.as_ref())
+            && terms.mode.is_some()
+        {
+            invocation.env.entry(variable.clone()).or_insert(folder.display().to_string());
+            // The server keeps git out of that folder only when it has chosen the folder itself.
+            let _ = fs::File::create_new(folder.join(".gitignore")).and_then(|mut file| file.write_all(b"*\n"));
+        }
         if let Some((data, home)) = profile.data_file.as_ref().zip(terms.home.as_ref())
             && server.settings.sandbox.lasting_home == Some(true)
         {

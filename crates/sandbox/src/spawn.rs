@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::rc::Rc;
 
@@ -16,6 +16,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::Mutex;
 
 use crate::egress::Egress;
+use crate::foreign::read_foreign;
 use crate::keeper::Order;
 use crate::view::View;
 use crate::{Grace, KEEPER_ARGUMENT, LaunchError, Mode, Reports, channel};
@@ -101,8 +102,18 @@ impl Drop for Keeper {
     fn drop(&mut self) {
         self.hang_up();
         self.egress.iter().for_each(|egress| egress.stop());
-        self.output_folder.iter().for_each(|folder| _ = std::fs::remove_dir(folder));
+        self.output_folder.iter().for_each(|folder| _ = remove_if_unused(folder));
     }
+}
+
+/// Removes a folder that holds at most the `.gitignore` that it was started with.
+fn remove_if_unused(folder: &Path) -> io::Result<()> {
+    let ignore_file = folder.join(".gitignore");
+    let is_as_made = !folder.is_symlink() && read_foreign(&ignore_file, 2).is_some_and(|text| text == b"*\n");
+    if is_as_made && std::fs::read_dir(folder)?.nth(1).is_none() {
+        std::fs::remove_file(ignore_file)?;
+    }
+    std::fs::remove_dir(folder)
 }
 
 pub struct Control {

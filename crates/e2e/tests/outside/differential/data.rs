@@ -155,7 +155,7 @@ fn playwright_sends_the_same_form_and_saves_the_same_file() {
             call("browser_type", json!({"element": "item", "target": "input", "text": "tea"})),
             call("browser_click", json!({"element": "order", "target": "button"})),
             call("browser_evaluate", json!({"function": "() => document.body.innerText"})),
-            call("browser_snapshot", json!({"filename": ".playwright-mcp/order.md"})),
+            call("browser_snapshot", json!({"filename": lab.path("project/.playwright-mcp/order.md")})),
         ],
         ..Scene::default()
     };
