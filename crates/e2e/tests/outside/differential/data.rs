@@ -143,7 +143,7 @@ fn playwright_sends_the_same_form_and_saves_the_same_file() {
             name: "browser",
             launcher: "npx -y @playwright/mcp@0.0.88",
             program: "playwright-mcp",
-            args: ["--headless", "--isolated", "--no-sandbox", "--executable-path", &browser()].map(Into::into).into(),
+            args: ["--headless", "--isolated", "--no-sandbox", "--executable-path", browser()].map(Into::into).into(),
             options: "--net localhost:*",
         }],
         // The browser's caches go to the server's own home, and its pages are saved under the time of day.
