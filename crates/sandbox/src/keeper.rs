@@ -52,7 +52,7 @@ fn run() -> io::Result<ExitCode> {
     // In full mode this process gets the sandbox's root, from which the scratch folder cannot be removed.
     let outside = plan.scratch.as_deref().and_then(Path::parent).and_then(|folder| File::open(folder).ok());
     let home_lock = plan.home_lock.as_ref().map(File::open).transpose()?;
-    home_lock.iter().try_for_each(File::lock_shared)?;
+    home_lock.iter().try_for_each(toolweir_store::locks::lock_shared)?;
     let mut command = Command::new(&plan.program);
     command.args(&plan.args).envs(&plan.env).current_dir(&plan.cwd).stdin(input);
     let mut sandbox = Sandbox::enter(&plan, &mut command)

@@ -28,7 +28,7 @@ pub fn lock(file: &File) -> io::Result<()> {
     wait(file, File::try_lock)
 }
 
-pub(crate) fn lock_shared(file: &File) -> io::Result<()> {
+pub fn lock_shared(file: &File) -> io::Result<()> {
     wait(file, File::try_lock_shared)
 }
 

@@ -1,8 +1,10 @@
 //! A server's private home: it lasts, follows the server, leads to the grants, and runs no code.
 
+use toolweir_e2e::served::Served;
 use toolweir_e2e::{Machine, assert_has, assert_lacks};
 
 use crate::hostile::{Hostile, notices, on_both};
+use crate::principals::Holder;
 use crate::*;
 
 #[test]
@@ -91,4 +93,17 @@ fn a_home_is_private_once_the_server_has_written_there_after_private_input() {
     assert_lacks!(is_private_after("sent", &[look.clone(), read]), "hostile");
     assert_lacks!(is_private_after("written", std::slice::from_ref(&write)), "hostile");
     assert_has!(is_private_after("both", &[look, write]), "hostile");
+}
+
+#[test]
+fn each_token_has_its_own_home() {
+    let lab = Lab::on(Machine::Open);
+    Hostile::start(&lab, "").can(json!(["write", "~/mine"]));
+    let served = Served::new(&lab);
+    let [first, second] = ["first", "second"].map(|name| Holder::new(&lab, &served, name));
+    let tries = |holder: &Holder, way: Value| holder.call("attempt", json!({"way": way}));
+    tries(&first, json!(["write", "~/note"]));
+    assert_eq!(tries(&first, json!(["read", "~/note"])), "planted");
+    assert_has!(tries(&second, json!(["read", "~/note"])), "FileNotFoundError");
+    assert_has!(tries(&first, json!(["read", "~/mine"])), "FileNotFoundError");
 }

@@ -140,14 +140,19 @@ pub fn unlink(home: &Path, name: &Path) {
     }
 }
 
+/// Whether there is a file at or below `path` that Toolweir has not put there.
+pub fn holds_data(path: &Path) -> bool {
+    let is_data = |entry: walkdir::DirEntry| entry.file_type().is_file() && entry.path() != path.join(GIT_CONFIG);
+    WalkDir::new(path).into_iter().any(|entry| entry.map_or(true, is_data))
+}
+
 /// Frees a name. Whatever data it held gets another.
 fn clear(home: &Path, name: &Path, grant: Option<&PathBuf>) -> io::Result<Option<SetAside>> {
     let (from, (folder, last)) = (home.join(name), folder_of(home, name)?);
     if from.is_symlink() {
         return Ok(fs::unlinkat(folder, last, AtFlags::empty()).map(|()| None)?);
     }
-    let holds_data =
-        WalkDir::new(&from).into_iter().any(|entry| entry.map_or(true, |entry| entry.file_type().is_file()));
+    let holds_data = holds_data(&from);
     let to = from.with_added_extension(format!("set-aside-{}", random_hex(3)));
     fs::renameat(&folder, last, &folder, to.file_name().unwrap_or_default())?;
     Ok(holds_data.then(|| SetAside { from, to, grant: grant.cloned() }))

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use toolweir_policy::catalog::Server;
 use toolweir_policy::package::Request;
-use toolweir_store::{Places, Principal, create_private_folder, read_text, replace_file};
+use toolweir_store::{Places, Principal, create_private_folder, locks, read_text, replace_file};
 use toolweir_wire::Digest;
 use walkdir::WalkDir;
 
@@ -76,7 +76,11 @@ impl Home {
                         fs::rename(records.join(&earlier).with_extension(ending), own_records.with_extension(ending));
                 }
             }
-            create_private_folder(&folder)?;
+            if !folder.exists() {
+                // The label goes with the data.
+                let _ = fs::remove_file(own_records.with_extension("sent"));
+                create_private_folder(&folder)?;
+            }
         }
         let known = Description::read(&own_records)?;
         if let Some(known) = &known {
@@ -95,11 +99,17 @@ impl Home {
         if home.is_alone && !home.holds_private() {
             let _ = fs::remove_file(home.sent());
         }
-        home.in_use.lock_shared()?;
+        locks::lock_shared(&home.in_use)?;
         if known.as_ref() != Some(&home.description) {
             home.save()?;
         }
         Ok(home)
+    }
+
+    /// The homes in which a server has stored a file.
+    pub fn with_data(places: &Places) -> impl Iterator<Item = PathBuf> {
+        let homes = fs::read_dir(places.state.join("homes")).into_iter().flatten().flatten().map(|home| home.path());
+        homes.filter(|home| contents::holds_data(home))
     }
 
     /// Removes the links to grants that the server no longer has, and notes those that it has now.

@@ -8,6 +8,7 @@ use anyhow::{Context, Error, Result, ensure};
 use serde_json::Value;
 use toolweir_clients::{Client, ClientFile, Entry, Format, PROJECT_CONFIG, take_back};
 use toolweir_inspect::hidden::visible;
+use toolweir_sandbox::Home;
 use toolweir_store::{Places, read_text, replace_file, resolve_path};
 
 use super::backups::Backup;
@@ -45,8 +46,7 @@ pub fn run(places: &Places, choice: &Choice<'_>) -> Result<Status> {
         out!("Nothing was undone.");
         return Ok(status);
     }
-    let homes = fs::read_dir(places.state.join("homes")).into_iter().flatten().flatten().map(|home| home.path());
-    for home in homes.filter(|home| fs::read_dir(home).is_ok_and(|mut files| files.next().is_some())) {
+    for home in Home::with_data(places) {
         out!(
             "What a server stored meanwhile stays in {}. Copy it over if you want it.",
             visible(&home.to_string_lossy())

@@ -1,5 +1,6 @@
 //! Compares Toolweir with floors and other gateways, interleaved in one run. `docs/performance.md` has the method.
 
+mod files;
 mod fixture;
 mod http;
 mod report;
@@ -34,6 +35,8 @@ enum Suite {
     Soak(http::SoakOptions),
     /// The cost of confinement, and launches from the package store
     Start(Common),
+    /// What guarding files costs real servers, in both sandbox modes
+    Files(files::Options),
     /// The speed and the false hits of the scanners, on the files in a folder
     Text(text::Options),
     /// The server behind every contender
@@ -83,6 +86,7 @@ fn main() -> io::Result<()> {
         Suite::Http(options) => http::run(&options),
         Suite::Soak(options) => http::soak(&options),
         Suite::Start(options) => start::run(&options),
+        Suite::Files(options) => files::run(&options),
         Suite::Text(options) => text::run(&options),
         Suite::Serve => fixture::serve(),
     }

@@ -73,7 +73,7 @@ fn packages(rounds: usize, launcher: &str, line: &[&str], call: (&str, Value, &s
     Ok(())
 }
 
-fn first_answer(command: &mut Command, (tool, arguments, expected): &(&str, Value, &str)) -> io::Result<f64> {
+pub fn first_answer(command: &mut Command, (tool, arguments, expected): &(&str, Value, &str)) -> io::Result<f64> {
     let start = Instant::now();
     let mut client = Client::spawn(command.stderr(std::process::Stdio::null()), "2025-11-25", json!({}))?;
     client.open()?;
