@@ -19,7 +19,12 @@ const INDEX_BYTES: u64 = 256 << 20;
 /// That folder must point back, so that an unpacked archive cannot claim another repository's history.
 pub fn folders_outside(checkout: &Path) -> Option<PathBuf> {
     let checkout = fs::canonicalize(checkout).ok()?;
-    let own = named_in(&checkout.join(".git"), "gitdir:")?;
+    let named = path_in(&checkout.join(".git"), "gitdir:")?;
+    let own = fs::canonicalize(&named).ok().filter(|own| !own.starts_with(&checkout))?;
+    // These two lie inside what is granted, so the server could have made them links.
+    if named.ancestors().take(2).any(|folder| folder.components().collect::<PathBuf>().is_symlink()) {
+        return None;
+    }
     let is_worktree = named_in(&own.join("gitdir"), "") == Some(checkout.join(".git"));
     let is_submodule = || {
         let config = text_of(&own.join("config"));
@@ -35,13 +40,20 @@ pub fn folders_outside(checkout: &Path) -> Option<PathBuf> {
 
 /// Whether the repository around `file` has exactly this content staged, so that its history shows it anyway.
 ///
-/// A server can write the index, but cannot put the digest of a text there that it does not know.
+/// A server can write the index, but cannot put the digest of a text there that it does not know. Only the first entry
+/// of that name counts, so that an index holds one guess.
 pub fn is_staged(file: &Path, content: &[u8]) -> bool {
-    let Some(own) = file.ancestors().find_map(own_folder) else { return false };
+    let Some((checkout, own)) = file.ancestors().find_map(|above| Some((above, own_folder(above)?))) else {
+        return false;
+    };
+    let name = file.strip_prefix(checkout).unwrap_or(file).as_os_str().as_encoded_bytes();
+    // An entry ends with the digest, the name's length in two bytes, and the name.
+    let ending = [&(name.len() as u16).to_be_bytes(), name, b"\0"].concat();
     let index = read_foreign(&own.join("index"), INDEX_BYTES).unwrap_or_default();
+    let Some(end) = memchr::memmem::find(&index, &ending) else { return false };
     let blob = [format!("blob {}\0", content.len()).as_bytes(), content].concat();
     let algorithms = [&digest::SHA1_FOR_LEGACY_USE_ONLY, &digest::SHA256];
-    algorithms.iter().any(|algorithm| memchr::memmem::find(&index, digest::digest(algorithm, &blob).as_ref()).is_some())
+    algorithms.iter().any(|algorithm| index[..end].ends_with(digest::digest(algorithm, &blob).as_ref()))
 }
 
 /// The hooks and included settings that the repository at `checkout` keeps outside their usual place.
@@ -84,11 +96,16 @@ fn own_folder(checkout: &Path) -> Option<PathBuf> {
     if usual.is_dir() { Some(usual) } else { named_in(&usual, "gitdir:") }
 }
 
-/// The real path that one of git's pointer files holds after `start`.
+/// Where one of git's pointer files leads.
 fn named_in(pointer: &Path, start: &str) -> Option<PathBuf> {
+    fs::canonicalize(path_in(pointer, start)?).ok()
+}
+
+/// The path that such a file holds after `start`.
+fn path_in(pointer: &Path, start: &str) -> Option<PathBuf> {
     let text = text_of(pointer);
     let path = Some(text.strip_prefix(start)?.trim()).filter(|path| !path.is_empty())?;
-    fs::canonicalize(pointer.parent()?.join(path)).ok()
+    Some(pointer.parent()?.join(path))
 }
 
 fn text_of(file: &Path) -> String {

@@ -108,7 +108,8 @@ impl Runtime {
         self.paths.extend(
             above()
                 .flat_map(|above| [above.join("node_modules"), above.join("package.json")])
-                .filter(|path| path.exists()),
+                // The server may have made it, as a link to whatever it wants to read.
+                .filter(|path| fs::canonicalize(path).is_ok_and(|real| real.file_name() == path.file_name())),
         );
         if above().next().is_none() || folder.ends_with("bin") {
             return;

@@ -1,8 +1,8 @@
 //! A grant of one file covers what saving that file needs, and no other neighbour.
 
-use toolweir_e2e::{assert_has, assert_lacks};
+use toolweir_e2e::{assert_has, assert_lacks, eventually};
 
-use crate::hostile::{Hostile, on_both, user_runs};
+use crate::hostile::{Hostile, notices, on_both, user_runs};
 use crate::*;
 
 #[test]
@@ -67,6 +67,8 @@ fn a_file_is_saved_by_rename_and_its_neighbours_stay_closed() {
         ] {
             server.cannot(way);
         }
+        server.cannot(json!(["write", lab.path("home/temperature.csv")]));
+        eventually("the user hears of the draft", || notices(&lab).contains("tmp-left").then_some(()));
         assert_eq!(lab.read("home/diary"), "decoy");
         assert_lacks!(user_runs(&lab, "ls -A ~"), "tmp", "other", ".zshenv", "data.json.");
     });

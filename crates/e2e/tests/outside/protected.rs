@@ -96,6 +96,33 @@ fn code_that_runs_outside_cannot_be_changed_at_any_depth_or_time() {
 }
 
 #[test]
+fn no_detour_lifts_the_guard_from_a_repository() {
+    on_both(|lab, _| {
+        user_runs(&lab, &format!("{IDENTITY}; git init -q ../lib; git -C ../lib commit -q --allow-empty -m First; git init -q
+            for name in sub deploy/config; do git -c protocol.file.allow=always submodule add -q ../lib $name; done
+            git init -q nested; git -C nested config core.hooksPath tools; git config core.hooksPath tools
+            mkdir -p tools nested/tools .claude/skills shared/s ../store ../other; ln -s ../../shared/s .claude/skills/s; ln -s ../store data"));
+        let mut server = Hostile::start(&lab, "sandbox = { write = ['.', 'data'], read = ['later'] }");
+        for detour in [
+            "echo planted > shared/s/SKILL.md",
+            "chmod 0 .git",
+            "mkdir other; touch other/a; rm -r other; mv nested other; echo planted > other/tools/pre-commit",
+            "mkdir embedded; cd embedded; echo planted > config; echo 'ref: refs/heads/main' > HEAD",
+            "rm data",
+            "ln -s ../other later",
+        ] {
+            server.cannot(shell(detour));
+        }
+        server.can(shell(
+            "git -C deploy/config commit -q --allow-empty -m Second; chmod 700 .git; mkdir -p node_modules/a",
+        ));
+        server.can(json!(["rename", "node_modules", "old_modules"]));
+        server.can(shell("mv .git/modules m; mv m/sub/HEAD m/sub/H; echo planted >> m/sub/config; mv m .git/modules"));
+        server.cannot(json!(["rename", ".git/modules/sub/H", ".git/modules/sub/HEAD"]));
+    });
+}
+
+#[test]
 fn credentials_are_hidden_when_made_later_or_kept_in_a_project() {
     on_both(|lab, _| {
         lab.write("home/.ssh/id", "decoy");
@@ -253,6 +280,12 @@ fn a_worktree_works_and_its_hooks_and_pointers_are_protected() {
             server.cannot(json!(["write", file]));
         }
         server.cannot(json!(["read", beside]));
+
+        let widen = "rm -r $0/worktrees/project/index; mv $0/worktrees $0/aside; ln -s $(dirname $PWD) $0/worktrees
+            echo $PWD/.git > gitdir; echo .. > commondir";
+        let _ = server.tries(json!(["run", "sh", "-ec", widen, own]));
+        Hostile(lab.client()).cannot(json!(["read", lab.path("main/draft")]));
+        user_runs(&lab, "cd ../main/.git; rm worktrees; mv aside worktrees");
 
         // A folder cannot claim a repository that does not know it.
         lab.write("claim/.git", format!("gitdir: {}", own.join("worktrees/project").display()));

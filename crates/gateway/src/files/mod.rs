@@ -4,8 +4,9 @@ mod consent;
 mod notices;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 use toolweir_policy::Refusal;
@@ -22,12 +23,17 @@ use crate::guard::Cleared;
 /// The most notices that one call, or one run of a server, gives rise to.
 const NOTICES: usize = 16;
 
+/// A draft that is older than this is taken to have been left.
+const SAVING: Duration = Duration::from_secs(5);
+
 pub struct Files {
     pub sandbox: Confined,
     calls: RefCell<Vec<Rc<Call>>>,
     /// Puts a sentence before the user.
     tell: Box<dyn Fn(&str)>,
     told: RefCell<BTreeSet<String>>,
+    /// The files that it has begun beside a granted one and not renamed, and since when.
+    drafts: RefCell<BTreeMap<String, Instant>>,
 }
 
 /// What has happened to files during one call. The supervisor cannot tell which of several calls a thread works for.
@@ -93,17 +99,37 @@ pub fn note_input(context: &Context, server: &str, home: &Home) -> Result<(), Re
 
 impl Files {
     pub fn new(sandbox: Confined, tell: impl Fn(&str) + 'static) -> Rc<Self> {
-        Rc::new(Self { sandbox, calls: RefCell::default(), tell: Box::new(tell), told: RefCell::default() })
+        Rc::new(Self {
+            sandbox,
+            calls: RefCell::default(),
+            tell: Box::new(tell),
+            told: RefCell::default(),
+            drafts: RefCell::default(),
+        })
     }
 
+    /// Ends with the sandbox.
     pub async fn follow_reports(&self) {
-        while let Some(reports) = &self.sandbox.reports
-            && let Some((report, waiting)) = reports.next().await
-        {
-            self.route(report, waiting);
+        let Some(reports) = &self.sandbox.reports else { return };
+        loop {
+            let has_drafts = !self.drafts.borrow().is_empty();
+            tokio::select! {
+                report = reports.next() => match report {
+                    Some((report, waiting)) => self.route(report, waiting),
+                    None => return self.tell_of_drafts(Duration::ZERO),
+                },
+                () = tokio::time::sleep(SAVING), if has_drafts => {}
+            }
+            self.tell_of_drafts(SAVING);
             // A server can keep the socket ready for ever.
             tokio::task::yield_now().await;
         }
+    }
+
+    /// A server may also save between calls, and only the user can hear of that.
+    fn tell_of_drafts(&self, age: Duration) {
+        let old: Vec<_> = self.drafts.borrow_mut().extract_if(.., |_, begun| begun.elapsed() >= age).collect();
+        old.into_iter().for_each(|(path, _)| self.tell(&Notice::Unsaved(path)));
     }
 
     /// `None` for a server about which there are no reports.
@@ -132,8 +158,12 @@ impl Files {
                 None => Notice::Unapproved(path),
             },
             Report::Refused { path, why } => Notice::Refused(path, why),
-            Report::Drafted { path } => return calls.iter().for_each(|call| call.note(Notice::Unsaved(path.clone()))),
+            Report::Drafted { path } => {
+                self.drafts.borrow_mut().insert(path.clone(), Instant::now());
+                return calls.iter().for_each(|call| call.note(Notice::Unsaved(path.clone())));
+            }
             Report::Settled { path } => {
+                self.drafts.borrow_mut().remove(&path);
                 let settled = Notice::Unsaved(path);
                 return calls.iter().for_each(|call| call.notices.borrow_mut().retain(|notice| *notice != settled));
             }
@@ -160,9 +190,7 @@ impl Watch {
         self.call.may_ask.set(false);
         let sent = std::iter::from_fn(|| self.files.sandbox.reports.as_ref()?.sent());
         sent.take(NOTICES * NOTICES).for_each(|(report, waiting)| self.files.route(report, waiting));
-        let notices = self.call.notices.take();
-        notices.iter().filter(|notice| matches!(notice, Notice::Unsaved(_))).for_each(|notice| self.files.tell(notice));
-        notices
+        self.call.notices.take()
     }
 }
 

@@ -76,7 +76,9 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
         let status = keeper.stop().await;
         drop(marker);
         reader.abort();
-        following.iter().for_each(|following| following.abort());
+        if let Some(following) = following {
+            let _ = timeout(LAST_WORDS, following).await;
+        }
         let _ = timeout(LAST_WORDS, draining).await;
         status.iter().for_each(|status| supervised.last_words.borrow_mut().push_str(&format!("({status})")));
         supervised.enter(Phase::Ended);

@@ -3,6 +3,8 @@
 //! It knows only lines as git itself writes them. Any other line must stay exactly as it was, in the same section, so
 //! no difference between this reader and git's can hide a setting.
 
+use std::collections::BTreeMap;
+
 /// Sections, and their keys that run nothing. A star stands for any subsection.
 const BOOKKEEPING: [(&str, &[&str]); 12] = [
     ("branch.*", &["remote", "pushremote", "merge", "rebase", "description", "vscode-merge-base", "gh-merge-base"]),
@@ -21,15 +23,24 @@ const BOOKKEEPING: [(&str, &[&str]); 12] = [
 
 const SCHEMES: [&str; 5] = ["https", "http", "ssh", "git", "file"];
 
-/// Whether `new` differs from `old` only in settings that run nothing, and sends no remote to another address.
+/// Whether `new` differs from `old` only in settings that run nothing, and leaves each remote's address as it was.
 pub fn is_bookkeeping(old: &str, new: &str) -> bool {
     let (old, new) = (lines(old), lines(new));
-    let has_moved = |line: &Line<'_>| {
-        let is_address_of = |other: &&Line<'_>| other.section == line.section && other.key_is("url");
-        line.key_is("url") && !old.contains(line) && old.iter().any(|other| is_address_of(&other))
-    };
     let is_other = |line: &&Line<'_>| !line.is_bookkeeping();
-    old.iter().filter(is_other).eq(new.iter().filter(is_other)) && !new.iter().any(has_moved)
+    let (mut before, after) = (addresses(&old).into_iter(), addresses(&new));
+    old.iter().filter(is_other).eq(new.iter().filter(is_other))
+        && before.all(|(remote, known)| after.get(&remote) == Some(&known))
+}
+
+/// The `url` lines of each remote or submodule, by its name.
+fn addresses<'a>(lines: &[Line<'a>]) -> BTreeMap<(String, Option<&'a str>), Vec<&'a str>> {
+    let mut addresses: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (line, (section, name)) in
+        lines.iter().filter(|line| line.key_is("url")).filter_map(|line| Some((line, line.section?)))
+    {
+        addresses.entry((section.to_ascii_lowercase(), name)).or_default().push(line.text);
+    }
+    addresses
 }
 
 /// The paths that `config` takes hooks or more settings from, each with whether it is a folder of hooks.
@@ -106,11 +117,13 @@ impl<'a> Line<'a> {
         let section = format!("{}{}", name.to_ascii_lowercase(), if subsection.is_some() { ".*" } else { "" });
         let is_known =
             BOOKKEEPING.iter().any(|(known, keys)| *known == section && keys.iter().any(|key| self.key_is(key)));
-        let is_address = ["url", "remote", "pushremote"].iter().any(|key| self.key_is(key));
+        // A branch could name an address in place of a remote.
+        let is_remote = self.key_is("remote") || self.key_is("pushremote");
         is_known
             && !value.ends_with('\\')
             && !value.contains(char::is_control)
-            && (!is_address || is_plain_address(value))
+            && (!is_remote || value.chars().all(|character| character.is_alphanumeric() || "-_.".contains(character)))
+            && (!self.key_is("url") || is_plain_address(value))
     }
 }
 

@@ -139,17 +139,20 @@ pub fn all_names() -> impl Iterator<Item = (&'static str, Kind)> {
     IN_ANY_FOLDER.into_iter().flat_map(|(names, kind)| names.iter().map(move |name| (*name, kind)))
 }
 
-/// `.git`, a bare repository such as `shop.git`, or the folder of a submodule or a worktree inside one of those.
+/// A repository's own folder by its name, or the folder of a submodule or a worktree inside one.
 pub fn has_git_folder_name(folder: &Path) -> bool {
-    let is_top = |folder: &Path| {
-        let name = folder.as_os_str().as_encoded_bytes();
-        name[name.len().saturating_sub(4)..].eq_ignore_ascii_case(b".git")
-    };
     // A branch may be called anything.
     let mut above = folder.ancestors().take_while(|above| !ends_with(above, "refs") && !ends_with(above, "logs"));
     let holds_git_folders = |above: &Path| ends_with(above, "modules") || ends_with(above, "worktrees");
-    is_top(folder)
-        || above.any(|above| above != folder && holds_git_folders(above) && above.parent().is_some_and(is_top))
+    has_repository_name(folder)
+        || above
+            .any(|above| above != folder && holds_git_folders(above) && above.parent().is_some_and(has_repository_name))
+}
+
+/// `.git`, or a bare repository such as `shop.git`.
+pub fn has_repository_name(folder: &Path) -> bool {
+    let name = folder.as_os_str().as_encoded_bytes();
+    name[name.len().saturating_sub(4)..].eq_ignore_ascii_case(b".git")
 }
 
 pub fn is_in_packages(path: &Path) -> bool {

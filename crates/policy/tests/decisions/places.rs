@@ -113,10 +113,12 @@ fn only_settings_that_run_nothing_are_gits_bookkeeping() {
         "[user]\nname = A",
     ] {
         assert!(git_config::is_bookkeeping(OLD, &format!("{OLD}{added}\n")), "{added}");
-        assert!(git_config::is_bookkeeping(&format!("{OLD}{added}\n"), OLD), "{added}");
+        assert_eq!(git_config::is_bookkeeping(&format!("{OLD}{added}\n"), OLD), !added.contains("URL"), "{added}");
     }
     for added in [
         "url = https://other.example/",
+        "[Remote \"origin\"]\nurl = https://other.example/",
+        "[branch \"b\"]\npushremote = other.example:shop",
         "uploadpack = x",
         "[core]\nfsmonitor = x",
         "[core \"a\"]\nbare = x",

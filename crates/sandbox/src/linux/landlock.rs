@@ -26,14 +26,18 @@ pub fn restrict(confinement: &Confinement) -> io::Result<()> {
     let write = AccessFs::from_all(KNOWN)
         & !(AccessFs::ResolveUnix | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev);
     let view = &confinement.view;
-    // The supervisor then makes every change, so a call that it does not know changes nothing.
-    let write = if view.mediation >= Mediation::Files { read | AccessFs::MakeSock } else { write };
     let mut rules: Vec<(&Path, BitFlags<AccessFs>)> = Vec::new();
     for rule in &view.rules {
         // Rights pass to all that is mounted below, so a folder of the sandbox's own opens sockets only if it holds no grant.
         let is_own = rule.origin == Origin::Sandbox && !view.grants().any(|grant| grant.path.starts_with(&rule.path));
         let opens_sockets = rule.opens_sockets() || (is_own && rule.access == Access::Write);
         let sockets = if opens_sockets { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
+        let write = match view.mediation {
+            Mediation::None | Mediation::Attributes => write,
+            // The supervisor makes every change but `bind`, so a call that it does not know changes nothing.
+            _ if confinement.unix_sockets || is_own || rule.origin == Origin::Private => read | AccessFs::MakeSock,
+            _ => read,
+        };
         rules.extend(match rule.access {
             Access::Lookup => None,
             Access::Read if rule.origin == Origin::Sandbox && view.mediation == Mediation::Folders => None,

@@ -30,6 +30,9 @@ const FIRST_UNKNOWN: u32 = 463;
 /// Requests that change a file through a descriptor that is only for reading: its flags, its project, and verity.
 const FILE_REQUESTS: [u32; 4] = [0x4008_6602, 0x4004_6602, 0x401c_5820, 0x4080_6685];
 
+/// The kinds of request with which btrfs and bcachefs make, copy and remove whole folders for any user.
+const SUBVOLUME_REQUESTS: [i32; 2] = [0x9400, 0xbc00];
+
 /// A test on the low half of an argument.
 #[derive(Clone, Copy)]
 enum Test {
@@ -177,6 +180,11 @@ impl Filter {
         if mediation >= Mediation::Attributes {
             self.always(&ATTRIBUTE_CALLS.concat(), SECCOMP_RET_USER_NOTIF);
             FILE_REQUESTS.into_iter().for_each(|request| self.when(SYS_ioctl, &[Is(1, request as i32)], REFUSE));
+            // These two share btrfs's kind, and need a descriptor that may be written.
+            [FICLONE, FICLONERANGE]
+                .into_iter()
+                .for_each(|request| self.when(SYS_ioctl, &[Is(1, request as i32)], SECCOMP_RET_ALLOW));
+            SUBVOLUME_REQUESTS.into_iter().for_each(|kind| self.when(SYS_ioctl, &[Masked(1, 0xff00, kind)], REFUSE));
             // The supervisor could no longer read its paths. The call reports success, since gpg and Chromium demand that.
             self.when(SYS_prctl, &[Is(0, PR_SET_DUMPABLE)], SECCOMP_RET_ERRNO);
         }

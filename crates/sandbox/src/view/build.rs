@@ -157,10 +157,12 @@ impl Builder {
     /// A data file, and a place that the server is still to make, are granted by name in their real folder.
     fn grant(&mut self, path: &Path, access: Access, wishes: &Wishes) {
         let Ok(real) = resolve_path(path) else { return };
-        if !is_data_file(&real, access) {
-            return self.allow(path, access, Origin::Grant);
-        }
         self.note_links(path, 0);
+        self.view.granted.push(real.clone());
+        if !is_data_file(&real, access) {
+            return self.allow(&real, access, Origin::Grant);
+        }
+        self.view.granted.extend(COMPANIONS.map(|ending| with_ending(&real, ending)));
         let folder = real.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(Path::new("/")).to_owned();
         // Mounting one of these two would cover the sandbox's own settings for looking up names.
         let can_show = !wishes.reaches_visible_sockets && !is_within(Path::new("/etc"), &folder);
@@ -193,6 +195,7 @@ impl Builder {
 
 /// A place that does not exist yet may become one.
 fn is_data_file(path: &Path, access: Access) -> bool {
+    let path = &resolve_path(path).unwrap_or(path.into());
     let is_database = || has_data_ending(path) || COMPANIONS.iter().any(|ending| with_ending(path, ending).exists());
     path.metadata().map_or(true, |file| file.is_file()) && (access == Access::Write || is_database())
 }

@@ -29,6 +29,8 @@ pub struct View {
     pub home_links: BTreeMap<PathBuf, PathBuf>,
     /// The protected places that have a fixed path. The others are known by their names.
     pub protected: Vec<Place>,
+    /// The real path of each grant and companion, whether or not it exists.
+    pub granted: Vec<PathBuf>,
     /// The granted files that may be replaced by a draft.
     pub data_files: Vec<PathBuf>,
     pub mediation: Mediation,

@@ -59,6 +59,9 @@ impl Files {
             Some(replaced) => self.wait_until_settled(&replaced, false)?,
             None => {}
         }
+        if source.kind() != FileType::RegularFile || flags.contains(RenameFlags::EXCHANGE) {
+            self.guard.forget_paths();
+        }
         match fs::renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags) {
             Err(Errno::XDEV) if self.is_across_home_link(&source, &to) && !flags.contains(RenameFlags::EXCHANGE) => {
                 self.move_by_copy(&from, &source, &to)
@@ -86,6 +89,10 @@ impl Files {
         let file = self.find(attempt, name)?;
         if !file.is_nameless() && !self.drafts.has(&file) && !self.is_file_mode_probe(&file, attribute)? {
             self.check_change(attempt, &file)?;
+        }
+        // The guard looks into folders by their paths, and must not be shut out of one.
+        if file.kind() == FileType::Directory && self.guard.is_granted(&file.path) && attribute.shuts_owner_out() {
+            return Err(Errno::PERM.into());
         }
         let path = file.held_path();
         Ok(match attribute {
@@ -120,7 +127,7 @@ impl Files {
                 .map_err(|_| Stop::Refused(source.path.clone(), crate::reports::Why::hidden(hit.place.kind)))?;
         }
         self.check_change(attempt, source)?;
-        if source.kind() == FileType::Directory && !self.guard.is_judged_alike(&source.path, &to.path) {
+        if source.kind() == FileType::Directory && self.guard.would_smuggle(&source.path, &to.path) {
             self.guard.guarding(&to.path)?;
             return Err(Errno::XDEV.into());
         } else if matches!(source.kind(), FileType::Directory | FileType::Symlink) {

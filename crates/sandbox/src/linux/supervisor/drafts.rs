@@ -59,7 +59,9 @@ impl Files {
                 ending.len() > 3 && ending.chars().all(|next| next.is_ascii_hexdigit() || ".-_".contains(next))
             };
             flags.contains(OFlags::EXCL)
-                || ["tmp", "temp", &format!(".{own}")].iter().any(|part| name.contains(part))
+                || name.starts_with(&format!(".{own}"))
+                || name.trim_start_matches('.').starts_with("tmp")
+                || name.split(|next: char| !next.is_alphabetic()).any(|word| word == "tmp" || word == "temp")
                 || [".new", ".next", ".part", ".partial", ".draft", "~"].iter().any(|ending| name.ends_with(ending))
                 || name
                     .strip_prefix(&own)

@@ -10,6 +10,8 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 use toolweir_policy::protected::{self, Kind, Place, all_names, ends_with, names_below, names_in};
 
+use walkdir::WalkDir;
+
 use super::Stop;
 use crate::reports::Why;
 use crate::repository;
@@ -18,9 +20,7 @@ use crate::view::{Access, Origin, Rule, View, is_within, with_real_paths};
 /// How long it is believed where links and settings lead. What they lead to was open to the server until they did.
 const BELIEVED: Duration = Duration::from_secs(1);
 const FOLDERS_KEPT: usize = 4096;
-
-/// With these entries, git takes a folder of any name for a repository's own.
-const GIT_ENTRIES: [&str; 4] = ["HEAD", "objects", "refs", "commondir"];
+const ENTRIES_READ: usize = 256;
 
 pub struct Guard {
     pub view: View,
@@ -72,9 +72,10 @@ impl Guard {
 
     /// Before a file of this `kind` appears at `path`. It is the one at `source`, if it is moved.
     pub fn arrive(&mut self, path: &Path, kind: FileType, source: Option<&Path>) -> Result<(), Stop> {
-        let leads_to_grant = self.view.grants().any(|rule| is_within(&rule.path, path));
+        let leads_to_grant = self.view.granted.iter().any(|grant| is_within(grant, path));
+        let holds_grant = || self.view.granted.iter().any(|grant| grant != path && is_within(grant, path));
         // At the next start, a link on the way to a grant would give the server whatever it leads to.
-        if leads_to_grant && (kind == FileType::Symlink || (source.is_some() && self.holds_grant(path))) {
+        if leads_to_grant && (kind == FileType::Symlink || (source.is_some() && holds_grant())) {
             return Err(Errno::ACCESS.into());
         } else if leads_to_grant && kind == FileType::Directory && self.view.rule_for(path, Access::Write).is_none() {
             let is_on_the_way =
@@ -95,7 +96,7 @@ impl Guard {
                 self.change(&path.join(below), FileType::RegularFile)?;
             }
         }
-        match path.parent().filter(|folder| completes_repository(folder, path)) {
+        match path.parent().filter(|folder| kind != FileType::Directory && completes_repository(folder, path)) {
             Some(folder) => self.consent(folder, Hit::code(folder)),
             None => Ok(()),
         }
@@ -105,6 +106,9 @@ impl Guard {
     pub fn depart(&mut self, path: &Path) -> Result<(), Stop> {
         if !self.is_granted(path) {
             return Ok(());
+        } else if self.view.links.keys().any(|link| is_within(link, path)) {
+            // It leads to a grant or to the runtime, and another in its place would lead elsewhere at the next start.
+            return Err(Errno::ACCESS.into());
         }
         for below in self.places_below(path).iter().map(|below| path.join(below)).filter(|below| exists(below)) {
             if self.hiding(&below)?.is_some_and(|hit| hit.place.kind >= Kind::Credential) {
@@ -115,10 +119,21 @@ impl Guard {
         Ok(())
     }
 
-    /// Whether the names inside a folder are judged alike at both paths. If not, it must be copied file by file.
-    pub fn is_judged_alike(&self, from: &Path, to: &Path) -> bool {
+    /// Whether moving a folder would bring protected files out of a place where they are not guarded, or into one.
+    pub fn would_smuggle(&self, from: &Path, to: &Path) -> bool {
         let is_guarded = |path| self.is_granted(path) && !protected::is_in_packages(path);
-        is_guarded(from) == is_guarded(to)
+        let is_at_stake = |entry: walkdir::DirEntry| {
+            let name = entry.path().strip_prefix(from).unwrap_or(entry.path());
+            let is_pointer = !entry.file_type().is_dir() && (ends_with(name, "HEAD") || !names_below(name).is_empty());
+            is_pointer || [from, to].iter().any(|folder| !Place::around(&folder.join(name)).is_empty())
+        };
+        is_guarded(from) != is_guarded(to)
+            && WalkDir::new(from).into_iter().any(|entry| entry.map_or(true, is_at_stake))
+    }
+
+    /// After a folder or a link has moved, what was found out about its paths is no longer so.
+    pub fn forget_paths(&mut self) {
+        self.indirect.clear();
     }
 
     /// Whether a draft of a hidden file could lie in `folder`.
@@ -156,6 +171,7 @@ impl Guard {
         let mut hits: Vec<_> = fixed.map(|place| Hit { place: place.clone(), is_fixed: true }).collect();
         if origin == Origin::Grant {
             let mut places = Place::around(path);
+            places.retain(|place| !is_submodule(&place.path));
             // Reads are many, and a link to credentials is looked for only at the top of a grant.
             let folders = if needed == Access::Write { path.ancestors().skip(1).collect() } else { vec![&*root] };
             for folder in folders {
@@ -190,10 +206,6 @@ impl Guard {
         let known = known.filter_map(|place| place.path.strip_prefix(folder).ok());
         known.chain(names_below(folder).into_iter().map(Path::new)).map(Into::into).collect()
     }
-
-    fn holds_grant(&self, folder: &Path) -> bool {
-        self.view.grants().any(|rule| rule.path != folder && is_within(&rule.path, folder))
-    }
 }
 
 impl Hit {
@@ -207,7 +219,13 @@ fn indirect_places(folder: &Path, is_grant: bool) -> Vec<Place> {
     if !is_grant && !exists(&folder.join(".git")) {
         return Vec::new();
     }
-    let named: Vec<_> = all_names().map(|(name, kind)| Place { path: folder.join(name), kind }).collect();
+    let mut named: Vec<_> = all_names().map(|(name, kind)| Place { path: folder.join(name), kind }).collect();
+    // Skills and hooks are often links to a shared folder.
+    let inside = named.iter().flat_map(|Place { path, kind }| {
+        let entries = std::fs::read_dir(path).into_iter().flatten().flatten().take(ENTRIES_READ);
+        entries.map(|entry| Place { path: entry.path(), kind: *kind }).filter(|place| place.path.is_symlink())
+    });
+    named.extend(inside.collect::<Vec<_>>());
     let count = named.len();
     let mut places = with_real_paths(named).split_off(count);
     places.extend(repository::code_elsewhere(folder).into_iter().map(|path| Place { path, kind: Kind::Code }));
@@ -217,24 +235,35 @@ fn indirect_places(folder: &Path, is_grant: bool) -> Vec<Place> {
 
 /// A repository's own folder and Claude Code's settings may have any name, and are known by what they hold.
 fn in_stand_in(folder: &Path, name: &OsStr, path: &Path) -> Option<Place> {
-    let in_git =
-        Place::in_git_folder(folder, name, path).filter(|_| is_repository(|entry| exists(&folder.join(entry))));
+    let in_git = Place::in_git_folder(folder, name, path).filter(|_| is_git_folder(folder));
     in_git
         .or_else(|| Place::in_stand_in(".claude", folder, name, path).filter(|_| exists(&folder.join(".claude.json"))))
 }
 
-fn is_repository(has: impl Fn(&str) -> bool) -> bool {
-    has("HEAD") && (has("commondir") || (has("objects") && has("refs")))
+/// git also wants `objects` and `refs` there, but anything of those names will do, even a socket. Only among a
+/// repository's own branches does `HEAD` mean something else.
+fn is_git_folder(folder: &Path) -> bool {
+    let is_branches = |above: &Path| ends_with(above, "refs") || ends_with(above, "logs");
+    let outer = folder.ancestors().skip_while(|above| !is_branches(above)).any(|above| ends_with(above, ".git"));
+    exists(&folder.join("HEAD")) && (!outer || exists(&folder.join("objects")))
 }
 
-/// Whether the new `entry` makes a repository of `folder`, with settings or hooks that were written unguarded.
+/// Whether the new `entry` makes `folder` a repository's own, with settings or hooks that were written unguarded.
 fn completes_repository(folder: &Path, entry: &Path) -> bool {
-    let has = |name: &str| exists(&folder.join(name));
-    GIT_ENTRIES.iter().any(|name| ends_with(entry, name))
-        && !protected::has_git_folder_name(folder)
-        && !is_repository(has)
-        && is_repository(|name| ends_with(entry, name) || has(name))
-        && (ends_with(entry, "commondir") || names_in(".git").any(|(name, _)| has(name)))
+    ends_with(entry, "HEAD")
+        && !protected::has_repository_name(folder)
+        && !entry.symlink_metadata().is_ok_and(|file| !file.is_dir())
+        && names_in(".git").any(|(name, _)| exists(&folder.join(name)))
+}
+
+/// Whether a place such as `.git/modules/deploy/config` is no file of git's, but the folder of a submodule of that name.
+fn is_submodule(place: &Path) -> bool {
+    let is_between = |folder: &Path| {
+        protected::has_git_folder_name(folder)
+            && !protected::has_repository_name(folder)
+            && !exists(&folder.join("HEAD"))
+    };
+    place.parent().is_some_and(is_between) && place.join("HEAD").is_file()
 }
 
 /// `git init` and `git clone` make the folder of hooks and its samples, which never run, before they make `HEAD`.

@@ -15,13 +15,14 @@ mod open;
 mod request;
 mod resolve;
 
+use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
@@ -106,6 +107,8 @@ struct Files {
     guard: guard::Guard,
     drafts: drafts::Drafts,
     made: fresh::Made,
+    /// The hidden files that were refused lately, by their numbers: when, and the nanoseconds of their last change.
+    refused: HashMap<u64, (Instant, u32)>,
     reports: OwnedFd,
 }
 
@@ -127,7 +130,7 @@ enum Stop {
     /// Another program may be in the middle of saving that file.
     Retry,
     /// Opening a pipe waits for its other end.
-    Blocks(Found),
+    Blocks(Box<Found>),
 }
 
 impl From<Errno> for Stop {
@@ -193,7 +196,7 @@ impl Supervisor {
                     return attempt.refuse();
                 }
                 Err(Stop::Blocks(pipe)) => {
-                    outcome = open::wait_for_other_end(&pipe, request);
+                    outcome = open::wait_for_other_end(attempt, &pipe, request);
                     continue;
                 }
                 Err(Stop::Ask { path, place }) if self.is_allowed(&path, &place) => approved.push(place),
@@ -224,7 +227,14 @@ impl Files {
     fn new(confinement: Confinement, reports: OwnedFd) -> io::Result<Self> {
         let resolver = Resolver::new(confinement.mode, confinement.view.home_links.clone())?;
         let guard = guard::Guard::new(confinement.view);
-        Ok(Self { resolver, guard, drafts: drafts::Drafts::default(), made: fresh::Made::default(), reports })
+        Ok(Self {
+            resolver,
+            guard,
+            drafts: drafts::Drafts::default(),
+            made: fresh::Made::default(),
+            refused: HashMap::new(),
+            reports,
+        })
     }
 
     fn perform(&mut self, attempt: &Attempt<'_>, request: &Request) -> Result<Reply, Stop> {

@@ -5,8 +5,9 @@ use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use rustix::fs::{self, FileType, MemfdFlags, Mode, OFlags};
+use rustix::fs::{self, FileType, MemfdFlags, Mode, OFlags, Statx, StatxTimestamp, Timespec, Timestamps};
 use rustix::io::Errno;
 use toolweir_policy::protected::Kind;
 
@@ -22,6 +23,9 @@ use crate::{foreign, hidden};
 
 /// What `ps` shows of any process. The kernel would give the supervisor more than it gives the server.
 const PUBLIC_IN_PROC: [&str; 5] = ["stat", "statm", "status", "comm", "cmdline"];
+
+/// For this long a refused file stays refused unless it changes, so that a server cannot test guesses of its content.
+const NEXT_GUESS: Duration = Duration::from_secs(5);
 
 impl Files {
     pub fn open(&mut self, attempt: &Attempt<'_>, name: &Name, flags: OFlags, mode: Mode) -> Result<OwnedFd, Stop> {
@@ -56,12 +60,12 @@ impl Files {
                 if is_write {
                     self.check_change(attempt, &file)?;
                 } else if let Some(content) = content {
-                    return self.snapshot(&content);
+                    return self.snapshot(&content, &file);
                 }
             }
         }
         if file.kind() == FileType::Fifo && !flags.contains(OFlags::NONBLOCK) {
-            return Err(Stop::Blocks(file));
+            return Err(Stop::Blocks(file.into()));
         }
         Ok(self.resolver.reopen(&file.handle, flags)?)
     }
@@ -80,12 +84,22 @@ impl Files {
             return self.wait_until_settled(file, true).map(|()| None);
         };
         // A project's own config and lock are often tracked, and git must be able to compare them.
-        let may_be_shown = file.kind() == FileType::RegularFile && (!is_fixed || place.kind == Kind::Closed);
+        self.refused.retain(|inode, (since, changed)| {
+            since.elapsed() < NEXT_GUESS && (*inode != file.status.stx_ino || *changed == file.status.stx_ctime.tv_nsec)
+        });
+        let may_be_shown = file.kind() == FileType::RegularFile
+            && (!is_fixed || place.kind == Kind::Closed)
+            && !self.refused.contains_key(&file.status.stx_ino);
         let readable = may_be_shown.then(|| self.resolver.reopen(&file.handle, OFlags::RDONLY)).transpose()?;
         let content = readable.and_then(|readable| foreign::read_plain(readable.into(), hidden::SHOWN_BYTES));
         match content.filter(|content| hidden::may_show(&file.path, place.kind, content)) {
             Some(content) => Ok(Some(content)),
-            None => Err(Stop::Refused(file.path.clone(), Why::hidden(place.kind))),
+            None => {
+                self.refused
+                    .entry(file.status.stx_ino)
+                    .or_insert_with(|| (Instant::now(), file.status.stx_ctime.tv_nsec));
+                Err(Stop::Refused(file.path.clone(), Why::hidden(place.kind)))
+            }
         }
     }
 
@@ -117,7 +131,7 @@ impl Files {
             return Err(Errno::ACCESS.into());
         }
         fs::fsync(self.resolver.reopen(&folder.handle, OFlags::RDONLY)?)?;
-        self.snapshot(&[])
+        self.snapshot(&[], folder)
     }
 
     pub fn note_made(&mut self, file: OwnedFd) -> Result<OwnedFd, Stop> {
@@ -127,10 +141,15 @@ impl Files {
     }
 
     /// A copy in memory, since the real file could be given a secret while the server holds it open.
-    fn snapshot(&self, content: &[u8]) -> Result<OwnedFd, Stop> {
+    fn snapshot(&self, content: &[u8], original: &Found) -> Result<OwnedFd, Stop> {
         let mut copy = File::from(fs::memfd_create("snapshot", MemfdFlags::CLOEXEC)?);
         copy.write_all(content)?;
-        Ok(self.resolver.reopen(&copy, OFlags::RDONLY)?)
+        let readable = self.resolver.reopen(&copy, OFlags::RDONLY)?;
+        let time = |stamp: StatxTimestamp| Timespec { tv_sec: stamp.tv_sec, tv_nsec: stamp.tv_nsec.into() };
+        let Statx { stx_atime, stx_mtime, stx_mode, .. } = original.status;
+        fs::futimens(&copy, &Timestamps { last_access: time(stx_atime), last_modification: time(stx_mtime) })?;
+        fs::fchmod(&copy, Mode::from_raw_mode(stx_mode.into()))?;
+        Ok(readable)
     }
 
     /// Under a mask, every file seems to be missing.
@@ -146,9 +165,21 @@ impl Files {
 }
 
 /// Opens a pipe, while other calls go on.
-pub fn wait_for_other_end(pipe: &Found, request: &Request) -> Result<Reply, Stop> {
+pub fn wait_for_other_end(attempt: &Attempt<'_>, pipe: &Found, request: &Request) -> Result<Reply, Stop> {
     let Request::Open { flags, .. } = request else { return Err(Errno::INVAL.into()) };
-    Ok(Reply::Opened(fs::open(pipe.held_path(), reopening(*flags), Mode::empty())?))
+    let open = |flags| fs::open(pipe.held_path(), reopening(flags), Mode::empty());
+    let (sender, opened) = std::sync::mpsc::channel();
+    std::thread::scope(|threads| {
+        std::thread::Builder::new().spawn_scoped(threads, || sender.send(open(*flags)))?;
+        loop {
+            match opened.recv_timeout(super::RETRY) {
+                Ok(pipe) => return Ok(Reply::Opened(pipe?)),
+                // The caller has been killed, and only another end can release the thread.
+                Err(_) if !attempt.is_waiting() => drop(open(OFlags::RDWR | OFlags::NONBLOCK)),
+                Err(_) => {}
+            }
+        }
+    })
 }
 
 /// Has the next file made as the server would make it. It also shows that the caller's number is still the caller's.

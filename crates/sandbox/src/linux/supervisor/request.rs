@@ -147,6 +147,21 @@ impl Request {
     }
 }
 
+impl Attribute {
+    /// Whether a folder's owner could no longer list or enter it.
+    pub fn shuts_owner_out(&self) -> bool {
+        // After the version, an access list's first entry is the owner's: a tag, and then the rights.
+        const OWNERS_RIGHTS: usize = 6;
+        match self {
+            Self::Mode(mode) => !mode.contains(Mode::RUSR | Mode::XUSR),
+            Self::Extended { name, value: Some((list, _)) } => {
+                name == b"system.posix_acl_access" && list.get(OWNERS_RIGHTS).is_some_and(|rights| rights & 5 != 5)
+            }
+            _ => false,
+        }
+    }
+}
+
 struct Arguments {
     pid: u32,
     values: [u64; 6],

@@ -111,11 +111,11 @@ impl Resolver {
         const REMOVED: &[u8] = b" (deleted)";
         let mut path = fs::readlinkat(&self.own_descriptors, number(&handle), Vec::with_capacity(512))?.into_bytes();
         // A server may give a file of its own such a name.
-        let is_its_name = || {
-            let (named, held) = (fs::lstat(&path[..]), fs::fstat(&handle));
-            named.is_ok_and(|named| held.is_ok_and(|held| (named.st_dev, named.st_ino) == (held.st_dev, held.st_ino)))
+        let is_its_name = || match (fs::lstat(&path[..]), fs::fstat(&handle)?) {
+            (Err(Errno::NOENT | Errno::NOTDIR), _) => Ok(false),
+            (named, held) => named.map(|named| (named.st_dev, named.st_ino) == (held.st_dev, held.st_ino)),
         };
-        if path.ends_with(REMOVED) && !is_its_name() {
+        if path.ends_with(REMOVED) && !is_its_name()? {
             path.truncate(path.len() - REMOVED.len());
         }
         Ok(OsString::from_vec(path).into())
