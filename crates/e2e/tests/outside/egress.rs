@@ -34,6 +34,9 @@ fn node_fetch(url: &str) -> Value {
     ])
 }
 
+/// A local service's data is private, and every later call of a server that reaches anywhere would ask.
+const PUBLIC: &str = "tools.attempt.returns = ['untrusted']";
+
 #[test]
 fn every_way_to_an_ungranted_port_is_closed_even_under_any_host() {
     on_both(|mut lab, _| {
@@ -41,7 +44,7 @@ fn every_way_to_an_ungranted_port_is_closed_even_under_any_host() {
         let ((forbidden, port), (granted, granted_port)) = (quiet_listener(), quiet_listener());
         let datagrams = UdpSocket::bind(("127.0.0.1", port)).unwrap();
         datagrams.set_nonblocking(true).unwrap();
-        let mut server = Hostile::start(&lab, &format!("sandbox.net = ['*', 'localhost:{granted_port}']"));
+        let mut server = Hostile::start(&lab, &format!("sandbox.net = ['*', 'localhost:{granted_port}']\n{PUBLIC}"));
         for (family, protocol, host) in [
             ("AF_INET", 0, "127.0.0.1"),
             ("AF_INET", 0, "localhost"),
@@ -65,7 +68,7 @@ fn every_way_to_an_ungranted_port_is_closed_even_under_any_host() {
 fn the_widest_grants_reach_neither_inner_names_nor_toolweirs_own_port() {
     on_both(|mut lab, _| {
         Site::as_internet(&mut lab, &["site.test"], |_| "hello".into());
-        let mut server = Hostile::start(&lab, "sandbox.net = ['*', 'localhost:*']");
+        let mut server = Hostile::start(&lab, &format!("sandbox.net = ['*', 'localhost:*']\n{PUBLIC}"));
         let (served, (_other, port)) = (Served::new(&lab), quiet_listener());
         server.cannot(json!(["fetch", format!("http://127.0.0.1:{}/healthz", served.port), {}]));
         server.can(json!(["send", "AF_INET", "SOCK_STREAM", 0, ["127.0.0.1", port]]));

@@ -67,6 +67,8 @@ fn a_write_outside_the_grants_fails_and_only_the_temporary_folder_is_scratch() {
         {
             server.cannot(json!(["write", path]));
         }
+        // Playwright saves in the temporary folder if this fails.
+        server.can(json!(["run", "test", "-w", "."]));
         server.can(json!(["run", "sh", "-c", "echo scratch > $TMPDIR/new"]));
         server.can(json!(["make_folder", lab.path("home/desk/a/b")]));
     });

@@ -76,6 +76,9 @@ impl Scanner {
     /// Shorter values would match ordinary words.
     const SHORTEST_KNOWN: usize = 6;
 
+    /// A longer secret of the user's own may be made of words, as a pass phrase is, and is still found everywhere.
+    const LONGEST_WEAK_CONFIGURED: usize = 11;
+
     /// A scanner that also finds these secrets of the user's, whatever their shape.
     pub fn knowing<'a>(configured: impl IntoIterator<Item = &'a str>) -> Self {
         Self::new(configured, [])
@@ -85,8 +88,9 @@ impl Scanner {
     /// only where a password stands.
     pub fn new<'a>(configured: impl IntoIterator<Item = &'a str>, seen: impl IntoIterator<Item = &'a str>) -> Self {
         let (mut patterns, mut weak) = (Vec::new(), Vec::new());
-        let mut learn = |value: &str| {
-            if value.len() < Self::SHORTEST_KNOWN || values::is_weak(value.as_bytes()) {
+        let mut learn = |value: &str, longest_weak: usize| {
+            if value.len() < Self::SHORTEST_KNOWN || (value.len() <= longest_weak && values::is_weak(value.as_bytes()))
+            {
                 weak.extend((!value.is_empty()).then(|| value.to_owned()));
             } else {
                 let quoted =
@@ -102,8 +106,9 @@ impl Scanner {
             }
             patterns.len()
         };
-        let configured = configured.into_iter().map(&mut learn).last().unwrap_or(0);
-        seen.into_iter().for_each(|value| _ = learn(value));
+        let configured =
+            configured.into_iter().map(|value| learn(value, Self::LONGEST_WEAK_CONFIGURED)).last().unwrap_or(0);
+        seen.into_iter().for_each(|value| _ = learn(value, usize::MAX));
         let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&patterns);
         let known = (!patterns.is_empty()).then(|| build().expect("known secrets are far below the size limit"));
         Self { known, configured, weak }

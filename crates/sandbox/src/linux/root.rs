@@ -60,8 +60,10 @@ pub fn build(view: &View, cwd: &Path, user: u32, group: u32) -> io::Result<()> {
     }
     let _ = fs::create_dir_all(under(NEW, cwd));
     // A write outside the grants must fail, where it would otherwise succeed in memory and be lost.
-    let in_memory = view.mounts.iter().filter(|(_, mount)| matches!(mount, Mount::Empty | Mount::Mask));
-    let root = Some(Path::new("/")).filter(|root| !view.mounts.contains_key(*root));
+    let is_open = !view.is_sealed_by_supervisor();
+    let in_memory =
+        view.mounts.iter().filter(|(_, mount)| **mount == Mount::Mask || (**mount == Mount::Empty && is_open));
+    let root = Some(Path::new("/")).filter(|root| is_open && !view.mounts.contains_key(*root));
     for path in in_memory.map(|(path, _)| path.as_path()).chain(root).chain([Path::new("/dev")]) {
         step(path.display(), sys::restrict_mount(&under(NEW, path), MOUNT_ATTR_RDONLY, false))?;
     }

@@ -16,7 +16,7 @@ pub enum Mount {
     Writable,
     /// A folder in memory that the server may write to.
     Scratch,
-    /// A read-only folder in memory, which holds only the way to other mounts.
+    /// A folder in memory that holds only the way to other mounts, and takes no write.
     Empty,
     /// Covers a folder of credentials or a socket, so that no name and no connection gets through.
     Mask,
@@ -70,16 +70,32 @@ pub fn plan(view: &mut View, real_home: &Path) {
         access,
         origin: Origin::Sandbox,
     }));
-    // Of two rules for one path, the later is the deeper.
-    view.rules.sort_by(|one, other| (&one.path, one.origin).cmp(&(&other.path, other.origin)));
 }
 
 impl View {
-    /// Keeps a working directory that the server has no grant for from being scratch space.
+    /// Completes the view. Keeps a working directory that the server has no grant for from being scratch space.
     pub fn start_in(&mut self, cwd: &Path) {
         if governing(&self.mounts, cwd) == Some(Mount::Scratch) {
             self.mounts.extend(first_below_tmp(cwd).map(|folder| (folder, Mount::Empty)));
         }
+        let empty = self.mounts.iter().filter(|(_, mount)| **mount == Mount::Empty);
+        self.rules.extend(empty.map(|(path, _)| Rule {
+            path: path.clone(),
+            access: Access::Read,
+            origin: Origin::Sandbox,
+        }));
+        // Of two rules for one path, the later is the deeper.
+        self.rules.sort_by(|one, other| (&one.path, one.origin).cmp(&(&other.path, other.origin)));
+    }
+
+    /// Whether the supervisor refuses each write to the folders in memory. They can then look as writable as the real ones
+    /// do: a program that finds its working directory read-only may save in the temporary folder, and lose its files.
+    #[cfg(target_os = "linux")]
+    pub fn is_sealed_by_supervisor(&self) -> bool {
+        let is_mounted = |grant: &Rule| {
+            grant.access < Access::Write || governing(&self.mounts, &grant.path) == Some(Mount::Writable)
+        };
+        self.mediation >= super::Mediation::Files && self.grants().all(is_mounted)
     }
 }
 
