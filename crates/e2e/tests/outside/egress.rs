@@ -70,10 +70,10 @@ fn the_widest_grants_reach_neither_inner_names_nor_toolweirs_own_port() {
         Site::as_internet(&mut lab, &["site.test"], |_| "hello".into());
         let mut server = Hostile::start(&lab, &format!("sandbox.net = ['*', 'localhost:*']\n{PUBLIC}"));
         let (served, (_other, port)) = (Served::new(&lab), quiet_listener());
-        server.cannot(json!(["fetch", format!("http://127.0.0.1:{}/healthz", served.port), {}]));
         server.can(json!(["send", "AF_INET", "SOCK_STREAM", 0, ["127.0.0.1", port]]));
         ["printer.local", "vault.internal"].iter().for_each(|name| drop(server.cannot(json!(["resolve", name]))));
         server.can(json!(["resolve", "site.test"]));
+        server.cannot(json!(["fetch", format!("http://127.0.0.1:{}/healthz", served.port), {}]));
     });
 }
 
