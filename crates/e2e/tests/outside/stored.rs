@@ -193,3 +193,30 @@ fn check_version_2(lab: &Lab) {
     lab.run(&["init", "--undo"]).exits(0);
     assert_eq!(lab.read("project/mcp.json"), r#"{"mcpServers": {"db": {"command": "db"}}}"#);
 }
+
+#[test]
+fn a_home_of_version_1_stays_with_the_user_and_their_tokens_and_a_new_token_gets_its_own() {
+    let (lab, _site) = sample(1);
+    let server = json!(repository().join("tests/real/hostile_server.py"));
+    lab.reconfigure(
+        "[servers.web]\nurl = \"${URL}\"",
+        &format!("[servers.web]\ncommand = 'python3'\nargs = [{server}]"),
+    );
+    // Its name holds the config's path, so no sample can have it.
+    let config = lab.path("config/toolweir.toml");
+    let name = toolweir_wire::Digest::of(&[b"web", config.as_os_str().as_encoded_bytes()]).short(8);
+    lab.write(&format!("state/homes/web-{name}/note"), "from before");
+    lab.run(&["review", "--yes", "--trust-hints", "web"]).exits(0);
+    let (served, read) = (Served::new(&lab), json!({"way": ["read", "~/note"]}));
+    assert_eq!(passes(&mut lab.client(), "web__attempt", read.clone()), "from before");
+    assert_eq!(Holder { served: &served, token: ROBOT.into() }.call("attempt", read.clone()), "from before");
+    assert_has!(Holder::new(&lab, &served, "later").call("web__attempt", read), "FileNotFoundError");
+
+    // The record of a home, as its first version is written.
+    let record: Value = serde_json::from_str(&lab.read(&format!("state/home-records/web-{name}.json"))).unwrap();
+    let (program, links) = (&record["program"], json!([]));
+    assert_eq!(
+        record,
+        json!({"version": 1, "config": config, "server": "web", "principal": "local", "program": program, "is_shared": true, "links": links})
+    );
+}
