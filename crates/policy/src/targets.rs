@@ -18,19 +18,17 @@ use crate::paths::is_path_name;
 use crate::{Facts, Verdict, judge};
 
 /// The last words of the names of arguments that say what a call carries, and not where it goes.
-const CONTENT: [&str; 11] = [
-    "content",
-    "contents",
-    "text",
-    "body",
-    "subject",
-    "title",
-    "message",
-    "description",
-    "comment",
-    "html",
-    "markdown",
-];
+const CONTENT: [&str; 7] = ["content", "contents", "text", "body", "description", "html", "markdown"];
+
+/// These are content if they hold several words. One word may be the id of a message or a comment.
+const PROSE: [&str; 2] = ["message", "comment"];
+
+/// These are content only if the tool makes something new. A wiki's `edit_page` finds its page by the title.
+const HEADINGS: [&str; 2] = ["title", "subject"];
+
+/// A tool makes something new if its name has a word of the first list, and none of the second.
+const CREATING: [&str; 6] = ["create", "new", "send", "compose", "draft", "reply"];
+const CHANGING: [&str; 4] = ["update", "edit", "replace", "overwrite"];
 
 /// A tool with one of these words in its name runs or destroys something, which no target confines.
 const UNBOUNDED: [&str; 17] = [
@@ -67,11 +65,12 @@ impl NarrowRule {
     /// `None` unless every target of the call can be bound.
     pub fn for_call(server: &str, tool: &str, arguments: Json<'_>, files: Files<'_>) -> Option<Self> {
         let path = format!("{server}/{tool}");
-        let is_unbounded = name_words(tool).iter().any(|word| UNBOUNDED.contains(&word.as_str()));
-        if is_unbounded || path.contains(['*', '?']) || !placeholders(arguments.raw()).is_empty() {
+        let is_named = |words: &[&str]| name_words(tool).iter().any(|word| words.contains(&word.as_str()));
+        if is_named(&UNBOUNDED) || path.contains(['*', '?']) || !placeholders(arguments.raw()).is_empty() {
             return None;
         }
-        let mut binder = Binder { files, bound: Vec::new(), free: Vec::new(), has_target: false };
+        let creates = is_named(&CREATING) && !is_named(&CHANGING);
+        let mut binder = Binder { files, creates, bound: Vec::new(), free: Vec::new(), has_target: false };
         let when = binder.object(arguments, "args", "")?;
         if !binder.has_target {
             return None;
@@ -101,6 +100,8 @@ impl NarrowRule {
 /// Walks the arguments. Each method returns a condition on the CEL expression `at`, and notes its meaning under `label`.
 struct Binder<'a> {
     files: Files<'a>,
+    /// Whether the tool makes something new.
+    creates: bool,
     bound: Vec<String>,
     free: Vec<String>,
     /// Whether anything but flags and empty values is bound.
@@ -134,7 +135,7 @@ impl Binder<'_> {
                 let is_uniform = conditions.iter().all(|condition| *condition == conditions[0]);
                 is_uniform.then(|| format!("size({at}) > 0 && {at}.all(item, {})", conditions[0]))
             }
-            Kind::String if is_content(name, &value.as_str()?) => {
+            Kind::String if is_content(name, &value.as_str()?, self.creates) => {
                 note(&mut self.free, label.into());
                 Some(format!("type({at}) == string"))
             }
@@ -183,10 +184,13 @@ fn note(notes: &mut Vec<String>, text: String) {
 }
 
 /// One word that looks like an address or a path is a target, whatever its argument is called.
-fn is_content(name: &str, text: &str) -> bool {
-    let is_address = !text.contains(char::is_whitespace)
-        && (text.starts_with(['/', '~']) || text.contains('@') || text.contains("://"));
-    !is_address && name_words(name).last().is_some_and(|word| CONTENT.contains(&word.as_str()))
+fn is_content(name: &str, text: &str, creates: bool) -> bool {
+    let is_one_word = !text.contains(char::is_whitespace);
+    let is_address = is_one_word && (text.starts_with(['/', '~']) || text.contains('@') || text.contains("://"));
+    let is_free = |word: &str| {
+        CONTENT.contains(&word) || (PROSE.contains(&word) && !is_one_word) || (HEADINGS.contains(&word) && creates)
+    };
+    !is_address && name_words(name).last().is_some_and(|word| is_free(word))
 }
 
 /// By its name alone: a leading slash also starts the routes of a web service, which have no folder.

@@ -16,7 +16,12 @@ fn rule_for(tool: &str, arguments: &Value) -> Option<NarrowRule> {
 /// Checks which calls run unasked under the rule that is made from `call`.
 #[track_caller]
 fn binds(call: Value, covered: &[Value], others: &[Value]) {
-    let rule = rule_for("change", &call).expect("a rule is offered");
+    binds_for("send", call, covered, others);
+}
+
+#[track_caller]
+fn binds_for(tool: &str, call: Value, covered: &[Value], others: &[Value]) {
+    let rule = rule_for(tool, &call).expect("a rule is offered");
     let scene = Scene::new(&format!("[[rules]]\ntool = 'm/change'\nthen = 'allow'\nwhen = '''{} '''", rule.when));
     assert_eq!(scene.call("change", call.clone()), "rule", "{}", rule.when);
     for (changes, expected) in covered.iter().map(|call| (call, "rule")).chain(others.iter().map(|call| (call, "ask")))
@@ -100,6 +105,18 @@ fn every_argument_that_is_not_known_as_content_is_bound() {
 }
 
 #[test]
+fn a_title_or_a_message_that_may_name_the_target_is_bound() {
+    let (page, other) = (json!({"wiki": "team", "title": "My drafts", "text": "a"}), [json!({"title": "Main page"})]);
+    for tool in ["edit_page", "create_or_update_page", "save"] {
+        binds_for(tool, page.clone(), &[json!({"text": "b"})], &other);
+    }
+    binds_for("createPage", page, &other, &[json!({"wiki": "public"})]);
+    binds_for("publish", json!({"bus": "a", "subject": "orders.test"}), &[], &[json!({"subject": "orders.live"})]);
+    binds_for("reply", json!({"account": "a", "message": "18c2f", "body": "b"}), &[], &[json!({"message": "99a01"})]);
+    binds_for("commit", json!({"repo": "a", "message": "Fix it"}), &[json!({"message": "Tidy"})], &[]);
+}
+
+#[test]
 fn no_rule_is_made_when_a_target_cannot_be_bound() {
     for arguments in [
         json!({"source": "/home/u/notes/inbox/3.md", "destination": "inbox/old3.md"}),
@@ -122,10 +139,10 @@ fn no_rule_is_made_when_a_target_cannot_be_bound() {
 #[test]
 fn the_words_name_every_argument() {
     assert_eq!(
-        rule_for("change", &json!({"to": ["a@b.example"], "file": "~/out/a.pdf", "subject": "s", "body": "b"}))
+        rule_for("send", &json!({"to": ["a@b.example"], "file": "~/out/a.pdf", "subject": "s", "body": "b"}))
             .unwrap()
             .words,
-        r#"m/change will run without a question when file is anywhere under /home/u/out and to is ["a@b.example"]. Its body and subject may be any text."#
+        r#"m/send will run without a question when file is anywhere under /home/u/out and to is ["a@b.example"]. Its body and subject may be any text."#
     );
 }
 
