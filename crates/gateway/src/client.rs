@@ -106,8 +106,16 @@ impl Client {
     }
 
     pub async fn stop_servers(&self) {
+        join_all(self.take_upstreams().iter().map(|upstream| upstream.stop())).await;
+    }
+
+    /// Stops each server once it has finished the calls that it has.
+    pub async fn retire_servers(&self) {
+        join_all(self.take_upstreams().into_iter().map(Upstream::retire)).await;
+    }
+
+    fn take_upstreams(&self) -> Vec<Rc<Upstream>> {
         let retired = self.retired.take().into_iter().filter_map(|upstream| upstream.upgrade());
-        let upstreams: Vec<_> = self.upstreams.take().into_values().chain(retired).collect();
-        join_all(upstreams.iter().map(|upstream| upstream.stop())).await;
+        self.upstreams.take().into_values().chain(retired).collect()
     }
 }

@@ -44,7 +44,7 @@ pub use mode::{Mode, SELF_TEST_ARGUMENT, self_test};
 pub use reports::{Report, Reports, Waiting, Why};
 pub use runtime::is_source;
 pub use scripts::Scripts;
-pub use shutdown::Grace;
+pub use shutdown::{Grace, LONGEST_SHUTDOWN};
 pub use spawn::{Keeper, Running};
 pub use terms::Launched;
 pub use terms::granted_paths;

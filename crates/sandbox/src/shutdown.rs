@@ -14,6 +14,9 @@ const LONG_WAIT: Duration = Duration::from_secs(6);
 /// Each write to disk starts the wait afresh, but not after this long.
 const LONGEST_SAVE: Duration = Duration::from_secs(60);
 
+/// By then a keeper that is not suspended has ended its server. The last three seconds are a margin.
+pub const LONGEST_SHUTDOWN: Duration = Duration::from_secs(LONGEST_SAVE.as_secs() + 2 * LONG_WAIT.as_secs() + 3);
+
 /// How much time a program gets to save its data.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Grace {

@@ -4,8 +4,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::{Pid, Signal, kill_process};
+use toolweir_e2e::served::Served;
 use toolweir_e2e::{Machine, assert_has, eventually, processes};
 
+use crate::principals::Holder;
 use crate::*;
 
 const WRITES_PASS: &str = "[[rules]]\ntool = 'm/change'\nthen = 'allow'\ndespite = ['*']";
@@ -75,6 +77,45 @@ fn an_idle_server_ends_when_a_grant_is_taken_away_and_a_stuck_read_moves_to_the_
     mock.edit(|script| script["replies"]["look"] = json!([{"text": "found"}]));
     lab.reconfigure("'b.example', ", "");
     assert_has!(text_of(&client.response(read).unwrap()), "found", "restarted with new settings", "retried");
+}
+
+#[test]
+fn a_running_write_outlives_a_new_secret_of_its_token() {
+    let lab = Lab::new();
+    let mock = server_with(&lab, "");
+    let served = Served::new(&lab);
+    let old = Holder::new(&lab, &served, "robot");
+    std::thread::scope(|scope| {
+        let write = scope.spawn(|| old.call("change", json!({"do": [{"await": "go"}, {"text": "all rows"}]})));
+        eventually("the write has begun", || (mock.calls() == 1).then_some(()));
+        let token = lab.run(&["token", "rotate", "robot"]).exits(0).stdout.trim().into();
+        // Any request makes the gateway read the tokens again.
+        served.call("/mcp", "missing", json!({}), &[]);
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        fs::write(mock.folder.join("go"), "").unwrap();
+        assert_eq!(write.join().unwrap(), "all rows");
+        assert_eq!(Holder { served: &served, token }.call("look", json!({"do": [{"text": "found"}]})), "found");
+    });
+}
+
+#[test]
+fn a_call_that_waits_for_its_server_is_not_sent_once_its_token_is_revoked() {
+    let lab = Lab::new();
+    let mock = server_with(&lab, "env.AGE = 'old'");
+    let served = Served::new(&lab);
+    let robot = Holder::new(&lab, &served, "robot");
+    std::thread::scope(|scope| {
+        scope.spawn(|| robot.call("change", json!({"do": [{"silence": true}]})));
+        eventually("the write has begun", || (mock.calls() == 1).then_some(()));
+        lab.reconfigure("'old'", "'new'");
+        lab.approve();
+        let waiting = scope.spawn(|| robot.call("change", json!({})));
+        std::thread::sleep(std::time::Duration::from_millis(1000));
+        lab.run(&["token", "revoke", "robot"]).exits(0);
+        assert_has!(waiting.join().unwrap(), "not sent", "revoked");
+    });
+    assert_eq!(mock.calls(), 1);
+    eventually("the server has ended", || (running(&mock) == 0).then_some(()));
 }
 
 #[derive(Debug, Clone, Copy)]

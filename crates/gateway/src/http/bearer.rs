@@ -67,9 +67,13 @@ impl Bearers {
         }
         self.gateway.learn_secrets(tokens.iter().map(|token| token.secret.clone()).collect());
         let mut known = self.known.borrow_mut();
-        for revoked in known.extract_if(.., |bearer| !tokens.contains(&bearer.token)) {
-            revoked.close();
-            tokio::task::spawn_local(async move { revoked.client.stop_servers().await });
+        for ended in known.extract_if(.., |bearer| !tokens.contains(&bearer.token)) {
+            ended.close();
+            // A new secret must not cut a write in half.
+            let is_rotated = tokens.iter().any(|token| token.principal == ended.token.principal);
+            tokio::task::spawn_local(async move {
+                if is_rotated { ended.client.retire_servers().await } else { ended.client.stop_servers().await }
+            });
         }
         tokens.retain(|token| known.iter().all(|bearer| bearer.token != *token));
         known.extend(tokens.into_iter().map(|token| Bearer::new(&self.gateway, token)));

@@ -161,6 +161,13 @@ impl Upstream {
             None => Some(client.gateway.process_slots.take(client.principal(), &self.server.name).await?),
             Some(_) => None,
         };
+        // Nothing would stop a process that started now, and its token may have been revoked.
+        if client.is_closing.get() {
+            return Err(Refusal::new(
+                "closed",
+                "this call was not sent, since its token has been changed or revoked, or the gateway is stopping",
+            ));
+        }
         if self.is_stopped.get() || self.is_retired.get() {
             return Ok(None);
         }

@@ -7,11 +7,9 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use toolweir_sandbox::KEEPER_ARGUMENT;
+use toolweir_sandbox::{KEEPER_ARGUMENT, LONGEST_SHUTDOWN};
 use toolweir_store::{Places, Principal, create_private_folder, locks};
 use toolweir_wire::Digest;
-
-use crate::limits;
 
 const POLL: Duration = Duration::from_millis(20);
 
@@ -34,13 +32,13 @@ impl Processes {
         Self { folder: places.state.join("running"), key }
     }
 
-    /// Gives up after a while, so that a suspended keeper cannot block the server for good.
+    /// Gives up once no server can still be saving, so that a suspended keeper cannot block the server for good.
     pub async fn wait_for_those_that_are_ending(&self) {
         let since = Instant::now();
         let paths = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
         for path in paths.filter(|path| path.file_stem().is_some_and(|stem| *stem == *self.key)) {
             while File::open(&path).is_ok_and(|file| file.try_lock_shared().is_ok()) {
-                if !has_keeper(&path) || since.elapsed() > limits::HANDOVER {
+                if !has_keeper(&path) || since.elapsed() > LONGEST_SHUTDOWN {
                     let _ = fs::remove_file(&path);
                     break;
                 }
