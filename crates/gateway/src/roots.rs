@@ -25,7 +25,7 @@ pub async fn confirmed(exchange: &Rc<Exchange>, server: &str) -> Result<Vec<Path
     for folder in folders.into_iter().take(MOST) {
         let name = folder.to_string_lossy();
         let reason = format!(
-            "The server is granted the client's project folders, and {name} is new to it. Files there that would run outside the sandbox are masked, or else refused in calls and watched."
+            "The server is granted the client's project folders, and {name} is new to it. Credentials there, and files that can run code outside the sandbox, stay protected."
         );
         let entry = Entry {
             principal: principal.clone(),

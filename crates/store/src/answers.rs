@@ -51,7 +51,7 @@ impl State {
         &self,
         places: &Places,
         answer: Answer<'_>,
-        log: impl FnOnce(&Event<'_>) -> Result<(), StoreError>,
+        mut log: impl FnMut(&Event<'_>) -> Result<(), StoreError>,
     ) -> Result<Outcome, StoreError> {
         let is_awaited = self.awaited()?.contains(answer.id);
         let transaction = self.begin()?;
@@ -62,11 +62,11 @@ impl State {
             return Ok(Outcome::NeedsReview { server: entry.server });
         }
         let remembered = duration_of(&entry, answer);
-        let summary = if answer.allowed { self.apply_yes(places, answer.id, &entry, remembered)? } else { no(&entry) };
+        let summary = if answer.allowed { self.apply_yes(&entry, remembered)? } else { no(&entry) };
         if let Some(rule) = entry.narrow_rule(places).filter(|_| answer.allowed) {
             self.note_yes(answer.id, &rule)?;
         }
-        log(&Event {
+        let event = Event {
             server: entry.server.as_str().into(),
             tool: entry.tool.as_str().into(),
             verdict: if answer.allowed { "approved" } else { "declined" }.into(),
@@ -76,26 +76,34 @@ impl State {
             question: answer.id.into(),
             remembered: remembered.map_or("", Remember::as_str).into(),
             ..Event::by(&entry.principal)
-        })?;
+        };
+        log(&event)?;
+        // After the log's line, since a rollback would not take the host out of the config again.
+        if answer.allowed
+            && entry.kind == Kind::Host
+            && let Err(error) = edits::grant_host(places, &entry.server, &entry.tool)
+        {
+            let detail = format!("The host was not granted after all: {error}").into();
+            log(&Event { verdict: "notice".into(), detail, remembered: "".into(), ..event })?;
+            return Err(error);
+        }
+        drop(event);
         transaction.commit()?;
         self.shrink();
         Ok(Outcome::Settled { entry: entry.into(), summary, is_awaited })
     }
 
-    fn apply_yes(
-        &self,
-        places: &Places,
-        id: &str,
-        entry: &Entry,
-        remembered: Option<Remember>,
-    ) -> Result<String, StoreError> {
+    /// Stores what a yes changes in the state, and returns a sentence about all that it does.
+    fn apply_yes(&self, entry: &Entry, remembered: Option<Remember>) -> Result<String, StoreError> {
         let Entry { principal, server, tool: subject, .. } = entry;
         let whose = principal.token_name().map(|name| format!(" for the token {name}")).unwrap_or_default();
         Ok(match (entry.kind, remembered) {
             (Kind::Host, _) => {
-                self.spend(id)?;
-                edits::grant_host(places, server, subject)?;
-                format!("{server} may now reach {subject}. That was added to its `sandbox.net` in the config.")
+                // The grant holds for everyone, so a no to another caller's question about it would deny nothing.
+                self.withdraw(server, Kind::Host, |other| other.tool != *subject)?;
+                format!(
+                    "{server} may now reach {subject}, for every client and token. That was added to its `sandbox.net` in the config."
+                )
             }
             (Kind::Root, _) => {
                 self.agree(principal, Agreement::Root, server, subject)?;

@@ -37,6 +37,7 @@ impl State {
         }
         let update = "UPDATE contexts SET principal = ?2 WHERE name = 'token:' || ?1";
         transaction.execute(update, params![name, principal_of(name, id)])?;
+        transaction.execute("DELETE FROM allowances WHERE context = 'token:' || ?1", [name])?;
         transaction.commit()?;
         Ok(true)
     }
@@ -52,11 +53,8 @@ impl State {
         let transaction = self.begin()?;
         transaction.execute("DELETE FROM tokens WHERE name = ?1", [&token.name])?;
         if token.principal != Principal::Local {
-            for delete in [
-                "DELETE FROM agreements WHERE principal = ?1",
-                "DELETE FROM questions WHERE principal = ?1",
-                "DELETE FROM allowances WHERE context IN (SELECT name FROM contexts WHERE principal = ?1)",
-            ] {
+            for delete in ["DELETE FROM agreements WHERE principal = ?1", "DELETE FROM questions WHERE principal = ?1"]
+            {
                 transaction.execute(delete, [&token.principal])?;
             }
         }

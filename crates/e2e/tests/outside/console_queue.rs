@@ -1,7 +1,8 @@
 //! In a real browser, an answer reaches the card that the user is looking at, and each card says what it does.
 
 use toolweir_e2e::console::Console;
-use toolweir_e2e::{assert_has, eventually, processes};
+use toolweir_e2e::web::Site;
+use toolweir_e2e::{assert_has, eventually, processes, repository};
 
 use crate::*;
 
@@ -68,4 +69,37 @@ fn each_card_says_what_its_answer_does_and_a_lost_page_says_so() {
     let calls = json!(mock.received("tools/call"));
     assert_has!(calls, "live");
     assert_eq!(lab.pending().iter().map(|question| &question["kind"]).collect::<Vec<_>>(), ["finding"]);
+}
+
+#[test]
+fn a_host_a_protected_file_and_unpinned_code_are_shown_for_what_they_are() {
+    let (lab, site) = (Lab::waiting(120), Site::new(|_| "hello".into()));
+    lab.write("project/server.py", std::fs::read(repository().join("tests/real/hostile_server.py")).unwrap());
+    let files = [".envrc", ".mcp.json"].map(|name| lab.write(&format!("project/{name}"), "mine"));
+    lab.configure(
+        r#"[servers.s]
+        command = '/usr/bin/python3'
+        args = ['-c', "exec(open('serv' + 'er.py').read())"]
+        sandbox.write = ['.']
+        tools.attempt.effect = 'write'
+        [[rules]]
+        tool = 's/*'
+        then = 'allow'
+        despite = ['*']"#,
+    );
+    let (mut client, mut write) = (None, 0);
+    let fetch = json!({"way": ["fetch", format!("http://127.0.0.1:{}/", site.port), {}]});
+    Console::new(&lab).drive_with(&lab, "console_sandbox.mjs", |need| {
+        let client = client.get_or_insert_with(|| lab.client());
+        match need.split_once(' ').unwrap() {
+            ("write", file) => {
+                let call = json!({"name": "attempt", "arguments": {"way": ["write", file]}});
+                write = client.send("tools/call", call).unwrap();
+            }
+            ("result", words) => assert_has!(text_of(&client.response(write).unwrap()), words),
+            ("fetch", words) => assert_has!(said(client, "attempt", fetch.clone()), words),
+            other => panic!("{other:?}"),
+        }
+    });
+    assert_eq!(files.map(|file| std::fs::read_to_string(file).unwrap()), ["planted", "mine"]);
 }

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use toolweir_e2e::served::Served;
 use toolweir_e2e::web::Site;
-use toolweir_e2e::{assert_has, assert_lacks, repository};
+use toolweir_e2e::{Machine, assert_has, assert_lacks, repository};
 
+use crate::hostile::Hostile;
 use crate::remote::{at, speak, status};
 use crate::world::World;
 use crate::*;
@@ -75,6 +76,33 @@ fn a_confirmed_folder_and_a_dismissed_finding_belong_to_one_token() {
     }
     assert_lacks!(lab.run(&["context", "token:first"]).exits(0).stdout, "injection");
     assert_has!(lab.run(&["context", "token:second"]).exits(0).stdout, "injection");
+}
+
+#[test]
+fn a_host_is_granted_to_every_token_with_words_that_say_so_and_only_if_that_is_logged() {
+    let (lab, site) = (Lab::on(Machine::Open), Site::new(|_| "hello".into()));
+    Hostile::configure(&lab, "tools.attempt.returns = []");
+    lab.approve();
+    let served = Served::new(&lab);
+    let holders = ["first", "second"].map(|name| Holder::new(&lab, &served, name));
+    let fetch = json!({"way": ["fetch", format!("http://127.0.0.1:{}/", site.port), {}]});
+    let reach = || holders.each_ref().map(|holder| holder.call("attempt", fetch.clone()).contains("hello"));
+    assert_eq!(reach(), [false, false]);
+    let questions = lab.pending();
+    assert_eq!(questions.iter().map(|question| &question["kind"]).collect::<Vec<_>>(), ["host", "host"]);
+    assert_has!(questions[0]["reason"], "every client and token");
+    let allow = || lab.run(&["allow", questions[0]["id"].as_str().unwrap()]);
+
+    std::fs::rename(lab.path("state/audit"), lab.path("state/aside")).unwrap();
+    lab.write("state/audit", "");
+    allow().exits(2);
+    assert_lacks!(lab.read("config/toolweir.toml"), "localhost");
+    std::fs::remove_file(lab.path("state/audit")).unwrap();
+    std::fs::rename(lab.path("state/aside"), lab.path("state/audit")).unwrap();
+
+    assert_has!(allow().exits(0).stdout, "every client and token");
+    assert!(lab.pending().is_empty(), "a no to the other token's question would deny nothing");
+    assert_eq!(reach(), [true, true]);
 }
 
 #[test]

@@ -32,7 +32,7 @@ impl Upstream {
                 self.tell(
                     Kind::Host,
                     &host,
-                    &format!("The server was kept from reaching {host}. A yes adds that to its grants."),
+                    &format!("The server was kept from reaching {host}. A yes adds that to its grants in the config, which hold for every client and token."),
                 );
             }
             Unasked::Sandbox(Event::RequestRefused { host, why }) => {

@@ -27,7 +27,8 @@ export const review = async (name, approved, steps) => {
   const problems = [...opened.failures.map((text) => warning(text, "grave")), ...opened.notes.map((text) => warning(text))];
   if (opened.items.length > 0 || opened.isLaunchNew) return [title, ...problems, ...form(opened, steps)];
   if (opened.failures.length > 0) return [title, ...problems, again];
-  return [...problems, nothing(`${name} matches its pins`, "There is nothing to review.")];
+  const unpinned = opened.access.isCodeUnpinned ? [warning("Its code is not pinned, so a change to that code runs unreviewed.")] : [];
+  return [...problems, ...unpinned, nothing(`${name} matches its pins`, "There is nothing to review.")];
 };
 
 /** @type {(lists: Lists, steps: Steps) => Node[]} */
