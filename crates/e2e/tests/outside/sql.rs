@@ -31,7 +31,7 @@ fn reads(lab: &Lab) -> Vec<String> {
     let (mut client, mut random) = (lab.client(), fastrand::Rng::with_seed(13));
     let mut statement = || {
         let [(open, close), (inner, inner_close)] = [(); 2].map(|()| random.choice(QUOTES).unwrap());
-        let (change, escape) = (random.choice(CHANGES).unwrap(), random.choice(["", "", "\\"]).unwrap());
+        let (change, escape) = (random.choice(CHANGES).unwrap(), random.choice(["", "", "\\", "\\\\"]).unwrap());
         let end = random.choice(["", " --", ", "]).unwrap();
         match random.u8(..3) {
             0 => format!("SELECT {open}{inner}{escape}{close}{change}{end}{inner_close}"),

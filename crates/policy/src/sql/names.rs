@@ -25,17 +25,24 @@ const TEXTS: &str = "ascii bit_length btrim char_length character_length chr con
     right rpad rtrim sha224 sha256 sha384 sha512 soundex split_part starts_with string_to_array string_to_table \
     strpos substr substring to_hex translate trim unhex unicode upper gen_random_uuid randomblob zeroblob \
     to_tsvector to_tsquery plainto_tsquery phraseto_tsquery websearch_to_tsquery ts_rank ts_rank_cd ts_headline \
-    setweight bm25 highlight snippet similarity word_similarity levenshtein unaccent";
+    setweight bm25 highlight snippet similarity word_similarity levenshtein unaccent host masklen network xpath xpath_exists";
 
 const TIMES: &str = "age clock_timestamp date date_bin date_part date_trunc datetime extract isfinite julianday \
     justify_days justify_hours justify_interval make_date make_interval make_time make_timestamp make_timestamptz \
     now statement_timestamp strftime time timediff timezone to_char to_date to_number to_timestamp \
-    transaction_timestamp unixepoch daterange int4range int8range numrange tsrange tstzrange isempty";
+    transaction_timestamp unixepoch daterange int4range int8range numrange tsrange tstzrange isempty date_add date_subtract \
+    lower_inf upper_inf time_bucket";
 
 const COLLECTIONS: &str = "array_append array_cat array_dims array_length array_lower array_ndims array_position \
     array_positions array_prepend array_remove array_replace array_to_json array_to_string array_upper cardinality \
     generate_series generate_subscripts unnest row_to_json to_json to_jsonb json jsonb coalesce greatest ifnull iif \
-    least likely unlikely nullif num_nonnulls num_nulls typeof";
+    least likely unlikely nullif num_nonnulls num_nulls typeof array_fill enum_first enum_last enum_range bool \
+    float8 int4 int8 text";
+
+/// From PostGIS. None takes a table's name.
+const GEOMETRY: &str = "st_area st_asgeojson st_astext st_buffer st_centroid st_contains st_distance st_dwithin \
+    st_geomfromtext st_intersects st_length st_makeenvelope st_makepoint st_point st_setsrid st_srid st_transform \
+    st_within st_x st_y";
 
 /// Each follows `json_` or `jsonb_`. Those such as `set` return a changed copy.
 const JSON: &str = "agg array array_elements array_elements_text array_length build_array build_object each each_text \
@@ -52,7 +59,9 @@ const CATALOG: &str = "col_description current_database current_schema current_s
     pg_get_serial_sequence pg_get_triggerdef pg_get_userbyid pg_get_viewdef pg_has_role pg_indexes_size \
     pg_is_in_recovery pg_postmaster_start_time pg_relation_size pg_size_bytes pg_size_pretty pg_table_is_visible \
     pg_table_size pg_total_relation_size pg_type_is_visible pg_typeof pg_current_wal_lsn pg_wal_lsn_diff \
-    to_regclass to_regtype version changes last_insert_rowid sqlite_version total_changes";
+    to_regclass to_regtype version changes last_insert_rowid sqlite_version total_changes inet_client_addr \
+    inet_server_addr inet_server_port pg_last_wal_receive_lsn pg_last_wal_replay_lsn pg_last_xact_replay_timestamp \
+    pg_partition_tree pg_relation_filepath pg_tablespace_size";
 
 /// SQLite's pragmas that only describe. An argument names what to describe, and sets nothing.
 const PRAGMAS: &str = "collation_list compile_options database_list foreign_key_check foreign_key_list function_list \
@@ -63,11 +72,14 @@ const SETTINGS: &str = "application_id encoding foreign_keys freelist_count jour
     schema_version user_version";
 
 /// Keywords and types that a `(` may follow.
-const SYNTAX: &str = "all and any array as between by case cast cube distinct else except exists explain analyze \
-    verbose filter first from glob group having ilike in intersect is join lateral like limit materialized next not \
-    offset on or over overlaps rollup row select sets some then to union using values when where zone tablesample \
-    bernoulli system repeatable bit char character decimal float interval numeric timestamp timestamptz varchar \
-    varying vector current_time current_timestamp";
+const SYNTAX: &str = "all and any array as between case cast cube distinct else except exists analyze from glob group \
+    having in intersect lateral like limit not offset on or overlaps rollup row select some then to union using \
+    values when where bit char character decimal float interval nchar numeric nvarchar timestamp timestamptz varchar \
+    vector current_time current_timestamp localtime localtimestamp";
+
+/// More keywords that a `(` may follow. PostgreSQL lets a user's function have these names, and has none of its own.
+const UNRESERVED_KEYWORDS: &str = "bernoulli by explain filter first ilike is join materialized next over repeatable sets \
+    system tablesample varying verbose zone";
 
 /// The columns of the harmless functions that return rows.
 const FUNCTION_COLUMNS: &str = "key value ordinality type atom id parent fullkey path cid name notnull dflt_value pk \
@@ -78,7 +90,10 @@ const BARE_FUNCTIONS: &str = "current_catalog current_date current_role current_
     current_user localtime localtimestamp session_user system_user user";
 
 static FUNCTIONS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
-    [AGGREGATES, NUMBERS, TEXTS, TIMES, COLLECTIONS, CATALOG].into_iter().flat_map(str::split_whitespace).collect()
+    [AGGREGATES, NUMBERS, TEXTS, TIMES, COLLECTIONS, GEOMETRY, CATALOG]
+        .into_iter()
+        .flat_map(str::split_whitespace)
+        .collect()
 });
 
 static PRAGMA: LazyLock<Regex> = LazyLock::new(|| {
@@ -91,7 +106,11 @@ pub fn is_harmless(function: &str) -> bool {
 }
 
 pub fn is_syntax(word: &str) -> bool {
-    has(SYNTAX, word)
+    has(SYNTAX, word) || is_unreserved_keyword(word)
+}
+
+pub fn is_unreserved_keyword(word: &str) -> bool {
+    has(UNRESERVED_KEYWORDS, word)
 }
 
 pub fn is_function_column(name: &str) -> bool {

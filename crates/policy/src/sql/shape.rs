@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{ObjectName, Query, Select, Statement, TableAlias, TableFactor, Visit, Visitor};
+use sqlparser::ast::{Expr, ObjectName, Query, Select, Statement, TableAlias, TableFactor, Visit, Visitor};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Word};
 
@@ -45,10 +45,14 @@ impl Visitor for Survey {
         require(select.into.is_none())
     }
 
+    fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<()> {
+        require(!matches!(expression, Expr::Function(call) if names::is_unreserved_keyword(&last_part(&call.name))))
+    }
+
     fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<()> {
         let (function, alias) = match table {
             TableFactor::Table { name, args, alias, .. } => {
-                (Some(last_part(name)).filter(|name| args.is_some() || names::is_bare_function(name)), alias)
+                (Some(last_part(name)).filter(|_| args.is_some() || is_bare_function(name)), alias)
             }
             TableFactor::Function { name, alias, .. } => (Some(last_part(name)), alias),
             TableFactor::UNNEST { alias, .. } => (Some("unnest".into()), alias),
@@ -57,8 +61,10 @@ impl Visitor for Survey {
         };
         self.aliases.extend(alias.iter().map(|alias| alias.name.span.start));
         let Some(function) = function else { return ControlFlow::Continue(()) };
-        // Without an alias, these go by a name that the text does not show.
-        require(alias.is_some() || !(function == "trim" || names::is_syntax(&function)))?;
+        // Without an alias, these can go by a name that the text does not show.
+        let is_renamed =
+            ["trim", "current_catalog", "current_role"].contains(&&*function) || names::is_syntax(&function);
+        require((alias.is_some() || !is_renamed) && !names::is_unreserved_keyword(&function))?;
         self.note_function(function, alias.as_ref());
         ControlFlow::Continue(())
     }
@@ -66,8 +72,11 @@ impl Visitor for Survey {
 
 impl Survey {
     fn note_function(&mut self, function: String, alias: Option<&TableAlias>) {
+        // The one column of these is named after their alias, unless that lists another.
+        let own = alias.filter(|alias| alias.columns.is_empty() && ["generate_series", "unnest"].contains(&&*function));
         let name = alias.map_or(function, |alias| alias.name.value.to_ascii_lowercase());
         let columns = alias.iter().flat_map(|alias| &alias.columns).map(|column| &column.name);
+        let columns = columns.chain(own.map(|alias| &alias.name));
         let columns: HashSet<_> = columns.map(|column| folded(&column.value, column.quote_style)).collect();
         let known = self.function_columns.entry(name).or_insert_with(|| columns.clone());
         known.retain(|column| columns.contains(column));
@@ -89,6 +98,8 @@ impl Survey {
             // SQLite takes `'name'(…)` and `[name](…)` for calls.
             Token::SingleQuotedString(_) | Token::RBracket => !is_called,
             Token::DollarQuotedString(_) => false,
+            // Older PostgreSQL reads `$1INTO` as two words.
+            Token::Placeholder(name) => !name.starts_with('$') || name[1..].bytes().all(|byte| byte.is_ascii_digit()),
             _ => true,
         }
     }
@@ -117,6 +128,12 @@ fn may_call(word: &Word, owner: Option<&Token>) -> bool {
         Some(_) => false,
         None => names::is_harmless(&name) || (word.quote_style.is_none() && names::is_syntax(&name)),
     }
+}
+
+/// `user` is a function, but `"user"` and `public.user` are tables.
+fn is_bare_function(name: &ObjectName) -> bool {
+    matches!(&name.0[..], [part] if part.as_ident().is_some_and(|part| part.quote_style.is_none()))
+        && names::is_bare_function(&last_part(name))
 }
 
 /// A name as PostgreSQL looks it up.

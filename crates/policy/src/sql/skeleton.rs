@@ -69,11 +69,11 @@ pub fn is_plain_name(name: &str) -> bool {
 }
 
 /// Whether `\'` ends a string depends on the database and its settings. As the text's last quote, as in
-/// `ESCAPE '\'`, it is safe: a database that reads on finds no end, and runs nothing.
+/// `ESCAPE '\'`, it is safe: a database that reads on finds no end, and runs nothing. So is `\\'`, which ends it in all.
 fn has_escaped_quote(sql: &str) -> bool {
     ['\'', '"'].into_iter().any(|quote| {
         let before_last = sql.rsplit_once(quote).map_or("", |(before, _)| before);
-        before_last.contains(&format!("\\{quote}"))
+        before_last.replace("\\\\", "").contains(&format!("\\{quote}"))
     })
 }
 

@@ -39,6 +39,9 @@ fn everyday_queries_are_reads() {
         "SELECT m.name, p.name, p.\"notnull\" FROM sqlite_master m JOIN pragma_table_info(m.name) p",
         "PRAGMA table_info(users);",
         "pragma user_version",
+        "SELECT u.email, v.email, w.email FROM \"user\" u, \"User\" v, public.user w",
+        "SELECT day.day::date FROM generate_series(1, 2) day",
+        r"SELECT replace(path, '\\', '/'), enum_range(NULL::mood), ST_AsText(place), text(a) FROM t TABLESAMPLE SYSTEM (1)",
         "SELECT größe AS \"update\", t.delete FROM t",
     ];
     assert_eq!(misjudged(reads, true), [""; 0]);
@@ -60,6 +63,7 @@ fn a_change_at_any_depth_and_an_unknown_function_are_not() {
         "EXPLAIN ANALYZE CREATE TABLE u AS SELECT 1",
         "EXPLAIN ANALYZE EXECUTE prepared",
         "SELECT * INTO copy FROM t",
+        "SELECT $1INTO copy",
         "SELECT * FROM t FOR UPDATE",
         "SELECT * FROM t FOR SHARE",
         "SELECT 1 FOR SHARE",
@@ -86,6 +90,11 @@ fn a_change_at_any_depth_and_an_unknown_function_are_not() {
         "SELECT (ARRAY[1])[1].pg_terminate_backend",
         "SELECT p.pg_terminate_backend FROM generate_series(1, 9) p",
         "SELECT unnest.pg_terminate_backend FROM unnest(ARRAY[1])",
+        "SELECT system('id')",
+        "SELECT * FROM next(1) n",
+        "SELECT u.nextval FROM user u",
+        "SELECT nextval.nextval FROM unnest(ARRAY['s']) nextval(a)",
+        "SELECT mine.mine FROM json_array_elements('[1]') mine",
         "SELECT btrim.nextval FROM trim('s')",
         "SELECT u.pg_drop_replication_slot FROM current_user u",
         "SELECT g.nextval FROM generate_series(1, 2) g, (SELECT 1 FROM generate_series(1, 2) g(nextval)) x",
@@ -97,6 +106,7 @@ fn a_change_at_any_depth_and_an_unknown_function_are_not() {
 fn text_that_a_database_could_split_differently_is_not() {
     let others = [
         "SELECT 'a\\'' ; DROP TABLE t; --'",
+        r"SELECT '\\\'' ; DROP TABLE t; --'",
         "SELECT E'\\', '; DROP TABLE t; --'",
         "SELECT 1 /* /* */ , '*/ ; DROP TABLE t; --'",
         "SELECT 1 /* open",
