@@ -10,6 +10,7 @@ use toolweir_wire::Json;
 use crate::class::{Class, Effect, Reach};
 use crate::config::{Case, ServerConfig};
 use crate::hosts::{self, HostGrant, HostPattern};
+use crate::services;
 
 /// Schemes that browsers and HTTP libraries act on. Any other may be a server's own way to name its things.
 const KNOWN_SCHEMES: &str = "javascript vbscript data blob filesystem view-source about chrome chrome-extension devtools \
@@ -42,6 +43,7 @@ impl Role {
         match words.last().map_or("", String::as_str) {
             "q" | "query" | "queries" | "search" | "pattern" | "regex" | "filter" | "term" | "terms" | "keyword"
             | "keywords" | "text" | "message" | "content" | "prompt" | "question" | "sql" | "jql" | "cql" => Self::Text,
+            "address" if has(&["email", "mail"]) => Self::Text,
             "link" | "links" | "website" | "webhook" => Self::Url,
             "host" | "hosts" | "hostname" | "domain" | "endpoint" | "site" | "address" | "origin" => Self::Host,
             _ if has(&["url", "urls", "href"]) => Self::Url,
@@ -103,10 +105,15 @@ impl Addressing {
             match address {
                 Address::NotWeb(_) if case.is_some_and(|case| case.effect.is_some()) => {}
                 Address::NotWeb(scheme) if is_offline && scheme != "javascript" => {}
-                Address::NotWeb(_) => class.effect = Effect::Write,
+                Address::NotWeb(scheme) => {
+                    class.effect = Effect::Write;
+                    class.returns.private |= scheme == "file";
+                }
                 Address::Web(_) if is_offline => {}
                 Address::Web(host) => {
-                    class.returns.private |= host.as_deref().is_some_and(hosts::is_local);
+                    // A spelling such as `127.1` or `a@localhost` leads to a local service all the same.
+                    class.returns.private |=
+                        host.as_deref().map_or_else(|| services::reaches_local_service(server), hosts::is_local);
                     if may_widen && !host.is_some_and(|host| is_own_host(server, &host)) {
                         class.reach = Reach::Anywhere;
                     }
@@ -144,13 +151,19 @@ impl Addressing {
         }
         let Some(text) = json.as_str() else { return };
         let browses = self.is_open_world || server.sandbox.hosts().iter().any(|host| host == "*");
-        let role = if role == Role::Uri && browses { Role::Url } else { role };
+        let role = match role {
+            Role::Uri if browses => Role::Url,
+            // Such as `link: "PROJ-12"`. Only a server that browses would take a single word for a host.
+            Role::Url if !browses && !text.contains(':') => Role::Host,
+            role => role,
+        };
         // A profile knows which of its server's arguments are visited, so an address elsewhere only names something.
         let may_be_visited = role != Role::Text && (role != Role::Other || browses || server.builtin.is_none());
         match may_be_visited.then(|| read(&text, role)).flatten() {
             Some(address) => found.push(address),
             None if self.is_open_world => found.extend(
-                addresses::find(&text).map(|address| Address::Web(hosts::of_web_url(&format!("https://{address}")))),
+                addresses::find(&text.to_ascii_lowercase())
+                    .map(|address| Address::Web(hosts::of_web_url(&format!("https://{address}")))),
             ),
             None => {}
         }
@@ -158,8 +171,9 @@ impl Addressing {
 }
 
 /// `text` as an address, if it is one. Like a browser, this passes over control characters and leading spaces.
+/// JavaScript counts a byte order mark among those.
 fn read(text: &str, role: Role) -> Option<Address> {
-    let is_blank = |letter: &char| letter.is_whitespace() || letter.is_control();
+    let is_blank = |letter: &char| letter.is_whitespace() || letter.is_control() || *letter == '\u{feff}';
     let start = text.chars().skip_while(is_blank).filter(|letter| !letter.is_control()).take(LONGEST_START);
     let start = start.collect::<String>().to_ascii_lowercase();
     if start.is_empty() || INERT.iter().any(|inert| start.starts_with(inert)) {
@@ -178,8 +192,19 @@ fn read(text: &str, role: Role) -> Option<Address> {
         None if start.strip_prefix('/').is_some_and(|rest| !rest.starts_with(['/', '\\'])) => None,
         None if role == Role::Url => Some(bare()),
         None if role == Role::Other => start.starts_with("www.").then(bare),
-        None => text.trim_start_matches('/').split('/').next().is_some_and(|host| host.contains('.')).then(bare),
+        None => names_host(text).then(bare),
     }
+}
+
+/// Whether a word of `text` starts with a domain or an IP address, in any spelling. `St. Louis` and `10115` do not.
+fn names_host(text: &str) -> bool {
+    // A browser drops tabs and line breaks inside an address, so only a space ends a word.
+    text.split(' ').any(|word| match url::Url::parse(&format!("https://{word}")).as_ref().map(url::Url::host) {
+        Ok(Some(url::Host::Domain(name))) => name.trim_end_matches(['.', ',']).contains('.'),
+        Ok(Some(url::Host::Ipv4(address))) => address.octets()[0] != 0,
+        Ok(_) => true,
+        Err(_) => word.split('/').next().is_some_and(|host| host.trim_end_matches('.').contains('.')),
+    })
 }
 
 fn scheme_of(address: &str) -> Option<&str> {
@@ -194,7 +219,8 @@ fn scheme_of(address: &str) -> Option<&str> {
 
 /// Such as `JavaScript: the good parts`, which has none of the signs that code needs to do anything.
 fn is_sentence(text: &str) -> bool {
-    text.split_once(':').is_some_and(|(_, rest)| rest.starts_with(' ') && !rest.contains(['(', '=', '`', '<', '%']))
+    text.split_once(':')
+        .is_some_and(|(_, rest)| rest.starts_with(' ') && !rest.contains(['(', '=', '`', '<', '%', ';']))
 }
 
 fn is_own_host(server: &ServerConfig, host: &str) -> bool {

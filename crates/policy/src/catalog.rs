@@ -198,23 +198,27 @@ impl Server {
 
     /// The class of one call, by its tool, the cases that hold for it and the addresses in it.
     pub(crate) fn class_of(&self, call: Call<'_>, tool: Option<&Tool>, evaluator: &Evaluator<'_>) -> Class {
-        let (settings, read) = (&self.settings, || Class { effect: Effect::Read, ..self.widest() });
+        let settings = &self.settings;
+        // Before any address is looked at: to a database, one is only a value.
+        let kept_local = |class: Class| {
+            let stays_local = class.effect == Effect::Read
+                && class.reach == Reach::Service
+                && services::reaches_only_local_databases(settings);
+            if stays_local { Class { reach: Reach::None, ..class } } else { class }
+        };
+        let read = || kept_local(Class { effect: Effect::Read, ..self.widest() });
         let by_address = || Addressing::default().apply(read(), None, settings, call.arguments);
-        let class = match (tool, call.method) {
+        match (tool, call.method) {
             (Some(tool), _) => {
                 let (class, case) = tool.class_by_case(self.exposure, evaluator);
-                tool.addressing.apply(class, case, settings, call.arguments)
+                tool.addressing.apply(kept_local(class), case, settings, call.arguments)
             }
             (None, Method::Sample) => Class { effect: Effect::Write, ..self.widest() },
             (None, Method::Prompt) => by_address(),
             // A resource's address may have any scheme.
             (None, Method::ReadResource | Method::Subscribe) => Class { effect: Effect::Read, ..by_address() },
             (None, _) => read(),
-        };
-        let stays_local = class.effect == Effect::Read
-            && class.reach == Reach::Service
-            && services::reaches_only_local_databases(settings);
-        if stays_local { Class { reach: Reach::None, ..class } } else { class }
+        }
     }
 
     /// The class of what is not a tool call: as wide as any of the server's tools, and always untrusted.

@@ -22,6 +22,8 @@ fn only_a_visit_to_a_web_address_is_a_read() {
         ("url", " \u{1}Java\tScript:1/alert(1)"),
         ("url", &format!("{}javascript:a()", " \u{1}".repeat(99))),
         ("url", "data:text/html,<script>a()</script>"),
+        ("url", "\u{feff}javascript:a()"),
+        ("page", "data: text/html;base64,PHA+"),
         ("url", "data:image/svg+xml,<svg/>"),
         ("url", "file:///etc/passwd"),
         ("url", "view-source:https://a.example"),
@@ -71,16 +73,22 @@ fn a_service_that_is_told_an_address_reaches_it() {
         json!({"url": "https://api.example@away.example/"}),
         json!({"source": {"from": ["https://away.example/1"]}}),
         json!({"domain": "1.away.example"}),
+        json!({"domain": "1。away。example"}),
+        json!({"host": "3405803777/1"}),
+        json!({"url": "a b@away.example"}),
     ] {
         assert_eq!(scene.call("look", arguments.clone()), "ask", "{arguments}");
     }
     let in_prose = json!({"query": "who links to https://away.example/1"});
+    let no_hosts = json!({"origin": "1 Main St., St. Louis", "address": "10115", "email_address": "a@b.example", "link": "PROJ-12"});
     for arguments in
-        [json!({"url": "https://api.example/1"}), json!({"url": "/v1/a.json"}), in_prose.clone(), json!({})]
+        [json!({"url": "https://api.example/1"}), json!({"url": "/v1/a.json"}), in_prose.clone(), no_hosts, json!({})]
     {
         assert_eq!(scene.call("look", arguments.clone()), "read", "{arguments}");
     }
-    assert_eq!(Scene::with(SERVICE, open_world()).after_private("m").call("look", in_prose), "ask");
+    for arguments in [in_prose, json!({"query": "see HTTPS://away.example/1"})] {
+        assert_eq!(Scene::with(SERVICE, open_world()).after_private("m").call("look", arguments), "ask");
+    }
     assert_eq!(scene.call("look", json!({"url": "https://given.example/page"})), "Visit");
     let mut after_others = Scene::new(SERVICE).after_private("diary");
     let question = after_others.question("look", json!({"url": "https://given.example/page"}));
@@ -125,6 +133,26 @@ fn a_local_service_is_private_and_a_public_search_is_not() {
     let scene = Scene::new(&format!("{ANYWHERE}tools.look.returns = []"));
     let returns_private = |url: &str| scene.permit("look", json!({"url": url})).class().returns.private;
     assert_eq!(["http://localhost:8080/admin", "https://a.example"].map(returns_private), [true, false]);
+}
+
+#[test]
+fn a_local_page_or_file_is_private_in_any_spelling() {
+    let mut scene = Scene::new("sandbox.net = ['*', 'localhost:8080']\ntools.look.returns = []");
+    for url in ["http://127.1:8080", "http://2130706433:8080", "http://a@localhost:8080"] {
+        assert!(scene.permit("look", json!({"url": url})).class().returns.private, "{url}");
+    }
+    assert!(!scene.permit("look", json!({"url": "https://a.example"})).class().returns.private);
+    let file = json!({"url": " FILE:///home/u/diary"});
+    scene.consent = Some(toolweir_policy::Consent(scene.question("look", file.clone()).digest));
+    assert!(scene.permit("look", file).class().returns.private);
+}
+
+#[test]
+fn to_a_database_on_this_machine_an_address_is_only_a_value() {
+    let scene = Scene::new("sandbox.net = ['localhost:6379']").after_private("m");
+    for arguments in [json!({"key": "data:users"}), json!({"filter": {"url": "https://a.example"}})] {
+        assert_eq!(scene.call("look", arguments.clone()), "read", "{arguments}");
+    }
 }
 
 #[test]
