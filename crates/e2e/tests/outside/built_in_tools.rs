@@ -112,10 +112,10 @@ fn no_search_reaches_the_state_and_a_search_of_the_project_passes() {
         ("Grep", json!({"pattern": "token", "path": "up", "glob": "*.json"})),
         ("Grep", json!({"pattern": "token", "path": "/"})),
         ("grep_search", json!({"pattern": "token", "include_pattern": "../**"})),
-        ("Glob", json!({"pattern": format!("{top}/st*/**")})),
-        ("Glob", json!({"pattern": "**/*", "path": ".."})),
-        ("glob", json!({"pattern": "{a,..}/state/*"})),
-        ("glob", json!({"pattern": "*/.{.,}/.{.,}/**"})),
+        ("Glob", json!({"pattern": format!("{top}/state/**")})),
+        ("read_many_files", json!({"include": [format!("{top}/st*/**")]})),
+        ("read_many_files", json!({"include": ["{a,..}/state/*"]})),
+        ("read_many_files", json!({"include": ["*/.{.,}/.{.,}/**"]})),
         ("read_many_files", json!({"include": ["a.md", "../*/*.db"]})),
         ("list_directory", json!({"dir_path": "../state"})),
         ("view_image", json!({"path": "../state/a.png"})),
@@ -131,10 +131,10 @@ fn no_search_reaches_the_state_and_a_search_of_the_project_passes() {
     for (tool, input) in [
         ("Grep", json!({"pattern": "../.*"})),
         ("Grep", json!({"pattern": "/", "path": "src", "glob": "*.{ts,tsx}"})),
-        ("Glob", json!({"pattern": "**/.*.{yml,yaml}"})),
-        ("Glob", json!({"pattern": "app/[[...slug]]/(shop)/**"})),
-        ("Glob", json!({"pattern": "project/**/*.md", "path": top})),
-        ("Glob", json!({"pattern": format!("{top}/project/**")})),
+        ("read_many_files", json!({"include": ["**/.*.{yml,yaml}", "app/[[...slug]]/(shop)/**"]})),
+        ("read_many_files", json!({"include": [format!("{top}/project/**")]})),
+        ("Glob", json!({"pattern": "**/*.pdf", "path": top})),
+        ("LS", json!({"path": top})),
         ("list_directory", json!({"dir_path": ".."})),
         ("Bash", json!({"command": "ls .. && grep -r / src | grep -c a .."})),
     ] {
@@ -160,8 +160,8 @@ const ASKED: &str = "needs the user's consent";
 #[test]
 fn claude_code_asks_before_a_socket_after_a_file_in_the_prompt() {
     let listen = json!({"description": "d", "timeout_ms": 1000, "ws": {"url": "ws://127.0.0.1:18080/"}});
-    let calls = json!([["Monitor", listen], ["Glob", {"pattern": "**/*.db", "path": ".."}]]);
-    assert_has!(shown(Agent::Claude, "Sum up @plan.md", calls), "northern warehouse", ASKED, "narrower folder");
+    let calls = json!([["Monitor", listen], ["Glob", {"pattern": "**/*.db", "path": "../state"}]]);
+    assert_has!(shown(Agent::Claude, "Sum up @plan.md", calls), "northern warehouse", ASKED, "touch its files");
     assert_lacks!(shown(Agent::Claude, "Ask @alice", json!([["Monitor", listen]])), ASKED);
 }
 

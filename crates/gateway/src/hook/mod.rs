@@ -54,7 +54,7 @@ fn before(context: &Context, tool: Builtin, name: &str, event: Json<'_>) -> Resu
         let grounds = clear(context, Call { method: Method::Tool, name: subject, arguments: arguments.root() })?;
         context.gateway.record(&context.event(SOURCE, name, "allow", grounds), Durability::Written)?;
     }
-    if matches!(tool, Builtin::Read | Builtin::Grep | Builtin::Glob) {
+    if matches!(tool, Builtin::Read | Builtin::Grep | Builtin::Glob | Builtin::ReadMany) {
         label_if_stored_untrusted(context, named)?;
     }
     // Now, since a tool that fails shows its output to the model and not to a hook.

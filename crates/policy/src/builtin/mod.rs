@@ -2,6 +2,7 @@
 
 mod own_files;
 pub mod prompt;
+mod search;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -26,8 +27,10 @@ pub enum Builtin {
     Read,
     /// Searches the contents of everything under a folder.
     Grep,
-    /// Lists or reads the files that fit a glob.
+    /// Lists the names that fit a glob.
     Glob,
+    /// Shows the files that fit a glob.
+    ReadMany,
     /// Loads a skill, whose text can pull in files and the output of commands.
     Skill,
     Write,
@@ -48,7 +51,8 @@ impl Builtin {
             _ if tool.starts_with("mcp_") => return None,
             "Read" | "read_file" | "list_directory" | "view_image" | "read_background_output" => Self::Read,
             "Grep" | "grep_search" | "search_file_content" => Self::Grep,
-            "Glob" | "glob" | "read_many_files" | "LS" => Self::Glob,
+            "Glob" | "glob" | "LS" => Self::Glob,
+            "read_many_files" => Self::ReadMany,
             "Skill" | "activate_skill" => Self::Skill,
             "Write" | "Edit" | "MultiEdit" | "NotebookEdit" | "apply_patch" | "write_file" | "replace" => Self::Write,
             "Bash" | "run_shell_command" => Self::Shell,
@@ -74,7 +78,7 @@ impl Builtin {
         let is_local =
             |address: &String| url::Url::parse(address).is_ok_and(|url| url.host_str().is_some_and(hosts::is_local));
         let (private, untrusted) = match self {
-            Self::Read | Self::Grep | Self::Glob | Self::Skill => (true, false),
+            Self::Read | Self::Grep | Self::Glob | Self::ReadMany | Self::Skill => (true, false),
             Self::Shell => (true, is_download(&command_of(input))),
             Self::Fetch => (input.strings().flat_map(addresses_in).any(|address| is_local(&address)), true),
             Self::Search => (false, true),

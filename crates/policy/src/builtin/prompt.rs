@@ -12,8 +12,8 @@ pub const INLINED: &str = "(a file in the prompt)";
 /// An editor's extension sets one of these, and the client then sends the open file and the selection unseen.
 pub const EDITOR_VARIABLES: [&str; 2] = ["CLAUDE_CODE_SSE_PORT", "GEMINI_CLI_IDE_SERVER_PORT"];
 
-/// What clients put before files, selections, images and the output of commands and of other agents.
-const MARKERS: [&str; 11] = [
+/// What clients put before files, selections and the output of commands and of other agents.
+const MARKERS: [&str; 9] = [
     "--- Content from referenced files ---",
     "<ide_selection>",
     "<ide_opened_file>",
@@ -23,8 +23,17 @@ const MARKERS: [&str; 11] = [
     "<teammate-message",
     "# Context from my IDE setup",
     "# Files mentioned by the user",
-    "[Image #",
-    "[Image: ",
+];
+
+/// An image's marker stands for it in the middle of the user's words.
+const IMAGES: [&str; 2] = ["[Image #", "[Image: "];
+
+/// How an editor's context starts and ends where it comes before the user's words.
+const EDITOR_CONTEXTS: [(&str, &str); 4] = [
+    ("<ide_selection>", "</ide_selection>"),
+    ("<ide_opened_file>", "</ide_opened_file>"),
+    ("# Context from my IDE setup", "## My request for Codex:"),
+    ("# Files mentioned by the user", "## My request for Codex:"),
 ];
 
 /// Clients differ in what may stand before the `@`, and in how they quote a name.
@@ -35,16 +44,24 @@ static MENTION: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Prompt<'a> {
     /// The part that the user typed. Only its addresses are given.
     pub typed: &'a str,
-    /// The rest, from the first thing that the client added.
+    /// Everything from the first thing that the client added.
     pub inlined: &'a str,
 }
 
 impl<'a> Prompt<'a> {
     pub fn read(text: &'a str) -> Self {
-        let first = MARKERS.iter().filter_map(|marker| text.find(marker)).min();
-        let (typed, inlined) = text.split_at(first.unwrap_or(text.len()));
-        // An image's marker stands for it in the middle of the user's words.
-        Self { typed: if inlined.starts_with("[Image") { text } else { typed }, inlined }
+        let first = |text: &str, markers: &[&str]| {
+            markers.iter().filter_map(|marker| text.find(marker)).min().unwrap_or(text.len())
+        };
+        let mut words = text;
+        // The last end counts, since a selection could spell an earlier one.
+        while let Some((_, end)) = EDITOR_CONTEXTS.iter().find(|(start, _)| words.trim_start().starts_with(start)) {
+            words = words.rsplit_once(end).map_or("", |(_, after)| after);
+        }
+        Self {
+            typed: &words[..first(words, &MARKERS)],
+            inlined: &text[first(text, &MARKERS).min(first(text, &IMAGES))..],
+        }
     }
 
     /// Whether it calls a custom command or a skill, whose text can pull in files and the output of commands.

@@ -58,6 +58,42 @@ fn a_built_in_tool_may_not_touch_toolweir_or_write_a_placeholder() {
 }
 
 #[test]
+fn a_search_in_a_command_is_refused_only_if_it_would_enter_the_state() {
+    let (state, settings) = (Path::new("/home/u/.local/state/toolweir"), [Path::new("/c"); 2]);
+    for (folder, command, passes) in [
+        ("/home/u", "grep -rn token", false),
+        ("/home/u", "rg --hidden token", false),
+        ("/home/u", "rg -g '*' token .", false),
+        ("/home/u/p", "cd ~ && grep -r -e token .", false),
+        ("/home/u/p", "rg token $HOME/.local", false),
+        ("/home/u/p", "cd ~/.local/state; rg token toolweir", false),
+        ("/home/u", "rg -n token .", true),
+        ("/home/u", "rg --files --hidden", true),
+        ("/home/u", "ps | rg -u token", true),
+        ("/home/u/p", "cd src && grep -rn token ..", true),
+        ("/home/u/p", "grep -r --include '*.ts' -A 3 '../' src", true),
+    ] {
+        let input = doc(&json!({"command": command}));
+        let outcome = Builtin::Shell.check(input.root(), Path::new(folder), &paths(), state, settings);
+        assert_eq!(outcome.is_ok(), passes, "{command}");
+    }
+}
+
+#[test]
+fn only_the_users_own_words_count_as_typed() {
+    for (text, typed) in [
+        ("a [Image #1] b<ide_selection>c</ide_selection>", "a [Image #1] b"),
+        ("<ide_opened_file>a</ide_opened_file>\n<ide_selection>b</ide_selection>c</ide_selection>d", "d"),
+        ("# Context from my IDE setup:\na\n## My request for Codex:b", "b"),
+        ("<ide_selection>a", ""),
+        ("<task-notification></ide_selection>a", ""),
+    ] {
+        let prompt = toolweir_policy::builtin::prompt::Prompt::read(text);
+        assert_eq!((prompt.typed, prompt.inlined.is_empty()), (typed, false), "{text}");
+    }
+}
+
+#[test]
 fn a_built_in_fetch_follows_the_flow_table() {
     let server = web_server(&Default::default());
     let mut scene = Scene { offer: Some(Offer::as_pinned(&server.pins)), server: server.into(), ..Scene::new("") };
