@@ -49,6 +49,8 @@ impl<'a> Case<'a> {
             && let Some(renewal) = permit.renewal()
         {
             gateway.with_state(|state| state.renew(&holdings.name, name, renewal))?;
+        } else if matches!(&verdict, Verdict::Refuse(refusal) if refusal.code == "apart") {
+            context.advise_on_rival(name);
         }
         Ok(verdict)
     }

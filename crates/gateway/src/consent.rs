@@ -32,7 +32,8 @@ pub async fn for_call(
 /// A call's question, as the queue and the form show it.
 pub fn entry(context: &Context, server: &str, call: Call<'_>, question: &Question) -> Entry {
     let arguments = Doc::parse(question.arguments.as_str());
-    let reason = format!("{}{}", question.reason, context.advice_after_rest().unwrap_or_default());
+    let reason =
+        format!("{}{}", question.reason, context.advice_on_old_labels(question.is_for_labels).unwrap_or_default());
     Entry {
         arguments: arguments.map_or_else(|_| "{}".into(), |arguments| context.masked(server, arguments.root())),
         principal: context.principal.clone(),

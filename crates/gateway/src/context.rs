@@ -18,7 +18,7 @@ use toolweir_sandbox::granted_paths;
 use toolweir_store::audit::Event;
 use toolweir_store::contexts::{Identity, Label};
 use toolweir_store::prints::{Prints, Shelf};
-use toolweir_store::queue::Entry;
+use toolweir_store::queue::{Entry, Kind};
 use toolweir_store::tainted::Extent;
 use toolweir_store::{Generation, Principal, State, StoreError, resolve_path};
 use toolweir_wire::Json;
@@ -81,12 +81,28 @@ impl Context {
         self.seen.borrow().as_ref().map(|seen| seen.holdings.name.clone()).unwrap_or_default()
     }
 
-    /// For the first question after a long rest. Labels do not lapse, since the old conversation may have been resumed.
-    pub(crate) fn advice_after_rest(&self) -> Option<String> {
+    /// How to shed old labels, for the first question after a long rest and for each that is asked only for labels.
+    /// They do not lapse, since the old conversation may have been resumed.
+    pub(crate) fn advice_on_old_labels(&self, is_for_labels: bool) -> Option<String> {
         let name = self.name();
-        self.gateway.with_state(|state| state.take_rest(&name)).ok()?.then(|| {
-            format!(" Some of what the model read is from before a long rest. If this is a new conversation, run `toolweir context reset {name}`.")
-        })
+        let is_due =
+            |state: &State| Ok(state.has_old_label(&name, false)? && (state.take_rest(&name)? || is_for_labels));
+        self.gateway.with_state(is_due).ok()?.then(|| self.reset_advice())
+    }
+
+    /// The same for a call that `context.apart` refuses, which raises no question.
+    pub(crate) fn advise_on_rival(&self, server: &str) {
+        if self.gateway.with_state(|state| state.has_old_label(&self.name(), true)) == Ok(true) {
+            let reason = format!("It is kept apart from a server that the model has used.{}", self.reset_advice());
+            self.tell(Entry { context: self.name(), ..Entry::about(Kind::Notice, server, "", &reason) });
+        }
+    }
+
+    fn reset_advice(&self) -> String {
+        format!(
+            " Some of what the model read is more than six hours old. When you start a new conversation, run `toolweir context reset {}`.",
+            self.name()
+        )
     }
 
     pub(crate) fn event<'a>(&self, server: &'a str, tool: &'a str, verdict: &'a str, reason: &'a str) -> Event<'a> {

@@ -79,7 +79,7 @@ fn find_client() -> (Option<Process>, Vec<String>) {
         let has_handed_on_input = process.input.is_some() && process.input == input;
         let program = process.program();
         if !has_handed_on_input && !process.was_given(&command) && !LAUNCHERS.contains(&program.as_str()) {
-            if AGENTS.iter().any(|agent| program.starts_with(agent)) || !process.is_fed_from_above() {
+            if AGENTS.iter().any(|agent| program.starts_with(agent)) || !process.may_relay() {
                 return (Some(process), relays);
             }
             relays.push(process.id());
@@ -109,13 +109,15 @@ impl Process {
     }
 
     /// Whether the ancestor that set up its input still writes to it, as a client does to what it takes for a server.
-    fn is_fed_from_above(&self) -> bool {
-        let Some(input) = &self.input else { return false };
+    /// The system may not tell, as for the setgid `op` in `op run -- ./start.sh`. Then a `--` marks a wrapper.
+    fn may_relay(&self) -> bool {
+        let Some(input) = &self.input else { return self.words.iter().any(|word| word == "--") };
         let Some(feeder) = ancestors(self.parent).find(|above| above.input != self.input) else { return false };
-        let mut open = std::fs::read_dir(format!("/proc/{}/fd", feeder.pid)).into_iter().flatten().flatten();
+        // A client that guards its memory hides its open files too.
+        let Ok(open) = std::fs::read_dir(format!("/proc/{}/fd", feeder.pid)) else { return true };
         // The two ends of a socket have different names, so there is no telling who has the other.
         input.to_string_lossy().starts_with("socket:")
-            || open.any(|entry| std::fs::read_link(entry.path()).is_ok_and(|file| file == *input))
+            || open.flatten().any(|entry| std::fs::read_link(entry.path()).is_ok_and(|file| file == *input))
     }
 
     /// The program's name, or for an interpreter its script's.

@@ -29,6 +29,8 @@ pub struct Concern {
     pub stakes: String,
     pub can_last: Vec<Lasting>,
     pub renewal: Option<Renewal>,
+    /// In a context that had read nothing, the call would run.
+    pub is_for_labels: bool,
 }
 
 /// One call, once its class is known.
@@ -110,6 +112,8 @@ impl Crossing<'_> {
         concern.stakes =
             format!("{:?}", (&sources, &self.cargo, self.class.effect, self.class.reach, holdings.is_suspended));
         concern.sentences = self.sentences(&sources);
+        concern.is_for_labels =
+            (!is_write || !self.allows.is_empty()) && !self.is_asked_by_rule && self.cargo.secret.is_none();
         Ok(Flow::Ask(concern))
     }
 

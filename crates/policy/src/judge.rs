@@ -98,7 +98,7 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
     let (grounds, renewal) = match restored.ask_about_moves(&server.name, crossing.flow()?) {
         Flow::Costs(charge, _) if !facts.paid.contains(&charge) => return Ok(Verdict::Costs(charge)),
         Flow::Pass(grounds) | Flow::Costs(_, grounds) => (grounds, None),
-        Flow::Ask(Concern { sentences, stakes, can_last, renewal }) => {
+        Flow::Ask(Concern { sentences, stakes, can_last, renewal, is_for_labels }) => {
             let digest = question_digest(facts, pin, written, &stakes);
             if facts.consent != Some(Consent(digest)) {
                 return Ok(Verdict::Ask(Question {
@@ -106,6 +106,7 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
                     reason: sentences.join(" "),
                     arguments: restored.shown.as_ref().map_or(written, Doc::root).compact(),
                     can_last,
+                    is_for_labels,
                 }));
             }
             ("consent", renewal)

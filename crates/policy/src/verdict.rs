@@ -96,6 +96,8 @@ pub struct Question {
     pub arguments: String,
     /// What the user may say to remember.
     pub can_last: Vec<Lasting>,
+    /// It is asked only for what the context has read.
+    pub is_for_labels: bool,
 }
 
 /// The user's yes to the question with this digest.

@@ -159,11 +159,17 @@ impl State {
         Ok(())
     }
 
-    /// True once after each long rest, if the context holds something from before it.
+    /// True once after each long rest.
     pub fn take_rest(&self, name: &str) -> Result<bool, StoreError> {
-        let update = "UPDATE contexts SET has_rested = FALSE WHERE name = ?1 AND has_rested AND EXISTS (
-                          SELECT 1 FROM labels WHERE context = ?1 AND kind != 'used' AND ?2 - since > ?3)";
-        Ok(self.database.execute(update, params![name, now(), LONG_REST_SECONDS])? == 1)
+        let update = "UPDATE contexts SET has_rested = FALSE WHERE name = ?1 AND has_rested";
+        Ok(self.database.execute(update, [name])? == 1)
+    }
+
+    /// Whether the context has a label that is as old as a long rest. `Used` counts only if `counts_use`.
+    pub fn has_old_label(&self, name: &str, counts_use: bool) -> Result<bool, StoreError> {
+        let select =
+            "SELECT EXISTS (SELECT 1 FROM labels WHERE context = ?1 AND (?4 OR kind != 'used') AND ?2 - since > ?3)";
+        Ok(self.database.query_row(select, params![name, now(), LONG_REST_SECONDS, counts_use], |row| row.get(0))?)
     }
 
     fn context_at(&self, handle: &str) -> Result<Option<String>, StoreError> {

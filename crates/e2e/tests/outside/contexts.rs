@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use toolweir_e2e::{Clock, assert_has, assert_lacks};
+use toolweir_e2e::{Clock, Machine, assert_has, assert_lacks};
 
 use crate::world::{DIARY, World};
 use crate::*;
@@ -103,19 +103,30 @@ fn gateways_under_one_client_share_a_context_that_survives_restarts_and_resumes(
 }
 
 #[test]
-fn labels_outlast_a_long_rest_and_the_first_question_says_how_to_start_anew() {
+fn labels_outlast_a_long_rest_and_the_questions_that_they_cause_say_how_to_start_anew() {
     let mut lab = World::new("").lab;
     let clock = Clock::of(&mut lab, false);
     under_client(&lab, "editor", &[("files__look", "")]);
     clock.set("+40d");
-    let reasons = ["weather__look", "web__look"].map(|tool| {
+    let reasons = ["weather__change", "web__change", "weather__look", "web__look"].map(|tool| {
         assert_has!(under_client(&lab, "editor", &[(tool, "")])[0], "consent");
         lab.answer("deny")["reason"].as_str().unwrap().to_owned()
     });
-    assert_lacks!(reasons[1], "new conversation");
+    assert_eq!(reasons.each_ref().map(|reason| reason.contains("new conversation")), [true, false, true, true]);
     let command = reasons[0].split('`').nth(1).unwrap();
     lab.run(&command.split(' ').skip(1).collect::<Vec<_>>()).exits(0);
     assert_lacks!(under_client(&lab, "editor", &[("weather__look", "")])[0], "consent");
+}
+
+#[test]
+fn the_user_is_told_how_to_start_anew_when_an_old_use_keeps_a_server_apart() {
+    let mut lab = World::new("[context]\napart = [['files', 'web']]").lab;
+    let clock = Clock::of(&mut lab, false);
+    assert_has!(under_client(&lab, "editor", &[("files__look", ""), ("web__look", "")])[1], "apart");
+    assert!(lab.pending().is_empty());
+    clock.set("+2d");
+    assert_lacks!(under_client(&lab, "editor", &[("web__look", "")])[0], "context reset");
+    assert_has!(lab.pending()[0]["reason"], "kept apart", "toolweir context reset editor-");
 }
 
 #[test]
@@ -157,6 +168,28 @@ fn a_gateway_behind_any_wrapper_shares_its_clients_context() {
         passes(&mut wrapped, "files__look", json!({}));
         assert_has!(said(&mut plain, "weather__look", json!({})), "consent");
         lab.run(&["context", "reset"]).exits(0);
+    }
+}
+
+#[test]
+fn a_wrapper_shares_the_context_although_it_or_its_client_hides_its_open_files() {
+    let lab = Lab::on(Machine::Open);
+    let start = "import ctypes, subprocess, sys\nhook = [sys.argv[1], 'hook', 'claude-code']\n";
+    let hide = "ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\n";
+    let read = json!({"hook_event_name": "PreToolUse", "tool_name": "Read", "tool_input": {"file_path": "a"}});
+    let fetch =
+        json!({"hook_event_name": "PreToolUse", "tool_name": "WebFetch", "tool_input": {"url": "https://a.example"}});
+    for (serial, (in_client, in_wrapper)) in [(hide, ""), ("", hide)].into_iter().enumerate() {
+        let wrapper = format!("{start}{in_wrapper}subprocess.run(hook, input=sys.stdin.buffer.readline())");
+        let client = format!(
+            "{start}{in_client}subprocess.run(hook, input=b'{read}')\n\
+             wrapper = subprocess.Popen([sys.executable, sys.argv[2], sys.argv[1], '--', 'a'], stdin=subprocess.PIPE, bufsize=0)\n\
+             wrapper.stdin.write(b'{fetch}\\n')\nwrapper.wait()"
+        );
+        let mut command = lab.program("/usr/bin/python3");
+        command.arg(lab.write(&format!("project/client{serial}.py"), client)).arg(lab.binary("toolweir"));
+        command.arg(lab.write("project/wrapper.py", wrapper)).env_remove("TOOLWEIR_CONTEXT");
+        assert_has!(Lab::finish(&mut command, "").exits(0).stdout, "consent");
     }
 }
 
