@@ -60,6 +60,19 @@ pub fn hosts_in(text: &str) -> BTreeSet<String> {
     addresses_in(text).filter_map(hosts::of_address).collect()
 }
 
+/// Whether an installer could take the value of a setting for an address that is not among those in `own`.
+///
+/// It reads addresses as the installers do, to whom `HTTP:host` is one, and `http://own,@other` leads to `other`.
+pub fn may_lead_beyond(value: &str, own: &str) -> bool {
+    let origin = |address: &str| url::Url::parse(address).ok().map(|url| url.origin());
+    let known: Vec<_> = addresses_in(own).filter_map(origin).collect();
+    let readings = [value].into_iter().chain(value.split_whitespace()).chain(value.split(','));
+    // uv's `NAME=ADDRESS` chooses the login by that name.
+    let unnamed = readings
+        .map(|text| text.split_once('=').filter(|(name, _)| !name.contains(':')).map_or(text, |(_, rest)| rest));
+    unnamed.filter(|text| text.contains(':')).any(|text| origin(text).is_none_or(|origin| !known.contains(&origin)))
+}
+
 /// `text` without the names and passwords in its addresses.
 pub fn without_logins(text: &str) -> String {
     addresses_in(text).fold(text.into(), |text, address| {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::launch;
-use toolweir_policy::package::registry::{addresses_in, hosts_in};
+use toolweir_policy::package::registry::{addresses_in, hosts_in, may_lead_beyond};
 use toolweir_policy::package::{Ecosystem, Request};
 
 use crate::invocation::{absolute, working_directory};
@@ -134,8 +134,8 @@ impl Launcher<'_> {
     }
 
     /// Whether the user's logins must be left out, since a registry that is not among `own` could ask for them.
-    fn withholds_logins(&self, own: &str, added: &str) -> bool {
-        self.trust == Trust::Unapproved && !hosts_in(added).is_subset(&hosts_in(own))
+    fn withholds_logins<'a>(&self, own: &str, mut added: impl Iterator<Item = &'a String>) -> bool {
+        self.trust == Trust::Unapproved && added.any(|value| may_lead_beyond(value, own))
     }
 
     fn private_addresses(&self, own: &str, added: &str) -> Vec<String> {

@@ -73,7 +73,7 @@ pub fn gather(launcher: &Launcher<'_>, project: Option<&ProjectSettings>) -> Res
     let project = expanded(project, |name| launcher.variable(name).filter(|_| is_approved));
 
     let (own_text, added) = (to_text(own.iter().chain(&variables)), to_text(project.iter().chain(&entry)));
-    if launcher.withholds_logins(&own_text, &added) {
+    if launcher.withholds_logins(&own_text, project.iter().chain(&entry).map(|(_, value)| value)) {
         for settings in [&mut own, &mut variables] {
             settings.retain(|(key, _)| !is_npm_login(key));
             settings.iter_mut().for_each(|(_, value)| *value = without_logins(value));
@@ -129,9 +129,10 @@ fn expanded(
 }
 
 fn to_text<'a>(settings: impl IntoIterator<Item = &'a (String, String)>) -> String {
+    let quoted = |text: &str| if text.contains(['#', ';', '\n', '\r', '"', '\'']) { quote(text) } else { text.into() };
+    // A key needs its quotes too: npm would read `proxy;:_auth`, which passes for a login, as `proxy`.
     let line = |(key, value): &(String, String)| {
-        let is_plain = !value.contains(['#', ';', '\n', '\r', '"', '\'']);
-        format!("{}={}\n", key.replace(['\n', '\r', '='], ""), if is_plain { value.clone() } else { quote(value) })
+        format!("{}={}\n", quoted(&key.replace(['\n', '\r', '='], "")), quoted(value))
     };
     settings.into_iter().map(line).collect()
 }

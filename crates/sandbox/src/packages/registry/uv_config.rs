@@ -44,7 +44,7 @@ pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, LaunchError> {
     let (own_text, added) = (own.text(), entry.values().map(|value| format!("{value}\n")).collect::<String>());
     let logins = logins_for(&read(&netrc).unwrap_or_default(), &hosts_in(&format!("{own_text}{added}")));
     own.files.extend((!logins.is_empty()).then_some((NETRC, logins)));
-    let mut registry = if launcher.withholds_logins(&own_text, &added) { without_logins(&own) } else { own };
+    let mut registry = if launcher.withholds_logins(&own_text, entry.values()) { without_logins(&own) } else { own };
     registry.variables.extend(entry);
     for name in REQUIREMENT_FILES {
         // The installer sees none of the user's files. It fetches an address by itself.

@@ -1,6 +1,6 @@
 //! Chooses the Python that `uvx` would.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 use toolweir_policy::package::PackagePin;
@@ -39,6 +39,11 @@ impl Python {
                 "`--python {path}` would run outside the sandbox. Give a version, or see that its folder is on your PATH"
             )));
         }
+        if let Some(program) = wanted.filter(|wanted| !names_python(wanted)) {
+            return Err(LaunchError::Unpinnable(format!(
+                "`--python {program}` names no Python, and would run outside the sandbox. Give a version, such as 3.12"
+            )));
+        }
         let path = ask_uv(installer, &[], wanted).await?;
         let version = ask_uv(installer, &["--show-version"], Some(&path)).await?;
         Ok(Self {
@@ -54,6 +59,15 @@ impl Python {
             ["Python>=3.", "Python>3.", "Python==3."].into_iter().flat_map(|words| output.split(words).skip(1));
         needed.filter_map(minor).filter(|needed| *needed > own).min().map(|minor| format!("3.{minor}"))
     }
+}
+
+/// uv takes any other word for a program on the `PATH`, and runs that.
+fn names_python(wanted: &str) -> bool {
+    const STARTS: [&str; 12] = ["python", "cpython", "pypy", "graalpy", "cp3", "pp3", "3", "<", ">", "=", "~=", "!="];
+    let name = wanted.rsplit('/').next().unwrap_or(wanted).to_lowercase();
+    STARTS.iter().any(|start| name.starts_with(start))
+        || ["", "any", "default"].contains(&name.as_str())
+        || (wanted.starts_with('/') && Path::new(wanted).is_dir())
 }
 
 fn minor(text: &str) -> Option<u32> {
