@@ -93,6 +93,11 @@ impl GitSettings {
         &self.snapshot.hidden
     }
 
+    /// The user's configs and hooks, which a server may change only with the user's consent.
+    pub(crate) fn code(&self) -> &[PathBuf] {
+        &self.snapshot.code
+    }
+
     /// Copies the settings again if the user has changed them. Returns false if the server needs a new start to follow them.
     pub fn refresh(&mut self) -> bool {
         if self.sources.has_repository() || self.checked.elapsed() > RARELY {

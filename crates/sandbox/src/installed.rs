@@ -15,9 +15,12 @@ const SYSTEM_TOOLS: [&str; 7] =
 pub fn is_installed(program: &Path) -> bool {
     let is_on_path =
         || env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| program.parent() == Some(&folder));
-    let is_in_home =
-        || env::home_dir().is_some_and(|home| HOME_CODE.iter().any(|place| program.starts_with(home.join(place))));
     program.is_absolute()
         && !program.components().any(|part| part == Component::ParentDir)
-        && (SYSTEM_TOOLS.iter().any(|place| program.starts_with(place)) || is_in_home() || is_on_path())
+        && (SYSTEM_TOOLS.iter().any(|place| program.starts_with(place)) || is_protected_code(program) || is_on_path())
+}
+
+/// Whether it lies in a place of the user's home that a server changes only with consent, whatever it is granted.
+pub fn is_protected_code(path: &Path) -> bool {
+    env::home_dir().is_some_and(|home| HOME_CODE.iter().any(|place| path.starts_with(home.join(place))))
 }

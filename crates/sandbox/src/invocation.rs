@@ -174,9 +174,12 @@ pub(crate) fn expand_with(text: &str, secrets: &BTreeMap<String, String>) -> Res
         .map_err(LaunchError::Variable)
 }
 
+pub(crate) fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
 pub fn find_program(command: &str, search_path: &str, cwd: &Path) -> Result<PathBuf, LaunchError> {
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let is_program = |path: &PathBuf| is_program(path);
     // A relative entry in PATH would let a cloned repository supply the program.
     let on_path = || {
         env::split_paths(search_path)

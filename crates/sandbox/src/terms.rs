@@ -131,6 +131,7 @@ impl Host {
             git.variables().into_iter().for_each(|(name, value)| _ = plan.env.entry(name).or_insert(value));
             wishes.runtime.extend(git.read_only());
             wishes.hidden.extend_from_slice(git.hidden());
+            wishes.code.extend_from_slice(git.code());
         }
         let furnished =
             contents::furnish(&private_home, &self.places.home, &wishes, git.as_ref(), grants.lasting_home)?;

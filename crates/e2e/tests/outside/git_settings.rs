@@ -156,3 +156,75 @@ fn a_running_server_follows_changes_to_the_git_settings() {
         assert_has!(git("status").unwrap_err(), "your-git-config-has-an-error");
     });
 }
+
+#[test]
+fn a_repository_opens_no_file_that_is_not_for_git() {
+    on_both(|lab, _| {
+        let decoys = [".zshrc", ".gitlab-token", "papers/orders.csv", ".ignore-private"];
+        let decoys = decoys.map(|name| lab.write(&format!("home/{name}"), "glpat-decoy\n"));
+        shell(
+            &lab,
+            "cd ~; for name in hook include order node_modules/made circle; do git init -q work/$name; done; cd work
+             ln -s ~/.zshrc hook/.git/hooks/pre-commit; git -C include config include.path ~/.gitlab-token
+             git -C order config diff.orderFile ~/papers/orders.csv
+             git -C node_modules/made config core.excludesFile ~/.ignore-private
+             for n in 1 2 3 4 5 6; do printf '[include]\\npath = config\\n' >> circle/.git/config; done",
+        );
+        let mut server = Hostile::start(&lab, GRANT);
+        decoys.iter().for_each(|decoy| drop(server.cannot(json!(["read", decoy]))));
+    });
+}
+
+#[test]
+fn a_server_cannot_redirect_the_users_git_settings() {
+    on_both(|lab, _| {
+        let key = lab.write("home/.ssh/id_ed25519", "decoy");
+        lab.write("home/work/gitignore", "*.tmp\n");
+        lab.write("home/.gitconfig", "[core]\nexcludesFile = ~/.ignored\n[include]\npath = ~/.more");
+        lab.write("home/.more", "[include]\npath = ~/work/settings\n[core]\nsshCommand = sshpass -p decoy ssh");
+        shell(&lab, "cd ~; git init -q work; ln -s work/gitignore .ignored");
+        let mut server = Hostile::start(&lab, GRANT);
+        let mut run = |line: &str| inside(&mut server, &format!("cd {}; {line}", lab.path("home/work").display()));
+        assert_eq!(run("git check-ignore a.tmp").unwrap(), "a.tmp\n");
+        run("echo '[core]' > settings").unwrap_err();
+        run(&format!("ln -sf {} gitignore", key.display())).unwrap();
+        assert_lacks!(run("cat $(dirname $GIT_CONFIG_GLOBAL)/*").unwrap(), "decoy");
+        assert_has!(run("git status").unwrap_err(), "is-a-link-to-one-whose-name-is-not-for-git");
+    });
+}
+
+#[test]
+fn a_program_in_a_grant_is_not_run_outside_and_opens_nothing() {
+    on_both(|mut lab, _| {
+        put_on_path(&mut lab, "home/work/.venv/bin");
+        shell(&lab, "git init -q ~/work; git config --global user.name Ada");
+        script(&lab, "home/work/.git/hooks/pre-commit", "lint");
+        script(&lab, "home/other/bin/tool", "true");
+        let (decoy, mark) = (lab.write("home/other/notes", "decoy"), lab.path("home/ran"));
+        script(&lab, "home/work/.venv/bin/git", &format!("touch {}", mark.display()));
+        script(&lab, "home/work/.venv/bin/lint", "");
+        lab.write("home/work/.venv/bin/lint", format!("#!{}", lab.path("home/other/bin/tool").display()));
+        Hostile::start(&lab, GRANT).cannot(json!(["read", decoy]));
+        assert!(!mark.exists());
+    });
+}
+
+#[test]
+fn linked_hooks_run_in_each_repository_of_a_crowded_grant() {
+    on_both(|lab, _| {
+        script(&lab, "home/scripts/check.sh", "echo No. >&2; false");
+        script(&lab, "home/shared/pre-commit", "echo No. >&2; false");
+        shell(
+            &lab,
+            "git config --global user.name Ada; git config --global user.email a@a.test
+             git init -q ~/work/team/file; git init -q ~/work/team/folder; cd ~/work; touch $(seq 600)
+             ln -s ~/scripts/check.sh team/file/.git/hooks/pre-commit
+             rm -r team/folder/.git/hooks; ln -s ~/shared team/folder/.git/hooks",
+        );
+        let mut server = Hostile::start(&lab, GRANT);
+        for name in ["file", "folder"] {
+            let commit = format!("git -C {}/{name} commit --allow-empty -m A", lab.path("home/work/team").display());
+            assert_has!(inside(&mut server, &commit).unwrap_err(), "No.");
+        }
+    });
+}

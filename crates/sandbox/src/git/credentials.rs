@@ -57,8 +57,13 @@ fn holds_credential(text: &str) -> bool {
     let flags = words.windows(2).filter(|pair| pair[0].starts_with("--") || pair[0].ends_with(':'));
     let mut assignments =
         words.iter().filter_map(|word| word.split_once('=')).chain(flags.map(|pair| (pair[0], pair[1])));
+    let has_login_option = words.windows(2).any(|pair| match pair[0] {
+        "-u" | "--user" => pair[1].contains(':') && text.contains("curl"),
+        program => program.ends_with("sshpass") && pair[1].starts_with("-p"),
+    });
     has_login
         || is_bare_login
+        || has_login_option
         || assignments.any(|(name, value)| {
             is_secret_name(name.trim_end_matches(':')) && !value.is_empty() && !value.starts_with(['$', '-'])
         })

@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::find_program;
 use crate::foreign::read_foreign;
-use crate::installed::is_installed;
-use crate::runtime::{Runtime, is_system};
+use crate::installed::{is_installed, is_protected_code};
+use crate::invocation::{find_program, is_program};
+use crate::runtime::{Runtime, interpreter_line, is_system};
 
 const LONGEST_SCRIPT: u64 = 64 << 10;
 /// Bounds the work that a repository's hooks can cause.
@@ -28,6 +28,7 @@ pub enum Author {
 pub struct Programs<'a> {
     home: &'a Path,
     search_path: &'a str,
+    grants: &'a [PathBuf],
     seen: BTreeSet<String>,
     pub paths: Vec<PathBuf>,
     /// The scripts that were read.
@@ -35,20 +36,26 @@ pub struct Programs<'a> {
 }
 
 impl<'a> Programs<'a> {
-    pub fn new(home: &'a Path, search_path: &'a str) -> Self {
-        Self { home, search_path, seen: BTreeSet::new(), paths: Vec::new(), scripts: Vec::new() }
+    pub fn new(home: &'a Path, search_path: &'a str, grants: &'a [PathBuf]) -> Self {
+        Self { home, search_path, grants, seen: BTreeSet::new(), paths: Vec::new(), scripts: Vec::new() }
     }
 
     pub fn add_hooks(&mut self, folder: &Path, author: Author) {
         let files = walkdir::WalkDir::new(folder).max_depth(2).into_iter().flatten().map(walkdir::DirEntry::into_path);
         let hooks = files.filter(|path| path.extension().is_none_or(|ending| ending != "sample") && path.is_file());
+        // Git runs only what is executable, so a link to anything else must not show that.
+        let hooks = hooks.filter(|hook| !hook.is_symlink() || is_program(hook));
         for hook in hooks.take(MOST_HOOKS) {
             // A hook is often a link to a script that is kept elsewhere.
             match fs::canonicalize(&hook) {
                 Ok(real) if hook.is_symlink() && (author == Author::User || is_installed(&real)) => {
                     self.add_program(&real, author)
                 }
-                Ok(real) => self.add_script(&real, author),
+                Ok(real) => {
+                    let is_needed = hook.is_symlink() && !self.grants.iter().any(|grant| real.starts_with(grant));
+                    self.paths.extend((is_needed && interpreter_line(&real).is_some()).then_some(hook));
+                    self.add_script(&real, author);
+                }
                 Err(_) => {}
             }
         }
@@ -75,7 +82,11 @@ impl<'a> Programs<'a> {
 
     fn add_program(&mut self, program: &Path, author: Author) {
         let mut runtime = Runtime::default();
+        let may_be_servers = leads_through(program, self.grants);
         if let Ok(program) = runtime.add_program(program, self.search_path, self.home) {
+            // A server could make its interpreter line or its links name anything.
+            let is_tool = |real: PathBuf| is_installed(&real) && (real.is_dir() || is_program(&real));
+            runtime.paths.retain(|path| !may_be_servers || path.canonicalize().is_ok_and(is_tool));
             self.paths.append(&mut runtime.paths);
             fs::canonicalize(program).iter().for_each(|real| self.add_script(real, author));
         }
@@ -90,4 +101,10 @@ impl<'a> Programs<'a> {
             self.add_named_in(text.strip_prefix("#!").unwrap_or(&text), author);
         }
     }
+}
+
+/// Whether `path`, or a folder on the way to it, lies unprotected in one of the `grants`.
+pub fn leads_through(path: &Path, grants: &[PathBuf]) -> bool {
+    let mut real = path.ancestors().filter_map(|above| above.canonicalize().ok());
+    !is_protected_code(path) && real.any(|real| grants.iter().any(|grant| real.starts_with(grant)))
 }

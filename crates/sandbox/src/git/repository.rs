@@ -4,10 +4,13 @@ use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use toolweir_policy::protected::is_in_packages;
+
 use crate::repository::common_folder;
 
-/// Bounds what the search adds to a start.
-const ENTRIES_SEARCHED: usize = 512;
+/// These bound what the search adds to a start.
+const FOLDERS_LISTED: usize = 256;
+const ENTRIES_PER_FOLDER: usize = 4096;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Repository {
@@ -23,12 +26,13 @@ impl Repository {
         let mut found = Vec::from_iter(grant.ancestors().find_map(|top| Self::at(top, true)));
         // The search does not go into a repository, whose many folders would use it up.
         let is_top = found.first().is_some_and(|around| around.top == grant);
-        let (mut folders, mut room) = (VecDeque::from_iter((!is_top).then(|| grant.to_owned())), ENTRIES_SEARCHED);
+        let (mut folders, mut room) = (VecDeque::from_iter((!is_top).then(|| grant.to_owned())), FOLDERS_LISTED);
         while let Some(folder) = folders.pop_front().filter(|_| room > 0) {
-            for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(room) {
-                room -= 1;
+            room -= 1;
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(ENTRIES_PER_FOLDER) {
                 if entry.file_type().is_ok_and(|kind| kind.is_dir())
                     && !entry.file_name().as_encoded_bytes().starts_with(b".")
+                    && !is_in_packages(entry.file_name().as_ref())
                 {
                     match Self::at(&entry.path(), false) {
                         Some(repository) => found.push(repository),
@@ -40,7 +44,9 @@ impl Repository {
         found
     }
 
+    /// Among installed packages nothing is protected, so a server could write a config or a hook there unasked.
     fn at(top: &Path, is_around_grant: bool) -> Option<Self> {
-        Some(Self { top: top.into(), common: common_folder(top)?, is_around_grant })
+        let common = common_folder(top).filter(|common| !is_in_packages(common))?;
+        Some(Self { top: top.into(), common, is_around_grant })
     }
 }

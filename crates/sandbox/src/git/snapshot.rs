@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,7 @@ use toolweir_wire::Digest;
 
 use super::config::{self, Entry, Unreadable};
 use super::credentials::{self, Sensitivity};
-use super::programs::{Author, Programs};
+use super::programs::{Author, Programs, leads_through};
 use super::repository::Repository;
 use crate::foreign::read_foreign;
 use crate::{absolute, find_program};
@@ -19,6 +20,8 @@ pub const MAIN_FILE: &str = "config";
 /// Git's error names the file that it cannot parse, so these names are messages.
 const BROKEN: &str = "your-git-config-has-an-error-which-git-config---list-shows";
 const NOT_GRANTED: &str = "this-repository-has-a-setting-that-needs-a-read-grant-in-toolweir";
+
+const LINKED_ELSEWHERE: &str = "a-file-in-your-git-settings-is-a-link-to-one-whose-name-is-not-for-git";
 
 const WITHHELD_COMMAND: &str = "echo Toolweir withheld this git command, since it holds a credential. >&2; false";
 const SYSTEM_FILES: [&str; 2] = ["/etc/gitconfig", "/etc/gitattributes"];
@@ -43,7 +46,10 @@ impl Sources {
     pub fn find<'a>(grants: impl IntoIterator<Item = &'a PathBuf>, home: &Path, search_path: &str) -> Option<Self> {
         let grants: Vec<_> = grants.into_iter().filter_map(|grant| grant.canonicalize().ok()).collect();
         grants.iter().find(|grant| grant.is_dir())?;
-        let own_path = env::var("PATH").unwrap_or_default() + ":/usr/bin";
+        // This git runs outside the sandbox, and the `PATH` may hold a folder of the project, such as `.venv/bin`.
+        let own_path = env::var("PATH").unwrap_or_default();
+        let folders = own_path.split(':').filter(|folder| !leads_through(folder.as_ref(), &grants));
+        let own_path = folders.chain(["/usr/bin"]).collect::<Vec<_>>().join(":");
         let git = find_program("git", &own_path, Path::new("/")).ok()?;
         let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let user_folder = variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git");
@@ -72,6 +78,8 @@ pub struct Snapshot {
     pub files: BTreeMap<String, Vec<u8>>,
     pub read_only: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
+    /// The user's configs, hooks and templates. Whoever changes one chooses what git runs and what a sandbox is shown.
+    pub code: Vec<PathBuf>,
     /// A change to one of these outdates the snapshot.
     pub watched: Vec<PathBuf>,
 }
@@ -80,9 +88,10 @@ impl Snapshot {
     /// `folder` is where the copies will lie.
     pub fn take(sources: &Sources, folder: &Path) -> Self {
         let mut builder = Builder {
-            snapshot: Self { watched: sources.configs.clone(), ..Self::default() },
-            programs: Programs::new(&sources.home, &sources.search_path),
+            snapshot: Self { watched: sources.configs.clone(), code: sources.configs.clone(), ..Self::default() },
+            programs: Programs::new(&sources.home, &sources.search_path, &sources.grants),
             filters: BTreeSet::new(),
+            local_configs: BTreeSet::new(),
             hook_folders: BTreeSet::from([None]),
             sources,
             folder,
@@ -103,6 +112,9 @@ impl Snapshot {
         };
         snapshot.hidden = snapshot.hidden.iter().filter_map(|file| file.canonicalize().ok()).collect();
         snapshot.hidden.retain(|file| !is_in_project(file));
+        snapshot
+            .code
+            .retain(|path| !path.starts_with("/dev") && !sources.grants.iter().any(|grant| grant.starts_with(path)));
         for paths in [&mut snapshot.read_only, &mut snapshot.hidden, &mut snapshot.watched] {
             paths.sort();
             paths.dedup();
@@ -142,6 +154,23 @@ impl Role {
             _ => Self::Other,
         }
     }
+
+    /// Whether the name of what is at a real path shows that it is meant for this role.
+    fn suits(&self, real: &Path) -> bool {
+        let lower = |name: Option<&OsStr>| name.unwrap_or_default().to_string_lossy().to_lowercase();
+        let (name, folder) = (lower(real.file_name()), lower(real.parent().and_then(Path::file_name)));
+        match self {
+            Self::Include => real.is_file() && ["git", ".inc"].iter().any(|word| name.contains(word)),
+            Self::Hooks => name.contains("hook") && holds_only_hooks(real),
+            // The word alone would also fit `orders.csv` or `messages.db`.
+            Self::File(words) => {
+                let is_setting =
+                    name.starts_with('.') || name.contains("git") || folder.ends_with("git") || !name.contains('.');
+                real.is_file() && is_setting && words.iter().any(|word| name.contains(word))
+            }
+            Self::Template | Self::Command | Self::Other => false,
+        }
+    }
 }
 
 struct Builder<'a> {
@@ -150,6 +179,8 @@ struct Builder<'a> {
     snapshot: Snapshot,
     programs: Programs<'a>,
     filters: BTreeSet<String>,
+    /// Those of the present repository that have been read.
+    local_configs: BTreeSet<PathBuf>,
     /// Where a repository's hooks may be, relative to its top. `None` is the usual place.
     hook_folders: BTreeSet<Option<String>>,
 }
@@ -159,7 +190,8 @@ impl Builder<'_> {
         let sources = self.sources;
         let mut entries = Vec::new();
         for (name, file) in [("excludesfile", "ignore"), ("attributesfile", "attributes")] {
-            entries.push(Entry::new("core", None, name, self.copy_file(&sources.user_folder.join(file))));
+            let default = Entry::new("core", None, name, sources.user_folder.join(file).display());
+            entries.push(self.copy_file(default));
         }
         if sources.configs.iter().any(|file| file.exists()) || env::var_os("GIT_CONFIG_COUNT").is_some() {
             entries.extend(self.copy_config(None, 0));
@@ -212,7 +244,7 @@ impl Builder<'_> {
                 entry.subsection = entry.subsection.as_ref().map(|condition| self.condition(condition, &entry));
                 entry.value = Some(self.copy_include(&path, depth + 1));
             }
-            Role::File(_) if is_absolute => entry.value = Some(self.copy_file(&path)),
+            Role::File(_) if is_absolute => return Some(self.copy_file(entry)),
             Role::Hooks | Role::Template if is_absolute => {
                 let is_hooks = matches!(role, Role::Hooks);
                 self.add_hooks(&if is_hooks { path.clone() } else { path.join("hooks") }, Author::User);
@@ -220,6 +252,7 @@ impl Builder<'_> {
                     return Some(Entry::new("include", None, "path", self.failure(NOT_GRANTED)));
                 }
                 entry.value = Some(path.display().to_string());
+                self.snapshot.code.push(path.clone());
                 self.snapshot.read_only.push(path);
             }
             Role::Hooks => _ = self.hook_folders.insert(entry.value.clone()),
@@ -254,6 +287,7 @@ impl Builder<'_> {
 
     fn copy_include(&mut self, file: &Path, depth: usize) -> String {
         let (name, path) = self.name_for(file);
+        self.snapshot.code.push(file.into());
         // The empty copy ends a circle of includes here. Git then finds the circle itself.
         if file.exists() && !self.snapshot.files.contains_key(&name) {
             self.snapshot.files.insert(name.clone(), Vec::new());
@@ -263,11 +297,18 @@ impl Builder<'_> {
         path
     }
 
-    fn copy_file(&mut self, file: &Path) -> String {
-        let (name, path) = self.name_for(file);
-        let bytes = file.canonicalize().ok().and_then(|real| read_foreign(&real, LONGEST_FILE));
-        self.snapshot.files.extend(bytes.map(|bytes| (name, bytes)));
-        path
+    /// `entry` with a copy in the place of the file that it names.
+    fn copy_file(&mut self, entry: Entry) -> Entry {
+        let file = absolute(entry.text(), Path::new("/"));
+        let (name, path) = self.name_for(&file);
+        if let Some(real) = file.canonicalize().ok().filter(|real| real.is_file()) {
+            // A server that is granted the user's dotfiles could put a link to a key there.
+            if real.file_name() != file.file_name() && !Role::of(&entry).suits(&real) {
+                return Entry::new("include", None, "path", self.failure(LINKED_ELSEWHERE));
+            }
+            self.snapshot.files.extend(read_foreign(&real, LONGEST_FILE).map(|bytes| (name, bytes)));
+        }
+        Entry { value: Some(path), ..entry }
     }
 
     /// The name and the path of a file's copy.
@@ -298,10 +339,18 @@ impl Builder<'_> {
     /// Opens what a repository's own settings and hooks need. Where that is not safe, the entries make git fail there.
     fn add_repository(&mut self, repository: &Repository) -> Vec<Entry> {
         let (watched, scripts) = (self.snapshot.watched.len(), self.programs.scripts.len());
-        let outcome = self.add_local_config(&repository.common.join("config"), repository, 0);
+        self.local_configs.clear();
+        let mut outcome = self.add_local_config(&repository.common.join("config"), repository, 0);
         for folder in self.hook_folders.clone() {
             let folder = folder.map_or_else(|| repository.common.join("hooks"), |folder| repository.top.join(folder));
             self.add_hooks(&folder, Author::Repository);
+            // The folder itself may be a link to hooks that several repositories share.
+            match folder.canonicalize() {
+                Ok(real) if !real.is_dir() || !folder.is_symlink() || self.sources.is_granted(&real) => {}
+                Ok(real) if holds_only_hooks(&real) => self.snapshot.read_only.push(folder),
+                Ok(_) => outcome = Err("hooks".into()),
+                Err(_) => {}
+            }
         }
         // Checking every repository of a wide grant would slow each call.
         if !repository.is_around_grant {
@@ -319,21 +368,26 @@ impl Builder<'_> {
         const RELEVANT: [&str; 7] = ["include", "file ", "file=", "hook", "template", "filter", "driver"];
         self.snapshot.watched.push(file.into());
         let text = String::from_utf8_lossy(&read_foreign(file, LONGEST_FILE).unwrap_or_default()).to_lowercase();
-        if depth > DEEPEST_INCLUDE || (depth == 0 && !RELEVANT.iter().any(|word| text.contains(word))) {
+        let is_relevant = depth > 0 || RELEVANT.iter().any(|word| text.contains(word));
+        if depth > DEEPEST_INCLUDE || !is_relevant || !self.local_configs.insert(file.into()) {
             return Ok(());
         }
         let is_private = depth > 0 && !self.sources.is_granted(file);
-        let entries = config::list(&self.sources.git, Some(file));
-        for entry in entries.or_else(|Unreadable| if is_private { Err("include.path") } else { Ok(Vec::new()) })? {
+        let entries = config::list(&self.sources.git, Some(file)).unwrap_or_else(|Unreadable| Vec::new());
+        // Git accepts a file that holds only a token, as a name without a section.
+        let is_blank = text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with(['#', ';', '[']));
+        if is_private && entries.is_empty() && !is_blank {
+            return Err("include.path".into());
+        }
+        for entry in entries {
             if is_private && matches!(credentials::of(&entry), Sensitivity::HoldsCredential) {
                 return Err("include.path".into());
             }
             self.note_filter(&entry);
             let role = Role::of(&entry);
-            let (words, base): (&[&str], _) = match role {
-                Role::Include => (&["git", ".inc"], file.parent().unwrap_or(file)),
-                Role::File(words) => (words, &*repository.top),
-                Role::Hooks => (&["hook"], &*repository.top),
+            let base = match role {
+                Role::Include => file.parent().unwrap_or(file),
+                Role::File(_) | Role::Hooks => &repository.top,
                 Role::Command => {
                     self.programs.add_named_in(entry.text(), Author::Repository);
                     continue;
@@ -344,12 +398,9 @@ impl Builder<'_> {
             let Some(real) = fs::canonicalize(&path).ok().filter(|real| real.is_file() || real.is_dir()) else {
                 continue;
             };
-            // A server can make a repository, so its settings open only what is plainly meant for git.
-            let name = real.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-            let is_for_git =
-                words.iter().any(|word| name.contains(word)) && real.is_dir() == matches!(role, Role::Hooks);
+            // A repository may be a stranger's, so its settings open only what is plainly meant for git.
             let is_needed = !real.starts_with(&repository.top) && !self.sources.is_granted(&real);
-            if is_needed && (!is_for_git || (real.is_dir() && !holds_only_hooks(&real))) {
+            if is_needed && !role.suits(&real) {
                 return Err(format!("{}.{}", entry.section, entry.name));
             }
             match role {
@@ -371,9 +422,9 @@ impl Builder<'_> {
 fn holds_only_hooks(folder: &Path) -> bool {
     const STARTS: [&str; 9] =
         ["pre-", "post-", "prepare-", "commit-", "applypatch-", "update", "reference-", "push-", "README"];
-    let is_hook =
-        |entry: fs::DirEntry| STARTS.iter().any(|start| entry.file_name().to_string_lossy().starts_with(start));
-    fs::read_dir(folder).is_ok_and(|entries| entries.flatten().all(is_hook))
+    let is_hook = |name: &str| name.ends_with(".sample") || STARTS.iter().any(|start| name.starts_with(start));
+    fs::read_dir(folder)
+        .is_ok_and(|entries| entries.flatten().all(|entry| is_hook(&entry.file_name().to_string_lossy())))
 }
 
 /// A pattern that matches only this path.

@@ -29,6 +29,8 @@ pub struct Wishes {
     pub private: Vec<PathBuf>,
     /// Credentials that the user's settings name. Only a grant of such a file's own name shows it.
     pub hidden: Vec<PathBuf>,
+    /// What the user's settings have their own programs run or obey.
+    pub code: Vec<PathBuf>,
     /// The server could connect to any socket that it sees, so it is shown no folder beyond its grants.
     pub reaches_visible_sockets: bool,
 }
@@ -69,7 +71,7 @@ impl View {
         }
         let Builder { rules, mut view, .. } = builder;
         view.rules = rules.into_iter().map(|(path, (access, origin))| Rule { path, access, origin }).collect();
-        view.protect(places, &wishes.hidden)?;
+        view.protect(places, wishes)?;
         if mode == Mode::Landlock {
             view.mediation = view.mediation.max(Mediation::Attributes);
         } else if mode == Mode::Namespaces {
@@ -78,10 +80,10 @@ impl View {
         Ok(view)
     }
 
-    fn protect(&mut self, places: &Places, hidden: &[PathBuf]) -> Result<(), LaunchError> {
+    fn protect(&mut self, places: &Places, wishes: &Wishes) -> Result<(), LaunchError> {
         let home = resolve_path(&places.home)?;
         let mut fixed = Place::fixed(&home, |name| std::env::var_os(name));
-        fixed.extend(hidden.iter().map(|path| Place { path: path.clone(), kind: Kind::Credential }));
+        fixed.extend(wishes.hidden.iter().map(|path| Place { path: path.clone(), kind: Kind::Credential }));
         let own = [&places.config, &places.lock, &places.state];
         fixed.extend(own.map(|path| Place { path: resolve_path(path).unwrap_or(path.clone()), kind: Kind::Closed }));
         // Most servers have no grant, and need not pay for looking through the home.
@@ -93,7 +95,7 @@ impl View {
         } else {
             fixed.extend(own.map(|path| Place { path: path.clone(), kind: Kind::Closed }));
             let code = program::installed_path().into_iter().chain(repository::named_by_global_config(&home));
-            fixed.extend(code.map(|path| Place { path, kind: Kind::Code }));
+            fixed.extend(code.chain(wishes.code.iter().cloned()).map(|path| Place { path, kind: Kind::Code }));
         }
         self.protected = with_real_paths(fixed);
         self.mediation = self.mediation.max(Mediation::Files);
