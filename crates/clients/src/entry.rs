@@ -96,7 +96,7 @@ impl Entry {
             translator.forwarded.insert(name, String::new());
         }
         let mut single = |names: &[&str]| text(field(names)).map(|text| translator.translate(&text));
-        let url = single(&["httpUrl", "serverUrl", "url", "uri"]);
+        let url = single(&["httpUrl", "serverUrl", "url", "uri"]).filter(|url| !url.is_empty());
         let mut obstacle = keys::obstacle(value);
         let settings = match words.next() {
             Some(command) => {

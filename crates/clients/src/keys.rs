@@ -46,7 +46,7 @@ const KEPT: &[&[&str]] = &[
     &["source", "settings"],
     // Goose
     &["env_keys", "bundled", "display_name", "available_tools"],
-    &["comment", "note"],
+    &["comment", "note", "icon"],
 ];
 
 const HEADER_PROGRAM: &str = "runs a program for its headers, which Toolweir does not do";
@@ -103,5 +103,5 @@ fn is_harmless(key: &str, value: &Value) -> bool {
         "remote" | "sandboxEnabled" => json!(false),
         _ => Value::Null,
     };
-    key.starts_with(['_', '$', '/', '#']) || [default, Value::Null, json!([]), json!({})].contains(value)
+    key.starts_with(['_', '$', '/', '#']) || [default, Value::Null, json!(""), json!([]), json!({})].contains(value)
 }

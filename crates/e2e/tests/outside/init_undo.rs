@@ -98,3 +98,19 @@ fn undo_touches_another_project_only_when_asked() {
     lab.run(&["init", "--undo", "--all"]).exits(0);
     assert_eq!(are_restored(), [true; 3]);
 }
+
+#[test]
+fn undo_asks_before_it_brings_back_the_token_of_a_deleted_server() {
+    let (lab, file) = (Lab::new(), "home/.cursor/mcp.json");
+    let text =
+        json!({"mcpServers": {"db": {"command": "db", "env": {"DB_TOKEN": "old-1"}}, "plain": {"command": "plain"}}});
+    lab.write(file, text.to_string());
+    lab.run(&INIT).exits(0);
+    std::fs::remove_file(lab.path("config/toolweir.toml")).unwrap();
+    assert_has!(lab.run(&UNDO).exits(1).output, "may be an old one");
+    lab.type_into(&["init", "--undo", "--yes"], "y\n").exits(1);
+    assert_lacks!(lab.read(file), "old-1");
+    assert_eq!(json_in(&lab, file)["mcpServers"]["plain"], text["mcpServers"]["plain"]);
+    lab.type_into(&UNDO, "y\n").exits(0);
+    assert_eq!(json_in(&lab, file), text);
+}

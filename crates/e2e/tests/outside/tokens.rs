@@ -152,7 +152,7 @@ fn a_backup_of_format_version_2_opens_whole() {
         lab.write(place, std::fs::read(sample.join(file)).unwrap());
     }
     let script = format!(
-        "echo {} | toolweir secret set init.backups && TOOLWEIR_STATE=../old-state toolweir init --undo",
+        "echo {} | toolweir secret set init.backups && echo y | TOOLWEIR_STATE=../old-state toolweir init --undo",
         "5a".repeat(32)
     );
     with_keyring(&lab, &script).exits(0);
@@ -160,4 +160,16 @@ fn a_backup_of_format_version_2_opens_whole() {
         lab.read("project/mcp.json"),
         r#"{"mcpServers": {"db": {"command": "db", "args": ["--token", "sample"]}}}"#
     );
+}
+
+#[test]
+fn a_lost_backup_key_is_named_with_the_way_on() {
+    let (lab, file) = (Lab::on(Machine::Open), "home/.cursor/mcp.json");
+    // An empty address is none, so this entry is guarded.
+    let entry = json!({"command": "db", "args": ["--token", TOKEN], "url": "", "icon": "db.png"});
+    lab.write(file, json!({"mcpServers": {"db": entry}}).to_string());
+    let lose = "toolweir init --yes --keyring --no-review && toolweir secret remove init.backups";
+    let shown = with_keyring(&lab, &format!("{lose} && toolweir init --undo")).exits(1).output;
+    assert_has!(shown, "has no `init.backups`", format!("delete {}", lab.path("state/backups").display()));
+    assert_eq!(json_in(&lab, file)["mcpServers"]["db"]["args"][1], "db");
 }

@@ -72,7 +72,14 @@ impl Backup {
             let steps = key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), text);
             anyhow::Ok(serde_json::from_slice(steps.map_err(|_| anyhow!("it is damaged, or the key is another"))?)?)
         };
-        open().with_context(|| format!("the backup of {} cannot be decrypted", self.path.display()))
+        open().map_err(|why| {
+            anyhow!(
+                "the backup of {} cannot be decrypted: {why:#}. Unlock the keyring that has its key. If that is lost, \
+                 delete {}. The entries then stay guarded, and Toolweir's config has their settings",
+                self.path.display(),
+                self.file.display()
+            )
+        })
     }
 
     /// A backup that has been encrypted once stays so.

@@ -81,7 +81,8 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let file = options.file.as_deref().map(std::path::absolute).transpose()?;
     let client = options.client.as_deref().and_then(Client::named);
     if options.undo {
-        return undo::run(places, &undo::Choice { client, file: file.as_deref(), in_all_projects: options.all });
+        let (file, may_ask) = (file.as_deref(), !options.answers.yes);
+        return undo::run(places, &undo::Choice { client, file, in_all_projects: options.all, may_ask });
     }
     let (files, status) = find(places, client, file.as_deref())?;
     let outdated: Vec<_> = files.iter().map(|found| outdated::describe(places, found)).collect();

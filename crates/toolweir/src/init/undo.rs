@@ -15,13 +15,14 @@ use super::backups::Backup;
 use super::found::{Found, configured, is_tracked};
 use super::{keyring, project, skipped};
 use crate::Status;
-use crate::terminal::out;
+use crate::terminal::{confirm, out};
 
 /// Which files to put back.
 pub struct Choice<'a> {
     pub client: Option<&'a Client>,
     pub file: Option<&'a Path>,
     pub in_all_projects: bool,
+    pub may_ask: bool,
 }
 
 pub fn run(places: &Places, choice: &Choice<'_>) -> Result<Status> {
@@ -36,7 +37,9 @@ pub fn run(places: &Places, choice: &Choice<'_>) -> Result<Status> {
             out!("{path} belongs to another project and stays guarded. Undo it from there, or add --all.");
             continue;
         }
-        match restore(places, backup).with_context(|| format!("cannot restore {}", backup.path.display())) {
+        match restore(places, backup, choice.may_ask)
+            .with_context(|| format!("cannot restore {}", backup.path.display()))
+        {
             Ok(outcome) => (status, is_any) = (status.max(outcome), true),
             Err(error) => status = skipped(&error),
         }
@@ -113,7 +116,7 @@ fn clients_of(backup: &Backup, content: &Value) -> Vec<&'static Client> {
 }
 
 /// Fails the check if an entry has to stay guarded. The backup is then kept for another try.
-fn restore(places: &Places, backup: &Backup) -> Result<Status> {
+fn restore(places: &Places, backup: &Backup, may_ask: bool) -> Result<Status> {
     let (path, format) = (&backup.path, Format::of(&backup.path));
     let (current, mut status) = (read_text(path)?, Status::Fine);
     match original_text(backup, current.clone())? {
@@ -127,7 +130,7 @@ fn restore(places: &Places, backup: &Backup) -> Result<Status> {
                 let mut guarded = Found::of_text(places, path, first.file.client, current.unwrap_or_default())?;
                 for entry in std::mem::take(&mut guarded.entries).iter().filter(|entry| entry.is_guarded()) {
                     let before = content.clone();
-                    if let Err(error) = catch_up(places, &readings, entry, &mut content) {
+                    if let Err(error) = catch_up(places, &readings, entry, &mut content, may_ask) {
                         content = before;
                         *entry.value_in(&mut content) = entry.value_in(&mut guarded.content).clone();
                         status =
@@ -150,13 +153,23 @@ fn restore(places: &Places, backup: &Backup) -> Result<Status> {
 /// Gives a restored entry what the config says today, so that no old token or version comes back.
 ///
 /// `readings` has the restored file as each client that it may belong to would read it.
-fn catch_up(places: &Places, readings: &[Found], guarded: &Entry, content: &mut Value) -> Result<()> {
+fn catch_up(places: &Places, readings: &[Found], guarded: &Entry, content: &mut Value, may_ask: bool) -> Result<()> {
     let same = |entry: &&Entry| entry.keys == guarded.keys && !entry.is_guarded();
     let originals: Vec<_> =
         readings.iter().filter_map(|found| Some((found, found.entries.iter().find(same)?))).collect();
     let Some(&(found, original)) = originals.first() else { return Ok(()) };
     let (server, config) = found.served_by(places, guarded)?;
-    let Some(settings) = configured(&config, server)? else { return Ok(()) };
+    let Some(settings) = configured(&config, server)? else {
+        let gone = format!("`{}` is no longer in {}", visible(server), visible(&config.config.to_string_lossy()));
+        let question =
+            format!("{gone}, so its token may have been replaced. Put back the one that it had before `init`?");
+        ensure!(
+            !keyring::has_tokens(&original.settings) || (may_ask && confirm(&question).unwrap_or(false)),
+            "{gone}, so the token in the backup may be an old one. Delete the entry, or run `toolweir init --undo` \
+             again and answer yes"
+        );
+        return Ok(());
+    };
     let wanted = keyring::spelled_out(&settings, original)?;
     let is_current = |entry: &Entry| {
         let (own, wanted_oauth) = (&entry.settings, &wanted.oauth);
