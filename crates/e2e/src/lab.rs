@@ -272,7 +272,8 @@ impl Lab {
     pub fn stored(&self) -> String {
         fn gather(path: &Path) -> String {
             match fs::read_dir(path) {
-                _ if path.ends_with("packages") => String::new(),
+                // A server's home links to its grants, which are the user's own files.
+                _ if path.ends_with("packages") || path.is_symlink() => String::new(),
                 Ok(entries) => entries.map(|entry| gather(&entry.unwrap().path())).collect(),
                 Err(_) => String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into(),
             }
