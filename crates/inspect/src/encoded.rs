@@ -38,7 +38,7 @@ pub fn each_decoding_in(
 }
 
 const SAMPLE: usize = 16;
-const SHORTEST_RUN: usize = 16;
+pub const SHORTEST_RUN: usize = 16;
 const SHORTEST_HEX: usize = 24;
 
 /// The six bits that each character of either base64 alphabet stands for.
@@ -53,17 +53,16 @@ const SEXTETS: [u8; 256] = {
     sextets
 };
 
-/// A bit for each character of either base64 alphabet, at the start of `text`.
+/// A bit for each character of either base64 alphabet.
 #[inline]
-fn base64_in(text: &[u8]) -> u64 {
-    let block = Block::of(text);
+fn base64_in(block: Block) -> u64 {
     block.ascii_letters() | block.within(b'/'..=b'9') | block.any_of(*b"+-_")
 }
 
 fn base64_length(text: &[u8]) -> usize {
     let mut length = 0;
     loop {
-        let more = base64_in(&text[length..]).trailing_ones() as usize;
+        let more = base64_in(Block::of(&text[length..])).trailing_ones() as usize;
         length += more;
         if more < Block::BYTES {
             return length;
@@ -71,11 +70,17 @@ fn base64_length(text: &[u8]) -> usize {
     }
 }
 
+/// A bit for each place from which a run of the least length lies within the block.
+#[inline]
+pub fn run_starts(block: Block) -> u64 {
+    [1, 2, 4, 8].into_iter().fold(base64_in(block), |run, shift| run & run >> shift)
+}
+
 fn next_long_run(text: &[u8], from: usize) -> Option<Range<usize>> {
     // The blocks overlap, so that the first characters of each run lie within one.
     let mut starts = (from..=text.len().checked_sub(SHORTEST_RUN)?).step_by(Block::BYTES - SHORTEST_RUN);
     let start = starts.find_map(|at| {
-        let long = [1, 2, 4, 8].into_iter().fold(base64_in(&text[at..]), |run, shift| run & run >> shift);
+        let long = run_starts(Block::of(&text[at..]));
         (long != 0).then(|| at + long.trailing_zeros() as usize)
     })?;
     let mut end = start;

@@ -54,6 +54,8 @@ const PASSWORD_FORMS: &[&str] = &[
     "<password encrypted=\"false\">%</password>",
     "mysql -u ada -p% shop",
     "config/app.yml:12:  password: %\n",
+    "passwords:\n  ada: %\n",
+    "fastcgi_param DB_PASSWORD %;\n",
 ];
 
 const TOKEN_FORMS: &[&str] = &[
@@ -75,6 +77,15 @@ const TOKEN_FORMS: &[&str] = &[
     "[Interface]\nPrivateKey = %\n",
     "secret_key_base: %\n",
     "TOKEN_GITHUB=%\n",
+    "api_keys:\r\n  - unused\r\n  # Ada's\r\n  - \"%\" # new\r\n",
+    "auth:\n  tokens:\n  - %\n  issuer: Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1\n",
+    "secrets:\n  id: Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1\n  maps: %\n",
+    "api_key: [unused, %]\n",
+    "{\"apiKeys\": [\n  \"unused\",\n  \"%\"\n]}",
+    "{\"api_keys\": {\"maps\": \"%\"}}",
+    "[api_keys]\nmaps = \"%\"\n[build]\ncommit = \"Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1\"\n",
+    "APP_KEYS=%\n",
+    "proxy_set_header X-Api-Key \"%\";\n",
     "\"args\": [\"--api-key\", \"%\"]",
     "url = https://%@git.shop.test/shop.git\n",
 ];
@@ -90,6 +101,8 @@ const LOOKALIKES: &[&str] = &[
     "CACHE_KEY=Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1\nNEXT_PUBLIC_KEY=Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1\n",
     "Reset the password before Friday. The password: choose one that is long. Send a Bearer token with it.",
     "docker run -u node:staff shop\nports: [\"5432:5432\"]\nfe80:543:0:0:1\nhttps://shop.test:8443/@ada\n",
+    "authorization = base64.decodebytes(header2[1])\nfor token in tokens:\n    digest = Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1\n",
+    "secrets:\n  - db_password\n  - name: default-token-x7k2p9q4\npublic_keys: [Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1]\n",
     "<input type=\"password\" name=\"password\" value=\"\"> <password>${env.PASSWORD}</password>",
     "url = \"?token=\" + token + \"&page=12345678\"\nprint(\"Password: \" + hint + \" 1234\")",
 ];

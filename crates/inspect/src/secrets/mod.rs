@@ -28,7 +28,7 @@ pub use placeholder::{
     PLACEHOLDER_PREFIX, TAG_DIGITS, as_blob, has_prefix, placeholder, placeholders, plain_placeholder,
 };
 pub use quoting::Quoting;
-use shapes::Search;
+use shapes::{Needs, Search};
 
 /// The kind of the parts of a link that grant access. They count as secrets, but a result keeps them.
 pub const SIGNED_LINK: &str = "signed link";
@@ -124,7 +124,7 @@ impl Scanner {
         let mut found = Vec::new();
         self.search(value.as_bytes(), 2, &mut found);
         Search::new(value.as_bytes(), &self.weak, &mut found).add(ASSIGNED, settings::member(name, value));
-        merged(found)
+        if found.is_empty() { found } else { merged(found) }
     }
 
     /// The kind of a secret in binary content. Its base64 is not searched as text, where any prefix turns up by chance.
@@ -174,8 +174,9 @@ impl Scanner {
             return;
         }
         let mut search = Search::new(text, &self.weak, found);
-        let runs: Vec<_> = encoded::long_runs(text).collect();
-        search.run(&runs);
+        let needs = Needs::of(text);
+        let runs = if needs.runs { encoded::long_runs(text).collect() } else { Vec::new() };
+        search.run(needs, &runs);
         let links = search.links;
         found.extend(self.known_in(text));
         if layers > 0 {

@@ -51,6 +51,34 @@ pub fn holds(name: &[u8]) -> Option<Holds> {
     }
 }
 
+/// Whether it has two letters of any word that `holds` knows. Each string of a result has a name, and few names have one.
+pub fn could_tell(name: &[u8]) -> bool {
+    /// For each letter, a bit for each that follows it in one of the pairs.
+    const FOLLOWERS: [u32; 32] = {
+        let (mut followers, mut pairs): (_, &[u8]) = ([0; 32], b"au ec ia ke ok pa ps pw sa ");
+        while let [first, second, _, rest @ ..] = pairs {
+            followers[*first as usize % 32] |= 1 << (*second % 32);
+            pairs = rest;
+        }
+        followers
+    };
+    name.array_windows().any(|&[first, second]| FOLLOWERS[usize::from(first % 32)] >> (second % 32) & 1 == 1)
+}
+
+/// What `api_keys` or `passwords` promises of each of its values. That is less than the singular does.
+pub fn holds_several(name: &[u8]) -> Option<Holds> {
+    match holds(name.strip_suffix(b"s").or(name.strip_suffix(b"S"))?)? {
+        Holds::Password => Some(Holds::Token),
+        Holds::Token | Holds::Maybe => Some(Holds::Maybe),
+        Holds::Authorization | Holds::Cookies => None,
+    }
+}
+
+/// Whether an entry of this name describes a secret, as `id` does.
+pub fn is_about_secret(name: &[u8]) -> bool {
+    Words(name).next().is_some_and(|word| word.as_bytes() != b"key" && is_property(word.as_bytes()))
+}
+
 /// Whether it is written as environment variables are.
 pub fn is_shouted(name: &[u8]) -> bool {
     !name.iter().any(u8::is_ascii_lowercase)
@@ -85,7 +113,7 @@ fn is_place_marker(word: &[u8]) -> bool {
         | b"cursor" | b"sync" | b"delta" | b"skip" | b"resume" | b"start" | b"starting" | b"end" | b"forward"
         | b"backward" | b"progress" | b"idempotency" | b"request" | b"cancel" | b"cancellation"
         | b"confirm" | b"confirmation" | b"upload" | b"file" | b"folder" | b"doc" | b"node" | b"lock" | b"scroll"
-        | b"search" | b"query" | b"task" | b"key"
+        | b"search" | b"query" | b"task" | b"key" | b"update" | b"dkim"
     )
 }
 

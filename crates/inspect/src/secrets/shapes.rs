@@ -11,6 +11,7 @@ use super::names::Holds;
 use super::settings::{self, Form, Setting};
 use super::values::{is_random, is_varied};
 use super::{ASSIGNED, AWS_KEY, JWT, PRIVATE_KEY, SIGNED_LINK, Secret, keys, links, logins};
+use crate::encoded::{SHORTEST_RUN, run_starts};
 
 #[derive(Clone, Copy)]
 enum Shape {
@@ -199,16 +200,15 @@ impl<'a> Search<'a> {
     }
 
     /// `runs` are the long runs of the text, in order.
-    pub fn run(&mut self, runs: &[Range<usize>]) {
-        // Structured results have very many short strings, and few of them could hold a setting.
-        if self.text.len() <= Block::BYTES && runs.is_empty() && !could_hold_setting(self.text) {
-            return;
+    pub fn run(&mut self, needs: Needs, runs: &[Range<usize>]) {
+        if needs.marks {
+            self.scan(&ANYWHERE[0], 0..self.text.len());
+            for value in logins::in_pgpass_file(self.text) {
+                self.add(ASSIGNED, Some(password(value)));
+            }
         }
-        for anchors in &*ANYWHERE {
-            self.scan(anchors, 0..self.text.len());
-        }
-        for value in logins::in_pgpass_file(self.text) {
-            self.add(ASSIGNED, Some(password(value)));
+        if needs.names || !runs.is_empty() {
+            self.scan(&ANYWHERE[1], 0..self.text.len());
         }
         self.value_end = 0;
         let mut from = 0;
@@ -291,7 +291,9 @@ impl<'a> Search<'a> {
                 values.into_iter().for_each(|value| self.add(ASSIGNED, Some(password(value))));
             }
             Named if anchor.start >= self.value_end => {
-                let setting = settings::around(text, anchor.start + 1);
+                let mut listed = Vec::new();
+                let setting = settings::around(text, anchor.start + 1, &mut listed);
+                listed.into_iter().for_each(|item| self.add(ASSIGNED, Some(item)));
                 let long = setting.as_ref().filter(|setting| setting.value.len() > LONG_VALUE);
                 self.value_end = long.map_or(0, |setting| setting.value.end);
                 self.add(ASSIGNED, setting);
@@ -311,11 +313,33 @@ impl<'a> Search<'a> {
     }
 }
 
-/// For a text of one block. Only a password's name can do without a sign after it.
-fn could_hold_setting(text: &[u8]) -> bool {
-    let block = Block::of(text);
-    let doubled = block.any_of(*b"sS");
-    block.any_of(*b":=>\"'-") | (doubled & doubled >> 1 & block.any_of(*b"aA") << 1) != 0
+/// Which searches of a text could find anything. Structured results have very many short strings, and most need none.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    pub runs: bool,
+    marks: bool,
+    names: bool,
+}
+
+impl Needs {
+    pub fn of(text: &[u8]) -> Self {
+        // At most two blocks, which overlap so that what is sought lies within one.
+        if text.len() > 2 * Block::BYTES - SHORTEST_RUN {
+            return Self { runs: true, marks: true, names: true };
+        }
+        let (mut runs, mut marks, mut names) = (0, 0, 0);
+        for part in std::iter::once(text).chain(text.last_chunk::<{ Block::BYTES }>().map(|last| &last[..])) {
+            let block = Block::of(part);
+            runs |= run_starts(block);
+            marks |= block.any_of(*b":@-B");
+            // Only a password's name and a variable's can do without a sign after them.
+            let doubled = block.any_of(*b"sS");
+            names |= block.any_of(*b":=>\"'-")
+                | (doubled & doubled >> 1 & block.any_of(*b"aA") << 1)
+                | (block.any_of(*b"_") << 1 & block.within(b'A'..=b'Z'));
+        }
+        Self { runs: runs != 0, marks: marks != 0, names: names != 0 }
+    }
 }
 
 fn password(value: Range<usize>) -> Setting {

@@ -102,13 +102,14 @@ fn is_reference(value: &[u8]) -> bool {
 
 /// Made of the words that documentation uses for a password, such as `changeme` or `my-secret-123`.
 fn is_filler(value: &[u8]) -> bool {
-    const FILLER: [&str; 32] = [
+    const FILLER: [&str; 33] = [
         "password",
         "passwd",
         "passphrase",
         "pass",
         "pwd",
         "secret",
+        "sekrit",
         "token",
         "key",
         "api",
@@ -156,7 +157,7 @@ fn is_example(value: &[u8]) -> bool {
         memmem::find(&lower, mark.as_bytes()).is_some_and(|at| {
             let tail = &value[at + 1..at + mark.len()];
             let is_one_case = !tail.iter().any(u8::is_ascii_lowercase) || !tail.iter().any(u8::is_ascii_uppercase);
-            is_one_case && (mark.len() > 4 || at == 0 || !value[at - 1].is_ascii_alphanumeric())
+            is_one_case && (mark != "your" || at == 0 || !value[at - 1].is_ascii_alphanumeric())
         })
     };
     MARKS.into_iter().any(is_spelled) || has(value, PLACEHOLDER_PREFIX)

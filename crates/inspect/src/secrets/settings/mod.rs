@@ -1,6 +1,7 @@
 //! Values that the name of their setting gives away. This file judges a value, and `syntax` finds it.
 
 mod extent;
+mod lists;
 mod syntax;
 
 use std::ops::Range;
@@ -9,7 +10,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::bytes::{LONGEST_WORD, run};
-use super::names::{Holds, holds, is_shouted};
+use super::names::{Holds, could_tell, holds, is_shouted};
 use super::values::{has, is_name, is_random, is_scrambled, is_stand_in, is_weak};
 use extent::scheme_length;
 pub use syntax::around;
@@ -37,6 +38,7 @@ pub struct Setting {
 
 /// A member of a JSON object, or a variable.
 pub fn member(name: &str, value: &str) -> Option<Setting> {
+    could_tell(name.as_bytes()).then_some(())?;
     let holds = holds(name.as_bytes()).filter(|_| value.len() <= LONGEST_WORD && !value.contains('\n'))?;
     let form = if is_shouted(name.as_bytes()) { Form::Config } else { Form::Quoted };
     Some(match holds {

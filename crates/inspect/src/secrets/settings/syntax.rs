@@ -1,24 +1,35 @@
 //! Finds the value that belongs to a name, in the syntaxes of config files, headers and command lines.
 
 use super::extent::{Value, after_quote, block, element, on_next_line, quoted, scheme_length, typed, unquoted};
-use super::{Form, Setting, is_passphrase};
+use super::{Form, Setting, is_passphrase, lists};
 use crate::secrets::bytes::{LONGEST_WORD, after_blanks, after_space, is_line_end, rest_of_line, run, run_back};
-use crate::secrets::names::{Holds, holds, is_shouted};
+use crate::secrets::names::{Holds, holds, holds_several, is_shouted};
 use crate::secrets::values::{has, is_scrambled, is_weak};
 
-/// The setting whose name holds the byte at `anchor`.
-pub fn around(text: &[u8], anchor: usize) -> Option<Setting> {
+/// The setting whose name holds the byte at `anchor`. If that names a list, its values go to `listed`.
+pub fn around(text: &[u8], anchor: usize, listed: &mut Vec<Setting>) -> Option<Setting> {
     let is_in_name = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
     let end = anchor + run(&text[anchor..], 40, is_in_name).len();
     // Most of these words stand in code or prose, where the next bytes rule a setting out.
     match &text[end..] {
         [b':', b':', ..] | [b'=', b'=', ..] => return None,
         [b'=' | b':' | b'"' | b'\'' | b'\\' | b' ' | b'\t' | b'>' | b'<' | b'\n' | b'\r', ..] => {}
+        [b']', b'\n' | b'\r', ..] => {}
         _ => return None,
     }
     let mut start = anchor - run_back(&text[..anchor], 64, |byte| is_in_name(byte) || byte == b'.').len();
     start += usize::from(text[..start].ends_with(b"\\") && b"nrt".contains(&text[start]));
-    let name = Name { before: &text[..start], text: &text[start..end], holds: holds(&text[start..end])? };
+    let (before, name) = text[..end].split_at(start);
+    let one = holds(name);
+    let name = Name { before, text: name, holds: one.or_else(|| holds_several(name))? };
+    listed.extend(lists::items(before, &text[end..], one.is_none()).into_iter().map(|(rest, length, form)| {
+        let at = text.len() - rest.len();
+        Setting {
+            value: at..at + length,
+            holds: if name.holds == Holds::Password { Holds::Token } else { name.holds },
+            form,
+        }
+    }));
     let (rest, length, form) = name.value(&text[end..])?;
     // In an address or a header, a short token is a sample or a badge's.
     let is_in_query = name.holds != Holds::Password && matches!(name.before, [.., b'?' | b'&']);
@@ -111,11 +122,9 @@ impl Name<'_> {
             return block(rest);
         }
         if matches!(self.holds, Holds::Authorization | Holds::Cookies) {
-            return Some((
-                value,
-                unquoted(value, b"\"'`", self.holds == Holds::Cookies, scheme_length(value)),
-                Form::Line,
-            ));
+            let length = unquoted(value, b"\"'`", self.holds == Holds::Cookies, scheme_length(value));
+            let is_code = self.holds == Holds::Authorization && value[..length].iter().any(|byte| b"([".contains(byte));
+            return (!is_code).then_some((value, length, Form::Line));
         }
         // `host:token:1` and `sha256:secret` are no settings, but a `.properties` file may be written so.
         if sign == b':' && value.len() == rest.len() && !is_first {
@@ -149,6 +158,8 @@ impl Name<'_> {
             () if is_alone && sign == b':' && is_variable && !matches!(value[..length], [.., b',' | b';']) => {
                 Form::Config
             }
+            // Documentation indents the body of a sample request.
+            () if is_glued && self.holds != Holds::Password && self.before.ends_with(b"  ") => Form::Inline,
             // Programs indent their assignments, and INI files seldom do.
             () if is_alone && (sign == b':' || self.is_at_margin() || !is_variable_name(&value[..length])) => {
                 Form::Line
@@ -198,11 +209,19 @@ impl Name<'_> {
     fn spaced<'a>(&self, value: &'a [u8]) -> Option<Value<'a>> {
         let near = &self.before[self.before.len().saturating_sub(120)..];
         let is_flag = self.text.starts_with(b"--");
+        // Apache, nginx, csh and fish.
+        let is_directive = ["SetEnv ", "_param ", "_header ", "setenv ", "set -x ", "set -gx "]
+            .iter()
+            .any(|word| near.ends_with(word.as_bytes()));
         if let Some(value) = quoted(value) {
             let is_sql = self.text.eq_ignore_ascii_case(b"password") && (has(near, "USER ") || has(near, "ROLE "));
-            return (is_flag || is_sql || self.is_first_in_line()).then_some(value);
+            let literal = is_directive.then_some((value.0, value.1, Form::Literal));
+            return (is_flag || is_sql || self.is_first_in_line()).then_some(value).or(literal);
         }
         let length = unquoted(value, b"\"`", false, 0);
+        if is_directive {
+            return Some((value, length - usize::from(value[..length].ends_with(b";")), Form::Line));
+        }
         let after = after_blanks(&value[length..]);
         let is_last = is_line_end(after);
         let is_netrc = || {
