@@ -7,7 +7,7 @@ use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Once, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Once, PoisonError, Weak, mpsc};
 use std::time::Duration;
 
 use toolweir_inspect::secrets::Quoting;
@@ -51,19 +51,27 @@ pub fn reveal(state: &Path, placeholder: &str) -> Option<String> {
 pub fn ask(state: &Path, context: Option<&str>, placeholder: &str) -> Option<Held> {
     let request = Object::new().string("placeholder", placeholder);
     let request = context.into_iter().fold(request, |request, context| request.string("context", context)).finish();
-    let folder = Folder::open(state).ok()?;
-    folder.connections().find_map(|mut stream| {
-        stream.write_all(request.as_bytes()).and_then(|()| stream.shutdown(Shutdown::Write)).ok()?;
-        let answer = receive(&mut stream, u64::MAX)?;
-        let text = |name| answer.root().get(name).as_str().map(String::from);
-        Some(Held {
-            spelling: text("spelling")?,
-            quoting: *Quoting::ALL.get(usize::try_from(answer.root().get("quoting").as_i64()?).ok()?)?,
-            label: text("label")?,
-            server: text("server")?,
-            file: text("file").map(Into::into),
-            is_injected: answer.root().get("injected").is_true(),
-        })
+    let (sender, answers) = mpsc::channel();
+    // All at once, so that a suspended gateway delays no answer of another.
+    for stream in Folder::open(state).ok()?.connections() {
+        let (sender, request) = (sender.clone(), request.clone());
+        let _ = std::thread::Builder::new().spawn(move || ask_one(stream, &request).map(|held| sender.send(held).ok()));
+    }
+    drop(sender);
+    answers.recv().ok()
+}
+
+fn ask_one(mut stream: UnixStream, request: &str) -> Option<Held> {
+    stream.write_all(request.as_bytes()).and_then(|()| stream.shutdown(Shutdown::Write)).ok()?;
+    let answer = receive(&mut stream, u64::MAX)?;
+    let text = |name| answer.root().get(name).as_str().map(String::from);
+    Some(Held {
+        spelling: text("spelling")?,
+        quoting: *Quoting::ALL.get(usize::try_from(answer.root().get("quoting").as_i64()?).ok()?)?,
+        label: text("label")?,
+        server: text("server")?,
+        file: text("file").map(Into::into),
+        is_injected: answer.root().get("injected").is_true(),
     })
 }
 
