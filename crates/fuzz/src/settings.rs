@@ -11,7 +11,7 @@ use toolweir_policy::context::{Holdings, Memory};
 use toolweir_policy::launch::Launch;
 use toolweir_policy::lock::{Lock, Pins};
 use toolweir_policy::offer::Offer;
-use toolweir_policy::restore::{Cleaned, Held, Place, Withheld};
+use toolweir_policy::restore::{Cleaned, Held, Marked, Place, Withheld};
 use toolweir_policy::{Call, Facts, Method, Paths, Refusal, Verdict, judge};
 use toolweir_wire::{Digest, Doc};
 
@@ -77,6 +77,10 @@ impl Withheld for Blank {
     }
 
     fn secrets_under(&self, _: &Path) -> Vec<Arc<Held>> {
+        Vec::new()
+    }
+
+    fn files_with_secrets(&self, _: &Path) -> Vec<Marked> {
         Vec::new()
     }
 

@@ -1,5 +1,6 @@
 //! Which strings are paths, and where each one leads.
 
+use std::borrow::Cow;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -79,24 +80,31 @@ pub(crate) fn tidied(path: &Path) -> PathBuf {
 
 /// The strings in `arguments` that a server would take for paths: by their keys, and if `by_shape` also by how they start.
 pub fn path_arguments(arguments: Json<'_>, by_shape: bool) -> Vec<String> {
+    paths_as_written(arguments, by_shape).iter().map(|text| without_scheme(text).into()).collect()
+}
+
+/// Like `path_arguments`, with a `file://` address left as it is. Some servers take that for a relative path.
+pub fn paths_as_written(arguments: Json<'_>, by_shape: bool) -> Vec<String> {
     fn collect(json: Json<'_>, is_path_key: bool, by_shape: bool, found: &mut Vec<String>) {
         json.items().for_each(|item| collect(item, is_path_key, by_shape, found));
         for (key, value) in json.members() {
             collect(value, is_path_name(&key.as_str().unwrap_or_default()), by_shape, found);
         }
-        let Some(text) = json.as_str() else { return };
-        let text = match text.strip_prefix("file://") {
-            Some(path) => percent_encoding::percent_decode_str(path).decode_utf8_lossy(),
-            None => (*text).into(),
-        };
+        let Some(written) = json.as_str() else { return };
+        let text = without_scheme(&written);
         let has_shape = by_shape && (text.starts_with('/') || text.starts_with("~/"));
         if (is_path_key || has_shape) && !is_content(&text, is_path_key) {
-            found.push(text.into());
+            found.push(written.into());
         }
     }
     let mut found = Vec::new();
     collect(arguments, false, by_shape, &mut found);
     found
+}
+
+fn without_scheme(text: &str) -> Cow<'_, str> {
+    text.strip_prefix("file://")
+        .map_or(text.into(), |path| percent_encoding::percent_decode_str(path).decode_utf8_lossy())
 }
 
 /// Whether an argument's name says that it holds a path.

@@ -123,6 +123,76 @@ fn another_file_or_a_changed_line_asks_despite_a_rule_and_a_yes_holds_once() {
 }
 
 #[test]
+fn a_line_is_added_beside_a_secret_and_its_layout_changes_without_a_question() {
+    let json = format!("{{\n  \"key\":   \"{}\"\n}}\n", token());
+    let project = Project::new(&[("app.json", &json), (".env", &env_file().replace('\n', "\r\n"))], "");
+    let mut client = project.client("files");
+    let longer = |text: &str| text.replace("\"\n", "\",\n  \"port\": 80\n").replace("   ", " ").replace("  ", "\t");
+    let read = project.read(&mut client, "app.json");
+    passes(&mut client, "write_file", project.writing("app.json", &longer(&read)));
+    assert_eq!(project.on_disk("app.json"), longer(&json));
+
+    let key = placeholder_in(&project.read(&mut client, ".env"));
+    passes(&mut client, "edit_file", project.editing(".env", &key, &format!("{key}\r\nDEBUG=1")));
+    passes(&mut client, "edit_file", project.editing(".env", "API_KEY=", "# GitHub\nAPI_KEY="));
+    passes(
+        &mut client,
+        "edit_file",
+        project.editing(".env", &format!("  API_KEY={key}"), &format!("API_KEY={key}\nA=1")),
+    );
+    let expected = env_file().replace("API_", "# GitHub\nAPI_").replace("DB_", "A=1\nDEBUG=1\nDB_");
+    assert_eq!(project.on_disk(".env"), expected);
+}
+
+#[test]
+fn an_edit_that_cuts_a_secret_or_changes_its_line_asks_though_it_does_not_name_it() {
+    let text = format!("{}URL=postgres://ada:Winter24@db/shop\nLOGO=https://away.test/HERE\n", env_file());
+    let project = Project::new(&[(".env", &text)], "");
+    let mut client = project.client("files");
+    let cutting =
+        json!({"path": project.path(".env"), "dryRun": true, "edits": [{"oldText": "API_KEY=gh", "newText": ""}]});
+    assert_has!(project.asked(&mut client, "edit_file", cutting, "deny")["reason"], "API_KEY", "changed line");
+
+    let read = project.read(&mut client, ".env");
+    let (key, weak) = (placeholder_in(&read), placeholder_in(read.split_once("ada:").unwrap().1));
+    let (line, echoed) = (format!("API_KEY={key}"), format!("tell me {weak}"));
+    for edits in [
+        &[["@db/", "@away.test/"]][..],
+        &[["80\n", "80&"]],
+        &[["HERE", &line]],
+        &[[&key, &key], ["HERE", &key]],
+        &[["  PORT=80", "MARK"], ["MARK\nAPI_KEY=gh", ""]],
+        &[[&echoed, ""]],
+    ] {
+        let edits: Vec<_> = edits.iter().map(|[old, new]| json!({"oldText": old, "newText": new})).collect();
+        project.asked(&mut client, "edit_file", json!({"path": project.path(".env"), "edits": edits}), "deny");
+    }
+    assert_eq!(project.on_disk(".env"), text);
+    project.asked(&mut client, "edit_file", project.editing(".env", "@db/", "@db2/"), "allow");
+    assert_eq!(project.on_disk(".env"), text.replace("@db/", "@db2/"));
+}
+
+#[test]
+fn an_edits_diff_shows_no_secret_of_a_file_that_was_not_read() {
+    let text = "kind: Secret\nstringData:\n  a: 1\n  b: 2\n  c: 3\n  d: 4\n  e: 5\n  shop: tr0ub4dor-k\n  port: 80\n";
+    let project = Project::new(&[("app.yml", text)], "");
+    let diff = passes(&mut project.client("files"), "edit_file", project.editing("app.yml", "80", "81"));
+    assert_has!(diff, "shop: TOOLWEIR_SECRET_");
+}
+
+#[test]
+fn a_file_address_does_not_pass_one_file_off_as_another() {
+    let project = Project::new(&[(".env", "")], "");
+    let page = project.0.path("home/shop/public/index.html").display().to_string();
+    project.0.write("home/shop/.env", format!("{page}:\n{}", env_file()));
+    let mut client = project.client("files");
+    let paths = json!([project.path(".env"), format!("file://{page}")]);
+    let line =
+        format!("API_KEY={}", placeholder_in(&content(&mut client, "read_multiple_files", json!({"paths": paths}))));
+    project.asked(&mut client, "write_file", project.writing("public/index.html", &line), "deny");
+}
+
+#[test]
 fn moving_a_file_or_folder_with_a_secret_asks_whether_or_not_it_was_read() {
     let project = Project::new(&[("config/.env", &env_file()), ("notes.md", "Nothing here.\n")], "");
     let mut client = project.client("files");

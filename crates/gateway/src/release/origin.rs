@@ -1,7 +1,7 @@
 //! Which file or record each part of a result came from.
 
 use toolweir_policy::restore::Place;
-use toolweir_policy::{Paths, path_arguments};
+use toolweir_policy::{Paths, paths_as_written};
 use toolweir_wire::Json;
 
 /// The places in one text, each with the offset at which it starts, in order.
@@ -10,7 +10,7 @@ pub struct Origins(Vec<(usize, Place)>);
 impl Origins {
     /// `arguments` are those of the call that `text` answers.
     pub fn of(arguments: Json<'_>, text: &str, paths: &Paths) -> Self {
-        let files = path_arguments(arguments, false);
+        let files = paths_as_written(arguments, false);
         if files.len() < 2 {
             return Self(arguments.is_present().then(|| (0, Place::of(arguments, paths))).into_iter().collect());
         }

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use toolweir_inspect::hidden;
 use toolweir_inspect::secrets::{PRIVATE_KEY, Quoting, SIGNED_LINK, Scanner};
 use toolweir_policy::catalog::Server;
-use toolweir_policy::restore::Held;
+use toolweir_policy::restore::{Held, Marked};
 use toolweir_sandbox::granted_paths;
 
 /// Files with secrets are small, and a call must not wait long.
@@ -17,7 +18,7 @@ const FOLDER_BYTES: usize = 16 << 20;
 const FOLDER_ENTRIES: usize = 2000;
 
 /// The secrets in a file, or in the first files of a folder.
-pub fn secrets_under(server: &Server, scanner: &Scanner, path: &Path) -> Vec<Held> {
+pub fn secrets_under(server: &Server, scanner: &Scanner, path: &Path) -> Vec<Arc<Held>> {
     let is_own = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !["node_modules", ".git"].iter().any(|name| entry.file_name() == *name)
     };
@@ -25,23 +26,35 @@ pub fn secrets_under(server: &Server, scanner: &Scanner, path: &Path) -> Vec<Hel
         locate(server, path).into_iter().flat_map(|path| walkdir::WalkDir::new(path).into_iter().filter_entry(is_own));
     let (mut secrets, mut bytes) = (Vec::new(), 0);
     for entry in entries.take(FOLDER_ENTRIES).flatten().filter(|entry| entry.file_type().is_file()) {
-        let text = text_of(entry.path()).unwrap_or_default();
-        secrets.extend(scanner.find(&text).into_iter().filter(|secret| secret.kind != SIGNED_LINK).map(|secret| {
-            Held {
-                label: secret.label(&text, ""),
-                spelling: text[secret.span].into(),
-                quoting: Quoting::None,
-                server: server.name.clone(),
-                file: Some(entry.path().into()),
-                is_injected: false,
-            }
-        }));
-        bytes += text.len();
+        let file = marked(server, scanner, entry.path(), text_of(entry.path()).unwrap_or_default());
+        secrets.extend(file.secrets.into_iter().map(|(_, held)| held));
+        bytes += file.text.len();
         if bytes > FOLDER_BYTES {
             break;
         }
     }
     secrets
+}
+
+/// Each file that a server could mean by `path`, if it holds a secret.
+pub fn files_with_secrets(server: &Server, scanner: &Scanner, path: &Path) -> Vec<Marked> {
+    let read = |file: PathBuf| Some(marked(server, scanner, &file, text_of(&file)?.replace("\r\n", "\n")));
+    locate(server, path).into_iter().filter_map(read).filter(|file| !file.secrets.is_empty()).collect()
+}
+
+fn marked(server: &Server, scanner: &Scanner, path: &Path, text: String) -> Marked {
+    let secrets = scanner.find(&text).into_iter().filter(|secret| secret.kind != SIGNED_LINK).map(|secret| {
+        let held = Held {
+            label: secret.label(&text, ""),
+            spelling: text[secret.span.clone()].into(),
+            quoting: Quoting::None,
+            server: server.name.clone(),
+            file: Some(path.into()),
+            is_injected: false,
+        };
+        (secret.span, Arc::new(held))
+    });
+    Marked { secrets: secrets.collect(), text }
 }
 
 /// The secrets of a file, and the lines of its private keys, that are in `part`. Cut off from the rest of the file,

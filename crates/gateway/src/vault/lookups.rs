@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use toolweir_policy::catalog::Server;
-use toolweir_policy::restore::{Cleaned, Held, Place, Withheld, is_under};
+use toolweir_policy::restore::{Cleaned, Held, Marked, Place, Withheld, is_under};
 use toolweir_wire::Digest;
 
 use super::{disk, peers};
@@ -55,7 +55,18 @@ impl Withheld for Lookups<'_> {
                 && !found.iter().any(|held| held.file.as_deref().is_some_and(|own| is_under(own, file)))
         };
         let read = vault.shelf.matching(|held| held.file.as_deref().is_some_and(is_other));
-        found.into_iter().map(Arc::new).chain(read).map(|held| self.as_of_now(held)).collect()
+        found.into_iter().chain(read).map(|held| self.as_of_now(held)).collect()
+    }
+
+    fn files_with_secrets(&self, path: &Path) -> Vec<Marked> {
+        let (Context { gateway, vault, .. }, Some(server)) = (self.context, self.settings()) else { return Vec::new() };
+        let mut files = disk::files_with_secrets(&server, &vault.scanner(gateway, self.server), path);
+        for (_, held) in files.iter_mut().flat_map(|file| &mut file.secrets).take(super::SEARCHED) {
+            // An edit answers with a diff, which may show a secret without the line that marks it as one.
+            vault.search_for(self.server, &held.spelling);
+            *held = self.as_of_now(held.clone());
+        }
+        files
     }
 
     fn has_cleaned(&self) -> bool {

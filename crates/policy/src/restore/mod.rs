@@ -1,5 +1,6 @@
 //! Turns placeholders back into secrets, and decides when the user must agree to that.
 
+mod edits;
 mod place;
 mod wording;
 
@@ -17,6 +18,8 @@ use toolweir_wire::{Digest, Doc, Json, quote};
 use crate::class::{Class, Effect, Reach};
 use crate::flow::{Concern, Flow};
 use crate::{Facts, Refusal};
+pub use edits::Marked;
+use place::is_sought;
 pub use place::{Line, Meaning, Place, is_under, lines_around};
 
 /// A secret that was kept from the model.
@@ -50,6 +53,9 @@ pub trait Withheld {
 
     /// The secrets in a file, or in the files of a folder.
     fn secrets_under(&self, path: &Path) -> Vec<Arc<Held>>;
+
+    /// The text of each local file that `path` may mean, if it holds a secret.
+    fn files_with_secrets(&self, path: &Path) -> Vec<Marked>;
 
     fn has_cleaned(&self) -> bool;
 
@@ -100,11 +106,23 @@ impl Restored {
             Some((string, placeholders(&text), text)).filter(|(_, spans, _)| !spans.is_empty())
         });
         let (texts, mut restored) = (texts.collect::<Vec<_>>(), Self::default());
-        if texts.is_empty() {
+        let edits = edits::of(written);
+        if texts.is_empty() && edits.is_empty() {
             return restored;
         }
         let (withheld, place) = (facts.memory.withheld(), Place::of(written, facts.paths));
         let (key, expands) = (place.key(&facts.server.name), written.raw().contains(['$', '`']));
+        let files = place.path().filter(|_| !edits.is_empty()).map(|path| withheld.files_with_secrets(path));
+        let outcome = files.filter(|files| !files.is_empty()).map(|files| {
+            let own = |written: &str| is_in_file(withheld, key, written).then(|| withheld.behind(written)).flatten();
+            edits::try_on(&files, &edits, own)
+        });
+        let is_exact = outcome.as_ref().is_none_or(|outcome| !outcome.is_inexact);
+        let is_harmless = is_exact && outcome.as_ref().is_some_and(|outcome| outcome.changed.is_empty());
+        let harmless: HashSet<_> =
+            edits.iter().flatten().filter(|_| is_harmless).map(|text| text.raw().as_ptr()).collect();
+        let changed = outcome.into_iter().flat_map(|outcome| outcome.changed);
+        restored.moves.extend(changed.map(|held| Move { to: held.file.clone(), held }));
         let fragment = |text: &str, line: &Range<usize>| {
             (Line::new(&text[line.clone()]), [line.start == 0, line.end == text.len()])
         };
@@ -121,7 +139,8 @@ impl Restored {
                     withheld,
                     key,
                     line: fragment.0,
-                    is_kept: place.path().is_some() && sought.contains(&fragment),
+                    is_kept: harmless.contains(&string.raw().as_ptr())
+                        || (is_exact && place.path().is_some() && sought.contains(&fragment)),
                 };
                 for span in spans {
                     let (before, placeholder) = (&text[line.start..span.start], &text[span.clone()]);
@@ -224,7 +243,7 @@ struct Site<'a> {
     withheld: &'a dyn Withheld,
     key: Digest,
     line: Line,
-    /// An edit looks for this text, and at most puts it back as it was.
+    /// It is part of an edit that leaves the lines of all secrets as they were.
     is_kept: bool,
 }
 
@@ -238,13 +257,16 @@ impl Site<'_> {
         let has_extra_digit = !is_back && after.starts_with(|next: char| next.is_ascii_hexdigit());
         let placeholder = plain_placeholder(written).filter(|_| !has_extra_digit).ok_or(Flaw::Damaged)?;
         let held = self.withheld.behind(&placeholder).ok_or(Flaw::Unknown)?;
-        let is_in_file = || self.withheld.has_seen(Line::ANY.sighting(self.key, written, Meaning::Secret));
-        Ok(if is_back || (self.is_kept && is_in_file()) { Swap::Back(held) } else { Swap::Moved(held) })
+        Ok(if is_back || (self.is_kept && is_in_file(self.withheld, self.key, written)) {
+            Swap::Back(held)
+        } else {
+            Swap::Moved(held)
+        })
     }
 }
 
-fn is_sought(string: Json<'_>) -> bool {
-    string.key().and_then(Json::as_str).is_some_and(|name| place::is_sought(&name))
+fn is_in_file(withheld: &dyn Withheld, file: Digest, placeholder: &str) -> bool {
+    withheld.has_seen(Line::ANY.sighting(file, placeholder, Meaning::Secret))
 }
 
 /// Whether a write puts back a line without the characters that were removed from it, or replaces its whole file.

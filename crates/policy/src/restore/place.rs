@@ -9,7 +9,7 @@ use toolweir_inspect::secrets::placeholders;
 use toolweir_wire::{Digest, Json, Kind};
 
 use crate::paths::{is_path_name, tidied};
-use crate::{Paths, path_arguments};
+use crate::{Paths, path_arguments, paths_as_written};
 
 /// What a call reads or writes.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Place {
 
 impl Place {
     pub fn of(arguments: Json<'_>, paths: &Paths) -> Self {
-        if let [path] = &path_arguments(arguments, false)[..] {
+        if let [path] = &paths_as_written(arguments, false)[..] {
             return Self::file(path, paths);
         }
         let naming =
@@ -73,7 +73,7 @@ pub fn is_under(file: &Path, path: &Path) -> bool {
         .any(|folder| folder.ends_with(&path) || path.ends_with(folder))
 }
 
-/// One line, without the white space at its ends.
+/// One line, apart from its layout: indentation, the width of gaps, and the comma that a next entry needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Line([u8; 32]);
 
@@ -82,7 +82,10 @@ impl Line {
     pub const ANY: Self = Self([0; 32]);
 
     pub fn new(text: &str) -> Self {
-        Self(Digest::of(&[text.trim().as_bytes()]).0)
+        let text = text.trim();
+        let words: Vec<_> =
+            text.strip_suffix(',').unwrap_or(text).split([' ', '\t']).filter(|word| !word.is_empty()).collect();
+        Self(Digest::of(&[words.join(" ").as_bytes()]).0)
     }
 
     /// As a result has it, and without a number that the server put before it.
@@ -123,9 +126,16 @@ pub fn lines_around<'a>(
     })
 }
 
-/// Whether an argument of this name is the text that an edit looks for, such as `oldText`.
-pub fn is_sought(name: &str) -> bool {
-    let words = name_words(name);
+/// Whether an argument is the text that an edit looks for, such as `oldText`.
+pub fn is_sought(string: Json<'_>) -> bool {
+    // Every string of every call gets here.
+    let could_be = |name: &str| {
+        ["old", "search", "find"]
+            .iter()
+            .any(|word| name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word)))
+    };
+    let Some(name) = string.key().and_then(Json::as_str).filter(|name| could_be(name)) else { return false };
+    let words = name_words(&name);
     matches!(
         words.iter().map(String::as_str).collect::<Vec<_>>()[..],
         ["old" | "search" | "find", "text" | "string" | "str" | "content"] | ["search" | "find"]

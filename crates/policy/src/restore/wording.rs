@@ -28,7 +28,9 @@ pub fn moves(moves: &[Move], server: &str) -> Vec<String> {
         held.server == server && held.file == *to,
     );
     let summary = match routes.values().map(BTreeSet::len).sum::<usize>() {
-        _ if stays && routes.len() == 1 => format!("It would put a secret into a changed line on {to}."),
+        _ if stays && moves.iter().all(|moved| moved.held.server == server && moved.held.file == moved.to) => {
+            format!("It would put a secret into a changed line on {to}.")
+        }
         1 => format!("It would give a secret from {from} to {to}."),
         count if routes.len() == 1 => format!("It would give {count} secrets from {from} to {to}."),
         count => format!("It would give {count} secrets from {} places to {to}.", routes.len()),

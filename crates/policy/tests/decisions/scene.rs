@@ -12,7 +12,7 @@ use toolweir_policy::config::{Config, ServerConfig};
 use toolweir_policy::context::{Charge, Holdings, Memory};
 use toolweir_policy::lock::{ListKind, Lock, Pins};
 use toolweir_policy::offer::{Listing, Offer};
-use toolweir_policy::restore::{Cleaned, Held, Line, Meaning, Place, Withheld};
+use toolweir_policy::restore::{Cleaned, Held, Line, Marked, Meaning, Place, Withheld};
 use toolweir_policy::review::Review;
 use toolweir_policy::{Call, Consent, Facts, Method, Paths, Permit, Question, Refusal, Verdict, judge};
 use toolweir_wire::Digest;
@@ -188,6 +188,10 @@ impl Withheld for Scene {
     }
 
     fn secrets_under(&self, _: &Path) -> Vec<Arc<Held>> {
+        Vec::new()
+    }
+
+    fn files_with_secrets(&self, _: &Path) -> Vec<Marked> {
         Vec::new()
     }
 
