@@ -50,7 +50,9 @@ pub fn run(options: &Options) -> io::Result<()> {
         ("git", vec!["uvx", "mcp-server-git@2026.10.19", "--repository", &folder]),
     ];
     for (name, line) in &servers {
-        for (suffix, setting) in [("", ""), ("-unconfined", "sandbox.danger_unconfined = true")] {
+        for (suffix, setting) in
+            [("", ""), ("-unconfined", "sandbox.danger_unconfined = true\ntools.'*'.reach = 'none'")]
+        {
             lab.configure(&format!(
                 "[servers.{name}{suffix}]\ncommand = '{}'\nargs = {}\n{setting}",
                 line[0],
