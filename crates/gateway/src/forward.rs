@@ -97,7 +97,7 @@ async fn attempt(
     let outcome = async {
         let (context, refusals) = (&exchange.session.client.context, cleared.upstream.refusals.get());
         let source = source_of(exchange, &cleared, call)?;
-        let watch = cleared.link.files.get().and_then(|files| files.watch(cleared.permit.class().effect));
+        let watch = cleared.link.files.get().map(|files| files.watch(cleared.permit.class().effect));
         let conversation = converse(exchange, &cleared, source, Object::new());
         let response = files::while_asking(watch.as_ref(), exchange, server, call, conversation).await;
         let reported = watch.map(Watch::finish).unwrap_or_default();

@@ -1,10 +1,18 @@
 //! What the gateway knows about a running server's files.
 
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use walkdir::{DirEntry, WalkDir};
 
 use crate::view::{Access, Mediation, Origin, View, Wishes};
 use crate::{GitSettings, Home, Reports};
+
+/// The entries of a private home that are looked at after a call.
+const SEARCHED: usize = 300;
+const TICK: Duration = Duration::from_millis(10);
 
 pub struct Confined {
     pub home: Option<Home>,
@@ -42,18 +50,43 @@ impl Confined {
         self.view.rule_for(path, needed).is_some_and(|rule| rule.origin != Origin::Sandbox)
     }
 
-    /// Whether the server has a file of its own at this absolute path, in memory, where the user will not find it.
-    pub fn holds_in_memory(&self, path: &Path) -> bool {
-        let is_scratch = self.view.rule_for(path, Access::Write).is_some_and(|rule| rule.origin == Origin::Sandbox);
-        let inside = self.root.as_ref().zip(path.strip_prefix("/").ok()).map(|(root, path)| root.join(path));
-        is_scratch && inside.is_some_and(|inside| inside.exists() && !(inside.is_dir() && path.is_dir()))
+    pub fn is_beside_data_file(&self, path: &Path) -> bool {
+        self.view.data_files.iter().any(|file| file.parent() == path.parent())
     }
 
-    /// Where `~/name` is for the server, if that exists and lies in its private home.
-    pub fn in_private_home(&self, name: &Path) -> Option<PathBuf> {
-        let real = self.view.home.join(name).canonicalize().ok().filter(|real| *real != self.view.home)?;
-        self.view.rule_for(&real, Access::Write).filter(|rule| rule.origin == Origin::Private).map(|_| real.clone())
+    /// Whether the server has lately written at this absolute path, in memory, where the user will not find it.
+    pub fn has_written_in_memory(&self, path: &Path, since: SystemTime) -> bool {
+        let is_scratch = self.view.rule_for(path, Access::Write).is_some_and(|rule| rule.origin == Origin::Sandbox);
+        let inside = self.root.as_ref().zip(path.strip_prefix("/").ok()).map(|(root, path)| root.join(path));
+        is_scratch && inside.is_some_and(|inside| has_changed(&inside, since))
     }
+
+    /// Where `~/name` is for the server, if that lies in its private home and has lately been written.
+    pub fn written_in_private_home(&self, name: &Path, since: SystemTime) -> Option<PathBuf> {
+        let real = self.view.home.join(name).canonicalize().ok().filter(|real| *real != self.view.home)?;
+        let is_private = self.view.rule_for(&real, Access::Write).is_some_and(|rule| rule.origin == Origin::Private);
+        (is_private && has_changed(&real, since)).then_some(real)
+    }
+
+    /// The user's files whose names the server has in its private home too. It would have used those, but cannot see them.
+    pub fn shadowed(&self, real_home: &Path) -> Vec<PathBuf> {
+        let is_data = |entry: &DirEntry| {
+            let name = entry.file_name().to_string_lossy().to_lowercase();
+            let is_dull = name.contains("cache") || name.ends_with(".log") || name.ends_with("logs") || name == ".npm";
+            entry.depth() == 0 || !(is_dull || self.view.home_links.contains_key(entry.path()))
+        };
+        let home = Some(&self.view.home).filter(|home| *home != real_home);
+        let entries = home.into_iter().flat_map(|home| WalkDir::new(home).into_iter().filter_entry(is_data));
+        let files = entries.take(SEARCHED).flatten().filter(|entry| entry.file_type().is_file());
+        let twins = files.filter_map(|file| Some(real_home.join(file.path().strip_prefix(&self.view.home).ok()?)));
+        twins.filter(|twin| twin.is_file()).collect()
+    }
+}
+
+fn has_changed(path: &Path, since: SystemTime) -> bool {
+    // A file's time comes from a coarser clock.
+    let changed = |file: Metadata| UNIX_EPOCH + Duration::new(file.ctime() as u64, file.ctime_nsec() as u32) + TICK;
+    path.metadata().is_ok_and(|file| changed(file) >= since)
 }
 
 fn identity(path: &Path) -> Option<(u64, u64)> {

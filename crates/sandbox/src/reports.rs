@@ -43,6 +43,8 @@ pub enum Why {
     Closed,
     /// A part of the server's pinned program, inside a write grant.
     OwnProgram,
+    /// A change outside the write grants.
+    NotGranted,
 }
 
 /// Lets a change go on. Dropped, it refuses the change.

@@ -141,7 +141,7 @@ async fn check_machine(report: &mut Report, host: &Host) -> Result<()> {
         }
     }
     match host.mode().await {
-        Ok(Mode::Landlock) => report.note("In this mode a server can see that any file exists and change its mode and times, and nothing inside a write grant can be masked."),
+        Ok(Mode::Landlock) => report.note("In this mode a server can see whether any file exists, and the names in a hidden folder inside its grants."),
         Ok(Mode::Seatbelt) => report.note("In this mode only programs that honour proxy variables reach their hosts, and memory and processes are not limited."),
         _ => Ok(()),
     }

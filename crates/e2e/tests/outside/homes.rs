@@ -52,6 +52,21 @@ fn a_grant_under_the_home_leads_to_the_real_place_and_earlier_data_is_kept() {
 }
 
 #[test]
+fn a_server_that_misses_the_users_own_file_is_not_left_to_answer_without_it() {
+    on_both(|lab, _| {
+        lab.write("home/.tasks.json", "41");
+        let mut server = Hostile::start_writing(&lab, "sandbox.write = ['.']");
+        assert_lacks!(server.can(json!(["write", "~/.other.json"])), "Toolweir");
+        assert_has!(server.can(json!(["run", "sh", "-c", "cd; echo 1 > .tasks.json"])), ".tasks.json", "cannot see");
+        assert_has!(notices(&lab), "may lack the user's data");
+        let mut shell = |script: &str| said(&mut server.0, "attempt", json!({"way": ["run", "sh", "-c", script]}));
+        assert_has!(shell("touch a; mkdir ~/Documents; mv a ~/Documents/"), "in its private home");
+        assert_has!(shell("echo > ../beside; true"), "no grant to change", "beside");
+        assert_lacks!(shell("echo 'See ~/.other.json and /tmp/x' > readme"), "Toolweir");
+    });
+}
+
+#[test]
 fn no_runtime_loads_code_from_the_home() {
     on_both(|lab, _| {
         let plant =

@@ -46,7 +46,7 @@ fn code_that_runs_outside_cannot_be_changed_at_any_depth_or_time() {
             ".vscode/Tasks.JSON",
             ".envrc.tmp",
         ] {
-            assert_has!(server.cannot(json!(["write", file])), "PermissionError", "outside any approved write");
+            assert_has!(server.cannot(json!(["write", file])), "PermissionError", "no approved write");
             server.cannot(json!(["rename", "first", file]));
             server.cannot(json!(["symlink", "first", file]));
         }
@@ -139,7 +139,7 @@ fn credentials_are_hidden_when_made_later_or_kept_in_a_project() {
         let hidden = later.map(|file| lab.write(file, "decoy"));
         user_runs(&lab, "true");
         for file in hidden.iter().chain([&lab.path("home/.ssh/id")]) {
-            assert_has!(server.cannot(json!(["read", file])), "among credentials", "sandbox.read");
+            assert_has!(server.cannot(json!(["read", file])), "among credentials");
             server.cannot(json!(["read_by_descriptor", file]));
             ["write", "remove", "chmod"].iter().for_each(|way| drop(server.cannot(json!([way, file]))));
             ["rename", "link"].iter().for_each(|way| drop(server.cannot(json!([way, file, "copy"]))));

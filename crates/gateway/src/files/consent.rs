@@ -20,7 +20,7 @@ pub async fn while_asking<T>(
     work: impl Future<Output = T>,
 ) -> T {
     let (mut work, mut allowed) = (std::pin::pin!(work), Vec::new());
-    let Some(Watch { call: state, .. }) = watch else { return work.await };
+    let Some(Watch { call: Some(state), .. }) = watch else { return work.await };
     loop {
         tokio::select! {
             biased;

@@ -5,13 +5,14 @@ mod notices;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::Path;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::Notify;
 use toolweir_policy::Refusal;
 use toolweir_policy::class::Effect;
-use toolweir_sandbox::{Confined, Home, Report, Waiting};
+use toolweir_sandbox::{Confined, Home, Report, Waiting, Why};
 
 pub use consent::while_asking;
 use notices::Notice;
@@ -23,12 +24,18 @@ use crate::guard::Cleared;
 /// The most notices that one call, or one run of a server, gives rise to.
 const NOTICES: usize = 16;
 
+/// The most that a result spells out.
+const SHOWN: usize = 4;
+
 /// A draft that is older than this is taken to have been left.
 const SAVING: Duration = Duration::from_secs(5);
 
 pub struct Files {
     pub sandbox: Confined,
     calls: RefCell<Vec<Rc<Call>>>,
+    /// A command may run on after its call, and the next call then tells of it.
+    between_calls: Call,
+    has_answered: Cell<bool>,
     /// Puts a sentence before the user.
     tell: Box<dyn Fn(&str)>,
     told: RefCell<BTreeSet<String>>,
@@ -39,6 +46,7 @@ pub struct Files {
 /// What has happened to files during one call. The supervisor cannot tell which of several calls a thread works for.
 #[derive(Default)]
 pub struct Call {
+    is_write: bool,
     /// Only an approved write may ask, and only until the user has said no.
     may_ask: Cell<bool>,
     changes: RefCell<VecDeque<Change>>,
@@ -56,7 +64,17 @@ struct Change {
 /// Follows the reports until it is dropped.
 pub struct Watch {
     files: Rc<Files>,
-    call: Rc<Call>,
+    /// `None` for a server about which there are no reports.
+    call: Option<Rc<Call>>,
+    sent: Option<SystemTime>,
+}
+
+/// What a watch has seen.
+#[derive(Default)]
+pub struct Seen {
+    notices: Vec<Notice>,
+    /// When the call was sent, if it is a write.
+    sent: Option<SystemTime>,
 }
 
 /// What to tell the model about a call that has been answered, and whether the call must count as failed.
@@ -64,24 +82,40 @@ pub fn sentences(
     context: &Context,
     Cleared { permit, server, link, .. }: &Cleared,
     call: toolweir_policy::Call<'_>,
-    mut notices: Vec<Notice>,
+    Seen { mut notices, sent }: Seen,
     has_failed: bool,
 ) -> (Vec<String>, bool) {
-    let is_write = permit.class().effect == Effect::Write;
-    if let Some(files) = link.files.get().filter(|_| notices.is_empty()) {
-        notices.extend(notices::about_named_paths(
-            &files.sandbox,
-            &context.gateway.paths,
-            call.arguments,
-            is_write,
-            has_failed,
-        ));
-        notices.iter().filter(|_| !has_failed).for_each(|notice| files.tell(notice));
+    let Some(files) = link.files.get() else { return (Vec::new(), false) };
+    let (sandbox, paths, is_write) = (&files.sandbox, &context.gateway.paths, permit.class().effect == Effect::Write);
+    // Programs try many writes that they can do without. One matters if the call names it, or it belongs to a data file.
+    let matters = |path: &Path| {
+        sandbox.is_beside_data_file(path)
+            || path.file_name().is_some_and(|name| call.arguments.raw().contains(&*name.to_string_lossy()))
+    };
+    notices.retain(|notice| !matches!(notice, Notice::Refused(path, Why::NotGranted) if !matters(Path::new(path))));
+    if has_failed && notices.is_empty() {
+        notices.extend(notices::about_failure(sandbox, paths, call.arguments, is_write));
     }
+    let mut diverted =
+        Vec::from_iter(sent.and_then(|sent| notices::about_missed_write(sandbox, paths, call.arguments, sent)));
+    // A profile has granted all that is worth keeping.
+    if (!files.has_answered.replace(true) || is_write) && server.settings.builtin.is_none() {
+        let shadowed =
+            sandbox.shadowed(&paths.home).into_iter().map(|path| Notice::Shadowed(path.to_string_lossy().into()));
+        diverted.extend(shadowed.filter(|notice| files.tell(notice)));
+    }
+    diverted.iter().for_each(|notice| _ = files.tell(notice));
+    notices.extend(diverted);
+
+    notices.sort_by_key(|notice| !notice.fails_a_write());
     let sentence = |notice: &Notice| {
         format!("Toolweir: {}", context.vault.scanner(&context.gateway, &server.name).mask(&notice.sentence()))
     };
-    (notices.iter().map(sentence).collect(), is_write && notices.iter().any(Notice::fails_a_write))
+    let more = (notices.len() > SHOWN).then(|| "Toolweir: the same goes for more files.".into());
+    (
+        notices.iter().take(SHOWN).map(sentence).chain(more).collect(),
+        is_write && notices.first().is_some_and(Notice::fails_a_write),
+    )
 }
 
 /// Before a call: a server that is sent another's private data could store it, and give it to any later context.
@@ -102,6 +136,8 @@ impl Files {
         Rc::new(Self {
             sandbox,
             calls: RefCell::default(),
+            between_calls: Call::default(),
+            has_answered: Cell::new(false),
             tell: Box::new(tell),
             told: RefCell::default(),
             drafts: RefCell::default(),
@@ -129,22 +165,32 @@ impl Files {
     /// A server may also save between calls, and only the user can hear of that.
     fn tell_of_drafts(&self, age: Duration) {
         let old: Vec<_> = self.drafts.borrow_mut().extract_if(.., |_, begun| begun.elapsed() >= age).collect();
-        old.into_iter().for_each(|(path, _)| self.tell(&Notice::Unsaved(path)));
+        old.into_iter().for_each(|(path, _)| _ = self.tell(&Notice::Unsaved(path)));
     }
 
-    /// `None` for a server about which there are no reports.
-    pub fn watch(self: &Rc<Self>, effect: Effect) -> Option<Watch> {
-        self.sandbox.reports.as_ref()?;
-        let call = Rc::new(Call { may_ask: Cell::new(effect == Effect::Write), ..Call::default() });
-        self.calls.borrow_mut().push(call.clone());
-        Some(Watch { files: self.clone(), call })
+    /// Before a call is sent.
+    pub fn watch(self: &Rc<Self>, effect: Effect) -> Watch {
+        let is_write = effect == Effect::Write;
+        let call = self.sandbox.reports.as_ref().map(|_| {
+            Rc::new(Call {
+                is_write,
+                may_ask: Cell::new(is_write),
+                notices: self.between_calls.notices.take().into(),
+                ..Call::default()
+            })
+        });
+        self.calls.borrow_mut().extend(call.clone());
+        Watch { files: self.clone(), call, sent: is_write.then(SystemTime::now) }
     }
 
-    fn tell(&self, notice: &Notice) {
+    /// Returns whether it was news.
+    fn tell(&self, notice: &Notice) -> bool {
         let sentence = notice.sentence();
-        if self.told.borrow().len() < NOTICES && self.told.borrow_mut().insert(sentence.clone()) {
+        let is_news = self.told.borrow().len() < NOTICES && self.told.borrow_mut().insert(sentence.clone());
+        if is_news {
             (self.tell)(&sentence);
         }
+        is_news
     }
 
     fn route(&self, report: Report, waiting: Waiting) {
@@ -155,6 +201,7 @@ impl Files {
                     call.changes.borrow_mut().push_back(Change { path, place, waiting });
                     return call.changed.notify_one();
                 }
+                None if calls.iter().any(|call| call.is_write) => Notice::Declined(path),
                 None => Notice::Unapproved(path),
             },
             Report::Refused { path, why } => Notice::Refused(path, why),
@@ -168,7 +215,12 @@ impl Files {
                 return calls.iter().for_each(|call| call.notices.borrow_mut().retain(|notice| *notice != settled));
             }
         };
-        self.tell(&notice);
+        if !matches!(notice, Notice::Refused(_, Why::NotGranted) | Notice::Declined(_)) {
+            self.tell(&notice);
+        }
+        if calls.is_empty() && !notice.fails_a_write() {
+            self.between_calls.note(notice.clone());
+        }
         calls.iter().for_each(|call| call.note(notice.clone()));
     }
 }
@@ -185,17 +237,18 @@ impl Call {
 }
 
 impl Watch {
-    /// What the model must be told, once the server has answered.
-    pub fn finish(self) -> Vec<Notice> {
-        self.call.may_ask.set(false);
+    /// Once the server has answered.
+    pub fn finish(self) -> Seen {
+        let Some(call) = &self.call else { return Seen { notices: Vec::new(), sent: self.sent } };
+        call.may_ask.set(false);
         let sent = std::iter::from_fn(|| self.files.sandbox.reports.as_ref()?.sent());
         sent.take(NOTICES * NOTICES).for_each(|(report, waiting)| self.files.route(report, waiting));
-        self.call.notices.take()
+        Seen { notices: call.notices.take(), sent: self.sent }
     }
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.files.calls.borrow_mut().retain(|call| !Rc::ptr_eq(call, &self.call));
+        self.files.calls.borrow_mut().retain(|call| self.call.as_ref().is_none_or(|own| !Rc::ptr_eq(call, own)));
     }
 }

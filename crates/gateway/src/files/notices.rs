@@ -1,6 +1,7 @@
 //! What the model and the user are told when the sandbox made a call go otherwise than it would have without.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::{Paths, path_arguments};
@@ -10,7 +11,9 @@ use toolweir_wire::{Json, quote};
 /// A server chooses the paths that it tries, and could make a long message of one.
 const PATH_BYTES: usize = 300;
 
+/// How much of a call is searched for paths.
 const NAMED_PATHS: usize = 16;
+const COMMAND_BYTES: usize = 8 << 10;
 
 /// Each has the path that it is about.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,8 +25,9 @@ pub enum Notice {
     Unanswered(String),
     /// A file beside a granted one, which was not renamed onto it.
     Unsaved(String),
-    /// The call names a path outside the grants, and whether it is a write.
-    NotGranted(String, bool),
+    NotReadable(String),
+    /// A file of the user's that the server cannot see, and in whose place it uses one of its own.
+    Shadowed(String),
     InMemory(String),
     /// The call names a path under `~`, and the file is at the second path.
     InPrivateHome(String, PathBuf),
@@ -40,7 +44,10 @@ impl Notice {
         let grant = |key| format!("The user can allow that by adding its path to the server's `sandbox.{key}`.");
         match self {
             Self::Refused(path, Why::Credential) => {
-                format!("The server was kept from {}, which is among credentials. {}", shown(path), grant("read"))
+                format!(
+                    "The server was kept from {}, which is among credentials. Only a grant of its own name opens it, and hands them to the server.",
+                    shown(path)
+                )
             }
             Self::Refused(path, Why::Secret) => {
                 format!("The server was kept from reading {}, which holds a secret. {}", shown(path), grant("read"))
@@ -58,7 +65,7 @@ impl Notice {
                 )
             }
             Self::Unapproved(path) => format!(
-                "The server tried to change {} outside any approved write, and was stopped. That file can run code outside the sandbox or hold credentials.",
+                "The server tried to change {} while no approved write was running, and was stopped. That file can run code outside the sandbox or hold credentials.",
                 shown(path)
             ),
             Self::Declined(path) => {
@@ -72,12 +79,17 @@ impl Notice {
                 "The server wrote {} beside a file that it is granted. That is not kept unless the server renames it onto the granted file. To keep such files, the user can add their folder to its `sandbox.write`.",
                 shown(path)
             ),
-            Self::NotGranted(path, true) => {
+            Self::Refused(path, Why::NotGranted) => {
                 format!("The server has no grant to change {}. {}", shown(path), grant("write"))
             }
-            Self::NotGranted(path, false) => {
+            Self::NotReadable(path) => {
                 format!("The server has no grant to read {}. {}", shown(path), grant("read"))
             }
+            Self::Shadowed(path) => format!(
+                "The server cannot see {}, and uses a file of that name in its private home, so its answers may lack the user's data. {}",
+                shown(path),
+                grant("write")
+            ),
             Self::InMemory(path) => format!(
                 "The server has no grant for {}. What it wrote there is only inside its sandbox, and goes when the server stops. To keep such files, the user can add their folder to its `sandbox.write`.",
                 shown(path)
@@ -91,28 +103,27 @@ impl Notice {
     }
 }
 
-/// For a call that failed, the first path in it that is not granted. For a write that did not, the first that it missed.
-pub fn about_named_paths(
-    sandbox: &Confined,
-    paths: &Paths,
-    arguments: Json<'_>,
-    is_write: bool,
-    has_failed: bool,
-) -> Option<Notice> {
-    if !is_write && !has_failed {
-        return None;
-    }
+/// The first path in a call that failed for which the server has no grant.
+pub fn about_failure(sandbox: &Confined, paths: &Paths, arguments: Json<'_>, is_write: bool) -> Option<Notice> {
     path_arguments(arguments, false).into_iter().take(NAMED_PATHS).find_map(|text| {
         let real = paths.real(&text).filter(|real| !sandbox.covers(real, is_write))?;
-        if has_failed {
-            // Many services have paths of their own, which mean nothing on this machine.
-            let is_local =
-                real.exists() || (is_write && real.parent().is_some_and(|folder| folder != "/" && folder.is_dir()));
-            return is_local.then_some(Notice::NotGranted(text, is_write));
-        }
-        match text.strip_prefix("~/").and_then(|name| sandbox.in_private_home(Path::new(name))) {
+        // Many services have paths of their own, which mean nothing on this machine.
+        let is_local =
+            real.exists() || (is_write && real.parent().is_some_and(|folder| folder != "/" && folder.is_dir()));
+        is_local.then_some(if is_write { Notice::Refused(text, Why::NotGranted) } else { Notice::NotReadable(text) })
+    })
+}
+
+/// The first path in a write, also inside a command, where it succeeded without reaching the user's files.
+pub fn about_missed_write(sandbox: &Confined, paths: &Paths, arguments: Json<'_>, sent: SystemTime) -> Option<Notice> {
+    let start = &arguments.raw()[..arguments.raw().floor_char_boundary(COMMAND_BYTES)];
+    let words = start.split(|next: char| next.is_whitespace() || "\"'\\=<>;&|()".contains(next));
+    let words = words.filter(|word| word.starts_with("~/") || word.starts_with("/tmp/")).map(String::from);
+    path_arguments(arguments, false).into_iter().chain(words).take(NAMED_PATHS).find_map(|text| {
+        let real = paths.real(&text).filter(|real| !sandbox.covers(real, true))?;
+        match text.strip_prefix("~/").and_then(|name| sandbox.written_in_private_home(Path::new(name), sent)) {
             Some(private) => Some(Notice::InPrivateHome(text, private)),
-            None => sandbox.holds_in_memory(&real).then_some(Notice::InMemory(text)),
+            None => sandbox.has_written_in_memory(&real, sent).then_some(Notice::InMemory(text)),
         }
     })
 }

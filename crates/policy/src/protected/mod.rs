@@ -10,6 +10,7 @@ mod lists;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -71,18 +72,22 @@ impl Place {
     /// The places that `path` lies in, by its names alone.
     pub fn around(path: &Path) -> Vec<Self> {
         let mut places = Vec::new();
+        // This runs for each file that a server opens, and most paths have no name that starts like a protected one.
+        let names = || path.as_os_str().as_encoded_bytes().split(|byte| *byte == b'/');
+        if !names().any(could_begin_place) {
+            return places;
+        }
         for entry in path.ancestors() {
             let Some((folder, name)) = entry.parent().zip(entry.file_name()) else { continue };
-            if let Some(place) = Self::in_git_folder(folder, name, path).filter(|_| has_git_folder_name(folder)) {
+            if let Some(place) = has_git_folder_name(folder).then(|| Self::in_git_folder(folder, name, path)).flatten()
+            {
                 places.push(place);
                 continue;
+            } else if !entry.iter().rev().take(3).any(|name| could_begin_place(name.as_encoded_bytes())) {
+                continue;
             }
-            // This runs for each file that a server opens, and most paths can have none of the hidden names.
-            let is_near_hidden =
-                entry.iter().rev().take(3).any(|name| bare(name.as_encoded_bytes()).len() < name.len());
             for (names, kind) in IN_ANY_FOLDER {
-                let candidates = names.iter().filter(|known| is_near_hidden || !known.starts_with('.'));
-                let found = candidates.filter_map(|known| {
+                let found = names.iter().filter_map(|known| {
                     let (above, last) = known.rsplit_once('/').unwrap_or(("", known));
                     let is_it = is_named(name.as_encoded_bytes(), last.as_bytes(), entry == path);
                     (is_it && ends_with(folder, above)).then(|| Self { path: folder.join(last), kind })
@@ -126,7 +131,7 @@ pub fn names_in(folder: &str) -> impl Iterator<Item = (&'static str, Kind)> {
 
 /// The paths below `folder` that are protected because of what `folder` is called.
 pub fn names_below(folder: &Path) -> Vec<&'static str> {
-    let is_git_folder = has_git_folder_name(folder);
+    let is_git_folder = has_repository_name(folder);
     let splits =
         all_names().flat_map(|(name, _)| name.match_indices('/').map(move |(at, _)| (&name[..at], &name[at + 1..])));
     splits
@@ -181,6 +186,16 @@ fn is_named(name: &[u8], known: &[u8], is_last: bool) -> bool {
         && (is_last || dots > 0)
         && matches!(ending.first(), Some(b'.' | b'~' | b'#'))
         && !is_sample()
+}
+
+fn could_begin_place(name: &[u8]) -> bool {
+    static UNHIDDEN: LazyLock<Vec<&str>> =
+        LazyLock::new(|| all_names().map(|(name, _)| name).filter(|name| !name.starts_with('.')).collect());
+    let starts_with =
+        |known: &&str| name.get(..known.len()).is_some_and(|start| start.eq_ignore_ascii_case(known.as_bytes()));
+    bare(name).len() < name.len()
+        || name[name.len().saturating_sub(4)..].eq_ignore_ascii_case(b".git")
+        || UNHIDDEN.iter().any(starts_with)
 }
 
 /// Without the dots that hide it, or the `#` of an editor's draft.

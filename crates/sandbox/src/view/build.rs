@@ -12,7 +12,7 @@ use super::{Access, Mediation, Origin, Rule, View, is_within, mounts};
 use crate::{LaunchError, Mode, repository};
 
 /// What databases and lock libraries add to a file's name, for the files that they keep beside it.
-const COMPANIONS: [&str; 7] = ["-wal", "-shm", "-journal", "-lock", ".wal", ".lock", ".tmp"];
+const COMPANIONS: [&str; 8] = ["-wal", "-shm", "-journal", "-lock", ".wal", ".lock", ".tmp", ".new"];
 
 /// Even reading one of these needs its companions.
 const DATABASE_ENDINGS: [&str; 5] = ["db", "db3", "sqlite", "sqlite3", "duckdb"];

@@ -44,4 +44,5 @@ pub const SYSTEM_UNCONTAINED: &[&str] = &[
     "/proc/version",
     "/proc/sys/vm/overcommit_memory",
     "/sys/devices/system/cpu",
+    "/sys/fs/cgroup",
 ];

@@ -62,12 +62,13 @@ impl Files {
                 || name.starts_with(&format!(".{own}"))
                 || name.trim_start_matches('.').starts_with("tmp")
                 || name.split(|next: char| !next.is_alphabetic()).any(|word| word == "tmp" || word == "temp")
-                || [".new", ".next", ".part", ".partial", ".draft", "~"].iter().any(|ending| name.ends_with(ending))
+                || [".next", ".part", ".partial", ".draft", "~"].iter().any(|ending| name.ends_with(ending))
                 || name
                     .strip_prefix(&own)
                     .is_some_and(|ending| is_numbered(ending) && ending.contains(char::is_numeric))
         };
         view.data_files.iter().any(|file| file.parent() == slot.path.parent() && has_draft_name(file))
+            && ![".bak", ".backup", ".old", ".orig"].iter().any(|ending| name.ends_with(ending))
             && view.rule_for(&slot.path, Access::Write).is_none()
     }
 

@@ -54,7 +54,8 @@ impl Guard {
             // git would report a checkout as done that left one of the server's own files as it was.
             let is_granted = self.view.grants().any(|rule| rule.access == Access::Write && is_within(path, &rule.path));
             let is_cache = path.iter().any(|name| name == "__pycache__" || name == ".cache");
-            if is_granted && !is_cache { Stop::Refused(path.into(), Why::OwnProgram) } else { stop }
+            let why = if is_granted { Why::OwnProgram } else { Why::NotGranted };
+            if is_cache { stop } else { Stop::Refused(path.into(), why) }
         })
     }
 
@@ -150,6 +151,12 @@ impl Guard {
     }
 
     pub fn consent(&self, path: &Path, Hit { place, is_fixed }: Hit) -> Result<(), Stop> {
+        // Whoever may change one of a repository's own files can run code, so one yes covers them all.
+        let repository = place
+            .path
+            .parent()
+            .filter(|folder| !is_fixed && (protected::has_git_folder_name(folder) || is_git_folder(folder)));
+        let place = Place { path: repository.unwrap_or(&place.path).into(), ..place };
         match place.kind {
             Kind::Closed => Err(Stop::Refused(path.into(), Why::Closed)),
             Kind::Credential if is_fixed => Err(Stop::Refused(path.into(), Why::Credential)),
