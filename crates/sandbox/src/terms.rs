@@ -91,7 +91,12 @@ pub(crate) fn host_grants(texts: &[String]) -> Result<Vec<HostGrant>, LaunchErro
 impl Host {
     pub(crate) async fn run(&self, invocation: Invocation, terms: Terms) -> Result<Launched, LaunchError> {
         let Invocation { program, args, mut env, cwd, runtime } = invocation;
-        if let Some(bin) = &runtime.bin {
+        // The system's folder holds many programs, and in front it would cover the user's newer ones.
+        let is_in_place = |bin: &&PathBuf| {
+            ["/usr/bin", "/bin"].iter().any(|system| bin.as_os_str() == *system)
+                && env.get("PATH").is_some_and(|path| std::env::split_paths(path).any(|folder| folder == **bin))
+        };
+        if let Some(bin) = runtime.bin.as_ref().filter(|bin| !is_in_place(bin)) {
             env.insert(
                 "PATH".into(),
                 format!("{}:{}", bin.display(), env.get("PATH").map_or("/usr/bin:/bin", String::as_str)),

@@ -101,7 +101,7 @@ fn ordinary_work_on_files_gives_what_it_gives_unconfined() {
         mkfifo pipe; (echo through > pipe &); cat pipe; echo piped | cat /dev/stdin; head -1 /proc/self/status; mv a z; rmdir z/b
         printf '#!/bin/sh\\necho ran\\n' > script; chmod +x script; ./script; echo odd > 'x (deleted)'; cat 'x (deleted)'
         for way in 'rmdir c' 'mkdir c' 'cat none' 'rm c' 'cat copy/x' 'ln copy hard' 'mv c c/d'; do $way; done 2>&1
-        ln -s loop loop; cat loop 2>&1; stat -c '%n %a %h %F' * c/f; stat -c %Y copy";
+        ln -s loop loop; cat loop 2>&1; stat -c '%n %a %h %F' * c/f; stat -c %Y copy; echo $PATH";
     on_both(|lab, _| {
         let [direct, confined] =
             ["home/direct", "home/confined"].map(|name| lab.write(&format!("{name}/keep"), "").with_file_name(""));

@@ -56,7 +56,7 @@ fn a_server_that_misses_the_users_own_file_is_not_left_to_answer_without_it() {
     on_both(|lab, _| {
         lab.write("home/.tasks.json", "41");
         let mut server = Hostile::start_writing(&lab, "sandbox.write = ['.']");
-        assert_lacks!(server.can(json!(["write", "~/.other.json"])), "Toolweir");
+        assert_lacks!(server.can(json!(["run", "sh", "-c", "cd; touch .other.json; sleep 0.1"])), "Toolweir");
         assert_has!(server.can(json!(["run", "sh", "-c", "cd; echo 1 > .tasks.json"])), ".tasks.json", "cannot see");
         assert_has!(notices(&lab), "may lack the user's data");
         let mut shell = |script: &str| said(&mut server.0, "attempt", json!({"way": ["run", "sh", "-c", script]}));
