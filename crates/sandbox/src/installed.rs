@@ -4,7 +4,7 @@
 //! `scan` reads those unapproved.
 
 use std::env;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use toolweir_policy::protected::HOME_CODE;
 
@@ -21,6 +21,12 @@ pub fn is_installed(program: &Path) -> bool {
 }
 
 /// Whether it lies in a place of the user's home that a server changes only with consent, whatever it is granted.
-pub fn is_protected_code(path: &Path) -> bool {
+fn is_protected_code(path: &Path) -> bool {
     env::home_dir().is_some_and(|home| HOME_CODE.iter().any(|place| path.starts_with(home.join(place))))
+}
+
+/// Whether `path`, or a folder on the way to it, lies unprotected in one of the `grants`.
+pub fn leads_through(path: &Path, grants: &[PathBuf]) -> bool {
+    let mut real = path.ancestors().filter_map(|above| above.canonicalize().ok());
+    !is_protected_code(path) && real.any(|real| grants.iter().any(|grant| real.starts_with(grant)))
 }

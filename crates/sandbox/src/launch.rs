@@ -63,7 +63,12 @@ impl Host {
             real.extend(invocation.withhold_tokens(settings, &mut terms.credentials)?);
         }
         check_digest(server, &invocation)?;
-        scripts::check(server)?;
+        let granted = terms.wishes.read.iter().chain(&terms.wishes.write);
+        let granted: Vec<_> = granted.filter_map(|grant| grant.canonicalize().ok()).collect();
+        let scripts = scripts::check(server)?;
+        if mode.is_some() {
+            scripts.add_to(&mut invocation, &granted, &self.places.home);
+        }
         let is_wanted = settings.sandbox.lasting_home.unwrap_or(mode.is_some());
         terms.home = is_wanted.then(|| Home::open(&self.places, server, principal)).transpose()?;
         self.apply_profile(server, &mut invocation, &mut terms)?;

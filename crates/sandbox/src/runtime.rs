@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::installed::is_installed;
+use crate::invocation::is_program;
 use crate::{LaunchError, find_program};
 
 const INTERPRETERS: [&str; 12] =
@@ -17,6 +18,8 @@ pub struct Runtime {
     pub paths: Vec<PathBuf>,
     /// Folders whose names it must be able to list.
     pub listed: Vec<PathBuf>,
+    /// What a shell line names from `~`, which is another folder for the server.
+    pub linked: Vec<PathBuf>,
     /// Goes first on `PATH`, so that no shim is needed.
     pub bin: Option<PathBuf>,
     /// The file that is the server itself, and whether it is a binary.
@@ -61,6 +64,22 @@ impl Runtime {
         {
             self.add_file(&script, home);
             self.add_script(&script, home);
+        }
+    }
+
+    /// For a program that a server may have written, whose interpreter line or links could name anything.
+    pub fn keep_only_tools(&mut self) {
+        let is_tool = |real: PathBuf| is_installed(&real) && (real.is_dir() || is_program(&real));
+        self.paths.retain(|path| path.canonicalize().is_ok_and(is_tool));
+        self.listed.clear();
+    }
+
+    /// A script, its modules, and the interpreter that its first line names.
+    pub fn add_wrapped(&mut self, script: &Path, search_path: &str, home: &Path) {
+        // If that interpreter is missing, the wrapper may name another.
+        let _ = self.add_program(script, search_path, home);
+        if interpreter_line(script).is_none() && script.extension().is_some() {
+            self.add_script(script, home);
         }
     }
 

@@ -17,8 +17,9 @@ use toolweir_wire::Digest;
 
 use crate::LaunchError;
 use crate::foreign::read_foreign;
-use crate::invocation::{absolute, digest_of_file, expand, find_program, working_directory};
-use crate::runtime::{interpreter_line, is_interpreter, is_source, is_system};
+use crate::installed::leads_through;
+use crate::invocation::{Invocation, absolute, digest_of_file, expand, find_program, working_directory};
+use crate::runtime::{Runtime, interpreter_line, is_interpreter, is_source, is_system};
 
 /// In the lock's `program` table. With a binary among the files, the platform follows it.
 const KEY: &str = "scripts";
@@ -63,6 +64,12 @@ pub struct Scripts {
     /// The commands that manifests gave, since a change to one changes what runs.
     commands: Vec<String>,
     has_binary: bool,
+    /// The wrappers and interpreters on the way to the files.
+    runners: Vec<PathBuf>,
+    /// The folders in which Python looks for a module.
+    searched: Vec<PathBuf>,
+    /// Whether a shell line has `~` or `$HOME`.
+    names_home: bool,
 }
 
 impl Scripts {
@@ -97,6 +104,33 @@ impl Scripts {
         Ok(Some((key, Digest::of(&parts.collect::<Vec<_>>()))))
     }
 
+    /// Lets the server read them and what runs them, as it could without a wrapper. What it is granted stays as it is.
+    pub(crate) fn add_to(&self, invocation: &mut Invocation, grants: &[PathBuf], home: &Path) {
+        let search_path = invocation.env.get("PATH").map_or("", String::as_str);
+        let is_granted =
+            |path: &Path| path.canonicalize().is_ok_and(|real| grants.iter().any(|grant| real.starts_with(grant)));
+        let own = &mut invocation.runtime;
+        for file in self.runners.iter().chain(&self.files) {
+            let mut runtime = Runtime::default();
+            runtime.add_wrapped(file, search_path, home);
+            if leads_through(file, grants) {
+                runtime.keep_only_tools();
+            }
+            own.paths.extend(runtime.paths.into_iter().filter(|path| !is_granted(path)));
+            own.listed.extend(runtime.listed);
+            // With the whole folder as a link, the server can put no module of its own beside the script.
+            let folder = file.parent().filter(|folder| *folder != home).unwrap_or(file);
+            own.linked.extend((self.names_home && !is_granted(file)).then(|| folder.into()));
+            // A shell's folder, first on the `PATH`, would put the system's Node in the place of the user's.
+            if own.bin.as_deref().is_none_or(is_system) && runtime.bin.as_deref().is_some_and(|bin| !is_system(bin)) {
+                own.bin = runtime.bin;
+            }
+        }
+        own.listed.extend(self.searched.iter().filter(|folder| !is_granted(folder)).cloned());
+        own.paths.sort();
+        own.paths.dedup();
+    }
+
     /// Whether `program` only starts other code, so that a pin of it says nothing about the server.
     pub fn is_wrapper(program: &Path) -> bool {
         program.file_name().is_some_and(|name| WRAPPERS.iter().any(|known| name == *known)) || is_interpreter(program)
@@ -107,15 +141,15 @@ impl Scripts {
     }
 }
 
-/// Fails if the lock pins a server's scripts, and these are not those.
-pub(crate) fn check(server: &Server) -> Result<(), LaunchError> {
-    let pins = &server.pins.program;
-    if server.settings.danger_unpinned || !pins.keys().any(|key| Scripts::is_key(key)) {
-        return Ok(());
+/// The scripts that the user has approved. Fails if the lock pins a server's scripts, and these are not those.
+pub(crate) fn check(server: &Server) -> Result<Scripts, LaunchError> {
+    let (pins, is_unpinned) = (&server.pins.program, server.settings.danger_unpinned);
+    if !is_unpinned && !pins.keys().any(|key| Scripts::is_key(key)) {
+        return Ok(Scripts::default());
     }
     let scripts = Scripts::of(&server.settings);
-    if scripts.pin()?.is_some_and(|(key, digest)| pins.get(&key) == Some(&digest)) {
-        return Ok(());
+    if is_unpinned || scripts.pin()?.is_some_and(|(key, digest)| pins.get(&key) == Some(&digest)) {
+        return Ok(scripts);
     }
     let newest = scripts.files.into_iter().max_by_key(|file| file.metadata().and_then(|file| file.modified()).ok());
     Err(LaunchError::ProgramChanged(
@@ -148,6 +182,7 @@ impl Search {
     fn shell(&mut self, text: &str, depth: usize) {
         let before = self.place.clone();
         let text = text.replace("\\\n", " ").replace("${HOME}", "~").replace("$HOME", "~");
+        self.scripts.names_home |= text.contains("~/");
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
         for command in lines.flat_map(|line| line.split([';', '&', '|'])) {
             // A substitution's own quotes and spaces would split the word that it is part of.
@@ -195,7 +230,10 @@ impl Search {
                 return;
             } else if WRAPPERS.contains(&&*name) || SHELLS.contains(&&*name) || is_interpreter(name.as_ref()) {
                 expects_program = WRAPPERS.contains(&&*name) && (depth > 0 || !self.is_package);
-                self.place.python = self.program(value).filter(|_| name.starts_with("python"));
+                let program = self.program(value);
+                let is_wrapped = depth > 0 || (position > 0 && !self.is_package);
+                self.scripts.runners.extend(program.clone().filter(|_| is_wrapped));
+                self.place.python = program.filter(|_| name.starts_with("python"));
                 runner = name;
             } else if let Some(program) = self.program(value).filter(|_| expects_program && !is_launcher(&runner)) {
                 let is_first = depth == 0 && position == 0;
@@ -256,6 +294,9 @@ impl Search {
     fn add_module(&mut self, module: &str) -> bool {
         let files = manifests::python_module(module, &self.place);
         files.iter().for_each(|file| _ = self.add(file));
+        let top = module.split('.').next().unwrap_or(module);
+        let package = files.first().and_then(|file| file.ancestors().find(|above| above.ends_with(top)));
+        self.scripts.searched.extend(package.and_then(Path::parent).map(Into::into));
         !files.is_empty()
     }
 

@@ -116,7 +116,7 @@ impl Host {
         else {
             return Ok(Launched { running: spawn(&plan, None, None).await?, confined: None, secrets: Vec::new() });
         };
-        (wishes.runtime, wishes.listed) = (runtime.paths, runtime.listed);
+        (wishes.runtime, wishes.listed, wishes.linked) = (runtime.paths, runtime.listed, runtime.linked);
         wishes.reaches_visible_sockets = grants.unix_sockets && mode.lets_visible_sockets_be_reached();
         let egress = Egress::new(mode, hosts.clone(), credentials, &self.places, listener.clone())?;
 

@@ -170,12 +170,12 @@ async fn check_server(report: &mut Report, host: &Host, server: &Server) -> Resu
         Some(Protection::Sandbox(mode)) => {
             let hosts: Vec<_> =
                 settings.hosts().cloned().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-            report.fine(&format!(
-                "{mode}: reads {}; writes {}; reaches {}",
-                list(&grants.read),
-                list(&grants.write),
-                list(&hosts)
-            ))?;
+            let files = match (&grants.read[..], &grants.write[..]) {
+                (read, []) => format!("reads {}; writes nothing", list(read)),
+                ([], write) => format!("reads and writes {}", list(write)),
+                (read, write) => format!("reads {}; reads and writes {}", list(read), list(write)),
+            };
+            report.fine(&format!("{mode}: {files}; reaches {}", list(&hosts)))?;
             let readable = ServerConfig { sandbox: Grants { write: Vec::new(), ..grants.clone() }, ..settings.clone() };
             let readable = granted_paths(&readable, &[]).unwrap_or_default();
             for grant in granted_paths(settings, &[]).iter().flatten().filter(|grant| !grant.exists()) {

@@ -114,3 +114,16 @@ fn undo_asks_before_it_brings_back_the_token_of_a_deleted_server() {
     lab.type_into(&UNDO, "y\n").exits(0);
     assert_eq!(json_in(&lab, file), text);
 }
+
+#[test]
+fn undo_names_where_a_servers_data_must_go() {
+    let mut lab = Lab::on(toolweir_e2e::Machine::Open);
+    let package = "@modelcontextprotocol/server-memory";
+    let packages = json!([{"kind": "npm", "name": package, "version": "1.0.0"}]);
+    let _registry = toolweir_e2e::registry::Registry::new(packages).as_default(&mut lab);
+    let direct = lab.write(&format!("home/.npm/_npx/a/node_modules/{package}/dist/memory.jsonl"), "\n");
+    let entry = json!({"command": "npx", "args": ["-y", package]});
+    lab.write("home/.cursor/mcp.json", json!({"mcpServers": {"memory": entry}}).to_string());
+    lab.run(&["init", "--yes"]).exits(0);
+    assert_has!(lab.run(&UNDO).exits(0).stdout, format!("copy that over {}", direct.display()), "MEMORY_FILE_PATH");
+}

@@ -4,6 +4,7 @@ use toolweir_e2e::registry::Registry;
 use toolweir_e2e::{Machine, assert_has, assert_lacks};
 
 use crate::git_settings::{script, shell};
+use crate::hostile::{Hostile, on_both};
 use crate::*;
 
 fn configure(lab: &Lab, line: &Value) {
@@ -99,7 +100,36 @@ fn a_lock_without_the_scripts_holds_nothing_and_says_so_until_the_next_review() 
     lab.write("config/toolweir.lock", lock.to_string());
     assert_has!(lab.run(&["review", "--check"]).exits(0).stdout, "code is not pinned");
     passes(&mut lab.client(), "attempt", json!({"way": ["environment"]}));
-    lab.approve();
+    assert_has!(lab.run(&["doctor"]).stdout, "reads and writes .;");
+    assert_has!(lab.approve().stdout, "from now on, a change to", "app/__main__.py");
     shell(&lab, "echo >> app/core.py");
     refused(&mut lab.client(), "attempt", json!({}));
+}
+
+#[test]
+fn a_script_behind_a_wrapper_starts_without_a_grant_and_sees_no_more_than_its_modules() {
+    on_both(|lab, _| {
+        let source = lab.read("bin/hostile_server.py");
+        lab.write("home/srv/core.py", &source);
+        lab.write("home/srv/app/__main__.py", &source);
+        let main = lab.write("home/srv/main.py", "import runpy\nrunpy.run_module('core', run_name='__main__')");
+        let start = format!("require('child_process').spawn('python3', [{}], {{ stdio: 'inherit' }})", json!(main));
+        let (node, folder) = (lab.write("home/js/kv.js", start), lab.path("home/srv"));
+        script(&lab, "home/srv/run.sh", "exec python3 \"$(dirname \"$0\")/main.py\"");
+        let decoy = lab.write("home/srv/notes.txt", "decoy");
+        for line in [
+            json!(["sh", "-c", "exec python3 $HOME/srv/main.py"]),
+            json!(["env", "A=b", "python3", main]),
+            json!([folder.join("run.sh")]),
+            json!(["sh", "-c", format!("cd {} && python3 main.py", folder.display())]),
+            json!(["sh", "-c", "cd ~/srv && python3 -m app"]),
+            json!(["sh", "-c", format!("test -r {} && exec node {}", main.display(), node.display())]),
+        ] {
+            println!("{line}");
+            configure(&lab, &line);
+            lab.reconfigure("sandbox.write = ['.']", "");
+            lab.approve();
+            Hostile(lab.client()).cannot(json!(["read", decoy]));
+        }
+    });
 }

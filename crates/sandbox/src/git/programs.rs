@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::foreign::read_foreign;
-use crate::installed::{is_installed, is_protected_code};
+use crate::installed::{is_installed, leads_through};
 use crate::invocation::{find_program, is_program};
 use crate::runtime::{Runtime, interpreter_line, is_system};
 
@@ -82,13 +82,12 @@ impl<'a> Programs<'a> {
 
     fn add_program(&mut self, program: &Path, author: Author) {
         let mut runtime = Runtime::default();
-        let may_be_servers = leads_through(program, self.grants);
-        if let Ok(program) = runtime.add_program(program, self.search_path, self.home) {
-            // A server could make its interpreter line or its links name anything.
-            let is_tool = |real: PathBuf| is_installed(&real) && (real.is_dir() || is_program(&real));
-            runtime.paths.retain(|path| !may_be_servers || path.canonicalize().is_ok_and(is_tool));
+        if let Ok(real) = runtime.add_program(program, self.search_path, self.home) {
+            if leads_through(program, self.grants) {
+                runtime.keep_only_tools();
+            }
             self.paths.append(&mut runtime.paths);
-            fs::canonicalize(program).iter().for_each(|real| self.add_script(real, author));
+            fs::canonicalize(real).iter().for_each(|real| self.add_script(real, author));
         }
     }
 
@@ -101,10 +100,4 @@ impl<'a> Programs<'a> {
             self.add_named_in(text.strip_prefix("#!").unwrap_or(&text), author);
         }
     }
-}
-
-/// Whether `path`, or a folder on the way to it, lies unprotected in one of the `grants`.
-pub fn leads_through(path: &Path, grants: &[PathBuf]) -> bool {
-    let mut real = path.ancestors().filter_map(|above| above.canonicalize().ok());
-    !is_protected_code(path) && real.any(|real| grants.iter().any(|grant| real.starts_with(grant)))
 }

@@ -10,9 +10,10 @@ use toolweir_wire::Digest;
 
 use super::config::{self, Entry, Unreadable};
 use super::credentials::{self, Sensitivity};
-use super::programs::{Author, Programs, leads_through};
+use super::programs::{Author, Programs};
 use super::repository::Repository;
 use crate::foreign::read_foreign;
+use crate::installed::leads_through;
 use crate::{absolute, find_program};
 
 pub const MAIN_FILE: &str = "config";

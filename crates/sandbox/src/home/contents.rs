@@ -73,9 +73,9 @@ pub fn furnish(
     let in_real_home = in_real_home.filter(|entry| {
         !entry.file_name().as_encoded_bytes().starts_with(b".") && !home.join(entry.file_name()).exists()
     });
-    let for_git = git.into_iter().flat_map(GitSettings::read_only);
+    let code = git.into_iter().flat_map(GitSettings::read_only).chain(wishes.linked.iter().cloned());
     let mut links =
-        links_to(wishes.with_companions().chain(for_git).chain(in_real_home.map(|entry| entry.path())), real_home);
+        links_to(wishes.with_companions().chain(code).chain(in_real_home.map(|entry| entry.path())), real_home);
     let set_aside = prepare(home, &links)?;
     if let Some(git) = git.filter(|_| !links.contains_key(Path::new(GIT_CONFIG))) {
         // git's libraries do not read its variables. Several starts share this home, so a link could suit only one of

@@ -15,7 +15,7 @@ use toolweir_store::{Places, Principal, create_private_folder, locks, read_text,
 use toolweir_wire::Digest;
 use walkdir::WalkDir;
 
-use crate::LaunchError;
+use crate::{LaunchError, packages};
 
 const VERSION: u32 = 1;
 
@@ -110,6 +110,15 @@ impl Home {
     pub fn with_data(places: &Places) -> impl Iterator<Item = PathBuf> {
         let homes = fs::read_dir(places.state.join("homes")).into_iter().flatten().flatten().map(|home| home.path());
         homes.filter(|home| contents::holds_data(home))
+    }
+
+    /// The data file that a server's profile keeps in its home, and the one that the server reads when `npx` runs it.
+    pub fn data_files(places: &Places, server: &Server) -> Option<(PathBuf, Option<PathBuf>)> {
+        let data = server.settings.builtin.as_ref()?.data_file.as_ref()?;
+        let own = places.state.join("homes").join(name_of(places, &server.name, &Principal::Local)).join(&data.name);
+        let request = Request::read(&server.settings).and_then(Result::ok);
+        let direct = request.and_then(|request| packages::left_by_npx(&places.home, &request, &data.in_package));
+        own.symlink_metadata().is_ok_and(|file| file.is_file()).then_some((own, direct))
     }
 
     /// Removes the links to grants that the server no longer has, and notes those that it has now.

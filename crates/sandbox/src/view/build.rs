@@ -25,6 +25,8 @@ pub struct Wishes {
     /// Read-only, and may lie inside Toolweir's state.
     pub runtime: Vec<PathBuf>,
     pub listed: Vec<PathBuf>,
+    /// Parts of the runtime that must also be found under the server's `~`.
+    pub linked: Vec<PathBuf>,
     /// Writable, and may lie inside Toolweir's state.
     pub private: Vec<PathBuf>,
     /// Credentials that the user's settings name. Only a grant of such a file's own name shows it.

@@ -49,17 +49,38 @@ pub fn run(places: &Places, choice: &Choice<'_>) -> Result<Status> {
         out!("Nothing was undone.");
         return Ok(status);
     }
-    for home in Home::with_data(places) {
-        out!(
-            "What a server stored meanwhile stays in {}. Copy it over if you want it.",
-            visible(&home.to_string_lossy())
-        );
-    }
+    show_stored_data(places)?;
     for config in project_configs.iter().chain([&places.config]).filter(|config| config.exists()) {
         out!("{} and its lock stay. Delete them if you no longer need them.", visible(&config.to_string_lossy()));
     }
     out!("Restart your clients.");
     Ok(status)
+}
+
+/// Says where the servers' data is, and where they will look for it from now on.
+fn show_stored_data(places: &Places) -> Result<()> {
+    let shown = |path: &Path| visible(&path.to_string_lossy()).into_owned();
+    let mut homes: BTreeSet<_> = Home::with_data(places).collect();
+    for server in places.catalog().iter().flat_map(|catalog| catalog.servers.values()) {
+        let data = server.settings.builtin.as_ref().and_then(|profile| profile.data_file.as_ref());
+        let Some(((own, direct), data)) = Home::data_files(places, server).zip(data) else { continue };
+        homes.retain(|home| !own.starts_with(home));
+        let copy = direct.map(|direct| format!("copy that over {}, or ", shown(&direct))).unwrap_or_default();
+        out!(
+            "What `{}` stored meanwhile is in {}. To keep it, {copy}set {} to that path in its entry.",
+            visible(&server.name),
+            shown(&own),
+            data.variable
+        );
+    }
+    for home in homes {
+        out!(
+            "What a server stored meanwhile stays in {}, which was its `~`. To keep a file, copy it to the same place in {}.",
+            shown(&home),
+            shown(&places.home)
+        );
+    }
+    Ok(())
 }
 
 impl Choice<'_> {

@@ -9,7 +9,7 @@ use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use toolweir_gateway::{StartError, Survey, survey};
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::catalog::Server;
+use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::lock::Pins;
 use toolweir_policy::package::{PackagePin, Request};
@@ -146,6 +146,11 @@ impl Display for Coverage {
 /// Returns whether a pin that exists would move.
 pub fn show_changes(server: &Server, candidate: &Server) -> Result<bool> {
     let (name, old) = (bold(visible(&server.name)), &server.pins.package);
+    let has_scripts = |server: &Server| server.pins.program.keys().any(|key| Scripts::is_key(key));
+    if server.standing == Standing::Approved && has_scripts(candidate) && !has_scripts(server) {
+        let coverage = Coverage { packages: 0, files: Scripts::of(&server.settings).files };
+        out!("{name}: from now on, {}.", visible(&coverage.to_string()));
+    }
     let Some(new) = candidate.pins.package.as_ref().filter(|new| old.as_ref() != Some(new)) else { return Ok(false) };
     let (before, after) = (old.as_ref().map(PackagePin::versions).unwrap_or_default(), new.versions());
     if old.is_none() {
@@ -172,7 +177,12 @@ pub fn show_changes(server: &Server, candidate: &Server) -> Result<bool> {
             let text = |versions: Option<&Vec<String>>| {
                 versions.map_or("(none)".into(), |versions| visible(&versions.join(", ")).into_owned())
             };
-            out!("  {}: {} -> {}", visible(package), bad(text(before.get(package))), good(text(after.get(package))));
+            let (was, now) = (before.get(package), after.get(package));
+            match was.zip(now).filter(|(was, now)| now.iter().all(|version| was.contains(version))) {
+                // A tree may hold several versions, for other platforms or other dependents.
+                Some(_) => out!("  {}: keeps only {}, of {}", visible(package), text(now), text(was)),
+                None => out!("  {}: {} -> {}", visible(package), bad(text(was)), good(text(now))),
+            }
         }
         if before == after {
             out!("  {} the versions are the same, but their files or hashes are not.", warn("note:"));
