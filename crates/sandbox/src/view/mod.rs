@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use toolweir_policy::protected::Place;
 
-pub use build::{Wishes, with_real_paths};
+pub use build::Wishes;
 #[cfg(target_os = "linux")]
-pub use {mounts::Mount, system::DEVICES};
+pub use {build::with_real_paths, mounts::Mount, system::DEVICES};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct View {

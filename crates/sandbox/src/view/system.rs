@@ -1,5 +1,6 @@
 //! The parts of the system that every server sees.
 
+#[cfg(target_os = "linux")]
 pub const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
 /// What any program needs. Whatever is missing on this system is passed over.
