@@ -17,6 +17,8 @@ use crate::files::{create_private_folder, take_turn};
 use crate::waiters::LockedFile;
 use crate::{StoreError, locks};
 
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// Each entry takes the database from the version that is its position to the next.
 const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 
@@ -41,7 +43,7 @@ impl State {
         let path = folder.join("state.db");
         let database = Connection::open(&path)?;
         locks::watch_database(&path);
-        database.busy_timeout(Duration::from_secs(5))?;
+        database.busy_timeout(BUSY_TIMEOUT)?;
         database.set_prepared_statement_cache_capacity(32);
         let state = Self {
             database,
@@ -67,7 +69,7 @@ impl State {
             transaction.commit()?;
         }
         state.database.execute_batch(
-            "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304",
+            "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304; PRAGMA secure_delete = ON",
         )?;
         Ok(state)
     }
@@ -108,10 +110,12 @@ impl State {
         Transaction::new_unchecked(&self.database, TransactionBehavior::Immediate)
     }
 
-    /// Gives the disk back the space of long values that have been deleted. If another process is in the way, a later
-    /// checkpoint does it.
+    /// Takes a closed question's arguments off the disk, since they may be long or show part of a password. If another
+    /// process is in the way, a later checkpoint does it.
     pub(crate) fn shrink(&self) {
-        let _ = self.database.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+        let _ = self.database.busy_timeout(Duration::ZERO);
+        let _ = self.database.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+        let _ = self.database.busy_timeout(BUSY_TIMEOUT);
     }
 
     fn version(&self) -> rusqlite::Result<u32> {

@@ -77,6 +77,7 @@ impl State {
             self.spend(id)?;
         }
         transaction.commit()?;
+        self.shrink();
         claims.abandoned.iter().for_each(|(_, path)| drop(fs::remove_file(path)));
         Ok(claims.waiting)
     }
