@@ -54,6 +54,10 @@ const PASSWORD_FORMS: &[&str] = &[
     "<password encrypted=\"false\">%</password>",
     "mysql -u ada -p% shop",
     "config/app.yml:12:  password: %\n",
+    "@@ -0,0 +1,2 @@\n+  - name: DB_PASSWORD\n+    value: %\n",
+    "@@ -1,3 +1,3 @@\n <password>\n-  %\n+  ${env.DB}\n </password>\n",
+    "@@ -1,3 +1,4 @@\n kind: Secret\n stringData:\n+  a: 1\n   shop: %\n",
+    "[{'key': 'smtp_password', 'value': '%'}]",
     "passwords:\n  ada: %\n",
     "fastcgi_param DB_PASSWORD %;\n",
 ];
@@ -85,6 +89,7 @@ const TOKEN_FORMS: &[&str] = &[
     "{\"api_keys\": {\"maps\": \"%\"}}",
     "[api_keys]\nmaps = \"%\"\n[build]\ncommit = \"Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1\"\n",
     "APP_KEYS=%\n",
+    "<machineKey decryptionKey=\"%\"/>",
     "proxy_set_header X-Api-Key \"%\";\n",
     "\"args\": [\"--api-key\", \"%\"]",
     "url = https://%@git.shop.test/shop.git\n",
@@ -148,6 +153,7 @@ fn a_docker_login_and_a_passphrase_are_withheld() {
     for (text, secret) in [
         ("{\"auths\": {\"shop.test\": {\"auth\": \"YWRhOndpbnRlcg==\"}}}", "YWRhOndp"),
         ("Cookie: sid=Zq8Lw3Xk9Rb2Tn7Vc4Hy; theme=dark\n", "Zq8Lw3"),
+        (&format!("https://discord.com/api/webhooks/123456789012345678/{}", "Pf5Js0GaUe8Oi3Wr6".repeat(4)), "Pf5Js0"),
         ("_auth=Ym9iOmF1dHVtbg==\n", "Ym9iOmF1"),
         ("Authorization: Basic ZXZlOnN1bW1lcjEy\n", "ZXZlOnN1"),
         ("DB_PASSWORD=\"correct horse battery\"\n", "horse"),

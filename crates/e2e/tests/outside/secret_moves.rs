@@ -63,6 +63,11 @@ impl Project {
     }
 }
 
+fn git_server() -> String {
+    let program = json!(python_program("mcp-server-git"));
+    format!("[servers.git]\ncommand = {program}\nargs = ['-r', $FOLDER]\nsandbox.write = [$FOLDER]")
+}
+
 fn env_file() -> String {
     format!("PORT=80\nAPI_KEY={}\nDB_PASSWORD=p4ss;w0rd(x\n", token())
 }
@@ -100,6 +105,9 @@ fn another_file_or_a_changed_line_asks_despite_a_rule_and_a_yes_holds_once() {
     let question = project.asked(&mut client, "write_file", project.writing(".env.example", &read), "deny");
     assert_has!(question["reason"], "2 secrets from .env to .env.example", "API_KEY (GitHub token)", "DB_PASSWORD");
     assert_lacks!(json!(question).to_string() + &project.0.stored(), token());
+    // A question shows a password that could be a command, and no trace of that may outlast it.
+    assert_has!(question["arguments"], "w0rd");
+    assert_lacks!(project.0.stored(), "w0rd");
     assert!(!project.0.path("home/shop/.env.example").exists());
 
     let page = project.editing("public/index.html", "Hello", &key);
@@ -173,10 +181,13 @@ fn an_edit_that_cuts_a_secret_or_changes_its_line_asks_though_it_does_not_name_i
 }
 
 #[test]
-fn an_edits_diff_shows_no_secret_of_a_file_that_was_not_read() {
+fn a_diff_shows_no_secret_of_a_file_that_was_not_read() {
     let text = "kind: Secret\nstringData:\n  a: 1\n  b: 2\n  c: 3\n  d: 4\n  e: 5\n  shop: tr0ub4dor-k\n  port: 80\n";
-    let project = Project::new(&[("app.yml", text)], "");
+    let project = Project::new(&[("app.yml", text)], &git_server());
+    Lab::finish(project.0.program("git").arg("-C").arg(project.0.path("home/shop")).args(["add", "."]), "").exits(0);
     let diff = passes(&mut project.client("files"), "edit_file", project.editing("app.yml", "80", "81"));
+    assert_has!(diff, "shop: TOOLWEIR_SECRET_");
+    let diff = passes(&mut project.client("git"), "git_diff_unstaged", json!({"repo_path": project.path("")}));
     assert_has!(diff, "shop: TOOLWEIR_SECRET_");
 }
 
@@ -208,11 +219,7 @@ fn moving_a_file_or_folder_with_a_secret_asks_whether_or_not_it_was_read() {
 
 #[test]
 fn a_secret_reaches_a_commit_message_only_after_a_yes_also_from_another_gateway() {
-    let git = format!(
-        "[servers.git]\ncommand = {}\nargs = ['-r', $FOLDER]\nsandbox.write = [$FOLDER]",
-        json!(python_program("mcp-server-git"))
-    );
-    let project = Project::new(&[("app.ini", &env_file())], &git);
+    let project = Project::new(&[("app.ini", &env_file())], &git_server());
     let (mut files, mut git) = (project.client("files"), project.client("git"));
     let line = format!("API_KEY={}", placeholder_in(&project.read(&mut files, "app.ini")));
     let committing = |message: &str| json!({"repo_path": project.path(""), "message": message});
@@ -222,7 +229,8 @@ fn a_secret_reaches_a_commit_message_only_after_a_yes_also_from_another_gateway(
         "on git"
     );
 
-    passes(&mut git, "git_add", json!({"repo_path": project.path(""), "files": ["app.ini"]}));
+    let staging = json!({"repo_path": project.path(""), "files": ["app.ini"]});
+    assert_has!(project.asked(&mut git, "git_add", staging, "allow")["reason"], "2 secrets from app.ini to .git");
     passes(&mut git, "git_commit", committing("Start"));
     let shown = content(&mut git, "git_show", json!({"repo_path": project.path(""), "revision": "HEAD"}));
     assert_has!(shown, format!("+{line}"));

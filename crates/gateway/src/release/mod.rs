@@ -6,13 +6,13 @@ mod withhold;
 
 use std::borrow::Cow;
 use std::cell::LazyCell;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
 use toolweir_inspect::detect::{Genre, Model};
 use toolweir_inspect::finding::Finding;
 use toolweir_inspect::parallel::both;
-use toolweir_inspect::secrets::{LONGEST_WORD, Secret, is_secret_name, splice};
+use toolweir_inspect::secrets::{LONGEST_WORD, Secret, changed_files, is_secret_name, splice};
 use toolweir_inspect::{addresses, hidden};
 use toolweir_policy::class::Returns;
 use toolweir_policy::config::OnFinding;
@@ -25,6 +25,9 @@ use crate::{Context, vault};
 use withhold::Withholding;
 
 const ADDRESSES: usize = 4000;
+
+/// How many of a diff's files are read for their secrets.
+const DIFFED_FILES: usize = 256;
 
 /// Where a text comes from.
 #[derive(Debug, Clone, Copy)]
@@ -69,7 +72,7 @@ impl Context {
         let before = self.label(source.server, source.tool, source.returns)?;
         let gives = source.gives == Gives::Addresses
             || (source.gives == Gives::WhileNothingIsPrivate && before.private.is_empty());
-        self.learn_from_whole_file(source.server, arguments, json);
+        self.learn_from_whole_files(source.server, arguments, json);
         let (mut findings, scanner) = (Vec::new(), self.vault.scanner(&self.gateway, source.server));
         let detects = self.gateway.catalog().config.detection.results != OnFinding::DangerOff;
         let mut reading = self.read(source, arguments, json, gives, detects.then_some(&mut findings))?;
@@ -113,17 +116,21 @@ impl Context {
         Ok(released)
     }
 
-    /// A number beside a path asks for a part of the file, such as its `tail`.
-    fn learn_from_whole_file(&self, server: &str, arguments: Json<'_>, result: Json<'_>) {
-        if arguments.members().any(|(_, value)| value.kind() == Kind::Number)
+    /// A number beside a path asks for a part of the file, such as its `tail`. A diff shows parts of the files under it.
+    fn learn_from_whole_files(&self, server: &str, arguments: Json<'_>, result: Json<'_>) {
+        let changed: BTreeSet<_> = changed_files(result.raw()).take(DIFFED_FILES).collect();
+        if (!changed.is_empty() || arguments.members().any(|(_, value)| value.kind() == Kind::Number))
             && let Some(settings) =
                 self.gateway.catalog().servers.get(server).filter(|server| server.settings.url.is_none())
             && let [path] = &path_arguments(arguments, false)[..]
             && let Place::File(path) = Place::file(path, &self.gateway.paths)
         {
-            let values =
-                vault::secrets_in_part(settings, &self.vault.scanner(&self.gateway, server), &path, result.raw());
-            values.iter().for_each(|value| self.vault.search_for(server, value));
+            let scanner = self.vault.scanner(&self.gateway, server);
+            let names = changed.into_iter().flat_map(|name| [Some(name), name.strip_prefix("b/")]).flatten();
+            for file in names.map(|name| path.join(name.trim_start_matches('/'))).chain([path.clone()]) {
+                let values = vault::secrets_in_part(settings, &scanner, &file, result.raw());
+                values.iter().for_each(|value| self.vault.search_for(server, value));
+            }
         }
     }
 

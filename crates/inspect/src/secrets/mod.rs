@@ -1,6 +1,7 @@
 //! Finds credentials in text, also behind an encoding.
 
 mod bytes;
+mod diffs;
 mod keys;
 mod links;
 mod logins;
@@ -21,6 +22,7 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 
 use crate::encoded;
 pub use bytes::LONGEST_WORD;
+pub use diffs::changed_files;
 pub use links::is_one_address;
 pub use names::is_secret_name;
 pub use opaque::outline;
@@ -29,6 +31,7 @@ pub use placeholder::{
 };
 pub use quoting::Quoting;
 use shapes::{Needs, Search};
+pub use values::is_weak;
 
 /// The kind of the parts of a link that grant access. They count as secrets, but a result keeps them.
 pub const SIGNED_LINK: &str = "signed link";
@@ -58,6 +61,7 @@ impl Secret {
         let variable = words().next().filter(|word| names::is_shouted(word) && !values::is_scrambled(word));
         let member = Some(name.as_bytes()).filter(|name| name.len() <= 48 && name.iter().all(is_in_name));
         match words().rfind(is_telling).or(variable).or(member.filter(is_telling)) {
+            Some(name) if self.kind == ASSIGNED => String::from_utf8_lossy(name).into(),
             Some(name) => format!("{} ({})", String::from_utf8_lossy(name), self.kind),
             None => format!("a secret ({})", self.kind),
         }
@@ -177,7 +181,13 @@ impl Scanner {
         let needs = Needs::of(text);
         let runs = if needs.runs { encoded::long_runs(text).collect() } else { Vec::new() };
         search.run(needs, &runs);
-        let links = search.links;
+        let Search { links, has_hunk, .. } = search;
+        for sign in b"-+".iter().filter(|_| has_hunk && layers > 0) {
+            let (side, mut inside) = (diffs::Side::of(text, *sign), Vec::new());
+            self.search(&side.text, 0, &mut inside);
+            let place = |span: &Range<usize>| side.place(span.start)..side.place(span.end - 1) + 1;
+            found.extend(inside.iter().map(|secret| Secret { span: place(&secret.span), ..*secret }));
+        }
         found.extend(self.known_in(text));
         if layers > 0 {
             encoded::each_decoding_in(text, runs, |span, decoded| {

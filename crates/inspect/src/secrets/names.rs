@@ -121,7 +121,7 @@ fn is_place_marker(word: &[u8]) -> bool {
 fn is_secret_sort(word: &[u8]) -> bool {
     matches!(
         word,
-        b"api" | b"access" | b"secret" | b"private" | b"encryption" | b"signing" | b"master" | b"role" | b"license"
+        b"api" | b"access" | b"secret" | b"private" | b"encryption" | b"decryption" | b"validation" | b"signing" | b"master" | b"role" | b"license"
         | b"app" | b"application" | b"auth" | b"oauth" | b"account" | b"shared" | b"preshared" | b"client"
         | b"subscription" | b"admin" | b"jwt" | b"hmac" | b"service" | b"deploy" | b"refresh" | b"bearer" | b"bot"
         | b"security" | b"identity" | b"session" | b"registry" | b"vault" | b"sdk" | b"write"

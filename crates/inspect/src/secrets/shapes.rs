@@ -27,9 +27,11 @@ enum Shape {
     KubernetesSecret,
     /// The anchor is part of a setting's name.
     Named,
+    /// The start of a part of a diff.
+    Hunk,
 }
 
-use Shape::{AwsKeyId, Bearer, Jwt, Key, KubernetesSecret, Login, Named, Token, Url};
+use Shape::{AwsKeyId, Bearer, Hunk, Jwt, Key, KubernetesSecret, Login, Named, Token, Url};
 
 const PGPASS: Shape = Login(|text, anchor| logins::in_pgpass(text, anchor.start));
 const CURL: Shape = Login(|text, anchor| logins::after_user(text, anchor.end, b':', b""));
@@ -57,6 +59,7 @@ const MARKS: Shapes = &[
     ),
     ("kind: Secret", KubernetesSecret),
     ("Bearer ", Bearer),
+    ("@@ -", Hunk),
 ];
 
 /// Parts of the names of settings.
@@ -112,6 +115,7 @@ const PREFIXES: Shapes = &[
     ("xoxp-", Token("Slack token", "-", 24)),
     ("xapp-", Token("Slack token", "-", 24)),
     ("slack.com/services/T", Token("Slack webhook", "/", 36)),
+    ("com/api/webhooks/", Token("Discord webhook", "/_-", 80)),
     ("AIza", Token("Google API key", "_-", 35)),
     ("ya29.", Token("Google access token", "_-", 40)),
     ("GOCSPX-", Token("Google client secret", "_-", 24)),
@@ -188,6 +192,7 @@ pub struct Search<'a> {
     found: &'a mut Vec<Secret>,
     /// The signed links, in order.
     pub links: Vec<Range<usize>>,
+    pub has_hunk: bool,
     /// How far links, long values and Kubernetes documents have been read, so that none is read twice.
     link_end: usize,
     value_end: usize,
@@ -196,7 +201,7 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(text: &'a [u8], weak: &'a [String], found: &'a mut Vec<Secret>) -> Self {
-        Self { text, weak, found, links: Vec::new(), link_end: 0, value_end: 0, document_end: 0 }
+        Self { text, weak, found, links: Vec::new(), has_hunk: false, link_end: 0, value_end: 0, document_end: 0 }
     }
 
     /// `runs` are the long runs of the text, in order.
@@ -298,6 +303,7 @@ impl<'a> Search<'a> {
                 self.value_end = long.map_or(0, |setting| setting.value.end);
                 self.add(ASSIGNED, setting);
             }
+            Hunk => self.has_hunk |= matches!(text[..anchor.start], [] | [.., b'\n']),
             KubernetesSecret | Named => {}
         }
         None

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use toolweir_inspect::secrets::{
-    Quoting, SIGNED_LINK, Scanner, is_one_address, outline, placeholders, plain_placeholder, splice,
+    Quoting, SIGNED_LINK, Scanner, is_one_address, is_weak, outline, placeholders, plain_placeholder, splice,
 };
 use toolweir_wire::{Digest, Doc, Json, quote};
 
@@ -200,6 +200,13 @@ impl Restored {
             let secrets =
                 sources.iter().filter_map(|source| path(source)).flat_map(|source| withheld.secrets_under(&source));
             self.moves.extend(secrets.map(|held| Move { held, to: to.as_deref().and_then(path) }));
+        }
+        // The staged diff will show placeholders, so nothing else would tell the user what the commit holds.
+        if let Some((repository, files)) = is_write.then(|| place::staging(facts.call.name, written)).flatten() {
+            let secrets = files.iter().flat_map(|file| withheld.files_with_secrets(file)).flat_map(|file| file.secrets);
+            // Projects commit passwords such as `postgres` on purpose.
+            let secrets = secrets.filter(|(_, held)| !is_weak(held.spelling.as_bytes()));
+            self.moves.extend(secrets.map(|(_, held)| Move { held, to: Some(repository.join(".git")) }));
         }
         if self.moves.iter().any(|moved| moved.held.is_injected) { Err(wording::injected()) } else { Ok(()) }
     }

@@ -142,6 +142,16 @@ pub fn is_sought(string: Json<'_>) -> bool {
     )
 }
 
+/// The repository in which a call stages files, and the paths that it names there.
+pub fn staging(tool: &str, arguments: Json<'_>) -> Option<(PathBuf, Vec<PathBuf>)> {
+    let words = name_words(tool);
+    words.array_windows().any(|[git, verb]| git == "git" && (verb == "add" || verb == "stage")).then_some(())?;
+    let mut texts = arguments.members().filter(|(name, _)| name.as_str().is_some_and(|name| is_path_name(&name)));
+    let repository = PathBuf::from(&*texts.find_map(|(_, value)| value.as_str())?);
+    let files = path_arguments(arguments, false).iter().map(|file| repository.join(file)).collect();
+    Some((repository, files))
+}
+
 /// The paths that a call moves, copies or uploads, and the path that they get if it names one.
 pub fn transfer(tool: &str, arguments: Json<'_>) -> Option<(Vec<String>, Option<String>)> {
     // `source`, `old_path` and `new_name`, but not `source_branch` or `old_text`.

@@ -48,8 +48,10 @@ pub fn moves(moves: &[Move], server: &str) -> Vec<String> {
         }
     });
     let more = (routes.len() > NAMED).then(|| format!("So would secrets from {} more places.", routes.len() - NAMED));
-    let sentences =
-        std::iter::once(summary).chain(details).chain(more).chain(["A yes holds for this call only.".into()]);
+    let sentences = std::iter::once(summary)
+        .chain(details)
+        .chain(more)
+        .chain(["A yes puts the real value there, and holds for this call only.".into()]);
     sentences.map(|sentence| Scanner::default().mask(&sentence).into()).collect()
 }
 

@@ -194,7 +194,7 @@ impl Name<'_> {
             let body = run(rest, 256, |byte| byte != b'}');
             &rest[memchr::memmem::find(body, b"default")? + 7..]
         } else if label.eq_ignore_ascii_case(b"name") || label.eq_ignore_ascii_case(b"key") {
-            let rest = &rest[run(rest, 64, |byte| byte.is_ascii_whitespace() || b",\"\\".contains(&byte)).len()..];
+            let rest = &rest[run(rest, 64, |byte| byte.is_ascii_whitespace() || b",\"'\\".contains(&byte)).len()..];
             rest.split_at_checked(5).filter(|(word, _)| word.eq_ignore_ascii_case(b"value"))?.1
         } else {
             return None;

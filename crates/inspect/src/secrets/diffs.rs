@@ -1,0 +1,43 @@
+//! Unified diffs, in which a sign before each line hides the syntax that marks a secret.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+/// The old or the new text of a diff, as the files have it.
+pub struct Side {
+    pub text: Vec<u8>,
+    /// Where each line starts, here and in the diff.
+    starts: Vec<(usize, usize)>,
+}
+
+impl Side {
+    /// `sign` is `-` for the old side, and `+` for the new.
+    pub fn of(diff: &[u8], sign: u8) -> Self {
+        let (mut side, mut end) = (Self { text: Vec::new(), starts: Vec::new() }, 0);
+        for line in diff.split_inclusive(|&byte| byte == b'\n') {
+            end += line.len();
+            if line[0] == sign || line[0] == b' ' {
+                side.starts.push((side.text.len(), end - line.len() + 1));
+                side.text.extend(&line[1..]);
+            } else if line.starts_with(b"@@") {
+                // What follows does not go on from the line above.
+                side.starts.push((side.text.len(), end - line.len()));
+                side.text.extend(b"@\n");
+            }
+        }
+        side
+    }
+
+    /// Where in the diff the byte at `offset` is.
+    pub fn place(&self, offset: usize) -> usize {
+        let (here, there) = self.starts[self.starts.partition_point(|(start, _)| *start <= offset) - 1];
+        there + offset - here
+    }
+}
+
+/// The files that the diffs in the strings of `json` change.
+pub fn changed_files(json: &str) -> impl Iterator<Item = &str> {
+    static HEADER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("\\n+++ "));
+    HEADER.find_iter(json.as_bytes()).filter_map(|at| json[at + HEADER.needle().len()..].split(['\\', '"']).next())
+}
