@@ -12,18 +12,21 @@ pub struct Side {
 }
 
 impl Side {
-    /// `sign` is `-` for the old side, and `+` for the new.
-    pub fn of(diff: &[u8], sign: u8) -> Self {
-        let (mut side, mut end) = (Self { text: Vec::new(), starts: Vec::new() }, 0);
-        for line in diff.split_inclusive(|&byte| byte == b'\n') {
-            end += line.len();
-            if line[0] == sign || line[0] == b' ' {
-                side.starts.push((side.text.len(), end - line.len() + 1));
-                side.text.extend(&line[1..]);
-            } else if line.starts_with(b"@@") {
-                // What follows does not go on from the line above.
-                side.starts.push((side.text.len(), end - line.len()));
-                side.text.extend(b"@\n");
+    /// Of the `hunks` that start at these offsets. `sign` is `-` for the old side, and `+` for the new.
+    pub fn of(diff: &[u8], hunks: &[usize], sign: u8) -> Self {
+        let mut side = Self { text: Vec::new(), starts: Vec::new() };
+        for &hunk in hunks {
+            // What follows does not go on from the line above.
+            side.starts.push((side.text.len(), hunk));
+            side.text.extend(b"@\n");
+            let mut lines = diff[hunk..].split_inclusive(|&byte| byte == b'\n');
+            let mut start = hunk + lines.next().map_or(0, <[u8]>::len);
+            for line in lines.take_while(|line| b" +-\\\r\n".contains(&line[0])) {
+                if line[0] == sign || line[0] == b' ' {
+                    side.starts.push((side.text.len(), start + 1));
+                    side.text.extend(&line[1..]);
+                }
+                start += line.len();
             }
         }
         side

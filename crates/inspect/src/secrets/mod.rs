@@ -181,9 +181,9 @@ impl Scanner {
         let needs = Needs::of(text);
         let runs = if needs.runs { encoded::long_runs(text).collect() } else { Vec::new() };
         search.run(needs, &runs);
-        let Search { links, has_hunk, .. } = search;
-        for sign in b"-+".iter().filter(|_| has_hunk && layers > 0) {
-            let (side, mut inside) = (diffs::Side::of(text, *sign), Vec::new());
+        let Search { links, hunks, .. } = search;
+        for sign in b"-+".iter().filter(|_| !hunks.is_empty() && layers > 0) {
+            let (side, mut inside) = (diffs::Side::of(text, &hunks, *sign), Vec::new());
             self.search(&side.text, 0, &mut inside);
             let place = |span: &Range<usize>| side.place(span.start)..side.place(span.end - 1) + 1;
             found.extend(inside.iter().map(|secret| Secret { span: place(&secret.span), ..*secret }));

@@ -192,7 +192,8 @@ pub struct Search<'a> {
     found: &'a mut Vec<Secret>,
     /// The signed links, in order.
     pub links: Vec<Range<usize>>,
-    pub has_hunk: bool,
+    /// Where each hunk of a diff starts.
+    pub hunks: Vec<usize>,
     /// How far links, long values and Kubernetes documents have been read, so that none is read twice.
     link_end: usize,
     value_end: usize,
@@ -201,7 +202,7 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(text: &'a [u8], weak: &'a [String], found: &'a mut Vec<Secret>) -> Self {
-        Self { text, weak, found, links: Vec::new(), has_hunk: false, link_end: 0, value_end: 0, document_end: 0 }
+        Self { text, weak, found, links: Vec::new(), hunks: Vec::new(), link_end: 0, value_end: 0, document_end: 0 }
     }
 
     /// `runs` are the long runs of the text, in order.
@@ -303,7 +304,7 @@ impl<'a> Search<'a> {
                 self.value_end = long.map_or(0, |setting| setting.value.end);
                 self.add(ASSIGNED, setting);
             }
-            Hunk => self.has_hunk |= matches!(text[..anchor.start], [] | [.., b'\n']),
+            Hunk => self.hunks.extend(matches!(text[..anchor.start], [] | [.., b'\n']).then_some(anchor.start)),
             KubernetesSecret | Named => {}
         }
         None
