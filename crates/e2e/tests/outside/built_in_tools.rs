@@ -133,12 +133,49 @@ fn no_search_reaches_the_state_and_a_search_of_the_project_passes() {
         ("Grep", json!({"pattern": "/", "path": "src", "glob": "*.{ts,tsx}"})),
         ("read_many_files", json!({"include": ["**/.*.{yml,yaml}", "app/[[...slug]]/(shop)/**"]})),
         ("read_many_files", json!({"include": [format!("{top}/project/**")]})),
-        ("Glob", json!({"pattern": "**/*.pdf", "path": top})),
         ("LS", json!({"path": top})),
         ("list_directory", json!({"dir_path": ".."})),
         ("Bash", json!({"command": "ls .. && grep -r / src | grep -c a .."})),
     ] {
         assert_eq!(chat.before(tool, input.clone()), "", "{input}");
+    }
+}
+
+#[test]
+fn a_search_for_names_is_refused_if_it_can_match_inside_the_state() {
+    let lab = Lab::new();
+    let (chat, top) = (Chat(&lab, "chat".into()), lab.path("").display().to_string());
+    std::os::unix::fs::symlink(&top, lab.path("project/up")).unwrap();
+    lab.write("state/packages/a/README.md", "");
+    let from_top = |pattern: &str| chat.before("Glob", json!({"pattern": pattern, "path": top}));
+    let many = "{a,b}".repeat(40);
+    for pattern in [
+        "**/*",
+        "**/*.pdf",
+        "*/*",
+        "./st?te/*.db",
+        "STATE/*",
+        "STATE/logins/*",
+        "[r-t]tate/*",
+        "@(state|a)/*",
+        "{a,{b,state/c}}",
+        "!*.md",
+        "",
+        &many,
+    ] {
+        assert_has!(from_top(pattern), "deny", "narrower folder");
+    }
+    for pattern in ["../**", "up/*/*", "{src,up}/**", "*/../../*/*", "/**/*.db", &format!("{top}/s*/*")] {
+        assert_has!(chat.before("glob", json!({"pattern": pattern})), "deny", "narrower folder");
+    }
+    for pattern in ["*.md", "code/**", "{code,project}/**/*.{rs,md}", "pro*/**", "p[a-z]*/*", "notes.md"] {
+        assert_eq!(from_top(pattern), "", "{pattern}");
+    }
+    assert_eq!(chat.before("Glob", json!({"pattern": "**/*"})), "");
+    // Claude Code looks for these at every depth, and Gemini CLI does not.
+    for pattern in ["*", "*.db", "state.db", &format!("{top}/*.{{md,db}}")] {
+        assert_has!(from_top(pattern), "deny", "narrower folder");
+        assert_eq!(chat.before("glob", json!({"pattern": pattern, "path": top})), "", "{pattern}");
     }
 }
 
@@ -163,6 +200,14 @@ fn claude_code_asks_before_a_socket_after_a_file_in_the_prompt() {
     let calls = json!([["Monitor", listen], ["Glob", {"pattern": "**/*.db", "path": "../state"}]]);
     assert_has!(shown(Agent::Claude, "Sum up @plan.md", calls), "northern warehouse", ASKED, "touch its files");
     assert_lacks!(shown(Agent::Claude, "Ask @alice", json!([["Monitor", listen]])), ASKED);
+}
+
+#[test]
+fn claude_code_finds_no_file_of_the_state_by_its_name_alone() {
+    let calls = json!([["Glob", {"pattern": "*.db", "path": ".."}], ["Glob", {"pattern": "*.md", "path": ".."}]]);
+    let shown = shown(Agent::Claude, "go", calls);
+    assert_has!(shown, "narrower folder", "plan.md");
+    assert_lacks!(shown, "state.db");
 }
 
 #[test]

@@ -2,11 +2,11 @@
 
 mod prompt;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use toolweir_policy::builtin::{Builtin, SOURCE, web_server};
+use toolweir_policy::builtin::{Builtin, SOURCE, glob, web_server};
 use toolweir_policy::class::Returns;
 use toolweir_policy::offer::Offer;
 use toolweir_policy::{Call, Consent, Method, Question, Refusal, Verdict};
@@ -50,6 +50,9 @@ pub fn handle(gateway: &Rc<Gateway>, event: Json<'_>) -> Result<(), Refusal> {
 fn before(context: &Context, tool: Builtin, name: &str, event: Json<'_>) -> Result<(), Refusal> {
     let (Gateway { places, paths, .. }, input) = (&*context.gateway, event.get("tool_input"));
     let named = tool.check(input, &folder_of(event), paths, &places.state, [&places.config, &places.lock])?;
+    if name == "Glob" {
+        glob::check_at_any_depth(input, &folder_of(event), paths, &places.state, names_in_state(&places.state))?;
+    }
     if let Some((subject, arguments)) = tool.outbound(name, input) {
         let grounds = clear(context, Call { method: Method::Tool, name: subject, arguments: arguments.root() })?;
         context.gateway.record(&context.event(SOURCE, name, "allow", grounds), Durability::Written)?;
@@ -59,6 +62,13 @@ fn before(context: &Context, tool: Builtin, name: &str, event: Json<'_>) -> Resu
     }
     // Now, since a tool that fails shows its output to the model and not to a hook.
     context.label(SOURCE, name, tool.returns(input)).map(drop)
+}
+
+/// Installed packages are left out: they are published code, and their files would fit nearly any pattern.
+fn names_in_state(state: &Path) -> impl Iterator<Item = String> {
+    let entries = walkdir::WalkDir::new(state).into_iter();
+    let entries = entries.filter_entry(|entry| entry.depth() != 1 || entry.file_name() != "packages").flatten();
+    entries.filter(|entry| !entry.file_type().is_dir()).map(|entry| entry.file_name().to_string_lossy().into_owned())
 }
 
 /// Where the client works.

@@ -1,5 +1,6 @@
 //! A client's own tools, as far as its hooks show them.
 
+pub mod glob;
 mod own_files;
 pub mod prompt;
 mod search;

@@ -9,7 +9,7 @@ use toolweir_inspect::secrets::placeholders;
 use toolweir_wire::Json;
 
 use super::search::{self, Search};
-use super::{Builtin, command_of, prompt};
+use super::{Builtin, command_of, glob, prompt};
 use crate::{Paths, Refusal};
 
 static APPROVAL: LazyLock<Regex> = LazyLock::new(|| {
@@ -41,7 +41,6 @@ impl Builtin {
             let texts = input.strings().filter_map(Json::as_str);
             named.extend(texts.flat_map(|text| prompt::mentions(&text)).filter_map(|path| real(&path)));
         }
-        // A search for names shows nothing of what the state holds, so it may start above it.
         let searches = match self {
             Self::Grep | Self::ReadMany => {
                 named.iter().map(|root| Search { root: root.clone(), enters_hidden: true }).collect()
@@ -64,10 +63,12 @@ impl Builtin {
         {
             return Err(protected("only the user may answer Toolweir's questions or touch its files"));
         }
-        if resolved(state).is_some_and(|state| searches.iter().any(|search| search.reaches(&state))) {
-            return Err(protected(
-                "this search would go through Toolweir's own state, which only the user may read. Search a narrower folder",
-            ));
+        let is_searched = |state: PathBuf| match self {
+            Self::Glob => glob::reaches(input, &state, real),
+            _ => searches.iter().any(|search| search.reaches(&state)),
+        };
+        if resolved(state).is_some_and(is_searched) {
+            return Err(search_too_wide());
         }
         if may_change && input.strings().any(|text| !placeholders(text.raw()).is_empty()) {
             return Err(Refusal::new(
@@ -77,6 +78,12 @@ impl Builtin {
         }
         Ok(named)
     }
+}
+
+pub(super) fn search_too_wide() -> Refusal {
+    protected(
+        "this search would go through Toolweir's own state, which only the user may read. Search a narrower folder",
+    )
 }
 
 fn protected(text: &str) -> Refusal {

@@ -30,12 +30,7 @@ impl Search {
 
 /// The folders under which a search tool looks: those that it names, moved by the fixed start of each of its globs.
 pub(super) fn roots(tool: Builtin, input: Json<'_>) -> Vec<String> {
-    let is_glob = |words: &[String]| match words.first().map_or("", String::as_str) {
-        "glob" | "include" => true,
-        "pattern" => tool == Builtin::Glob,
-        _ => false,
-    };
-    let mut starts: Vec<_> = under_keys(input, is_glob).map(|glob| fixed_start(&glob)).collect();
+    let mut starts: Vec<_> = globs(tool, input).map(|glob| fixed_start(&glob)).collect();
     // Clients differ in whether a glob narrows a search of contents, so there it can only add places.
     starts.extend((tool == Builtin::Grep || starts.is_empty()).then(String::new));
     let mut folders: Vec<_> = named_paths(input).flat_map(|path| [fixed_start(&path), path]).collect();
@@ -43,8 +38,17 @@ pub(super) fn roots(tool: Builtin, input: Json<'_>) -> Vec<String> {
     starts.iter().flat_map(|start| folders.iter().map(move |folder| joined(folder, start))).collect()
 }
 
+pub(super) fn globs(tool: Builtin, input: Json<'_>) -> impl Iterator<Item = String> {
+    let is_glob = move |words: &[String]| match words.first().map_or("", String::as_str) {
+        "glob" | "include" => true,
+        "pattern" => tool == Builtin::Glob,
+        _ => false,
+    };
+    under_keys(input, is_glob)
+}
+
 /// The part of a glob before its first wildcard. If the rest could lead out of that, it is the root folder.
-fn fixed_start(glob: &str) -> String {
+pub(super) fn fixed_start(glob: &str) -> String {
     let Some(wildcard) = glob.find(['*', '?', '[', '{', '\\', '(']) else { return glob.into() };
     let (start, rest) = glob.split_at(glob[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
     // `{..,a}`, `.{.,}` and `[.][.]` all spell `..`.
@@ -118,6 +122,6 @@ fn places<'a>(arguments: &[&'a str], is_piped: bool) -> Vec<&'a str> {
     }
 }
 
-fn joined(folder: &str, path: &str) -> String {
+pub(super) fn joined(folder: &str, path: &str) -> String {
     if path.starts_with('~') { path.into() } else { Path::new(folder).join(path).display().to_string() }
 }
