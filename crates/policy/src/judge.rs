@@ -253,7 +253,7 @@ fn check_tool_arguments(tool: &Tool, arguments: Json<'_>) -> Result<(), Refusal>
         )));
     }
     schema
-        .check(arguments, if tool.allows_undeclared { Undeclared::Allow } else { Undeclared::Refuse })
+        .check_arguments(arguments, if tool.allows_undeclared { Undeclared::Allow } else { Undeclared::Refuse })
         .map_err(invalid)
 }
 

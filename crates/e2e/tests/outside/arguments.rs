@@ -244,3 +244,29 @@ fn a_host_condition_is_not_fooled_by_lookalikes() {
         refused(&mut client, "change", json!({"url": url}));
     }
 }
+
+#[test]
+fn a_required_argument_with_a_default_may_be_absent() {
+    let lab = Lab::new();
+    let mut shot = open_tool("shot", true);
+    shot["inputSchema"] = json!({
+        "type": "object",
+        "required": ["type", "scale"],
+        "properties": {
+            "type": {"type": "string"},
+            "scale": {"enum": ["css", "device"], "default": "css"},
+            "clip": {"type": "object", "required": ["x"], "properties": {"x": {"$ref": "#/$defs/offset"}}},
+        },
+        "$defs": {"offset": {"type": "number", "default": 0}},
+    });
+    let mock = lab.mock("m", json!({"tools": [shot]}), "");
+    lab.approve();
+    let mut client = lab.client();
+    let sent = [json!({"type": "png"}), json!({"type": "png", "clip": {}})];
+    sent.iter().for_each(|arguments| drop(client.call("shot", arguments.clone()).unwrap()));
+    let missing = refused(&mut client, "shot", json!({}));
+    assert!(missing.contains(r#""type" is a required"#) && !missing.contains("scale"), "{missing}");
+    assert!(refused(&mut client, "shot", json!({"type": "png", "scale": "huge"})).contains("`scale`"));
+    let received = mock.received("tools/call");
+    assert_eq!(Vec::from_iter(received.iter().map(|call| call["params"]["arguments"].clone())), sent);
+}

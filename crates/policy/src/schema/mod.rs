@@ -1,6 +1,9 @@
 //! Checks values against a pinned JSON Schema, in bounded time and without fetching anything.
 
+mod defaults;
 mod walk;
+
+use std::cell::OnceCell;
 
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 use serde_json::Value;
@@ -17,7 +20,10 @@ const PROBLEMS_SHOWN: usize = 4;
 pub struct Schema {
     document: Value,
     references: References,
+    draft: Option<Draft>,
     validator: Validator,
+    /// For the schema in which properties with a default are optional. It is built once some arguments fail.
+    relaxed: OnceCell<Option<Validator>>,
 }
 
 /// Why no value can be checked against a schema.
@@ -54,32 +60,40 @@ impl Schema {
         document.as_object_mut().map(|keywords| keywords.remove("$schema"));
         let references = References::of(&document);
         Walk::new(&document, &references, 0, Undeclared::Allow).check(&Value::Null).map_err(|_| Unusable::Endless)?;
-        let build = |draft| {
-            let patterns = PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS).size_limit(MAX_PATTERN_BYTES);
-            // Servers enforce formats as they see fit, and a stricter reading would refuse honest calls.
-            let options = jsonschema::options().with_draft(draft).offline().should_validate_formats(false);
-            options.with_pattern_options(patterns).build(&document)
-        };
-        let validator = match draft {
-            Some(draft) => build(draft),
-            // Before 2025-11-25 no default was set, and older generators wrote draft 7 or 4 without saying so.
-            None => build(Draft::Draft202012)
-                .or_else(|error| build(Draft::Draft7).or_else(|_| build(Draft::Draft4)).map_err(|_| error)),
-        };
-        let validator = validator.map_err(|error| Unusable::Invalid(clipped(&error.to_string())))?;
-        Ok(Self { document, references, validator })
+        let validator = validator(&document, draft).map_err(|error| Unusable::Invalid(clipped(&error.to_string())))?;
+        Ok(Self { document, references, draft, validator, relaxed: OnceCell::new() })
     }
 
     /// The error names each field and what was expected. It quotes no value.
     pub fn check(&self, json: Json<'_>, undeclared: Undeclared) -> Result<(), String> {
+        self.check_or(json, undeclared, || None)
+    }
+
+    /// Like `check`, but a required property that has a default may be absent.
+    pub fn check_arguments(&self, json: Json<'_>, undeclared: Undeclared) -> Result<(), String> {
+        let build = || validator(&defaults::made_optional(&self.document)?, self.draft).ok();
+        self.check_or(json, undeclared, || self.relaxed.get_or_init(build).as_ref())
+    }
+
+    /// `fallback` has the last word on a value that fails.
+    fn check_or<'a>(
+        &'a self,
+        json: Json<'_>,
+        undeclared: Undeclared,
+        fallback: impl FnOnce() -> Option<&'a Validator>,
+    ) -> Result<(), String> {
         let value: Value = serde_json::from_str(json.raw()).map_err(|_| "a number is out of range")?;
         // The walk visits all that the validator could, so its budget bounds the validator's time too.
         Walk::new(&self.document, &self.references, json.raw().len(), undeclared).check(&value)?;
         if self.validator.is_valid(&value) {
             return Ok(());
         }
-        Err(self
-            .validator
+        let fallback = fallback();
+        if fallback.is_some_and(|fallback| fallback.is_valid(&value)) {
+            return Ok(());
+        }
+        Err(fallback
+            .unwrap_or(&self.validator)
             .iter_errors(&value)
             .take(PROBLEMS_SHOWN)
             .map(|error| describe(&error))
@@ -95,6 +109,21 @@ impl Schema {
 
     pub fn declares(&self, property: &str) -> bool {
         self.document["properties"].get(property).is_some()
+    }
+}
+
+fn validator(document: &Value, draft: Option<Draft>) -> Result<Validator, ValidationError<'static>> {
+    let build = |draft| {
+        let patterns = PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS).size_limit(MAX_PATTERN_BYTES);
+        // Servers enforce formats as they see fit, and a stricter reading would refuse honest calls.
+        let options = jsonschema::options().with_draft(draft).offline().should_validate_formats(false);
+        options.with_pattern_options(patterns).build(document)
+    };
+    match draft {
+        Some(draft) => build(draft),
+        // Before 2025-11-25 no default was set, and older generators wrote draft 7 or 4 without saying so.
+        None => build(Draft::Draft202012)
+            .or_else(|error| build(Draft::Draft7).or_else(|_| build(Draft::Draft4)).map_err(|_| error)),
     }
 }
 
