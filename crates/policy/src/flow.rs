@@ -187,7 +187,7 @@ impl Crossing<'_> {
             self.may_quote_unseen()
                 .then(|| "It could repeat private text that was read too long ago to be recognised.".into()),
             holdings.is_suspended.then(|| "The model has read what looks like an injected instruction.".into()),
-            scheme.map(|scheme| format!("It would open a `{scheme}:` address, which is not a web page.")),
+            scheme.map(|scheme| format!("This call would open a `{scheme}:` address, which is not a web page.")),
             (call.method == Method::Sample)
                 .then(|| format!("{name} wants your model to answer a prompt that it wrote.")),
             (!is_write && !sources.is_empty())
@@ -207,7 +207,7 @@ impl Crossing<'_> {
 }
 
 /// The reason for a write about which there is nothing more to say.
-pub const PLAIN_WRITE: &str = "It can change, send or run something.";
+pub const PLAIN_WRITE: &str = "This call can change, send or run something.";
 
 fn names(globs: &[Glob], server: &str) -> bool {
     globs.iter().any(|glob| glob.matches(server))

@@ -23,8 +23,36 @@ pub struct Triple {
 }
 
 /// Each pinned tool with its class under the present config, widened by its `cases`.
-pub fn tool_classes(server: &Server) -> impl Iterator<Item = (&str, Class)> {
-    server.pins.tools.iter().map(|(name, pin)| {
+fn tool_classes(server: &Server) -> impl Iterator<Item = (&str, Class)> {
+    classes_by_case(server).map(|(name, class, cases)| (name, cases.fold(class, Class::or_stricter)))
+}
+
+/// The pinned tools, by what their calls do.
+#[derive(Default)]
+pub struct ToolsByEffect<'a> {
+    pub reads: Vec<&'a str>,
+    pub writes: Vec<&'a str>,
+    /// Their `cases` decide for each call, as for a tool that takes SQL.
+    pub either: Vec<&'a str>,
+}
+
+impl<'a> ToolsByEffect<'a> {
+    pub fn of(server: &'a Server) -> Self {
+        let mut tools = Self::default();
+        for (name, class, mut cases) in classes_by_case(server) {
+            match class.effect {
+                effect if cases.any(|case| case.effect != effect) => tools.either.push(name),
+                Effect::Read => tools.reads.push(name),
+                Effect::Write => tools.writes.push(name),
+            }
+        }
+        tools
+    }
+}
+
+/// Each pinned tool with its class when none of its `cases` holds, and its class in each of them.
+fn classes_by_case(server: &Server) -> impl Iterator<Item = (&str, Class, impl Iterator<Item = Class>)> {
+    server.pins.tools.iter().map(move |(name, pin)| {
         let class = Class::of_definition(
             &server.settings,
             name,
@@ -35,13 +63,13 @@ pub fn tool_classes(server: &Server) -> impl Iterator<Item = (&str, Class)> {
             .settings
             .tool_settings(name)
             .find(|settings| settings.effect.is_some() || !settings.cases.is_empty());
-        let cases = settings.into_iter().flat_map(|settings| &settings.cases).map(|case| Class {
+        let cases = settings.into_iter().flat_map(|settings| &settings.cases).map(move |case| Class {
             effect: case.effect.unwrap_or(class.effect),
             returns: case.returns.unwrap_or(class.returns),
             reach: server.exposure.bound(case.reach.unwrap_or(class.reach)),
             ..class
         });
-        (name.as_str(), cases.fold(class, Class::or_stricter))
+        (name.as_str(), class, cases)
     })
 }
 
@@ -49,8 +77,6 @@ pub fn tool_classes(server: &Server) -> impl Iterator<Item = (&str, Class)> {
 pub struct Role<'a> {
     pub server: &'a Server,
     pub returns: Returns,
-    /// The widest among those tools.
-    pub reach: Reach,
     /// The tools through which data could leave the machine.
     exits: Vec<Exit<'a>>,
 }
@@ -71,13 +97,12 @@ impl<'a> Role<'a> {
             rules.filter(|rule| rule.tool.text.starts_with(&prefix) || rule.tool.text.contains(['*', '?'])).collect();
         let denials: Vec<_> = rules.iter().filter(|rule| is_always(rule, Then::Deny)).collect();
         let has_network = !server.settings.is_loopback_only();
-        let mut role = Self { server, returns: Returns::default(), reach: Reach::None, exits: Vec::new() };
+        let mut role = Self { server, returns: Returns::default(), exits: Vec::new() };
         for (name, class) in tool_classes(server).chain(unpinned) {
             let path = format!("{prefix}{name}");
             if denials.iter().any(|rule| rule.tool.matches(&path)) {
                 continue;
             }
-            role.reach = role.reach.max(class.reach);
             role.returns.private |= class.returns.private;
             role.returns.untrusted |= class.returns.untrusted;
             if has_network
@@ -93,7 +118,7 @@ impl<'a> Role<'a> {
     }
 
     /// `None` if it is no way out.
-    fn exit_reach(&self) -> Option<Reach> {
+    pub fn exit_reach(&self) -> Option<Reach> {
         self.exits.iter().map(|exit| exit.class.reach).max()
     }
 

@@ -109,3 +109,19 @@ fn in_the_browser_a_forged_record_raises_a_warning_in_every_view() {
         }
     });
 }
+
+#[test]
+fn a_local_database_is_no_way_out_and_its_tool_both_reads_and_writes() {
+    let lab = Lab::new();
+    let cases = "tools.query = { effect = 'read', cases = [{ when = '!args.sql.isSqlRead()', effect = 'write' }] }";
+    lab.mock("pg", json!({"tools": [open_tool("query", true)]}), &format!("sandbox.net = ['localhost:5432']\n{cases}"));
+    lab.mock("mail", json!({"tools": [open_tool("send", false)]}), "sandbox.net = ['mail.example']");
+    assert_has!(
+        lab.approve().stdout,
+        "1 tool (1 that can read or write, judged call by call)",
+        "1 tool (0 reads, 1 write)"
+    );
+    let api = Api::new(&lab);
+    let shown = |name| json!(["exit", "writes", "either"].map(|key| card(&api, name)[key].clone()));
+    assert_eq!([shown("pg"), shown("mail")], [json!([false, [], ["query"]]), json!([true, ["send"], []])]);
+}

@@ -22,7 +22,7 @@ fn the_table_asks_only_where_private_data_would_be_new() {
     passes(&mut client, "web__look", url("https://any.example/"));
     assert_eq!(
         world.asks(&mut client, "files__change", json!({})),
-        "The model has read untrusted text from weather and web. It can change, send or run something."
+        "The model has read untrusted text from weather and web. This call can change, send or run something."
     );
     passes(&mut client, "files__look", json!({}));
     passes(&mut client, "notes__look", json!({"text": DIARY}));

@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use toolweir_policy::catalog::{Server, Standing};
-use toolweir_policy::class::{Effect, Reach};
 use toolweir_policy::config::{Grants, ServerConfig};
 use toolweir_policy::container::Container;
 use toolweir_policy::hosts;
 use toolweir_policy::launch::Launch;
-use toolweir_policy::triple::{Role, tool_classes, triples_among};
+use toolweir_policy::triple::{Role, ToolsByEffect, triples_among};
 use toolweir_sandbox::Host;
 use toolweir_store::queue::{Kind, Pending};
 use toolweir_store::{Agreed, Agreement, Places};
@@ -26,13 +25,12 @@ pub fn overview(console: &Console) -> Result<Value> {
     let roles: Vec<_> = catalog.servers.values().map(|server| Role::of(server)).collect();
     let describe = |role: &Role<'_>| {
         let server = role.server;
-        let (reads, writes): (Vec<_>, Vec<_>) =
-            tool_classes(server).partition(|(_, class)| class.effect == Effect::Read);
-        let [reads, writes] = [reads, writes].map(|tools| tools.into_iter().map(|(name, _)| name).collect::<Vec<_>>());
+        let ToolsByEffect { reads, writes, either } = ToolsByEffect::of(server);
         Ok(json!({
-            "name": server.name, "reads": reads, "writes": writes, "access": access(&host, server, &agreed),
+            "name": server.name, "reads": reads, "writes": writes, "either": either,
+            "access": access(&host, server, &agreed),
             "held": server.standing != Standing::Approved, "holds": holds(server, &pending, state.left_unapproved(&server.name)?),
-            "private": role.returns.private, "untrusted": role.returns.untrusted, "exit": role.reach != Reach::None,
+            "private": role.returns.private, "untrusted": role.returns.untrusted, "exit": role.exit_reach().is_some(),
         }))
     };
     let triples = triples_among(&roles).into_iter().map(|mut triple| {

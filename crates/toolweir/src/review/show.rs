@@ -5,11 +5,11 @@ use similar::ChangeTag;
 use toolweir_gateway::StartError;
 use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_policy::catalog::{Server, Standing};
-use toolweir_policy::class::{Effect, Hint, Source};
+use toolweir_policy::class::{Hint, Source};
 use toolweir_policy::launch::Launch;
 use toolweir_policy::lock::Definition;
 use toolweir_policy::review::{Item, Review};
-use toolweir_policy::triple::tool_classes;
+use toolweir_policy::triple::ToolsByEffect;
 use toolweir_wire::Json;
 
 use super::assess::{self, StartFailure};
@@ -73,13 +73,13 @@ pub fn item(server: &str, item: &Item<'_>, in_full: bool) -> Result<()> {
 }
 
 pub fn summary(server: &Server) -> String {
-    let (pins, reads) = (&server.pins, tool_classes(server).filter(|(_, class)| class.effect == Effect::Read).count());
-    let tools = format!(
-        "{} ({}, {})",
-        count(pins.tools.len(), "tool"),
-        count(reads, "read"),
-        count(pins.tools.len() - reads, "write")
-    );
+    let (pins, ToolsByEffect { reads, writes, either }) = (&server.pins, ToolsByEffect::of(server));
+    let plain = [(reads.len(), "read"), (writes.len(), "write")].into_iter();
+    let plain = plain.filter(|(number, _)| *number > 0 || either.is_empty()).map(|(number, noun)| count(number, noun));
+    let either_kind =
+        (!either.is_empty()).then(|| format!("{} that can read or write, judged call by call", either.len()));
+    let tools =
+        format!("{} ({})", count(pins.tools.len(), "tool"), Vec::from_iter(plain.chain(either_kind)).join(", "));
     let others = [(pins.prompts.len(), "prompt"), (pins.templates.len(), "resource template")];
     let others = others.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun));
     std::iter::once(tools).chain(others).collect::<Vec<_>>().join(", ")

@@ -5,7 +5,7 @@ import { ask, attempt, button, chip, fields, make, nothing, warning } from "./pa
 /**
  * @typedef {{confinement: "sandbox" | "container" | "remote" | "unconfined", warnings: string[], rows: [string, string][],
  *   isCodeUnpinned: boolean}} Access
- * @typedef {{name: string, held: boolean, holds: string[], reads: string[], writes: string[], access: Access,
+ * @typedef {{name: string, held: boolean, holds: string[], reads: string[], writes: string[], either: string[], access: Access,
  *   private: boolean, untrusted: boolean, exit: boolean}} Server
  * @typedef {{text: string, remedy: string, open: boolean}} Triple
  */
@@ -40,7 +40,7 @@ export const confinement = ({ confinement }) => chip(confinement === "unconfined
 export const grants = (access) => [...access.warnings.map((text) => warning(text, "grave")), fields(access.rows)];
 
 /** @type {(server: Server, review: (server: string) => unknown) => HTMLElement} */
-const serverCard = ({ name, held, holds, reads, writes, access }, review) =>
+const serverCard = ({ name, held, holds, reads, writes, either, access }, review) =>
   make(
     "article",
     "",
@@ -49,8 +49,9 @@ const serverCard = ({ name, held, holds, reads, writes, access }, review) =>
     make(
       "details",
       "",
-      make("summary", "quiet", `Approved tools: ${reads.length} read, ${writes.length} write`),
+      make("summary", "quiet", `Approved tools: ${reads.length} read, ${writes.length} write${either.length > 0 ? `, ${either.length} judged call by call` : ""}`),
       fields([["read", reads.join(", ") || "none"], ["write", writes.join(", ") || "none"]]),
+      either.length > 0 && fields([["read or write", either.join(", ")]]),
     ),
     ...grants(access),
     make("p", "actions", button("Review", () => review(name))),
