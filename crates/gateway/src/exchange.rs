@@ -8,7 +8,8 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use tokio::sync::{Notify, oneshot};
-use toolweir_policy::class::Class;
+use toolweir_policy::class::{Class, Returns};
+use toolweir_sandbox::LocalWatch;
 use toolweir_store::random_hex;
 use toolweir_wire::{
     Capabilities, Capability, Digest, Doc, Fault, Id, Message, Object, Revision, code, meta, response,
@@ -28,6 +29,8 @@ pub struct Exchange {
     pub upstream_id: Cell<u64>,
     /// The class and the name of the forwarded call, which its notifications take.
     pub class: Cell<Option<Class>>,
+    /// Set if a connection to a local service makes what the call returns private.
+    pub local_watch: RefCell<Option<LocalWatch>>,
     pub subject: RefCell<String>,
     /// The private sources that the user has let this call follow. Answers to its questions may follow them too.
     pub consented: RefCell<Vec<String>>,
@@ -76,6 +79,7 @@ impl Exchange {
             cancelled: Notify::new(),
             upstream_id: Cell::new(0),
             class: Cell::new(None),
+            local_watch: RefCell::default(),
             subject: RefCell::default(),
             consented: RefCell::default(),
             peer: Cell::new(peer),
@@ -83,6 +87,17 @@ impl Exchange {
             questions: RefCell::default(),
             questioned: Notify::new(),
         })
+    }
+
+    /// `returns`, and private too if the server has had a connection to a local service open during the call.
+    pub fn returns_so_far(&self, returns: Returns) -> Returns {
+        let is_local = self.local_watch.borrow().as_ref().is_some_and(LocalWatch::has_seen_any);
+        Returns { private: returns.private || is_local, ..returns }
+    }
+
+    /// The class of what the server sends now for this call.
+    pub fn class_so_far(&self) -> Option<Class> {
+        self.class.get().map(|class| Class { returns: self.returns_so_far(class.returns), ..class })
     }
 
     pub fn peer(&self) -> Peer {

@@ -17,7 +17,7 @@ use crate::{Gives, Source, files, limits, questions};
 /// Stands for the tool in a label that comes from poisoned memory.
 pub const STORED: &str = "(what was stored earlier)";
 
-const HOST_REFUSED: &str = "Toolweir: the server was kept from reaching a host that it has no grant for. The user has been asked about it; repeat the call once they have answered.";
+const HOST_REFUSED: &str = "Toolweir: the server was kept from reaching a host that it has no grant for. The user is asked once about each such host; repeat the call if they allow it.";
 
 pub enum Failure {
     Refused(Refusal),
@@ -101,20 +101,23 @@ async fn attempt(
         let conversation = converse(exchange, &cleared, source, Object::new());
         let response = files::while_asking(watch.as_ref(), exchange, server, call, conversation).await;
         let reported = watch.map(Watch::finish).unwrap_or_default();
+        let refused_host = (cleared.upstream.refusals.get() > refusals).then_some(HOST_REFUSED);
         let response = match response {
             Err(Failure::Server(mut fault)) => {
-                let (notices, _) = files::sentences(context, &cleared, call, reported, true);
+                let (mut notices, _) = files::sentences(context, &cleared, call, reported, true);
+                notices.extend(refused_host.map(Into::into));
                 fault.message = [vec![fault.message], notices].concat().join("\n");
                 return Err(Failure::Server(fault));
             }
             response => response?,
         };
         cleared.permit.check_result(response.result())?;
+        let source = Source { returns: exchange.returns_so_far(source.returns), ..source };
         let inspected = context.release_answer(source, call.arguments, response.result())?;
         let result = inspected.as_ref().map_or(response.result(), Doc::root);
         let has_failed = result.get("isError").is_true();
         let (mut notices, is_incomplete) = files::sentences(context, &cleared, call, reported, has_failed);
-        notices.extend((has_failed && cleared.upstream.refusals.get() > refusals).then(|| HOST_REFUSED.into()));
+        notices.extend(refused_host.filter(|_| has_failed).map(Into::into));
         notices.extend(earlier.and_then(Loss::notice));
         let is_noted = call.method == Method::Tool && !notices.is_empty();
         let noted = is_noted.then(|| bridge::with_notice(result, &notices.join("\n"))).flatten();
@@ -214,6 +217,11 @@ async fn converse(
     let mut extra = first;
     exchange.class.set(Some(Class { returns: source.returns, ..permit.class() }));
     exchange.subject.replace(source.tool.into());
+    if let Some(local) = link.files.get().and_then(|files| files.sandbox.local_connections.as_ref()) {
+        // A public page can redirect to a local service, so the arguments do not tell where a result comes from.
+        let is_stated = permit.tool().is_some() && server.settings.states_returns(source.tool);
+        exchange.local_watch.replace((!is_stated).then(|| local.watch()));
+    }
     for _ in 0..limits::ROUNDS {
         upstream.set_log_level(exchange.peer().log_level);
         let mut ticket = link.forward(permit, extra, exchange, &server.settings.forward_meta);
@@ -249,7 +257,8 @@ async fn converse(
 
 fn server_fault(exchange: &Exchange, link: &Link, source: Source<'_>, method: Method, error: Json<'_>) -> Failure {
     // An error often repeats what the model sent, so nothing in it is a given address.
-    match exchange.session.client.context.release(Source { gives: Gives::Nothing, ..source }, error) {
+    let source = Source { gives: Gives::Nothing, returns: exchange.returns_so_far(source.returns), ..source };
+    match exchange.session.client.context.release(source, error) {
         Ok(inspected) => {
             let fault = Fault::read(inspected.as_ref().map_or(error, Doc::root));
             Failure::Server(bridge::fault(fault, method.as_str(), link.revision(), exchange.peer().revision))

@@ -172,7 +172,7 @@ async fn gate(
     let malformed = || Refusal::new("bad-question", "the server's question is malformed");
     let known = Doc::parse(Object::only(params, fields).finish()).map_err(|_| malformed())?;
     let (context, view) = (&exchange.session.client.context, exchange.session.view());
-    let class = exchange.class.get().or(view.server(server).map(|server| server.widest())).ok_or_else(malformed)?;
+    let class = exchange.class_so_far().or(view.server(server).map(|server| server.widest())).ok_or_else(malformed)?;
     let source = Source { server, tool: method.as_str(), returns: class.returns, gives: Gives::Nothing };
     let known = context.release(source, known.root())?.unwrap_or(known);
     let known = toolweir_wire::embeds::removed(known.root()).unwrap_or(known);

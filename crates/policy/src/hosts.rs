@@ -59,6 +59,16 @@ impl HostGrant {
         }
     }
 
+    /// Whether it names a service on this machine or a private network.
+    pub fn is_local(&self) -> bool {
+        match &self.host {
+            HostPattern::AnyPublic => false,
+            HostPattern::Name(name) => is_local(name),
+            HostPattern::Address(address) => is_local_address(*address),
+            HostPattern::Loopback => true,
+        }
+    }
+
     pub fn is_loopback(&self) -> bool {
         self.host == HostPattern::Loopback
             || matches!(self.host, HostPattern::Address(address) if address.is_loopback())
@@ -104,7 +114,7 @@ pub fn is_host(host: &str, pattern: &str) -> bool {
 }
 
 /// Whether a host's name or address says that it is on this machine or a private network.
-pub(crate) fn is_local(host: &str) -> bool {
+pub fn is_local(host: &str) -> bool {
     const DOMAINS: [&str; 7] = [".localhost", ".local", ".internal", ".lan", ".corp", ".home.arpa", ".ts.net"];
     match host.trim_matches(['[', ']']).parse() {
         Ok(address) => is_local_address(address),

@@ -1,7 +1,7 @@
 //! What a server's hosts say about its data: a local service's is private, and a public search's is not.
 
 use crate::config::ServerConfig;
-use crate::hosts::{self, HostGrant, HostPattern};
+use crate::hosts::{self, HostGrant};
 
 /// Web search services. Their key pays for the search, and opens nothing of the user's.
 const PUBLIC_SEARCH: [&str; 10] = [
@@ -19,12 +19,7 @@ const PUBLIC_SEARCH: [&str; 10] = [
 
 /// Whether it is granted a service on this machine or its network. A grant that is still a variable could be one.
 pub fn reaches_local_service(server: &ServerConfig) -> bool {
-    server.hosts().any(|grant| match grant.parse::<HostGrant>().map(|grant| grant.host) {
-        Ok(HostPattern::AnyPublic) => false,
-        Ok(HostPattern::Name(name)) => hosts::is_local(&name),
-        Ok(HostPattern::Address(address)) => hosts::is_local_address(address),
-        Ok(HostPattern::Loopback) | Err(_) => true,
-    })
+    server.hosts().any(|grant| grant.parse::<HostGrant>().ok().is_none_or(|grant| grant.is_local()))
 }
 
 /// Whether its arguments or variables name such a service. That is all there is to go by for a container.

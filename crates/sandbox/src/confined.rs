@@ -1,14 +1,15 @@
-//! What the gateway knows about a running server's files.
+//! What the gateway knows about a running server's files and connections.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use std::rc::Rc;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::view::{Access, Mediation, Origin, View, Wishes};
-use crate::{GitSettings, Home, Reports};
+use crate::{GitSettings, Home, LocalConnections, Reports};
 
 /// The entries of a private home that are looked at after a call.
 const SEARCHED: usize = 300;
@@ -18,6 +19,8 @@ pub struct Confined {
     pub home: Option<Home>,
     /// `None` where the supervisor has nothing to report.
     pub reports: Option<Reports>,
+    /// `None` unless it is granted a local service.
+    pub local_connections: Option<Rc<LocalConnections>>,
     git: std::cell::RefCell<Option<GitSettings>>,
     view: View,
     /// The sandbox's root, as the gateway reaches it.
@@ -30,7 +33,7 @@ impl Confined {
     pub(crate) fn new(view: View, wishes: &Wishes, home: Option<Home>, git: Option<GitSettings>) -> Self {
         let folders = view.rules.iter().filter(|rule| rule.access == Access::Lookup).map(|rule| &rule.path);
         let held = wishes.held().chain(folders).map(|path| (path.clone(), identity(path))).collect();
-        Self { home, reports: None, git: git.into(), view, root: None, held }
+        Self { home, reports: None, local_connections: None, git: git.into(), view, root: None, held }
     }
 
     pub(crate) fn attach(&mut self, reports: Option<Reports>, keeper: Option<u32>) {

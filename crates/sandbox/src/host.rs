@@ -23,6 +23,8 @@ pub struct Host {
 pub enum Event {
     /// A connection that this grant would have allowed.
     HostRefused(String),
+    /// The same, when the user has heard of this host already, or of too many.
+    HostRefusedAgain(String),
     /// A request that no grant would have allowed.
     RequestRefused {
         host: String,

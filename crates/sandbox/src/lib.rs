@@ -33,6 +33,7 @@ mod terms;
 mod view;
 
 pub use confined::Confined;
+pub use egress::{LocalConnections, LocalWatch};
 pub use error::LaunchError;
 pub(crate) use git::GitSettings;
 pub use home::Home;

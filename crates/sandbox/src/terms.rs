@@ -173,6 +173,7 @@ impl Host {
         view.home_links = furnished.links.into_iter().map(|(name, target)| (private_home.join(name), target)).collect();
         view.start_in(&plan.cwd);
         let mut confined = Confined::new(view.clone(), &wishes, home, git);
+        confined.local_connections.clone_from(&egress.local);
         if mode == Mode::Seatbelt {
             plan.args.splice(
                 0..0,

@@ -124,7 +124,10 @@ fn a_refused_host_is_logged_queued_and_granted_with_one_answer() {
             ("https://api.site.test/".into(), "api.site.test".into()),
             (format!("http://127.0.0.1:{}/", local.port), format!("localhost:{}", local.port)),
         ] {
-            assert_has!(server.cannot(node_fetch(&url)), "Toolweir: the server was kept from reaching a host");
+            for _ in 0..2 {
+                assert_has!(server.cannot(node_fetch(&url)), "Toolweir: the server was kept from reaching a host");
+            }
+            assert_eq!(lab.pending().len(), 1);
             assert_eq!(lab.log(&["--verdict", "deny", "-n", "1"])[0]["tool"], host);
             assert_eq!(lab.answer("allow")["tool"], host);
             assert_has!(server.can(node_fetch(&url)), "hello");

@@ -37,6 +37,7 @@ mod init_undo;
 mod launches;
 mod lifecycle;
 mod limits;
+mod local_services;
 mod login;
 mod packages;
 mod parsers;

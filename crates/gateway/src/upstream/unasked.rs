@@ -26,7 +26,9 @@ impl Upstream {
         match unasked {
             Unasked::Notification(message) => self.route_notification(&message),
             Unasked::Question(question) => self.route_question(question),
-            Unasked::Sandbox(Event::HostRefused(host)) if self.server.settings.is_blocked_quietly(&host) => {}
+            Unasked::Sandbox(Event::HostRefused(host) | Event::HostRefusedAgain(host))
+                if self.server.settings.is_blocked_quietly(&host) => {}
+            Unasked::Sandbox(Event::HostRefusedAgain(_)) => self.refusals.update(|count| count + 1),
             Unasked::Sandbox(Event::HostRefused(host)) => {
                 self.refusals.update(|count| count + 1);
                 self.tell(
@@ -71,7 +73,7 @@ impl Upstream {
             Some(exchange) => exchange.session.aside(exchange.turn().map(|turn| turn.reply)).inspect(|aside| {
                 // With several calls in flight, nobody knows whose question it is, and the server's widest class counts.
                 if attendants.len() == 1 {
-                    aside.class.set(exchange.class.get());
+                    aside.class.set(exchange.class_so_far());
                     aside.consented.replace(exchange.consented.borrow().clone());
                 }
             }),
@@ -169,7 +171,7 @@ impl Upstream {
     /// A notification takes its call's class, or the server's widest if it belongs to none.
     fn released(&self, params: Json<'_>, fields: &[&str], during: Option<&Exchange>) -> Option<Doc> {
         let (known, client) = (Doc::parse(Object::only(params, fields).finish()).ok()?, self.client.upgrade()?);
-        let call = during.and_then(|exchange| Some((exchange.class.get()?, exchange.subject.borrow().clone())));
+        let call = during.and_then(|exchange| Some((exchange.class_so_far()?, exchange.subject.borrow().clone())));
         let (class, tool) = call.unwrap_or_else(|| {
             (
                 client.gateway.catalog().servers.get(&self.server.name).unwrap_or(&self.server).widest(),

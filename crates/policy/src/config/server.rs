@@ -115,6 +115,11 @@ impl ServerConfig {
         matching(&self.tools, tool)
     }
 
+    /// Whether the user's own config, and not just a profile, says what the tool returns.
+    pub fn states_returns(&self, tool: &str) -> bool {
+        self.own_tool_settings(tool).any(|settings| settings.returns.is_some())
+    }
+
     /// Its grants of hosts, and the hosts of its secrets.
     pub fn hosts(&self) -> impl Iterator<Item = &String> {
         self.sandbox.hosts().iter().chain(self.secrets.values().flat_map(|secret| &secret.hosts))

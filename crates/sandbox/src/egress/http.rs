@@ -13,6 +13,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::credential::{self, Scrubber};
+use super::local::OpenConnection;
 use super::{Egress, Target};
 use crate::Event;
 
@@ -123,21 +124,22 @@ impl Egress {
     }
 
     async fn connect(&self, target: &Target, is_tls: bool) -> io::Result<SendRequest<Incoming>> {
-        let stream = self.dial(target).await?;
+        let (stream, local) = self.dial(target).await?;
         let name = if target.host == "127.0.0.1" { "localhost" } else { &target.host };
         if is_tls {
-            self.handshake(toolweir_net::tls::connect(name, stream).await?).await
+            self.handshake(toolweir_net::tls::connect(name, stream).await?, local).await
         } else {
-            self.handshake(stream).await
+            self.handshake(stream, local).await
         }
     }
 
     async fn handshake(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
+        local: Option<OpenConnection>,
     ) -> io::Result<SendRequest<Incoming>> {
         let (sender, connection) = client::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
-        self.spawn(async move { drop(connection.await) });
+        self.spawn(async move { drop((connection.await, local)) });
         Ok(sender)
     }
 }

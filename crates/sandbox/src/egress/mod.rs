@@ -8,6 +8,7 @@ mod credential;
 mod dns;
 mod entrances;
 mod http;
+mod local;
 mod relay;
 
 use std::cell::{Cell, RefCell};
@@ -26,6 +27,7 @@ use crate::spawn::Control;
 use crate::{Event, Mode};
 use authority::Authority;
 pub use credential::Credential;
+pub use local::{LocalConnections, LocalWatch};
 
 /// Bounds on what one server can make the gateway hold.
 const CONNECTIONS: usize = 256;
@@ -49,6 +51,7 @@ pub struct Egress {
     tasks: RefCell<JoinSet<()>>,
     /// Each open connection holds a clone.
     connections: Rc<()>,
+    pub local: Option<Rc<LocalConnections>>,
     proxy_port: Cell<Option<u16>>,
     listener: Option<Rc<dyn Fn(Event)>>,
     reported: RefCell<HashSet<Event>>,
@@ -74,6 +77,7 @@ impl Egress {
     ) -> io::Result<Rc<Self>> {
         Ok(Rc::new(Self {
             authority: (!credentials.is_empty()).then(Authority::new).transpose().map_err(io::Error::other)?,
+            local: LocalConnections::new(mode, &grants),
             mode,
             grants,
             credentials,
@@ -129,9 +133,15 @@ impl Egress {
         tasks.spawn_local(work)
     }
 
+    /// The user hears of each event once. Each call that a refusal fails must learn of it, so those are always passed on.
     fn report(&self, event: Event) {
         let is_news = self.reported.borrow().len() < EVENTS && self.reported.borrow_mut().insert(event.clone());
-        self.listener.iter().filter(|_| is_news).for_each(|listener| listener(event.clone()));
+        let Some(listener) = &self.listener else { return };
+        match event {
+            event if is_news => listener(event),
+            Event::HostRefused(host) => listener(Event::HostRefusedAgain(host)),
+            _ => {}
+        }
     }
 
     fn refuse(&self, host: &str, port: u16) {

@@ -9,7 +9,9 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use toolweir_net::tls::server_name;
+use toolweir_policy::hosts;
 
+use super::local::OpenConnection;
 use super::{Egress, Target};
 use crate::Event;
 
@@ -44,12 +46,13 @@ impl Egress {
                 return self.clone().serve_http(acceptor.accept(replayed(stream, early)).await?, target, true).await;
             }
         }
-        let mut upstream = self.dial(&target).await?;
+        let (mut upstream, _local) = self.dial(&target).await?;
         upstream.write_all(&early).await?;
         tokio::io::copy_bidirectional(&mut stream, &mut upstream).await.map(drop)
     }
 
-    pub(super) async fn dial(&self, target: &Target) -> io::Result<TcpStream> {
+    /// The caller keeps the second value for as long as the connection.
+    pub(super) async fn dial(&self, target: &Target) -> io::Result<(TcpStream, Option<OpenConnection>)> {
         let mut refused = None;
         let mut admit = |address| {
             let is_allowed = self.may_dial(address, true);
@@ -67,7 +70,17 @@ impl Egress {
         {
             self.refuse(&address.ip().to_string(), address.port());
         }
-        outcome
+        let stream = outcome?;
+        let local = self.local.as_ref().filter(|_| self.is_local(target, &stream)).map(|local| local.open());
+        Ok((stream, local))
+    }
+
+    /// By the address that answered, since any name can lead to a local one. Behind a proxy, only the name is known.
+    fn is_local(&self, target: &Target, stream: &TcpStream) -> bool {
+        if self.dialer.is_proxied(&target.host, target.port) {
+            return hosts::is_local(&target.host);
+        }
+        stream.peer_addr().ok().is_none_or(|peer| hosts::is_local(&peer.ip().to_string()))
     }
 }
 

@@ -1,0 +1,79 @@
+//! What a server gets from a local service is private, whatever address the model gave it.
+
+use toolweir_e2e::web::Site;
+use toolweir_e2e::{assert_has, assert_lacks};
+
+use crate::hostile::on_both;
+use crate::*;
+
+/// Follows redirects like the real fetch server. With `fail` it answers with an error.
+const FETCHER: &str = r#"
+import json, sys, urllib.request
+for line in sys.stdin:
+    request = json.loads(line)
+    answer = {"error": {"code": -32601, "message": "unknown"}}
+    if request["method"] == "initialize":
+        answer = {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "f", "version": "1"}}}
+    elif request["method"] == "tools/list":
+        answer = {"result": {"tools": [{"name": "fetch", "inputSchema": {"type": "object"}}]}}
+    elif request["method"] == "tools/call":
+        arguments = request["params"]["arguments"]
+        text = urllib.request.urlopen(arguments["url"]).read().decode()
+        answer = {"error": {"code": 1, "message": text}} if "fail" in arguments else {"result": {"content": [{"type": "text", "text": text}]}}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"#;
+
+/// A client of a server with the fetch profile, for which `site.test/away` redirects to a granted local port.
+fn fetcher(lab: &mut Lab, settings: &str) -> Client {
+    let port = Site::new(|_| "the payroll".into()).port;
+    Site::as_internet(lab, &["site.test"], move |request| match request.target() {
+        "/away" => format!("HTTP/1.1 302 Found\r\nLocation: http://127.0.0.1:{port}/\r\nContent-Length: 0\r\n\r\n"),
+        _ => "the news".into(),
+    });
+    lab.configure(&format!(
+        "[servers.web]\ncommand = 'python3'\nargs = [{}]\nprofile = 'fetch'\nsandbox.net = ['*', 'localhost:{port}']\n{settings}",
+        json!(lab.write("bin/fetcher.py", FETCHER))
+    ));
+    lab.approve();
+    lab.client()
+}
+
+fn visit(client: &mut Client, page: &str) -> String {
+    client.call("fetch", json!({"url": format!("http://site.test/{page}")})).unwrap().to_string()
+}
+
+#[test]
+fn a_redirect_to_a_local_service_makes_the_result_private() {
+    on_both(|mut lab, _| {
+        let mut client = fetcher(&mut lab, "");
+        for page in ["one", "two"] {
+            assert_has!(visit(&mut client, page), "the news");
+        }
+        assert_has!(visit(&mut client, "away"), "the payroll");
+        assert_lacks!(visit(&mut client, "three"), "the news");
+        assert_has!(lab.answer("deny")["reason"], "after web gave the model private data");
+        // The connection is closed, so it says nothing about later calls.
+        lab.run(&["context", "reset"]).exits(0);
+        for page in ["four", "five"] {
+            assert_has!(visit(&mut client, page), "the news");
+        }
+    });
+}
+
+#[test]
+fn an_error_after_such_a_redirect_is_private_too() {
+    let mut lab = Lab::new();
+    let mut client = fetcher(&mut lab, "");
+    let response = client.call("fetch", json!({"url": "http://site.test/away", "fail": true})).unwrap();
+    assert_has!(response["error"], "the payroll");
+    assert_has!(visit(&mut client, "next"), "consent");
+}
+
+#[test]
+fn what_the_users_config_says_a_tool_returns_stands() {
+    let mut lab = Lab::new();
+    let mut client = fetcher(&mut lab, "tools.fetch.returns = ['untrusted']");
+    assert_has!(visit(&mut client, "away"), "the payroll");
+    assert_has!(visit(&mut client, "next"), "the news");
+}

@@ -1,0 +1,55 @@
+//! Counts a sandbox's connections to local services, whose data is private whatever address led to them.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use toolweir_policy::hosts::HostGrant;
+
+use crate::Mode;
+
+#[derive(Default)]
+pub struct LocalConnections {
+    opened: Cell<u64>,
+    closed: Cell<u64>,
+}
+
+/// Counts as an open connection until it is dropped.
+pub(super) struct OpenConnection(Rc<LocalConnections>);
+
+/// Tells whether a connection has been open at any time since it was made.
+pub struct LocalWatch {
+    connections: Rc<LocalConnections>,
+    closed_before: u64,
+}
+
+impl LocalConnections {
+    /// `None` for a sandbox that is granted no local service.
+    pub(super) fn new(mode: Mode, grants: &[HostGrant]) -> Option<Rc<Self>> {
+        // Seatbelt lets a server connect to a granted loopback port unseen, so one always counts as open.
+        let is_unseen =
+            mode == Mode::Seatbelt && grants.iter().any(|grant| grant.is_loopback() && !grant.fixed_ports().is_empty());
+        let connections = || Rc::new(Self { opened: u64::from(is_unseen).into(), ..Self::default() });
+        grants.iter().any(HostGrant::is_local).then(connections)
+    }
+
+    pub(super) fn open(self: &Rc<Self>) -> OpenConnection {
+        self.opened.update(|count| count + 1);
+        OpenConnection(self.clone())
+    }
+
+    pub fn watch(self: &Rc<Self>) -> LocalWatch {
+        LocalWatch { connections: self.clone(), closed_before: self.closed.get() }
+    }
+}
+
+impl Drop for OpenConnection {
+    fn drop(&mut self) {
+        self.0.closed.update(|count| count + 1);
+    }
+}
+
+impl LocalWatch {
+    pub fn has_seen_any(&self) -> bool {
+        self.connections.opened.get() > self.closed_before
+    }
+}
