@@ -3,9 +3,9 @@
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use std::rc::Rc;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::view::{Access, Mediation, Origin, View, Wishes};
