@@ -1,11 +1,13 @@
 //! What the gateway knows about a running server's files and connections.
 
+use std::cell::LazyCell;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use toolweir_policy::protected::Place;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::view::{Access, Mediation, Origin, View, Wishes};
@@ -13,6 +15,7 @@ use crate::{GitSettings, Home, LocalConnections, Reports};
 
 /// The entries of a private home that are looked at after a call.
 const SEARCHED: usize = 300;
+const SHADOWED: usize = 4;
 const TICK: Duration = Duration::from_millis(10);
 
 pub struct Confined {
@@ -82,7 +85,10 @@ impl Confined {
         let entries = home.into_iter().flat_map(|home| WalkDir::new(home).into_iter().filter_entry(is_data));
         let files = entries.take(SEARCHED).flatten().filter(|entry| entry.file_type().is_file());
         let twins = files.filter_map(|file| Some(real_home.join(file.path().strip_prefix(&self.view.home).ok()?)));
-        twins.filter(|twin| twin.is_file()).collect()
+        // Else a server could have the user advised to grant it their keys.
+        let fixed = LazyCell::new(|| Place::fixed(real_home, |name| std::env::var_os(name)));
+        let is_open = |twin: &PathBuf| Place::around(twin).is_empty() && !fixed.iter().any(|place| place.holds(twin));
+        twins.filter(|twin| twin.is_file()).filter(is_open).take(SHADOWED).collect()
     }
 }
 

@@ -57,9 +57,7 @@ impl Host {
             outcomes.push((mode, mode.prove(self).await));
             if outcomes.last().is_some_and(|(_, outcome)| outcome.is_ok()) {
                 self.mode.set(Some(mode));
-                // Only the best mode is remembered, so that a mended machine gets it at once.
-                let _ = (mode == Mode::CANDIDATES[0])
-                    .then(|| replace_file(&self.proof_path(), self.circumstances().as_bytes()));
+                let _ = replace_file(&self.proof_path(), self.proof_of(mode).as_bytes());
                 return outcomes;
             }
             self.forget_mode();
@@ -70,9 +68,9 @@ impl Host {
     pub async fn mode(&self) -> Result<Mode, LaunchError> {
         if self.mode.get().is_none() {
             create_private_folder(&self.places.state)?;
-            if fs::read_to_string(self.proof_path()).is_ok_and(|proof| proof == self.circumstances()) {
-                self.mode.set(Some(Mode::CANDIDATES[0]));
-            } else {
+            let proof = fs::read_to_string(self.proof_path()).unwrap_or_default();
+            self.mode.set(Mode::CANDIDATES.iter().copied().find(|mode| self.proof_of(*mode) == proof));
+            if self.mode.get().is_none() {
                 Box::pin(self.test_modes()).await;
             }
         }
@@ -89,8 +87,9 @@ impl Host {
         self.places.state.join("sandbox-proof")
     }
 
-    /// A self-test holds for one binary, one boot and one enclosing sandbox.
-    fn circumstances(&self) -> String {
+    /// A self-test holds for one binary, one boot and one enclosing sandbox. The settings that bar namespaces count too, so
+    /// that a mended machine gets full mode at once.
+    fn proof_of(&self, mode: Mode) -> String {
         let program = running_image().and_then(fs::metadata).map(|file| (file.ino(), file.ctime())).ok();
         let read = |path| fs::read_to_string(path).unwrap_or_default();
         let status = read("/proc/self/status");
@@ -98,8 +97,12 @@ impl Host {
         let facts = (
             program,
             read("/proc/sys/kernel/random/boot_id"),
-            fs::read_link("/proc/self/ns/user").ok(),
+            mode,
+            read("/proc/self/uid_map"),
+            read("/proc/self/attr/current"),
             read("/proc/sys/user/max_user_namespaces"),
+            read("/proc/sys/kernel/unprivileged_userns_clone"),
+            read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns"),
             filters,
         );
         Digest::of(&[format!("{facts:?}").as_bytes()]).to_string()

@@ -101,13 +101,21 @@ fn no_detour_lifts_the_guard_from_a_repository() {
         user_runs(&lab, &format!("{IDENTITY}; git init -q ../lib; git -C ../lib commit -q --allow-empty -m First; git init -q
             for name in sub deploy/config; do git -c protocol.file.allow=always submodule add -q ../lib $name; done
             git init -q nested; git -C nested config core.hooksPath tools; git config core.hooksPath tools
-            mkdir -p tools nested/tools .claude/skills shared/s ../store ../other; ln -s ../../shared/s .claude/skills/s; ln -s ../store data"));
+            mkdir -p .git/logs tools nested/tools .claude/skills shared/s ../store ../other; ln -s ../../shared/s .claude/skills/s; ln -s ../store data"));
         let mut server = Hostile::start(&lab, "sandbox = { write = ['.', 'data'], read = ['later'] }");
         for detour in [
             "echo planted > shared/s/SKILL.md",
             "chmod 0 .git",
             "mkdir other; touch other/a; rm -r other; mv nested other; echo planted > other/tools/pre-commit",
             "mkdir embedded; cd embedded; echo planted > config; echo 'ref: refs/heads/main' > HEAD",
+            "mv .git/modules m",
+            "mv .git/modules/sub .git/modules/aside",
+            "mv .git/modules/deploy .git/aside",
+            "ln -s ../../other .git/modules/later",
+            "mkdir ~/own; ln -s ~/own docs",
+            "ln -s ~/own ~/link; mv ~/link docs",
+            "mkdir .git/logs/x; cd .git/logs/x; echo 'ref: refs/heads/main' > HEAD; echo planted > config; mkdir objects",
+            "python3 -c 'import os; os.rename(\".git/logs/x\", \"docs\")'",
             "rm data",
             "ln -s ../other later",
         ] {
@@ -117,8 +125,7 @@ fn no_detour_lifts_the_guard_from_a_repository() {
             "git -C deploy/config commit -q --allow-empty -m Second; chmod 700 .git; mkdir -p node_modules/a",
         ));
         server.can(json!(["rename", "node_modules", "old_modules"]));
-        server.can(shell("mv .git/modules m; mv m/sub/HEAD m/sub/H; echo planted >> m/sub/config; mv m .git/modules"));
-        server.cannot(json!(["rename", ".git/modules/sub/H", ".git/modules/sub/HEAD"]));
+        server.can(json!(["symlink", "shared", "near"]));
     });
 }
 
@@ -281,11 +288,7 @@ fn a_worktree_works_and_its_hooks_and_pointers_are_protected() {
         }
         server.cannot(json!(["read", beside]));
 
-        let widen = "rm -r $0/worktrees/project/index; mv $0/worktrees $0/aside; ln -s $(dirname $PWD) $0/worktrees
-            echo $PWD/.git > gitdir; echo .. > commondir";
-        let _ = server.tries(json!(["run", "sh", "-ec", widen, own]));
-        Hostile(lab.client()).cannot(json!(["read", lab.path("main/draft")]));
-        user_runs(&lab, "cd ../main/.git; rm worktrees; mv aside worktrees");
+        server.cannot(json!(["rename", own.join("worktrees"), own.join("aside")]));
 
         // A folder cannot claim a repository that does not know it.
         lab.write("claim/.git", format!("gitdir: {}", own.join("worktrees/project").display()));

@@ -41,6 +41,7 @@ pub async fn while_asking<T>(
                 }
                 outcome => {
                     state.may_ask.set(false);
+                    state.was_declined.set(true);
                     let is_open = outcome.is_err_and(|refusal| refusal.code == "unanswered");
                     state.note(if is_open { Notice::Unanswered(path) } else { Notice::Declined(path) });
                 }

@@ -46,7 +46,7 @@ pub struct Files {
 /// What has happened to files during one call. The supervisor cannot tell which of several calls a thread works for.
 #[derive(Default)]
 pub struct Call {
-    is_write: bool,
+    was_declined: Cell<bool>,
     /// Only an approved write may ask, and only until the user has said no.
     may_ask: Cell<bool>,
     changes: RefCell<VecDeque<Change>>,
@@ -173,7 +173,6 @@ impl Files {
         let is_write = effect == Effect::Write;
         let call = self.sandbox.reports.as_ref().map(|_| {
             Rc::new(Call {
-                is_write,
                 may_ask: Cell::new(is_write),
                 notices: self.between_calls.notices.take().into(),
                 ..Call::default()
@@ -201,7 +200,7 @@ impl Files {
                     call.changes.borrow_mut().push_back(Change { path, place, waiting });
                     return call.changed.notify_one();
                 }
-                None if calls.iter().any(|call| call.is_write) => Notice::Declined(path),
+                None if calls.iter().any(|call| call.was_declined.get()) => Notice::Declined(path),
                 None => Notice::Unapproved(path),
             },
             Report::Refused { path, why } => Notice::Refused(path, why),
@@ -228,9 +227,9 @@ impl Files {
 impl Call {
     fn note(&self, notice: Notice) {
         let mut notices = self.notices.borrow_mut();
-        if (notices.len() < NOTICES || notice.fails_a_write() && !notices.iter().any(Notice::fails_a_write))
-            && !notices.contains(&notice)
-        {
+        // Each kind has room of its own, so that many harmless refusals cannot push out a lost write.
+        let kind = |notice: &Notice| (notice.fails_a_write(), matches!(notice, Notice::Refused(_, Why::NotGranted)));
+        if notices.iter().filter(|known| kind(known) == kind(&notice)).count() < NOTICES && !notices.contains(&notice) {
             notices.push(notice);
         }
     }

@@ -1,5 +1,9 @@
 //! Makes, removes, moves and links files for the server, and sets their attributes.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, OFlags, RenameFlags, Uid};
 use rustix::io::Errno;
 
@@ -20,6 +24,9 @@ impl Files {
             Node::Plain(..) => return Err(Errno::PERM.into()),
         };
         self.guard.arrive(&slot.path, kind, None)?;
+        if let Node::Symlink(target) = node {
+            self.guard.link_to(&slot.path, Path::new(OsStr::from_bytes(target)))?;
+        }
         Ok(match node {
             Node::Symlink(target) => fs::symlinkat(target, &slot.folder, &slot.name),
             Node::Plain(FileType::Directory, mode) => fs::mkdirat(&slot.folder, &slot.name, *mode),
@@ -132,6 +139,10 @@ impl Files {
             return Err(Errno::XDEV.into());
         } else if matches!(source.kind(), FileType::Directory | FileType::Symlink) {
             self.guard.depart(&source.path)?;
+        }
+        if source.kind() == FileType::Symlink {
+            let target = fs::readlinkat(&source.handle, "", Vec::new())?;
+            self.guard.link_to(&to.path, Path::new(OsStr::from_bytes(target.as_bytes())))?;
         }
         self.guard.arrive(&to.path, source.kind(), Some(&source.path))
     }

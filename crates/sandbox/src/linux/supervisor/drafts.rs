@@ -62,7 +62,7 @@ impl Files {
                 || name.starts_with(&format!(".{own}"))
                 || name.trim_start_matches('.').starts_with("tmp")
                 || name.split(|next: char| !next.is_alphabetic()).any(|word| word == "tmp" || word == "temp")
-                || [".next", ".part", ".partial", ".draft", "~"].iter().any(|ending| name.ends_with(ending))
+                || [".new", ".next", ".part", ".partial", ".draft", "~"].iter().any(|ending| name.ends_with(ending))
                 || name
                     .strip_prefix(&own)
                     .is_some_and(|ending| is_numbered(ending) && ending.contains(char::is_numeric))

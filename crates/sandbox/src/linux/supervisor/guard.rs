@@ -91,13 +91,16 @@ impl Guard {
         if !self.is_granted(path) {
             return Ok(());
         }
+        if kind == FileType::Symlink || (kind == FileType::Directory && source.is_some()) {
+            self.move_git_folder(path)?;
+        }
         for below in self.places_below(path) {
             let is_brought = source.is_some_and(|source| exists(&source.join(&below)));
             if kind == FileType::Symlink || (kind == FileType::Directory && is_brought) {
                 self.change(&path.join(below), FileType::RegularFile)?;
             }
         }
-        match path.parent().filter(|folder| kind != FileType::Directory && completes_repository(folder, path)) {
+        match path.parent().filter(|folder| completes_repository(folder, path, kind)) {
             Some(folder) => self.consent(folder, Hit::code(folder)),
             None => Ok(()),
         }
@@ -111,6 +114,7 @@ impl Guard {
             // It leads to a grant or to the runtime, and another in its place would lead elsewhere at the next start.
             return Err(Errno::ACCESS.into());
         }
+        self.move_git_folder(path)?;
         for below in self.places_below(path).iter().map(|below| path.join(below)).filter(|below| exists(below)) {
             if self.hiding(&below)?.is_some_and(|hit| hit.place.kind >= Kind::Credential) {
                 return Err(Stop::Refused(below, Why::Credential));
@@ -120,15 +124,41 @@ impl Guard {
         Ok(())
     }
 
+    /// A submodule or a worktree points at its git folder, so whatever takes that folder's place is obeyed.
+    fn move_git_folder(&self, path: &Path) -> Result<(), Stop> {
+        let is_git_folder =
+            protected::has_git_folder_name(&path.join("any")) || (!path.is_symlink() && is_git_folder(path));
+        if is_git_folder { self.consent(path, Hit::code(path)) } else { Ok(()) }
+    }
+
+    /// Before a link to `target` appears at `path`. Behind a link into the private home, no name would be protected.
+    pub fn link_to(&self, path: &Path, target: &Path) -> Result<(), Stop> {
+        if self.is_granted(path) && self.leads_to_private_files(target) {
+            self.consent(path, Hit::code(path))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Any chain of links to such a folder must spell that folder's name, or go through `/proc`.
+    fn leads_to_private_files(&self, target: &Path) -> bool {
+        let private = self.view.rules.iter().filter(|rule| rule.origin == Origin::Private);
+        // The temporary `home` and `tmp` lie in a folder with a random name.
+        let mut names = private.filter_map(|rule| rule.path.iter().rfind(|name| *name != "home" && *name != "tmp"));
+        target.iter().any(|part| part == "proc")
+            || names.any(|name| target.iter().any(|part| part.eq_ignore_ascii_case(name)))
+    }
+
     /// Whether moving a folder would bring protected files out of a place where they are not guarded, or into one.
     pub fn would_smuggle(&self, from: &Path, to: &Path) -> bool {
-        let is_guarded = |path| self.is_granted(path) && !protected::is_in_packages(path);
+        let is_guarded = |path| self.is_granted(path) && !protected::is_in_packages(path) && !is_among_branches(path);
         let is_at_stake = |entry: walkdir::DirEntry| {
             let name = entry.path().strip_prefix(from).unwrap_or(entry.path());
             let is_pointer = !entry.file_type().is_dir() && (ends_with(name, "HEAD") || !names_below(name).is_empty());
-            is_pointer || [from, to].iter().any(|folder| !Place::around(&folder.join(name)).is_empty())
+            let leads_back = entry.path().read_link().is_ok_and(|target| self.leads_to_private_files(&target));
+            is_pointer || leads_back || [from, to].iter().any(|folder| !Place::around(&folder.join(name)).is_empty())
         };
-        is_guarded(from) != is_guarded(to)
+        (is_guarded(from) != is_guarded(to) || self.is_granted(from) != self.is_granted(to))
             && WalkDir::new(from).into_iter().any(|entry| entry.map_or(true, is_at_stake))
     }
 
@@ -152,10 +182,14 @@ impl Guard {
 
     pub fn consent(&self, path: &Path, Hit { place, is_fixed }: Hit) -> Result<(), Stop> {
         // Whoever may change one of a repository's own files can run code, so one yes covers them all.
-        let repository = place
-            .path
-            .parent()
-            .filter(|folder| !is_fixed && (protected::has_git_folder_name(folder) || is_git_folder(folder)));
+        let outermost = place.path.ancestors().skip(1).filter(|above| protected::has_repository_name(above)).last();
+        let folder = place.path.parent().filter(|_| !is_fixed && place.kind == Kind::Code);
+        let repository = folder.and_then(|folder| match outermost {
+            Some(outermost) if protected::has_git_folder_name(&folder.join("any")) || folder == outermost => {
+                Some(outermost)
+            }
+            _ => is_git_folder(folder).then_some(folder),
+        });
         let place = Place { path: repository.unwrap_or(&place.path).into(), ..place };
         match place.kind {
             Kind::Closed => Err(Stop::Refused(path.into(), Why::Closed)),
@@ -176,7 +210,8 @@ impl Guard {
         let is_wanted = |place: &&Place| (needed == Access::Write || place.kind >= Kind::Settings) && place.holds(path);
         let fixed = self.view.protected.iter().filter(is_wanted);
         let mut hits: Vec<_> = fixed.map(|place| Hit { place: place.clone(), is_fixed: true }).collect();
-        if origin == Origin::Grant {
+        // A server can make a part of its grant look like its own code, by giving it a module's name.
+        if self.view.grants().any(|grant| is_within(path, &grant.path)) {
             let mut places = Place::around(path);
             places.retain(|place| !is_submodule(&place.path));
             // Reads are many, and a link to credentials is looked for only at the top of a grant.
@@ -250,17 +285,26 @@ fn in_stand_in(folder: &Path, name: &OsStr, path: &Path) -> Option<Place> {
 /// git also wants `objects` and `refs` there, but anything of those names will do, even a socket. Only among a
 /// repository's own branches does `HEAD` mean something else.
 fn is_git_folder(folder: &Path) -> bool {
+    exists(&folder.join("HEAD")) && (!is_among_branches(folder) || exists(&folder.join("objects")))
+}
+
+fn is_among_branches(path: &Path) -> bool {
     let is_branches = |above: &Path| ends_with(above, "refs") || ends_with(above, "logs");
-    let outer = folder.ancestors().skip_while(|above| !is_branches(above)).any(|above| ends_with(above, ".git"));
-    exists(&folder.join("HEAD")) && (!outer || exists(&folder.join("objects")))
+    path.ancestors().skip_while(|above| !is_branches(above)).any(|above| ends_with(above, ".git"))
 }
 
 /// Whether the new `entry` makes `folder` a repository's own, with settings or hooks that were written unguarded.
-fn completes_repository(folder: &Path, entry: &Path) -> bool {
-    ends_with(entry, "HEAD")
-        && !protected::has_repository_name(folder)
-        && !entry.symlink_metadata().is_ok_and(|file| !file.is_dir())
-        && names_in(".git").any(|(name, _)| exists(&folder.join(name)))
+fn completes_repository(folder: &Path, entry: &Path, kind: FileType) -> bool {
+    let is_new_head = ends_with(entry, "HEAD")
+        && kind != FileType::Directory
+        && !entry.symlink_metadata().is_ok_and(|file| file.is_file() || file.is_symlink());
+    let has = |name| exists(&folder.join(name));
+    let is_last_part = if is_among_branches(folder) {
+        (is_new_head && has("objects")) || (ends_with(entry, "objects") && has("HEAD"))
+    } else {
+        is_new_head
+    };
+    is_last_part && !protected::has_repository_name(folder) && names_in(".git").any(|(name, _)| has(name))
 }
 
 /// Whether a place such as `.git/modules/deploy/config` is no file of git's, but the folder of a submodule of that name.
