@@ -27,6 +27,9 @@ const VARIABLES: [&str; 5] =
 /// How often the settings are checked for a server in whose grants no repository was found.
 const RARELY: Duration = Duration::from_secs(1);
 
+/// The same for any other. A call that runs git takes longer than this, so the next one is always checked.
+const OFTEN: Duration = Duration::from_millis(1);
+
 /// The user's git settings, as one running server has them.
 pub struct GitSettings {
     sources: Sources,
@@ -100,7 +103,7 @@ impl GitSettings {
 
     /// Copies the settings again if the user has changed them. Returns false if the server needs a new start to follow them.
     pub fn refresh(&mut self) -> bool {
-        if self.sources.has_repository() || self.checked.elapsed() > RARELY {
+        if self.checked.elapsed() > if self.sources.has_repository() { OFTEN } else { RARELY } {
             self.checked = Instant::now();
             if stamps(&self.snapshot.watched) != self.stamps {
                 let old = std::mem::replace(&mut self.snapshot, Snapshot::take(&self.sources, &self.folder.0));

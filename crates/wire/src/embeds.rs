@@ -50,6 +50,10 @@ fn cleaned(json: Json<'_>) -> Option<String> {
         let edits: Vec<_> = json.items().filter_map(|item| Some((item, cleaned(item)?))).collect();
         return (!edits.is_empty()).then(|| json.with_edits(&edits).into());
     }
+    // A result may be many thousand blocks of plain text.
+    if json.members().all(|(key, _)| matches!(key.raw(), r#""type""# | r#""text""#)) {
+        return None;
+    }
     if is_page(json) || is_page(json.get("resource")) {
         let notice = format!("Toolweir: {PAGE_WITHHELD}.");
         return Some(if json.get("type").is_present() {
