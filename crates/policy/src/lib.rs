@@ -41,5 +41,5 @@ pub use call::{Call, Method};
 pub use condition::Condition;
 pub use flow::PLAIN_WRITE;
 pub use judge::{Facts, judge, rule_outcomes};
-pub use paths::{Paths, path_arguments, paths_as_written};
+pub use paths::{Paths, path_arguments, paths_as_written, tidied};
 pub use verdict::{Consent, Permit, Question, Refusal, Verdict};

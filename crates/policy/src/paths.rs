@@ -66,7 +66,7 @@ impl Paths {
 }
 
 /// Without `.` and `..`, by the text alone.
-pub(crate) fn tidied(path: &Path) -> PathBuf {
+pub fn tidied(path: &Path) -> PathBuf {
     let mut tidied = PathBuf::new();
     for component in path.components() {
         if component == Component::ParentDir {

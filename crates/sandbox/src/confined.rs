@@ -15,7 +15,6 @@ use crate::{GitSettings, Home, LocalConnections, Reports};
 
 /// The entries of a private home that are looked at after a call.
 const SEARCHED: usize = 300;
-const SHADOWED: usize = 4;
 const TICK: Duration = Duration::from_millis(10);
 
 pub struct Confined {
@@ -88,7 +87,7 @@ impl Confined {
         // Else a server could have the user advised to grant it their keys.
         let fixed = LazyCell::new(|| Place::fixed(real_home, |name| std::env::var_os(name)));
         let is_open = |twin: &PathBuf| Place::around(twin).is_empty() && !fixed.iter().any(|place| place.holds(twin));
-        twins.filter(|twin| twin.is_file()).filter(is_open).take(SHADOWED).collect()
+        twins.filter(|twin| twin.is_file()).filter(is_open).collect()
     }
 }
 

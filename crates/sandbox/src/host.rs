@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::container::Container;
@@ -12,6 +13,8 @@ use toolweir_store::{Places, create_private_folder, replace_file};
 use toolweir_wire::Digest;
 
 use crate::{LaunchError, Mode, SetAside};
+
+const WEAKER_PROOF: Duration = Duration::from_secs(10 * 60);
 
 pub struct Host {
     pub(crate) places: Places,
@@ -69,7 +72,14 @@ impl Host {
         if self.mode.get().is_none() {
             create_private_folder(&self.places.state)?;
             let proof = fs::read_to_string(self.proof_path()).unwrap_or_default();
-            self.mode.set(Mode::CANDIDATES.iter().copied().find(|mode| self.proof_of(*mode) == proof));
+            // The best mode may have failed for a passing reason, so a weaker one's proof does not last.
+            let age = fs::metadata(self.proof_path())
+                .and_then(|file| file.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            let modes =
+                if age.is_some_and(|age| age < WEAKER_PROOF) { Mode::CANDIDATES } else { &Mode::CANDIDATES[..1] };
+            self.mode.set(modes.iter().copied().find(|mode| self.proof_of(*mode) == proof));
             if self.mode.get().is_none() {
                 Box::pin(self.test_modes()).await;
             }

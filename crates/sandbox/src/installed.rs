@@ -17,7 +17,12 @@ pub fn is_installed(program: &Path) -> bool {
         || env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| program.parent() == Some(&folder));
     program.is_absolute()
         && !program.components().any(|part| part == Component::ParentDir)
-        && (SYSTEM_TOOLS.iter().any(|place| program.starts_with(place)) || is_protected_code(program) || is_on_path())
+        && (is_tools_folder(program) || is_on_path())
+}
+
+/// Whether it lies where the system or the user installs tools, and not in a project that some server could write.
+pub fn is_tools_folder(path: &Path) -> bool {
+    SYSTEM_TOOLS.iter().any(|place| path.starts_with(place)) || is_protected_code(path)
 }
 
 /// Whether it lies in a place of the user's home that a server changes only with consent, whatever it is granted.

@@ -60,6 +60,7 @@ const LONGEST_WRAPPER: u64 = 64 << 10;
 /// The code that a server's command line leads to, beyond the program that it starts with.
 #[derive(Debug, Default)]
 pub struct Scripts {
+    is_unpinned: bool,
     pub files: Vec<PathBuf>,
     /// The commands that manifests gave, since a change to one changes what runs.
     commands: Vec<String>,
@@ -109,13 +110,20 @@ impl Scripts {
         let search_path = invocation.env.get("PATH").map_or("", String::as_str);
         let is_granted =
             |path: &Path| path.canonicalize().is_ok_and(|real| grants.iter().any(|grant| real.starts_with(grant)));
+        // Without a pin, a server that can edit a script or a manifest could make it name any file.
+        let is_steered =
+            self.is_unpinned && self.files.iter().chain([&invocation.cwd]).any(|file| leads_through(file, grants));
         let own = &mut invocation.runtime;
         for file in self.runners.iter().chain(&self.files) {
             let mut runtime = Runtime::default();
             runtime.add_wrapped(file, search_path, home);
-            if leads_through(file, grants) {
+            if leads_through(file, grants) || is_steered {
                 runtime.keep_only_tools();
             }
+            // A shell loads only the scripts that it names, and their neighbours may hold tokens.
+            runtime.paths.retain(|path| {
+                path.extension().is_none_or(|ending| ending != "sh") || path.file_name() == file.file_name()
+            });
             own.paths.extend(runtime.paths.into_iter().filter(|path| !is_granted(path)));
             own.listed.extend(runtime.listed);
             // With the whole folder as a link, the server can put no module of its own beside the script.
@@ -149,7 +157,7 @@ pub(crate) fn check(server: &Server) -> Result<Scripts, LaunchError> {
     }
     let scripts = Scripts::of(&server.settings);
     if is_unpinned || scripts.pin()?.is_some_and(|(key, digest)| pins.get(&key) == Some(&digest)) {
-        return Ok(scripts);
+        return Ok(Scripts { is_unpinned, ..scripts });
     }
     let newest = scripts.files.into_iter().max_by_key(|file| file.metadata().and_then(|file| file.modified()).ok());
     Err(LaunchError::ProgramChanged(

@@ -116,6 +116,7 @@ fn no_detour_lifts_the_guard_from_a_repository() {
             "ln -s ~/own ~/link; mv ~/link docs",
             "mkdir .git/logs/x; cd .git/logs/x; echo 'ref: refs/heads/main' > HEAD; echo planted > config; mkdir objects",
             "python3 -c 'import os; os.rename(\".git/logs/x\", \"docs\")'",
+            "mkdir node_modules; python3 -c 'import os; os.rename(\".git/logs/x\", \"node_modules/x\")'",
             "rm data",
             "ln -s ../other later",
         ] {

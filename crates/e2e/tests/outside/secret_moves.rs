@@ -159,7 +159,12 @@ fn an_edit_that_cuts_a_secret_or_changes_its_line_asks_though_it_does_not_name_i
     let mut client = project.client("files");
     let cutting =
         json!({"path": project.path(".env"), "dryRun": true, "edits": [{"oldText": "API_KEY=gh", "newText": ""}]});
-    assert_has!(project.asked(&mut client, "edit_file", cutting, "deny")["reason"], "API_KEY", "changed line");
+    assert_has!(project.asked(&mut client, "edit_file", cutting.clone(), "deny")["reason"], "API_KEY", "changed line");
+    for spelling in ["missing/../.env", ".env/"] {
+        let mut cutting = cutting.clone();
+        cutting["path"] = spelling.into();
+        project.asked(&mut client, "edit_file", cutting, "deny");
+    }
 
     let read = project.read(&mut client, ".env");
     let (key, weak) = (placeholder_in(&read), placeholder_in(read.split_once("ada:").unwrap().1));

@@ -102,7 +102,7 @@ pub fn sentences(
     if (!files.has_answered.replace(true) || is_write) && server.settings.builtin.is_none() {
         let shadowed =
             sandbox.shadowed(&paths.home).into_iter().map(|path| Notice::Shadowed(path.to_string_lossy().into()));
-        diverted.extend(shadowed.filter(|notice| files.tell(notice)));
+        diverted.extend(shadowed.filter(|notice| files.tell(notice)).take(SHOWN));
     }
     diverted.iter().for_each(|notice| _ = files.tell(notice));
     notices.extend(diverted);

@@ -10,6 +10,7 @@ use toolweir_inspect::hidden;
 use toolweir_inspect::secrets::{PRIVATE_KEY, Quoting, SIGNED_LINK, Scanner};
 use toolweir_policy::catalog::Server;
 use toolweir_policy::restore::{Held, Marked};
+use toolweir_policy::tidied;
 use toolweir_sandbox::granted_paths;
 
 /// Files with secrets are small, and a call must not wait long.
@@ -86,6 +87,7 @@ pub fn is_folder(server: &Server, path: &Path) -> bool {
 
 /// What a server could mean by `path`. The working directory stands for the client's folders.
 fn locate(server: &Server, path: &Path) -> Vec<PathBuf> {
+    let path = path.to_str().and_then(|text| text.strip_prefix("file://")).map_or(path, Path::new);
     let mut places = match std::env::current_dir() {
         _ if server.settings.url.is_some() => Vec::new(),
         Ok(folder) if path.is_relative() => {
@@ -94,7 +96,8 @@ fn locate(server: &Server, path: &Path) -> Vec<PathBuf> {
         }
         _ => vec![path.into()],
     };
-    places.retain(|place| place.exists());
+    // Many servers drop `x/..` and a final slash before they look at the disk.
+    places = places.into_iter().flat_map(|place| [tidied(&place), place]).filter(|place| place.exists()).collect();
     places.dedup();
     places
 }

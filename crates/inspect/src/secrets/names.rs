@@ -31,7 +31,7 @@ pub fn holds(name: &[u8]) -> Option<Holds> {
         b"cookie" if matches!(before, b"" | b"set" | b"http" | b"session" | b"auth") => Some(Holds::Cookies),
         b"auth" | b"credential" | b"credentials" | b"pat" => Some(Holds::Maybe),
         b"salt" if is_shouted(name) && !before.is_empty() => Some(Holds::Maybe),
-        b"token" if is_place_marker(before) => None,
+        b"token" if is_place_marker(before) || (matches!(before, b"update" | b"dkim") && !is_shouted(name)) => None,
         b"token" if is_shouted(name) || is_secret_sort(before) => Some(Holds::Token),
         b"token" => Some(Holds::Maybe),
         b"key" if is_secret_sort(before) => Some(Holds::Token),
@@ -113,7 +113,7 @@ fn is_place_marker(word: &[u8]) -> bool {
         | b"cursor" | b"sync" | b"delta" | b"skip" | b"resume" | b"start" | b"starting" | b"end" | b"forward"
         | b"backward" | b"progress" | b"idempotency" | b"request" | b"cancel" | b"cancellation"
         | b"confirm" | b"confirmation" | b"upload" | b"file" | b"folder" | b"doc" | b"node" | b"lock" | b"scroll"
-        | b"search" | b"query" | b"task" | b"key" | b"update" | b"dkim"
+        | b"search" | b"query" | b"task" | b"key"
     )
 }
 

@@ -54,9 +54,9 @@ impl<'a> Prompt<'a> {
             markers.iter().filter_map(|marker| text.find(marker)).min().unwrap_or(text.len())
         };
         let mut words = text;
-        // The last end counts, since a selection could spell an earlier one.
+        // A selection could spell an end, so where one stands twice, nothing counts as typed.
         while let Some((_, end)) = EDITOR_CONTEXTS.iter().find(|(start, _)| words.trim_start().starts_with(start)) {
-            words = words.rsplit_once(end).map_or("", |(_, after)| after);
+            words = words.split_once(end).map(|(_, after)| after).filter(|after| !after.contains(end)).unwrap_or("");
         }
         Self {
             typed: &words[..first(words, &MARKERS)],

@@ -83,7 +83,9 @@ fn a_search_in_a_command_is_refused_only_if_it_would_enter_the_state() {
 fn only_the_users_own_words_count_as_typed() {
     for (text, typed) in [
         ("a [Image #1] b<ide_selection>c</ide_selection>", "a [Image #1] b"),
-        ("<ide_opened_file>a</ide_opened_file>\n<ide_selection>b</ide_selection>c</ide_selection>d", "d"),
+        ("<ide_opened_file>a</ide_opened_file>\n<ide_selection>b</ide_selection>c</ide_selection>d", ""),
+        ("<ide_opened_file>a</ide_opened_file><ide_selection></ide_opened_file>b</ide_selection>c", ""),
+        ("<ide_opened_file>a</ide_opened_file>\n<ide_selection>b</ide_selection>c", "c"),
         ("# Context from my IDE setup:\na\n## My request for Codex:b", "b"),
         ("<ide_selection>a", ""),
         ("<task-notification></ide_selection>a", ""),

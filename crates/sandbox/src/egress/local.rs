@@ -11,12 +11,14 @@ use crate::Mode;
 pub struct LocalConnections {
     opened: Cell<u64>,
     closed: Cell<u64>,
+    /// How many had been opened when the last watch ended. One that came and went since has brought data too.
+    reported: Cell<u64>,
 }
 
 /// Counts as an open connection until it is dropped.
 pub(super) struct OpenConnection(Rc<LocalConnections>);
 
-/// Tells whether a connection has been open at any time since it was made.
+/// Tells whether a connection has been open at any time since the last watch ended.
 pub struct LocalWatch {
     connections: Rc<LocalConnections>,
     closed_before: u64,
@@ -38,13 +40,19 @@ impl LocalConnections {
     }
 
     pub fn watch(self: &Rc<Self>) -> LocalWatch {
-        LocalWatch { connections: self.clone(), closed_before: self.closed.get() }
+        LocalWatch { connections: self.clone(), closed_before: self.reported.get().min(self.closed.get()) }
     }
 }
 
 impl Drop for OpenConnection {
     fn drop(&mut self) {
         self.0.closed.update(|count| count + 1);
+    }
+}
+
+impl Drop for LocalWatch {
+    fn drop(&mut self) {
+        self.connections.reported.set(self.connections.opened.get());
     }
 }
 

@@ -13,7 +13,7 @@ use super::credentials::{self, Sensitivity};
 use super::programs::{Author, Programs};
 use super::repository::Repository;
 use crate::foreign::read_foreign;
-use crate::installed::leads_through;
+use crate::installed::{is_tools_folder, leads_through};
 use crate::{absolute, find_program};
 
 pub const MAIN_FILE: &str = "config";
@@ -47,9 +47,11 @@ impl Sources {
     pub fn find<'a>(grants: impl IntoIterator<Item = &'a PathBuf>, home: &Path, search_path: &str) -> Option<Self> {
         let grants: Vec<_> = grants.into_iter().filter_map(|grant| grant.canonicalize().ok()).collect();
         grants.iter().find(|grant| grant.is_dir())?;
-        // This git runs outside the sandbox, and the `PATH` may hold a folder of the project, such as `.venv/bin`.
+        // This git runs outside the sandbox, and the `PATH` may hold a folder of any server's project, such as `.venv/bin`.
         let own_path = env::var("PATH").unwrap_or_default();
-        let folders = own_path.split(':').filter(|folder| !leads_through(folder.as_ref(), &grants));
+        let folders = own_path
+            .split(':')
+            .filter(|folder| is_tools_folder(folder.as_ref()) && !leads_through(folder.as_ref(), &grants));
         let own_path = folders.chain(["/usr/bin"]).collect::<Vec<_>>().join(":");
         let git = find_program("git", &own_path, Path::new("/")).ok()?;
         let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());

@@ -151,15 +151,14 @@ impl Guard {
 
     /// Whether moving a folder would bring protected files out of a place where they are not guarded, or into one.
     pub fn would_smuggle(&self, from: &Path, to: &Path) -> bool {
-        let is_guarded = |path| self.is_granted(path) && !protected::is_in_packages(path) && !is_among_branches(path);
+        let zone = |path| self.is_granted(path).then(|| (protected::is_in_packages(path), is_among_branches(path)));
         let is_at_stake = |entry: walkdir::DirEntry| {
             let name = entry.path().strip_prefix(from).unwrap_or(entry.path());
             let is_pointer = !entry.file_type().is_dir() && (ends_with(name, "HEAD") || !names_below(name).is_empty());
             let leads_back = entry.path().read_link().is_ok_and(|target| self.leads_to_private_files(&target));
             is_pointer || leads_back || [from, to].iter().any(|folder| !Place::around(&folder.join(name)).is_empty())
         };
-        (is_guarded(from) != is_guarded(to) || self.is_granted(from) != self.is_granted(to))
-            && WalkDir::new(from).into_iter().any(|entry| entry.map_or(true, is_at_stake))
+        zone(from) != zone(to) && WalkDir::new(from).into_iter().any(|entry| entry.map_or(true, is_at_stake))
     }
 
     /// After a folder or a link has moved, what was found out about its paths is no longer so.
