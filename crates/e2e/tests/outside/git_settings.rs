@@ -228,3 +228,17 @@ fn linked_hooks_run_in_each_repository_of_a_crowded_grant() {
         }
     });
 }
+
+#[test]
+fn git_is_found_through_a_link_to_a_tools_folder_and_not_through_one_to_a_project() {
+    for (folder, is_run) in [(".local/bin", true), ("other/bin", false)] {
+        let mut lab = Lab::on(toolweir_e2e::Machine::Open);
+        let mark = lab.path("home/ran");
+        shell(&lab, "git init -q ~/work; git config --global user.name Ada");
+        script(&lab, &format!("home/{folder}/git"), &format!("touch {}; exec /usr/bin/git \"$@\"", mark.display()));
+        shell(&lab, &format!("ln -s ~/{folder} ~/profile"));
+        put_on_path(&mut lab, "home/profile");
+        Hostile::start(&lab, GRANT).cannot(json!(["read", lab.write("home/notes", "decoy")]));
+        assert_eq!(mark.exists(), is_run, "{folder}");
+    }
+}

@@ -49,10 +49,12 @@ impl Sources {
         grants.iter().find(|grant| grant.is_dir())?;
         // This git runs outside the sandbox, and the `PATH` may hold a folder of any server's project, such as `.venv/bin`.
         let own_path = env::var("PATH").unwrap_or_default();
-        let folders = own_path
-            .split(':')
-            .filter(|folder| is_tools_folder(folder.as_ref()) && !leads_through(folder.as_ref(), &grants));
-        let own_path = folders.chain(["/usr/bin"]).collect::<Vec<_>>().join(":");
+        // A profile, as Nix makes them, is a link to a tools folder.
+        let folders = env::split_paths(&own_path)
+            .filter_map(|folder| if is_tools_folder(&folder) { Some(folder) } else { folder.canonicalize().ok() })
+            .filter(|folder| is_tools_folder(folder) && !leads_through(folder, &grants))
+            .filter_map(|folder| folder.into_os_string().into_string().ok().filter(|folder| !folder.contains(':')));
+        let own_path = folders.chain(["/usr/bin".into()]).collect::<Vec<_>>().join(":");
         let git = find_program("git", &own_path, Path::new("/")).ok()?;
         let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let user_folder = variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git");
