@@ -102,6 +102,7 @@ const LOOKALIKES: &[&str] = &[
     "{\"password\": \"Password\", \"forgotPassword\": \"Forgot it?\", \"newPassword\": \"Enter a new password\"}",
     "password: ${DB_PASSWORD}\ntoken: ${{ secrets.TOKEN }}\napi_key: \"{{ vault_key }}\"\nsecret: !secret db2\nDB_PASSWORD=$PASSWORD2\n",
     "DB_PASSWORD=\nAPI_KEY=\"\"\nPASSWORD_FILE=/run/secrets/db1\nPRIVATE_KEY=./keys/id_ed25519\nPWD=/home/ada\npassword: null\n",
+    "PWD=/tmp/tmp.z7P4Mq9x/project\nPRIVATE_KEY=/run/user/1000/a1b2c3d4/key\n",
     "{\"nextPageToken\": \"Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1\", \"key\": \"Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1\", \"max_tokens\": \"4096\"}",
     "CACHE_KEY=Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1\nNEXT_PUBLIC_KEY=Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1\n",
     "Reset the password before Friday. The password: choose one that is long. Send a Bearer token with it.",

@@ -63,6 +63,20 @@ pub fn is_stand_in(value: &[u8]) -> bool {
 /// A variable, a template's blank, a path or an address.
 fn is_reference(value: &[u8]) -> bool {
     const INSIDE: [&str; 8] = ["${", "{{", "://", "<%", "%(", "#{", "{}", "$("];
+    const ROOTS: [&str; 12] = [
+        "/tmp/",
+        "/var/",
+        "/run/",
+        "/home/",
+        "/root/",
+        "/Users/",
+        "/private/",
+        "/nix/",
+        "/usr/",
+        "/opt/",
+        "/mnt/",
+        "/etc/",
+    ];
     const STARTS: [&str; 9] =
         ["env:", "file:", "keyring:", "vault:", "arn:", "ENC[", "ENC(", "os.environ", "process.env"];
     let has_blank = |open: u8, close: u8| {
@@ -88,7 +102,9 @@ fn is_reference(value: &[u8]) -> bool {
                 && !is_random(name)
         }
         [b'/' | b'~', ..] | [b'.', b'/' | b'.', ..] => {
-            value.split(|byte| b"/~".contains(byte)).all(|part| is_name(part) && !is_scrambled(part))
+            // Base64 can begin with a slash, so a generated name counts as a folder only below a usual root.
+            let is_rooted = ROOTS.iter().any(|root| value.starts_with(root.as_bytes()));
+            value.split(|byte| b"/~".contains(byte)).all(|part| is_name(part) && (is_rooted || !is_scrambled(part)))
         }
         _ => false,
     };
