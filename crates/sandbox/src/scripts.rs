@@ -64,7 +64,6 @@ pub struct Scripts {
     pub files: Vec<PathBuf>,
     /// The commands that manifests gave, since a change to one changes what runs.
     commands: Vec<String>,
-    has_binary: bool,
     /// The wrappers and interpreters on the way to the files.
     runners: Vec<PathBuf>,
     /// The folders in which Python looks for a module.
@@ -101,7 +100,8 @@ impl Scripts {
         }
         let digests = self.files.iter().map(|file| digest_of_file(file)).collect::<Result<Vec<_>, _>>()?;
         let parts = digests.iter().map(|digest| &digest.0[..]).chain(self.commands.iter().map(String::as_bytes));
-        let key = if self.has_binary { format!("{KEY}-{}-{}", env::consts::OS, env::consts::ARCH) } else { KEY.into() };
+        let has_binary = self.files.iter().any(|file| file.extension().is_none() && interpreter_line(file).is_none());
+        let key = if has_binary { format!("{KEY}-{}-{}", env::consts::OS, env::consts::ARCH) } else { KEY.into() };
         Ok(Some((key, Digest::of(&parts.collect::<Vec<_>>()))))
     }
 
@@ -295,7 +295,6 @@ impl Search {
     fn add(&mut self, file: &Path) -> bool {
         let is_new = !self.scripts.files.iter().any(|known| known == file);
         self.scripts.files.extend(is_new.then(|| file.into()));
-        self.scripts.has_binary |= file.extension().is_none() && interpreter_line(file).is_none();
         is_new
     }
 
