@@ -8,7 +8,7 @@ use toolweir_e2e::web::Site;
 use toolweir_e2e::{Machine, assert_has, assert_lacks, repository};
 
 use crate::hostile::Hostile;
-use crate::remote::{at, speak, status};
+use crate::remote::{allowing_changes, speak, status};
 use crate::world::World;
 use crate::*;
 
@@ -156,13 +156,7 @@ fn a_retry_is_reported_as_one() {
         cuts_left.fetch_sub(is_cut.into(), Ordering::SeqCst);
         if is_cut { "HTTP/1.1 cut\r\n\r\n".into() } else { speak(request, "done") }
     });
-    let lab = Lab::new();
-    at(
-        &lab,
-        &format!("http://127.0.0.1:{}/mcp", site.port),
-        "[[rules]]\ntool = 'r/change'\nthen = 'allow'\ndespite = ['*']",
-    );
-    lab.approve();
+    let lab = allowing_changes(&site);
     let mut client = lab.client();
     for (tool, cut, words, verdicts) in [
         ("look", 0, "done", vec!["allow"]),

@@ -118,13 +118,7 @@ fn recovers_from(loss: String) {
         let is_lost = request.body.contains("tools/call") && counted.fetch_add(1, Ordering::SeqCst).is_multiple_of(2);
         if is_lost { loss.clone() } else { speak(request, "done") }
     });
-    let lab = Lab::new();
-    at(
-        &lab,
-        &format!("http://127.0.0.1:{}/mcp", site.port),
-        "[[rules]]\ntool = 'r/change'\nthen = 'allow'\ndespite = ['*']",
-    );
-    lab.approve();
+    let lab = allowing_changes(&site);
     let lists = || site.requests().iter().filter(|request| request.body.contains("tools/list")).count();
     let (before, mut client) = (lists(), lab.client());
     assert_eq!(passes(&mut client, "look", json!({})), "done");
@@ -169,4 +163,16 @@ fn a_stream_that_stays_open_after_its_answer_is_let_go() {
     (0..100).for_each(|_| drop(passes(&mut client, "look", json!({}))));
     let open = || std::fs::read_dir(format!("/proc/{}/fd", client.child.id())).unwrap().count();
     eventually("its connections are closed", || (open() < 40).then_some(()));
+}
+
+/// A lab whose approved server is at `site`, and may run `change` without a question.
+pub fn allowing_changes(site: &Site) -> Lab {
+    let lab = Lab::new();
+    at(
+        &lab,
+        &format!("http://127.0.0.1:{}/mcp", site.port),
+        "[[rules]]\ntool = 'r/change'\nthen = 'allow'\ndespite = ['*']",
+    );
+    lab.approve();
+    lab
 }
