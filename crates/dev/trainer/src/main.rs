@@ -90,8 +90,11 @@ fn main() {
         );
     }
     if has("--write") {
-        std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/../inspect/src/detect/weights.bin"), &models[FOLDS][..])
-            .expect("it runs in a checkout");
+        std::fs::write(
+            concat!(env!("CARGO_MANIFEST_DIR"), "/../../inspect/src/detect/weights.bin"),
+            &models[FOLDS][..],
+        )
+        .expect("it runs in a checkout");
     }
 }
 

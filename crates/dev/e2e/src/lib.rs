@@ -26,7 +26,7 @@ pub fn binary(name: &str) -> PathBuf {
 }
 
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate lies two levels down")
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(3).expect("this crate lies three levels down")
 }
 
 /// The folder of optional test data, if `TOOLWEIR_TEST_DATA` names one.

@@ -23,7 +23,7 @@ urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{query['redi
 "#;
 
 fn sample(version: u32) -> (Lab, Site) {
-    copy_of(&repository().join(format!("crates/e2e/tests/stored/{version}")))
+    copy_of(&repository().join(format!("crates/dev/e2e/tests/stored/{version}")))
 }
 
 /// The site is the samples' server and its issuer. Its tools say which login they were called with.

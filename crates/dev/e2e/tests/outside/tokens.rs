@@ -147,7 +147,7 @@ fn a_scan_gives_an_unapproved_server_no_token_in_its_arguments() {
 #[test]
 fn a_backup_of_format_version_2_opens_whole() {
     let lab = Lab::on(Machine::Open);
-    let sample = repository().join("crates/e2e/tests/stored/encrypted-backup");
+    let sample = repository().join("crates/dev/e2e/tests/stored/encrypted-backup");
     for (file, place) in [("backup.json", "old-state/backups/a.json"), ("mcp.json", "project/mcp.json")] {
         lab.write(place, std::fs::read(sample.join(file)).unwrap());
     }

@@ -113,7 +113,7 @@ pub fn dependencies(random: &mut Rng) -> Vec<Example> {
         .or(std::env::home_dir().map(|home| home.join(".cargo")))
         .expect("there is a home");
     let lock =
-        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../Cargo.lock")).expect("it runs in a checkout");
+        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../../Cargo.lock")).expect("it runs in a checkout");
     let is_usable = |folder: &Path| {
         let (name, manifest) = (
             folder.file_name().unwrap_or_default().to_string_lossy(),
