@@ -1,29 +1,18 @@
 //! The `toolweir` command.
 #![forbid(unsafe_code)]
 
-mod add;
-mod browser;
+mod activity;
 mod cli;
 mod console;
-mod context;
 mod demo;
-mod doctor;
+mod desktop;
 mod edit;
-mod explain;
-mod hook;
-mod init;
 mod leaves;
-mod log;
-mod login;
-mod manual;
 mod question;
-mod queue;
 mod review;
-mod run;
 mod scan;
-mod secret;
 mod serve;
-mod sync;
+mod setup;
 mod terminal;
 
 use std::process::ExitCode;
@@ -33,7 +22,10 @@ use clap::Parser;
 use toolweir_inspect::hidden::visible_lines;
 use toolweir_store::Places;
 
-use cli::{Cli, Command};
+use activity::{context, explain, log, questions};
+use cli::{Cli, Command, manual};
+use serve::{hook, http, stdio};
+use setup::{add, doctor, init, login, secret, sync};
 
 /// How a command ended, short of an error in its usage or config, which is status 2.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,9 +65,9 @@ fn main() -> ExitCode {
 fn dispatch(cli: Cli) -> Result<Status> {
     let places = || Places::find(cli.config.clone());
     match &cli.command {
-        Command::Run { servers } => run::run(cli.config.clone(), servers),
-        Command::Serve(options) => serve::run(&places()?, options),
-        Command::Token { action } => serve::token(&places()?, action.as_ref()),
+        Command::Run { servers } => stdio::run(cli.config.clone(), servers),
+        Command::Serve(options) => http::run(&places()?, options),
+        Command::Token { action } => http::token(&places()?, action.as_ref()),
         Command::Login(options) => login::run(&places()?, options),
         Command::Add(options) => add::run(&places()?, options),
         Command::Review(options) => review::run(&places()?, options),
@@ -90,10 +82,10 @@ fn dispatch(cli: Cli) -> Result<Status> {
         Command::Completions { shell } => manual::completions(*shell),
         Command::Schema => manual::config_schema(),
         Command::Man => manual::man_page(),
-        Command::Pending { watch: true, .. } => queue::watch(&places()?),
-        Command::Pending { json, .. } => queue::list(&places()?, *json),
-        Command::Allow { id, remember } => queue::answer(&places()?, id, true, remember.as_deref()),
-        Command::Deny { id } => queue::answer(&places()?, id, false, None),
+        Command::Pending { watch: true, .. } => questions::watch(&places()?),
+        Command::Pending { json, .. } => questions::list(&places()?, *json),
+        Command::Allow { id, remember } => questions::answer(&places()?, id, true, remember.as_deref()),
+        Command::Deny { id } => questions::answer(&places()?, id, false, None),
         Command::Log(options) => log::run(&places()?, options),
         Command::Context(options) => context::run(&places()?, options),
         Command::Explain(options) => explain::run(&places()?, options),

@@ -27,7 +27,7 @@ use toolweir_store::{Places, State, claim_port, locks};
 
 use crate::review::Inspection;
 use crate::terminal::out;
-use crate::{Status, browser};
+use crate::{Status, desktop};
 
 const HEADERS: [(&str, &str); 6] = [
     (
@@ -104,7 +104,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         let (address, shown) = (console.invite(port), console.waiting());
         out!("The console is at {address}\nThe address works once. Press Ctrl-C to end.");
         if !options.no_open {
-            browser::open(&address);
+            desktop::open(&address);
         }
         let shared = console.clone();
         let handler = async move |request| {
@@ -147,10 +147,10 @@ impl Console {
             }
             if self.seen.get().is_some_and(|seen| seen.elapsed() < PAGE_SILENCE) || opened.elapsed() < 4 * PAGE_SILENCE
             {
-                browser::notify();
+                desktop::notify();
             } else {
                 opened = Instant::now();
-                browser::open(&self.invite(port));
+                desktop::open(&self.invite(port));
             }
         }
     }

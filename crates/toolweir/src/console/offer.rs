@@ -11,7 +11,8 @@ use toolweir_store::queue::{Entry, Pending};
 use toolweir_store::{Places, State};
 use toolweir_wire::Doc;
 
-use crate::{edit, explain};
+use crate::activity::explain;
+use crate::edit;
 
 const REPEATS: u32 = 2;
 

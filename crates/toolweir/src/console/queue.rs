@@ -11,8 +11,9 @@ use toolweir_wire::{Digest, Doc, Json};
 
 use super::Console;
 use super::offer::{self, Offers};
+use crate::activity::questions;
 use crate::leaves::{leaves, unambiguous};
-use crate::{question, queue};
+use crate::question;
 
 const LONGEST_POLL: Duration = Duration::from_secs(3);
 /// Arguments with more values than this are shown as JSON, one row each, since a row for each value would stall the page.
@@ -140,7 +141,7 @@ pub fn answer(console: &Console, asked: &Value) -> Result<String> {
     });
     let (rule, remember) = (rule.transpose()?, asked["remember"].as_str().and_then(Remember::parse));
     let said =
-        queue::settle(places, &pending.id, is_allowed, remember, Channel::Console)?.map_err(|why| anyhow!(why))?;
+        questions::settle(places, &pending.id, is_allowed, remember, Channel::Console)?.map_err(|why| anyhow!(why))?;
     let Some(rule) = rule else { return Ok(said) };
     Ok(match offer::accept(places, &pending.entry, &rule) {
         Ok(()) => format!("{said} The rule was added to {}: {}", places.config.display(), rule.words),

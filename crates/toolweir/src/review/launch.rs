@@ -14,8 +14,9 @@ use toolweir_sandbox::{Protection, packages};
 
 use super::supply::Coverage;
 use super::{Mode, Occasion, Reviewer, show};
+use crate::edit;
+use crate::setup::doctor;
 use crate::terminal::{bad, confirm, dim, out, warn};
-use crate::{doctor, edit};
 
 /// What to know before a launch is approved.
 pub struct Cautions {

@@ -19,8 +19,9 @@ use toolweir_policy::catalog::Standing;
 use toolweir_sandbox::Host;
 use toolweir_store::{Places, State};
 
+use crate::Status;
+use crate::serve::stdio;
 use crate::terminal::{out, warn};
-use crate::{Status, run};
 
 pub use page::{Inspection, Opened};
 pub use show::failure as show_failure;
@@ -124,7 +125,7 @@ impl<'a> Reviewer<'a> {
             out!("{} {}", warn("warning:"), visible(&problem));
         }
         let (mut status, mut approved) = (Status::Fine, Vec::new());
-        for server in run::chosen(&catalog, names)? {
+        for server in stdio::chosen(&catalog, names)? {
             match self.approve_launch(server).await? {
                 Some(server) => approved.push(server),
                 None => status = Status::Failed,

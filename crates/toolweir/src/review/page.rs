@@ -39,7 +39,7 @@ impl Inspection {
     /// `approved` is the digest of a launch that the user has just been shown.
     pub async fn open(places: &Places, name: &str, approved: &str) -> Result<Opened> {
         let catalog = places.catalog()?;
-        let server = crate::run::chosen(&catalog, &[name.into()])?[0];
+        let server = crate::serve::stdio::chosen(&catalog, &[name.into()])?[0];
         let mut reviewer = Reviewer { mode: Mode::Check, ..reviewer(places) };
         if let Some(cautions) = reviewer.cautions(server).await {
             let (launch, program) = (Launch::of(&server.settings), reviewer.host.program_digest(&server.settings).ok());

@@ -9,7 +9,7 @@ use toolweir_policy::lock::{Definition, ListKind};
 use toolweir_store::Places;
 
 use super::{Subject, servers};
-use crate::init::found::parsed;
+use crate::setup::init::found::parsed;
 
 pub async fn read(places: &Places, path: &Path, starts: bool) -> Result<Vec<Subject>> {
     let (text, content) = parsed(path)?;

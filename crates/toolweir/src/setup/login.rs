@@ -10,9 +10,10 @@ use toolweir_sandbox::{Host, expand, secrets};
 use toolweir_store::{Places, Principal, State};
 use url::Url;
 
-use crate::serve::principal_of;
+use crate::serve::http::principal_of;
+use crate::serve::stdio;
 use crate::terminal::{bad, good, out};
-use crate::{Status, browser, run};
+use crate::{Status, desktop};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -45,7 +46,7 @@ pub struct Options {
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let catalog = places.catalog()?;
-    let server = run::chosen(&catalog, std::slice::from_ref(&options.server))?[0];
+    let server = stdio::chosen(&catalog, std::slice::from_ref(&options.server))?[0];
     ensure!(
         server.settings.url.is_some(),
         "`{}` is a local server, which takes its credentials from `secrets`",
@@ -65,7 +66,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         let wishes = wishes(options, &server.settings)?;
         let show = |address: &Url| {
             out!("Open this address, if your browser does not:\n  {}", visible(address.as_str()));
-            browser::open(address.as_str());
+            desktop::open(address.as_str());
             Ok(())
         };
         let outcome = login(&account, wishes, show).await;

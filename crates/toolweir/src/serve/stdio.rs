@@ -12,7 +12,7 @@ use toolweir_policy::catalog::{Catalog, Server};
 use toolweir_store::{Places, program};
 
 use crate::Status;
-use crate::init::project;
+use crate::setup::init::project;
 
 pub fn run(config: Option<PathBuf>, servers: &[String]) -> Result<Status> {
     drop_empty_variables()?;

@@ -14,8 +14,9 @@ use toolweir_store::contexts::Identity;
 use toolweir_store::{Places, State};
 use toolweir_wire::{Doc, Json};
 
+use crate::Status;
+use crate::activity::questions;
 use crate::terminal::{bad, bold, dim, good, out, warn};
-use crate::{Status, queue};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -39,7 +40,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let (path, arguments, context) = if options.call.contains('/') {
         (options.call.clone(), options.arguments.clone(), options.context.clone())
     } else {
-        let pending = queue::find(&State::open(&places.state)?, &options.call)?;
+        let pending = questions::find(&State::open(&places.state)?, &options.call)?;
         let entry = pending
             .with_context(|| format!("`{}` is neither SERVER/TOOL nor the id of a waiting question", options.call))?
             .entry;

@@ -12,7 +12,7 @@ use toolweir_store::contexts::Summary;
 use toolweir_store::{Agreed, Places, State, resolve_path};
 
 use crate::Status;
-use crate::serve::principal_of;
+use crate::serve::http::principal_of;
 use crate::terminal::{bad, bold, count, dim, out};
 
 const SHOWN: u32 = 10;

@@ -7,13 +7,14 @@ use toolweir_policy::catalog::{Server, Standing};
 use toolweir_sandbox::{Host, LaunchError, packages};
 use toolweir_store::Places;
 
+use crate::serve::stdio;
 use crate::terminal::{bad, bold, good, out, progress};
-use crate::{Status, review, run};
+use crate::{Status, review};
 
 pub fn run(places: &Places, names: &[String]) -> Result<Status> {
     let (catalog, host) = (places.catalog()?, Host::new(places.clone()));
     let mut status = Status::Fine;
-    for server in run::chosen(&catalog, names)? {
+    for server in stdio::chosen(&catalog, names)? {
         let name = bold(visible(&server.name));
         if server.standing != Standing::Approved {
             out!(

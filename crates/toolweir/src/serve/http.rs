@@ -15,8 +15,9 @@ use toolweir_oauth::delete_logins;
 use toolweir_store::tokens::Token;
 use toolweir_store::{Places, Principal, State, claim_port};
 
+use super::stdio;
+use crate::Status;
 use crate::terminal::out;
-use crate::{Status, run};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -118,7 +119,7 @@ pub fn token(places: &Places, action: Option<&TokenAction>) -> Result<Status> {
             out!("{}", own_token().map_or_else(|| secret_of(Token::DEFAULT), Ok)?);
         }
         Some(TokenAction::Add { name, server }) => {
-            run::chosen(&places.catalog()?, server)?;
+            stdio::chosen(&places.catalog()?, server)?;
             ensure!(
                 state.add_token(name, server)?,
                 "there is a token `{name}` already. Revoke it, or choose another name"

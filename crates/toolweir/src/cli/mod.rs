@@ -1,10 +1,15 @@
 //! The command line's grammar.
 
+pub mod manual;
+
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{add, console, context, explain, init, log, login, review, scan, secret, serve};
+use crate::activity::{context, explain, log};
+use crate::serve::http;
+use crate::setup::{add, init, login, secret};
+use crate::{console, review, scan};
 
 /// A security gateway for the Model Context Protocol.
 #[derive(Parser)]
@@ -46,12 +51,12 @@ pub enum Command {
         servers: Vec<String>,
     },
     /// Be the gateway on HTTP: /mcp for all servers, /mcp/SERVER for one
-    Serve(serve::Options),
+    Serve(http::Options),
     /// Print the bearer token of `serve`, or manage named ones
     #[command(after_help = "Examples:\n  toolweir token\n  toolweir token add robot --server github")]
     Token {
         #[command(subcommand)]
-        action: Option<serve::TokenAction>,
+        action: Option<http::TokenAction>,
     },
     /// Sign in to a remote server with OAuth
     Login(login::Options),

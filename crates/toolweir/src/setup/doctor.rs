@@ -13,8 +13,8 @@ use toolweir_sandbox::{Host, Mode, Protection, granted_paths, packages};
 use toolweir_store::{Places, StoreError};
 
 use crate::Status;
-use crate::init::found::{Found, parsed};
-use crate::init::{keyring, outdated};
+use crate::setup::init::found::{Found, parsed};
+use crate::setup::init::{keyring, outdated};
 use crate::terminal::{bad, bold, count, good, out, warn};
 
 #[derive(Default)]
