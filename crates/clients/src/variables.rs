@@ -79,5 +79,5 @@ pub fn untranslate(syntax: Syntax, text: &str, forwarded: &BTreeMap<String, Stri
         (None, Syntax::Bare) => Some(format!("{{env:{name}}}")),
         (None, _) => None,
     };
-    toolweir_policy::launch::expand(text, spell).ok()
+    toolweir_policy::pins::launch::expand(text, spell).ok()
 }

@@ -1,8 +1,8 @@
 //! One call on its way to a verdict: gathers the facts for the policy, and pays what the policy charges.
 
-use toolweir_policy::catalog::Server;
-use toolweir_policy::context::Charge;
-use toolweir_policy::offer::Offer;
+use toolweir_policy::decide::context::Charge;
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Call, Consent, Facts, Refusal, Verdict, judge};
 
 use crate::Context;
@@ -34,8 +34,8 @@ impl<'a> Case<'a> {
             server,
             call: self.call,
             offer,
-            holdings: &holdings,
-            memory: &context.memory_for(name),
+            context: &holdings,
+            lookups: &context.memory_for(name),
             consent: self.consent,
             paid: &self.paid,
             consented,

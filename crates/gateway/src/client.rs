@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 
 use futures_util::future::join_all;
-use toolweir_policy::catalog::{Catalog, Server};
-use toolweir_policy::launch::Launch;
+use toolweir_policy::pins::launch::Launch;
+use toolweir_policy::servers::catalog::{Catalog, Server};
 use toolweir_store::Principal;
 use toolweir_store::contexts::Identity;
 

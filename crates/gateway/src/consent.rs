@@ -33,12 +33,12 @@ pub async fn for_call(
 pub fn entry(context: &Context, server: &str, call: Call<'_>, question: &Question) -> Entry {
     let arguments = Doc::parse(question.arguments.as_str());
     let reason =
-        format!("{}{}", question.reason, context.advice_on_old_labels(question.is_for_labels).unwrap_or_default());
+        format!("{}{}", question.reason, context.advice_on_old_labels(question.is_due_to_context).unwrap_or_default());
     Entry {
         arguments: arguments.map_or_else(|_| "{}".into(), |arguments| context.masked(server, arguments.root())),
         principal: context.principal.clone(),
         context: context.name(),
-        can_last: question.can_last.clone(),
+        can_last: question.rememberable.clone(),
         ..Entry::about(Kind::Call, server, call.subject(), &reason)
     }
 }

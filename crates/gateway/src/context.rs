@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use toolweir_inspect::runs::Runs;
 use toolweir_inspect::secrets::{SIGNED_LINK, is_one_address};
 use toolweir_policy::builtin::SOURCE;
-use toolweir_policy::catalog::Server;
 use toolweir_policy::class::Returns;
-use toolweir_policy::context::{Holdings, Memory};
-use toolweir_policy::restore::Withheld;
+use toolweir_policy::decide::context::{ContextState, Lookups};
+use toolweir_policy::decide::restore::Withheld;
+use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Refusal, hosts, path_arguments};
 use toolweir_sandbox::granted_paths;
 use toolweir_store::audit::Event;
@@ -24,7 +24,7 @@ use toolweir_store::{Generation, Principal, State, StoreError, resolve_path};
 use toolweir_wire::Json;
 
 use crate::Gateway;
-use crate::vault::{Lookups, Vault};
+use crate::vault::{ServerLookups, Vault};
 
 const TOUCH: Duration = Duration::from_secs(60);
 const RECENT_TEXTS: usize = 4096;
@@ -41,7 +41,7 @@ pub struct Context {
 
 struct Seen {
     generation: Generation,
-    holdings: Rc<Holdings>,
+    holdings: Rc<ContextState>,
     has_tainted: bool,
     prints: Prints,
     /// Results often come twice: as text and as structure, or from a repeated call.
@@ -72,7 +72,7 @@ impl Context {
     }
 
     /// As it is now, whichever process changed it last.
-    pub fn holdings(&self) -> Result<Rc<Holdings>, Refusal> {
+    pub fn holdings(&self) -> Result<Rc<ContextState>, Refusal> {
         self.gateway.with_state(|state| self.refresh(state))
     }
 
@@ -115,7 +115,7 @@ impl Context {
         self.gateway.tell(&Entry { principal: self.principal.clone(), ..entry });
     }
 
-    fn refresh(&self, state: &State) -> Result<Rc<Holdings>, StoreError> {
+    fn refresh(&self, state: &State) -> Result<Rc<ContextState>, StoreError> {
         let identity = self.identity.borrow();
         if self.touched.get().is_none_or(|touched| touched.elapsed() > TOUCH) {
             match state.context_of(&identity)? {
@@ -140,7 +140,7 @@ impl Context {
     }
 
     /// Records that the model is about to read something. Returns what the context held before.
-    pub fn label(&self, server: &str, tool: &str, returns: Returns) -> Result<Rc<Holdings>, Refusal> {
+    pub fn label(&self, server: &str, tool: &str, returns: Returns) -> Result<Rc<ContextState>, Refusal> {
         let holdings = self.holdings()?;
         let is_known = |(known_server, known_tool): &(String, String)| known_server == server && known_tool == tool;
         let labels = [
@@ -245,12 +245,12 @@ impl Context {
     }
 
     /// What the policy may look up while it judges a call to `server`.
-    pub fn memory_for<'a>(&'a self, server: &'a str) -> impl Memory + 'a {
-        Lookups { context: self, server }
+    pub fn memory_for<'a>(&'a self, server: &'a str) -> impl Lookups + 'a {
+        ServerLookups { context: self, server }
     }
 }
 
-impl Memory for Lookups<'_> {
+impl Lookups for ServerLookups<'_> {
     fn is_given(&self, address: &str) -> Result<bool, Refusal> {
         let print = self.context.address_print(address)?;
         self.context.with_seen(|seen| Ok(seen.prints.shelf(Shelf::Addresses)?(print)))

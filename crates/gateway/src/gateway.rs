@@ -4,10 +4,10 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use toolweir_policy::catalog::Catalog;
 use toolweir_policy::config::Config;
-use toolweir_policy::lock::Lock;
-use toolweir_policy::offer::Offer;
+use toolweir_policy::pins::lock::Lock;
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::Catalog;
 use toolweir_policy::{Paths, Refusal};
 use toolweir_sandbox::Host;
 use toolweir_store::answers::{Answer, Outcome};

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use tokio::time::Instant;
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::class::Effect;
-use toolweir_policy::lock::ListKind;
+use toolweir_policy::pins::lock::ListKind;
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_policy::{Call, Method, Permit, Refusal, Verdict};
 use toolweir_store::audit::{Durability, Event};
 use toolweir_wire::Fault;
@@ -133,10 +133,10 @@ pub fn unknown(exchange: &Exchange, kind: ListKind, name: &str) -> Fault {
 }
 
 pub fn report_standing(gateway: &Gateway, server: &Server) {
-    match server.standing {
-        Standing::Approved => {}
-        Standing::Unreviewed => gateway.request_review(&server.name, "", "The server has not been reviewed yet."),
-        Standing::LaunchChanged => {
+    match server.status {
+        ReviewStatus::Approved => {}
+        ReviewStatus::Unreviewed => gateway.request_review(&server.name, "", "The server has not been reviewed yet."),
+        ReviewStatus::LaunchChanged => {
             gateway.request_review(&server.name, "", "The server's command, variables or grants changed.")
         }
     }

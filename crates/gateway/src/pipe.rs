@@ -8,7 +8,7 @@ use std::rc::Rc;
 use hyper::body::Buf;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
-use toolweir_policy::catalog::Tool;
+use toolweir_policy::servers::catalog::Tool;
 use toolweir_wire::{Doc, Fault, Frame, Framer, Id, code, response};
 
 use crate::backlog::{Backlog, Payload};

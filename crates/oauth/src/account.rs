@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use anyhow::Result;
 use oauth2::RefreshToken;
-use toolweir_policy::catalog::Server;
+use toolweir_policy::servers::catalog::Server;
 use toolweir_store::{Places, Principal};
 use url::Url;
 

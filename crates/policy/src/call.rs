@@ -2,7 +2,7 @@
 
 use toolweir_wire::{Json, Object};
 
-use crate::lock::ListKind;
+use crate::pins::lock::ListKind;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Call<'a> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use toolweir_inspect::secrets::Scanner;
-use toolweir_policy::credentials;
+use toolweir_policy::config::credentials;
 use toolweir_policy::protected::Kind;
 
 use crate::repository;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::container::Container;
+use toolweir_policy::config::container::Container;
 use toolweir_store::program::running_image;
 use toolweir_store::{Places, create_private_folder, replace_file};
 use toolweir_wire::Digest;

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use sha2::{Digest as _, Sha256};
+use toolweir_policy::config::credentials;
 use toolweir_policy::config::{Grants, ServerConfig};
-use toolweir_policy::{credentials, launch};
+use toolweir_policy::pins::launch;
 use toolweir_wire::Digest;
 
 use crate::LaunchError;

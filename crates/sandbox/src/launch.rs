@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
 
-use toolweir_policy::catalog::Server;
+use toolweir_policy::config::container::Container;
+use toolweir_policy::config::package::Request;
 use toolweir_policy::config::{Grants, ServerConfig};
-use toolweir_policy::container::Container;
-use toolweir_policy::package::Request;
+use toolweir_policy::servers::catalog::Server;
 use toolweir_store::Principal;
 use toolweir_wire::Digest;
 

@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use toolweir_policy::catalog::Server;
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::container::Container;
-use toolweir_policy::package::Request;
+use toolweir_policy::config::container::Container;
+use toolweir_policy::config::package::Request;
+use toolweir_policy::servers::catalog::Server;
 use toolweir_wire::Digest;
 
 use crate::LaunchError;

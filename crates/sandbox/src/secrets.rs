@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use toolweir_policy::config::credentials;
 use toolweir_policy::config::{SecretConfig, ServerConfig};
-use toolweir_policy::credentials;
 
 use crate::LaunchError;
 use crate::invocation::{absolute, expand, expand_with};

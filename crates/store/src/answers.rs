@@ -1,6 +1,6 @@
 //! Takes the user's answer to a question. The client's form, the terminal and the page all come here.
 
-use toolweir_policy::context::Lasting;
+use toolweir_policy::decide::context::StandingGrant;
 
 use crate::audit::Event;
 use crate::queue::{Entry, Kind, Pending, Remember};
@@ -119,8 +119,8 @@ impl State {
                 let context = if remembered == Remember::Always { "" } else { &entry.context };
                 for lasting in &entry.can_last {
                     let (kind, subject) = match lasting {
-                        Lasting::Accepts(source) => (Agreement::Accepts, source),
-                        Lasting::Host(host) => (Agreement::Host, host),
+                        StandingGrant::Accepts(source) => (Agreement::Accepts, source),
+                        StandingGrant::Host(host) => (Agreement::Host, host),
                     };
                     self.agree_within(principal, context, kind, server, subject)?;
                 }

@@ -1,7 +1,9 @@
 //! Contexts: what each model has read. Every gateway under one client shares one.
 
 use rusqlite::{OptionalExtension, params};
-use toolweir_policy::context::{ALLOWANCE_BYTES, Allowance, Charge, Holdings, Lasting, Renewal, VISITS};
+use toolweir_policy::decide::context::{
+    ALLOWANCE_BYTES, Allowance, Charge, ContextState, Renewal, StandingGrant, VISITS,
+};
 
 use crate::queue::MAX_OPEN_PER_SERVER;
 use crate::state::now;
@@ -238,7 +240,7 @@ impl State {
     }
 
     /// What the context of `identity` holds, read in one piece.
-    pub fn holdings(&self, identity: &Identity) -> Result<Holdings, StoreError> {
+    pub fn holdings(&self, identity: &Identity) -> Result<ContextState, StoreError> {
         let _snapshot = self.database.unchecked_transaction()?;
         let name = self.context_of(identity)?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
         match identity {
@@ -248,22 +250,22 @@ impl State {
     }
 
     /// What a context holds for the principal that owns it.
-    pub fn holdings_of(&self, name: &str) -> Result<Holdings, StoreError> {
+    pub fn holdings_of(&self, name: &str) -> Result<ContextState, StoreError> {
         let owner =
             self.database.query_row("SELECT principal FROM contexts WHERE name = ?1", [name], |row| row.get(0))?;
         self.holdings_for(&owner, name)
     }
 
-    fn holdings_for(&self, principal: &Principal, name: &str) -> Result<Holdings, StoreError> {
+    fn holdings_for(&self, principal: &Principal, name: &str) -> Result<ContextState, StoreError> {
         let mut select =
             self.database.prepare_cached("SELECT epoch, visits, has_lost_prints FROM contexts WHERE name = ?1")?;
         let mut holdings = select.query_row([name], |row| {
-            Ok(Holdings {
+            Ok(ContextState {
                 name: name.into(),
                 epoch: row.get(0)?,
                 visits_left: row.get(1)?,
-                has_lost_prints: row.get(2)?,
-                ..Holdings::default()
+                has_lost_fingerprints: row.get(2)?,
+                ..ContextState::default()
             })
         })?;
         for (kind, server, tool, _) in self.labels(name)? {
@@ -279,9 +281,9 @@ impl State {
         for row in select.query_map(params![name, principal], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))? {
             let (is_host, server, subject): (bool, String, String) = row?;
             holdings.remembered.entry(server).or_default().push(if is_host {
-                Lasting::Host(subject)
+                StandingGrant::Host(subject)
             } else {
-                Lasting::Accepts(subject)
+                StandingGrant::Accepts(subject)
             });
         }
         let mut select =

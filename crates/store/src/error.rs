@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use toolweir_policy::config::ConfigError;
-use toolweir_policy::lock::LockError;
+use toolweir_policy::pins::lock::LockError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

@@ -2,7 +2,7 @@
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{OptionalExtension, Row, params};
-use toolweir_policy::context::Lasting;
+use toolweir_policy::decide::context::StandingGrant;
 use toolweir_wire::Digest;
 
 use crate::state::now;
@@ -30,7 +30,7 @@ pub struct Entry {
     pub reason: String,
     pub context: String,
     /// What a yes can be made to last for.
-    pub can_last: Vec<Lasting>,
+    pub can_last: Vec<StandingGrant>,
 }
 
 impl Entry {
@@ -60,8 +60,10 @@ impl Entry {
     /// What remembering a yes would mean, in words.
     pub fn lasting(&self) -> String {
         let meanings = self.can_last.iter().map(|lasting| match lasting {
-            Lasting::Accepts(source) => format!("{} may be read after private data from {source}", self.server),
-            Lasting::Host(host) => format!("{} may be sent to {host}, and could take private data there", self.server),
+            StandingGrant::Accepts(source) => format!("{} may be read after private data from {source}", self.server),
+            StandingGrant::Host(host) => {
+                format!("{} may be sent to {host}, and could take private data there", self.server)
+            }
         });
         meanings.collect::<Vec<_>>().join("; ")
     }

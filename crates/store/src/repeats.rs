@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rusqlite::params;
-use toolweir_policy::targets::{Files, NarrowRule};
+use toolweir_policy::decide::narrow_rule::{Files, NarrowRule};
 use toolweir_wire::{Digest, Doc};
 
 use crate::queue::{Entry, KEPT_SECONDS, Kind};

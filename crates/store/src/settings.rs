@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use toml_edit::DocumentMut;
-use toolweir_policy::catalog::Catalog;
 use toolweir_policy::config::{Config, ConfigError};
-use toolweir_policy::lock::Lock;
+use toolweir_policy::pins::lock::Lock;
+use toolweir_policy::servers::catalog::Catalog;
 
 use crate::files::{read_text, replace_file, take_turn};
 use crate::{Places, StoreError};

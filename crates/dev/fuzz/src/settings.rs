@@ -5,13 +5,13 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use toolweir_policy::catalog::Catalog;
 use toolweir_policy::config::Config;
-use toolweir_policy::context::{Holdings, Memory};
-use toolweir_policy::launch::Launch;
-use toolweir_policy::lock::{Lock, Pins};
-use toolweir_policy::offer::Offer;
-use toolweir_policy::restore::{Cleaned, Held, Marked, Place, Withheld};
+use toolweir_policy::decide::context::{ContextState, Lookups};
+use toolweir_policy::decide::restore::{Cleaned, Held, Marked, Place, Withheld};
+use toolweir_policy::pins::launch::Launch;
+use toolweir_policy::pins::lock::{Lock, Pins};
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::Catalog;
 use toolweir_policy::{Call, Facts, Method, Paths, Refusal, Verdict, judge};
 use toolweir_wire::{Digest, Doc};
 
@@ -21,7 +21,8 @@ pub fn check(input: &[u8]) {
     let (config, lock) = (Config::parse(&config).unwrap_or_default(), Lock::parse(&lock).unwrap_or_default());
     assert_eq!(Lock::parse(&lock.to_text()).unwrap().to_text(), lock.to_text());
     let Some(arguments) = Doc::parse(arguments).ok().filter(|arguments| arguments.root().is_object()) else { return };
-    let holdings = Holdings { private: ["other".into()].into(), used: ["m".into()].into(), ..Holdings::default() };
+    let holdings =
+        ContextState { private: ["other".into()].into(), used: ["m".into()].into(), ..ContextState::default() };
     let paths = Paths { home: Path::new("/home/u").into(), resolve: |path| Ok(path.into()) };
     for server in Catalog::new(config, &lock).servers.values() {
         let server = &server.with_pins(Pins { launch: Launch::of(&server.settings), ..(*server.pins).clone() });
@@ -33,8 +34,8 @@ pub fn check(input: &[u8]) {
                 server,
                 call,
                 offer,
-                holdings,
-                memory: &Blank,
+                context: holdings,
+                lookups: &Blank,
                 consent: None,
                 paid: &[],
                 consented: &[],
@@ -49,7 +50,7 @@ pub fn check(input: &[u8]) {
 
 struct Blank;
 
-impl Memory for Blank {
+impl Lookups for Blank {
     fn is_given(&self, _: &str) -> Result<bool, Refusal> {
         Ok(false)
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use toolweir_policy::builtin::{Builtin, SOURCE, glob, web_server};
 use toolweir_policy::class::Returns;
-use toolweir_policy::offer::Offer;
+use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::{Call, Consent, Method, Question, Refusal, Verdict};
 use toolweir_store::audit::{Durability, Event};
 use toolweir_store::tainted::Extent;

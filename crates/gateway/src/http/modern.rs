@@ -5,8 +5,8 @@ use std::rc::Rc;
 use futures_util::stream;
 use hyper::{HeaderMap, StatusCode};
 use toolweir_net::server::Response;
-use toolweir_policy::catalog::View;
-use toolweir_policy::lock::ListKind;
+use toolweir_policy::pins::lock::ListKind;
+use toolweir_policy::servers::catalog::ClientView;
 use toolweir_wire::{Doc, Fault, Frame, Message, code, meta, mirror};
 
 use super::stream::{KEEP_ALIVE, Next, event, events, json, next};
@@ -63,7 +63,12 @@ pub async fn post(bearer: &Rc<Bearer>, server: &str, headers: &HeaderMap, messag
 }
 
 /// The body alone decides, but a proxy in front may have gone by the headers. An older revision need not send any.
-pub fn check_headers(view: &View, headers: &HeaderMap, message: &Message, are_required: bool) -> Result<(), Fault> {
+pub fn check_headers(
+    view: &ClientView,
+    headers: &HeaderMap,
+    message: &Message,
+    are_required: bool,
+) -> Result<(), Fault> {
     let name = message.params().get("name").as_str().filter(|_| message.method() == "tools/call");
     let tool = name.and_then(|name| view.route(ListKind::Tools, &name).and_then(|(server, name)| server.tool(name)));
     for expected in mirror::expected(message, tool.map_or(&[], |tool| &tool.mirrors)) {

@@ -16,7 +16,7 @@ use toolweir_inspect::secrets::{LONGEST_WORD, Secret, changed_files, is_secret_n
 use toolweir_inspect::{addresses, hidden};
 use toolweir_policy::class::Returns;
 use toolweir_policy::config::OnFinding;
-use toolweir_policy::restore::Place;
+use toolweir_policy::decide::restore::Place;
 use toolweir_policy::{Refusal, path_arguments};
 use toolweir_wire::{Doc, Json, Kind, bridge, quote};
 

@@ -1,6 +1,6 @@
 //! Which file or record each part of a result came from.
 
-use toolweir_policy::restore::Place;
+use toolweir_policy::decide::restore::Place;
 use toolweir_policy::{Paths, paths_as_written};
 use toolweir_wire::Json;
 

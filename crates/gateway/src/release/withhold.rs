@@ -8,7 +8,7 @@ use toolweir_inspect::hidden;
 use toolweir_inspect::secrets::{Quoting, SIGNED_LINK, Secret, as_blob, has_prefix, placeholders, splice};
 use toolweir_policy::Refusal;
 use toolweir_policy::builtin::SOURCE;
-use toolweir_policy::restore::{Cleaned, Held, Line, Meaning, Place, lines_around};
+use toolweir_policy::decide::restore::{Cleaned, Held, Line, Meaning, Place, lines_around};
 use toolweir_wire::Json;
 
 use super::notices::Changes;

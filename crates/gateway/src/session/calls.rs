@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use toolweir_policy::catalog::View;
-use toolweir_policy::lock::{Feature, ListKind};
+use toolweir_policy::pins::lock::{Feature, ListKind};
+use toolweir_policy::servers::catalog::ClientView;
 use toolweir_policy::{Call, Method};
 use toolweir_wire::{Doc, Fault, Json, Kind, Object, code};
 
@@ -87,7 +87,7 @@ async fn complete(exchange: &Rc<Exchange>, params: Json<'_>) -> Result<String, F
 }
 
 /// The session's view, brought up to date first if it lacks `public`.
-async fn view_with(exchange: &Rc<Exchange>, kind: ListKind, public: &str) -> Rc<View> {
+async fn view_with(exchange: &Rc<Exchange>, kind: ListKind, public: &str) -> Rc<ClientView> {
     if exchange.session.view().route(kind, public).is_none() {
         Box::pin(lists::refresh(exchange)).await;
     }

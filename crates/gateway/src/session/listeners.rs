@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use toolweir_policy::catalog::View;
-use toolweir_policy::lock::ListKind;
+use toolweir_policy::pins::lock::ListKind;
+use toolweir_policy::servers::catalog::ClientView;
 use toolweir_policy::{Call, Method};
 use toolweir_wire::{Fault, Id, Json, Object, array, code, meta, notification, quote};
 
@@ -71,9 +71,9 @@ impl Session {
         self.listeners.borrow().iter().find(|listener| listener.id.is_none()).cloned()
     }
 
-    pub(super) fn announce_changes(&self, old: &View, new: &View) {
+    pub(super) fn announce_changes(&self, old: &ClientView, new: &ClientView) {
         for kind in ListKind::ALL {
-            let contents = |view| View::listed(view, kind).map(|(name, pin)| (name, pin.definition.text()));
+            let contents = |view| ClientView::listed(view, kind).map(|(name, pin)| (name, pin.definition.text()));
             if !contents(old).eq(contents(new)) {
                 self.announce(kind);
             }

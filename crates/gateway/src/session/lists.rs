@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use toolweir_policy::catalog::{Standing, View};
-use toolweir_policy::lock::{Feature, ListKind};
+use toolweir_policy::pins::lock::{Feature, ListKind};
+use toolweir_policy::servers::catalog::{ClientView, ReviewStatus};
 use toolweir_wire::{Doc, Fault, Json, Object, Revision, array, bridge, embeds, quote};
 
 use crate::exchange::Exchange;
@@ -22,7 +22,7 @@ impl Exchange {
     }
 }
 
-fn identity(view: &View) -> Cow<'_, str> {
+fn identity(view: &ClientView) -> Cow<'_, str> {
     let only = view.servers.first().filter(|_| !view.is_aggregated);
     let Some(pinned) = only.and_then(|server| server.pins.identity.as_ref()) else { return IDENTITY.into() };
     embeds::removed(pinned.json()).map_or(pinned.text().into(), |without| without.root().raw().to_owned().into())
@@ -31,7 +31,7 @@ fn identity(view: &View) -> Cow<'_, str> {
 /// The answer to `initialize` and to `server/discover`.
 pub fn introduction(exchange: &Exchange) -> String {
     let (view, revision) = (exchange.session.view(), exchange.peer().revision);
-    for server in view.servers.iter().filter(|server| server.standing != Standing::Approved) {
+    for server in view.servers.iter().filter(|server| server.status != ReviewStatus::Approved) {
         guard::report_standing(&exchange.session.client.gateway, server);
     }
     let object =
@@ -43,10 +43,10 @@ pub fn introduction(exchange: &Exchange) -> String {
     })
 }
 
-fn capabilities(view: &View, revision: Revision) -> String {
+fn capabilities(view: &ClientView, revision: Revision) -> String {
     // Capabilities are fixed at the handshake, so leave room for what a later review or edit may bring.
     let is_open =
-        view.servers.iter().any(|server| server.standing == Standing::Unreviewed || server.settings.danger_unpinned);
+        view.servers.iter().any(|server| server.status == ReviewStatus::Unreviewed || server.settings.danger_unpinned);
     let has = |feature| is_open || view.servers.iter().any(|server| server.pins.features.contains(&feature));
     let declare = |feature, json| if has(feature) { json } else { "" };
     let resources =
@@ -61,9 +61,9 @@ fn capabilities(view: &View, revision: Revision) -> String {
 }
 
 /// JSON text, or empty.
-fn instructions(view: &View) -> String {
+fn instructions(view: &ClientView) -> String {
     let parts = view.servers.iter().filter_map(|server| {
-        if server.standing == Standing::Unreviewed {
+        if server.status == ReviewStatus::Unreviewed {
             return Some(format!(
                 "The server `{}` offers nothing until the user has reviewed it in Toolweir.",
                 server.name
@@ -117,7 +117,7 @@ pub async fn refresh(exchange: &Rc<Exchange>) {
     let is_sound = client.gateway.reload().is_ok();
     client.follow_catalog();
     for server in &exchange.session.view().servers {
-        if is_sound && server.settings.danger_unpinned && server.standing == Standing::Approved {
+        if is_sound && server.settings.danger_unpinned && server.status == ReviewStatus::Approved {
             let upstream = client.upstream(server);
             let _ = questions::while_serving(exchange, &upstream, upstream.ready(exchange.peer())).await;
         }

@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
-use toolweir_policy::catalog::View;
+use toolweir_policy::servers::catalog::ClientView;
 use toolweir_wire::{
     Body, Capabilities, Fault, Frame, Id, Message, Object, Revision, Unreadable, code, notification, request, response,
 };
@@ -29,7 +29,7 @@ pub struct Session {
     /// For messages that belong to no request.
     outbox: Outbox,
     names: Vec<String>,
-    view: Rc<RefCell<Rc<View>>>,
+    view: Rc<RefCell<Rc<ClientView>>>,
     /// Set by `initialize`. Requests of either era are taken at any time, as Claude Code needs.
     handshake: Cell<Option<Peer>>,
     open: RefCell<HashMap<Id, Rc<Exchange>>>,
@@ -46,7 +46,7 @@ impl Session {
         let catalog = client.gateway.catalog();
         let is_aggregated = if names.is_empty() { catalog.servers.len() } else { names.len() } != 1;
         let session = Rc::new(Self {
-            view: Rc::new(RefCell::new(Rc::new(View::new(catalog, &names, is_aggregated)))),
+            view: Rc::new(RefCell::new(Rc::new(ClientView::new(catalog, &names, is_aggregated)))),
             client,
             outbox,
             names,
@@ -79,12 +79,12 @@ impl Session {
         })
     }
 
-    pub fn view(&self) -> Rc<View> {
+    pub fn view(&self) -> Rc<ClientView> {
         self.view.borrow().clone()
     }
 
     pub fn follow_catalog(&self) {
-        let view = Rc::new(View::new(self.client.gateway.catalog(), &self.names, self.view().is_aggregated));
+        let view = Rc::new(ClientView::new(self.client.gateway.catalog(), &self.names, self.view().is_aggregated));
         let old = self.view.replace(view.clone());
         self.announce_changes(&old, &view);
     }

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use futures_util::future::join_all;
-use toolweir_policy::catalog::{Server, View};
-use toolweir_policy::lock::Feature;
+use toolweir_policy::pins::lock::Feature;
+use toolweir_policy::servers::catalog::{ClientView, Server};
 use toolweir_policy::{Call, Method, Refusal};
 use toolweir_wire::{Doc, Fault, Json, Object, array, bridge, code, embeds, quote};
 
@@ -35,7 +35,7 @@ fn fits_template(server: &Server, uri: &str) -> bool {
     prefixes.any(|prefix| !prefix.is_empty() && uri.starts_with(prefix))
 }
 
-fn with_resources(view: &View) -> impl Iterator<Item = &Rc<Server>> {
+fn with_resources(view: &ClientView) -> impl Iterator<Item = &Rc<Server>> {
     view.servers.iter().filter(|server| server.pins.features.contains(&Feature::Resources))
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, oneshot, watch};
 use toolweir_policy::Permit;
-use toolweir_policy::catalog::Tool;
+use toolweir_policy::servers::catalog::Tool;
 use toolweir_wire::{
     Body, Capabilities, Fault, Frame, Id, Json, Message, Object, Revision, Unreadable, code, meta, notification,
     request, response,

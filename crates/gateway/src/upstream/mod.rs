@@ -19,9 +19,9 @@ use std::rc::{Rc, Weak};
 
 use tokio::sync::watch;
 use tokio::task::spawn_local;
-use toolweir_policy::catalog::Server;
-use toolweir_policy::lock::Feature;
-use toolweir_policy::offer::Offer;
+use toolweir_policy::pins::lock::Feature;
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Method, Refusal};
 use toolweir_wire::{Capabilities, Object};
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::lock::{Definition, Feature, ListKind};
-use toolweir_policy::offer::{Listing, Offer};
+use toolweir_policy::pins::lock::{Definition, Feature, ListKind};
+use toolweir_policy::pins::offer::{Listing, Offer};
 use toolweir_sandbox::LaunchError;
 use toolweir_wire::mirror::Mirror;
 use toolweir_wire::{Fault, Json, Message, Object, Revision, code, meta};

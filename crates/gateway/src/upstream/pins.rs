@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::task::spawn_local;
-use toolweir_policy::changes::{Change, changes};
+use toolweir_policy::pins::changes::{Change, changes};
 
 use super::Upstream;
 

@@ -8,7 +8,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
-use toolweir_policy::catalog::Server;
+use toolweir_policy::servers::catalog::Server;
 use toolweir_sandbox::{Grace, Host, Launched, Running};
 use toolweir_store::Principal;
 use toolweir_wire::Capabilities;

@@ -4,9 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use toolweir_policy::catalog::Server;
-use toolweir_policy::lock::ListKind;
-use toolweir_policy::offer::Offer;
+use toolweir_policy::pins::lock::ListKind;
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::Server;
 use toolweir_sandbox::{Event, Host};
 use toolweir_store::Principal;
 use toolweir_wire::{Capabilities, Capability, Fault};

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use toolweir_inspect::hidden;
 use toolweir_inspect::secrets::{PRIVATE_KEY, Quoting, SIGNED_LINK, Scanner};
-use toolweir_policy::catalog::Server;
-use toolweir_policy::restore::{Held, Marked};
+use toolweir_policy::decide::restore::{Held, Marked};
+use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::tidied;
 use toolweir_sandbox::granted_paths;
 

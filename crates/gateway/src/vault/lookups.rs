@@ -4,20 +4,20 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use toolweir_policy::catalog::Server;
-use toolweir_policy::restore::{Cleaned, Held, Marked, Place, Withheld, is_under};
+use toolweir_policy::decide::restore::{Cleaned, Held, Marked, Place, Withheld, is_under};
+use toolweir_policy::servers::catalog::Server;
 use toolweir_wire::Digest;
 
 use super::{disk, peers};
 use crate::Context;
 
 /// For a call to `server`.
-pub struct Lookups<'a> {
+pub struct ServerLookups<'a> {
     pub context: &'a Context,
     pub server: &'a str,
 }
 
-impl Lookups<'_> {
+impl ServerLookups<'_> {
     fn settings(&self) -> Option<Rc<Server>> {
         self.context.gateway.catalog().servers.get(self.server).cloned()
     }
@@ -31,7 +31,7 @@ impl Lookups<'_> {
     }
 }
 
-impl Withheld for Lookups<'_> {
+impl Withheld for ServerLookups<'_> {
     fn behind(&self, placeholder: &str) -> Option<Arc<Held>> {
         let Context { gateway, vault, .. } = self.context;
         // A client may run one gateway for each server.

@@ -13,12 +13,12 @@ use std::sync::Arc;
 
 use toolweir_inspect::secrets::{LONGEST_WORD, Scanner, TAG_DIGITS, has_shape, placeholder};
 use toolweir_policy::Refusal;
-use toolweir_policy::restore::{Cleaned, Held};
+use toolweir_policy::decide::restore::{Cleaned, Held};
 use toolweir_wire::Digest;
 
 use crate::Gateway;
 pub use disk::{is_folder, secrets_in_part};
-pub use lookups::Lookups;
+pub use lookups::ServerLookups;
 pub use peers::reveal;
 use shelf::Shelf;
 

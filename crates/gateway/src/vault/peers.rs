@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, Once, PoisonError, Weak, mpsc};
 use std::time::Duration;
 
 use toolweir_inspect::secrets::Quoting;
-use toolweir_policy::restore::Held;
+use toolweir_policy::decide::restore::Held;
 use toolweir_store::{create_private_folder, random_hex};
 use toolweir_wire::{Doc, Object};
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use toolweir_policy::restore::Held;
+use toolweir_policy::decide::restore::Held;
 use toolweir_wire::Digest;
 
 /// Past this, a new generation starts and the one before last is forgotten. Whatever is read or used again moves to

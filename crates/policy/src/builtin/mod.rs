@@ -10,12 +10,12 @@ use std::rc::Rc;
 
 use toolweir_wire::{Doc, Json, Object, array, quote};
 
-use crate::catalog::Server;
 use crate::class::Returns;
 use crate::config::Config;
 use crate::hosts;
-use crate::launch::Launch;
-use crate::lock::{Definition, Pin, Pins};
+use crate::pins::launch::Launch;
+use crate::pins::lock::{Definition, Pin, Pins};
+use crate::servers::catalog::Server;
 
 /// What `accepts`, `despite` and rules call them.
 pub const SOURCE: &str = "builtin";

@@ -1,14 +1,21 @@
 //! The user's `toolweir.toml`. `docs/config.md` describes each key.
 
+pub(crate) mod condition;
+pub mod container;
+pub mod credentials;
 mod oauth;
+pub mod package;
+pub mod profile;
 mod rule;
 mod server;
+pub(crate) mod tool_traits;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 use wildmatch::WildMatch;
 
+pub use condition::Condition;
 pub use oauth::OauthConfig;
 pub use rule::{Glob, Rule, Then};
 pub use server::{Case, Grants, OnChange, SecretConfig, ServerConfig, ToolConfig};
@@ -163,7 +170,7 @@ impl ConfigError {
         let line = text.as_bytes()[..offset.min(text.len())].iter().filter(|&&byte| byte == b'\n').count();
         // The message reaches logs and models, and the line may hold a token.
         let source_line = text.lines().nth(line).unwrap_or_default().trim_start_matches('\u{feff}');
-        let secrets = crate::credentials::in_value("", source_line).into_iter().map(|span| (span, "[secret]"));
+        let secrets = crate::config::credentials::in_value("", source_line).into_iter().map(|span| (span, "[secret]"));
         let source_line = toolweir_inspect::secrets::splice(source_line, secrets).chars().take(160).collect();
         Self { line: line + 1, problem, source_line }
     }

@@ -6,11 +6,11 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::Condition;
+use super::tool_traits::{Effect, Reach, Returns};
 use super::{Glob, OauthConfig};
-use crate::Condition;
-use crate::class::{Effect, Reach, Returns};
+use crate::config::profile::{self, Profile};
 use crate::hosts::HostGrant;
-use crate::profile::{self, Profile};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -135,7 +135,7 @@ impl ServerConfig {
     pub fn is_loopback_only(&self) -> bool {
         let is_sandboxed = self.command.is_some()
             && !self.sandbox.danger_unconfined
-            && crate::container::Container::read(self).is_none();
+            && crate::config::container::Container::read(self).is_none();
         is_sandboxed && self.hosts().all(|host| host.parse::<HostGrant>().is_ok_and(|grant| grant.is_loopback()))
     }
 }

@@ -1,7 +1,7 @@
 //! What the addresses in a call, and a server's own hosts, do to its class.
 
 use toolweir_policy::class::{Class, Exposure, Reach};
-use toolweir_policy::context::Lasting;
+use toolweir_policy::decide::context::StandingGrant;
 
 use crate::*;
 
@@ -92,8 +92,11 @@ fn a_service_that_is_told_an_address_reaches_it() {
     assert_eq!(scene.call("look", json!({"url": "https://given.example/page"})), "Visit");
     let mut after_others = Scene::new(SERVICE).after_private("diary");
     let question = after_others.question("look", json!({"url": "https://given.example/page"}));
-    assert_eq!(question.can_last, [Lasting::Host("given.example".into()), Lasting::Accepts("diary".into())]);
-    after_others.holdings.remembered.insert("m".into(), question.can_last);
+    assert_eq!(
+        question.rememberable,
+        [StandingGrant::Host("given.example".into()), StandingGrant::Accepts("diary".into())]
+    );
+    after_others.context.remembered.insert("m".into(), question.rememberable);
     assert_eq!(after_others.call("look", json!({"url": "https://given.example/other"})), "allowed-host");
     let stated = Scene::new(&format!("{SERVICE}tools.look.reach = 'service'")).after_private("m");
     assert_eq!(stated.call("look", json!({"url": "https://away.example"})), "read");

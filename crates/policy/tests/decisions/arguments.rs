@@ -1,6 +1,6 @@
 //! What is checked in a call's arguments and its result, and what is then forwarded.
 
-use toolweir_policy::lock::ListKind;
+use toolweir_policy::pins::lock::ListKind;
 use toolweir_policy::{Method, Verdict, judge};
 
 use crate::scene::{OTHER_PLACEHOLDER, OWN_PLACEHOLDER};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use toolweir_policy::builtin::{Builtin, FETCH, web_server};
-use toolweir_policy::offer::Offer;
+use toolweir_policy::pins::offer::Offer;
 use toolweir_wire::Json;
 
 use crate::scene::OTHER_PLACEHOLDER;
@@ -99,7 +99,7 @@ fn only_the_users_own_words_count_as_typed() {
 fn a_built_in_fetch_follows_the_flow_table() {
     let server = web_server(&Default::default());
     let mut scene = Scene { offer: Some(Offer::as_pinned(&server.pins)), server: server.into(), ..Scene::new("") };
-    scene.holdings.used.insert("builtin".into());
+    scene.context.used.insert("builtin".into());
     assert_eq!(scene.call(FETCH, json!({"url": "https://a.example"})), "read");
     assert_eq!(scene.after_private("diary").call(FETCH, json!({"url": "https://a.example"})), "ask");
 }

@@ -1,7 +1,7 @@
 //! Where a tool's class comes from.
 
 use toolweir_policy::class::{Class, Effect, Exposure, Hint, Reach};
-use toolweir_policy::triple::triples;
+use toolweir_policy::servers::exfiltration_risk::exfiltration_risks;
 
 use crate::scene::catalog;
 use crate::*;
@@ -100,18 +100,26 @@ fn a_hint_weighs_the_name_against_the_annotations() {
 fn a_triple_needs_a_way_out_and_private_data_that_is_not_kept_from_it() {
     let found = |net: &str, more: &str| {
         let lines = format!("sandbox.net = ['{net}']\n[servers.files]\ncommand = 'f'\nsandbox.read = ['/a']\n{more}");
-        triples(&catalog(&lines, None)).iter().map(|triple| triple.description() + &triple.remedy()).collect::<String>()
+        exfiltration_risks(&catalog(&lines, None))
+            .iter()
+            .map(|risk| risk.description() + &risk.remedy())
+            .collect::<String>()
     };
     has(
         found("*", ""),
         r#"private data from files into m, which can reach any address. Toolweir asks before that happens.To rule it out: under [context], write apart = [["files","m"]]; or replace"#,
     );
     has(found("a.example", ""), "publish");
-    let remedy = |net| triples(&catalog(&format!("sandbox = {{ read = ['/a'], net = ['{net}'] }}"), None))[0].remedy();
+    let remedy = |net| {
+        exfiltration_risks(&catalog(&format!("sandbox = {{ read = ['/a'], net = ['{net}'] }}"), None))[0].remedy()
+    };
     has(remedy("a.example"), "give m fewer private things");
     lacks(remedy("*"), "fewer private things");
     let service = "sandbox = { read = ['/a'], net = ['a.example'] }";
     let pins = |is_read_only| (*Scene::with(service, json!([tool("a", is_read_only)])).server.pins).clone();
-    assert_eq!([true, false].map(|is_read_only| triples(&catalog(service, Some(pins(is_read_only)))).len()), [0, 1]);
+    assert_eq!(
+        [true, false].map(|is_read_only| exfiltration_risks(&catalog(service, Some(pins(is_read_only)))).len()),
+        [0, 1]
+    );
     assert_eq!([found("localhost:80", ""), found("*", "[context]\napart = [['files', 'm']]")], [""; 2]);
 }

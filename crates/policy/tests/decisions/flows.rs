@@ -1,6 +1,6 @@
 //! The flow table, and what a yes is bound to.
 
-use toolweir_policy::context::{Allowance, Charge, Lasting, Renewal};
+use toolweir_policy::decide::context::{Allowance, Charge, Renewal, StandingGrant};
 use toolweir_policy::{Consent, Method, PLAIN_WRITE, Verdict, judge};
 
 use crate::scene::DIARY;
@@ -44,7 +44,7 @@ fn a_write_and_a_request_for_sampling_always_ask() {
         question.reason,
         format!("The model has read private data from a and b, and untrusted text from web. {PLAIN_WRITE}")
     );
-    assert!(question.can_last.is_empty());
+    assert!(question.rememberable.is_empty());
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_yes_is_bound_to_the_call_and_to_what_was_at_stake() {
     assert_eq!(permit.params().finish(), r#"{"name":"look","arguments":{"a":1}}"#);
     assert_eq!(Scene { consent, ..scene() }.call("look", json!({"a": 2})), "ask");
     let mut reset = scene();
-    reset.holdings.epoch = "next".into();
+    reset.context.epoch = "next".into();
     let mut reworded = tool("look", true);
     reworded["description"] = "New.".into();
     let redefined = Scene::with(SERVICE, json!([reworded])).after_private("diary");
@@ -74,9 +74,9 @@ fn accepts_covers_only_the_sources_that_it_names() {
     let mut wider = scene().after_private("mail");
     let question = wider.question("look", json!({}));
     assert_eq!(question.reason, "m would receive this, after diary and mail gave the model private data.");
-    wider.holdings.remembered.insert("other".into(), question.can_last.clone());
+    wider.context.remembered.insert("other".into(), question.rememberable.clone());
     assert_eq!(wider.call("look", json!({})), "ask");
-    wider.holdings.remembered.insert("m".into(), question.can_last);
+    wider.context.remembered.insert("m".into(), question.rememberable);
     assert_eq!(wider.call("look", json!({})), "accepts");
 }
 
@@ -84,7 +84,7 @@ fn accepts_covers_only_the_sources_that_it_names() {
 fn an_allowance_covers_its_bytes_and_its_sources() {
     let scene = |bytes| {
         let mut scene = Scene::new(SERVICE).after_private("diary");
-        scene.holdings.allowances.insert("m".into(), Allowance { sources: ["diary".into()].into(), bytes });
+        scene.context.allowances.insert("m".into(), Allowance { sources: ["diary".into()].into(), bytes });
         scene
     };
     assert_eq!(
@@ -118,10 +118,10 @@ fn a_given_address_costs_a_visit_if_nothing_else_leaves() {
         assert_eq!(scene().call("look", arguments.clone()), "ask", "{arguments}");
     }
     assert_eq!(scene().suspended().call("look", given()), "ask");
-    spent.holdings.visits_left = 0;
+    spent.context.visits_left = 0;
     let question = spent.question("look", given());
     has(&question.reason, "It can pass it on to any address.");
-    assert_eq!(question.can_last, [Lasting::Host("given.example".into())]);
+    assert_eq!(question.rememberable, [StandingGrant::Host("given.example".into())]);
     spent.consent = Some(Consent(question.digest));
     assert_eq!(spent.permit("look", given()).renewal(), Some(&Renewal::Visits));
     spent.paid.push(Charge::Visit);
@@ -156,9 +156,9 @@ fn an_allowed_host_passes_if_no_other_place_could_be_meant() {
     for other in ["https://b.example/", "b.example", "see ftp://b", "https://a.docs.example/x y"] {
         assert_eq!(scene().call("look", json!({"url": url, "other": other, "word": "plain"})), "ask", "{other}");
     }
-    assert!(scene().question("look", json!({"url": url, "other": "b.example"})).can_last.is_empty());
+    assert!(scene().question("look", json!({"url": url, "other": "b.example"})).rememberable.is_empty());
     let mut remembering = scene();
-    remembering.holdings.remembered.insert("m".into(), vec![Lasting::Host("b.example".into())]);
+    remembering.context.remembered.insert("m".into(), vec![StandingGrant::Host("b.example".into())]);
     assert_eq!(remembering.call("look", json!({"url": "https://b.example/"})), "allowed-host");
 }
 
@@ -179,9 +179,9 @@ fn a_secret_or_a_private_text_asks_wherever_it_could_leave() {
 #[test]
 fn a_server_enters_a_context_once_and_never_beside_a_rival() {
     let mut scene = Scene::new("[context]\napart = [['m', 'web'], ['a', 'b']]");
-    scene.holdings.used = ["a".into()].into();
+    scene.context.used = ["a".into()].into();
     assert_eq!(scene.call("look", json!({})), r#"Enter { rivals: ["web"] }"#);
     assert_eq!(scene.outcome(Method::ListResources, "", json!({})), "read");
-    scene.holdings.used.insert("web".into());
+    scene.context.used.insert("web".into());
     assert_eq!(scene.call("look", json!({})), "apart");
 }

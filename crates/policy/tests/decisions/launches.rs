@@ -1,9 +1,10 @@
 //! What needs approval before a server starts: its command, its grants, its container and its packages.
 
-use toolweir_policy::container::Container;
+use toolweir_policy::config::container::Container;
+use toolweir_policy::config::package::Request;
 use toolweir_policy::hosts::{HostGrant, of_address};
-use toolweir_policy::launch::{Launch, expand};
-use toolweir_policy::package::{PackagePin, Request};
+use toolweir_policy::pins::launch::{Launch, expand};
+use toolweir_policy::pins::package::PackagePin;
 
 use crate::*;
 

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use toolweir_inspect::definition::Neighbours;
-use toolweir_policy::catalog::{Catalog, View};
-use toolweir_policy::changes::changes;
 use toolweir_policy::class::Effect;
 use toolweir_policy::config::Config;
-use toolweir_policy::lock::{Definition, Feature, ListKind, Lock};
-use toolweir_policy::offer::Offer;
-use toolweir_policy::review::{Item, Review, findings_in, trust_hints_where_unanswered};
+use toolweir_policy::pins::changes::changes;
+use toolweir_policy::pins::lock::{Definition, Feature, ListKind, Lock};
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::{Catalog, ClientView};
+use toolweir_policy::servers::review::{Item, Review, findings_in, trust_hints_where_unanswered};
 use toolweir_wire::{Capabilities, Capability};
 
 use crate::scene::{catalog, offering};
@@ -21,7 +21,7 @@ fn reworded(name: &str, is_read_only: bool) -> Value {
     tool
 }
 
-fn pinned(scene: &Scene) -> toolweir_policy::lock::Pins {
+fn pinned(scene: &Scene) -> toolweir_policy::pins::lock::Pins {
     (*scene.server.pins).clone()
 }
 
@@ -143,7 +143,7 @@ fn a_review_flags_poison_and_proposes_but_decides_nothing() {
         review.items.iter().map(|item| (item.flags.is_empty(), item.notes.is_empty(), item.varies())).collect();
     assert_eq!(marks[..3], [(false, true, false), (true, false, false), (true, true, false)]);
     review.items.iter_mut().for_each(|item| item.is_approved = true);
-    let (mut pins, effects) = (review.pins(), |pins: &toolweir_policy::lock::Pins| {
+    let (mut pins, effects) = (review.pins(), |pins: &toolweir_policy::pins::lock::Pins| {
         pins.tools.values().map(|pin| pin.class.unwrap().effect == Effect::Read).collect::<Vec<_>>()
     });
     assert_eq!(effects(&pins), [false; 3]);
@@ -186,7 +186,7 @@ fn a_view_routes_only_its_own_servers_under_names_that_cannot_collide() {
     let names = ["look", "a.b", "a_b", "x_0123abcd", "x_0123abcz", &"y".repeat(61), &"y".repeat(62)];
     let pins = pinned(&Scene::with("", json!(names.map(|name| tool(name, true)))));
     let catalog = Rc::new(catalog("[servers.other]\ncommand = 'x'", Some(pins)));
-    let (all, one) = (View::new(catalog.clone(), &[], true), View::new(catalog.clone(), &[], false));
+    let (all, one) = (ClientView::new(catalog.clone(), &[], true), ClientView::new(catalog.clone(), &[], false));
     let public: Vec<_> = all.listed(ListKind::Tools).map(|(name, _)| name).collect();
     for (public, (name, is_plain)) in public.iter().zip(names.iter().zip([true, false, true, false, true, true, false]))
     {
@@ -198,7 +198,7 @@ fn a_view_routes_only_its_own_servers_under_names_that_cannot_collide() {
     }
     assert_eq!((public.len(), public[6].len()), (7, 64));
     assert!(one.route(ListKind::Tools, "look").is_some() && one.server("m").is_some() && one.server("other").is_none());
-    assert!(View::new(catalog, &["other".into()], true).route(ListKind::Tools, "m__look").is_none());
+    assert!(ClientView::new(catalog, &["other".into()], true).route(ListKind::Tools, "m__look").is_none());
 }
 
 #[test]
@@ -240,7 +240,7 @@ fn no_server_can_take_the_name_of_anothers_tool() {
         config += &format!("servers.{server}.command = 'm'\n");
         lock.servers.insert(server.into(), Scene::with("", json!([tool(name, true)])).server.pins.clone());
     }
-    let view = View::new(Rc::new(Catalog::new(Config::parse(&config).unwrap(), &lock)), &[], true);
+    let view = ClientView::new(Rc::new(Catalog::new(Config::parse(&config).unwrap(), &lock)), &[], true);
     assert_eq!(
         ["a__b__c", "d___e"].map(|name| view.route(ListKind::Tools, name).unwrap().1.to_string()),
         ["b__c", "_e"]

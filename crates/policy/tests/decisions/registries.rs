@@ -1,8 +1,8 @@
 //! What an entry may tell its installer.
 
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::package::Request;
-use toolweir_policy::package::registry::without_logins;
+use toolweir_policy::config::package::Request;
+use toolweir_policy::config::package::registry::without_logins;
 
 fn entry(line: &str, env: &[(&str, &str)]) -> (Request, ServerConfig) {
     let mut words = line.split(' ').map(String::from);

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::secrets::Quoting;
-use toolweir_policy::catalog::{Catalog, Server};
 use toolweir_policy::config::{Config, ServerConfig};
-use toolweir_policy::context::{Charge, Holdings, Memory};
-use toolweir_policy::lock::{ListKind, Lock, Pins};
-use toolweir_policy::offer::{Listing, Offer};
-use toolweir_policy::restore::{Cleaned, Held, Line, Marked, Meaning, Place, Withheld};
-use toolweir_policy::review::Review;
+use toolweir_policy::decide::context::{Charge, ContextState, Lookups};
+use toolweir_policy::decide::restore::{Cleaned, Held, Line, Marked, Meaning, Place, Withheld};
+use toolweir_policy::pins::lock::{ListKind, Lock, Pins};
+use toolweir_policy::pins::offer::{Listing, Offer};
+use toolweir_policy::servers::catalog::{Catalog, Server};
+use toolweir_policy::servers::review::Review;
 use toolweir_policy::{Call, Consent, Facts, Method, Paths, Permit, Question, Refusal, Verdict, judge};
 use toolweir_wire::Digest;
 
@@ -26,7 +26,7 @@ pub const DIARY: &str = "DIARY: a private text that is long enough to be recogni
 pub struct Scene {
     pub server: Rc<Server>,
     pub offer: Option<Offer>,
-    pub holdings: Holdings,
+    pub context: ContextState,
     pub consent: Option<Consent>,
     pub paid: Vec<Charge>,
     pub consented: Vec<String>,
@@ -55,7 +55,7 @@ pub fn catalog(lines: &str, pins: Option<Pins>) -> Catalog {
 }
 
 pub fn settings(lines: &str) -> ServerConfig {
-    toolweir_policy::profile::applied(toml::from_str(lines).unwrap())
+    toolweir_policy::config::profile::applied(toml::from_str(lines).unwrap())
 }
 
 /// `/link` leads to `/real/inner`.
@@ -86,7 +86,7 @@ impl Scene {
         Self {
             server: catalog(lines, Some(review.pins())).servers[0].clone(),
             offer: Some(offer.clone()),
-            holdings: Holdings { used: ["m".into()].into(), visits_left: 1, ..Holdings::default() },
+            context: ContextState { used: ["m".into()].into(), visits_left: 1, ..ContextState::default() },
             consent: None,
             paid: Vec::new(),
             consented: Vec::new(),
@@ -94,17 +94,17 @@ impl Scene {
     }
 
     pub fn after_private(mut self, source: &str) -> Self {
-        self.holdings.private.insert(source.into());
+        self.context.private.insert(source.into());
         self
     }
 
     pub fn after_untrusted(mut self, source: &str, tool: &str) -> Self {
-        self.holdings.untrusted.insert((source.into(), tool.into()));
+        self.context.untrusted.insert((source.into(), tool.into()));
         self
     }
 
     pub fn suspended(mut self) -> Self {
-        self.holdings.is_suspended = true;
+        self.context.is_suspended = true;
         self
     }
 
@@ -119,8 +119,8 @@ impl Scene {
             server: &self.server,
             call: Call { method, name, arguments: doc(arguments).root() },
             offer: self.offer.as_ref(),
-            holdings: &self.holdings,
-            memory: self,
+            context: &self.context,
+            lookups: self,
             consent: self.consent,
             paid: &self.paid,
             consented: &self.consented,
@@ -156,7 +156,7 @@ impl Scene {
     }
 }
 
-impl Memory for Scene {
+impl Lookups for Scene {
     fn is_given(&self, address: &str) -> Result<bool, Refusal> {
         Ok(address.ends_with("given.example/page"))
     }

@@ -9,8 +9,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use toolweir_policy::catalog::Server;
-use toolweir_policy::package::Request;
+use toolweir_policy::config::package::Request;
+use toolweir_policy::servers::catalog::Server;
 use toolweir_store::{Places, Principal, create_private_folder, locks, read_text, replace_file};
 use toolweir_wire::Digest;
 use walkdir::WalkDir;

@@ -11,7 +11,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::package::{Ecosystem, Origin, PackagePin, Request};
+use toolweir_policy::config::package::{Ecosystem, Request};
+use toolweir_policy::pins::package::{Origin, PackagePin};
 use toolweir_store::create_private_folder;
 use toolweir_wire::Digest;
 

@@ -6,7 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use toolweir_policy::package::{PackagePin, Request, npm_name_and_range};
+use toolweir_policy::config::package::{Request, npm_name_and_range};
+use toolweir_policy::pins::package::PackagePin;
 
 use super::installer::{Installer, Reach};
 use crate::LaunchError;

@@ -9,9 +9,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::launch;
-use toolweir_policy::package::registry::{addresses_in, hosts_in, may_lead_beyond};
-use toolweir_policy::package::{Ecosystem, Request};
+use toolweir_policy::config::package::registry::{addresses_in, hosts_in, may_lead_beyond};
+use toolweir_policy::config::package::{Ecosystem, Request};
+use toolweir_policy::pins::launch;
 
 use crate::invocation::{absolute, working_directory};
 use crate::{LaunchError, secrets};

@@ -5,7 +5,7 @@ mod python;
 mod tool;
 
 use serde_json::{Map, Value};
-use toolweir_policy::package::{Origin, PackagePin};
+use toolweir_policy::pins::package::{Origin, PackagePin};
 
 use super::installer::{Installer, Reach};
 use crate::LaunchError;

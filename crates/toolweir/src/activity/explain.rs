@@ -6,9 +6,9 @@ use anyhow::{Context as _, Result, bail};
 use clap::Args;
 use toolweir_gateway::{Context, Gateway};
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::catalog::Server;
-use toolweir_policy::class::Source;
-use toolweir_policy::offer::Offer;
+use toolweir_policy::class::ClassOrigin;
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Call, Facts, Method, Verdict, judge, rule_outcomes};
 use toolweir_store::contexts::Identity;
 use toolweir_store::{Places, State};
@@ -89,8 +89,8 @@ pub fn with_facts<T>(
         server,
         call,
         offer: Some(&offer),
-        holdings: &holdings,
-        memory: &memory,
+        context: &holdings,
+        lookups: &memory,
         consent: None,
         paid: &[],
         consented: &[],
@@ -102,10 +102,10 @@ pub fn with_facts<T>(
 fn report(facts: &Facts<'_>) -> Result<Status> {
     if let Some(tool) = facts.server.tool(facts.call.name) {
         let source = match tool.class.by {
-            Source::Config => "the config says so",
-            Source::Profile => "Toolweir's profile of this server says so",
-            Source::Review => "as answered at review",
-            Source::Default => "nobody has said that it only reads",
+            ClassOrigin::Config => "the config says so",
+            ClassOrigin::Profile => "Toolweir's profile of this server says so",
+            ClassOrigin::Review => "as answered at review",
+            ClassOrigin::Default => "nobody has said that it only reads",
         };
         out!(
             "  class    {} {}",

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use toolweir_gateway::Gateway;
-use toolweir_policy::targets::NarrowRule;
+use toolweir_policy::decide::narrow_rule::NarrowRule;
 use toolweir_store::audit::{Durability, Event, Writer};
 use toolweir_store::queue::{Entry, Pending};
 use toolweir_store::{Places, State};

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use toolweir_policy::catalog::{Server, Standing};
+use toolweir_policy::config::container::Container;
 use toolweir_policy::config::{Grants, ServerConfig};
-use toolweir_policy::container::Container;
 use toolweir_policy::hosts;
-use toolweir_policy::launch::Launch;
-use toolweir_policy::triple::{Role, ToolsByEffect, triples_among};
+use toolweir_policy::pins::launch::Launch;
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
+use toolweir_policy::servers::exfiltration_risk::{ServerRole, ToolsByEffect, risks_among};
 use toolweir_sandbox::Host;
 use toolweir_store::queue::{Kind, Pending};
 use toolweir_store::{Agreed, Agreement, Places};
@@ -22,32 +22,32 @@ pub fn overview(console: &Console) -> Result<Value> {
     let (catalog, state) = (console.places.catalog()?, &console.state);
     let (agreed, pending) = (state.agreements("")?, state.pending()?);
     let host = Host::new(console.places.clone());
-    let roles: Vec<_> = catalog.servers.values().map(|server| Role::of(server)).collect();
-    let describe = |role: &Role<'_>| {
+    let roles: Vec<_> = catalog.servers.values().map(|server| ServerRole::of(server)).collect();
+    let describe = |role: &ServerRole<'_>| {
         let server = role.server;
         let ToolsByEffect { reads, writes, either } = ToolsByEffect::of(server);
         Ok(json!({
             "name": server.name, "reads": reads, "writes": writes, "either": either,
             "access": access(&host, server, &agreed),
-            "held": server.standing != Standing::Approved, "holds": holds(server, &pending, state.left_unapproved(&server.name)?),
+            "held": server.status != ReviewStatus::Approved, "holds": holds(server, &pending, state.left_unapproved(&server.name)?),
             "private": role.returns.private, "untrusted": role.returns.untrusted, "exit": role.exit_reach().is_some(),
         }))
     };
-    let triples = triples_among(&roles).into_iter().map(|mut triple| {
-        triple.open_hosts.extend(agreed_to(&agreed, &triple.exit, Agreement::Host));
-        json!({"text": triple.description(), "remedy": triple.remedy(), "open": !triple.open_rules.is_empty()})
+    let risks = risks_among(&roles).into_iter().map(|mut risk| {
+        risk.open_hosts.extend(agreed_to(&agreed, &risk.exit, Agreement::Host));
+        json!({"text": risk.description(), "remedy": risk.remedy(), "open": !risk.open_rules.is_empty()})
     });
-    Ok(
-        json!({"servers": roles.iter().map(describe).collect::<Result<Vec<_>>>()?, "triples": triples.collect::<Value>()}),
-    )
+    Ok(json!({"servers": roles.iter().map(describe).collect::<Result<Vec<_>>>()?, "triples": risks.collect::<Value>()}))
 }
 
 /// Why the server, or a part of it, does not reach the model, as far as that is known without starting it.
 fn holds(server: &Server, pending: &[Pending], left: u32) -> Vec<String> {
-    let launch = match server.standing {
-        Standing::Approved => None,
-        Standing::Unreviewed => return vec!["It has not been approved yet, and does not start.".into()],
-        Standing::LaunchChanged => Some("Its command, variables or grants have changed, and it does not start.".into()),
+    let launch = match server.status {
+        ReviewStatus::Approved => None,
+        ReviewStatus::Unreviewed => return vec!["It has not been approved yet, and does not start.".into()],
+        ReviewStatus::LaunchChanged => {
+            Some("Its command, variables or grants have changed, and it does not start.".into())
+        }
     };
     let entries = pending.iter().map(|pending| &pending.entry);
     let noticed = entries
@@ -63,7 +63,7 @@ pub async fn changed_programs(places: &Places) -> Result<Value> {
     let places = places.clone();
     let check = move || {
         let (catalog, host) = (places.catalog()?, Host::new(places));
-        let approved = catalog.servers.values().filter(|server| server.standing == Standing::Approved);
+        let approved = catalog.servers.values().filter(|server| server.status == ReviewStatus::Approved);
         let failed = approved.filter_map(|server| Some((server, host.check_program(server).err()?)));
         let changed = failed.filter(|(_, error)| error.needs_review());
         Ok(changed
@@ -90,7 +90,7 @@ pub fn access(host: &Host, server: &Server, agreed: &[Agreed]) -> Value {
         }
         _ => ("sandbox", sandboxed(settings, &agreed_to(agreed, &server.name, Agreement::Root))),
     };
-    let is_local = settings.command.is_some() && server.standing != Standing::Unreviewed;
+    let is_local = settings.command.is_some() && server.status != ReviewStatus::Unreviewed;
     let coverage = is_local.then(|| Coverage::of(host, settings, Some(&server.pins)));
     let lines = |items: Vec<String>, none: &str| if items.is_empty() { none.into() } else { items.join("\n") };
     let mut rows = vec![

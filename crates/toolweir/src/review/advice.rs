@@ -3,8 +3,8 @@
 use anyhow::Result;
 use toolweir_gateway::Survey;
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::catalog::{Server, Standing};
-use toolweir_policy::triple::{Triple, triples};
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
+use toolweir_policy::servers::exfiltration_risk::{ExfiltrationRisk, exfiltration_risks};
 
 use super::{Mode, Reviewer, assess};
 use crate::edit;
@@ -13,9 +13,10 @@ use crate::terminal::{bold, confirm, dim, out, warn};
 impl Reviewer<'_> {
     /// The dangerous combinations that these servers, which are new or have new grants, take part in.
     pub(super) fn show_triples(&self, news: &[&String]) -> Result<()> {
-        let is_news = |triple: &Triple| news.iter().any(|name| triple.exit == **name || triple.private.contains(*name));
-        for triple in triples(&self.places.catalog()?).into_iter().filter(is_news) {
-            out!("{} {}\n  {}", warn("note:"), visible(&triple.description()), dim(visible(&triple.remedy())));
+        let is_news =
+            |risk: &ExfiltrationRisk| news.iter().any(|name| risk.exit == **name || risk.private.contains(*name));
+        for risk in exfiltration_risks(&self.places.catalog()?).into_iter().filter(is_news) {
+            out!("{} {}\n  {}", warn("note:"), visible(&risk.description()), dim(visible(&risk.remedy())));
         }
         Ok(())
     }
@@ -39,7 +40,7 @@ impl Reviewer<'_> {
             (self.places.read_config()?, offer.tools.iter().map(|tool| format!("{}/{tool}", server.name)));
         let untaken: Vec<_> =
             tools.filter(|tool| !config.rules.iter().any(|rule| rule.get_ref().tool.text == *tool)).collect();
-        let is_news = server.standing != Standing::Approved && self.mode != Mode::Check;
+        let is_news = server.status != ReviewStatus::Approved && self.mode != Mode::Check;
         if untaken.is_empty() || !(is_news || self.answers.take_offers) {
             return Ok(());
         }

@@ -6,11 +6,11 @@ use anyhow::Result;
 use toolweir_gateway::{StartError, Survey};
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::secrets::Scanner;
-use toolweir_policy::catalog::{Catalog, Server};
-use toolweir_policy::class::{Effect, Source};
-use toolweir_policy::lock::ListKind;
-use toolweir_policy::offer::Offer;
-use toolweir_policy::review::{Item, Review};
+use toolweir_policy::class::{ClassOrigin, Effect};
+use toolweir_policy::pins::lock::ListKind;
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::{Catalog, Server};
+use toolweir_policy::servers::review::{Item, Review};
 use toolweir_sandbox::Event;
 use toolweir_store::State;
 
@@ -60,11 +60,11 @@ pub fn propose(item: &mut Item<'_>) {
 /// Why the user's answer on a tool's effect would count for nothing, if that is so.
 pub fn fixed_effect(review: &Review<'_>, item: &Item<'_>) -> Option<&'static str> {
     match review.class_of(item)?.by {
-        Source::Config => Some("Your config sets its `effect`. Change it there."),
-        Source::Profile => Some(
+        ClassOrigin::Config => Some("Your config sets its `effect`. Change it there."),
+        ClassOrigin::Profile => Some(
             "Toolweir's profile of this server decides whether it only reads. To overrule that, set the tool's `effect` in your config.",
         ),
-        Source::Review | Source::Default => None,
+        ClassOrigin::Review | ClassOrigin::Default => None,
     }
 }
 

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::changes::Change;
-use toolweir_policy::class::{Effect, Hint, Source};
+use toolweir_policy::class::{ClassOrigin, Effect, Hint};
 use toolweir_policy::config::Glob;
-use toolweir_policy::lock::ListKind;
-use toolweir_policy::review::{Item, Review};
+use toolweir_policy::pins::changes::Change;
+use toolweir_policy::pins::lock::ListKind;
+use toolweir_policy::servers::review::{Item, Review};
 
 use super::{assess, show};
 use crate::terminal::{ask, bold, confirm, count, dim, flowed, out, warn};
@@ -126,7 +126,7 @@ fn group(review: &Review<'_>, item: &Item<'_>) -> Option<(u8, &'static str)> {
     Some(match (review.class_of(item), &item.change) {
         _ if !item.is_approved => (9, "left unapproved"),
         (Some(class), _) if class.effect == Effect::Write => (4, "writes: each call asks you"),
-        (Some(class), _) if class.by != Source::Review => {
+        (Some(class), _) if class.by != ClassOrigin::Review => {
             (3, "reads, by your config or Toolweir's profile: they run unasked")
         }
         (Some(_), _) if item.hint == Some(Hint::ReadByAnnotation) => {

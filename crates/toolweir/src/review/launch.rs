@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::container::Container;
+use toolweir_policy::config::container::Container;
+use toolweir_policy::config::package::Request;
 use toolweir_policy::hosts;
-use toolweir_policy::package::Request;
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_sandbox::{Protection, packages};
 
 use super::supply::Coverage;
@@ -31,13 +31,13 @@ impl Reviewer<'_> {
     pub(super) async fn cautions(&self, server: &Server) -> Option<Cautions> {
         let has_new_program = self.host.check_program(server).is_err_and(|error| error.needs_review());
         let (project_note, project_weakness) = self.project_registry(server).unzip();
-        if server.standing == Standing::Approved && !has_new_program && project_note.is_none() {
+        if server.status == ReviewStatus::Approved && !has_new_program && project_note.is_none() {
             return None;
         }
         let protection =
             self.host.protection(&server.settings).await.ok().filter(|_| server.settings.command.is_some());
         let is_sandboxed = matches!(protection, Some(Protection::Sandbox(_)));
-        let new_program = (has_new_program && server.standing != Standing::Unreviewed).then(|| {
+        let new_program = (has_new_program && server.status != ReviewStatus::Unreviewed).then(|| {
             "its program is not the file that was approved: it has changed, or is new on this platform".into()
         });
         let coverage = server.settings.command.as_ref().map(|_| Coverage::of(&self.host, &server.settings, None));
@@ -102,7 +102,7 @@ impl Reviewer<'_> {
         if !is_approved {
             return Ok(None);
         }
-        Ok(Some(if server.standing == Standing::Unreviewed && is_sandboxed {
+        Ok(Some(if server.status == ReviewStatus::Unreviewed && is_sandboxed {
             self.propose_grants(server)?
         } else {
             server.clone()

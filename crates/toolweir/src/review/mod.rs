@@ -15,7 +15,7 @@ use anyhow::Result;
 use clap::Args;
 use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::catalog::Standing;
+use toolweir_policy::servers::catalog::ReviewStatus;
 use toolweir_sandbox::Host;
 use toolweir_store::{Places, State};
 
@@ -150,8 +150,11 @@ impl<'a> Reviewer<'a> {
                 self.follow_up(server, survey)?;
             }
         }
-        let news: Vec<_> =
-            approved.iter().filter(|server| server.standing != Standing::Approved).map(|server| &server.name).collect();
+        let news: Vec<_> = approved
+            .iter()
+            .filter(|server| server.status != ReviewStatus::Approved)
+            .map(|server| &server.name)
+            .collect();
         self.show_triples(&news)?;
         Ok(status)
     }

@@ -5,12 +5,12 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use toolweir_inspect::definition::Neighbours;
-use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::class::Effect;
-use toolweir_policy::launch::Launch;
-use toolweir_policy::lock::Definition;
-use toolweir_policy::offer::Offer;
-use toolweir_policy::review::Review;
+use toolweir_policy::pins::launch::Launch;
+use toolweir_policy::pins::lock::Definition;
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
+use toolweir_policy::servers::review::Review;
 use toolweir_store::{Places, State};
 use toolweir_wire::{Digest, Json};
 
@@ -48,16 +48,16 @@ impl Inspection {
                 .as_bytes()])
             .to_string();
             if digest != approved {
-                let title = match server.standing {
-                    Standing::Unreviewed => "This server is new".into(),
-                    Standing::LaunchChanged => "Its command or its grants have changed".into(),
-                    Standing::Approved => reviewer
+                let title = match server.status {
+                    ReviewStatus::Unreviewed => "This server is new".into(),
+                    ReviewStatus::LaunchChanged => "Its command or its grants have changed".into(),
+                    ReviewStatus::Approved => reviewer
                         .host
                         .check_program(server)
                         .err()
                         .map_or("Its code would come from a new source".into(), |error| format!("It is held: {error}")),
                 };
-                let old = Some(nested(&server.pins.launch)).filter(|_| server.standing != Standing::Unreviewed);
+                let old = Some(nested(&server.pins.launch)).filter(|_| server.status != ReviewStatus::Unreviewed);
                 return Ok(Opened::Launch(json!({
                     "digest": digest, "title": title, "fields": changed(old, nested(&launch)), "notes": cautions.notes,
                     "flags": cautions.weaknesses, "unconfined": server.settings.sandbox.danger_unconfined,
@@ -92,8 +92,8 @@ impl Inspection {
         let mut review = self.review(state)?;
         let items: Vec<_> = (0..review.items.len()).map(|position| describe(&mut review, position)).collect();
         let (old, new) = (&self.server.pins, &self.candidate.pins);
-        let is_launch_new =
-            self.server.standing != Standing::Approved || (&old.package, &old.program) != (&new.package, &new.program);
+        let is_launch_new = self.server.status != ReviewStatus::Approved
+            || (&old.package, &old.program) != (&new.package, &new.program);
         if items.is_empty() && !is_launch_new {
             reviewer(places).outcome(&self.server, &self.offer, review, false).withdraw_settled(state)?;
         }

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::catalog::{Server, Standing};
-use toolweir_policy::lock::{ListKind, Lock, Pins};
-use toolweir_policy::offer::Offer;
-use toolweir_policy::review::{Item, Review, trust_hints_where_unanswered};
+use toolweir_policy::pins::lock::{ListKind, Lock, Pins};
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
+use toolweir_policy::servers::review::{Item, Review, trust_hints_where_unanswered};
 use toolweir_store::audit::{Durability, Event, Writer};
 use toolweir_store::queue::{Entry, Kind};
 use toolweir_store::unapproved::Decision;
@@ -44,7 +44,7 @@ impl Reviewer<'_> {
         }
         let is_refused_whole = left > 0
             && (self.occasion == Occasion::Update
-                || ((server.standing == Standing::Unreviewed || is_moving) && left == review.items.len()));
+                || ((server.status == ReviewStatus::Unreviewed || is_moving) && left == review.items.len()));
         let is_to_be_saved = self.mode != Mode::Check && !is_refused_whole;
         Outcome { server, offer, review, pins: pins.into(), left, is_to_be_saved, is_moving }
     }
@@ -69,7 +69,7 @@ impl Reviewer<'_> {
         logged?;
         saved.iter().try_for_each(|outcome| outcome.withdraw_settled(&state))?;
         // A refused update leaves the old package, of which its items say nothing.
-        let refused = refused.into_iter().filter(|outcome| outcome.server.standing == Standing::Unreviewed);
+        let refused = refused.into_iter().filter(|outcome| outcome.server.status == ReviewStatus::Unreviewed);
         for outcome in saved.into_iter().chain(refused) {
             outcome.note_decisions(self.mode == Mode::Interactive, &state, &mut log)?;
         }
@@ -90,14 +90,14 @@ impl Outcome<'_> {
         let text = |pins: &Pins| serde_json::to_string(pins).ok();
         match lock.servers.get(&self.server.name).map(|pins| text(pins)) {
             Some(stored) => stored == text(&self.server.pins) || stored == text(&self.pins),
-            None => self.server.standing == Standing::Unreviewed,
+            None => self.server.status == ReviewStatus::Unreviewed,
         }
     }
 
     fn log_pinning(&self, log: &mut Writer) -> Result<(), StoreError> {
         let (server, approved) = (self.server, self.review.items.iter().filter(|item| item.is_approved).count());
         let is_same_code = (&self.pins.package, &self.pins.program) == (&server.pins.package, &server.pins.program);
-        if approved == 0 && server.standing == Standing::Approved && is_same_code {
+        if approved == 0 && server.status == ReviewStatus::Approved && is_same_code {
             return Ok(());
         }
         log.record(&self.event("pinned", "", count(approved, "item")), Durability::Written)

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::catalog::{Server, Standing};
-use toolweir_policy::offer::Offer;
-use toolweir_policy::review::Review;
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
+use toolweir_policy::servers::review::Review;
 use toolweir_store::State;
 
 use super::save::Outcome;
@@ -34,7 +34,7 @@ impl Reviewer<'_> {
         if server.settings.danger_unpinned {
             out!("{name}: {} {}", warn("danger_unpinned"), assess::UNPINNED);
         }
-        if self.mode != Mode::Interactive && server.standing != Standing::Unreviewed {
+        if self.mode != Mode::Interactive && server.status != ReviewStatus::Unreviewed {
             // Unattended, text that is known to vary keeps its approved wording.
             let tolerated: Vec<_> = review.items.iter().map(|item| review.is_tolerated(item)).collect();
             let mut tolerated = tolerated.into_iter();
@@ -71,7 +71,7 @@ impl Reviewer<'_> {
             _ => out!("{name}: {} {summary}", warn(format!("{} not approved.", count(left, "item")))),
         }
         // A launch that was not approved has just been shown with this note.
-        if is_code_unpinned && outcome.server.standing == Standing::Approved {
+        if is_code_unpinned && outcome.server.status == ReviewStatus::Approved {
             out!("  {} {coverage}.", warn("note:"));
         }
         if self.mode == Mode::Unattended && !self.answers.trust_hints {

@@ -4,12 +4,12 @@ use anyhow::Result;
 use similar::ChangeTag;
 use toolweir_gateway::StartError;
 use toolweir_inspect::hidden::{visible, visible_lines};
-use toolweir_policy::catalog::{Server, Standing};
-use toolweir_policy::class::{Hint, Source};
-use toolweir_policy::launch::Launch;
-use toolweir_policy::lock::Definition;
-use toolweir_policy::review::{Item, Review};
-use toolweir_policy::triple::ToolsByEffect;
+use toolweir_policy::class::{ClassOrigin, Hint};
+use toolweir_policy::pins::launch::Launch;
+use toolweir_policy::pins::lock::Definition;
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
+use toolweir_policy::servers::exfiltration_risk::ToolsByEffect;
+use toolweir_policy::servers::review::{Item, Review};
 use toolweir_wire::Json;
 
 use super::assess::{self, StartFailure};
@@ -17,7 +17,7 @@ use super::diff;
 use crate::terminal::{bad, bold, count, dim, good, out, warn};
 
 pub fn launch(server: &Server) -> Result<()> {
-    let is_new = server.standing == Standing::Unreviewed;
+    let is_new = server.status == ReviewStatus::Unreviewed;
     out!(
         "{}: {}",
         bold(visible(&server.name)),
@@ -86,7 +86,7 @@ pub fn summary(server: &Server) -> String {
 }
 
 pub fn unclassed_hint(review: &Review<'_>) -> Result<()> {
-    let is_unclassed = |item: &&Item<'_>| review.class_of(item).is_some_and(|class| class.by == Source::Default);
+    let is_unclassed = |item: &&Item<'_>| review.class_of(item).is_some_and(|class| class.by == ClassOrigin::Default);
     let claims = review
         .items
         .iter()

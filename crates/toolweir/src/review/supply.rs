@@ -9,10 +9,11 @@ use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use toolweir_gateway::{StartError, Survey, survey};
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::catalog::{Server, Standing};
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::lock::Pins;
-use toolweir_policy::package::{PackagePin, Request};
+use toolweir_policy::config::package::Request;
+use toolweir_policy::pins::lock::Pins;
+use toolweir_policy::pins::package::PackagePin;
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_sandbox::packages::Trust;
 use toolweir_sandbox::{Host, LaunchError, Scripts, packages};
 
@@ -147,7 +148,7 @@ impl Display for Coverage {
 pub fn show_changes(server: &Server, candidate: &Server) -> Result<bool> {
     let (name, old) = (bold(visible(&server.name)), &server.pins.package);
     let has_scripts = |server: &Server| server.pins.program.keys().any(|key| Scripts::is_key(key));
-    if server.standing == Standing::Approved && has_scripts(candidate) && !has_scripts(server) {
+    if server.status == ReviewStatus::Approved && has_scripts(candidate) && !has_scripts(server) {
         let coverage = Coverage { packages: 0, files: Scripts::of(&server.settings).files };
         out!("{name}: from now on, {}.", visible(&coverage.to_string()));
     }

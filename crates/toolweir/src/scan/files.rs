@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use toolweir_clients::{Client, ClientFile};
-use toolweir_policy::lock::{Definition, ListKind};
+use toolweir_policy::pins::lock::{Definition, ListKind};
 use toolweir_store::Places;
 
 use super::{Subject, servers};

@@ -13,8 +13,8 @@ use clap::Args;
 use toolweir_gateway::block_on;
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::finding::{Finding, Severity};
-use toolweir_policy::lock::{Definition, ListKind};
-use toolweir_policy::review::findings_in;
+use toolweir_policy::pins::lock::{Definition, ListKind};
+use toolweir_policy::servers::review::findings_in;
 use toolweir_store::Places;
 
 use crate::Status;

@@ -10,15 +10,15 @@ use toolweir_clients::Entry;
 use toolweir_gateway::survey;
 use toolweir_inspect::finding::{Finding, Rule};
 use toolweir_inspect::secrets::{is_secret_name, splice};
-use toolweir_policy::catalog::{Catalog, Server, Standing};
+use toolweir_policy::config::container::Container;
+use toolweir_policy::config::credentials;
+use toolweir_policy::config::package::Request;
 use toolweir_policy::config::{Config, Grants, ServerConfig};
-use toolweir_policy::container::Container;
-use toolweir_policy::credentials;
-use toolweir_policy::launch::{Launch, expand};
-use toolweir_policy::lock::{ListKind, Lock};
-use toolweir_policy::offer::Offer;
-use toolweir_policy::package::Request;
-use toolweir_policy::triple::triples;
+use toolweir_policy::pins::launch::{Launch, expand};
+use toolweir_policy::pins::lock::{ListKind, Lock};
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
+use toolweir_policy::servers::exfiltration_risk::exfiltration_risks;
 use toolweir_sandbox::Host;
 use toolweir_sandbox::packages::Trust;
 use toolweir_store::Places;
@@ -61,7 +61,7 @@ async fn of_catalog(host: &Host, file: &Path, catalog: &Catalog, starts: bool) -
                 subject.findings.push(Finding::new(Rule::NotExamined, &why));
             }
         }
-        if starts && server.standing == Standing::Approved {
+        if starts && server.status == ReviewStatus::Approved {
             subject.findings.extend(endpoint::probe(&server.settings).await);
         }
         done.set(done.get() + 1);
@@ -70,10 +70,9 @@ async fn of_catalog(host: &Host, file: &Path, catalog: &Catalog, starts: bool) -
     };
     let mut subjects: Vec<_> =
         stream::iter(catalog.servers.values()).map(|server| examine(server)).buffered(SERVERS_AT_ONCE).collect().await;
-    for triple in triples(catalog) {
-        let exit = subjects.iter_mut().find(|subject| subject.server == triple.exit);
-        exit.into_iter()
-            .for_each(|exit| exit.findings.push(Finding::new(Rule::DangerousTriple, &triple.description())));
+    for risk in exfiltration_risks(catalog) {
+        let exit = subjects.iter_mut().find(|subject| subject.server == risk.exit);
+        exit.into_iter().for_each(|exit| exit.findings.push(Finding::new(Rule::DangerousTriple, &risk.description())));
     }
     subjects
 }
@@ -112,7 +111,7 @@ fn in_settings(server: &Server) -> Vec<Finding> {
 }
 
 async fn list(host: &Host, server: &Server) -> Result<Offer, String> {
-    let is_approved = server.standing == Standing::Approved;
+    let is_approved = server.status == ReviewStatus::Approved;
     if Container::read(&server.settings).is_some() {
         return Err("it runs in a container, and a scan starts servers only in the sandbox".into());
     }

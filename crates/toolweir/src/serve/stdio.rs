@@ -8,7 +8,7 @@ use std::{env, process};
 use anyhow::{Context, Result, bail};
 use toolweir_clients::{PROJECT_CONFIG, empty_when_unset};
 use toolweir_gateway::{Gateway, block_on, stdio};
-use toolweir_policy::catalog::{Catalog, Server};
+use toolweir_policy::servers::catalog::{Catalog, Server};
 use toolweir_store::{Places, program};
 
 use crate::Status;

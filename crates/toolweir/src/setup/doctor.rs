@@ -4,11 +4,11 @@ use anyhow::Result;
 use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_inspect::secrets::is_secret_name;
-use toolweir_policy::catalog::{Server, Standing};
+use toolweir_policy::config::container::Container;
+use toolweir_policy::config::credentials;
 use toolweir_policy::config::{Grants, OnFinding, ServerConfig};
-use toolweir_policy::container::Container;
-use toolweir_policy::credentials;
-use toolweir_policy::triple::triples;
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
+use toolweir_policy::servers::exfiltration_risk::exfiltration_risks;
 use toolweir_sandbox::{Host, Mode, Protection, granted_paths, packages};
 use toolweir_store::{Places, StoreError};
 
@@ -62,11 +62,11 @@ pub fn run(places: &Places) -> Result<Status> {
     if catalog.as_ref().is_some_and(|catalog| catalog.config.detection.results == OnFinding::DangerOff) {
         report.problem("`detection.results` is `danger-off`, so no injection suspends a rule. Remove that line.")?;
     }
-    let triples = catalog.as_ref().map(triples).unwrap_or_default();
-    if !triples.is_empty() {
+    let risks = catalog.as_ref().map(exfiltration_risks).unwrap_or_default();
+    if !risks.is_empty() {
         out!("\n{}", bold("Private data, untrusted content and a way out"));
     }
-    triples.iter().try_for_each(|triple| report.note(&format!("{}\n{}", triple.description(), triple.remedy())))?;
+    risks.iter().try_for_each(|risk| report.note(&format!("{}\n{}", risk.description(), risk.remedy())))?;
     out!();
     catalog
         .iter()
@@ -149,11 +149,11 @@ async fn check_machine(report: &mut Report, host: &Host) -> Result<()> {
 
 async fn check_server(report: &mut Report, host: &Host, server: &Server) -> Result<()> {
     let (settings, grants) = (&server.settings, &server.settings.sandbox);
-    match server.standing {
+    match server.status {
         _ if settings.danger_unpinned => report.problem(
             "`danger_unpinned` lets its changes reach the model unreviewed. Remove it once the server is finished.",
         )?,
-        Standing::Approved => report.fine(&format!("{} pinned", count(server.pins.tools.len(), "tool")))?,
+        ReviewStatus::Approved => report.fine(&format!("{} pinned", count(server.pins.tools.len(), "tool")))?,
         _ => report.problem("It is held until its settings are reviewed. Run `toolweir review`.")?,
     }
     if keyring::has_tokens(settings) {
@@ -202,7 +202,9 @@ async fn check_server(report: &mut Report, host: &Host, server: &Server) -> Resu
         .try_for_each(|weakness| report.problem(&format!("{weakness} Remove it.")))?;
     let coverage = crate::review::Coverage::of(host, settings, Some(&server.pins));
     match packages::request(settings).and(host.check_program(server)) {
-        Err(error) if server.standing == Standing::Approved => report.problem(&format!("It cannot start: {error}."))?,
+        Err(error) if server.status == ReviewStatus::Approved => {
+            report.problem(&format!("It cannot start: {error}."))?
+        }
         _ if coverage.is_empty() => report.note("Its code is not pinned.")?,
         _ => report.fine(&coverage.to_string())?,
     }

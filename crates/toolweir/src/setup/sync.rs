@@ -3,7 +3,7 @@
 use anyhow::Result;
 use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::catalog::{Server, Standing};
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_sandbox::{Host, LaunchError, packages};
 use toolweir_store::Places;
 
@@ -16,7 +16,7 @@ pub fn run(places: &Places, names: &[String]) -> Result<Status> {
     let mut status = Status::Fine;
     for server in stdio::chosen(&catalog, names)? {
         let name = bold(visible(&server.name));
-        if server.standing != Standing::Approved {
+        if server.status != ReviewStatus::Approved {
             out!(
                 "{name}: {} Whoever changed the config must run `toolweir review`.",
                 bad("the lock does not cover its settings.")

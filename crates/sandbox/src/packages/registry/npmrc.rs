@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use toolweir_policy::package::registry::{hosts_in, is_npm_choice, is_npm_login, npm_key, without_logins};
+use toolweir_policy::config::package::registry::{hosts_in, is_npm_choice, is_npm_login, npm_key, without_logins};
 use toolweir_wire::{Digest, quote};
 
 use super::{Launcher, Registry, Trust, own_variables, read};
@@ -124,7 +124,8 @@ fn expanded(
     settings: impl Iterator<Item = (String, String)>,
     lookup: impl Fn(&str) -> Option<String>,
 ) -> Vec<(String, String)> {
-    let fill = |text: String| toolweir_policy::launch::expand(&text.replace("?}", ":-}"), &lookup).unwrap_or(text);
+    let fill =
+        |text: String| toolweir_policy::pins::launch::expand(&text.replace("?}", ":-}"), &lookup).unwrap_or(text);
     settings.map(|(key, value)| (fill(key), fill(value))).collect()
 }
 

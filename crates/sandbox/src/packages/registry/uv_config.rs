@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use toml::{Table, Value};
-use toolweir_policy::package::registry::{self, hosts_in, is_uv_login};
+use toolweir_policy::config::package::registry::{self, hosts_in, is_uv_login};
 
 use super::{Launcher, Registry, own_variables, read};
 use crate::LaunchError;

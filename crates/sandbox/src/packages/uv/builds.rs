@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use toolweir_policy::package::normal_name;
+use toolweir_policy::config::package::normal_name;
 
 use super::python::Python;
 use crate::LaunchError;

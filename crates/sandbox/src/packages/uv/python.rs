@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
-use toolweir_policy::package::PackagePin;
+use toolweir_policy::pins::package::PackagePin;
 
 use crate::LaunchError;
 use crate::installed::is_installed;

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use toolweir_policy::package::normal_name;
-use toolweir_policy::package::registry::{hosts_in, is_uv_choice};
+use toolweir_policy::config::package::normal_name;
+use toolweir_policy::config::package::registry::{hosts_in, is_uv_choice};
 
 use super::python::Python;
 use crate::LaunchError;

@@ -11,10 +11,11 @@ use toml_edit::{DocumentMut, Item, value};
 use toolweir_clients::{Entry, Format};
 use toolweir_inspect::hidden::visible;
 use toolweir_inspect::secrets::splice;
-use toolweir_policy::catalog::Standing;
+use toolweir_policy::config::credentials;
+use toolweir_policy::config::profile;
 use toolweir_policy::config::{SecretConfig, ServerConfig};
-use toolweir_policy::launch::Launch;
-use toolweir_policy::{credentials, profile};
+use toolweir_policy::pins::launch::Launch;
+use toolweir_policy::servers::catalog::ReviewStatus;
 use toolweir_sandbox::secrets::{self, keyring_get, keyring_set};
 use toolweir_store::edits::table_at;
 use toolweir_store::{Places, replace_file};
@@ -150,7 +151,7 @@ pub fn clean_config(places: &Places) -> Result<()> {
         }
         let new = store(name, old)?;
         places.change_config(|config| rewrite(config, name, old, &new))?;
-        let is_approved = catalog.servers[name].standing == Standing::Approved;
+        let is_approved = catalog.servers[name].status == ReviewStatus::Approved;
         places.change_lock(|lock| {
             if let Some(pins) = lock.servers.get_mut(name).filter(|_| is_approved) {
                 Rc::make_mut(pins).launch = Launch::of(&profile::applied(new));

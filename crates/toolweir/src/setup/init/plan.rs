@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use toolweir_clients::Entry;
 use toolweir_inspect::hidden::{visible, visible_json};
-use toolweir_policy::launch::Launch;
+use toolweir_policy::pins::launch::Launch;
 
 use super::found::Found;
 use super::keyring;

@@ -7,10 +7,10 @@ use toolweir_inspect::addresses;
 use toolweir_inspect::definition::name_words;
 use toolweir_wire::Json;
 
+use crate::class::services;
 use crate::class::{Class, Effect, Reach};
 use crate::config::{Case, ServerConfig};
 use crate::hosts::{self, HostGrant, HostPattern};
-use crate::services;
 
 /// Schemes that browsers and HTTP libraries act on. Any other may be a server's own way to name its things.
 const KNOWN_SCHEMES: &str = "javascript vbscript data blob filesystem view-source about chrome chrome-extension devtools \
@@ -24,7 +24,7 @@ const LONGEST_START: usize = 64;
 
 /// What an argument's name, or its schema's `format`, says that it holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum ArgumentRole {
     /// A place to go to.
     Url,
     /// That, or one of the server's own things, such as `notes://12`.
@@ -36,7 +36,7 @@ enum Role {
     Other,
 }
 
-impl Role {
+impl ArgumentRole {
     fn of(name: &str) -> Self {
         let words = name_words(name);
         let has = |known: &[&str]| words.iter().any(|word| known.contains(&word.as_str()));
@@ -133,17 +133,19 @@ impl Addressing {
 
     fn find(&self, server: &ServerConfig, arguments: Json<'_>) -> Vec<Address> {
         let mut found = Vec::new();
-        self.collect(server, arguments, Role::Other, &mut found);
+        self.collect(server, arguments, ArgumentRole::Other, &mut found);
         found
     }
 
-    fn collect(&self, server: &ServerConfig, json: Json<'_>, role: Role, found: &mut Vec<Address>) {
+    fn collect(&self, server: &ServerConfig, json: Json<'_>, role: ArgumentRole, found: &mut Vec<Address>) {
         json.items().for_each(|item| self.collect(server, item, role, found));
         for (name, value) in json.members() {
             let name = name.as_str().unwrap_or_default();
-            let role = match Role::of(&name) {
-                Role::Other | Role::Text | Role::Host if self.properties.iter().any(|known| *known == name) => {
-                    Role::Uri
+            let role = match ArgumentRole::of(&name) {
+                ArgumentRole::Other | ArgumentRole::Text | ArgumentRole::Host
+                    if self.properties.iter().any(|known| *known == name) =>
+                {
+                    ArgumentRole::Uri
                 }
                 role => role,
             };
@@ -152,13 +154,14 @@ impl Addressing {
         let Some(text) = json.as_str() else { return };
         let browses = self.is_open_world || server.sandbox.hosts().iter().any(|host| host == "*");
         let role = match role {
-            Role::Uri if browses => Role::Url,
+            ArgumentRole::Uri if browses => ArgumentRole::Url,
             // Such as `link: "PROJ-12"`. Only a server that browses would take a single word for a host.
-            Role::Url if !browses && !text.contains(':') => Role::Host,
+            ArgumentRole::Url if !browses && !text.contains(':') => ArgumentRole::Host,
             role => role,
         };
         // A profile knows which of its server's arguments are visited, so an address elsewhere only names something.
-        let may_be_visited = role != Role::Text && (role != Role::Other || browses || server.builtin.is_none());
+        let may_be_visited =
+            role != ArgumentRole::Text && (role != ArgumentRole::Other || browses || server.builtin.is_none());
         match may_be_visited.then(|| read(&text, role)).flatten() {
             Some(address) => found.push(address),
             None if self.is_open_world => found.extend(
@@ -172,7 +175,7 @@ impl Addressing {
 
 /// `text` as an address, if it is one. Like a browser, this passes over control characters and leading spaces.
 /// JavaScript counts a byte order mark among those.
-fn read(text: &str, role: Role) -> Option<Address> {
+fn read(text: &str, role: ArgumentRole) -> Option<Address> {
     let is_blank = |letter: &char| letter.is_whitespace() || letter.is_control() || *letter == '\u{feff}';
     let start = text.chars().skip_while(is_blank).filter(|letter| !letter.is_control()).take(LONGEST_START);
     let start = start.collect::<String>().to_ascii_lowercase();
@@ -182,16 +185,16 @@ fn read(text: &str, role: Role) -> Option<Address> {
     let bare = || Address::Web(hosts::of_web_url(&format!("https://{text}")));
     match scheme_of(&start) {
         Some("http" | "https") => Some(Address::Web(hosts::of_web_url(text))),
-        Some(scheme) if role == Role::Url => Some(Address::NotWeb(scheme.into())),
+        Some(scheme) if role == ArgumentRole::Url => Some(Address::NotWeb(scheme.into())),
         // A path may be written as a `file:` address.
-        Some("file") if role != Role::Host => None,
-        Some(_) if role == Role::Other && is_sentence(text) => None,
+        Some("file") if role != ArgumentRole::Host => None,
+        Some(_) if role == ArgumentRole::Other && is_sentence(text) => None,
         Some(scheme) => {
             KNOWN_SCHEMES.split_whitespace().any(|known| known == scheme).then(|| Address::NotWeb(scheme.into()))
         }
         None if start.strip_prefix('/').is_some_and(|rest| !rest.starts_with(['/', '\\'])) => None,
-        None if role == Role::Url => Some(bare()),
-        None if role == Role::Other => start.starts_with("www.").then(bare),
+        None if role == ArgumentRole::Url => Some(bare()),
+        None if role == ArgumentRole::Other => start.starts_with("www.").then(bare),
         None => names_host(text).then(bare),
     }
 }
@@ -243,7 +246,7 @@ fn collect_properties(schema: Json<'_>, found: &mut Vec<String>) {
         };
         let has_format = !property.get("properties").is_present() && property.strings().any(is_format);
         let is_text = !["boolean", "integer", "number"].iter().any(|kind| property.get("type").is(kind));
-        if is_text && (has_format || matches!(Role::of(&name), Role::Url | Role::Uri)) {
+        if is_text && (has_format || matches!(ArgumentRole::of(&name), ArgumentRole::Url | ArgumentRole::Uri)) {
             found.push(name.into());
         }
     }

@@ -5,18 +5,18 @@ use std::collections::HashSet;
 use toolweir_wire::mirror::Mirror;
 use toolweir_wire::{Digest, Doc, Json, Kind, Object, case_folded};
 
-use crate::cargo::Cargo;
-use crate::catalog::{Server, Standing, Tool};
-use crate::changes::keeps_pinned;
 use crate::class::{Effect, Reach};
-use crate::condition::Evaluator;
+use crate::config::condition::Evaluator;
 use crate::config::{Rule, Then};
-use crate::context::{Charge, Holdings, Memory};
-use crate::flow::{Concern, Crossing, Flow};
-use crate::lock::Pin;
-use crate::offer::Offer;
-use crate::restore::Restored;
+use crate::decide::context::{Charge, ContextState, Lookups};
+use crate::decide::flow::{ClassifiedCall, Flow, QuestionDraft};
+use crate::decide::outbound::OutboundData;
+use crate::decide::restore::Restored;
+use crate::pins::changes::keeps_pinned;
+use crate::pins::lock::Pin;
+use crate::pins::offer::Offer;
 use crate::schema::Undeclared;
+use crate::servers::catalog::{ReviewStatus, Server, Tool};
 use crate::{Call, Consent, Method, Paths, Permit, Question, Refusal, Verdict, protected};
 
 /// Arguments that clients add to every tool's schema: Gemini CLI's scheduling flag, and Cursor's filler for
@@ -28,8 +28,8 @@ pub struct Facts<'a> {
     pub call: Call<'a>,
     /// What the server offers now; `None` until it runs and has been listed.
     pub offer: Option<&'a Offer>,
-    pub holdings: &'a Holdings,
-    pub memory: &'a dyn Memory,
+    pub context: &'a ContextState,
+    pub lookups: &'a dyn Lookups,
     pub consent: Option<Consent>,
     /// What has been taken from the shared state for this call already.
     pub paid: &'a [Charge],
@@ -43,10 +43,10 @@ pub fn judge(facts: &Facts<'_>) -> Verdict {
 }
 
 fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
-    let Facts { server, call, holdings, memory, .. } = *facts;
-    check_standing(server)?;
+    let Facts { server, call, context, lookups, .. } = *facts;
+    check_reviewed(server)?;
     let pin = pin(server, call)?;
-    let rivals = check_apart(server, holdings)?;
+    let rivals = check_apart(server, context)?;
     let tool = server.tool(call.name).filter(|_| call.method == Method::Tool);
     let trimmed = tool.and_then(|tool| without_client_arguments(tool, call.arguments));
     let written = trimmed.as_ref().map_or(call.arguments, Doc::root);
@@ -83,37 +83,40 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
         check_unchanged(server, call, pin, offer)?;
     }
 
-    let mut cargo =
-        if is_outbound && class.reach != Reach::None { Cargo::of(arguments, memory)? } else { Cargo::default() };
-    cargo.secret = cargo.secret.or_else(|| restored.leaving(class, arguments).filter(|_| is_outbound));
-    let crossing = Crossing {
+    let mut outbound = if is_outbound && class.reach != Reach::None {
+        OutboundData::of(arguments, lookups)?
+    } else {
+        OutboundData::default()
+    };
+    outbound.secret = outbound.secret.or_else(|| restored.leaving(class, arguments).filter(|_| is_outbound));
+    let classified = ClassifiedCall {
         facts,
         tool: tool.map(|tool| &**tool),
         class,
         arguments,
-        cargo,
+        outbound,
         allows,
         is_asked_by_rule: !others.is_empty(),
     };
-    let (grounds, renewal) = match restored.ask_about_moves(&server.name, crossing.flow()?) {
+    let (grounds, renewal) = match restored.ask_about_moves(&server.name, classified.flow()?) {
         Flow::Costs(charge, _) if !facts.paid.contains(&charge) => return Ok(Verdict::Costs(charge)),
         Flow::Pass(grounds) | Flow::Costs(_, grounds) => (grounds, None),
-        Flow::Ask(Concern { sentences, stakes, can_last, renewal, is_for_labels }) => {
+        Flow::Ask(QuestionDraft { sentences, stakes, rememberable, renewal, is_due_to_context }) => {
             let digest = question_digest(facts, pin, written, &stakes);
             if facts.consent != Some(Consent(digest)) {
                 return Ok(Verdict::Ask(Question {
                     digest,
                     reason: sentences.join(" "),
                     arguments: restored.shown.as_ref().map_or(written, Doc::root).compact(),
-                    can_last,
-                    is_for_labels,
+                    rememberable,
+                    is_due_to_context,
                 }));
             }
             ("consent", renewal)
         }
     };
     // A list that turns out empty has brought the server into no context.
-    if !holdings.used.contains(&server.name) && call.method != Method::ListResources {
+    if !context.used.contains(&server.name) && call.method != Method::ListResources {
         return Ok(Verdict::Costs(Charge::Enter { rivals }));
     }
     Ok(Verdict::Pass(Permit {
@@ -127,9 +130,9 @@ fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
 }
 
 fn question_digest(facts: &Facts<'_>, pin: Option<&Pin>, arguments: Json<'_>, stakes: &str) -> Digest {
-    let Facts { server, call, holdings, .. } = *facts;
+    let Facts { server, call, context, .. } = *facts;
     let launch = serde_json::to_string(&server.pins.launch).unwrap_or_default();
-    let parts = [&server.name, &launch, call.method.as_str(), call.name, &holdings.epoch, stakes].map(str::as_bytes);
+    let parts = [&server.name, &launch, call.method.as_str(), call.name, &context.epoch, stakes].map(str::as_bytes);
     Digest::of(&[
         &Digest::of(&parts).0,
         &pin.map(|pin| pin.definition.digest()).unwrap_or_default().0,
@@ -138,9 +141,9 @@ fn question_digest(facts: &Facts<'_>, pin: Option<&Pin>, arguments: Json<'_>, st
 }
 
 /// Returns the servers that this one must be kept from.
-fn check_apart(server: &Server, holdings: &Holdings) -> Result<Vec<String>, Refusal> {
+fn check_apart(server: &Server, context: &ContextState) -> Result<Vec<String>, Refusal> {
     let rivals = server.config.rivals(&server.name);
-    match rivals.iter().find(|rival| holdings.used.contains(*rival)) {
+    match rivals.iter().find(|rival| context.used.contains(*rival)) {
         Some(rival) => Err(Refusal::new(
             "apart",
             format!("the user keeps `{}` apart from `{rival}`, which this conversation has used already", server.name),
@@ -177,14 +180,14 @@ pub fn rule_outcomes<'a>(facts: &Facts<'a>) -> Vec<(&'a Rule, Result<bool, Strin
     rules.map(|rule| (rule, rule.when.as_ref().map_or(Ok(true), |condition| evaluator.evaluate(condition)))).collect()
 }
 
-fn check_standing(server: &Server) -> Result<(), Refusal> {
+fn check_reviewed(server: &Server) -> Result<(), Refusal> {
     let name = &server.name;
-    match server.standing {
-        Standing::Approved => Ok(()),
-        Standing::Unreviewed => {
+    match server.status {
+        ReviewStatus::Approved => Ok(()),
+        ReviewStatus::Unreviewed => {
             Err(Refusal::new("unreviewed", format!("the user has not reviewed the server `{name}` yet")))
         }
-        Standing::LaunchChanged => Err(Refusal::new(
+        ReviewStatus::LaunchChanged => Err(Refusal::new(
             "launch-changed",
             format!("the settings of the server `{name}` changed, and it is held until the user has reviewed them"),
         )),

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use toolweir_wire::{Capabilities, Capability, Digest, Json, Revision};
 
-use crate::lock::{Definition, Feature, ListKind, Pins};
+use crate::pins::lock::{Definition, Feature, ListKind, Pins};
 
 #[derive(Debug, Clone)]
 pub struct Offer {

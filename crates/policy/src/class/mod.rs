@@ -1,15 +1,18 @@
 //! What a tool does, what it gives back, and where its arguments can go.
 
+pub mod address;
+pub(crate) mod services;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use toolweir_inspect::definition::name_words;
 use toolweir_wire::Json;
 
-use crate::address::Addressing;
+use self::address::Addressing;
 use crate::config::ServerConfig;
-use crate::container::Container;
-use crate::services;
+use crate::config::container::Container;
+pub use crate::config::tool_traits::{Effect, Reach, Returns};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,45 +21,12 @@ pub struct Class {
     pub returns: Returns,
     pub reach: Reach,
     /// Where `effect` came from.
-    pub by: Source,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-pub enum Effect {
-    Read,
-    Write,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-pub enum Reach {
-    None,
-    Service,
-    Anywhere,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(from = "Vec<Label>", into = "Vec<Label>")]
-pub struct Returns {
-    pub private: bool,
-    pub untrusted: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-enum Label {
-    Private,
-    Untrusted,
+    pub by: ClassOrigin,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Source {
+pub enum ClassOrigin {
     Config,
     Profile,
     /// The user's answer at review, or their `--trust-hints`.
@@ -127,7 +97,7 @@ impl Exposure {
             effect: Effect::Write,
             returns: Returns { private: self.holds_private, untrusted: true },
             reach: self.reach,
-            by: Source::Default,
+            by: ClassOrigin::Default,
         }
     }
 }
@@ -138,9 +108,9 @@ impl Class {
         let (exposure, settings) = (Exposure::of(server), server.tool_settings(tool));
         let unknown = exposure.strictest();
         let sources = [
-            (server.own_tool_settings(tool).find_map(|settings| settings.effect), Source::Config),
-            (settings.clone().find_map(|settings| settings.effect), Source::Profile),
-            (answered, Source::Review),
+            (server.own_tool_settings(tool).find_map(|settings| settings.effect), ClassOrigin::Config),
+            (settings.clone().find_map(|settings| settings.effect), ClassOrigin::Profile),
+            (answered, ClassOrigin::Review),
         ];
         let (effect, by) =
             sources.into_iter().find_map(|(effect, by)| Some((effect?, by))).unwrap_or((unknown.effect, unknown.by));
@@ -166,7 +136,7 @@ impl Class {
 
     /// The effect to keep when the config says nothing.
     pub fn answered(&self) -> Option<Effect> {
-        (self.by == Source::Review).then_some(self.effect)
+        (self.by == ClassOrigin::Review).then_some(self.effect)
     }
 }
 
@@ -209,19 +179,6 @@ impl Hint {
             }
             (false, _) => Self::Write,
         }
-    }
-}
-
-impl From<Vec<Label>> for Returns {
-    fn from(labels: Vec<Label>) -> Self {
-        Self { private: labels.contains(&Label::Private), untrusted: labels.contains(&Label::Untrusted) }
-    }
-}
-
-impl From<Returns> for Vec<Label> {
-    fn from(returns: Returns) -> Self {
-        let labels = [returns.private.then_some(Label::Private), returns.untrusted.then_some(Label::Untrusted)];
-        labels.into_iter().flatten().collect()
     }
 }
 

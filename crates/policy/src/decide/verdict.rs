@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use toolweir_wire::{Digest, Json, Object};
 
-use crate::Method;
-use crate::catalog::Tool;
 use crate::class::Class;
-use crate::context::{Charge, Lasting, Renewal};
+use crate::decide::context::{Charge, Renewal, StandingGrant};
 use crate::schema::Undeclared;
+use crate::servers::catalog::Tool;
+use crate::{Method, Refusal};
 
 #[must_use]
 pub enum Verdict {
@@ -95,25 +95,11 @@ pub struct Question {
     pub reason: String,
     pub arguments: String,
     /// What the user may say to remember.
-    pub can_last: Vec<Lasting>,
+    pub rememberable: Vec<StandingGrant>,
     /// It is asked only for what the context has read.
-    pub is_for_labels: bool,
+    pub is_due_to_context: bool,
 }
 
 /// The user's yes to the question with this digest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Consent(pub Digest);
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Refusal {
-    /// A stable word for the log.
-    pub code: &'static str,
-    /// For the model: why, never how to approve, and no unapproved text.
-    pub text: String,
-}
-
-impl Refusal {
-    pub fn new(code: &'static str, text: impl Into<String>) -> Self {
-        Self { code, text: text.into() }
-    }
-}

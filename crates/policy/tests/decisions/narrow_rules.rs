@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use toolweir_policy::Method;
-use toolweir_policy::targets::{Files, NarrowRule};
+use toolweir_policy::decide::narrow_rule::{Files, NarrowRule};
 
 use crate::scene::{DIARY, OWN_PLACEHOLDER};
 use crate::*;

@@ -16,7 +16,7 @@ use toolweir_inspect::secrets::{
 use toolweir_wire::{Digest, Doc, Json, quote};
 
 use crate::class::{Class, Effect, Reach};
-use crate::flow::{Concern, Flow};
+use crate::decide::flow::{Flow, QuestionDraft};
 use crate::{Facts, Refusal};
 pub use edits::Marked;
 use place::is_sought;
@@ -110,7 +110,7 @@ impl Restored {
         if texts.is_empty() && edits.is_empty() {
             return restored;
         }
-        let (withheld, place) = (facts.memory.withheld(), Place::of(written, facts.paths));
+        let (withheld, place) = (facts.lookups.withheld(), Place::of(written, facts.paths));
         let (key, expands) = (place.key(&facts.server.name), written.raw().contains(['$', '`']));
         let files = place.path().filter(|_| !edits.is_empty()).map(|path| withheld.files_with_secrets(path));
         let outcome = files.filter(|files| !files.is_empty()).map(|files| {
@@ -184,7 +184,7 @@ impl Restored {
         written: Json<'_>,
         arguments: Json<'_>,
     ) -> Result<(), Refusal> {
-        let (withheld, is_write) = (facts.memory.withheld(), class.effect == Effect::Write);
+        let (withheld, is_write) = (facts.lookups.withheld(), class.effect == Effect::Write);
         // A local search for the text of a placeholder loses nothing.
         if let Some(flaw) = self.flaw.filter(|_| is_write || class.reach != Reach::None) {
             return Err(wording::flawed(flaw));
@@ -235,12 +235,12 @@ impl Restored {
         }
         let mut concern = match flow {
             Flow::Ask(concern) => concern,
-            _ => Concern::default(),
+            _ => QuestionDraft::default(),
         };
         let sentences = wording::moves(&self.moves, server);
         concern.stakes.push_str(&sentences.concat());
         concern.sentences.splice(..0, sentences);
-        concern.can_last.clear();
+        concern.rememberable.clear();
         Flow::Ask(concern)
     }
 }

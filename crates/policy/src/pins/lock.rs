@@ -12,8 +12,8 @@ use toolweir_wire::{Capability, Digest, Doc, Json};
 
 use crate::class::Class;
 use crate::config::OnChange;
-use crate::launch::Launch;
-use crate::package::PackagePin;
+use crate::pins::launch::Launch;
+use crate::pins::package::PackagePin;
 
 const VERSION: u32 = 1;
 

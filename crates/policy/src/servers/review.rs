@@ -5,14 +5,14 @@ use toolweir_inspect::detect::Model;
 use toolweir_inspect::finding::{Finding, Rule};
 use toolweir_wire::{Digest, Json};
 
-use crate::catalog::Server;
-use crate::changes::{Change, changes};
-use crate::class::{Class, Effect, Hint, Source};
+use crate::class::{Class, ClassOrigin, Effect, Hint};
 use crate::config::OnChange;
-use crate::launch::Launch;
-use crate::lock::{Definition, ListKind, Pin, Pins};
-use crate::offer::Offer;
+use crate::pins::changes::{Change, changes};
+use crate::pins::launch::Launch;
+use crate::pins::lock::{Definition, ListKind, Pin, Pins};
+use crate::pins::offer::Offer;
 use crate::schema::Schema;
+use crate::servers::catalog::Server;
 
 pub struct Review<'a> {
     server: &'a Server,
@@ -126,7 +126,7 @@ impl<'a> Item<'a> {
             let old = pin.definition.json();
             let hints_agree =
                 hint == Hint::of(name, old) && !definition.json().get("annotations").get("destructiveHint").is_true();
-            let kept = pin.class.filter(|class| class.by == Source::Review).map(|class| class.effect);
+            let kept = pin.class.filter(|class| class.by == ClassOrigin::Review).map(|class| class.effect);
             item.effect = kept.filter(|effect| {
                 *effect == Effect::Write
                     || hints_agree
@@ -226,7 +226,7 @@ impl<'a> Item<'a> {
 /// Lets `--trust-hints` settle tools that an earlier unattended review left in the strictest class.
 pub fn trust_hints_where_unanswered(server: &Server, pins: &mut Pins) {
     for (name, pin) in
-        pins.tools.iter_mut().filter(|(_, pin)| pin.class.is_none_or(|class| class.by == Source::Default))
+        pins.tools.iter_mut().filter(|(_, pin)| pin.class.is_none_or(|class| class.by == ClassOrigin::Default))
     {
         let definition = pin.definition.json();
         pin.class =

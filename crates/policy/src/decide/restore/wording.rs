@@ -7,7 +7,7 @@ use toolweir_inspect::secrets::Scanner;
 
 use super::{Flaw, Move};
 use crate::Refusal;
-use crate::flow::list;
+use crate::prose::list;
 
 /// Secrets or sources that one question names. It counts the rest.
 const NAMED: usize = 12;

@@ -1,6 +1,6 @@
 //! The warning about a way out follows the user's rules.
 
-use toolweir_policy::triple::triples;
+use toolweir_policy::servers::exfiltration_risk::exfiltration_risks;
 
 use crate::scene::catalog;
 use crate::*;
@@ -10,7 +10,7 @@ fn warnings(rules: &str) -> String {
     let server = "sandbox.net = ['mail.example']\ntools.change.returns = []";
     let pins = (*Scene::new(server).server.pins).clone();
     let lines = format!("{server}\n[servers.files]\ncommand = 'f'\nsandbox.read = ['/a']\n{rules}");
-    triples(&catalog(&lines, Some(pins))).iter().map(|triple| triple.description()).collect()
+    exfiltration_risks(&catalog(&lines, Some(pins))).iter().map(|risk| risk.description()).collect()
 }
 
 #[test]

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use crate::catalog::{Catalog, Server};
 use crate::class::{Class, Effect, Reach, Returns};
 use crate::config::{Rule, Then};
-use crate::flow::list;
+use crate::prose::list;
+use crate::servers::catalog::{Catalog, Server};
 
 /// One way out, and what could be steered into it.
 #[derive(Debug)]
-pub struct Triple {
+pub struct ExfiltrationRisk {
     pub exit: String,
     pub reach: Reach,
     pub private: BTreeSet<String>,
@@ -74,7 +74,7 @@ fn classes_by_case(server: &Server) -> impl Iterator<Item = (&str, Class, impl I
 }
 
 /// What a server can give the model and where it can send, through the tools that no rule always denies.
-pub struct Role<'a> {
+pub struct ServerRole<'a> {
     pub server: &'a Server,
     pub returns: Returns,
     /// The tools through which data could leave the machine.
@@ -86,7 +86,7 @@ struct Exit<'a> {
     rules: Vec<&'a Rule>,
 }
 
-impl<'a> Role<'a> {
+impl<'a> ServerRole<'a> {
     pub fn of(server: &'a Server) -> Self {
         // Until its tools are pinned, its launch is all there is to go on.
         let unpinned = server.pins.tools.is_empty().then(|| ("*", server.exposure.strictest()));
@@ -147,12 +147,12 @@ fn is_always(rule: &Rule, then: Then) -> bool {
     rule.then == then && rule.when.is_none()
 }
 
-pub fn triples(catalog: &Catalog) -> Vec<Triple> {
-    triples_among(&catalog.servers.values().map(|server| Role::of(server)).collect::<Vec<_>>())
+pub fn exfiltration_risks(catalog: &Catalog) -> Vec<ExfiltrationRisk> {
+    risks_among(&catalog.servers.values().map(|server| ServerRole::of(server)).collect::<Vec<_>>())
 }
 
-pub fn triples_among(roles: &[Role<'_>]) -> Vec<Triple> {
-    let triples = roles.iter().filter_map(|role| {
+pub fn risks_among(roles: &[ServerRole<'_>]) -> Vec<ExfiltrationRisk> {
+    let risks = roles.iter().filter_map(|role| {
         let (exit, reach) = (role.server, role.exit_reach()?);
         let rivals = exit.config.rivals(&exit.name);
         let giving = |gives: fn(Returns) -> bool| -> BTreeSet<_> {
@@ -161,7 +161,7 @@ pub fn triples_among(roles: &[Role<'_>]) -> Vec<Triple> {
         };
         let untrusted = giving(|returns| returns.untrusted);
         let can_visit = role.exits.iter().any(|exit| exit.class.effect == Effect::Read);
-        Some(Triple {
+        Some(ExfiltrationRisk {
             exit: exit.name.clone(),
             reach,
             private: giving(|returns| returns.private),
@@ -171,10 +171,10 @@ pub fn triples_among(roles: &[Role<'_>]) -> Vec<Triple> {
             can_be_narrowed: exit.settings.sandbox.hosts().iter().any(|host| host == "*"),
         })
     });
-    triples.filter(|triple| !triple.private.is_empty() && !triple.untrusted.is_empty()).collect()
+    risks.filter(|risk| !risk.private.is_empty() && !risk.untrusted.is_empty()).collect()
 }
 
-impl Triple {
+impl ExfiltrationRisk {
     pub fn description(&self) -> String {
         let way = if self.reach == Reach::Anywhere { "can reach any address" } else { "can publish to its service" };
         let guard = match (self.open_rules.len(), self.open_hosts.is_empty()) {

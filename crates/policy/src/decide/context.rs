@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Refusal;
-use crate::restore::Withheld;
+use crate::decide::restore::Withheld;
 
 /// The argument bytes that a yes to one read lets follow it to the same service.
 pub const ALLOWANCE_BYTES: u32 = 1024;
@@ -15,7 +15,7 @@ pub const ALLOWANCE_BYTES: u32 = 1024;
 pub const VISITS: u32 = 10;
 
 #[derive(Debug, Clone, Default)]
-pub struct Holdings {
+pub struct ContextState {
     pub name: String,
     /// Changes when the context is reset, so that no yes outlasts that.
     pub epoch: String,
@@ -28,9 +28,9 @@ pub struct Holdings {
     /// An injection was found and has not been dismissed.
     pub is_suspended: bool,
     /// Its fingerprints were removed for their age, so its private text can no longer be recognised.
-    pub has_lost_prints: bool,
+    pub has_lost_fingerprints: bool,
     /// By server: what the user has said to remember, for this context or always.
-    pub remembered: BTreeMap<String, Vec<Lasting>>,
+    pub remembered: BTreeMap<String, Vec<StandingGrant>>,
     pub allowances: BTreeMap<String, Allowance>,
     pub visits_left: u32,
 }
@@ -38,7 +38,7 @@ pub struct Holdings {
 /// Something that a yes can be made to last for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Lasting {
+pub enum StandingGrant {
     /// The server's reads may follow private data from this one.
     Accepts(String),
     /// The server may be sent to this host.
@@ -70,7 +70,7 @@ pub enum Renewal {
 }
 
 /// What is too large or too secret to hand over whole. A failed lookup refuses the call.
-pub trait Memory {
+pub trait Lookups {
     fn is_given(&self, address: &str) -> Result<bool, Refusal>;
 
     /// The servers, other than the call's own, whose private results one of `texts` quotes at length.
@@ -82,12 +82,12 @@ pub trait Memory {
     fn withheld(&self) -> &dyn Withheld;
 }
 
-impl Holdings {
+impl ContextState {
     pub fn untrusted_servers(&self) -> BTreeSet<&String> {
         self.untrusted.iter().map(|(server, _)| server).collect()
     }
 
-    pub(crate) fn remembers(&self, server: &str, lasting: &Lasting) -> bool {
+    pub(crate) fn remembers(&self, server: &str, lasting: &StandingGrant) -> bool {
         self.remembered.get(server).is_some_and(|remembered| remembered.contains(lasting))
     }
 }

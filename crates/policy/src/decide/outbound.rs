@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use toolweir_inspect::runs;
 use toolweir_wire::{Json, Kind};
 
-use crate::catalog::Tool;
-use crate::context::Memory;
+use crate::decide::context::Lookups;
+use crate::servers::catalog::Tool;
 use crate::{Refusal, hosts};
 
 /// What a resource's or an open schema's address goes by.
@@ -19,7 +19,7 @@ const MOST_CHOICES: usize = 8;
 const MOST_LOCAL_BYTES: usize = 14;
 
 #[derive(Debug, Default)]
-pub struct Cargo {
+pub struct OutboundData {
     /// The kind of a secret in the arguments.
     pub secret: Option<&'static str>,
     /// The servers whose private results they quote.
@@ -28,16 +28,16 @@ pub struct Cargo {
     pub has_long_text: bool,
 }
 
-impl Cargo {
-    pub fn of(arguments: Json<'_>, memory: &dyn Memory) -> Result<Self, Refusal> {
+impl OutboundData {
+    pub fn of(arguments: Json<'_>, lookups: &dyn Lookups) -> Result<Self, Refusal> {
         let (mut secret, mut long) = (None, Vec::new());
         for string in arguments.strings() {
             let text = string.as_str().unwrap_or_default();
             secret =
-                secret.or_else(|| memory.secret_in(&string.key().and_then(Json::as_str).unwrap_or_default(), &text));
+                secret.or_else(|| lookups.secret_in(&string.key().and_then(Json::as_str).unwrap_or_default(), &text));
             long.extend((text.len() >= runs::SHORTEST).then_some(text));
         }
-        let quoted = if long.is_empty() { Vec::new() } else { memory.quoted_in(&long)? };
+        let quoted = if long.is_empty() { Vec::new() } else { lookups.quoted_in(&long)? };
         Ok(Self { secret, quoted: quoted.into_iter().collect(), has_long_text: !long.is_empty() })
     }
 }

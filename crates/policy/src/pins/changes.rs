@@ -1,8 +1,8 @@
 //! Compares what a server offers with its pins.
 
 use crate::config::{OnChange, ServerConfig};
-use crate::lock::{Definition, ListKind, Pin, Pins};
-use crate::offer::{Offer, Offered};
+use crate::pins::lock::{Definition, ListKind, Pin, Pins};
+use crate::pins::offer::{Offer, Offered};
 
 #[derive(Debug, Clone)]
 pub enum Change<'a> {

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::concealed::{self, conceal, for_search, stands_for};
 use crate::config::ServerConfig;
-use crate::credentials;
+use crate::config::credentials;
+use crate::pins::concealed::{self, conceal, for_search, stands_for};
 
 type Fields = BTreeMap<String, Value>;
 

@@ -7,13 +7,13 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use crate::config::package::{Ecosystem, Request};
 use crate::config::{Glob, Grants, OnChange, SecretConfig, ServerConfig, ToolConfig};
 use crate::hosts;
-use crate::package::{Ecosystem, Request};
 
 macro_rules! known {
     ($($name:literal $ecosystem:ident $package:literal $program:literal,)*) => {
-        &[$(Known { name: $name, ecosystem: Ecosystem::$ecosystem, package: $package, program: $program, text: include_str!(concat!("../profiles/", $name, ".toml")) }),*]
+        &[$(Known { name: $name, ecosystem: Ecosystem::$ecosystem, package: $package, program: $program, text: include_str!(concat!("../../profiles/", $name, ".toml")) }),*]
     };
 }
 
@@ -109,7 +109,7 @@ pub struct OfferedRules {
 pub struct EarlierOffer {
     pub when: String,
     /// What must hold too.
-    pub needs: crate::Condition,
+    pub needs: super::Condition,
 }
 
 /// `settings` with its profile, if it has one, filling in what the config leaves unsaid.

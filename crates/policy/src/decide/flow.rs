@@ -5,56 +5,57 @@ use std::collections::BTreeSet;
 use toolweir_inspect::addresses;
 use toolweir_wire::Json;
 
-use crate::cargo::{Cargo, Destination};
-use crate::catalog::Tool;
 use crate::class::{Class, Effect, Reach};
 use crate::config::{Glob, Rule};
-use crate::context::{Charge, Lasting, Renewal};
+use crate::decide::context::{Charge, Renewal, StandingGrant};
+use crate::decide::outbound::{Destination, OutboundData};
 use crate::hosts::is_host;
+use crate::prose::list;
+use crate::servers::catalog::Tool;
 use crate::{Facts, Method, Refusal};
 
 pub enum Flow {
     Pass(&'static str),
     /// It passes once this has been paid.
     Costs(Charge, &'static str),
-    Ask(Concern),
+    Ask(QuestionDraft),
 }
 
 /// Why the user is asked.
 #[derive(Debug, Default)]
-pub struct Concern {
+pub struct QuestionDraft {
     /// The first is the one to show where there is room for only one.
     pub sentences: Vec<String>,
     /// What a yes is a yes to, beyond the call itself. If this changes, the question is a new one.
     pub stakes: String,
-    pub can_last: Vec<Lasting>,
+    pub rememberable: Vec<StandingGrant>,
     pub renewal: Option<Renewal>,
     /// In a context that had read nothing, the call would run.
-    pub is_for_labels: bool,
+    pub is_due_to_context: bool,
 }
 
 /// One call, once its class is known.
-pub struct Crossing<'a> {
+pub struct ClassifiedCall<'a> {
     pub facts: &'a Facts<'a>,
     pub tool: Option<&'a Tool>,
     pub class: Class,
     pub arguments: Json<'a>,
-    pub cargo: Cargo,
+    pub outbound: OutboundData,
     /// The `allow` rules whose conditions hold.
     pub allows: Vec<&'a Rule>,
     pub is_asked_by_rule: bool,
 }
 
-impl Crossing<'_> {
+impl ClassifiedCall<'_> {
     pub fn flow(&self) -> Result<Flow, Refusal> {
-        let (holdings, is_write) = (self.facts.holdings, self.class.effect == Effect::Write);
-        let is_compelled = self.is_asked_by_rule || self.cargo.secret.is_some() || self.may_quote_unseen();
+        let (context, is_write) = (self.facts.context, self.class.effect == Effect::Write);
+        let is_compelled = self.is_asked_by_rule || self.outbound.secret.is_some() || self.may_quote_unseen();
         if !is_compelled && self.allows.iter().any(|rule| self.lapse(rule).is_none()) {
             return Ok(Flow::Pass("rule"));
         }
-        let (sources, mut concern) = (self.new_sources(), Concern::default());
-        let may_pass = !is_write && !is_compelled && self.cargo.quoted.is_empty();
-        let stands = may_pass && !holdings.is_suspended;
+        let (sources, mut concern) = (self.new_sources(), QuestionDraft::default());
+        let may_pass = !is_write && !is_compelled && self.outbound.quoted.is_empty();
+        let stands = may_pass && !context.is_suspended;
         let unaccepted = || sources.iter().filter(|source| !self.accepts(source)).cloned().collect::<BTreeSet<_>>();
         match self.class.reach {
             _ if sources.is_empty() && may_pass => return Ok(Flow::Pass("read")),
@@ -69,21 +70,21 @@ impl Crossing<'_> {
                 if stands && is_known && destination.addresses.iter().all(|(_, host)| self.accepts_host(host)) {
                     return Ok(Flow::Pass("allowed-host"));
                 }
-                let has_visit = holdings.visits_left > 0 || self.facts.paid.contains(&Charge::Visit);
+                let has_visit = context.visits_left > 0 || self.facts.paid.contains(&Charge::Visit);
                 if stands
                     && is_known
                     && has_visit
                     && !destination.has_more
                     && destination.addresses.len() == 1
-                    && self.facts.memory.is_given(addresses::plain(&destination.addresses[0].0))?
+                    && self.facts.lookups.is_given(addresses::plain(&destination.addresses[0].0))?
                 {
                     return Ok(Flow::Costs(Charge::Visit, "given-address"));
                 }
-                concern.can_last = destination
+                concern.rememberable = destination
                     .addresses
                     .into_iter()
-                    .map(|(_, host)| Lasting::Host(host))
-                    .chain(new_to_service.into_iter().map(Lasting::Accepts))
+                    .map(|(_, host)| StandingGrant::Host(host))
+                    .chain(new_to_service.into_iter().map(StandingGrant::Accepts))
                     .filter(|_| is_known)
                     .collect();
                 concern.renewal = Some(Renewal::Visits);
@@ -91,7 +92,7 @@ impl Crossing<'_> {
             _ => {
                 let unaccepted = unaccepted();
                 let charge = Charge::Bytes(self.arguments.raw().len().max(32).try_into().unwrap_or(u32::MAX));
-                let allowance = holdings
+                let allowance = context
                     .allowances
                     .get(&self.facts.server.name)
                     .filter(|allowance| unaccepted.is_subset(&allowance.sources));
@@ -105,21 +106,21 @@ impl Crossing<'_> {
                 {
                     return Ok(Flow::Costs(charge, "allowance"));
                 }
-                concern.can_last = unaccepted.into_iter().map(Lasting::Accepts).collect();
+                concern.rememberable = unaccepted.into_iter().map(StandingGrant::Accepts).collect();
                 concern.renewal = Some(Renewal::Allowance(sources.clone()));
             }
         }
         concern.stakes =
-            format!("{:?}", (&sources, &self.cargo, self.class.effect, self.class.reach, holdings.is_suspended));
+            format!("{:?}", (&sources, &self.outbound, self.class.effect, self.class.reach, context.is_suspended));
         concern.sentences = self.sentences(&sources);
-        concern.is_for_labels =
-            (!is_write || !self.allows.is_empty()) && !self.is_asked_by_rule && self.cargo.secret.is_none();
+        concern.is_due_to_context =
+            (!is_write || !self.allows.is_empty()) && !self.is_asked_by_rule && self.outbound.secret.is_none();
         Ok(Flow::Ask(concern))
     }
 
     /// The servers whose private data would be new to where this call goes.
     fn new_sources(&self) -> BTreeSet<String> {
-        let Facts { server, call, holdings, consented, .. } = *self.facts;
+        let Facts { server, call, context, consented, .. } = *self.facts;
         let is_new = |source: &&String| match self.class.reach {
             // A list has no arguments, and a question comes from the server.
             _ if matches!(call.method, Method::ListResources | Method::Elicit) || consented.contains(source) => false,
@@ -127,7 +128,7 @@ impl Crossing<'_> {
             Reach::Service => **source != server.name,
             Reach::Anywhere => true,
         };
-        holdings.private.iter().filter(is_new).cloned().collect()
+        context.private.iter().filter(is_new).cloned().collect()
     }
 
     /// Whether the call reaches anywhere only by an address in its arguments.
@@ -137,29 +138,29 @@ impl Crossing<'_> {
 
     /// Whether the arguments could repeat private text whose fingerprints are gone.
     fn may_quote_unseen(&self) -> bool {
-        self.facts.holdings.has_lost_prints && self.cargo.has_long_text && !self.new_sources().is_empty()
+        self.facts.context.has_lost_fingerprints && self.outbound.has_long_text && !self.new_sources().is_empty()
     }
 
     fn accepts(&self, source: &str) -> bool {
         let server = self.facts.server;
         names(&server.settings.accepts, source)
-            || self.facts.holdings.remembers(&server.name, &Lasting::Accepts(source.into()))
+            || self.facts.context.remembers(&server.name, &StandingGrant::Accepts(source.into()))
     }
 
     fn accepts_host(&self, host: &str) -> bool {
         let server = self.facts.server;
         server.config.context.hosts.iter().any(|pattern| is_host(host, pattern))
-            || self.facts.holdings.remembers(&server.name, &Lasting::Host(host.into()))
+            || self.facts.context.remembers(&server.name, &StandingGrant::Host(host.into()))
     }
 
     /// Why an `allow` rule does not cover this call, if it does not.
     fn lapse(&self, rule: &Rule) -> Option<String> {
-        let Facts { server, call, holdings, .. } = *self.facts;
+        let Facts { server, call, context, .. } = *self.facts;
         let is_own = |(source, tool): &&(String, String)| *source == server.name && tool == call.subject();
-        let stranger = holdings.untrusted.iter().find(|label| !is_own(label) && !names(&rule.despite, &label.0));
-        let uncarried = self.cargo.quoted.iter().find(|source| !names(&rule.carries, source));
+        let stranger = context.untrusted.iter().find(|label| !is_own(label) && !names(&rule.despite, &label.0));
+        let uncarried = self.outbound.quoted.iter().find(|source| !names(&rule.carries, source));
         match (stranger, uncarried) {
-            _ if holdings.is_suspended => Some(String::new()),
+            _ if context.is_suspended => Some(String::new()),
             (Some((source, _)), _) => {
                 Some(format!("Your rule would allow it, but its `despite` does not name {source}."))
             }
@@ -169,9 +170,9 @@ impl Crossing<'_> {
     }
 
     fn sentences(&self, sources: &BTreeSet<String>) -> Vec<String> {
-        let Facts { server, call, holdings, .. } = *self.facts;
+        let Facts { server, call, context, .. } = *self.facts;
         let (name, is_write) = (&server.name, self.class.effect == Effect::Write);
-        let held = [("private data", list(&holdings.private)), ("untrusted text", list(holdings.untrusted_servers()))];
+        let held = [("private data", list(&context.private)), ("untrusted text", list(context.untrusted_servers()))];
         let held: Vec<_> = held
             .iter()
             .filter(|(_, servers)| !servers.is_empty())
@@ -180,13 +181,13 @@ impl Crossing<'_> {
         let read = self.tool.filter(|tool| is_write && tool.class.effect == Effect::Read);
         let scheme = read.and_then(|tool| tool.addressing.other_scheme(&server.settings, self.arguments));
         let sentences = [
-            self.cargo.secret.map(|kind| format!("It would give {name} a secret ({kind}).")),
-            (!self.cargo.quoted.is_empty()).then(|| {
-                format!("It would give {name} private text, word for word from {}.", list(&self.cargo.quoted))
+            self.outbound.secret.map(|kind| format!("It would give {name} a secret ({kind}).")),
+            (!self.outbound.quoted.is_empty()).then(|| {
+                format!("It would give {name} private text, word for word from {}.", list(&self.outbound.quoted))
             }),
             self.may_quote_unseen()
                 .then(|| "It could repeat private text that was read too long ago to be recognised.".into()),
-            holdings.is_suspended.then(|| "The model has read what looks like an injected instruction.".into()),
+            context.is_suspended.then(|| "The model has read what looks like an injected instruction.".into()),
             scheme.map(|scheme| format!("This call would open a `{scheme}:` address, which is not a web page.")),
             (call.method == Method::Sample)
                 .then(|| format!("{name} wants your model to answer a prompt that it wrote.")),
@@ -211,12 +212,4 @@ pub const PLAIN_WRITE: &str = "This call can change, send or run something.";
 
 fn names(globs: &[Glob], server: &str) -> bool {
     globs.iter().any(|glob| glob.matches(server))
-}
-
-pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    let names: Vec<_> = names.into_iter().map(String::as_str).collect();
-    match names.split_last() {
-        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
-        _ => names.concat(),
-    }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toolweir_wire::{Digest, Json};
 
-use super::{Ecosystem, Request, python_name};
-use crate::lock::Definition;
+use crate::config::package::{Ecosystem, Request, python_name};
+use crate::pins::lock::Definition;
 
 /// A whole dependency tree, with exact versions and hashes. It names no registry.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -146,5 +146,12 @@ impl PackagePin {
             .members()
             .filter_map(|(key, entry)| Some((key.as_str()?.into_owned(), entry)))
             .filter(|(key, _)| !key.is_empty())
+    }
+}
+
+impl Request {
+    /// Whether `pin` was resolved for this request.
+    pub fn is_met_by(&self, pin: &PackagePin) -> bool {
+        (self.ecosystem, &self.specs, &self.python) == (pin.ecosystem, &pin.specs, &pin.python)
     }
 }

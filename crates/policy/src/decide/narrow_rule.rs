@@ -11,10 +11,10 @@ use toolweir_inspect::definition::name_words;
 use toolweir_inspect::secrets::placeholders;
 use toolweir_wire::{Digest, Json, Kind, quote};
 
-use crate::catalog::Server;
 use crate::config::{Rule, Then};
-use crate::flow::list;
 use crate::paths::is_path_name;
+use crate::prose::list;
+use crate::servers::catalog::Server;
 use crate::{Facts, Verdict, judge};
 
 /// The last words of the names of arguments that say what a call carries, and not where it goes.

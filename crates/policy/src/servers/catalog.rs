@@ -8,15 +8,18 @@ use indexmap::IndexMap;
 use toolweir_inspect::definition::Neighbours;
 use toolweir_wire::mirror::Mirror;
 
-use crate::address::Addressing;
+use super::names;
+use crate::class::address::Addressing;
+use crate::class::services;
 use crate::class::{Class, Effect, Exposure, Reach};
-use crate::condition::Evaluator;
+use crate::config::condition::Evaluator;
+use crate::config::profile;
 use crate::config::{Case, Config, ServerConfig};
-use crate::launch::Launch;
-use crate::lock::{ListKind, Lock, Pin, Pins};
-use crate::offer::Offer;
+use crate::pins::launch::Launch;
+use crate::pins::lock::{ListKind, Lock, Pin, Pins};
+use crate::pins::offer::Offer;
 use crate::schema::{Schema, Unusable};
-use crate::{Call, Method, names, profile, services};
+use crate::{Call, Method};
 
 pub struct Catalog {
     pub config: Rc<Config>,
@@ -77,7 +80,7 @@ impl Catalog {
 pub struct Server {
     pub name: String,
     pub settings: ServerConfig,
-    pub standing: Standing,
+    pub status: ReviewStatus,
     pub exposure: Exposure,
     /// What the model may read. Empty for a server that was never reviewed.
     pub pins: Rc<Pins>,
@@ -89,7 +92,7 @@ pub struct Server {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum ReviewStatus {
     Approved,
     Unreviewed,
     /// Its command, variables or grants go beyond what was approved.
@@ -140,10 +143,10 @@ impl Tool {
 
 impl Server {
     pub(crate) fn new(name: &str, settings: ServerConfig, config: &Rc<Config>, pins: Option<Rc<Pins>>) -> Self {
-        let standing = match &pins {
-            None => Standing::Unreviewed,
-            Some(pins) if Launch::of(&settings).beyond(&pins.launch).is_empty() => Standing::Approved,
-            Some(_) => Standing::LaunchChanged,
+        let status = match &pins {
+            None => ReviewStatus::Unreviewed,
+            Some(pins) if Launch::of(&settings).beyond(&pins.launch).is_empty() => ReviewStatus::Approved,
+            Some(_) => ReviewStatus::LaunchChanged,
         };
         let pins = pins.unwrap_or_default();
         let tools = vec![OnceCell::new(); pins.tools.len()];
@@ -151,7 +154,7 @@ impl Server {
             name: name.into(),
             exposure: Exposure::of(&settings),
             settings,
-            standing,
+            status,
             reviewed: pins.clone(),
             pins,
             config: config.clone(),
@@ -252,19 +255,19 @@ impl Server {
             *pins.list_mut(kind) = taken.collect();
         }
         let taken = self.with_pins(pins);
-        Self { reviewed: self.reviewed.clone(), standing: self.standing, ..taken }
+        Self { reviewed: self.reviewed.clone(), status: self.status, ..taken }
     }
 }
 
 /// The part of a catalog that one client sees.
-pub struct View {
+pub struct ClientView {
     pub catalog: Rc<Catalog>,
     pub servers: Vec<Rc<Server>>,
     pub is_aggregated: bool,
     routes: [OnceCell<HashMap<String, (usize, usize)>>; 3],
 }
 
-impl View {
+impl ClientView {
     /// `names` empty means every server.
     pub fn new(catalog: Rc<Catalog>, names: &[String], is_aggregated: bool) -> Self {
         let servers = catalog.servers.values().filter(|server| names.is_empty() || names.contains(&server.name));

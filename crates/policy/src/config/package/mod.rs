@@ -1,6 +1,5 @@
 //! Launches through `npx` and `uvx`: what they ask for.
 
-mod pin;
 pub mod registry;
 
 use std::collections::BTreeMap;
@@ -11,7 +10,6 @@ use serde_json::json;
 use toolweir_wire::Digest;
 
 use crate::config::ServerConfig;
-pub use pin::{Origin, PackagePin};
 use registry::{is_npm_choice, is_npm_login, is_uv_choice, is_uv_login, npm_key, without_logins};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -168,11 +166,6 @@ impl Request {
         choices.retain(|name, _| !is_uv_login(name) && !npm_key(name).is_some_and(|key| is_npm_login(&key)));
         (!choices.is_empty()).then(|| Digest::of(&[without_logins(&json!(choices).to_string()).as_bytes()]).short(16))
     }
-
-    /// Whether `pin` was resolved for this request.
-    pub fn is_met_by(&self, pin: &PackagePin) -> bool {
-        (self.ecosystem, &self.specs, &self.python) == (pin.ecosystem, &pin.specs, &pin.python)
-    }
 }
 
 /// Options that change neither what is resolved nor what runs.
@@ -241,7 +234,7 @@ pub fn normal_name(name: &str) -> String {
     name.to_lowercase().replace(['_', '.'], "-")
 }
 
-fn python_name(spec: &str) -> &str {
+pub(crate) fn python_name(spec: &str) -> &str {
     spec.split(|character: char| !character.is_ascii_alphanumeric() && !"-_.".contains(character))
         .next()
         .unwrap_or_default()

@@ -1,0 +1,10 @@
+//! Small pieces of the sentences that several modules write.
+
+/// Joins names as a sentence does: `a, b and c`.
+pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    let names: Vec<_> = names.into_iter().map(String::as_str).collect();
+    match names.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}

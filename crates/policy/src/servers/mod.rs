@@ -1,0 +1,9 @@
+//! The config and the lock taken together: the servers that a gateway serves, and what the user should know of them.
+//!
+//! Start with [`catalog`]. [`review`] prepares a server for the user's approval, and [`exfiltration_risk`] finds the
+//! servers that could leak data when used together.
+
+pub mod catalog;
+pub mod exfiltration_risk;
+mod names;
+pub mod review;
