@@ -5,40 +5,15 @@
 #![forbid(unsafe_code)]
 
 pub mod announce;
-pub mod diagnostics;
-pub mod hook;
-pub mod http;
 pub mod limits;
-pub mod lineage;
-pub mod signals;
-pub mod stdio;
 
-mod alarm;
-mod backlog;
-mod case;
-mod client;
-mod consent;
-mod context;
-mod exchange;
-mod files;
-mod form;
-mod forward;
-mod gateway;
-mod guard;
-mod loss;
 mod pipe;
-mod questions;
-mod release;
-mod roots;
 mod session;
+mod transport;
 mod upstream;
-mod vault;
 
-pub use context::Context;
-pub use gateway::Gateway;
-pub use release::{Gives, Source};
+pub use transport::{hook, http, signals, stdio};
 pub use upstream::{StartError, Survey, survey, survey_as};
-pub use vault::reveal;
 
 /// The gateway's own name and version, as the protocol writes them.
 const IDENTITY: &str = concat!(r#"{"name":"toolweir","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
@@ -49,6 +24,6 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
     let outcome = runtime.block_on(work);
     // A read of a terminal or a name lookup cannot be interrupted, and must not hold up the exit.
     runtime.shutdown_background();
-    diagnostics::flush();
+    toolweir_engine::diagnostics::flush();
     Ok(outcome)
 }

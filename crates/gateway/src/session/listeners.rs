@@ -9,10 +9,11 @@ use toolweir_policy::{Call, Method};
 use toolweir_wire::{Fault, Id, Json, Object, array, code, meta, notification, quote};
 
 use super::{Session, resources};
-use crate::exchange::{Exchange, LogLevel};
+use crate::limits;
 use crate::pipe::Outbox;
+use crate::session::calls;
+use crate::session::exchange::{Exchange, LogLevel};
 use crate::upstream::Subscription;
-use crate::{forward, limits};
 
 /// By `ListKind`: the key that asks for changes, and the notification that reports one.
 const CHANGES: [(&str, &str); 3] = [
@@ -49,7 +50,7 @@ impl Listener {
         }
         let (server, arguments) = resources::locate(exchange, uri).await?;
         let call = Call { method: Method::Subscribe, name: "", arguments: arguments.root() };
-        let subscription = forward::subscribe(exchange, &server, call).await.map_err(|failure| failure.fault())?;
+        let subscription = calls::subscribe(exchange, &server, call).await.map_err(|failure| failure.fault())?;
         self.unwatch(uri);
         self.watches.borrow_mut().push(Watch { public_uri: uri.as_str().unwrap_or_default().into(), subscription });
         Ok(())

@@ -7,8 +7,10 @@ use toolweir_policy::pins::lock::{Feature, ListKind};
 use toolweir_policy::servers::catalog::{ClientView, ReviewStatus};
 use toolweir_wire::{Doc, Fault, Json, Object, Revision, array, bridge, embeds, quote};
 
-use crate::exchange::Exchange;
-use crate::{IDENTITY, guard, questions};
+use crate::IDENTITY;
+use crate::session::calls::authorize;
+use crate::session::exchange::Exchange;
+use crate::session::server_requests;
 
 impl Exchange {
     /// Completes a result that the gateway wrote itself.
@@ -32,7 +34,7 @@ fn identity(view: &ClientView) -> Cow<'_, str> {
 pub fn introduction(exchange: &Exchange) -> String {
     let (view, revision) = (exchange.session.view(), exchange.peer().revision);
     for server in view.servers.iter().filter(|server| server.status != ReviewStatus::Approved) {
-        guard::report_standing(&exchange.session.client.gateway, server);
+        authorize::report_standing(&exchange.session.client.engine, server);
     }
     let object =
         Object::new().raw("capabilities", capabilities(&view, revision)).raw("instructions", instructions(&view));
@@ -114,12 +116,12 @@ pub fn check_no_cursor(params: Json<'_>) -> Result<(), Fault> {
 pub async fn refresh(exchange: &Rc<Exchange>) {
     let client = &exchange.session.client;
     // With a broken config the last good lists stand; the calls are what gets refused.
-    let is_sound = client.gateway.reload().is_ok();
+    let is_sound = client.engine.reload().is_ok();
     client.follow_catalog();
     for server in &exchange.session.view().servers {
         if is_sound && server.settings.danger_unpinned && server.status == ReviewStatus::Approved {
             let upstream = client.upstream(server);
-            let _ = questions::while_serving(exchange, &upstream, upstream.ready(exchange.peer())).await;
+            let _ = server_requests::while_serving(exchange, &upstream, upstream.ready(exchange.peer())).await;
         }
     }
 }

@@ -1,9 +1,15 @@
 //! One conversation with a client: takes in its messages and gives each request to its handler.
 
-mod calls;
+pub mod ask;
+pub mod calls;
+pub mod client;
+pub mod exchange;
 mod listeners;
 mod lists;
+mod methods;
 mod resources;
+mod router;
+pub mod server_requests;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -16,11 +22,11 @@ use toolweir_wire::{
     Body, Capabilities, Fault, Frame, Id, Message, Object, Revision, Unreadable, code, notification, request, response,
 };
 
-use crate::backlog::Payload;
-use crate::client::Client;
-use crate::exchange::{Exchange, LogLevel, Peer, Turn};
 use crate::limits;
+use crate::pipe::backlog::Payload;
 use crate::pipe::{Outbox, Outgoing};
+use crate::session::client::Client;
+use crate::session::exchange::{Exchange, LogLevel, Peer, Turn};
 use listeners::Listener;
 use resources::Owners;
 
@@ -43,7 +49,7 @@ pub struct Session {
 impl Session {
     /// `names` empty means every server.
     pub fn new(client: Rc<Client>, names: Vec<String>, outbox: Outbox) -> Rc<Self> {
-        let catalog = client.gateway.catalog();
+        let catalog = client.engine.catalog();
         let is_aggregated = if names.is_empty() { catalog.servers.len() } else { names.len() } != 1;
         let session = Rc::new(Self {
             view: Rc::new(RefCell::new(Rc::new(ClientView::new(catalog, &names, is_aggregated)))),
@@ -84,7 +90,7 @@ impl Session {
     }
 
     pub fn follow_catalog(&self) {
-        let view = Rc::new(ClientView::new(self.client.gateway.catalog(), &self.names, self.view().is_aggregated));
+        let view = Rc::new(ClientView::new(self.client.engine.catalog(), &self.names, self.view().is_aggregated));
         let old = self.view.replace(view.clone());
         self.announce_changes(&old, &view);
     }
@@ -154,7 +160,7 @@ impl Session {
         // Codex names its conversation in each call.
         let conversation =
             ["threadId", "sessionId"].into_iter().find_map(|key| message.params().get("_meta").get(key).as_str());
-        conversation.filter(|id| id.len() <= 128).inspect(|id| self.client.context.note_conversation(id));
+        conversation.filter(|id| id.len() <= 128).inspect(|id| self.client.caller.note_conversation(id));
         let token = Id::read(message.params().get("_meta").get("progressToken"));
         let turn = Turn {
             id: Some(id.clone()),
@@ -181,7 +187,7 @@ impl Session {
                 biased;
                 // Dropping the handler withdraws whatever it has asked of the client or a server.
                 () = exchange.cancelled.notified() => drop(exchange.end_turn()),
-                outcome = calls::handle(&exchange) => exchange.finish(outcome.as_deref()),
+                outcome = methods::handle(&exchange) => exchange.finish(outcome.as_deref()),
             }
         });
         Ok(())

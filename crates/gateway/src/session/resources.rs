@@ -9,12 +9,13 @@ use toolweir_policy::servers::catalog::{ClientView, Server};
 use toolweir_policy::{Call, Method, Refusal};
 use toolweir_wire::{Doc, Fault, Json, Object, array, bridge, code, embeds, quote};
 
-use super::calls::document;
+use super::methods::document;
 use super::{Session, lists};
-use crate::diagnostics::say;
-use crate::exchange::Exchange;
-use crate::forward::{self, Failure};
-use crate::{guard, limits};
+use crate::limits;
+use crate::session::calls::authorize;
+use crate::session::calls::{self, Failure};
+use crate::session::exchange::Exchange;
+use toolweir_engine::diagnostics::say;
 
 const SCHEME: &str = "toolweir://";
 
@@ -50,7 +51,7 @@ async fn gather(exchange: &Rc<Exchange>) -> Result<Vec<String>, Failure> {
     let servers: Vec<_> = with_resources(&view).collect();
     let patience = if servers.len() > 1 { limits::SHARED_LIST } else { limits::START + limits::LIST };
     let listings = join_all(
-        servers.iter().map(|server| tokio::time::timeout(patience, forward::list_resources(exchange, &server.name))),
+        servers.iter().map(|server| tokio::time::timeout(patience, calls::list_resources(exchange, &server.name))),
     )
     .await;
     let (mut resources, mut listed) = (Vec::new(), HashMap::new());
@@ -84,7 +85,7 @@ async fn gather(exchange: &Rc<Exchange>) -> Result<Vec<String>, Failure> {
 pub async fn read(exchange: &Rc<Exchange>, params: Json<'_>) -> Result<String, Fault> {
     let (server, arguments) = locate(exchange, params.get("uri")).await?;
     let call = Call { method: Method::ReadResource, name: "", arguments: arguments.root() };
-    forward::call(exchange, &server, call).await.map_err(|failure| failure.fault())
+    calls::call(exchange, &server, call).await.map_err(|failure| failure.fault())
 }
 
 /// The one server that a URI belongs to, and the `params` for it. A URI can carry data, so it is never sent on a guess.
@@ -94,7 +95,7 @@ pub async fn locate(exchange: &Rc<Exchange>, uri: Json<'_>) -> Result<(String, D
     if embeds::is_page_address(found.as_ref().map_or(&uri, |(_, own_uri)| own_uri)) {
         let (refusal, server) = (Refusal::new("app-page", embeds::PAGE_WITHHELD), found.unwrap_or_default().0);
         let call = Call { method: Method::ReadResource, name: "", arguments: Json::ABSENT };
-        guard::record_refusal(exchange, &server, call, &refusal);
+        authorize::record_refusal(exchange, &server, call, &refusal);
         return Err(Failure::from(refusal).fault());
     }
     if found.is_none() {

@@ -14,10 +14,11 @@ use toolweir_wire::{
 };
 
 use super::handover::Calls;
-use crate::exchange::{Exchange, LogLevel};
-use crate::files::Files;
+use crate::IDENTITY;
+use crate::limits;
 use crate::pipe::{Outbox, Request};
-use crate::{IDENTITY, limits};
+use crate::session::exchange::{Exchange, LogLevel};
+use crate::upstream::files::Files;
 
 pub struct Link {
     outbox: Outbox,
@@ -50,7 +51,7 @@ pub(super) enum Phase {
 pub(super) type Reply = Result<Message, LinkError>;
 pub(super) type Listener = Rc<dyn Fn(Unasked)>;
 
-pub(super) enum Unasked {
+pub enum Unasked {
     Notification(Message),
     Question(ServerQuestion),
     Sandbox(toolweir_sandbox::Event),
@@ -336,6 +337,6 @@ impl ServerQuestion {
 
 impl Drop for ServerQuestion {
     fn drop(&mut self) {
-        self.answer(Err(&crate::exchange::unanswered()));
+        self.answer(Err(&crate::session::exchange::unanswered()));
     }
 }

@@ -1,5 +1,6 @@
 //! One configured server: started when first needed, compared with its pins, and started again after a crash.
 
+pub mod files;
 mod handover;
 mod link;
 mod opening;
@@ -10,7 +11,6 @@ mod roots;
 mod running;
 mod subscription;
 mod survey;
-mod unasked;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -25,24 +25,24 @@ use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Method, Refusal};
 use toolweir_wire::{Capabilities, Object};
 
-pub use handover::ProcessSlots;
-pub use link::{Link, LinkError, ServerQuestion};
+pub use link::{Link, LinkError, ServerQuestion, Unasked};
 pub use opening::{Pager, StartError};
+pub use process::Launcher;
 pub use subscription::Subscription;
 pub use survey::{Survey, survey, survey_as};
 
-use crate::client::Client;
-use crate::diagnostics::say;
-use crate::exchange::{Exchange, LogLevel, Peer};
+use crate::session::client::Client;
+use crate::session::exchange::{Exchange, LogLevel, Peer};
 use link::Ticket;
 use process::Start;
+use toolweir_engine::diagnostics::say;
 
 type Attempt = watch::Receiver<Option<Result<(), Refusal>>>;
 
 pub struct Upstream {
     /// As it was when first needed. Its launch and its code stay the same; its other pins may not.
     pub server: Rc<Server>,
-    client: Weak<Client>,
+    pub client: Weak<Client>,
     connection: RefCell<Option<Connection>>,
     /// The start or listing under way, which all callers share.
     attempt: RefCell<Option<Attempt>>,
@@ -51,10 +51,10 @@ pub struct Upstream {
     is_stopped: Cell<bool>,
     /// Another `Upstream` has taken its place.
     is_retired: Cell<bool>,
-    attendants: RefCell<Vec<Rc<Exchange>>>,
+    pub attendants: RefCell<Vec<Rc<Exchange>>>,
     /// Questions that wait for a modern client's next call to carry them.
-    held: RefCell<Vec<ServerQuestion>>,
-    subscriptions: RefCell<HashMap<String, Weak<Subscription>>>,
+    pub held: RefCell<Vec<ServerQuestion>>,
+    pub subscriptions: RefCell<HashMap<String, Weak<Subscription>>>,
     /// The confirmed project folders of a server that is granted `$roots`.
     roots: RefCell<Vec<PathBuf>>,
     /// Whether the client has to be asked for its folders before the next call.
@@ -106,7 +106,7 @@ impl Upstream {
     }
 
     /// Also true of a retired link that is finishing its calls.
-    fn has_open_link(&self) -> bool {
+    pub fn has_open_link(&self) -> bool {
         self.connection.borrow().as_ref().is_some_and(|connection| connection.link.is_open())
     }
 
@@ -158,7 +158,7 @@ impl Upstream {
         let listener = Rc::new(move |unasked| _ = upstream.upgrade().map(|upstream| upstream.receive(unasked)));
         let client = self.client.upgrade().ok_or_else(|| Refusal::new("closed", "the client has gone"))?;
         let slot = match self.server.settings.url {
-            None => Some(client.gateway.process_slots.take(client.principal(), &self.server.name).await?),
+            None => Some(client.launcher.slots.take(client.principal(), &self.server.name).await?),
             Some(_) => None,
         };
         // Nothing would stop a process that started now, and its token may have been revoked.
@@ -173,7 +173,7 @@ impl Upstream {
         }
         let roots = self.roots.borrow().clone();
         let start = Start {
-            host: &client.gateway.host,
+            host: &client.launcher.host,
             principal: client.principal(),
             server: &self.server,
             roots: &roots,
@@ -211,7 +211,7 @@ impl Upstream {
         if let (StartError::Launch(error), Some(client)) = (error, self.client.upgrade())
             && error.needs_review()
         {
-            client.gateway.request_review(
+            client.engine.request_review(
                 &self.server.name,
                 "",
                 "The server's program or packages are not the pinned ones.",

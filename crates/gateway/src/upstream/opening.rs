@@ -15,7 +15,8 @@ use toolweir_wire::{Fault, Json, Message, Object, Revision, code, meta};
 use super::link::{Link, LinkError, Phase};
 use super::process::{self, Start};
 use super::remote;
-use crate::{IDENTITY, limits};
+use crate::IDENTITY;
+use crate::limits;
 
 /// How long a server may ignore `server/discover` before it is offered `initialize` as well.
 const PROBE: Duration = Duration::from_secs(3);

@@ -43,21 +43,21 @@ impl Upstream {
         else {
             return;
         };
-        let gateway = &client.gateway;
-        let Some(server) = gateway.catalog().servers.get(&self.server.name).cloned() else { return };
+        let engine = &client.engine;
+        let Some(server) = engine.catalog().servers.get(&self.server.name).cloned() else { return };
         let changes = changes(&server.pins, &offer);
         if server.settings.danger_unpinned {
             if changes
                 .iter()
                 .any(|change| matches!(change, Change::New(..) | Change::Changed(..) | Change::Removed(..)))
             {
-                gateway.adopt(&server.name, &offer);
+                engine.adopt(&server.name, &offer);
             }
             return;
         }
         for change in changes.iter().filter(|change| !change.is_tolerated(&server.settings)).take(50) {
             let Some((item, reason)) = change.notice(&server.pins) else { continue };
-            gateway.request_review(&server.name, item, &reason);
+            engine.request_review(&server.name, item, &reason);
         }
     }
 }

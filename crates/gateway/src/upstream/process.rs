@@ -10,18 +10,31 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_sandbox::{Grace, Host, Launched, Running};
-use toolweir_store::Principal;
+use toolweir_store::{Places, Principal};
 use toolweir_wire::Capabilities;
 
 use super::StartError;
+use super::handover::ProcessSlots;
 use super::link::{Link, Listener, Phase, Unasked};
 use super::running::{Marker, Processes};
-use crate::diagnostics::say;
-use crate::files::Files;
 use crate::pipe::{Outbox, read_lines, widen};
+use crate::upstream::files::Files;
+use toolweir_engine::diagnostics::say;
 
 const STDERR_KEPT: usize = 4096;
 const LAST_WORDS: Duration = Duration::from_millis(200);
+
+/// What all clients of one process share in order to start servers.
+pub struct Launcher {
+    pub(super) host: Host,
+    pub(super) slots: ProcessSlots,
+}
+
+impl Launcher {
+    pub fn new(places: &Places) -> Rc<Self> {
+        Rc::new(Self { host: Host::new(places.clone()), slots: ProcessSlots::default() })
+    }
+}
 
 /// What is needed to start a server, once or again.
 pub struct Start<'a> {

@@ -43,10 +43,10 @@ impl Upstream {
     /// A root names a folder of the user's, and some servers take it as leave to use that folder.
     pub fn may_see_root(&self, uri: &str) -> bool {
         let (grants, Some(client)) = (&self.server.settings.sandbox, self.client.upgrade()) else { return false };
-        let paths = &client.gateway.paths;
+        let paths = &client.engine.paths;
         let granted = grants.paths().filter_map(|grant| paths.real(&toolweir_sandbox::expand(grant).ok()?));
         let is_granted =
             |root: PathBuf| granted.chain(self.roots.borrow().clone()).any(|grant| root.starts_with(grant));
-        self.sees_every_root() || crate::roots::folder_at(uri, paths).is_some_and(is_granted)
+        self.sees_every_root() || crate::session::ask::roots::folder_at(uri, paths).is_some_and(is_granted)
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
-use toolweir_gateway::{Context, Gateway};
+use toolweir_engine::{Caller, Engine};
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::class::ClassOrigin;
 use toolweir_policy::pins::offer::Offer;
@@ -35,8 +35,8 @@ pub struct Options {
 }
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
-    let gateway = Gateway::open(places.clone())?;
-    let catalog = gateway.catalog();
+    let engine = Engine::open(places.clone())?;
+    let catalog = engine.catalog();
     let (path, arguments, context) = if options.call.contains('/') {
         (options.call.clone(), options.arguments.clone(), options.context.clone())
     } else {
@@ -58,31 +58,31 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     }
 
     out!("{}", bold(visible(&path)));
-    with_facts(&gateway, server, name, arguments.root(), context, report)?
+    with_facts(&engine, server, name, arguments.root(), context, report)?
 }
 
 /// Hands `work` the facts on which the gateway would judge a call, if the server still matches its pins. A `context`
 /// that does not exist counts as an empty one.
 pub fn with_facts<T>(
-    gateway: &Rc<Gateway>,
+    engine: &Rc<Engine>,
     server: &Server,
     name: &str,
     arguments: Json<'_>,
     context: Option<String>,
     work: impl FnOnce(&Facts<'_>) -> T,
 ) -> Result<T> {
-    let is_known = |name: &String| gateway.with_state(|state| Ok(state.holdings_of(name).is_ok())) == Ok(true);
-    let context = context.filter(is_known).map(|name| Context::new(gateway.clone(), Identity::Existing(name)));
+    let is_known = |name: &String| engine.with_state(|state| Ok(state.holdings_of(name).is_ok())) == Ok(true);
+    let context = context.filter(is_known).map(|name| Caller::new(engine.clone(), Identity::Existing(name)));
     let mut holdings = context
         .as_ref()
-        .map(Context::holdings)
+        .map(Caller::holdings)
         .transpose()
         .map_err(|refusal| anyhow::anyhow!(refusal.text))?
         .unwrap_or_default()
         .as_ref()
         .clone();
     holdings.used.insert(server.name.clone());
-    let context = context.unwrap_or_else(|| Context::new(gateway.clone(), Identity::Named(String::new())));
+    let context = context.unwrap_or_else(|| Caller::new(engine.clone(), Identity::Named(String::new())));
     let (offer, memory) = (Offer::as_pinned(&server.pins), context.memory_for(&server.name));
     let call = Call { method: Method::Tool, name, arguments };
     let facts = Facts {
@@ -94,7 +94,7 @@ pub fn with_facts<T>(
         consent: None,
         paid: &[],
         consented: &[],
-        paths: &gateway.paths,
+        paths: &engine.paths,
     };
     Ok(work(&facts))
 }

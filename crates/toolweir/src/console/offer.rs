@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use anyhow::Result;
-use toolweir_gateway::Gateway;
+use toolweir_engine::Engine;
 use toolweir_policy::decide::narrow_rule::NarrowRule;
 use toolweir_store::audit::{Durability, Event, Writer};
 use toolweir_store::queue::{Entry, Pending};
@@ -20,12 +20,12 @@ const REPEATS: u32 = 2;
 pub struct Offers<'a> {
     places: &'a Places,
     state: &'a State,
-    gateway: OnceCell<Option<Rc<Gateway>>>,
+    engine: OnceCell<Option<Rc<Engine>>>,
 }
 
 impl<'a> Offers<'a> {
     pub fn new(places: &'a Places, state: &'a State) -> Self {
-        Self { places, state, gateway: OnceCell::new() }
+        Self { places, state, engine: OnceCell::new() }
     }
 
     /// A rule is offered if the user has allowed the same targets twice, and this call would pass with it.
@@ -34,10 +34,10 @@ impl<'a> Offers<'a> {
         if self.state.yeses_for(&rule).ok()? < REPEATS {
             return None;
         }
-        let gateway = self.gateway.get_or_init(|| Gateway::open(self.places.clone()).ok()).as_ref()?;
-        let (catalog, arguments) = (gateway.catalog(), Doc::parse(entry.arguments.as_str()).ok()?);
+        let engine = self.engine.get_or_init(|| Engine::open(self.places.clone()).ok()).as_ref()?;
+        let (catalog, arguments) = (engine.catalog(), Doc::parse(entry.arguments.as_str()).ok()?);
         let (server, context) = (catalog.servers.get(&entry.server)?, Some(entry.context.clone()));
-        let spared = explain::with_facts(gateway, server, &entry.tool, arguments.root(), context, |facts| {
+        let spared = explain::with_facts(engine, server, &entry.tool, arguments.root(), context, |facts| {
             rule.question_spared(facts)
         });
         // The queue's arguments have their secrets masked. Only the same digest shows that the trial was of the real call.

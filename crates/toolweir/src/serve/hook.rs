@@ -4,7 +4,8 @@ use std::io::Read;
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use toolweir_gateway::{Gateway, diagnostics, hook};
+use toolweir_engine::{Engine, diagnostics};
+use toolweir_gateway::hook;
 use toolweir_store::Places;
 use toolweir_wire::{Doc, limits};
 
@@ -16,9 +17,9 @@ pub fn run(places: Places, client: &str) -> Result<Status> {
     let mut input = Vec::new();
     std::io::stdin().take(limits::FRAME_BYTES as u64).read_to_end(&mut input)?;
     let event = Doc::parse(input).context("the client's event cannot be read")?;
-    let gateway = Gateway::without_pins(places)?;
-    let outcome = hook::handle(&gateway, event.root());
-    gateway.close();
+    let engine = Engine::without_pins(places)?;
+    let outcome = hook::handle(&engine, event.root());
+    engine.close();
     diagnostics::flush();
     // Saying nothing leaves the client's own permission rules in force.
     if let Err(refusal) = outcome {

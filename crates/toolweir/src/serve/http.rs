@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
-use toolweir_gateway::{Gateway, block_on, http};
+use toolweir_engine::Engine;
+use toolweir_gateway::{block_on, http};
 use toolweir_inspect::hidden::visible;
 use toolweir_net::server::{CONNECTIONS, Site};
 use toolweir_net::tls;
@@ -23,7 +24,7 @@ use crate::terminal::out;
 #[command(after_help = "\
 Examples:
   toolweir serve
-  toolweir serve --listen 0.0.0.0:8443 --host gateway.example --tls-cert cert.pem --tls-key key.pem")]
+  toolweir serve --listen 0.0.0.0:8443 --host engine.example --tls-cert cert.pem --tls-key key.pem")]
 pub struct Options {
     /// The address and port. Beyond loopback it needs TLS or --behind-proxy
     #[arg(long, default_value = "127.0.0.1:7463", value_name = "ADDR", value_parser = address)]
@@ -83,7 +84,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         ip.is_loopback() || own_token().is_none_or(|token| token.len() >= 16),
         "TOOLWEIR_TOKEN could be guessed. Use 16 characters or more, or unset it"
     );
-    let gateway = Gateway::open(places.clone())?;
+    let engine = Engine::open(places.clone())?;
     if own_token().is_none() {
         State::open(&places.state)?.add_token(Token::DEFAULT, &[])?;
     }
@@ -100,7 +101,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         let own_name = (!ip.is_unspecified()).then(|| if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() });
         let site = Site { listener, tls, hosts: options.host.iter().cloned().chain(own_name).collect() };
         let ready = || eprintln!("Listening on {scheme}://{address}/mcp. `toolweir token` prints the bearer token.");
-        http::serve(gateway, site, own_token(), ready).await?;
+        http::serve(engine, site, own_token(), ready).await?;
         Ok(Status::Fine)
     })?
 }

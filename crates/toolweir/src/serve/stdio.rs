@@ -7,7 +7,8 @@ use std::{env, process};
 
 use anyhow::{Context, Result, bail};
 use toolweir_clients::{PROJECT_CONFIG, empty_when_unset};
-use toolweir_gateway::{Gateway, block_on, stdio};
+use toolweir_engine::Engine;
+use toolweir_gateway::{block_on, stdio};
 use toolweir_policy::servers::catalog::{Catalog, Server};
 use toolweir_store::{Places, program};
 
@@ -22,9 +23,9 @@ pub fn run(config: Option<PathBuf>, servers: &[String]) -> Result<Status> {
         project::of_entry(server)?.map(env::set_current_dir).transpose()?;
     }
     let places = Places::find(config)?;
-    let gateway = Gateway::open(places)?;
-    chosen(&gateway.catalog(), servers)?;
-    block_on(stdio::run(gateway, servers.to_vec()))??;
+    let engine = Engine::open(places)?;
+    chosen(&engine.catalog(), servers)?;
+    block_on(stdio::run(engine, servers.to_vec()))??;
     Ok(Status::Fine)
 }
 

@@ -10,7 +10,8 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
-use toolweir_gateway::{Gateway, block_on, stdio};
+use toolweir_engine::Engine;
+use toolweir_gateway::{block_on, stdio};
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::{Definition, Feature, Pin, Pins};
 use toolweir_store::Places;
@@ -40,9 +41,9 @@ async fn play(script: &str, folder: &Path) {
     tokio::time::pause();
     let (server, port) = Server::start().await;
     let places = approved(folder, port);
-    let gateway = Gateway::open(places.clone()).unwrap();
+    let engine = Engine::open(places.clone()).unwrap();
     let ((mut requests, input), (output, mut answers)) = (tokio::io::duplex(1 << 20), tokio::io::duplex(1 << 26));
-    let serving = spawn_local(stdio::serve(gateway.clone(), Vec::new(), input, output, std::future::pending()));
+    let serving = spawn_local(stdio::serve(engine.clone(), Vec::new(), input, output, std::future::pending()));
     let mut yeses = 0;
     for line in script.lines().take(40) {
         match line.split_at_checked(1).unwrap_or_default() {
@@ -53,7 +54,7 @@ async fn play(script: &str, folder: &Path) {
             }
             ("<", message) => server.to_send.borrow_mut().push(message.into()),
             (answer @ ("y" | "n"), _) => {
-                let oldest = gateway.with_state(|state| state.pending()).unwrap().into_iter().next();
+                let oldest = engine.with_state(|state| state.pending()).unwrap().into_iter().next();
                 if let Some(oldest) = &oldest {
                     let answer = Answer {
                         id: &oldest.id,
@@ -61,7 +62,7 @@ async fn play(script: &str, folder: &Path) {
                         remember: None,
                         channel: Channel::CommandLine,
                     };
-                    let _ = gateway.with_state(|state| state.answer(&places, answer, |_| Ok(())));
+                    let _ = engine.with_state(|state| state.answer(&places, answer, |_| Ok(())));
                 }
                 yeses += usize::from(answer == "y");
             }

@@ -20,7 +20,7 @@ use url::Url;
 use super::StartError;
 use super::link::{Link, LinkError, Phase, Unasked};
 use super::process::Start;
-use crate::backlog::Payload;
+use crate::pipe::backlog::Payload;
 use crate::pipe::{Outbox, Outflow, Outgoing, Request};
 use endpoint::Endpoint;
 

@@ -1,0 +1,42 @@
+//! Tells the tokens that Toolweir itself puts into servers' requests from other secrets.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use toolweir_inspect::secrets::Scanner;
+use toolweir_policy::config::ServerConfig;
+use toolweir_policy::decide::restore::Held;
+use toolweir_sandbox::secrets::{at_hand, read};
+
+use crate::Engine;
+
+/// A scanner that knows them, with the configured secrets that it was built on.
+#[derive(Default)]
+pub struct Tokens(RefCell<Option<(Scanner, Rc<Vec<String>>)>>);
+
+impl Tokens {
+    pub fn include(&self, engine: &Engine, held: &Held) -> bool {
+        let (configured, mut cached) = (engine.configured_secrets(), self.0.borrow_mut());
+        cached.take_if(|(_, built_on)| !Rc::ptr_eq(built_on, &configured));
+        let (scanner, _) = cached.get_or_insert_with(|| (scanner(engine, &configured), configured.clone()));
+        held.is_injected || scanner.holds_configured(&held.spelling)
+    }
+}
+
+/// The keyring is not read for this, so whatever came from it, or from a login, counts as injected.
+fn scanner(engine: &Engine, configured: &[String]) -> Scanner {
+    let catalog = engine.catalog();
+    let settings = || catalog.servers.values().map(|server| &server.settings);
+    let plain: Vec<_> = settings().flat_map(at_hand).collect();
+    let injected: Vec<_> = settings().flat_map(injected_at_hand).collect();
+    Scanner::knowing(configured.iter().filter(|value| !plain.contains(value)).chain(&injected).map(String::as_str))
+}
+
+fn injected_at_hand(settings: &ServerConfig) -> Vec<String> {
+    if settings.url.is_some() {
+        return at_hand(settings);
+    }
+    let injected =
+        settings.secrets.iter().filter(|(_, secret)| !secret.hosts.is_empty() && !secret.from.starts_with("keyring:"));
+    injected.filter_map(|(name, secret)| read(settings, name, secret).ok()).collect()
+}

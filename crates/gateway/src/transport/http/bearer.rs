@@ -1,0 +1,152 @@
+//! Who holds a token. Each has its own context, consents, servers and sessions.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use hyper::HeaderMap;
+use tokio::sync::watch;
+use toolweir_net::server::bears;
+use toolweir_policy::Refusal;
+use toolweir_store::contexts::Identity;
+use toolweir_store::tokens::Token;
+use toolweir_store::{Generation, Principal};
+
+use super::legacy::Conversation;
+use crate::pipe::Outbox;
+use crate::session::Session;
+use crate::session::client::Client;
+use crate::upstream::Launcher;
+use toolweir_engine::Engine;
+
+pub struct Bearers {
+    pub engine: Rc<Engine>,
+    launcher: Rc<Launcher>,
+    own_token: Option<String>,
+    known: RefCell<Vec<Rc<Bearer>>>,
+    /// That of the state when the tokens were read.
+    generation: RefCell<Option<Generation>>,
+}
+
+pub struct Bearer {
+    pub token: Token,
+    pub client: Rc<Client>,
+    /// Legacy sessions, by id.
+    pub conversations: RefCell<HashMap<String, Rc<Conversation>>>,
+    /// What the requests of the modern era share, by the server in their path.
+    stateless: RefCell<HashMap<String, Rc<Session>>>,
+    pub is_closed: watch::Sender<bool>,
+}
+
+impl Bearers {
+    pub fn new(engine: Rc<Engine>, own_token: Option<String>) -> Self {
+        Self {
+            launcher: Launcher::new(&engine.places),
+            engine,
+            own_token,
+            known: RefCell::default(),
+            generation: RefCell::default(),
+        }
+    }
+
+    pub fn of(&self, headers: &HeaderMap) -> Result<Option<Rc<Bearer>>, Refusal> {
+        self.refresh()?;
+        Ok(self.known.borrow().iter().find(|bearer| bears(headers, &bearer.token.secret)).cloned())
+    }
+
+    pub fn current(&self) -> Result<Vec<Rc<Bearer>>, Refusal> {
+        self.refresh().map(|()| self.known.borrow().clone())
+    }
+
+    fn refresh(&self) -> Result<(), Refusal> {
+        let generation = Some(self.engine.with_state(|state| state.generation())?);
+        if *self.generation.borrow() == generation {
+            return Ok(());
+        }
+        let mut tokens = self.engine.with_state(|state| state.tokens())?;
+        if let Some(secret) = &self.own_token {
+            tokens.retain(|token| token.name != Token::DEFAULT);
+            tokens.push(Token {
+                name: Token::DEFAULT.into(),
+                principal: Principal::Local,
+                secret: secret.clone(),
+                servers: Vec::new(),
+            });
+        }
+        self.engine.learn_secrets(tokens.iter().map(|token| token.secret.clone()).collect());
+        let mut known = self.known.borrow_mut();
+        for ended in known.extract_if(.., |bearer| !tokens.contains(&bearer.token)) {
+            ended.close();
+            // A new secret must not cut a write in half.
+            let is_rotated = tokens.iter().any(|token| token.principal == ended.token.principal);
+            tokio::task::spawn_local(async move {
+                if is_rotated { ended.client.retire_servers().await } else { ended.client.stop_servers().await }
+            });
+        }
+        tokens.retain(|token| known.iter().all(|bearer| bearer.token != *token));
+        known.extend(tokens.into_iter().map(|token| Bearer::new(self, token)));
+        self.generation.replace(generation);
+        Ok(())
+    }
+}
+
+impl Bearer {
+    fn new(bearers: &Bearers, token: Token) -> Rc<Self> {
+        let identity = match &token.principal {
+            Principal::Local => {
+                let named = std::env::var("TOOLWEIR_CONTEXT").ok().filter(|name| !name.is_empty());
+                Identity::Named(named.unwrap_or(format!("token:{}", token.name)))
+            }
+            principal => Identity::Token(principal.clone()),
+        };
+        let client = Client::new(bearers.engine.clone(), bearers.launcher.clone(), identity);
+        client.is_shared.set(true);
+        Rc::new(Self {
+            token,
+            client,
+            conversations: RefCell::default(),
+            stateless: RefCell::default(),
+            is_closed: watch::Sender::new(false),
+        })
+    }
+
+    /// Takes in a changed config, and frees a full backlog of what nobody will come back for.
+    pub fn upkeep(&self) {
+        self.client.follow_catalog();
+        if self.client.backlog.is_full() {
+            self.conversations.borrow().values().for_each(|conversation| conversation.drop_abandoned_streams());
+        }
+    }
+
+    /// An empty name stands for all the servers that the token may use.
+    pub fn may_use(&self, server: &str) -> bool {
+        server.is_empty() || (self.token.may_use(server) && self.client.engine.catalog().servers.contains_key(server))
+    }
+
+    pub fn open_session(&self, server: &str, outbox: Outbox) -> Rc<Session> {
+        Session::new(
+            self.client.clone(),
+            if server.is_empty() { self.token.servers.clone() } else { vec![server.into()] },
+            outbox,
+        )
+    }
+
+    /// A session for one request.
+    pub fn stateless(&self, server: &str) -> Rc<Session> {
+        let known = self.stateless.borrow().get(server).map(|shared| shared.fork());
+        known.unwrap_or_else(|| {
+            self.stateless
+                .borrow_mut()
+                .entry(server.into())
+                .or_insert(self.open_session(server, Outbox::new().0))
+                .fork()
+        })
+    }
+
+    /// Ends what waits for the user or streams without end. Calls that a server is working on may finish.
+    pub fn close(&self) {
+        self.is_closed.send_replace(true);
+        self.client.is_closing.set(true);
+        self.conversations.take().values().for_each(|conversation| conversation.close());
+    }
+}

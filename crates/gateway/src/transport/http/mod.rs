@@ -1,0 +1,151 @@
+//! The gateway on Streamable HTTP. This is only a transport: every decision is made in a session, as on stdio.
+
+mod bearer;
+mod legacy;
+mod metrics;
+mod modern;
+mod stream;
+
+use std::io;
+use std::rc::Rc;
+
+use futures_util::future::join_all;
+use hyper::body::Incoming;
+use hyper::header::{HeaderMap, HeaderValue};
+use hyper::{Method, Request, StatusCode};
+use percent_encoding::percent_decode_str;
+use tokio::time::{sleep, timeout};
+use toolweir_net::server::{PATIENCE, Response, Site, plain, whole};
+use toolweir_net::{header, is_of_type, read_body};
+use toolweir_wire::{Body, Fault, Frame, Id, Message, Revision, code, limits, meta, mirror, response};
+
+use crate::transport::signals;
+use bearer::{Bearer, Bearers};
+use metrics::Metrics;
+use toolweir_engine::Engine;
+
+/// `own_token` stands in for the stored default one. `ready` is called once a signal would be heard.
+pub async fn serve(engine: Rc<Engine>, site: Site, own_token: Option<String>, ready: impl FnOnce()) -> io::Result<()> {
+    let (bearers, metrics) = (Rc::new(Bearers::new(engine.clone(), own_token)), Metrics::default());
+    let signalled = signals::to_stop()?;
+    ready();
+    let upkeep = async {
+        loop {
+            sleep(crate::limits::RELOAD_CHECK).await;
+            engine.upkeep();
+            bearers.current().iter().flatten().for_each(|bearer| bearer.upkeep());
+        }
+    };
+    let stop = async {
+        tokio::select! { () = signalled => {}, () = upkeep => {} }
+        bearers.current().iter().flatten().for_each(|bearer| bearer.close());
+    };
+    let shared = bearers.clone();
+    let handler = async move |request| {
+        let response = answer(&shared, &metrics, request).await;
+        metrics.count(response.status());
+        response
+    };
+    site.serve(handler, stop).await;
+    // Whoever sent the signal may not wait for a server that is slow to save.
+    engine.close();
+    join_all(bearers.current().unwrap_or_default().iter().map(|bearer| bearer.client.stop_servers())).await;
+    engine.close();
+    Ok(())
+}
+
+async fn answer(bearers: &Bearers, metrics: &Metrics, request: Request<Incoming>) -> Response {
+    let (head, body) = request.into_parts();
+    if head.uri.path() == "/healthz" {
+        return plain(StatusCode::OK, "ok\n");
+    }
+    let bearer = match bearers.of(&head.headers) {
+        Ok(Some(bearer)) => bearer,
+        Ok(None) => {
+            let mut response = plain(
+                StatusCode::UNAUTHORIZED,
+                "Send the header `Authorization: Bearer TOKEN`. `toolweir token` prints the token.",
+            );
+            response.headers_mut().insert("www-authenticate", HeaderValue::from_static("Bearer realm=\"toolweir\""));
+            return response;
+        }
+        Err(refusal) => return plain(StatusCode::SERVICE_UNAVAILABLE, &refusal.text),
+    };
+    let server = match head.uri.path() {
+        "/metrics" => return whole(StatusCode::OK, "text/plain; version=0.0.4", metrics.render(bearers, &bearer)),
+        "/mcp" | "/mcp/" => Some("".into()),
+        path => path.strip_prefix("/mcp/").and_then(|name| percent_decode_str(name).decode_utf8().ok()),
+    };
+    let Some(server) = server.filter(|server| bearer.may_use(server)) else {
+        return plain(StatusCode::NOT_FOUND, "There is nothing here for this token. Use /mcp, or /mcp/SERVER.");
+    };
+    if let Some(name) = repeated(&head.headers) {
+        return refusal(
+            StatusCode::BAD_REQUEST,
+            None,
+            &Fault::new(code::HEADER_MISMATCH, format!("The header {name} is repeated")),
+        );
+    }
+    match head.method {
+        Method::POST => post(&bearer, &server, &head.headers, body).await,
+        Method::GET | Method::DELETE if head.headers.contains_key(mirror::SESSION) => {
+            legacy::get_or_delete(&bearer, &server, &head)
+        }
+        _ => {
+            let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "Without a session, only POST is taken.");
+            response.headers_mut().insert("allow", HeaderValue::from_static("POST"));
+            response
+        }
+    }
+}
+
+async fn post(bearer: &Rc<Bearer>, server: &str, headers: &HeaderMap, body: Incoming) -> Response {
+    if !is_of_type(headers, "application/json") {
+        return plain(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send the header `Content-Type: application/json`.");
+    }
+    let frame = match timeout(PATIENCE, read_body(body, limits::FRAME_BYTES)).await {
+        Ok(Ok(bytes)) => Frame::parse_body(bytes),
+        Ok(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
+            return plain(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                &format!("A message may have {} MiB at most.", limits::FRAME_BYTES >> 20),
+            );
+        }
+        _ => return plain(StatusCode::REQUEST_TIMEOUT, "The body did not arrive whole and in time."),
+    };
+    let claims_modern = header(headers, mirror::VERSION).and_then(Revision::parse).is_some_and(Revision::is_modern);
+    match frame {
+        Frame::Unreadable(unreadable) => refusal(StatusCode::BAD_REQUEST, unreadable.id.as_ref(), &unreadable.fault),
+        Frame::Message(message) if claims_modern || is_stamped(&message) => {
+            modern::post(bearer, server, headers, message).await
+        }
+        Frame::Batch(messages) if claims_modern || messages.iter().flatten().any(is_stamped) => {
+            refusal(StatusCode::BAD_REQUEST, None, &Fault::new(code::INVALID_REQUEST, "This revision has no batches"))
+        }
+        frame => legacy::post(bearer, server, headers, frame).await,
+    }
+}
+
+fn is_stamped(message: &Message) -> bool {
+    message.params().get("_meta").get(meta::VERSION).is_present()
+}
+
+fn request_id(message: &Message) -> Option<Id> {
+    if let Body::Request(id) = message.body() { Some(id) } else { None }
+}
+
+fn repeated(headers: &HeaderMap) -> Option<&str> {
+    let names = headers.keys().filter(|_| headers.len() > headers.keys_len());
+    names
+        .filter(|name| name.as_str().starts_with("mcp-"))
+        .find(|name| headers.get_all(*name).iter().count() > 1)
+        .map(|name| name.as_str())
+}
+
+fn refusal(status: StatusCode, id: Option<&Id>, fault: &Fault) -> Response {
+    whole(status, "application/json", response(id, Err(fault)))
+}
+
+fn accepted() -> Response {
+    plain(StatusCode::ACCEPTED, "")
+}
