@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use toolweir_clients::{Client, ClientFile, Format, take_back};
+use toolweir_clients::{ClientApp, ClientFile, FileFormat, take_back};
 
 /// A client's name on the first line, and then its file.
 pub fn check(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let Some((client, text)) = text.split_once('\n').and_then(|(name, text)| Some((Client::named(name)?, text))) else {
+    let Some((client, text)) = text.split_once('\n').and_then(|(name, text)| Some((ClientApp::named(name)?, text)))
+    else {
         return;
     };
-    let format = [("codex", Format::Toml), ("goose", Format::Yaml)].into_iter().find(|(name, _)| *name == client.name);
+    let format =
+        [("codex", FileFormat::Toml), ("goose", FileFormat::Yaml)].into_iter().find(|(name, _)| *name == client.name);
     let (format, file) =
-        (format.map_or(Format::Json, |(_, format)| format), ClientFile { client, path: "file".into() });
+        (format.map_or(FileFormat::Json, |(_, format)| format), ClientFile { client, path: "file".into() });
     // An entry can name any file of this machine as its `envFile`.
     let Some(before) = format.parse(text).ok().filter(|content| !content.to_string().contains("envFile")) else {
         return;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use toolweir_clients::{Client, ClientFile};
+use toolweir_clients::{ClientApp, ClientFile};
 use toolweir_policy::pins::lock::{Definition, ListKind};
 use toolweir_store::Places;
 
@@ -18,7 +18,7 @@ pub async fn read(places: &Places, path: &Path, starts: bool) -> Result<Vec<Subj
     if whole == places.config {
         return servers::configured(places, starts).await;
     }
-    if let Some(client) = Client::of_file(&whole, &content) {
+    if let Some(client) = ClientApp::of_file(&whole, &content) {
         let file = ClientFile { client, path: whole };
         let entries = file.entries(&content, file.project(&places.home));
         return servers::of_client(places, path, &entries, starts).await;

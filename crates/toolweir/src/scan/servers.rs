@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
-use toolweir_clients::Entry;
+use toolweir_clients::ServerEntry;
 use toolweir_gateway::survey;
 use toolweir_inspect::finding::{Finding, Rule};
 use toolweir_inspect::secrets::{is_secret_name, splice};
@@ -34,7 +34,7 @@ pub async fn configured(places: &Places, starts: bool) -> Result<Vec<Subject>> {
     Ok(of_catalog(&Host::new(places.clone()), &places.config, &places.catalog()?, starts).await)
 }
 
-pub async fn of_client(places: &Places, file: &Path, entries: &[Entry], starts: bool) -> Result<Vec<Subject>> {
+pub async fn of_client(places: &Places, file: &Path, entries: &[ServerEntry], starts: bool) -> Result<Vec<Subject>> {
     let mut config = Config::default();
     for entry in entries.iter().filter(|entry| !entry.is_guarded()) {
         let name =

@@ -97,9 +97,10 @@ fn check_clients(report: &mut Report, places: &Places) -> Result<()> {
         out!("\n{}  {}", bold(client.name), visible(&found.file.path.to_string_lossy()));
         for entry in &found.entries {
             let name = entry.name();
-            let remedy = entry.obstacle.as_ref().map_or("Run `toolweir init`.".into(), |why| {
-                format!("`toolweir init` leaves it alone: {}.", why.trim_end_matches('.'))
-            });
+            let remedy = entry
+                .obstacle
+                .as_ref()
+                .map_or("Run `toolweir init`.".into(), |why| format!("`toolweir init` leaves it alone: {why}."));
             match (entry.is_guarded(), entry.is_off, found.missing_program(entry)) {
                 (_, _, Some(problem)) => report.problem(&problem)?,
                 (true, ..) => match &entry.obstacle {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use serde::{Deserialize, Serialize};
-use toolweir_clients::Client;
+use toolweir_clients::ClientApp;
 use toolweir_sandbox::secrets::{keyring_get, keyring_set};
 use toolweir_store::{Places, create_private_folder, random_hex, read_text, replace_file};
 use toolweir_wire::Digest;
@@ -95,7 +95,7 @@ impl Backup {
 }
 
 /// The backup is on disk before the file changes.
-pub fn replace(places: &Places, client: &Client, path: &Path, (before, after): Step, encrypts: bool) -> Result<()> {
+pub fn replace(places: &Places, client: &ClientApp, path: &Path, (before, after): Step, encrypts: bool) -> Result<()> {
     ensure!(
         read_text(path)? == before,
         "{} changed meanwhile. Close its client and run `toolweir init` again",

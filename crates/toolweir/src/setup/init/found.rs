@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
-use toolweir_clients::{Client, ClientFile, Entry, Format, PROJECT_CONFIG};
+use toolweir_clients::{ClientApp, ClientFile, FileFormat, Obstacle, PROJECT_CONFIG, ServerEntry};
 use toolweir_policy::config::ServerConfig;
 use toolweir_sandbox::{find_program, packages};
 use toolweir_store::{Places, StoreError, read_text};
@@ -16,7 +16,7 @@ pub struct Found {
     pub file: ClientFile,
     pub text: String,
     pub content: Value,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ServerEntry>,
     project: Option<PathBuf>,
     /// The project, if git tracks the file. It then has a config of its own, which must work for a teammate too.
     pub shared: Option<PathBuf>,
@@ -24,17 +24,17 @@ pub struct Found {
 
 impl Found {
     /// Without `client`, the file's place and content tell whose it is.
-    pub fn read(places: &Places, path: &Path, client: Option<&'static Client>) -> Result<Self> {
+    pub fn read(places: &Places, path: &Path, client: Option<&'static ClientApp>) -> Result<Self> {
         let (text, content) = parsed(path)?;
         let text = text.with_context(|| format!("there is no file {}", path.display()))?;
-        let client = client.or(Client::of_file(path, &content));
+        let client = client.or(ClientApp::of_file(path, &content));
         let client = client.with_context(|| format!("cannot tell whose file {} is. Give --client", path.display()))?;
         Ok(Self::new(places, ClientFile { client, path: path.into() }, text, content))
     }
 
     /// As if `path` held `text`.
-    pub fn of_text(places: &Places, path: &Path, client: &'static Client, text: String) -> Result<Self> {
-        let content = Format::of(path).parse(&text).map_err(anyhow::Error::msg)?;
+    pub fn of_text(places: &Places, path: &Path, client: &'static ClientApp, text: String) -> Result<Self> {
+        let content = FileFormat::of(path).parse(&text)?;
         Ok(Self::new(places, ClientFile { client, path: path.into() }, text, content))
     }
 
@@ -53,29 +53,31 @@ impl Found {
     }
 
     /// The entries that this file would have with another content.
-    pub fn entries_in(&self, content: &Value) -> Vec<Entry> {
+    pub fn entries_in(&self, content: &Value) -> Vec<ServerEntry> {
         let project = if self.shared.is_some() { Some(Path::new(".")) } else { self.project.as_deref() };
         let mut entries = self.file.entries(content, project);
         for entry in entries.iter_mut().filter(|entry| entry.obstacle.is_none()) {
             // Review would refuse these, and the client would be left without the server.
-            let invalid = entry.settings.problem(entry.name()).map(|problem| format!("it {problem}"));
-            entry.obstacle = invalid.or_else(|| Some(packages::request(&entry.settings).err()?.to_string()));
+            let invalid =
+                entry.settings.problem(entry.name()).map(|problem| Obstacle::InvalidSettings(problem.to_string()));
+            entry.obstacle =
+                invalid.or_else(|| Some(Obstacle::Unpinnable(packages::request(&entry.settings).err()?.to_string())));
         }
         entries
     }
 
-    pub fn to_guard(&self) -> impl Iterator<Item = &Entry> {
+    pub fn to_guard(&self) -> impl Iterator<Item = &ServerEntry> {
         self.entries.iter().filter(|entry| !entry.is_guarded() && entry.obstacle.is_none())
     }
 
     /// The entries that cannot be guarded, and why.
-    pub fn left_alone(&self) -> impl Iterator<Item = (&Entry, &str)> {
+    pub fn left_alone(&self) -> impl Iterator<Item = (&ServerEntry, String)> {
         let unguarded = self.entries.iter().filter(|entry| !entry.is_guarded());
-        unguarded.filter_map(|entry| Some((entry, entry.obstacle.as_deref()?.trim_end_matches('.'))))
+        unguarded.filter_map(|entry| Some((entry, entry.obstacle.as_ref()?.to_string())))
     }
 
     /// The entries that start Toolweir.
-    pub fn gateways(&self) -> impl Iterator<Item = &Entry> {
+    pub fn gateways(&self) -> impl Iterator<Item = &ServerEntry> {
         self.entries.iter().filter(|entry| entry.is_guarded())
     }
 
@@ -86,14 +88,14 @@ impl Found {
     }
 
     /// The name of the server behind a guarded entry, and the config that has it.
-    pub fn served_by<'a>(&self, places: &Places, entry: &'a Entry) -> Result<(&'a str, Places)> {
+    pub fn served_by<'a>(&self, places: &Places, entry: &'a ServerEntry) -> Result<(&'a str, Places)> {
         let Some(target) = entry.target() else { return Ok((entry.name(), self.config(places)?)) };
         let Some(config) = target.config else { return Ok((target.server, places.clone())) };
         Ok((target.server, Places::find(Some(self.project.clone().unwrap_or_default().join(config)))?))
     }
 
     /// Says so if a guarded entry names a Toolweir that is not there.
-    pub fn missing_program(&self, entry: &Entry) -> Option<String> {
+    pub fn missing_program(&self, entry: &ServerEntry) -> Option<String> {
         let command =
             entry.settings.command.as_deref().filter(|command| entry.is_guarded() && !command.contains('$'))?;
         let folder = self.project.as_deref().unwrap_or(Path::new("."));
@@ -105,7 +107,7 @@ impl Found {
     }
 
     /// Claude Code starts a server from a project's file only once the user has agreed, and so must we.
-    pub fn awaits_approval(&self, places: &Places, entry: &Entry) -> bool {
+    pub fn awaits_approval(&self, places: &Places, entry: &ServerEntry) -> bool {
         let Some((project, file)) = self.project.as_ref().zip(self.file.approvals(&places.home)) else { return false };
         let own = parsed(&file).unwrap_or_default().1;
         let approved = own["projects"][&*project.to_string_lossy()]["enabledMcpjsonServers"].as_array();
@@ -124,7 +126,7 @@ pub fn configured(places: &Places, server: &str) -> Result<Option<ServerConfig>>
 /// The text, if there is such a file, and what it holds.
 pub fn parsed(path: &Path) -> Result<(Option<String>, Value)> {
     let text = read_text(path)?;
-    let content = Format::of(path).parse(text.as_deref().unwrap_or_default());
+    let content = FileFormat::of(path).parse(text.as_deref().unwrap_or_default());
     Ok((text, content.map_err(|why| anyhow!("cannot read {}: {why}", path.display()))?))
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use serde_json::Value;
-use toolweir_clients::{Entry, Format};
+use toolweir_clients::{AppId, FileFormat, ServerEntry};
 use toolweir_inspect::hidden::visible;
 use toolweir_store::Places;
 
@@ -69,7 +69,7 @@ pub fn guard_file(places: &Places, found: &Found, extras: &Extras) -> Result<Vec
     let encrypts = extras.keyring && found.to_guard().any(|entry| keyring::has_tokens(&entry.settings));
     let write = |path: &Path, before: Option<String>, content: &Value| {
         let old = before.clone().unwrap_or_default();
-        let after = Format::of(path).rewrite(&old, content).map_err(|why| anyhow!("{}: {why}", path.display()))?;
+        let after = FileFormat::of(path).rewrite(&old, content).map_err(|why| anyhow!("{}: {why}", path.display()))?;
         if after == old { Ok(()) } else { backups::replace(places, client, path, (before, after), encrypts) }
     };
     write(&found.file.path, Some(found.text.clone()), &content)?;
@@ -79,7 +79,7 @@ pub fn guard_file(places: &Places, found: &Found, extras: &Extras) -> Result<Vec
             "{} the hooks for {}'s built-in tools.{}",
             if has_hooks { "Updated" } else { "Added" },
             client.name,
-            if client.name == "codex" {
+            if client.id == AppId::Codex {
                 " Codex runs them only once you have trusted them in its own review."
             } else {
                 ""
@@ -108,7 +108,13 @@ fn renew_entries(places: &Places, found: &Found, content: &mut Value) -> Result<
     Ok(())
 }
 
-fn point_at_gateway(places: &Places, found: &Found, entry: &Entry, server: &str, content: &mut Value) -> Result<()> {
+fn point_at_gateway(
+    places: &Places,
+    found: &Found,
+    entry: &ServerEntry,
+    server: &str,
+    content: &mut Value,
+) -> Result<()> {
     let (client, mut env) = (found.file.client, BTreeMap::new());
     let line = if found.shared.is_some() {
         ["toolweir", "run", server, "--config", client.project_config()].map(String::from).into()

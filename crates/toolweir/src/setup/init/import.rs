@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 use toml_edit::ser::ValueSerializer;
-use toolweir_clients::Entry;
+use toolweir_clients::ServerEntry;
 use toolweir_policy::config::{Config, OauthConfig, ServerConfig};
 use toolweir_store::edits::table_at;
 use toolweir_store::{Places, StoreError};
@@ -12,7 +12,7 @@ use super::keyring;
 use crate::edit;
 
 /// Returns its name there. The same server in two clients is one; different servers of one name stay apart.
-pub fn import(places: &Places, client: &str, entry: &Entry, uses_keyring: bool) -> Result<String> {
+pub fn import(places: &Places, client: &str, entry: &ServerEntry, uses_keyring: bool) -> Result<String> {
     let config = match places.read_config() {
         Err(StoreError::NoConfig(_)) => Config::default(),
         config => config?,
@@ -39,7 +39,7 @@ pub fn import(places: &Places, client: &str, entry: &Entry, uses_keyring: bool) 
     Ok(name)
 }
 
-fn is_same(known: &ServerConfig, entry: &Entry) -> bool {
+fn is_same(known: &ServerConfig, entry: &ServerEntry) -> bool {
     let own = &entry.settings;
     let signs_in_alike =
         |known: &OauthConfig| [known, &own.oauth].contains(&&OauthConfig::default()) || *known == own.oauth;

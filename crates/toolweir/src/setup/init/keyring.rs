@@ -8,7 +8,7 @@ use anyhow::{Error, Result};
 use serde::Serialize;
 use toml_edit::ser::ValueSerializer;
 use toml_edit::{DocumentMut, Item, value};
-use toolweir_clients::{Entry, Format};
+use toolweir_clients::{FileFormat, ServerEntry};
 use toolweir_inspect::hidden::visible;
 use toolweir_inspect::secrets::splice;
 use toolweir_policy::config::credentials;
@@ -124,7 +124,7 @@ fn texts(settings: &mut ServerConfig) -> impl Iterator<Item = &mut String> {
 }
 
 /// `settings` as they would be written without `secrets`, with today's values. `entry` is a client's for that server.
-pub fn spelled_out(settings: &ServerConfig, entry: &Entry) -> Result<ServerConfig> {
+pub fn spelled_out(settings: &ServerConfig, entry: &ServerEntry) -> Result<ServerConfig> {
     let mut plain = ServerConfig { secrets: BTreeMap::new(), ..settings.clone() };
     for (name, secret) in &settings.secrets {
         let value = match secret.from.strip_prefix("env:") {
@@ -200,7 +200,7 @@ fn rewrite(config: &mut DocumentMut, server: &str, old: &ServerConfig, new: &Ser
 /// Puts the guarded entries of a client's file into the copies of it that the client has made, where those have tokens.
 pub fn clean_copies(places: &Places, found: &Found) -> Result<()> {
     let mut live = parsed(&found.file.path)?.1;
-    let guarded: Vec<_> = found.entries_in(&live).into_iter().filter(Entry::is_guarded).collect();
+    let guarded: Vec<_> = found.entries_in(&live).into_iter().filter(ServerEntry::is_guarded).collect();
     for copy in found.file.copies(&places.home) {
         let Ok((Some(text), mut content)) = parsed(&copy) else { continue };
         let entries = found.entries_in(&content);
@@ -208,7 +208,7 @@ pub fn clean_copies(places: &Places, found: &Found) -> Result<()> {
         for entry in with_tokens.filter(|entry| guarded.iter().any(|guarded| guarded.keys == entry.keys)) {
             *entry.value_in(&mut content) = entry.value_in(&mut live).clone();
         }
-        let cleaned = Format::of(&copy).rewrite(&text, &content).map_err(Error::msg)?;
+        let cleaned = FileFormat::of(&copy).rewrite(&text, &content).map_err(Error::msg)?;
         if cleaned != text {
             replace_file(&copy, cleaned.as_bytes())?;
         }

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use toolweir_clients::Client;
+use toolweir_clients::ClientApp;
 use toolweir_inspect::hidden::visible_lines;
 use toolweir_store::Places;
 
@@ -44,7 +44,7 @@ Examples:
   toolweir init --undo")]
 pub struct Options {
     /// Only this client
-    #[arg(long, value_parser = PossibleValuesParser::new(Client::ALL.iter().map(|client| client.name)))]
+    #[arg(long, value_parser = PossibleValuesParser::new(ClientApp::ALL.iter().map(|client| client.name)))]
     client: Option<String>,
     /// Only this file, and no hooks
     #[arg(long)]
@@ -79,7 +79,7 @@ pub struct Options {
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let file = options.file.as_deref().map(std::path::absolute).transpose()?;
-    let client = options.client.as_deref().and_then(Client::named);
+    let client = options.client.as_deref().and_then(ClientApp::named);
     if options.undo {
         let (file, may_ask) = (file.as_deref(), !options.answers.yes);
         return undo::run(places, &undo::Choice { client, file, in_all_projects: options.all, may_ask });
@@ -128,7 +128,7 @@ impl Options {
     }
 }
 
-fn find(places: &Places, client: Option<&'static Client>, file: Option<&Path>) -> Result<(Vec<Found>, Status)> {
+fn find(places: &Places, client: Option<&'static ClientApp>, file: Option<&Path>) -> Result<(Vec<Found>, Status)> {
     let (mut files, mut status) = (Vec::new(), Status::Fine);
     let candidates = match file {
         Some(path) => vec![Ok(Found::read(places, path, client)?)],

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use toolweir_clients::{Client, Entry};
+use toolweir_clients::{ClientApp, ServerEntry};
 use toolweir_policy::config::OauthConfig;
 use toolweir_store::Places;
 
@@ -39,7 +39,7 @@ pub fn describe(places: &Places, found: &Found) -> Vec<String> {
 }
 
 /// Adds the hooks or brings them up to date. `entries` are the client's, which the hooks must share a state with.
-pub fn set_hooks(places: &Places, client: &Client, entries: &[Entry], settings: &mut Value) -> Result<()> {
+pub fn set_hooks(places: &Places, client: &ClientApp, entries: &[ServerEntry], settings: &mut Value) -> Result<()> {
     let quoted = |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).context("a path holds a NUL");
     let mut command = match client.hook_command(settings).filter(|command| !names_missing_program(command)) {
         Some(command) => command.to_owned(),

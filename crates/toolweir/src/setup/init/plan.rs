@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use toolweir_clients::Entry;
+use toolweir_clients::ServerEntry;
 use toolweir_inspect::hidden::{visible, visible_json};
 use toolweir_policy::pins::launch::Launch;
 
@@ -13,7 +13,7 @@ use crate::terminal::{bold, count, dim, out, warn};
 /// `outdated` has, for each file, what would be brought up to date.
 pub fn show(files: &[Found], outdated: &[Vec<String>]) -> Result<()> {
     for (found, outdated) in files.iter().zip(outdated) {
-        if found.entries.iter().all(Entry::is_guarded) && outdated.is_empty() {
+        if found.entries.iter().all(ServerEntry::is_guarded) && outdated.is_empty() {
             continue;
         }
         out!("{}  {}", bold(found.file.client.name), dim(visible(&found.file.path.to_string_lossy())));
@@ -22,7 +22,7 @@ pub fn show(files: &[Found], outdated: &[Vec<String>]) -> Result<()> {
             out!("  {}{}  {}", visible(entry.name()), if entry.is_off { " (off)" } else { "" }, dim(visible(&launch)));
         }
         for (entry, why) in found.left_alone() {
-            out!("  {} {} {}.", visible(entry.name()), warn("is left alone, and so unguarded:"), visible(why));
+            out!("  {} {} {}.", visible(entry.name()), warn("is left alone, and so unguarded:"), visible(&why));
         }
         for line in outdated {
             out!("  To update: {}", visible(line));
@@ -43,13 +43,13 @@ pub fn show(files: &[Found], outdated: &[Vec<String>]) -> Result<()> {
 }
 
 pub fn show_as_json(files: &[Found]) -> Result<()> {
-    let describe = |found: &Found, entry: &Entry| {
+    let describe = |found: &Found, entry: &ServerEntry| {
         let mut server = json!({
             "name": entry.name(), "client": found.file.client.name, "file": found.file.path.to_string_lossy(),
             "off": entry.is_off, "remote": entry.settings.url.is_some(),
         });
         if let Some(why) = &entry.obstacle {
-            server["reason"] = why.as_str().into();
+            server["reason"] = why.to_string().into();
         }
         server
     };

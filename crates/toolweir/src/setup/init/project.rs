@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use toolweir_clients::{ClientFile, PROJECT_CONFIG, Target};
+use toolweir_clients::{ClientFile, GuardedTarget, PROJECT_CONFIG};
 
 use super::found::parsed;
 
@@ -37,7 +37,9 @@ pub fn of_entry(server: &str) -> Result<Option<PathBuf>> {
     let names_it = |file: &ClientFile| {
         let entries = parsed(&file.path).map(|(_, content)| file.entries(&content, None)).unwrap_or_default();
         is_own(&file.path)
-            && entries.iter().any(|entry| entry.target() == Some(Target { server, config: Some(PROJECT_CONFIG) }))
+            && entries
+                .iter()
+                .any(|entry| entry.target() == Some(GuardedTarget { server, config: Some(PROJECT_CONFIG) }))
     };
     let clients_in = |folder: &Path| -> BTreeSet<_> {
         ClientFile::in_folder(folder).filter(names_it).map(|file| file.client.name).collect()

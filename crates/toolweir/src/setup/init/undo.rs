@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, ensure};
 use serde_json::Value;
-use toolweir_clients::{Client, ClientFile, Entry, Format, PROJECT_CONFIG, take_back};
+use toolweir_clients::{ClientApp, ClientFile, DocumentError, FileFormat, PROJECT_CONFIG, ServerEntry, take_back};
 use toolweir_inspect::hidden::visible;
 use toolweir_sandbox::Home;
 use toolweir_store::{Places, read_text, replace_file, resolve_path};
@@ -19,7 +19,7 @@ use crate::terminal::{confirm, out};
 
 /// Which files to put back.
 pub struct Choice<'a> {
-    pub client: Option<&'a Client>,
+    pub client: Option<&'a ClientApp>,
     pub file: Option<&'a Path>,
     pub in_all_projects: bool,
     pub may_ask: bool,
@@ -85,12 +85,12 @@ fn show_stored_data(places: &Places) -> Result<()> {
 
 impl Choice<'_> {
     fn covers(&self, places: &Places, backup: &Backup) -> bool {
-        let owns = |client: &Client| match &backup.client {
+        let owns = |client: &ClientApp| match &backup.client {
             Some(name) => name == client.name,
             None => client.owns(&places.home, &backup.path),
         };
         // A file in an unusual place may be anyone's.
-        let is_clients = || self.client.is_none_or(|client| owns(client) || !Client::ALL.iter().any(owns));
+        let is_clients = || self.client.is_none_or(|client| owns(client) || !ClientApp::ALL.iter().any(owns));
         self.file.map_or_else(is_clients, |file| {
             file == backup.path
                 || resolve_path(file).is_ok_and(|file| resolve_path(&backup.path).is_ok_and(|own| own == file))
@@ -100,8 +100,8 @@ impl Choice<'_> {
 
 /// `None` for a file of the user's.
 fn project_of(places: &Places, path: &Path) -> Option<PathBuf> {
-    let files = Client::ALL.iter().map(|client| ClientFile { client, path: path.into() });
-    if files.clone().any(|file| file.client.is_users(&places.home, path)) {
+    let files = ClientApp::ALL.iter().map(|client| ClientFile { client, path: path.into() });
+    if files.clone().any(|file| file.client.is_user_file(&places.home, path)) {
         return None;
     }
     let usual = files.clone().find_map(|file| file.project(&places.home).map(Path::to_owned));
@@ -120,8 +120,8 @@ pub fn original_text(backup: &Backup, current: Option<String>) -> Result<Option<
     })
 }
 
-fn merged(backup: &Backup, text: &str, before: &str, after: &str) -> Result<String, String> {
-    let format = Format::of(&backup.path);
+fn merged(backup: &Backup, text: &str, before: &str, after: &str) -> Result<String, DocumentError> {
+    let format = FileFormat::of(&backup.path);
     let (mut content, before, after) = (format.parse(text)?, format.parse(before)?, format.parse(after)?);
     match clients_of(backup, &after).first() {
         Some(client) => ClientFile { client, path: backup.path.clone() }.take_back(&mut content, &before, &after),
@@ -131,18 +131,18 @@ fn merged(backup: &Backup, text: &str, before: &str, after: &str) -> Result<Stri
 }
 
 /// Each client whose list of servers this may be.
-fn clients_of(backup: &Backup, content: &Value) -> Vec<&'static Client> {
-    let named = backup.client.as_deref().and_then(Client::named);
-    named.map_or_else(|| Client::all_of_file(&backup.path, content), |client| vec![client])
+fn clients_of(backup: &Backup, content: &Value) -> Vec<&'static ClientApp> {
+    let named = backup.client.as_deref().and_then(ClientApp::named);
+    named.map_or_else(|| ClientApp::all_of_file(&backup.path, content), |client| vec![client])
 }
 
 /// Fails the check if an entry has to stay guarded. The backup is then kept for another try.
 fn restore(places: &Places, backup: &Backup, may_ask: bool) -> Result<Status> {
-    let (path, format) = (&backup.path, Format::of(&backup.path));
+    let (path, format) = (&backup.path, FileFormat::of(&backup.path));
     let (current, mut status) = (read_text(path)?, Status::Fine);
     match original_text(backup, current.clone())? {
         Some(text) => {
-            let mut content = format.parse(&text).map_err(Error::msg)?;
+            let mut content = format.parse(&text)?;
             let readings: Vec<_> = clients_of(backup, &content)
                 .into_iter()
                 .map(|client| Found::of_text(places, path, client, text.clone()))
@@ -159,7 +159,7 @@ fn restore(places: &Places, backup: &Backup, may_ask: bool) -> Result<Status> {
                     }
                 }
             }
-            replace_file(path, format.rewrite(&text, &content).map_err(Error::msg)?.as_bytes())?;
+            replace_file(path, format.rewrite(&text, &content)?.as_bytes())?;
         }
         None if path.exists() => fs::remove_file(path)?,
         None => {}
@@ -174,8 +174,14 @@ fn restore(places: &Places, backup: &Backup, may_ask: bool) -> Result<Status> {
 /// Gives a restored entry what the config says today, so that no old token or version comes back.
 ///
 /// `readings` has the restored file as each client that it may belong to would read it.
-fn catch_up(places: &Places, readings: &[Found], guarded: &Entry, content: &mut Value, may_ask: bool) -> Result<()> {
-    let same = |entry: &&Entry| entry.keys == guarded.keys && !entry.is_guarded();
+fn catch_up(
+    places: &Places,
+    readings: &[Found],
+    guarded: &ServerEntry,
+    content: &mut Value,
+    may_ask: bool,
+) -> Result<()> {
+    let same = |entry: &&ServerEntry| entry.keys == guarded.keys && !entry.is_guarded();
     let originals: Vec<_> =
         readings.iter().filter_map(|found| Some((found, found.entries.iter().find(same)?))).collect();
     let Some(&(found, original)) = originals.first() else { return Ok(()) };
@@ -192,7 +198,7 @@ fn catch_up(places: &Places, readings: &[Found], guarded: &Entry, content: &mut 
         return Ok(());
     };
     let wanted = keyring::spelled_out(&settings, original)?;
-    let is_current = |entry: &Entry| {
+    let is_current = |entry: &ServerEntry| {
         let (own, wanted_oauth) = (&entry.settings, &wanted.oauth);
         let is_kept =
             |own: &Option<String>, wanted: &Option<String>| own.is_none() || wanted.is_none() || own == wanted;

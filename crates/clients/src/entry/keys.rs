@@ -3,7 +3,9 @@
 
 use serde_json::{Value, json};
 
-/// These move into Toolweir's config.
+use super::Obstacle;
+
+/// The keys that move into Toolweir's config.
 pub const CARRIED: [&str; 19] = [
     "command",
     "cmd",
@@ -26,8 +28,8 @@ pub const CARRIED: [&str; 19] = [
     "auth",
 ];
 
-/// These stay with the client, and mean the same for the gateway as for the server. People copy entries from one
-/// client to another, which then ignores them, so each counts for every client.
+/// The keys that stay with the client, since they mean the same for the gateway as for the server. Each is accepted
+/// for every client, because people copy entries between clients, and a client ignores another's keys.
 const KEPT: &[&[&str]] = &[
     &["type", "name", "description", "enabled", "disabled", "timeout"],
     // Claude Code
@@ -50,21 +52,21 @@ const KEPT: &[&[&str]] = &[
 ];
 
 const HEADER_PROGRAM: &str = "runs a program for its headers, which Toolweir does not do";
-const ELSEWHERE: &str = "has the client start it somewhere else";
+const ELSEWHERE: &str = "has the client start the server on another machine, where Toolweir cannot guard it";
 
-/// Keys that Toolweir has nothing for, and why.
+/// The keys that Toolweir cannot carry over, each with what it does.
 const UNSUPPORTED: [(&str, &str); 11] = [
     ("headersHelper", HEADER_PROGRAM),
     ("http_headers_helper", HEADER_PROGRAM),
     ("http_headers_helper_env_vars", HEADER_PROGRAM),
     ("authProviderType", "signs in with Google's credentials, which Toolweir does not do"),
     ("auth", "signs in in a way that only this client can"),
-    ("tcp", "names a transport that Toolweir does not speak"),
+    ("tcp", "names a transport that Toolweir does not support"),
     ("environment_id", ELSEWHERE),
     ("experimental_environment", ELSEWHERE),
     ("remote", ELSEWHERE),
     ("sandboxEnabled", "would put Toolweir itself into the client's sandbox, where it cannot work"),
-    ("sandbox", "holds grants for the client's own sandbox"),
+    ("sandbox", "has settings for the client's own sandbox, in which Toolweir cannot work"),
 ];
 
 /// Codex refuses its whole config if an entry that has a command has one of these.
@@ -73,28 +75,28 @@ pub const ONLY_WITH_URL: [&str; 3] = ["oauth_resource", "http_headers_helper", "
 const TRANSPORTS: [&str; 8] =
     ["stdio", "local", "remote", "http", "sse", "streamableHttp", "streamable-http", "streamable_http"];
 
-/// Why an entry with these members cannot be guarded, if it cannot.
-pub fn obstacle(entry: &Value) -> Option<String> {
+/// Finds the first key of an entry that keeps it from being guarded.
+pub fn find_obstacle(entry: &Value) -> Option<Obstacle> {
     let nested = entry["transport"].as_object().into_iter().flatten();
     let mut members = entry.as_object()?.iter().chain(nested).filter(|(key, value)| !is_harmless(key, value));
     members.find_map(|(key, value)| {
-        if let Some((_, why)) = UNSUPPORTED.iter().find(|(known, _)| known == key) {
-            return Some(format!("`{key}` {why}"));
+        if let Some(&(key, effect)) = UNSUPPORTED.iter().find(|(known, _)| known == key) {
+            return Some(Obstacle::UnsupportedKey { key, effect });
         }
         match (key.as_str(), value) {
             ("type" | "transport" | "transportType", Value::String(kind)) if !TRANSPORTS.contains(&kind.as_str()) => {
-                Some(format!("Toolweir does not speak the transport `{kind}`"))
+                Some(Obstacle::UnknownTransport(kind.clone()))
             }
             ("env_vars", Value::Array(names)) if names.iter().any(|name| name["source"] == "remote") => {
-                Some("`env_vars` takes a variable from another machine".into())
+                Some(Obstacle::RemoteVariable)
             }
             (key, _) if CARRIED.contains(&key) || KEPT.iter().any(|keys| keys.contains(&key)) => None,
-            _ => Some(format!("Toolweir does not know what `{key}` does. If the client does not need it, remove it")),
+            _ => Some(Obstacle::UnknownKey(key.clone())),
         }
     })
 }
 
-/// A comment, an empty value, or a setting that only spells out the default.
+/// Whether a member is a comment, an empty value, or a setting that only spells out the default.
 fn is_harmless(key: &str, value: &Value) -> bool {
     let default = match key {
         "auth" => json!("oauth"),

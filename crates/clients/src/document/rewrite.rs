@@ -4,66 +4,67 @@ use jsonc_parser::cst::{CstInputValue, CstRootNode};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::Format;
-use crate::patch::{self, Patch};
+use super::patch::{self, Patch};
+use super::{DocumentError, FileFormat};
 
-impl Format {
+impl FileFormat {
+    /// Edits `text` so that it holds `wanted`.
+    ///
     /// The result is read back, so a layout that cannot be edited is an error and never a damaged file.
-    pub fn rewrite(self, text: &str, wanted: &Value) -> Result<String, String> {
+    pub fn rewrite(self, text: &str, wanted: &Value) -> Result<String, DocumentError> {
         let patches = patch::between(&self.parse(text)?, wanted);
         if patches.is_empty() {
             return Ok(text.into());
         }
         let body = text.trim_start_matches('\u{feff}');
         let unix = body.replace("\r\n", "\n");
-        let hint =
-            if unix.contains('\r') { "save it with LF or CRLF line ends" } else { "look for a key that stands twice" };
+        let error = if unix.contains('\r') { DocumentError::LineEnds } else { DocumentError::Layout };
         let with_line_ends = |edited: String| if body.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited };
         let edited = match self {
-            Self::Json => in_json(body, &patches),
-            Self::Toml => in_toml(&unix, &patches).map(with_line_ends),
+            Self::Json => patch_json(body, &patches),
+            Self::Toml => patch_toml(&unix, &patches).map(with_line_ends),
             Self::Yaml => {
-                patches.iter().try_fold(unix, |text, patch| in_yaml(&text, patch, wanted)).map(with_line_ends)
+                patches.iter().try_fold(unix, |text, patch| patch_yaml(&text, patch, wanted)).map(with_line_ends)
             }
         };
         let edited = edited.map(|edited| [&text[..text.len() - body.len()], &edited].concat());
-        edited
-            .filter(|edited| self.parse(edited).as_ref() == Ok(wanted))
-            .ok_or_else(|| format!("its layout cannot be edited safely: {hint}"))
+        edited.filter(|edited| self.parse(edited).as_ref() == Ok(wanted)).ok_or(error)
     }
 }
 
-fn in_json(text: &str, patches: &[Patch]) -> Option<String> {
+fn patch_json(text: &str, patches: &[Patch]) -> Option<String> {
     let root = CstRootNode::parse(text, &Default::default()).ok()?;
     for Patch { parents, key, old, new } in patches {
         let object = parents.iter().try_fold(root.object_value_or_create()?, |object, key| object.object_value(key))?;
         match (object.get(key), old, new) {
             (Some(member), Some(Value::Array(old)), Some(Value::Array(new))) if new.starts_with(old) => {
                 let list = member.array_value()?;
-                new[old.len()..].iter().for_each(|item| _ = list.append(input(item)));
+                for item in &new[old.len()..] {
+                    list.append(to_cst(item));
+                }
             }
-            (Some(member), _, Some(new)) => member.set_value(input(new)),
-            (None, _, Some(new)) => _ = object.append(key, input(new)),
+            (Some(member), _, Some(new)) => member.set_value(to_cst(new)),
+            (None, _, Some(new)) => _ = object.append(key, to_cst(new)),
             (member, _, None) => member?.remove(),
         }
     }
     Some(root.to_string())
 }
 
-fn input(value: &Value) -> CstInputValue {
+fn to_cst(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => CstInputValue::Bool(*flag),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(to_cst).collect()),
         Value::Object(members) => {
-            CstInputValue::Object(members.iter().map(|(key, value)| (key.clone(), input(value))).collect())
+            CstInputValue::Object(members.iter().map(|(key, value)| (key.clone(), to_cst(value))).collect())
         }
     }
 }
 
-fn in_toml(text: &str, patches: &[Patch]) -> Option<String> {
+fn patch_toml(text: &str, patches: &[Patch]) -> Option<String> {
     let mut document: toml_edit::DocumentMut = text.parse().ok()?;
     for Patch { parents, key, new, .. } in patches {
         let table =
@@ -74,14 +75,17 @@ fn in_toml(text: &str, patches: &[Patch]) -> Option<String> {
         };
         let mut value = new.serialize(toml_edit::ser::ValueSerializer::new()).ok()?;
         let item = table.entry(key).or_insert(toml_edit::Item::None);
-        item.as_value().inspect(|old| *value.decor_mut() = old.decor().clone());
+        if let Some(old) = item.as_value() {
+            *value.decor_mut() = old.decor().clone();
+        }
         *item = value.into();
     }
     Some(document.to_string())
 }
 
-/// For block mappings, which is what Goose writes. JSON is YAML too, so a new value is written as that.
-fn in_yaml(text: &str, patch: &Patch, wanted: &Value) -> Option<String> {
+/// Applies a patch to YAML in block style, which is what Goose writes. A new value is written as JSON, which is
+/// valid YAML.
+fn patch_yaml(text: &str, patch: &Patch, wanted: &Value) -> Option<String> {
     // An entry's own values may be in flow style, so they are replaced whole.
     let path: Vec<_> = patch.parents.iter().chain([&patch.key]).take(3).collect();
     let (key, new) = (path.last()?, path.iter().try_fold(wanted, |value, key| value.get(key)));

@@ -1,4 +1,5 @@
-//! The same text means different things to different clients. This puts each one's variables into Toolweir's notation.
+//! Translates variables between a client's notation and Toolweir's. The same text means different things to
+//! different clients.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,8 +7,10 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+/// How a client writes a variable in its settings.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {
+    /// It has no variables.
     None,
     /// `${NAME}` and `${NAME:-default}`.
     Braces,
@@ -21,28 +24,30 @@ pub enum Syntax {
 
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{(?<braced>[^}]*)\}|\$\{|\$(?<plain>[A-Za-z_][A-Za-z0-9_]*)|\{(?<bare>(?:env|file):[^}]*)\}")
-        .expect("the tests use it")
+        .expect("the pattern is valid")
 });
 
+/// Translates the texts of one entry, and remembers how the client wrote them.
 pub struct Translator<'a> {
     pub syntax: Syntax,
     pub project: Option<&'a Path>,
-    /// What only the client can fill in: each variable's name, and the client's own words for it.
+    /// The variables that the client must hand to the gateway: each one's name, and how the client writes it.
     pub forwarded: BTreeMap<String, String>,
-    /// The client's own words for each text that was translated.
+    /// How the client wrote each translated text.
     pub spellings: BTreeMap<String, String>,
 }
 
 impl Translator<'_> {
+    /// Puts `text` into Toolweir's notation. Whatever the client takes literally is escaped, so that it stays literal.
     pub fn translate(&mut self, text: &str) -> String {
         let translated = REFERENCE.replace_all(text, |found: &Captures<'_>| {
-            self.reference(found).unwrap_or_else(|| found[0].replace("${", "$${"))
+            self.translate_reference(found).unwrap_or_else(|| found[0].replace("${", "$${"))
         });
         self.spellings.insert(translated.to_string(), text.into());
         translated.into()
     }
 
-    fn reference(&mut self, found: &Captures<'_>) -> Option<String> {
+    fn translate_reference(&mut self, found: &Captures<'_>) -> Option<String> {
         let group = |name| found.name(name).map(|group| group.as_str());
         let inner = match self.syntax {
             Syntax::None => None,
@@ -68,7 +73,7 @@ impl Translator<'_> {
     }
 }
 
-/// Puts Toolweir's notation into a client's. `None` if `text` names a variable and the client has no way to.
+/// Puts Toolweir's notation into a client's. Returns `None` if `text` has a variable that the client cannot write.
 pub fn untranslate(syntax: Syntax, text: &str, forwarded: &BTreeMap<String, String>) -> Option<String> {
     if matches!(syntax, Syntax::Braces | Syntax::Shell) {
         return Some(text.into());

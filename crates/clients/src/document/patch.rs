@@ -1,8 +1,8 @@
-//! The least that must change to get from one content to another.
+//! Finds the differences between two versions of a file's content, and reverses them.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-/// One member of an object gets a value, or goes.
+/// A change to one member of an object. `old` is `None` for a new member, and `new` for a removed one.
 #[derive(Debug)]
 pub struct Patch {
     pub parents: Vec<String>,
@@ -11,6 +11,7 @@ pub struct Patch {
     pub new: Option<Value>,
 }
 
+/// Lists the smallest changes that turn `old` into `new`.
 pub fn between(old: &Value, new: &Value) -> Vec<Patch> {
     let (empty, mut patches) = (Map::new(), Vec::new());
     let (old, new) = (old.as_object().unwrap_or(&empty), new.as_object().unwrap_or(&empty));
@@ -53,20 +54,5 @@ pub fn take_back(current: &mut Value, before: &Value, after: &Value) {
             }
             _ => {}
         }
-    }
-}
-
-/// Whatever stands where the client wants an object is something that it could not read either.
-pub fn member<'a>(value: &'a mut Value, key: &str) -> &'a mut Value {
-    if !value.is_object() {
-        *value = json!({});
-    }
-    &mut value[key]
-}
-
-pub fn add_to(list: &mut Value, item: Value) {
-    match list.as_array_mut() {
-        Some(items) => items.extend((!items.contains(&item)).then_some(item)),
-        None => *list = json!([item]),
     }
 }

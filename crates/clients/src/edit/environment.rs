@@ -1,13 +1,14 @@
-//! The variables that the gateway needs from the user's environment, and that some clients keep from a server.
+//! Has a client pass on the variables that the gateway needs. Some clients remove them from a server's environment.
 
 use serde_json::{Value, json};
 use toolweir_policy::protected::MOVED_BY;
 
-use crate::patch::{add_to, member};
-use crate::{Client, Entry, moved};
+use crate::apps::places;
+use crate::document::values::{add_to, member};
+use crate::{AppId, ClientApp, ServerEntry};
 
 /// Without these, a client's hooks and its gateway would use different contexts, configs or states.
-pub(crate) const OWN: [&str; 3] = ["TOOLWEIR_CONFIG", "TOOLWEIR_CONTEXT", "TOOLWEIR_STATE"];
+pub(crate) const TOOLWEIR_VARIABLES: [&str; 3] = ["TOOLWEIR_CONFIG", "TOOLWEIR_CONTEXT", "TOOLWEIR_STATE"];
 
 /// Gemini CLI removes these for their names, or for a password in their values.
 const LIKE_SECRETS: [&str; 11] = [
@@ -25,7 +26,7 @@ const LIKE_SECRETS: [&str; 11] = [
 ];
 
 /// Only Codex removes these, as it does whatever an entry does not name.
-const OTHERS: [&str; 18] = [
+const REMOVED_BY_CODEX: [&str; 18] = [
     "NO_PROXY",
     "no_proxy",
     "REQUESTS_CA_BUNDLE",
@@ -46,32 +47,42 @@ const OTHERS: [&str; 18] = [
     "UV_CONFIG_FILE",
 ];
 
-/// Those that Gemini CLI hands over as empty text when they are not set. It has no way to leave one out.
+/// Lists the variables that Gemini CLI passes on as empty text when they are not set. It has no way to leave one out.
 pub fn empty_when_unset() -> impl Iterator<Item = &'static str> {
-    LIKE_SECRETS.into_iter().chain(protecting().filter(|name| name.contains("CREDENTIAL") || name.contains("PASSWORD")))
+    LIKE_SECRETS
+        .into_iter()
+        .chain(moving_protected_places().filter(|name| name.contains("CREDENTIAL") || name.contains("PASSWORD")))
 }
 
-/// These tell the sandbox where settings and credentials have been moved, so that it can close those places.
-fn protecting() -> impl Iterator<Item = &'static str> {
+/// Lists the variables that move settings and credentials. The sandbox needs them to close those places to servers.
+fn moving_protected_places() -> impl Iterator<Item = &'static str> {
     MOVED_BY.iter().map(|(name, ..)| *name)
 }
 
-impl Client {
+impl ClientApp {
     /// Has the client give the gateway what it needs. A variable that the entry sets itself stays as it is.
-    pub(crate) fn hand_over(&self, launch: &mut Value, entry: &Entry) {
-        match self.name {
-            "codex" => {
-                let names = OWN.into_iter().chain(LIKE_SECRETS).chain(OTHERS).chain(protecting());
-                names.for_each(|name| add_to(member(launch, "env_vars"), json!(name)));
+    pub(crate) fn pass_environment(&self, launch: &mut Value, entry: &ServerEntry) {
+        match self.id {
+            AppId::Codex => {
+                let names = TOOLWEIR_VARIABLES
+                    .into_iter()
+                    .chain(LIKE_SECRETS)
+                    .chain(REMOVED_BY_CODEX)
+                    .chain(moving_protected_places());
+                for name in names {
+                    add_to(member(launch, "env_vars"), json!(name));
+                }
             }
-            "gemini-cli" => pass_on(member(launch, "env"), OWN.into_iter().chain(empty_when_unset())),
+            AppId::GeminiCli => {
+                pass_on(member(launch, "env"), TOOLWEIR_VARIABLES.into_iter().chain(empty_when_unset()))
+            }
             // They pass on every variable.
-            "claude-code" | "opencode" => {}
+            AppId::ClaudeCode | AppId::Opencode => {}
             // A tracked file must name no path of this user's.
             _ if entry.is_shared() => {}
             // The others may pass on nothing, and have no notation for a variable that may be unset.
             _ => {
-                for (name, path) in moved::variables().filter_map(|name| Some((name, moved::value_of(name)?))) {
+                for (name, path) in places::variables().filter_map(|name| Some((name, places::value_of(name)?))) {
                     set_if_absent(member(launch, self.env_key()), name, &path.to_string_lossy());
                 }
             }
@@ -79,9 +90,11 @@ impl Client {
     }
 }
 
-/// In Gemini CLI's notation, which it fills in before it removes anything.
+/// Has Gemini CLI pass on `names`. It fills in such references before it removes any variable.
 pub(crate) fn pass_on<'a>(env: &mut Value, names: impl IntoIterator<Item = &'a str>) {
-    names.into_iter().for_each(|name| set_if_absent(env, name, &format!("${{{name}:-}}")));
+    for name in names {
+        set_if_absent(env, name, &format!("${{{name}:-}}"));
+    }
 }
 
 fn set_if_absent(env: &mut Value, name: &str, value: &str) {

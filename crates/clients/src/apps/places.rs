@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 /// The platform's folder for application settings, for which `APP` stands in a path.
 const APP: &str = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".config" };
 
-/// A variable, the path under the home that it moves, and where under its value that path then lies.
+/// Each row has a variable, the path under the home that it moves, and the new path under the variable's value.
 const MOVES: [(&str, &str, &str); 13] = [
     ("CLAUDE_CONFIG_DIR", ".claude.json", ".claude.json"),
     ("CLAUDE_CONFIG_DIR", ".claude", ""),
@@ -22,9 +22,9 @@ const MOVES: [(&str, &str, &str); 13] = [
     ("XDG_CONFIG_HOME", ".config", ""),
 ];
 
-/// Each place where a user's `file` may be. The usual one comes last, and always counts, since the same client may
+/// Lists each place where a user's `file` may be. The usual one comes last, and always counts, since the same client may
 /// also be started without the variable.
-pub fn places(home: &Path, file: &str) -> Vec<PathBuf> {
+pub fn candidates(home: &Path, file: &str) -> Vec<PathBuf> {
     let file = PathBuf::from(file.replace("APP", APP));
     let moved = MOVES.iter().filter_map(|(variable, usual, below)| {
         let rest = file.strip_prefix(usual.replace("APP", APP)).ok()?;
@@ -33,11 +33,12 @@ pub fn places(home: &Path, file: &str) -> Vec<PathBuf> {
     moved.chain([home.join(&file)]).collect()
 }
 
-/// The names of all such variables.
+/// Lists the variables that can move a client's settings.
 pub fn variables() -> impl Iterator<Item = &'static str> {
     MOVES.iter().map(|(variable, ..)| *variable)
 }
 
+/// Reads one of those variables as an absolute path.
 pub fn value_of(variable: &str) -> Option<PathBuf> {
     std::path::absolute(std::env::var_os(variable)?).ok()
 }

@@ -1,14 +1,15 @@
-//! The way back: an entry that starts its server directly again, with the settings that the server has today.
+//! Makes an entry start its server directly again, with the settings that the server has today.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 use toolweir_policy::config::ServerConfig;
 
-use crate::patch::{self, member};
-use crate::sign_in::{CLIENT_ID, CLIENT_SECRET};
-use crate::variables::untranslate;
-use crate::{Client, ClientFile, Entry};
+use crate::apps::variables::untranslate;
+use crate::document::patch;
+use crate::document::values::member;
+use crate::entry::oauth::{CLIENT_ID, CLIENT_SECRET};
+use crate::{AppId, ClientApp, ClientFile, ServerEntry};
 
 impl ClientFile {
     /// Takes back in `current` what led from `before` to `after`, and keeps what the user has changed since.
@@ -16,12 +17,13 @@ impl ClientFile {
         let (earlier, later) = (self.entries(before, None), self.entries(after, None));
         let (mut written, mut replaced) = (after.clone(), Vec::new());
         for entry in self.entries(current, None) {
-            let was_guarded =
-                |entries: &[Entry]| entries.iter().find(|was| was.keys == entry.keys).map(Entry::is_guarded);
+            let was_guarded = |entries: &[ServerEntry]| {
+                entries.iter().find(|was| was.keys == entry.keys).map(ServerEntry::is_guarded)
+            };
             if !entry.is_guarded() {
                 replaced.push((entry.value_in(current).clone(), entry));
             } else if (was_guarded(&earlier), was_guarded(&later)) == (Some(false), Some(true)) {
-                // However the user has changed the way to start Toolweir, it goes as a whole.
+                // The user may have edited Toolweir's command line. Resetting it first lets the undo remove all of it.
                 let ours = entry.launch_in(&mut written);
                 for key in ["command", "cmd", "args"].into_iter().filter(|key| !ours[key].is_null()) {
                     entry.launch_in(current)[key] = ours[key].clone();
@@ -29,14 +31,16 @@ impl ClientFile {
             }
         }
         patch::take_back(current, before, after);
-        // Whoever has put in a direct entry again has given it the token and the version that they want.
-        replaced.into_iter().for_each(|(value, entry)| *entry.value_in(current) = value);
+        // An entry that the user has already made direct again has the token and the version that they want.
+        for (value, entry) in replaced {
+            *entry.value_in(current) = value;
+        }
     }
 }
 
-impl Client {
-    /// Changes what differs between `entry` and `wanted`. `None` if the client has no notation for it.
-    pub fn update(&self, content: &mut Value, entry: &Entry, wanted: &ServerConfig) -> Option<()> {
+impl ClientApp {
+    /// Changes `entry` wherever it differs from `wanted`. Returns `None` if the client has no notation for a change.
+    pub fn update(&self, content: &mut Value, entry: &ServerEntry, wanted: &ServerConfig) -> Option<()> {
         let (was, value) = (&entry.settings, entry.launch_in(content));
         let spell = |text: &String| {
             let own = entry.spellings.get(text).cloned();
@@ -54,7 +58,7 @@ impl Client {
             }
         }
         let value = if value["command"].is_object() { &mut value["command"] } else { value };
-        let header_key = if self.name == "codex" { "http_headers" } else { "headers" };
+        let header_key = if self.id == AppId::Codex { "http_headers" } else { "headers" };
         for (key, was, wanted) in [(self.env_key(), &was.env, &wanted.env), (header_key, &was.headers, &wanted.headers)]
         {
             for (name, text) in changes(was, wanted) {
@@ -83,13 +87,13 @@ impl Client {
     }
 }
 
-/// The member under whichever of `names` the entry uses.
+/// Finds the member under whichever of `names` the entry uses.
 fn slot<'a>(value: &'a mut Value, names: &[&str]) -> &'a mut Value {
     let name = names.iter().find(|name| !value[name].is_null()).unwrap_or(&names[0]);
     member(value, name)
 }
 
-/// Each name whose value differs, with the wanted one.
+/// Lists each name whose value differs, with the wanted value.
 fn changes<'a>(
     was: &'a BTreeMap<String, String>,
     wanted: &'a BTreeMap<String, String>,
