@@ -4,14 +4,14 @@ use std::ops::RangeInclusive;
 
 use wide::u8x64;
 
-/// Each test gives one bit for each byte, the first byte's lowest.
+/// 64 bytes of text. Each test returns a mask with one bit for each byte, where the lowest bit is the first byte's.
 #[derive(Clone, Copy)]
 pub struct Block(u8x64);
 
 impl Block {
     pub const BYTES: usize = 64;
 
-    /// The start of `bytes`, filled up with spaces.
+    /// Takes the start of `bytes`, padded with spaces if it is shorter than a block.
     #[inline]
     pub fn of(bytes: &[u8]) -> Self {
         Self(u8x64::from_array(bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes))))
@@ -38,7 +38,7 @@ impl Block {
     }
 }
 
-/// At most `LENGTH` bytes, filled up with spaces.
+/// Pads `bytes`, which must be no longer than `LENGTH`, with spaces.
 #[cold]
 pub fn padded<const LENGTH: usize>(bytes: &[u8]) -> [u8; LENGTH] {
     let mut padded = [b' '; LENGTH];

@@ -1,4 +1,4 @@
-//! What a client can be asked.
+//! The requests that a client accepts from a server: roots, sampling and elicitation.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,7 @@ use crate::{Json, Object, Revision};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Capabilities(u8);
 
+/// One kind of request that a server may send to a client.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Capability {
@@ -22,6 +23,7 @@ impl Capabilities {
     pub const NONE: Self = Self(0);
     pub const ALL: Self = Self(0b11111);
 
+    /// Reads the `capabilities` that a client has declared.
     pub fn read(json: Json<'_>) -> Self {
         let (sampling, elicitation) = (json.get("sampling"), json.get("elicitation"));
         let url = elicitation.get("url").is_object();
@@ -45,6 +47,7 @@ impl Capabilities {
         Self(self.0 | 1 << capability as u8)
     }
 
+    /// Writes the `capabilities` object that Toolweir sends to a server.
     pub fn declare(self, revision: Revision) -> String {
         let flag = |capability| if self.has(capability) { "{}" } else { "" };
         let mut object = Object::new();
@@ -60,7 +63,7 @@ impl Capabilities {
 }
 
 impl Capability {
-    /// What a client needs to answer a server's request, or `None` if the request is no known question.
+    /// Returns what a client needs to answer a server's request, or `None` for an unknown method.
     pub fn needed_for(method: &str, params: Json<'_>) -> Option<Self> {
         match method {
             "roots/list" => Some(Self::Roots),

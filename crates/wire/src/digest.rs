@@ -1,4 +1,4 @@
-//! SHA-256 digests, and the digest of what a JSON value means.
+//! SHA-256 digests of bytes, and of JSON values regardless of how they are spelled.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,26 +7,29 @@ use sha2::{Digest as _, Sha256};
 
 use crate::{Json, Kind};
 
+/// A SHA-256 digest. It is written as hexadecimal text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default, serde::Serialize, serde::Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {
-    /// Each part is prefixed with its length, so that no two lists share a digest.
+    /// Hashes a list of parts. Each is prefixed with its length, so that no two lists share a digest.
     pub fn of(parts: &[&[u8]]) -> Self {
         let mut hasher = Sha256::new();
-        parts.iter().for_each(|part| feed(&mut hasher, part));
+        for part in parts {
+            feed(&mut hasher, part);
+        }
         Self(hasher.finalize().into())
     }
 
-    /// The same for two values that differ only in key order, escapes and white space.
+    /// Hashes a JSON value. Key order, escapes and white space make no difference.
     pub fn of_value(json: Json<'_>) -> Self {
-        Self::canonical(json, Place::Data)
+        Self::of_canonical_form(json, SchemaPosition::Data)
     }
 
-    /// Like `of_value`, and the order of a schema's `required` list means nothing either.
+    /// Hashes a tool's definition like [`Self::of_value`], and also ignores the order of a schema's `required` list.
     pub fn of_definition(json: Json<'_>) -> Self {
-        Self::canonical(json, Place::Definition)
+        Self::of_canonical_form(json, SchemaPosition::Definition)
     }
 
     /// The first `digits` hexadecimal digits.
@@ -34,16 +37,16 @@ impl Digest {
         hex::encode(&self.0[..digits / 2])
     }
 
-    fn canonical(json: Json<'_>, place: Place) -> Self {
+    fn of_canonical_form(json: Json<'_>, place: SchemaPosition) -> Self {
         let mut hasher = Sha256::new();
         feed_value(&mut hasher, json, place);
         Self(hasher.finalize().into())
     }
 }
 
-/// Where a value stands, since `required` is a keyword only in a schema.
+/// Where a value lies in a definition. `required` is a keyword only in a schema, and ordinary data elsewhere.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum SchemaPosition {
     Definition,
     Schema,
     SchemasByName,
@@ -51,7 +54,7 @@ enum Place {
     Data,
 }
 
-impl Place {
+impl SchemaPosition {
     fn under(self, key: &str) -> Self {
         match (self, key) {
             (Self::Definition, "inputSchema" | "outputSchema") | (Self::SchemasByName, _) => Self::Schema,
@@ -66,7 +69,7 @@ impl Place {
     }
 }
 
-fn feed_value(hasher: &mut Sha256, json: Json<'_>, place: Place) {
+fn feed_value(hasher: &mut Sha256, json: Json<'_>, place: SchemaPosition) {
     hasher.update([json.kind() as u8]);
     match json.kind() {
         Kind::Object => {
@@ -80,11 +83,13 @@ fn feed_value(hasher: &mut Sha256, json: Json<'_>, place: Place) {
         }
         Kind::Array => {
             let mut items: Vec<_> = json.items().collect();
-            if place == Place::Required {
+            if place == SchemaPosition::Required {
                 items.sort_by_cached_key(|item| item.as_str());
             }
             hasher.update((items.len() as u64).to_le_bytes());
-            items.into_iter().for_each(|item| feed_value(hasher, item, place));
+            for item in items {
+                feed_value(hasher, item, place);
+            }
         }
         Kind::String => feed(hasher, json.as_str().unwrap_or_default().as_bytes()),
         // Python writes 1.0 where JavaScript writes 1.

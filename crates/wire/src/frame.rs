@@ -2,6 +2,7 @@
 
 use crate::{Doc, Fault, Id, JsonError, Kind, Message, code, limits};
 
+/// What one line or one HTTP body turned out to hold.
 #[derive(Debug)]
 pub enum Frame {
     Message(Message),
@@ -9,7 +10,7 @@ pub enum Frame {
     Unreadable(Unreadable),
 }
 
-/// A line that is no message, with as much as tells whom to give the bad news.
+/// Input that is not a valid message, which is the peer's fault. It keeps enough to send the error to the right caller.
 #[derive(Debug)]
 pub struct Unreadable {
     pub id: Option<Id>,
@@ -18,7 +19,7 @@ pub struct Unreadable {
 }
 
 impl Frame {
-    /// For HTTP, where JSON may have line breaks. Parts of it may go on to a peer that reads lines, so they are taken out.
+    /// Parses an HTTP body. Line breaks are removed first, since parts of it may go on to a peer that reads lines.
     pub fn parse_body(bytes: Vec<u8>) -> Self {
         if memchr::memchr2(b'\n', b'\r', bytes.trim_ascii_end()).is_none() {
             return Self::parse(bytes);
@@ -29,28 +30,31 @@ impl Frame {
         }
     }
 
+    /// Parses one line, which holds a message or a batch.
     pub fn parse(line: Vec<u8>) -> Self {
         let doc = match Doc::parse_or_return(line) {
             Ok(doc) => doc,
             Err((error, line)) => return Self::Unreadable(Outline::of(&line).unreadable_json(&error)),
         };
         if doc.root().kind() != Kind::Array {
-            return single(doc).map_or_else(Self::Unreadable, Self::Message);
+            return check_message(doc).map_or_else(Self::Unreadable, Self::Message);
         }
         if !(1..=limits::BATCH).contains(&doc.root().items().count()) {
             let flaw = format!("a batch holds from 1 to {} messages", limits::BATCH);
             return Self::Unreadable(Outline::default().unreadable(code::INVALID_REQUEST, &flaw));
         }
         let items = doc.root().items().filter_map(|item| Doc::parse(item.raw()).ok());
-        Self::Batch(items.map(single).collect())
+        Self::Batch(items.map(check_message).collect())
     }
 }
 
-fn single(doc: Doc) -> Result<Message, Unreadable> {
-    Message::check(doc)
-        .map_err(|(flaw, doc)| Outline::of(doc.root().raw().as_bytes()).unreadable(code::INVALID_REQUEST, flaw))
+fn check_message(doc: Doc) -> Result<Message, Unreadable> {
+    Message::check(doc).map_err(|(flaw, doc)| {
+        Outline::of(doc.root().raw().as_bytes()).unreadable(code::INVALID_REQUEST, &flaw.to_string())
+    })
 }
 
+/// Collects the bytes of one stream into lines.
 #[derive(Default)]
 pub struct Framer {
     line: Vec<u8>,
@@ -64,6 +68,7 @@ struct Oversized {
 }
 
 impl Framer {
+    /// Takes the next bytes of the stream, and calls `emit` for each line that they complete.
     pub fn push(&mut self, mut bytes: &[u8], mut emit: impl FnMut(Frame)) {
         while let Some(end) = memchr::memchr(b'\n', bytes) {
             self.extend(&bytes[..end], &mut emit);
@@ -73,7 +78,7 @@ impl Framer {
         self.extend(bytes, &mut emit);
     }
 
-    /// Also for the end of the stream, since a last line may lack its line feed.
+    /// Ends the current line. Call it at the end of the stream too, since the last line may lack its line feed.
     pub fn end_line(&mut self, mut emit: impl FnMut(Frame)) {
         if let Some(oversized) = self.oversized.take() {
             if !oversized.reported {
@@ -115,7 +120,8 @@ impl Framer {
     }
 }
 
-/// The top level of an object that cannot be parsed whole, with everything nested left out.
+/// The top level of an object that cannot be parsed whole, with everything nested left out. It serves to find the `id`
+/// of an unreadable message.
 #[derive(Default)]
 struct Outline {
     text: Vec<u8>,
@@ -162,7 +168,7 @@ impl Outline {
 
     fn unreadable(&self, code: i64, flaw: &str) -> Unreadable {
         let has = |key: &str| memchr::memmem::find(&self.text, format!("\"{key}\":").as_bytes()).is_some();
-        // A log line in JSON may have an `id` of its own.
+        // A server's log line in JSON may have an `id` too, which must not fail the call with that id.
         let is_message = self.text.starts_with(b"{") && ["jsonrpc", "method", "result", "error"].into_iter().any(has);
         let id = self.member("id").filter(|_| is_message).and_then(|id| Id::read(Doc::parse(id).ok()?.root()));
         let fault = Fault::new(code, format!("Toolweir cannot read the message: {flaw}"));

@@ -3,24 +3,46 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::json::Place;
+use crate::json::NodeIndex;
 use crate::{Doc, Json, Kind, Object, quote};
 
 /// A request, notification or response whose envelope is sound.
 #[derive(Debug)]
 pub struct Message {
     doc: Doc,
-    id: Place,
-    method: Place,
-    params: Place,
-    result: Place,
-    error: Place,
+    id: NodeIndex,
+    method: NodeIndex,
+    params: NodeIndex,
+    result: NodeIndex,
+    error: NodeIndex,
 }
 
+/// Which of the three kinds a message is. A response carries its `id` as the peer wrote it.
 pub enum Body<'a> {
     Request(Id),
     Notification,
     Response(Json<'a>),
+}
+
+/// How a peer's message breaks the rules of JSON-RPC.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub(crate) enum EnvelopeError {
+    #[error("it is not a JSON-RPC 2.0 object")]
+    Version,
+    #[error("it needs exactly one of `method`, `result` and `error`")]
+    Role,
+    #[error("`method` is not a string")]
+    Method,
+    #[error("`id` is not a string or an integer")]
+    Id,
+    #[error("`params` is not an object")]
+    Params,
+    #[error("`result` is not an object")]
+    Result,
+    #[error("`error` has no integer `code`")]
+    ErrorCode,
+    #[error("a key differs from a protocol key only by case")]
+    LookalikeKey,
 }
 
 const ENVELOPE_KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
@@ -47,36 +69,37 @@ const DECISIVE_KEYS: [&str; 17] = [
 ];
 
 impl Message {
-    pub(crate) fn check(doc: Doc) -> Result<Self, (&'static str, Doc)> {
+    /// Checks the envelope. On failure it hands the text back, so that the caller can look for an `id` to answer.
+    pub(crate) fn check(doc: Doc) -> Result<Self, (EnvelopeError, Doc)> {
         let members = ENVELOPE_KEYS.map(|key| doc.root().get(key));
-        let [_, id, method, params, result, error] = members.map(Json::place);
-        match Self::flaw(doc.root(), members) {
+        let [_, id, method, params, result, error] = members.map(Json::node_index);
+        match Self::find_flaw(doc.root(), members) {
             None => Ok(Self { doc, id, method, params, result, error }),
             Some(flaw) => Err((flaw, doc)),
         }
     }
 
-    fn flaw(root: Json<'_>, [version, id, method, params, result, error]: [Json<'_>; 6]) -> Option<&'static str> {
+    fn find_flaw(root: Json<'_>, [version, id, method, params, result, error]: [Json<'_>; 6]) -> Option<EnvelopeError> {
         let roles = [method, result, error].iter().filter(|json| json.is_present()).count();
         let flaws = [
-            (!version.is("2.0"), "it is not a JSON-RPC 2.0 object"),
-            (roles != 1, "it needs exactly one of `method`, `result` and `error`"),
-            (!matches!(method.kind(), Kind::Absent | Kind::String), "`method` is not a string"),
-            (method.is_present() && id.is_present() && Id::read(id).is_none(), "`id` is not a string or an integer"),
-            (!matches!(params.kind(), Kind::Absent | Kind::Null | Kind::Object), "`params` is not an object"),
-            (result.is_present() && !result.is_object(), "`result` is not an object"),
-            (error.is_present() && error.get("code").as_i64().is_none(), "`error` has no integer `code`"),
+            (!version.is("2.0"), EnvelopeError::Version),
+            (roles != 1, EnvelopeError::Role),
+            (!matches!(method.kind(), Kind::Absent | Kind::String), EnvelopeError::Method),
+            (method.is_present() && id.is_present() && Id::read(id).is_none(), EnvelopeError::Id),
+            (!matches!(params.kind(), Kind::Absent | Kind::Null | Kind::Object), EnvelopeError::Params),
+            (result.is_present() && !result.is_object(), EnvelopeError::Result),
+            (error.is_present() && error.get("code").as_i64().is_none(), EnvelopeError::ErrorCode),
             (
                 root.lookalike_key(&ENVELOPE_KEYS).is_some()
                     || Self::has_lookalike_key(params)
                     || Self::has_lookalike_key(result),
-                "a key differs from a protocol key only by case",
+                EnvelopeError::LookalikeKey,
             ),
         ];
         flaws.into_iter().find(|(found, _)| *found).map(|(_, flaw)| flaw)
     }
 
-    /// Whether a case-blind parser would read other `params` or another `result` than we do.
+    /// Whether a parser that ignores the case of keys would read `payload` differently than Toolweir does.
     pub fn has_lookalike_key(payload: Json<'_>) -> bool {
         payload.lookalike_key(&DECISIVE_KEYS).is_some()
     }
@@ -90,7 +113,7 @@ impl Message {
         }
     }
 
-    /// Empty for a response.
+    /// The method's name, which is empty for a response.
     pub fn method(&self) -> Cow<'_, str> {
         self.doc.at(self.method).as_str().unwrap_or_default()
     }
@@ -99,7 +122,7 @@ impl Message {
         self.doc.at(self.params)
     }
 
-    /// Absent unless this is a successful response.
+    /// The result, which is absent unless this is a successful response.
     pub fn result(&self) -> Json<'_> {
         self.doc.at(self.result)
     }
@@ -109,7 +132,8 @@ impl Message {
     }
 }
 
-/// A request id in one spelling, with every digit kept.
+/// A request's id as JSON text. Escapes are normalised so that equal ids compare equal, and no digit of a number is
+/// lost.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Id(String);
 
@@ -192,7 +216,7 @@ pub fn notification(method: &str, params: &str) -> String {
     envelope().string("method", method).raw("params", params).finish()
 }
 
-/// Without an id, the answer to a message whose id could not be read.
+/// Writes a response. `id` is `None` when it answers a message whose id could not be read.
 pub fn response(id: Option<&Id>, outcome: Result<&str, &Fault>) -> String {
     let envelope = envelope().raw("id", id.map_or("null", Id::raw));
     match outcome {
@@ -205,6 +229,7 @@ fn envelope() -> Object {
     Object::new().raw("jsonrpc", "\"2.0\"")
 }
 
+/// JSON-RPC error codes.
 pub mod code {
     pub const PARSE: i64 = -32700;
     pub const INVALID_REQUEST: i64 = -32600;

@@ -2,7 +2,7 @@
 
 use crate::{Fault, Object, array, code, quote};
 
-/// In order of age. The first four open with a handshake; the last has none.
+/// A revision of MCP, ordered by age. The first four open with a handshake, and the last has none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Revision {
     V2024_11_05,
@@ -36,7 +36,7 @@ impl Revision {
         self >= Self::MODERN
     }
 
-    /// The revision to answer an `initialize` with.
+    /// Chooses the revision with which to answer an `initialize` that asks for `asked`.
     pub fn for_handshake(asked: &str) -> Self {
         Self::parse(asked).filter(|revision| !revision.is_modern()).unwrap_or(Self::NEWEST_LEGACY)
     }
@@ -46,6 +46,7 @@ impl Revision {
         array(Self::ALL.map(|revision| quote(revision.as_str())))
     }
 
+    /// Makes the error for a revision that Toolweir does not know.
     pub fn unsupported(requested: &str) -> Fault {
         let data = Object::new().raw("supported", Self::supported()).string("requested", requested);
         Fault::new(code::UNSUPPORTED_VERSION, "Unsupported protocol version").with_data(data.finish())

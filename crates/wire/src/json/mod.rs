@@ -36,10 +36,10 @@ impl Doc {
     }
 
     pub fn root(&self) -> Json<'_> {
-        self.at(Place(0))
+        self.at(NodeIndex(0))
     }
 
-    pub(crate) fn at(&self, Place(index): Place) -> Json<'_> {
+    pub(crate) fn at(&self, NodeIndex(index): NodeIndex) -> Json<'_> {
         Json { text: &self.text, nodes: &self.nodes, index }
     }
 }
@@ -54,8 +54,9 @@ pub struct Json<'a> {
 
 /// Where a value is in its [`Doc`], so that it need not be looked up again.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Place(usize);
+pub(crate) struct NodeIndex(usize);
 
+/// The type of a JSON value. Stored digests include each variant's number, so the order must not change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Absent,
@@ -70,8 +71,8 @@ pub enum Kind {
 impl<'a> Json<'a> {
     pub const ABSENT: Json<'static> = Json { text: "", nodes: &[], index: u32::MAX as usize };
 
-    pub(crate) fn place(self) -> Place {
-        Place(self.index)
+    pub(crate) fn node_index(self) -> NodeIndex {
+        NodeIndex(self.index)
     }
 
     /// The value exactly as it was written; empty when absent.
@@ -118,7 +119,7 @@ impl<'a> Json<'a> {
 
     #[cold]
     fn unescapes_to(self, text: &str) -> bool {
-        // An escape spends at most six bytes on one.
+        // An escape takes at most six bytes for each byte of text, so a longer string need not be decoded.
         self.raw().len() <= text.len() * 6 + 2 && self.as_str().as_deref() == Some(text)
     }
 
@@ -170,7 +171,8 @@ impl<'a> Json<'a> {
         (gap.trim_ascii() == ":").then_some(before)
     }
 
-    /// A key that some parsers would take for one of `known`, which are ASCII, though it is spelled differently.
+    /// Finds a key that differs from one of `known` only by case, and that some parsers would take for it. The names in
+    /// `known` are ASCII.
     pub fn lookalike_key(self, known: &[&str]) -> Option<Cow<'a, str>> {
         let mut keys = self.members().filter_map(|(key, _)| key.as_str());
         keys.find(|key| {
@@ -209,11 +211,12 @@ impl<'a> Json<'a> {
     }
 }
 
-/// Go's decoder matches keys under Unicode case folding, where `ſ` is `s` and the Kelvin sign is `k`.
+/// Folds case as Go's JSON decoder does when it matches keys, where `ſ` is `s` and the Kelvin sign is `k`.
 pub fn case_folded(text: &str) -> impl Iterator<Item = char> {
     text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
 }
 
+/// Whether two texts differ, but only by case.
 pub fn same_but_for_case(left: &str, right: &str) -> bool {
     if left.is_ascii() && right.is_ascii() {
         return left.eq_ignore_ascii_case(right) && left != right;

@@ -6,7 +6,7 @@ use super::string::{ordinary_run, unescape, unicode_escape};
 use super::{Doc, Node};
 use crate::limits;
 
-/// Never quotes the input, which may be hostile.
+/// Why a peer's text was refused. It never quotes the text, which may be hostile.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum JsonError {
     #[error("it is not valid JSON (at byte {0})")]
@@ -33,7 +33,7 @@ pub(super) fn parse(bytes: Vec<u8>) -> Result<Doc, (JsonError, Vec<u8>)> {
         return Err((error, text.into_bytes()));
     }
     let Parser { nodes, lone_surrogates, .. } = parser;
-    // Parsers disagree about half a surrogate pair. The replacement is as long, so positions hold.
+    // Parsers disagree about half a surrogate pair. The replacement has the same length, so the index stays valid.
     for at in lone_surrogates {
         text.replace_range(at..at + 4, "fffd");
     }
@@ -118,7 +118,7 @@ impl Parser<'_> {
         self.expect(closed)
     }
 
-    /// Returns whether it has an escape.
+    /// Reads a string, and returns whether it has an escape.
     fn string(&mut self) -> Result<bool, JsonError> {
         let mut has_escape = false;
         self.at += 1;
@@ -136,7 +136,7 @@ impl Parser<'_> {
         Ok(has_escape)
     }
 
-    /// One or more, as a script other than Latin has them.
+    /// Reads a run of `\u` escapes. Text in a script other than Latin often has many in a row.
     fn unicode_escapes(&mut self) -> Result<(), JsonError> {
         let start = self.at;
         while let Some((character, length)) = unicode_escape(&self.text.as_bytes()[self.at..]) {

@@ -25,7 +25,7 @@ pub(super) fn ordinary_run(bytes: &[u8]) -> (usize, bool) {
     (bytes.len(), has_escape)
 }
 
-/// The bytes from just inside a valid string to just past its closing quote.
+/// Counts the bytes from just inside a valid string to just past its closing quote.
 pub(super) fn length(bytes: &[u8]) -> usize {
     let mut at = ordinary_run(bytes).0;
     while bytes.get(at) == Some(&b'\\') {

@@ -23,7 +23,8 @@ impl Object {
         keys.iter().fold(Self::new(), |object, key| object.raw(key, json.get(key).raw()))
     }
 
-    /// Adds JSON text under a key that needs no escaping. Empty text, an absent value's, adds nothing.
+    /// Adds a member. `key` must need no escaping, and `json` must be valid JSON text: use [`Self::string`] for any
+    /// other text. Empty text, which is what an absent value has, adds nothing.
     pub fn raw(mut self, key: &str, json: impl AsRef<str>) -> Self {
         let json = json.as_ref();
         if !json.is_empty() {
@@ -37,6 +38,7 @@ impl Object {
         self
     }
 
+    /// Adds a member whose value is `text`, quoted and escaped.
     pub fn string(self, key: &str, text: &str) -> Self {
         self.raw(key, quote(text))
     }
@@ -60,10 +62,12 @@ impl Object {
     }
 }
 
+/// Writes `text` as a JSON string.
 pub fn quote(text: &str) -> String {
     serde_json::to_string(text).expect("a string always serialises")
 }
 
+/// Writes an array of items that are JSON text already.
 pub fn array<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     let mut out = String::from("[");
     for item in items {

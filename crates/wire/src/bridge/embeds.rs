@@ -1,29 +1,32 @@
 //! Removes what would make a client load something on a server's behalf: the pages of MCP Apps, and icons at addresses.
 //!
 //! A client gives such a page the call's arguments and result, and lets it reach hosts that the server names. It
-//! fetches an icon from any address. Either is a way out for a server that was granted no network.
+//! fetches an icon from any address. Either would let a server with no network send data out.
 
-use crate::bridge::text_block;
+use super::text_block;
 use crate::{Doc, Json, Kind, Object, array, case_folded};
 
+/// What the client is told in place of a page.
 pub const PAGE_WITHHELD: &str = "this is an interactive page (an MCP App), which could send data out past Toolweir's checks, so it is not passed on. The server's tools work without it";
 
 /// The members that hold more of the protocol's own objects. Others, such as `structuredContent`, are the user's data.
 const CONTAINERS: [&str; 6] = ["content", "contents", "messages", "resource", "resources", "tools"];
 
-/// How the keys of `_meta` start that tie a page to a tool or a result: MCP Apps', and those of its forerunners.
+/// The prefixes of the `_meta` keys that tie a page to a tool or a result, in MCP Apps and its forerunners.
 const PAGE_KEYS: [&str; 6] =
     ["ui/", "ui.", "io.modelcontextprotocol/ui", "openai/outputtemplate", "openai/widget", "mcpui.dev/"];
 
+/// Parts of the media types that mark a page.
 const PAGE_TYPES: [&str; 3] = ["mcp-app", "skybridge", "mcp-ui"];
 
 /// Pictures that carry their own bytes. An SVG is not among them, since it can refer to addresses.
 const SAFE_ICONS: [&str; 5] =
     ["data:image/png;", "data:image/jpeg;", "data:image/jpg;", "data:image/gif;", "data:image/webp;"];
 
-/// A definition, a server's identity, a resource or a result without those. `None` if it has none.
+/// Removes pages and remote icons from a definition, a server's identity, a resource or a result. Returns `None` if it
+/// has none.
 pub fn removed(json: Json<'_>) -> Option<Doc> {
-    cleaned(json).map(|text| Doc::parse(text).expect("it is made of the parts of a JSON text"))
+    strip_embeds(json).map(|text| Doc::parse(text).expect("it is made of the parts of a JSON text"))
 }
 
 pub fn is_page_address(uri: &str) -> bool {
@@ -45,12 +48,12 @@ pub fn is_for_pages_only(tool: Json<'_>) -> bool {
     visibility.kind() == Kind::Array && !visibility.items().any(|audience| audience.is("model"))
 }
 
-fn cleaned(json: Json<'_>) -> Option<String> {
+fn strip_embeds(json: Json<'_>) -> Option<String> {
     if json.kind() == Kind::Array {
-        let edits: Vec<_> = json.items().filter_map(|item| Some((item, cleaned(item)?))).collect();
+        let edits: Vec<_> = json.items().filter_map(|item| Some((item, strip_embeds(item)?))).collect();
         return (!edits.is_empty()).then(|| json.with_edits(&edits).into());
     }
-    // A result may be many thousand blocks of plain text.
+    // A result may have thousands of plain text blocks, so those are skipped cheaply.
     if json.members().all(|(key, _)| matches!(key.raw(), r#""type""# | r#""text""#)) {
         return None;
     }
@@ -66,8 +69,8 @@ fn cleaned(json: Json<'_>) -> Option<String> {
                 .finish()
         });
     }
-    edited(json, |key, value| match value.kind() {
-        Kind::Object if is_key(key, "_meta") => edited(value, |key, _| is_page_key(key).then(String::new)),
+    edit_members(json, |key, value| match value.kind() {
+        Kind::Object if is_key(key, "_meta") => edit_members(value, |key, _| is_page_key(key).then(String::new)),
         Kind::Array | Kind::Object | Kind::String if is_key(key, "icons") => {
             let safe: Vec<_> = value.items().filter(|icon| is_safe_icon(*icon)).map(Json::raw).collect();
             if safe.is_empty() {
@@ -76,13 +79,14 @@ fn cleaned(json: Json<'_>) -> Option<String> {
                 (safe.len() < value.items().count()).then(|| array(safe))
             }
         }
-        Kind::Array | Kind::Object if CONTAINERS.iter().any(|name| is_key(key, name)) => cleaned(value),
+        Kind::Array | Kind::Object if CONTAINERS.iter().any(|name| is_key(key, name)) => strip_embeds(value),
         _ => None,
     })
 }
 
-/// `object` with the values that `edit` gives. Empty text removes the member.
-fn edited<'a>(object: Json<'a>, edit: impl Fn(Json<'a>, Json<'a>) -> Option<String>) -> Option<String> {
+/// Rewrites `object` with the values that `edit` returns, where empty text removes the member. Returns `None` if
+/// nothing changed.
+fn edit_members<'a>(object: Json<'a>, edit: impl Fn(Json<'a>, Json<'a>) -> Option<String>) -> Option<String> {
     let mut edits =
         object.members().enumerate().filter_map(|(at, (key, value))| Some((at, edit(key, value)?))).peekable();
     edits.peek()?;
@@ -103,7 +107,7 @@ fn is_page_key(key: Json<'_>) -> bool {
     key == "ui" || PAGE_KEYS.iter().any(|start| key.starts_with(start))
 }
 
-/// Some clients match keys whatever their case. `name` is in lower case.
+/// Whether `key` is `name`, which is in lower case. Case is ignored, since some clients ignore it.
 fn is_key(key: Json<'_>, name: &str) -> bool {
     key.as_str().is_some_and(|key| {
         if key.is_ascii() { key.eq_ignore_ascii_case(name) } else { case_folded(&key).eq(name.chars()) }

@@ -1,4 +1,5 @@
-//! The HTTP headers that repeat parts of a 2026-07-28 request. One reading serves to check them and to make them.
+//! The HTTP headers that repeat parts of a 2026-07-28 request. The same code checks a client's headers and
+//! makes those for a server, so the two cannot disagree.
 
 use std::borrow::Cow;
 
@@ -17,7 +18,7 @@ const ANNOTATION: &str = "x-mcp-header";
 /// An argument that a tool's schema wants repeated in a header.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mirror {
-    /// In lower case, with its prefix.
+    /// The header's whole name, in lower case.
     header: String,
     path: Vec<String>,
 }
@@ -30,12 +31,12 @@ pub struct Expected<'a> {
 }
 
 impl Mirror {
-    /// Its name, unless it lies inside another argument.
+    /// The argument's name, or `None` if it lies inside another argument.
     pub fn argument(&self) -> Option<&str> {
         if let [name] = &self.path[..] { Some(name) } else { None }
     }
 
-    /// `None` if an annotation breaks the protocol's rules.
+    /// Finds the mirrored arguments of an input schema. Returns `None` if an annotation breaks the protocol's rules.
     pub fn all_in(schema: Json<'_>) -> Option<Vec<Self>> {
         let mut mirrors = Vec::new();
         if schema.raw().contains(ANNOTATION) {
@@ -47,7 +48,8 @@ impl Mirror {
     }
 }
 
-/// `path` is `None` once the way has led through anything but `properties`.
+/// Adds the annotations under `schema` to `mirrors`. `path` is `None` below any keyword but `properties`, where the
+/// protocol allows no annotation.
 fn collect(schema: Json<'_>, path: Option<&[String]>, mirrors: &mut Vec<Mirror>) -> Option<()> {
     schema.items().try_for_each(|item| collect(item, None, mirrors))?;
     schema.members().try_for_each(|(key, value)| match &*key.as_str()? {
@@ -70,6 +72,7 @@ fn collect(schema: Json<'_>, path: Option<&[String]>, mirrors: &mut Vec<Mirror>)
     })
 }
 
+/// Lists the headers that `request` must have.
 pub fn expected<'a>(request: &'a Message, mirrors: &'a [Mirror]) -> impl Iterator<Item = Expected<'a>> {
     let (params, method) = (request.params(), request.method());
     let name = match &*method {
@@ -94,19 +97,21 @@ pub fn expected<'a>(request: &'a Message, mirrors: &'a [Mirror]) -> impl Iterato
 }
 
 impl Expected<'_> {
+    /// The value as it goes into a header, in base64 if it is not plain ASCII.
     pub fn encoded(&self) -> Option<Cow<'_, str>> {
         let value = self.value.as_deref()?;
         let is_plain = value.bytes().all(|byte| (b' '..=b'~').contains(&byte))
             && value.trim() == value
-            && unwrapped(value).is_none();
+            && strip_base64_marks(value).is_none();
         Some(if is_plain { value.into() } else { format!("=?base64?{}?=", STANDARD.encode(value)).into() })
     }
 
+    /// Whether the header that a client `sent` agrees with the body.
     pub fn is_met_by(&self, sent: Option<&str>) -> bool {
         let Some((value, sent)) = self.value.as_deref().zip(sent.map(str::trim)) else {
             return self.value.is_none() && sent.is_none();
         };
-        match unwrapped(sent).filter(|_| ![VERSION, METHOD].contains(&self.header)) {
+        match strip_base64_marks(sent).filter(|_| ![VERSION, METHOD].contains(&self.header)) {
             Some(encoded) => STANDARD.decode(encoded).is_ok_and(|decoded| decoded == value.as_bytes()),
             None if self.is_number => sent.parse().is_ok_and(|number: f64| number.to_string() == value),
             None => sent == value,
@@ -114,6 +119,6 @@ impl Expected<'_> {
     }
 }
 
-fn unwrapped(value: &str) -> Option<&str> {
+fn strip_base64_marks(value: &str) -> Option<&str> {
     value.strip_prefix("=?base64?")?.strip_suffix("?=")
 }

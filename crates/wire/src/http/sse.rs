@@ -1,4 +1,4 @@
-//! Server-sent events.
+//! Reads and writes server-sent events.
 
 use crate::limits;
 
@@ -9,10 +9,11 @@ pub struct Event {
     pub data: Vec<u8>,
 }
 
+/// The server sent an event larger than [`limits::FRAME_BYTES`].
 #[derive(Debug, PartialEq, Eq)]
 pub struct TooLarge;
 
-/// One stream's state. `last_id` and `retry_ms` outlive a connection.
+/// Collects the bytes of one stream into events. `last_id` and `retry_ms` outlive a connection, for resuming it.
 #[derive(Default)]
 pub struct Reader {
     pub last_id: Option<String>,
@@ -61,7 +62,10 @@ impl Reader {
                     emit(event);
                 }
             }
-            b"data" => [value, b"\n"].iter().for_each(|part| self.event.data.extend_from_slice(part)),
+            b"data" => {
+                self.event.data.extend_from_slice(value);
+                self.event.data.push(b'\n');
+            }
             b"event" => self.event.kind = String::from_utf8_lossy(value).into(),
             b"id" => self.id = Some(String::from_utf8_lossy(value).into()),
             b"retry" => self.retry_ms = String::from_utf8_lossy(value).parse().ok().or(self.retry_ms),
@@ -70,7 +74,7 @@ impl Reader {
     }
 }
 
-/// `json` may hold line breaks, which can only be white space there.
+/// Writes one event. Line breaks in `json` become spaces, which is safe since JSON has them only between tokens.
 pub fn event(id: Option<&str>, json: &str) -> String {
     let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
     let has_break = memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some();
@@ -88,9 +92,9 @@ mod tests {
             .as_bytes();
         for cut in 0..stream.len() {
             let (mut reader, mut events) = (Reader::default(), Vec::new());
-            [&stream[..cut], &stream[cut..]]
-                .iter()
-                .for_each(|part| reader.push(part, |event| events.push(event)).unwrap());
+            for part in [&stream[..cut], &stream[cut..]] {
+                reader.push(part, |event| events.push(event)).unwrap();
+            }
             assert_eq!(events, [Event { kind: "e".into(), data: b"a\nb".into() }]);
             assert_eq!((reader.last_id.as_deref(), reader.retry_ms), (Some("1"), Some(5)));
         }

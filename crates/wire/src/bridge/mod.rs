@@ -1,29 +1,33 @@
 //! Reshapes what a server of one revision wrote for a client of another.
 
+pub mod embeds;
+
 use std::borrow::Cow;
 
-use crate::{Doc, Fault, Json, Kind, Object, Revision, array, code, embeds, meta};
+use crate::{Doc, Fault, Json, Kind, Object, Revision, array, code, meta};
 
 /// Keys that only a 2026-07-28 result has. The gateway writes them afresh for each client.
 const MODERN_KEYS: [&str; 5] = ["resultType", "ttlMs", "cacheScope", "inputRequests", "requestState"];
 
+/// The methods whose 2026-07-28 results must say how long they may be cached.
 const CACHEABLE: [&str; 6] =
     ["server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list", "resources/read"];
 
-/// A server's complete result for `method`, as `client` expects it and without [`embeds`].
-/// `server_info` is the pinned identity.
+/// Reshapes a server's complete result for `client`, and removes its [`embeds`]. `server_info` is the server's approved
+/// identity, which replaces whatever the result says.
 pub fn result<'a>(result: Json<'a>, method: &str, client: Revision, server_info: &str) -> Cow<'a, str> {
     match embeds::removed(result) {
-        Some(without) => reshaped(without.root(), method, client, server_info).into_owned().into(),
-        None => reshaped(result, method, client, server_info),
+        Some(without) => reshape_result(without.root(), method, client, server_info).into_owned().into(),
+        None => reshape_result(result, method, client, server_info),
     }
 }
 
-fn reshaped<'a>(result: Json<'a>, method: &str, client: Revision, server_info: &str) -> Cow<'a, str> {
+fn reshape_result<'a>(result: Json<'a>, method: &str, client: Revision, server_info: &str) -> Cow<'a, str> {
     let is_legacy_shaped = !MODERN_KEYS.iter().any(|key| result.get(key).is_present())
         && !result.get("_meta").get(meta::SERVER_INFO).is_present()
         && matches!(result.get("structuredContent").kind(), Kind::Absent | Kind::Null | Kind::Object);
-    let downgrades: Vec<_> = blocks(result).filter_map(|block| Some((block, downgrade(block, client)?))).collect();
+    let downgrades: Vec<_> =
+        blocks(result).filter_map(|block| Some((block, downgrade_block(block, client)?))).collect();
     if !client.is_modern() && is_legacy_shaped {
         return result.with_edits(&downgrades);
     }
@@ -62,7 +66,7 @@ pub fn complete(object: Object, own_meta: Object, method: &str, client: Revision
     object.unless_empty("_meta", own_meta.raw(meta::SERVER_INFO, server_info)).finish()
 }
 
-/// A server's error for `method`, with the code that `client` knows it by.
+/// Gives a server's error the code by which `client` knows it.
 pub fn fault(mut fault: Fault, method: &str, server: Revision, client: Revision) -> Fault {
     fault.code = match (fault.code, server.is_modern(), client.is_modern()) {
         (code::LEGACY_MISSING_RESOURCE, _, true) => code::INVALID_PARAMS,
@@ -75,7 +79,10 @@ pub fn fault(mut fault: Fault, method: &str, server: Revision, client: Revision)
     fault
 }
 
-/// A tool's definition under `name`. A legacy client rejects a whole list for one output schema that is no object's.
+/// Renames a tool's definition to `name`.
+///
+/// For a legacy client it also drops an output schema that does not describe an object, since such a client would
+/// reject the whole list.
 pub fn definition<'a>(definition: Json<'a>, name: &str, client: Revision) -> Cow<'a, str> {
     let output = definition.get("outputSchema");
     let drops_output = !client.is_modern() && output.is_present() && !output.get("type").is("object");
@@ -86,12 +93,12 @@ pub fn definition<'a>(definition: Json<'a>, name: &str, client: Revision) -> Cow
     }
 }
 
-/// A tool result that tells the model what went wrong.
+/// Makes a tool result that tells the model what went wrong.
 pub fn tool_error(text: &str) -> Object {
     Object::new().raw("content", array([text_block(text)])).raw("isError", "true")
 }
 
-/// A tool's result with a text block of the gateway's own at its end.
+/// Appends a text block of Toolweir's own to a tool's result.
 pub fn with_notice(result: Json<'_>, notice: &str) -> Option<Doc> {
     let content = array(result.get("content").items().map(Json::raw).chain([&*text_block(notice)]));
     Doc::parse(Object::without(result, &["content"]).raw("content", content).finish()).ok()
@@ -101,7 +108,7 @@ pub fn text_block(text: &str) -> String {
     Object::new().string("type", "text").string("text", text).finish()
 }
 
-/// The content blocks of a tool result or a prompt, in document order.
+/// Lists the content blocks of a tool result or a prompt, in document order.
 pub fn blocks(result: Json<'_>) -> impl Iterator<Item = Json<'_>> {
     let lists = result.members().filter(|(key, _)| key.is("content") || key.is("messages"));
     lists.flat_map(|(key, list)| {
@@ -109,8 +116,8 @@ pub fn blocks(result: Json<'_>) -> impl Iterator<Item = Json<'_>> {
     })
 }
 
-/// Text in place of a block that `client` is too old for.
-fn downgrade(block: Json<'_>, client: Revision) -> Option<String> {
+/// Returns a text block to stand in for a block that `client` is too old to understand.
+fn downgrade_block(block: Json<'_>, client: Revision) -> Option<String> {
     let field = |key| block.get(key).as_str().unwrap_or_default();
     if client < Revision::V2025_06_18 && block.get("type").is("resource_link") {
         return Some(text_block(&format!("Resource {}: {}", field("name"), field("uri"))));

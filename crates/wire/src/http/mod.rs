@@ -1,0 +1,4 @@
+//! The parts of MCP that only its HTTP transports have.
+
+pub mod mirror;
+pub mod sse;
