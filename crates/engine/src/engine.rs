@@ -99,7 +99,7 @@ impl Engine {
                 self.catalog()
                     .servers
                     .values()
-                    .flat_map(|server| toolweir_sandbox::secrets::at_hand(&server.settings))
+                    .flat_map(|server| toolweir_secrets::at_hand(&server.settings))
                     .collect(),
             )
         };

@@ -8,6 +8,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+use toolweir_policy::decide::network::is_public;
 
 const CONNECT: Duration = Duration::from_secs(10);
 const HEAD_BYTES: usize = 16 << 10;
@@ -25,7 +26,7 @@ impl Dialer {
     }
 
     fn proxy(&self, host: &str, port: u16) -> Option<Intercept> {
-        let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| !crate::is_public(address));
+        let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| !is_public(address));
         let scheme = if port == 80 { "http" } else { "https" };
         self.0.intercept(&format!("{scheme}://{}/", authority(host, port)).parse().ok()?).filter(|_| !is_local)
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
-use toolweir_sandbox::secrets::{keyring_get, keyring_remove, keyring_set};
+use toolweir_secrets::{keyring_get, keyring_remove, keyring_set};
 use toolweir_store::locks::{LockWaiter, RETRY};
 use toolweir_store::{Principal, create_private_folder, replace_file};
 use toolweir_wire::Digest;

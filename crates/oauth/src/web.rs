@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use hyper::{HeaderMap, Method, Response};
 use serde_json::Value;
-use toolweir_net::{HttpClient, is_public, read_body, resolve};
+use toolweir_net::{HttpClient, read_body, resolve};
+use toolweir_policy::decide::network::is_public;
 use url::{Host, Url};
 
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -7,12 +7,10 @@ use std::path::PathBuf;
 pub enum LaunchError {
     #[error("its command `{0}` was not found or is not executable. Install it, or correct `command` in the config")]
     NotFound(String),
-    #[error(
-        "the variable `{0}` is not set. Set it where the client starts Toolweir, or give a default as `${{{0}:-value}}`"
-    )]
-    Variable(String),
-    #[error("its secret `{name}` cannot be read: {why}")]
-    Secret { name: String, why: String },
+    #[error(transparent)]
+    Variable(#[from] toolweir_secrets::UnsetVariable),
+    #[error(transparent)]
+    Secret(#[from] toolweir_secrets::SecretError),
     #[error(
         "no sandbox works on this machine, and a server never runs without one unless its config says so. `toolweir doctor` gives the cause and the remedy"
     )]

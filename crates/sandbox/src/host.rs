@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use toolweir_egress::{EgressEvent, RequestRefusal};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
 use toolweir_store::program::running_image;
@@ -31,9 +32,19 @@ pub enum Event {
     /// A request that no grant would have allowed.
     RequestRefused {
         host: String,
-        why: &'static str,
+        why: RequestRefusal,
     },
     SetAside(SetAside),
+}
+
+impl From<EgressEvent> for Event {
+    fn from(event: EgressEvent) -> Self {
+        match event {
+            EgressEvent::HostRefused(host) => Self::HostRefused(host),
+            EgressEvent::HostRefusedAgain(host) => Self::HostRefusedAgain(host),
+            EgressEvent::RequestRefused { host, why } => Self::RequestRefused { host, why },
+        }
+    }
 }
 
 /// What is in force around a server.

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use sha2::{Digest as _, Sha256};
+use toolweir_egress::Credential;
 use toolweir_policy::config::credentials;
 use toolweir_policy::config::{Grants, ServerConfig};
-use toolweir_policy::pins::launch;
+pub use toolweir_secrets::absolute;
 use toolweir_wire::Digest;
 
 use crate::LaunchError;
-use crate::egress::Credential;
 use crate::runtime::Runtime;
 use crate::terms::host_grants;
 
@@ -152,15 +152,6 @@ pub fn working_directory(settings: &ServerConfig) -> Result<PathBuf, LaunchError
     Ok(settings.cwd.as_deref().map(expand).transpose()?.map_or_else(|| here.clone(), |cwd| absolute(&cwd, &here)))
 }
 
-/// A path from the config, where `~` is the user's home.
-pub fn absolute(path: &str, cwd: &Path) -> PathBuf {
-    let in_home = path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')).zip(env::home_dir());
-    in_home
-        .map_or_else(|| cwd.join(path), |(rest, home)| home.join(rest.trim_start_matches('/')))
-        .components()
-        .collect()
-}
-
 pub fn expand(text: &str) -> Result<String, LaunchError> {
     expand_with(text, &BTreeMap::new())
 }
@@ -171,8 +162,7 @@ pub(crate) fn expand_without_secrets(text: &str, settings: &ServerConfig) -> Res
 }
 
 pub(crate) fn expand_with(text: &str, secrets: &BTreeMap<String, String>) -> Result<String, LaunchError> {
-    launch::expand(text, |name| secrets.get(name).cloned().or_else(|| env::var(name).ok()))
-        .map_err(LaunchError::Variable)
+    Ok(toolweir_secrets::expand_with(text, secrets)?)
 }
 
 pub(crate) fn is_program(path: &Path) -> bool {

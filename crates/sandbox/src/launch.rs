@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
 
+use toolweir_egress::Credential;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::Request;
 use toolweir_policy::config::{Grants, ServerConfig};
@@ -13,11 +14,10 @@ use toolweir_policy::servers::catalog::Server;
 use toolweir_store::Principal;
 use toolweir_wire::Digest;
 
-use crate::egress::Credential;
 use crate::invocation::{Invocation, absolute, expand, working_directory};
 use crate::terms::{Terms, host_grants};
 use crate::view::View;
-use crate::{Event, Home, Host, LaunchError, Launched, Protection, git, packages, scripts, secrets};
+use crate::{Event, Home, Host, LaunchError, Launched, Protection, git, packages, scripts};
 
 /// For a `PATH` that must not be empty, and must find nothing. Every sandbox can look into it, which Node's `spawn` and
 /// Python's `subprocess` need in order to report a program as missing.
@@ -46,7 +46,7 @@ impl Host {
         };
         let (mut seen, mut real) = (BTreeMap::new(), Vec::new());
         for (name, secret) in &settings.secrets {
-            let value = secrets::read(settings, name, secret)?;
+            let value = toolweir_secrets::read(settings, name, secret)?;
             let hosts = host_grants(&secret.hosts)?;
             terms.hosts.extend(hosts.clone());
             real.push(value.clone());

@@ -4,11 +4,9 @@
 //! which sets the sandbox up and stands over the server. All `unsafe` code is in `linux/sys.rs`.
 
 pub mod packages;
-pub mod secrets;
 
 mod channel;
 mod confined;
-mod egress;
 mod error;
 mod foreign;
 mod git;
@@ -22,6 +20,7 @@ mod launch;
 #[cfg(target_os = "linux")]
 mod linux;
 mod mode;
+mod network;
 mod reports;
 mod repository;
 mod runtime;
@@ -33,7 +32,6 @@ mod terms;
 mod view;
 
 pub use confined::Confined;
-pub use egress::{LocalConnections, LocalWatch};
 pub use error::LaunchError;
 pub(crate) use git::GitSettings;
 pub use home::Home;
@@ -49,3 +47,4 @@ pub use shutdown::{Grace, LONGEST_SHUTDOWN};
 pub use spawn::{Keeper, Running};
 pub use terms::Launched;
 pub use terms::granted_paths;
+pub use toolweir_egress::{LocalConnections, LocalWatch};

@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::Mutex;
+use toolweir_egress::{Egress, SandboxPorts};
 
-use crate::egress::Egress;
 use crate::foreign::read_foreign;
 use crate::keeper::Order;
 use crate::view::View;
@@ -47,6 +48,7 @@ pub struct Confinement {
     pub processes: u64,
 }
 
+#[cfg(target_os = "linux")]
 impl Confinement {
     /// Where the unix sockets that it may reach lie.
     fn socket_places(&self) -> impl Iterator<Item = PathBuf> {
@@ -121,12 +123,14 @@ pub struct Control {
     handle: OwnedFd,
 }
 
-impl Control {
+impl SandboxPorts for Control {
     /// Has the keeper listen on `address` inside the sandbox.
-    pub async fn listen(&self, address: SocketAddr) -> io::Result<OwnedFd> {
-        let mut socket = self.socket.lock().await;
-        socket.write_all(line_of(&Order::Listen(address)).as_bytes()).await?;
-        receive(&socket).await?.1.ok_or_else(|| io::ErrorKind::AddrInUse.into())
+    fn listen(&self, address: SocketAddr) -> LocalBoxFuture<'_, io::Result<OwnedFd>> {
+        Box::pin(async move {
+            let mut socket = self.socket.lock().await;
+            socket.write_all(line_of(&Order::Listen(address)).as_bytes()).await?;
+            receive(&socket).await?.1.ok_or_else(|| io::ErrorKind::AddrInUse.into())
+        })
     }
 }
 
@@ -179,11 +183,22 @@ pub async fn spawn(plan: &Plan, egress: Option<Rc<Egress>>, scratch: Option<Temp
     }
     drop(socket);
     if let Some(egress) = &keeper.egress {
-        let connects =
-            filter.zip(connects).zip(keeper.pid()).map(|((filter, passed), keeper)| (filter, passed, keeper));
-        egress
-            .attach(control, connects, dns, plan.confinement.iter().flat_map(Confinement::socket_places).collect())
-            .await?;
+        #[cfg(target_os = "linux")]
+        if let (Some(filter), Some(passed), Some(pid), Some(confinement)) =
+            (filter, connects, keeper.pid(), &plan.confinement)
+        {
+            let answers = crate::linux::answers::ConnectAnswers {
+                egress: egress.clone(),
+                is_contained: confinement.mode == Mode::Namespaces,
+                socket_places: confinement.socket_places().collect(),
+            };
+            egress.spawn(answers.serve(crate::linux::connects::Connects::new(filter, passed, pid)?));
+        }
+        #[cfg(not(target_os = "linux"))]
+        drop((filter, connects));
+        if let Some(dns) = dns {
+            egress.serve_namespace(control, dns).await?;
+        }
     }
     Ok(Running { stdin: ChildStdin::from_std(OwnedFd::from(stdin).into())?, stdout, stderr, keeper, reports })
 }

@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
 
+use toolweir_egress::{Credential, Egress, EgressEvent, FixedGrants};
 use toolweir_policy::config::{Grants, ServerConfig};
 use toolweir_policy::hosts::{self, HostGrant};
 
-use crate::egress::{Credential, Egress};
 use crate::home::contents;
 use crate::invocation::{Invocation, TRUST, absolute, expand, working_directory};
 use crate::spawn::{Confinement, Plan, Running, spawn};
 use crate::view::{View, Wishes};
-use crate::{Confined, Event, Home, Host, LaunchError, Mode, git, repository, seatbelt};
+use crate::{Confined, Event, Home, Host, LaunchError, Mode, git, network, repository, seatbelt};
 
 const MEMORY_MB: u32 = 4096;
 const PROCESSES: u32 = 1024;
@@ -118,10 +118,16 @@ impl Host {
         };
         (wishes.runtime, wishes.listed, wishes.linked) = (runtime.paths, runtime.listed, runtime.linked);
         wishes.reaches_visible_sockets = grants.unix_sockets && mode.lets_visible_sockets_be_reached();
-        let egress = Egress::new(mode, hosts.clone(), credentials, &self.places, listener.clone())?;
+        let hearing = listener.clone();
+        let policy = Rc::new(FixedGrants(move |event: EgressEvent| {
+            if let Some(listener) = &hearing {
+                listener(event.into());
+            }
+        }));
+        let egress = Egress::new(policy, hosts.clone(), credentials, &self.places)?;
 
         // Full mode has its temporary files in memory. All else that lasts for one start needs a real folder.
-        let needs_scratch = mode != Mode::Namespaces || home.is_none() || git.is_some() || egress.authority().is_some();
+        let needs_scratch = mode != Mode::Namespaces || home.is_none() || git.is_some() || egress.intercepts_tls();
         let scratch = needs_scratch.then(|| tempfile::Builder::new().prefix("toolweir-").tempdir()).transpose()?;
         plan.scratch = scratch.as_ref().map(|scratch| scratch.path().canonicalize()).transpose()?;
         let in_scratch = |name| {
@@ -147,9 +153,9 @@ impl Host {
         for set_aside in &furnished.set_aside {
             listener.iter().for_each(|listener| listener(Event::SetAside(set_aside.clone())));
         }
-        if let Some((authority, scratch)) = egress.authority().zip(plan.scratch.as_ref()) {
+        if let Some((roots, scratch)) = egress.trusted_roots().zip(plan.scratch.as_ref()) {
             let bundle = scratch.join("roots.pem");
-            fs::write(&bundle, authority.bundle())?;
+            fs::write(&bundle, roots)?;
             plan.env.extend(
                 TRUST
                     .iter()
@@ -167,7 +173,7 @@ impl Host {
             // Else Python would run what the server has put into its home, at every later start.
             plan.env.entry("PYTHONNOUSERSITE".into()).or_insert("1".into());
         }
-        let proxy_port = egress.set_variables(&mut plan.env, runtime.is_interpreted)?;
+        let proxy_port = network::prepare(&egress, mode, &mut plan.env, runtime.is_interpreted)?;
 
         let mut view = View::new(&wishes, &furnished.home, &self.places, mode)?;
         view.home_links = furnished.links.into_iter().map(|(name, target)| (private_home.join(name), target)).collect();

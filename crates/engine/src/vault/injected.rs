@@ -6,7 +6,7 @@ use std::rc::Rc;
 use toolweir_inspect::secrets::Scanner;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::decide::restore::Held;
-use toolweir_sandbox::secrets::{at_hand, read};
+use toolweir_secrets::{at_hand, read};
 
 use crate::Engine;
 

@@ -4,6 +4,7 @@ pub mod context;
 pub(crate) mod flow;
 pub(crate) mod judge;
 pub mod narrow_rule;
+pub mod network;
 mod outbound;
 pub mod restore;
 pub(crate) mod verdict;

@@ -8,6 +8,7 @@ mod exfiltration_risks;
 mod flows;
 mod launches;
 mod narrow_rules;
+mod network;
 mod pins;
 mod places;
 mod registries;

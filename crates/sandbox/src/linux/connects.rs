@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use futures_util::stream::{self, Stream};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
@@ -47,16 +48,19 @@ impl Connects {
         })
     }
 
-    /// Fails once the supervisor has gone.
-    pub async fn next(&mut self) -> io::Result<Attempt<'_>> {
-        // A sandbox's threads can keep the socket ready for ever.
-        tokio::task::yield_now().await;
-        let mut numbers = [[0; 8]; ENCODED];
-        self.passed.read_exact(numbers.as_flattened_mut()).await?;
-        let [id, pid, nr, args @ ..] = numbers.map(u64::from_ne_bytes);
-        let data = libc::seccomp_data { nr: nr as i32, arch: 0, instruction_pointer: 0, args };
-        let call = libc::seccomp_notif { id, pid: pid as u32, flags: 0, data };
-        Ok(Attempt { listener: self.listener.as_fd(), proc: &self.proc, call })
+    /// Ends once the supervisor has gone.
+    pub fn attempts(&mut self) -> impl Stream<Item = Attempt<'_>> {
+        let (listener, proc) = (self.listener.as_fd(), self.proc.as_path());
+        stream::unfold(&mut self.passed, move |passed| async move {
+            // A sandbox's threads can keep the socket ready for ever.
+            tokio::task::yield_now().await;
+            let mut numbers = [[0; 8]; ENCODED];
+            passed.read_exact(numbers.as_flattened_mut()).await.ok()?;
+            let [id, pid, nr, args @ ..] = numbers.map(u64::from_ne_bytes);
+            let data = libc::seccomp_data { nr: nr as i32, arch: 0, instruction_pointer: 0, args };
+            let call = libc::seccomp_notif { id, pid: pid as u32, flags: 0, data };
+            Some((Attempt { listener, proc, call }, passed))
+        })
     }
 }
 

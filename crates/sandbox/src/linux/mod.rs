@@ -1,5 +1,6 @@
 //! The two Linux modes, as the keeper sets them up and watches them.
 
+pub mod answers;
 pub mod connects;
 
 mod landlock;

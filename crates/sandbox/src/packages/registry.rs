@@ -13,8 +13,8 @@ use toolweir_policy::config::package::registry::{addresses_in, hosts_in, may_lea
 use toolweir_policy::config::package::{Ecosystem, Request};
 use toolweir_policy::pins::launch;
 
+use crate::LaunchError;
 use crate::invocation::{absolute, working_directory};
-use crate::{LaunchError, secrets};
 pub use npmrc::ProjectSettings;
 
 /// Whether the user has approved the entry, and the project's settings with it.
@@ -107,7 +107,7 @@ impl Registry {
 impl Launcher<'_> {
     /// The entry's own value, else the gateway's.
     pub fn variable(&self, name: &str) -> Option<String> {
-        let secret = |name: &str| secrets::read(self.settings, name, self.settings.secrets.get(name)?).ok();
+        let secret = |name: &str| toolweir_secrets::read(self.settings, name, self.settings.secrets.get(name)?).ok();
         match (self.trust, self.settings.env.get(name)) {
             (Trust::Unapproved, _) => env::var(name).ok(),
             (Trust::Approved, own) => secret(name).or_else(|| self.expand(own?).ok()).or_else(|| env::var(name).ok()),
@@ -115,10 +115,10 @@ impl Launcher<'_> {
     }
 
     fn expand(&self, text: &str) -> Result<String, LaunchError> {
-        let secret = |name: &str| secrets::read(self.settings, name, self.settings.secrets.get(name)?).ok();
+        let secret = |name: &str| toolweir_secrets::read(self.settings, name, self.settings.secrets.get(name)?).ok();
         let lookup =
             |name: &str| (self.trust == Trust::Approved).then(|| secret(name).or_else(|| env::var(name).ok()))?;
-        launch::expand(text, lookup).map_err(LaunchError::Variable)
+        launch::expand(text, lookup).map_err(|name| toolweir_secrets::UnsetVariable(name).into())
     }
 
     /// The installer's settings that the entry gives, in its variables and its options.

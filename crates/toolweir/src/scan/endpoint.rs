@@ -8,7 +8,7 @@ use serde_json::json;
 use toolweir_inspect::finding::{Finding, Rule};
 use toolweir_net::HttpClient;
 use toolweir_policy::config::ServerConfig;
-use toolweir_sandbox::secrets::{Address, address};
+use toolweir_secrets::{Address, address};
 use toolweir_wire::{Revision, meta, mirror};
 
 const PATIENCE: Duration = Duration::from_secs(3);

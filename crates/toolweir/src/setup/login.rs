@@ -6,7 +6,8 @@ use toolweir_gateway::{block_on, survey_as};
 use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_oauth::{Account, USUAL_REDIRECT, Wishes, login};
 use toolweir_policy::config::{OauthConfig, ServerConfig};
-use toolweir_sandbox::{Host, expand, secrets};
+use toolweir_sandbox::{Host, expand};
+use toolweir_secrets as secrets;
 use toolweir_store::{Places, Principal, State};
 use url::Url;
 

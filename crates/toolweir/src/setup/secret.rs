@@ -6,7 +6,7 @@ use anyhow::{Context, Error, Result, ensure};
 use clap::Subcommand;
 use toolweir_inspect::hidden::visible_lines;
 use toolweir_inspect::secrets::plain_placeholder;
-use toolweir_sandbox::secrets;
+use toolweir_secrets as secrets;
 use toolweir_store::Places;
 
 use crate::Status;

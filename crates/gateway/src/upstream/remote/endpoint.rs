@@ -7,7 +7,8 @@ use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, 
 use hyper::{Method, Response, StatusCode};
 use toolweir_net::{HttpClient, header};
 use toolweir_oauth::{Account, Challenge};
-use toolweir_sandbox::{LaunchError, secrets};
+use toolweir_sandbox::LaunchError;
+use toolweir_secrets as secrets;
 use url::Url;
 
 use crate::upstream::link::{LinkError, Listener, Unasked};

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use serde::{Deserialize, Serialize};
 use toolweir_clients::ClientApp;
-use toolweir_sandbox::secrets::{keyring_get, keyring_set};
+use toolweir_secrets::{keyring_get, keyring_set};
 use toolweir_store::{Places, create_private_folder, random_hex, read_text, replace_file};
 use toolweir_wire::Digest;
 

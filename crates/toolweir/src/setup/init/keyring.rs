@@ -16,7 +16,7 @@ use toolweir_policy::config::profile;
 use toolweir_policy::config::{SecretConfig, ServerConfig};
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::servers::catalog::ReviewStatus;
-use toolweir_sandbox::secrets::{self, keyring_get, keyring_set};
+use toolweir_secrets::{self as secrets, keyring_get, keyring_set};
 use toolweir_store::edits::table_at;
 use toolweir_store::{Places, replace_file};
 

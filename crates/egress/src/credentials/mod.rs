@@ -1,5 +1,7 @@
 //! A token that the server never sees. It holds a placeholder, which becomes the token on the way to the token's hosts.
 
+mod authority;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use hyper::HeaderMap;
@@ -8,7 +10,8 @@ use memchr::memmem;
 use toolweir_policy::hosts::HostGrant;
 use toolweir_store::random_hex;
 
-const FOREIGN: &str = "it carries a credential that is not this server's own";
+pub(crate) use self::authority::Authority;
+use crate::policy::RequestRefusal;
 
 pub struct Credential {
     /// As long as the token, so that no length in a reply needs mending, and with its prefix, which servers check.
@@ -66,7 +69,7 @@ pub fn put_in(
     headers: &mut HeaderMap,
     query: &str,
     is_harmless: bool,
-) -> Result<Scrubber, &'static str> {
+) -> Result<Scrubber, RequestRefusal> {
     let is_credential = |name: &str| {
         let name = name.to_ascii_lowercase().replace('_', "-");
         let is_usual =
@@ -78,21 +81,23 @@ pub fn put_in(
             || credentials.iter().any(|credential| credential.header.as_ref() == Some(&name))
     };
     if url::form_urlencoded::parse(query.as_bytes()).any(|(name, _)| is_credential(&name)) {
-        return Err(FOREIGN);
+        return Err(RequestRefusal::ForeignCredential);
     }
     let mut pairs: Vec<_> =
         credentials.iter().map(|credential| (credential.token.clone(), credential.placeholder.clone())).collect();
     for (_, value) in headers.iter_mut().filter(|(name, _)| is_credential(name.as_str())) {
-        let written = value.to_str().map_err(|_| FOREIGN)?.to_owned();
-        let swapped = credentials.iter().find_map(|credential| credential.swapped(&written)).ok_or(FOREIGN)?;
-        *value =
-            HeaderValue::from_str(&swapped).map_err(|_| "its secret holds characters that a header cannot carry")?;
+        let written = value.to_str().map_err(|_| RequestRefusal::ForeignCredential)?.to_owned();
+        let swapped = credentials
+            .iter()
+            .find_map(|credential| credential.swapped(&written))
+            .ok_or(RequestRefusal::ForeignCredential)?;
+        *value = HeaderValue::from_str(&swapped).map_err(|_| RequestRefusal::UnsendableToken)?;
         let last_word = |text: &str| text.rsplit(' ').next().unwrap_or_default().to_owned();
         pairs.push((last_word(&swapped), last_word(&written)));
     }
     // Some services take a credential in the body, where it cannot be told from data.
     if pairs.len() == credentials.len() && !is_harmless {
-        return Err("it would change something without this server's own credential");
+        return Err(RequestRefusal::WriteWithoutCredential);
     }
     Ok(Scrubber { pairs, held: Vec::new() })
 }

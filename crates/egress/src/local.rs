@@ -3,10 +3,6 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use toolweir_policy::hosts::HostGrant;
-
-use crate::Mode;
-
 #[derive(Default)]
 pub struct LocalConnections {
     opened: Cell<u64>,
@@ -16,7 +12,7 @@ pub struct LocalConnections {
 }
 
 /// Counts as an open connection until it is dropped.
-pub(super) struct OpenConnection(Rc<LocalConnections>);
+pub(crate) struct OpenConnection(Rc<LocalConnections>);
 
 /// Tells whether a connection has been open at any time since the last watch ended.
 pub struct LocalWatch {
@@ -25,16 +21,7 @@ pub struct LocalWatch {
 }
 
 impl LocalConnections {
-    /// `None` for a sandbox that is granted no local service.
-    pub(super) fn new(mode: Mode, grants: &[HostGrant]) -> Option<Rc<Self>> {
-        // Seatbelt lets a server connect to a granted loopback port unseen, so one always counts as open.
-        let is_unseen =
-            mode == Mode::Seatbelt && grants.iter().any(|grant| grant.is_loopback() && !grant.fixed_ports().is_empty());
-        let connections = || Rc::new(Self { opened: u64::from(is_unseen).into(), ..Self::default() });
-        grants.iter().any(HostGrant::is_local).then(connections)
-    }
-
-    pub(super) fn open(self: &Rc<Self>) -> OpenConnection {
+    pub(crate) fn open(self: &Rc<Self>) -> OpenConnection {
         self.opened.update(|count| count + 1);
         OpenConnection(self.clone())
     }

@@ -9,76 +9,79 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use toolweir_net::tls::server_name;
+use toolweir_policy::decide::network::{ConnectionPermit, may_dial};
 use toolweir_policy::hosts;
 
-use super::local::OpenConnection;
-use super::{Egress, Target};
-use crate::Event;
+use crate::egress::Egress;
+use crate::local::OpenConnection;
+use crate::policy::{EgressEvent, RequestRefusal};
 
 const FIRST_BYTES: Duration = Duration::from_secs(60);
 const TLS_HANDSHAKE: u8 = 0x16;
 
 impl Egress {
     /// `early` is what has been read of the connection already.
-    pub(super) async fn relay(
+    pub(crate) async fn relay(
         self: Rc<Self>,
         mut stream: TcpStream,
         mut early: Vec<u8>,
-        target: Target,
+        permit: ConnectionPermit,
     ) -> io::Result<()> {
         stream.set_nodelay(true)?;
-        let has_credential = self.credentials.iter().any(|credential| credential.is_for(&target.host, target.port));
-        // One address of a content network serves many sites, so on the web's ports the name inside must be the granted one.
-        if has_credential || (target.is_named && [80, 443].contains(&target.port)) {
+        let has_credential = self.credentials.iter().any(|credential| credential.is_for(permit.host(), permit.port()));
+        if has_credential || permit.must_keep_name() {
             if early.is_empty() && timeout(FIRST_BYTES, stream.read_buf(&mut early)).await?? == 0 {
                 return Ok(());
             }
             if early[0] != TLS_HANDSHAKE {
-                return self.serve_http(replayed(stream, early), target, false).await;
+                return self.serve_http(replayed(stream, early), permit, false).await;
             }
             let name = timeout(FIRST_BYTES, server_name(&mut stream, &mut early)).await??;
-            if target.is_named && name.as_deref() != Some(&target.host) {
-                self.report(Event::RequestRefused { host: target.host, why: "its TLS handshake named another site" });
+            if permit.is_named() && name.as_deref() != Some(permit.host()) {
+                self.report_refusal(EgressEvent::RequestRefused {
+                    host: permit.host().into(),
+                    why: RequestRefusal::OtherTlsName,
+                });
                 return Ok(());
             }
             if let Some(authority) = self.authority.as_ref().filter(|_| has_credential) {
-                let acceptor = TlsAcceptor::from(authority.serving(name.as_deref().unwrap_or(&target.host))?);
-                return self.clone().serve_http(acceptor.accept(replayed(stream, early)).await?, target, true).await;
+                let acceptor = TlsAcceptor::from(authority.serving(name.as_deref().unwrap_or(permit.host()))?);
+                return self.clone().serve_http(acceptor.accept(replayed(stream, early)).await?, permit, true).await;
             }
         }
-        let (mut upstream, _local) = self.dial(&target).await?;
+        let (mut upstream, _local) = self.dial(&permit).await?;
         upstream.write_all(&early).await?;
         tokio::io::copy_bidirectional(&mut stream, &mut upstream).await.map(drop)
     }
 
     /// The caller keeps the second value for as long as the connection.
-    pub(super) async fn dial(&self, target: &Target) -> io::Result<(TcpStream, Option<OpenConnection>)> {
+    pub(crate) async fn dial(&self, permit: &ConnectionPermit) -> io::Result<(TcpStream, Option<OpenConnection>)> {
         let mut refused = None;
         let mut admit = |address| {
-            let is_allowed = self.may_dial(address, true);
+            let is_allowed = may_dial(&self.grants, &self.machine, address);
             refused = refused.or((!is_allowed).then_some(address));
             is_allowed
         };
-        let mut outcome = self.dialer.dial(&target.host, target.port, &mut admit).await;
+        let mut outcome = self.dialer.dial(permit.host(), permit.port(), &mut admit).await;
         // A development server may listen on only one of the two loopback addresses, and the sandbox has seen its try succeed.
-        let twin = [("127.0.0.1", "::1"), ("::1", "127.0.0.1")].into_iter().find(|(host, _)| *host == target.host);
+        let twin = [("127.0.0.1", "::1"), ("::1", "127.0.0.1")].into_iter().find(|(host, _)| *host == permit.host());
         if let (Err(_), Some((_, twin))) = (&outcome, twin) {
-            outcome = self.dialer.dial(twin, target.port, &mut admit).await.or(outcome);
+            outcome = self.dialer.dial(twin, permit.port(), &mut admit).await.or(outcome);
         }
         if let Some(address) =
             refused.filter(|_| outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied))
         {
-            self.refuse(&address.ip().to_string(), address.port());
+            self.report_refused_host(&address.ip().to_string(), address.port());
         }
         let stream = outcome?;
-        let local = self.local.as_ref().filter(|_| self.is_local(target, &stream)).map(|local| local.open());
+        let local = self.local.as_ref().filter(|_| self.is_local(permit, &stream)).map(|local| local.open());
         Ok((stream, local))
     }
 
     /// By the address that answered, since any name can lead to a local one. Behind a proxy, only the name is known.
-    fn is_local(&self, target: &Target, stream: &TcpStream) -> bool {
-        if self.dialer.is_proxied(&target.host, target.port) {
-            return hosts::is_local(&target.host);
+    fn is_local(&self, permit: &ConnectionPermit, stream: &TcpStream) -> bool {
+        if self.dialer.is_proxied(permit.host(), permit.port()) {
+            return hosts::is_local(permit.host());
         }
         stream.peer_addr().ok().is_none_or(|peer| hosts::is_local(&peer.ip().to_string()))
     }

@@ -11,23 +11,24 @@ use hyper::header::{self, HeaderValue};
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
+use toolweir_policy::decide::network::{ConnectionPermit, is_public};
 
-use super::credential::{self, Scrubber};
-use super::local::OpenConnection;
-use super::{Egress, Target};
-use crate::Event;
+use crate::credentials::{self, Scrubber};
+use crate::egress::Egress;
+use crate::local::OpenConnection;
+use crate::policy::{EgressEvent, RequestRefusal};
 
 type Reply = Response<Either<Channel<Bytes, hyper::Error>, Full<Bytes>>>;
 
 impl Egress {
-    pub(super) async fn serve_http(
+    pub(crate) async fn serve_http(
         self: Rc<Self>,
         stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
-        target: Target,
+        permit: ConnectionPermit,
         is_tls: bool,
     ) -> io::Result<()> {
         let upstream = RefCell::new(None);
-        let service = hyper::service::service_fn(|request| self.exchange(request, &target, is_tls, &upstream));
+        let service = hyper::service::service_fn(|request| self.exchange(request, &permit, is_tls, &upstream));
         hyper::server::conn::http1::Builder::new()
             .serve_connection(TokioIo::new(stream), service)
             .await
@@ -37,14 +38,14 @@ impl Egress {
     async fn exchange(
         &self,
         mut request: Request<Incoming>,
-        target: &Target,
+        permit: &ConnectionPermit,
         is_tls: bool,
         upstream: &RefCell<Option<SendRequest<Incoming>>>,
     ) -> io::Result<Reply> {
-        let mut scrubber = match self.prepare(&mut request, target, is_tls) {
+        let mut scrubber = match self.prepare(&mut request, permit, is_tls) {
             Ok(scrubber) => scrubber,
             Err(why) => {
-                self.report(Event::RequestRefused { host: target.host.clone(), why });
+                self.report_refusal(EgressEvent::RequestRefused { host: permit.host().into(), why });
                 let mut refusal =
                     Response::new(Either::Right(Full::from(format!("Toolweir refused this request: {why}.\n"))));
                 *refusal.status_mut() = StatusCode::FORBIDDEN;
@@ -57,7 +58,7 @@ impl Egress {
         {
             sender = None;
         }
-        let mut sender = if let Some(sender) = sender { sender } else { self.connect(target, is_tls).await? };
+        let mut sender = if let Some(sender) = sender { sender } else { self.connect(permit, is_tls).await? };
         let (mut head, mut body) = sender.send_request(request).await.map_err(io::Error::other)?.into_parts();
         upstream.replace(Some(sender));
         if !scrubber.is_empty()
@@ -87,32 +88,32 @@ impl Egress {
     fn prepare(
         &self,
         request: &mut Request<Incoming>,
-        target: &Target,
+        permit: &ConnectionPermit,
         is_tls: bool,
-    ) -> Result<Scrubber, &'static str> {
+    ) -> Result<Scrubber, RequestRefusal> {
         let mut hosts = request
             .headers()
             .get_all(header::HOST)
             .iter()
             .filter_map(|host| host.to_str().ok()?.parse::<hyper::http::uri::Authority>().ok());
         let is_target = |host: &str| {
-            host.trim_matches(['[', ']']).eq_ignore_ascii_case(&target.host)
-                || (host == "localhost" && ["127.0.0.1", "::1"].contains(&target.host.as_str()))
+            host.trim_matches(['[', ']']).eq_ignore_ascii_case(permit.host())
+                || (host == "localhost" && ["127.0.0.1", "::1"].contains(&permit.host()))
         };
         if !hosts.next().is_some_and(|host| is_target(host.host()))
             || request.headers().get_all(header::HOST).iter().count() > 1
             || request.uri().host().is_some()
         {
-            return Err("it names another site than the one that it is sent to");
+            return Err(RequestRefusal::OtherHost);
         }
         let credentials: Vec<_> =
-            self.credentials.iter().filter(|credential| credential.is_for(&target.host, target.port)).collect();
+            self.credentials.iter().filter(|credential| credential.is_for(permit.host(), permit.port())).collect();
         if credentials.is_empty() {
             return Ok(Scrubber::default());
         }
-        let is_nearby = target.host.parse().is_ok_and(|address| !toolweir_net::is_public(address));
+        let is_nearby = permit.host().parse().is_ok_and(|address| !is_public(address));
         if !is_tls && !is_nearby {
-            return Err("a credential does not cross the internet without TLS");
+            return Err(RequestRefusal::Unencrypted);
         }
         let query = request.uri().query().unwrap_or_default().to_owned();
         let is_harmless = request.method().is_safe();
@@ -120,12 +121,12 @@ impl Egress {
         // An upgrade or a range would let bytes pass unread or in pieces.
         [header::UPGRADE, header::RANGE, header::COOKIE].iter().for_each(|name| drop(headers.remove(name)));
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        credential::put_in(&credentials, headers, &query, is_harmless)
+        credentials::put_in(&credentials, headers, &query, is_harmless)
     }
 
-    async fn connect(&self, target: &Target, is_tls: bool) -> io::Result<SendRequest<Incoming>> {
-        let (stream, local) = self.dial(target).await?;
-        let name = if target.host == "127.0.0.1" { "localhost" } else { &target.host };
+    async fn connect(&self, permit: &ConnectionPermit, is_tls: bool) -> io::Result<SendRequest<Incoming>> {
+        let (stream, local) = self.dial(permit).await?;
+        let name = if permit.host() == "127.0.0.1" { "localhost" } else { permit.host() };
         if is_tls {
             self.handshake(toolweir_net::tls::connect(name, stream).await?, local).await
         } else {

@@ -1,0 +1,20 @@
+//! Reads the secrets that a server's settings name, from variables, files and the operating system's keyring.
+//!
+//! Start at `sources.rs`, which reads one secret. `remote.rs` fills secrets into a remote server's address and headers,
+//! and `known.rs` lists the values that must be kept out of whatever a model reads. Finding secrets in text is the
+//! `inspect` crate's job.
+#![forbid(unsafe_code)]
+
+mod error;
+mod keyring;
+mod known;
+mod remote;
+mod sources;
+mod variables;
+
+pub use self::keyring::{keyring_get, keyring_remove, keyring_set};
+pub use error::{KeyringError, SecretError, UnsetVariable};
+pub use known::at_hand;
+pub use remote::{Address, address, client_secret};
+pub use sources::read;
+pub use variables::{absolute, expand, expand_with};
