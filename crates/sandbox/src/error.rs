@@ -1,4 +1,4 @@
-//! Why a server was not started, and what the user can do about it.
+//! RefusalReason a server was not started, and what the user can do about it.
 
 use std::io;
 use std::path::PathBuf;

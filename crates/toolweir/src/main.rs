@@ -42,7 +42,7 @@ impl Status {
 
 fn main() -> ExitCode {
     match std::env::args_os().nth(1) {
-        Some(role) if role == toolweir_sandbox::KEEPER_ARGUMENT => return toolweir_sandbox::keep(),
+        Some(role) if role == toolweir_sandbox::MONITOR_ARGUMENT => return toolweir_sandbox::run_monitor(),
         Some(role) if role == toolweir_sandbox::SELF_TEST_ARGUMENT => return toolweir_sandbox::self_test(),
         _ => {}
     }

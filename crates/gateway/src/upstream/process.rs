@@ -52,11 +52,13 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let (listener, events) = (start.listener.clone(), start.listener.clone());
     let processes = Processes::of(host.places(), start.principal, &server.name);
     processes.wait_for_those_that_are_ending().await;
-    let Launched { running, confined, secrets } =
-        host.launch(server, start.principal, roots, Rc::new(move |event| events(Unasked::Sandbox(event)))).await?;
+    let package = toolweir_packages::program(host, server).await?;
+    let Launched { running, confined, secrets } = host
+        .launch(server, package, start.principal, roots, Rc::new(move |event| events(Unasked::Sandbox(event))))
+        .await?;
     listener(Unasked::Secrets(secrets));
-    let Running { stdin, stdout, stderr, mut keeper, .. } = running;
-    let marker = keeper.pid().and_then(|pid| processes.add(pid));
+    let Running { stdin, stdout, stderr, mut monitor, .. } = running;
+    let marker = monitor.pid().and_then(|pid| processes.add(pid));
     widen(&stdout);
     let (outbox, outflow) = Outbox::new();
     let link = Link::new(outbox, capabilities, listener.clone());
@@ -73,7 +75,7 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     });
     let supervised = link.clone();
     spawn_local(async move {
-        keeper.allow(Grace::Long).await;
+        monitor.allow(Grace::Long).await;
         tokio::select! {
             _ = &mut reader => {}
             // An answer may still be on its way from a server that has closed its input.
@@ -84,9 +86,9 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
         marker.iter().for_each(Marker::mark_as_ending);
         writer.abort();
         if !supervised.calls.has_had_any() {
-            keeper.allow(Grace::LongIfWriting).await;
+            monitor.allow(Grace::LongIfWriting).await;
         }
-        let status = keeper.stop().await;
+        let status = monitor.stop().await;
         drop(marker);
         reader.abort();
         if let Some(following) = following {

@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::foreign::read_foreign;
-use crate::installed::{is_installed, leads_through};
-use crate::invocation::{find_program, is_program};
-use crate::runtime::{Runtime, interpreter_line, is_system};
+use crate::program::invocation::{find_program, is_program};
+use crate::program::runtime::{Runtime, interpreter_line, is_system};
+use crate::program::tools::{is_installed, leads_through};
+use crate::untrusted::read_untrusted;
 
 const LONGEST_SCRIPT: u64 = 64 << 10;
 /// Bounds the work that a repository's hooks can cause.
@@ -96,7 +96,7 @@ impl<'a> Programs<'a> {
             return;
         }
         self.scripts.push(script.into());
-        if let Some(text) = read_foreign(script, LONGEST_SCRIPT).and_then(|bytes| String::from_utf8(bytes).ok()) {
+        if let Some(text) = read_untrusted(script, LONGEST_SCRIPT).and_then(|bytes| String::from_utf8(bytes).ok()) {
             self.add_named_in(text.strip_prefix("#!").unwrap_or(&text), author);
         }
     }

@@ -1,52 +1,113 @@
-//! Finds the repositories that a server will most likely work on: those around its grants, and those near their tops.
+//! What the sandbox must know of a git repository: where its own folder is, what it tracks, and where its hooks lie.
+//!
+//! A server may have written any of the files that are read here.
 
-use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use toolweir_policy::protected::is_in_packages;
+use ring::digest;
+use toolweir_policy::protected::git_config;
+use toolweir_store::resolve_path;
 
-use crate::repository::common_folder;
+use crate::untrusted::read_untrusted;
 
-/// These bound what the search adds to a start.
-const FOLDERS_LISTED: usize = 256;
-const ENTRIES_PER_FOLDER: usize = 4096;
+pub const CONFIG_BYTES: u64 = 256 << 10;
+const INDEX_BYTES: u64 = 256 << 20;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Repository {
-    pub top: PathBuf,
-    /// The folder with its config and hooks, which all its worktrees share.
-    pub common: PathBuf,
-    /// Whether it holds a whole grant, and is not one of several in a grant.
-    pub is_around_grant: bool,
+/// The folders that a linked worktree or a submodule at `checkout` keeps its history in, outside itself.
+///
+/// That folder must point back, so that an unpacked archive cannot claim another repository's history.
+pub fn folders_outside(checkout: &Path) -> Option<PathBuf> {
+    let checkout = fs::canonicalize(checkout).ok()?;
+    let named = path_in(&checkout.join(".git"), "gitdir:")?;
+    let own = fs::canonicalize(&named).ok().filter(|own| !own.starts_with(&checkout))?;
+    // These two lie inside what is granted, so the server could have made them links.
+    if named.ancestors().take(2).any(|folder| folder.components().collect::<PathBuf>().is_symlink()) {
+        return None;
+    }
+    let is_worktree = named_in(&own.join("gitdir"), "") == Some(checkout.join(".git"));
+    let is_submodule = || {
+        let config = text_of(&own.join("config"));
+        git_config::worktree_in(&config).and_then(|path| fs::canonicalize(own.join(path)).ok())
+            == Some(checkout.clone())
+    };
+    if is_worktree {
+        named_in(&own.join("commondir"), "").filter(|common| own.parent() == Some(&common.join("worktrees")))
+    } else {
+        is_submodule().then_some(own)
+    }
 }
 
-impl Repository {
-    pub fn near(grant: &Path) -> Vec<Self> {
-        let mut found = Vec::from_iter(grant.ancestors().find_map(|top| Self::at(top, true)));
-        // The search does not go into a repository, whose many folders would use it up.
-        let is_top = found.first().is_some_and(|around| around.top == grant);
-        let (mut folders, mut room) = (VecDeque::from_iter((!is_top).then(|| grant.to_owned())), FOLDERS_LISTED);
-        while let Some(folder) = folders.pop_front().filter(|_| room > 0) {
-            room -= 1;
-            for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(ENTRIES_PER_FOLDER) {
-                if entry.file_type().is_ok_and(|kind| kind.is_dir())
-                    && !entry.file_name().as_encoded_bytes().starts_with(b".")
-                    && !is_in_packages(entry.file_name().as_ref())
-                {
-                    match Self::at(&entry.path(), false) {
-                        Some(repository) => found.push(repository),
-                        None => folders.push_back(entry.path()),
-                    }
-                }
-            }
-        }
-        found
-    }
+/// Whether the repository around `file` has exactly this content staged, so that its history shows it anyway.
+///
+/// A server can write the index, but cannot put the digest of a text there that it does not know. Only the first entry
+/// of that name counts, so that an index holds one guess.
+pub fn is_staged(file: &Path, content: &[u8]) -> bool {
+    let Some((checkout, own)) = file.ancestors().find_map(|above| Some((above, own_folder(above)?))) else {
+        return false;
+    };
+    let name = file.strip_prefix(checkout).unwrap_or(file).as_os_str().as_encoded_bytes();
+    // An entry ends with the digest, the name's length in two bytes, and the name.
+    let ending = [&(name.len() as u16).to_be_bytes(), name, b"\0"].concat();
+    let index = read_untrusted(&own.join("index"), INDEX_BYTES).unwrap_or_default();
+    let Some(end) = memchr::memmem::find(&index, &ending) else { return false };
+    let blob = [format!("blob {}\0", content.len()).as_bytes(), content].concat();
+    let algorithms = [&digest::SHA1_FOR_LEGACY_USE_ONLY, &digest::SHA256];
+    algorithms.iter().any(|algorithm| index[..end].ends_with(digest::digest(algorithm, &blob).as_ref()))
+}
 
-    /// Among installed packages nothing is protected, so a server could write a config or a hook there unasked.
-    fn at(top: &Path, is_around_grant: bool) -> Option<Self> {
-        let common = common_folder(top).filter(|common| !is_in_packages(common))?;
-        Some(Self { top: top.into(), common, is_around_grant })
-    }
+/// The hooks and included settings that the repository at `checkout` keeps outside their usual place.
+#[cfg(target_os = "linux")]
+pub fn code_elsewhere(checkout: &Path) -> Vec<PathBuf> {
+    let Some(common) = common_folder(checkout) else { return Vec::new() };
+    let mut code = named_by_config(&common.join("config"), checkout, checkout);
+    let folders = code.iter().cloned().chain([common.join("hooks")]);
+    let hooks = folders.flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten().take(256));
+    let linked: Vec<_> = hooks.map(|hook| hook.path()).filter(|hook| hook.is_symlink()).collect();
+    code.extend(linked.iter().filter_map(|hook| resolve_path(hook).ok()));
+    code
+}
+
+/// The same for the user's own git settings.
+pub fn named_by_global_config(home: &Path) -> Vec<PathBuf> {
+    let configs =
+        [".gitconfig", ".config/git/config"].into_iter().filter_map(|name| fs::canonicalize(home.join(name)).ok());
+    configs.flat_map(|config| named_by_config(&config, home, home)).collect()
+}
+
+fn named_by_config(config: &Path, checkout: &Path, home: &Path) -> Vec<PathBuf> {
+    let text = text_of(config);
+    let paths = git_config::paths_in(&text).filter_map(|(path, is_hooks)| {
+        let base = if is_hooks { checkout } else { config.parent()? };
+        resolve_path(&path.strip_prefix("~/").map_or_else(|| base.join(path), |rest| home.join(rest))).ok()
+    });
+    // Hooks are switched off by naming the null device.
+    paths.filter(|path| !checkout.starts_with(path) && !path.starts_with("/dev")).collect()
+}
+
+/// The folder with a checkout's config and hooks, which all its worktrees share.
+pub fn common_folder(checkout: &Path) -> Option<PathBuf> {
+    let own = own_folder(checkout)?;
+    named_in(&own.join("commondir"), "").or_else(|| own.canonicalize().ok())
+}
+
+fn own_folder(checkout: &Path) -> Option<PathBuf> {
+    let usual = checkout.join(".git");
+    if usual.is_dir() { Some(usual) } else { named_in(&usual, "gitdir:") }
+}
+
+/// Where one of git's pointer files leads.
+fn named_in(pointer: &Path, start: &str) -> Option<PathBuf> {
+    fs::canonicalize(path_in(pointer, start)?).ok()
+}
+
+/// The path that such a file holds after `start`.
+fn path_in(pointer: &Path, start: &str) -> Option<PathBuf> {
+    let text = text_of(pointer);
+    let path = Some(text.strip_prefix(start)?.trim()).filter(|path| !path.is_empty())?;
+    Some(pointer.parent()?.join(path))
+}
+
+fn text_of(file: &Path) -> String {
+    String::from_utf8_lossy(&read_untrusted(file, CONFIG_BYTES).unwrap_or_default()).into()
 }

@@ -1,20 +1,19 @@
 //! Works out the copy of the user's git settings that a sandbox gets, and the files that those settings need.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::env;
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use toolweir_wire::Digest;
 
 use super::config::{self, Entry, Unreadable};
 use super::credentials::{self, Sensitivity};
 use super::programs::{Author, Programs};
-use super::repository::Repository;
-use crate::foreign::read_foreign;
-use crate::installed::{is_tools_folder, leads_through};
-use crate::{absolute, find_program};
+use super::search::Repository;
+use crate::program::invocation::{absolute, find_program};
+use crate::program::tools::{is_tools_folder, leads_through};
+use crate::untrusted::read_untrusted;
 
 pub const MAIN_FILE: &str = "config";
 
@@ -311,7 +310,7 @@ impl Builder<'_> {
             if real.file_name() != file.file_name() && !Role::of(&entry).suits(&real) {
                 return Entry::new("include", None, "path", self.failure(LINKED_ELSEWHERE));
             }
-            self.snapshot.files.extend(read_foreign(&real, LONGEST_FILE).map(|bytes| (name, bytes)));
+            self.snapshot.files.extend(read_untrusted(&real, LONGEST_FILE).map(|bytes| (name, bytes)));
         }
         Entry { value: Some(path), ..entry }
     }
@@ -372,7 +371,7 @@ impl Builder<'_> {
     fn add_local_config(&mut self, file: &Path, repository: &Repository, depth: usize) -> Result<(), String> {
         const RELEVANT: [&str; 7] = ["include", "file ", "file=", "hook", "template", "filter", "driver"];
         self.snapshot.watched.push(file.into());
-        let text = String::from_utf8_lossy(&read_foreign(file, LONGEST_FILE).unwrap_or_default()).to_lowercase();
+        let text = String::from_utf8_lossy(&read_untrusted(file, LONGEST_FILE).unwrap_or_default()).to_lowercase();
         let is_relevant = depth > 0 || RELEVANT.iter().any(|word| text.contains(word));
         if depth > DEEPEST_INCLUDE || !is_relevant || !self.local_configs.insert(file.into()) {
             return Ok(());

@@ -14,8 +14,8 @@ use rustix::io::Errno;
 use toolweir_store::{random_hex, resolve_path};
 use walkdir::WalkDir;
 
-use crate::GitSettings;
-use crate::view::Wishes;
+use crate::git::GitSettings;
+use crate::spec::PathGrants;
 
 const GIT_CONFIG: &str = ".gitconfig";
 
@@ -55,7 +55,7 @@ pub struct Furnished {
 pub fn furnish(
     home: &Path,
     real_home: &Path,
-    wishes: &Wishes,
+    path_grants: &PathGrants,
     git: Option<&GitSettings>,
     lasting_home: Option<bool>,
 ) -> io::Result<Furnished> {
@@ -65,17 +65,17 @@ pub fn furnish(
         };
         grants.iter().any(holds)
     };
-    let is_readable = covers_home(&wishes.read);
-    if covers_home(&wishes.write) || (is_readable && lasting_home != Some(true)) {
+    let is_readable = covers_home(&path_grants.read);
+    if covers_home(&path_grants.write) || (is_readable && lasting_home != Some(true)) {
         return Ok(Furnished { home: real_home.into(), links: BTreeMap::new(), set_aside: Vec::new() });
     }
     let in_real_home = is_readable.then(|| std::fs::read_dir(real_home)).into_iter().flatten().flatten().flatten();
     let in_real_home = in_real_home.filter(|entry| {
         !entry.file_name().as_encoded_bytes().starts_with(b".") && !home.join(entry.file_name()).exists()
     });
-    let code = git.into_iter().flat_map(GitSettings::read_only).chain(wishes.linked.iter().cloned());
+    let code = git.into_iter().flat_map(GitSettings::read_only).chain(path_grants.linked.iter().cloned());
     let mut links =
-        links_to(wishes.with_companions().chain(code).chain(in_real_home.map(|entry| entry.path())), real_home);
+        links_to(path_grants.with_companions().chain(code).chain(in_real_home.map(|entry| entry.path())), real_home);
     let set_aside = prepare(home, &links)?;
     if let Some(git) = git.filter(|_| !links.contains_key(Path::new(GIT_CONFIG))) {
         // git's libraries do not read its variables. Several starts share this home, so a link could suit only one of

@@ -15,7 +15,7 @@ use toolweir_store::{Places, Principal, create_private_folder, locks, read_text,
 use toolweir_wire::Digest;
 use walkdir::WalkDir;
 
-use crate::{LaunchError, packages};
+use crate::error::LaunchError;
 
 const VERSION: u32 = 1;
 
@@ -117,7 +117,7 @@ impl Home {
         let data = server.settings.builtin.as_ref()?.data_file.as_ref()?;
         let own = places.state.join("homes").join(name_of(places, &server.name, &Principal::Local)).join(&data.name);
         let request = Request::read(&server.settings).and_then(Result::ok);
-        let direct = request.and_then(|request| packages::left_by_npx(&places.home, &request, &data.in_package));
+        let direct = request.and_then(|request| left_by_npx(&places.home, &request, &data.in_package));
         own.symlink_metadata().is_ok_and(|file| file.is_file()).then_some((own, direct))
     }
 
@@ -136,7 +136,7 @@ impl Home {
         }
     }
 
-    /// The keeper locks it too, since a server may outlive its gateway.
+    /// The monitor locks it too, since a server may outlive its gateway.
     pub(crate) fn lock_file(&self) -> PathBuf {
         self.records.with_extension("lock")
     }
@@ -229,4 +229,13 @@ fn program_of(server: &Server) -> String {
     let variables = settings.env.iter().flat_map(|(name, value)| [name, value]);
     let words: Vec<_> = [&program].into_iter().chain(&args).chain(variables).map(String::as_bytes).collect();
     Digest::of(&words).short(12)
+}
+
+/// The newest copy of a file that a package wrote into its own folder while `npx` ran it.
+pub(crate) fn left_by_npx(home: &Path, request: &Request, in_package: &str) -> Option<PathBuf> {
+    let copies = fs::read_dir(home.join(".npm/_npx"))
+        .ok()?
+        .flatten()
+        .map(|entry| entry.path().join("node_modules").join(request.name()).join(in_package));
+    copies.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).max().map(|(_, path)| path)
 }

@@ -5,12 +5,13 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use toolweir_inspect::hidden::visible;
+use toolweir_packages as packages;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::Request;
 use toolweir_policy::hosts;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
-use toolweir_sandbox::{Protection, packages};
+use toolweir_sandbox::Protection;
 
 use super::supply::Coverage;
 use super::{Mode, Occasion, Reviewer, show};

@@ -9,13 +9,14 @@ use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use toolweir_gateway::{StartError, Survey, survey};
 use toolweir_inspect::hidden::visible;
+use toolweir_packages as packages;
+use toolweir_packages::Trust;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::package::Request;
 use toolweir_policy::pins::lock::Pins;
 use toolweir_policy::pins::package::PackagePin;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
-use toolweir_sandbox::packages::Trust;
-use toolweir_sandbox::{Host, LaunchError, Scripts, packages};
+use toolweir_sandbox::{Host, LaunchError, Scripts};
 
 use super::{Mode, Occasion, Reviewer, SERVERS_AT_ONCE};
 use crate::edit;

@@ -10,6 +10,7 @@ use toolweir_clients::ServerEntry;
 use toolweir_gateway::survey;
 use toolweir_inspect::finding::{Finding, Rule};
 use toolweir_inspect::secrets::{is_secret_name, splice};
+use toolweir_packages::Trust;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::credentials;
 use toolweir_policy::config::package::Request;
@@ -20,7 +21,6 @@ use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::exfiltration_risks;
 use toolweir_sandbox::Host;
-use toolweir_sandbox::packages::Trust;
 use toolweir_store::Places;
 
 use super::{Subject, endpoint};

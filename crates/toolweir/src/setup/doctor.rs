@@ -4,12 +4,13 @@ use anyhow::Result;
 use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_inspect::secrets::is_secret_name;
+use toolweir_packages as packages;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::credentials;
 use toolweir_policy::config::{Grants, OnFinding, ServerConfig};
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::exfiltration_risks;
-use toolweir_sandbox::{Host, Mode, Protection, granted_paths, packages};
+use toolweir_sandbox::{Host, Mode, Protection, granted_paths};
 use toolweir_store::{Places, StoreError};
 
 use crate::Status;

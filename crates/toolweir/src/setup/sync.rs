@@ -3,8 +3,9 @@
 use anyhow::Result;
 use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::visible;
+use toolweir_packages as packages;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
-use toolweir_sandbox::{Host, LaunchError, packages};
+use toolweir_sandbox::{Host, LaunchError};
 use toolweir_store::Places;
 
 use crate::serve::stdio;

@@ -188,8 +188,8 @@ fn calls_its_service(package: &str, variable: &str, host: &str, reply: Value, to
     let asked = in_both_modes(&mut lab, |_, client| {
         assert_has!(passes(client, tool, arguments.clone()), "From the service");
         assert_has!(service.requests().pop().unwrap().head, token());
-        let keeper = toolweir_e2e::processes::children(client.child.id())[0];
-        let environments = toolweir_e2e::processes::children(keeper)
+        let monitor = toolweir_e2e::processes::children(client.child.id())[0];
+        let environments = toolweir_e2e::processes::children(monitor)
             .into_iter()
             .filter_map(|pid| std::fs::read_to_string(format!("/proc/{pid}/environ")).ok())
             .collect::<String>();

@@ -123,13 +123,13 @@ enum Ending {
     HangUp,
     Gateway(Signal),
     /// As at a logout, but for the server itself.
-    GatewayAndKeeper,
+    GatewayAndMonitor,
 }
 
 #[test]
 fn a_server_gets_seconds_to_save_however_the_gateway_ends() {
     let endings =
-        [Ending::HangUp, Ending::Gateway(Signal::TERM), Ending::Gateway(Signal::KILL), Ending::GatewayAndKeeper];
+        [Ending::HangUp, Ending::Gateway(Signal::TERM), Ending::Gateway(Signal::KILL), Ending::GatewayAndMonitor];
     side_by_side(
         Machine::BOTH.into_iter().flat_map(|machine| endings.map(|ending| (machine, ending))),
         |(machine, ending)| {
@@ -146,7 +146,7 @@ fn a_server_gets_seconds_to_save_however_the_gateway_ends() {
             match ending {
                 Ending::HangUp => client.hang_up(),
                 Ending::Gateway(signal) => kill_process(gateway, signal).unwrap(),
-                Ending::GatewayAndKeeper => {
+                Ending::GatewayAndMonitor => {
                     processes::children(client.child.id()).into_iter().for_each(processes::end);
                     kill_process(gateway, Signal::TERM).unwrap();
                 }

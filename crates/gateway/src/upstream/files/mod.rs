@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::Notify;
 use toolweir_policy::Refusal;
 use toolweir_policy::class::Effect;
-use toolweir_sandbox::{Confined, Home, Report, Waiting, Why};
+use toolweir_sandbox::{Confined, FileReport, Home, PendingChange, RefusalReason};
 
 pub use notices::Notice;
 pub use notices::about_set_aside;
@@ -56,7 +56,7 @@ pub struct Call {
 pub struct Change {
     pub path: String,
     pub place: String,
-    pub waiting: Waiting,
+    pub waiting: PendingChange,
 }
 
 /// Follows the reports until it is dropped.
@@ -90,7 +90,9 @@ pub fn sentences(
         sandbox.is_beside_data_file(path)
             || path.file_name().is_some_and(|name| call.arguments.raw().contains(&*name.to_string_lossy()))
     };
-    notices.retain(|notice| !matches!(notice, Notice::Refused(path, Why::NotGranted) if !matters(Path::new(path))));
+    notices.retain(
+        |notice| !matches!(notice, Notice::Refused(path, RefusalReason::NotGranted) if !matters(Path::new(path))),
+    );
     if has_failed && notices.is_empty() {
         notices.extend(notices::about_failure(sandbox, paths, call.arguments, is_write));
     }
@@ -190,10 +192,10 @@ impl Files {
         is_news
     }
 
-    fn route(&self, report: Report, waiting: Waiting) {
+    fn route(&self, report: FileReport, waiting: PendingChange) {
         let calls = self.calls.borrow().clone();
         let notice = match report {
-            Report::Change { path, place } => match calls.iter().find(|call| call.may_ask.get()) {
+            FileReport::Change { path, place } => match calls.iter().find(|call| call.may_ask.get()) {
                 Some(call) => {
                     call.changes.borrow_mut().push_back(Change { path, place, waiting });
                     return call.changed.notify_one();
@@ -201,18 +203,18 @@ impl Files {
                 None if calls.iter().any(|call| call.was_declined.get()) => Notice::Declined(path),
                 None => Notice::Unapproved(path),
             },
-            Report::Refused { path, why } => Notice::Refused(path, why),
-            Report::Drafted { path } => {
+            FileReport::Refused { path, why } => Notice::Refused(path, why),
+            FileReport::Drafted { path } => {
                 self.drafts.borrow_mut().insert(path.clone(), Instant::now());
                 return calls.iter().for_each(|call| call.note(Notice::Unsaved(path.clone())));
             }
-            Report::Settled { path } => {
+            FileReport::Settled { path } => {
                 self.drafts.borrow_mut().remove(&path);
                 let settled = Notice::Unsaved(path);
                 return calls.iter().for_each(|call| call.notices.borrow_mut().retain(|notice| *notice != settled));
             }
         };
-        if !matches!(notice, Notice::Refused(_, Why::NotGranted) | Notice::Declined(_)) {
+        if !matches!(notice, Notice::Refused(_, RefusalReason::NotGranted) | Notice::Declined(_)) {
             self.tell(&notice);
         }
         if calls.is_empty() && !notice.fails_a_write() {
@@ -226,7 +228,8 @@ impl Call {
     pub fn note(&self, notice: Notice) {
         let mut notices = self.notices.borrow_mut();
         // Each kind has room of its own, so that many harmless refusals cannot push out a lost write.
-        let kind = |notice: &Notice| (notice.fails_a_write(), matches!(notice, Notice::Refused(_, Why::NotGranted)));
+        let kind =
+            |notice: &Notice| (notice.fails_a_write(), matches!(notice, Notice::Refused(_, RefusalReason::NotGranted)));
         if notices.iter().filter(|known| kind(known) == kind(&notice)).count() < NOTICES && !notices.contains(&notice) {
             notices.push(notice);
         }

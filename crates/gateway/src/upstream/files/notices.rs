@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::{Paths, path_arguments};
-use toolweir_sandbox::{Confined, SetAside, Why};
+use toolweir_sandbox::{Confined, RefusalReason, SetAside};
 use toolweir_wire::{Json, quote};
 
 /// A server chooses the paths that it tries, and could make a long message of one.
@@ -18,7 +18,7 @@ const COMMAND_BYTES: usize = 8 << 10;
 /// Each has the path that it is about.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Notice {
-    Refused(String, Why),
+    Refused(String, RefusalReason),
     /// A protected file was to be changed while no approved write was running.
     Unapproved(String),
     Declined(String),
@@ -36,29 +36,29 @@ pub enum Notice {
 impl Notice {
     /// git reports a checkout as done although a file stayed as it was.
     pub fn fails_a_write(&self) -> bool {
-        matches!(self, Self::Declined(_) | Self::Unanswered(_) | Self::Refused(_, Why::OwnProgram))
+        matches!(self, Self::Declined(_) | Self::Unanswered(_) | Self::Refused(_, RefusalReason::OwnProgram))
     }
 
     pub fn sentence(&self) -> String {
         const HALF_DONE: &str = "The rest of the call may have taken effect, so that file can be out of step with the others. If git now shows it as modified, do not commit it: ask the user to restore it.";
         let grant = |key| format!("The user can allow that by adding its path to the server's `sandbox.{key}`.");
         match self {
-            Self::Refused(path, Why::Credential) => {
+            Self::Refused(path, RefusalReason::Credential) => {
                 format!(
                     "The server was kept from {}, which is among credentials. Only a grant of its own name opens it, and hands them to the server.",
                     shown(path)
                 )
             }
-            Self::Refused(path, Why::Secret) => {
+            Self::Refused(path, RefusalReason::Secret) => {
                 format!("The server was kept from reading {}, which holds a secret. {}", shown(path), grant("read"))
             }
-            Self::Refused(path, Why::Closed) => {
+            Self::Refused(path, RefusalReason::Closed) => {
                 format!(
                     "The server was kept from {}, which is Toolweir's or a client's own. No grant opens it.",
                     shown(path)
                 )
             }
-            Self::Refused(path, Why::OwnProgram) => {
+            Self::Refused(path, RefusalReason::OwnProgram) => {
                 format!(
                     "The server was kept from changing {}, which is part of its own program. {HALF_DONE}",
                     shown(path)
@@ -79,7 +79,7 @@ impl Notice {
                 "The server wrote {} beside a file that it is granted. That is not kept unless the server renames it onto the granted file. To keep such files, the user can add their folder to its `sandbox.write`.",
                 shown(path)
             ),
-            Self::Refused(path, Why::NotGranted) => {
+            Self::Refused(path, RefusalReason::NotGranted) => {
                 format!("The server has no grant to change {}. {}", shown(path), grant("write"))
             }
             Self::NotReadable(path) => {
@@ -110,7 +110,11 @@ pub fn about_failure(sandbox: &Confined, paths: &Paths, arguments: Json<'_>, is_
         // Many services have paths of their own, which mean nothing on this machine.
         let is_local =
             real.exists() || (is_write && real.parent().is_some_and(|folder| folder != "/" && folder.is_dir()));
-        is_local.then_some(if is_write { Notice::Refused(text, Why::NotGranted) } else { Notice::NotReadable(text) })
+        is_local.then_some(if is_write {
+            Notice::Refused(text, RefusalReason::NotGranted)
+        } else {
+            Notice::NotReadable(text)
+        })
     })
 }
 

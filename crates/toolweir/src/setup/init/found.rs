@@ -6,8 +6,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 use toolweir_clients::{ClientApp, ClientFile, FileFormat, Obstacle, PROJECT_CONFIG, ServerEntry};
+use toolweir_packages as packages;
 use toolweir_policy::config::ServerConfig;
-use toolweir_sandbox::{find_program, packages};
+use toolweir_sandbox::find_program;
 use toolweir_store::{Places, StoreError, read_text};
 
 use super::project;

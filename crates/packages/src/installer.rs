@@ -1,0 +1,158 @@
+//! Runs npm and uv in a sandbox that holds their runtime, one folder, and the way to the server's registry.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use toolweir_policy::config::Grants;
+use toolweir_policy::hosts;
+use toolweir_sandbox::program::{Invocation, is_installed};
+use toolweir_sandbox::{Host, LaunchError, Mode, absolute, find_program, read_untrusted};
+
+use super::registry::{Launcher, Registry};
+
+/// Python refuses to start with this variable set to no number, unless it is in isolated mode. uv asks an interpreter
+/// about itself in that mode, and builds packages outside it. So uv resolves as ever, and stops where it would build.
+pub const NO_PYTHON: (&str, &str) = ("PYTHONHASHSEED", "no-builds");
+
+const CACHE: &str = ".cache";
+const LONGEST_OUTPUT: u64 = 64 << 20;
+
+#[derive(Clone)]
+pub struct Installer<'a> {
+    host: &'a Host,
+    mode: Option<Mode>,
+    pub launcher: &'a Launcher<'a>,
+    pub registry: Registry,
+    pub folder: PathBuf,
+    /// An interpreter that the installer needs beside its own.
+    pub interpreter: Option<PathBuf>,
+}
+
+/// What a step may reach.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// With the user's logins, so no package's code may run.
+    Registry,
+    /// A Python package is built: it gets the registry for its tools, and no login.
+    RegistryWithoutLogins,
+    /// The same, with only what earlier steps have fetched.
+    Nothing,
+    /// An install script runs: it gets the server's hosts, and none of the installer's settings.
+    ServersHosts,
+}
+
+impl<'a> Installer<'a> {
+    pub async fn new(
+        host: &'a Host,
+        launcher: &'a Launcher<'a>,
+        registry: Registry,
+        folder: &Path,
+    ) -> Result<Self, LaunchError> {
+        let mode = match host.mode().await {
+            Err(_) if launcher.settings.sandbox.danger_unconfined => None,
+            mode => Some(mode?),
+        };
+        Ok(Self { host, mode, launcher, registry, folder: folder.canonicalize()?, interpreter: None })
+    }
+
+    /// Never through a link, which an earlier step may have left.
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> Result<(), LaunchError> {
+        let _ = fs::remove_file(self.folder.join(name));
+        Ok(fs::File::create_new(self.folder.join(name))?.write_all(text.as_ref())?)
+    }
+
+    pub fn read(&self, file: impl AsRef<Path>) -> Result<String, LaunchError> {
+        let text =
+            read_untrusted(&self.folder.join(&file), LONGEST_OUTPUT).and_then(|bytes| String::from_utf8(bytes).ok());
+        text.ok_or_else(|| LaunchError::Other(format!("its installer left no {}", file.as_ref().display())))
+    }
+
+    /// A cache that outlived one install could poison the next: uv does not check its own again.
+    pub fn remove_cache(&self) {
+        let _ = fs::remove_dir_all(self.folder.join(CACHE));
+    }
+
+    /// The entry's `PATH` picks the Node or the Python that would run, as far as its folders are the user's own.
+    pub fn search_path(&self) -> String {
+        let own = self.launcher.variable("PATH").unwrap_or_default();
+        let folders = own.split(':').filter(|folder| is_installed(&Path::new(folder).join("program")));
+        folders.map(|folder| format!("{folder}:")).collect::<String>() + &env::var("PATH").unwrap_or_default()
+    }
+
+    /// The launcher that the config names by its path, or its sibling, if that is the user's own; else the one on `PATH`.
+    pub fn tool(&self, name: &str) -> Result<PathBuf, LaunchError> {
+        let command = self.launcher.settings.command.as_ref().filter(|command| command.contains('/'));
+        let beside = command.map(|command| absolute(command, Path::new("/")).with_file_name(name));
+        let on_path = || find_program(name, &self.search_path(), Path::new("/"));
+        match beside.filter(|path| path.is_file()) {
+            Some(path) if is_installed(&path) => Ok(path),
+            Some(path) => on_path().map_err(|_| {
+                let path = path.display();
+                LaunchError::Unpinnable(format!("{path} is not known to be your own. Put its folder on your PATH"))
+            }),
+            None => on_path(),
+        }
+    }
+
+    pub async fn run(&self, tool: &str, args: &[&str], reach: Reach) -> Result<(), LaunchError> {
+        let home = &self.host.places().home;
+        let mut invocation = Invocation::bare(self.folder.clone(), self.mode.is_some());
+        invocation.args = args.iter().map(|arg| (*arg).into()).collect();
+        invocation.env.insert("PATH".into(), self.search_path());
+        invocation.set_program(&self.tool(tool)?.to_string_lossy(), home)?;
+        self.interpreter.iter().for_each(|interpreter| invocation.runtime.add_interpreter(interpreter, home));
+        // Both installers resolve names through the C library.
+        invocation.runtime.is_interpreted = true;
+        let registry = match reach {
+            Reach::Registry => self.registry.clone(),
+            Reach::RegistryWithoutLogins | Reach::Nothing => self.registry.without_logins(),
+            Reach::ServersHosts => Registry::default(),
+        };
+        let net = match reach {
+            Reach::Registry | Reach::RegistryWithoutLogins => hosts_to_grant(&registry).await,
+            Reach::Nothing => Vec::new(),
+            Reach::ServersHosts => self.launcher.settings.sandbox.hosts().into(),
+        };
+        let _copies = self.give_settings(registry, &mut invocation)?;
+        let cache = self.folder.join(CACHE).display().to_string();
+        let mut variables = vec![("NPM_CONFIG_CACHE", &*cache), ("UV_CACHE_DIR", &cache), ("UV_NO_WRAP", "1")];
+        variables.extend((reach == Reach::Registry).then_some(NO_PYTHON));
+        variables.extend((reach == Reach::Nothing).then_some(("UV_OFFLINE", "1")));
+        invocation.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+
+        let grants = Grants { net: Some(net), memory_mb: Some(8192), ..Grants::default() };
+        let (has_succeeded, output) = self.host.run_in_folder(invocation, self.mode, &grants).await?;
+        if has_succeeded {
+            Ok(())
+        } else {
+            Err(LaunchError::Installer { step: format!("`{tool} {}`", args[..2.min(args.len())].join(" ")), output })
+        }
+    }
+
+    /// The files last for one step. They lie in the state, where no server's grant reaches the logins in them.
+    fn give_settings(&self, registry: Registry, invocation: &mut Invocation) -> Result<tempfile::TempDir, LaunchError> {
+        toolweir_store::create_private_folder(&self.host.places().state)?;
+        let copies = tempfile::Builder::new().prefix("installer-").tempdir_in(&self.host.places().state)?;
+        invocation.env.extend(registry.variables);
+        for (variable, text) in registry.files {
+            fs::write(copies.path().join(variable), text)?;
+            invocation.env.insert(variable.into(), copies.path().join(variable).display().to_string());
+        }
+        invocation.runtime.paths.extend(registry.paths.into_iter().filter(|path| path.is_file()));
+        invocation.runtime.paths.push(copies.path().into());
+        Ok(copies)
+    }
+}
+
+/// Any public host, and the registries. A company's is often on a private address, which needs a grant of its own.
+async fn hosts_to_grant(registry: &Registry) -> Vec<String> {
+    let mut net = vec!["*".to_owned()];
+    let addresses = registry.addresses.iter();
+    for (url, grant) in addresses.filter_map(|address| url::Url::parse(address).ok().zip(hosts::of_address(address))) {
+        let port = url.port_or_known_default().unwrap_or(443);
+        let found = toolweir_net::resolve(url.host_str().unwrap_or_default(), port).await;
+        net.extend(found.iter().flatten().map(ToString::to_string).chain([grant]));
+    }
+    net
+}

@@ -1,0 +1,115 @@
+//! Resolves and installs npm packages.
+
+mod installed;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use toolweir_policy::config::package::{Request, npm_name_and_range};
+use toolweir_policy::pins::package::PackagePin;
+use toolweir_sandbox::LaunchError;
+
+use super::installer::{Installer, Reach};
+use installed::InstalledPackage;
+
+/// No scripts, and no git, whose dependencies run code while they are only being resolved.
+const QUIETLY: [&str; 5] =
+    ["--ignore-scripts", "--git=/usr/bin/false", "--no-audit", "--no-fund", "--no-update-notifier"];
+
+/// The versions that `npx` would run here, and the installed copies that they were taken from.
+pub async fn resolve(installer: &Installer<'_>) -> Result<(Value, Vec<InstalledPackage>), LaunchError> {
+    let request = installer.launcher.request;
+    let (mut specs, mut copies) = (request.specs.clone(), Vec::new());
+    for spec in specs.iter_mut().filter(|_| request.prefers_installed) {
+        let (name, range) = npm_name_and_range(spec);
+        let is_tag = range.trim_start_matches(['v', 'x']).starts_with(|first: char| first.is_ascii_alphabetic());
+        let Some(copy) = (!is_tag).then(|| InstalledPackage::find(installer, name, range)).transpose()?.flatten()
+        else {
+            continue;
+        };
+        // npm knows best what a range admits: this one admits the copy's version, or nothing.
+        let both: Vec<_> = range.split("||").map(|range| format!("{} {}", copy.version, range.trim())).collect();
+        let narrowed = format!("{}@{}", copy.name, both.join(" || ").trim_end());
+        match lock(installer, std::slice::from_ref(&narrowed), Value::Null).await {
+            Ok(_) => {
+                *spec = format!("{}@{}", copy.name, copy.version);
+                copies.push(copy);
+            }
+            Err(error) if error.output().contains("ETARGET") && !range.is_empty() => {}
+            Err(error) if ["ETARGET", "E404"].iter().any(|code| error.output().contains(code)) => {
+                return Err(installed::not_from_registry(&copy.folder));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    let neighbours = copies.first().map(InstalledPackage::neighbours).unwrap_or_default();
+    Ok((lock(installer, &specs, neighbours).await?, copies))
+}
+
+/// The `packages` of a lockfile for `specs`. npm keeps the versions in `preferred` where they fit, and drops the rest.
+async fn lock(installer: &Installer<'_>, specs: &[String], preferred: Value) -> Result<Value, LaunchError> {
+    installer.write("package.json", "{}")?;
+    let packages = if preferred.is_object() { preferred } else { json!({}) };
+    installer.write("package-lock.json", json!({"lockfileVersion": 3, "packages": packages}).to_string())?;
+    let options = [
+        "install",
+        "--package-lock-only",
+        "--lockfile-version=3",
+        "--package-lock",
+        "--save",
+        "--save-exact",
+        "--omit-lockfile-registry-resolved",
+    ];
+    let args: Vec<_> =
+        options.into_iter().chain(QUIETLY).chain(["--"]).chain(specs.iter().map(String::as_str)).collect();
+    installer.run("npm", &args, Reach::Registry).await?;
+    let mut lockfile: Value =
+        serde_json::from_str(&installer.read("package-lock.json")?).map_err(std::io::Error::other)?;
+    for entry in lockfile["packages"]
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|packages| packages.values_mut())
+        .filter_map(Value::as_object_mut)
+    {
+        entry.retain(|key, _| !["license", "funding", "deprecated", "engines"].contains(&key.as_str()));
+    }
+    Ok(lockfile["packages"].take())
+}
+
+pub async fn install(installer: &Installer<'_>, pin: &PackagePin) -> Result<(), LaunchError> {
+    let packages: Value = serde_json::from_str(pin.tree.text()).map_err(std::io::Error::other)?;
+    installer.write("package.json", json!({"dependencies": packages[""]["dependencies"]}).to_string())?;
+    installer.write(
+        "package-lock.json",
+        json!({"lockfileVersion": 3, "requires": true, "packages": packages}).to_string(),
+    )?;
+    installer.run("npm", &[&["ci"][..], &QUIETLY].concat(), Reach::Registry).await?;
+    let approved: Vec<_> = installer.launcher.settings.install_scripts.iter().map(String::as_str).collect();
+    installer.remove_cache();
+    if !approved.is_empty() {
+        installer
+            .run("npm", &[&["rebuild", "--foreground-scripts", "--"][..], &approved].concat(), Reach::ServersHosts)
+            .await?;
+    }
+    Ok(())
+}
+
+/// As `npx` chooses: the program that was named, else the package's only one, else the one named after the package.
+pub fn program(folder: &Path, request: &Request, pin: &PackagePin) -> Option<PathBuf> {
+    let (modules, package) = (folder.join("node_modules"), request.name());
+    let default = || {
+        let manifest: Value =
+            serde_json::from_slice(&fs::read(modules.join(&package).join("package.json")).ok()?).ok()?;
+        let programs = manifest["bin"]
+            .as_object()
+            .filter(|programs| programs.values().all(|file| Some(file) == programs.values().next()));
+        programs
+            .and_then(|programs| programs.keys().next().map(String::as_str))
+            .or(Some(&package))?
+            .rsplit('/')
+            .next()
+            .map(String::from)
+    };
+    Some(modules.join(".bin").join(request.program.clone().or(pin.origin().program).or_else(default)?))
+}

@@ -1,0 +1,75 @@
+//! Landlock: the kernel's own check of a server's files, whatever the mounts show and the supervisor does.
+
+use std::io;
+use std::path::Path;
+
+use landlock::{
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetStatus, Scope,
+};
+
+pub use super::sys::landlock_abi as abi;
+use crate::backend::Mode;
+use crate::spec::SandboxSpec;
+use crate::spec::{Access, DEVICES, Mediation, Origin};
+
+/// The newest that this code has been tried with. An older kernel enforces the part that it knows.
+const KNOWN: ABI = ABI::V10;
+
+pub fn restrict(spec: &SandboxSpec) -> io::Result<()> {
+    let is_alone = spec.mode == Mode::Landlock;
+    // ABI 1 lets no file move to another folder, which is too much to pay for a second wall.
+    if !is_alone && abi() < 2 {
+        return Ok(());
+    }
+    let read = AccessFs::from_read(KNOWN);
+    let write = AccessFs::from_all(KNOWN)
+        & !(AccessFs::ResolveUnix | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev);
+    let view = &spec.view;
+    let mut rules: Vec<(&Path, BitFlags<AccessFs>)> = Vec::new();
+    for rule in &view.rules {
+        // Rights pass to all that is mounted below, so a folder of the sandbox's own opens sockets only if it holds no grant.
+        let is_own = rule.origin == Origin::Sandbox && !view.grants().any(|grant| grant.path.starts_with(&rule.path));
+        let opens_sockets = rule.opens_sockets() || (is_own && rule.access == Access::Write);
+        let sockets = if opens_sockets { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
+        let write = match view.mediation {
+            Mediation::None | Mediation::Attributes => write,
+            // The supervisor makes every change but `bind`, so a call that it does not know changes nothing.
+            _ if spec.unix_sockets || is_own || rule.origin == Origin::Private => read | AccessFs::MakeSock,
+            _ => read,
+        };
+        rules.extend(match rule.access {
+            Access::Lookup => None,
+            Access::Read if rule.origin == Origin::Sandbox && view.mediation == Mediation::Folders => None,
+            Access::List => Some((&*rule.path, AccessFs::ReadDir.into())),
+            Access::Read => Some((&*rule.path, read | sockets)),
+            Access::Write => Some((&*rule.path, write | sockets)),
+        });
+    }
+    rules.extend(
+        DEVICES.map(|device| (Path::new(device), AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate)),
+    );
+    if is_alone {
+        rules.push((Path::new("/proc/self"), read));
+    }
+
+    let enforce = || {
+        let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(KNOWN))?.scope(Scope::from_all(KNOWN))?;
+        if is_alone {
+            ruleset = ruleset.handle_access(AccessNet::from_all(KNOWN))?;
+        }
+        let mut ruleset = ruleset.create()?;
+        for (path, access) in &rules {
+            let Ok(handle) = PathFd::new(path) else { continue };
+            ruleset = ruleset.add_rule(PathBeneath::new(
+                handle,
+                if path.is_dir() { *access } else { *access & AccessFs::from_file(KNOWN) },
+            ))?;
+        }
+        ruleset.restrict_self()
+    };
+    if enforce().map_err(io::Error::other)?.ruleset == RulesetStatus::NotEnforced && is_alone {
+        return Err(io::Error::other("this kernel does not enforce Landlock"));
+    }
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! Makes, removes, moves and links files for the server, and sets their attributes.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, CWD, FileType, Gid, OFlags, RenameFlags, Uid};
+use rustix::io::Errno;
+
+use super::open::adopt_umask;
+use super::request::{Attribute, Name, Node};
+use super::resolve::{Found, Slot};
+use super::{Files, Stop};
+use crate::backend::linux::connects::Attempt;
+
+impl Files {
+    pub fn create(&mut self, attempt: &Attempt<'_>, name: &Name, node: &Node) -> Result<(), Stop> {
+        let slot = self.vacant_slot(attempt, name)?;
+        adopt_umask(attempt)?;
+        let kind = match node {
+            Node::Symlink(_) => FileType::Symlink,
+            Node::Plain(FileType::Unknown, _) => FileType::RegularFile,
+            Node::Plain(kind @ (FileType::Directory | FileType::RegularFile | FileType::Fifo), _) => *kind,
+            Node::Plain(..) => return Err(Errno::PERM.into()),
+        };
+        self.guard.arrive(&slot.path, kind, None)?;
+        if let Node::Symlink(target) = node {
+            self.guard.link_to(&slot.path, Path::new(OsStr::from_bytes(target)))?;
+        }
+        Ok(match node {
+            Node::Symlink(target) => fs::symlinkat(target, &slot.folder, &slot.name),
+            Node::Plain(FileType::Directory, mode) => fs::mkdirat(&slot.folder, &slot.name, *mode),
+            Node::Plain(_, mode) => fs::mknodat(&slot.folder, &slot.name, kind, *mode, 0),
+        }?)
+    }
+
+    pub fn remove(&mut self, attempt: &Attempt<'_>, name: &Name, flags: AtFlags) -> Result<(), Stop> {
+        let slot = self.resolver.slot(attempt, name)?;
+        let file = self.resolver.occupant(&slot)?;
+        if self.drop_draft(&slot, file.as_ref())? {
+            return Ok(());
+        }
+        let file = file.ok_or(Errno::NOENT)?;
+        self.check_change(attempt, &file)?;
+        if file.kind() == FileType::Symlink {
+            self.guard.depart(&file.path)?;
+        }
+        Ok(fs::unlinkat(&slot.folder, &slot.name, flags)?)
+    }
+
+    pub fn rename(&mut self, attempt: &Attempt<'_>, from: &Name, to: &Name, flags: RenameFlags) -> Result<(), Stop> {
+        let (from, to) = (self.resolver.slot(attempt, from)?, self.resolver.slot(attempt, to)?);
+        let (source, replaced) = (self.resolver.occupant(&from)?, self.resolver.occupant(&to)?);
+        if flags.intersects(!(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE)) {
+            return Err(Errno::INVAL.into());
+        } else if flags.contains(RenameFlags::NOREPLACE) && replaced.is_some() {
+            return Err(Errno::EXIST.into());
+        } else if !flags.contains(RenameFlags::EXCHANGE) && self.commit_draft(&from, source.as_ref(), &to)? {
+            return Ok(());
+        }
+        let source = source.ok_or(Errno::NOENT)?;
+        self.check_move(attempt, &source, &to)?;
+        match replaced {
+            Some(replaced) if flags.contains(RenameFlags::EXCHANGE) => self.check_move(attempt, &replaced, &from)?,
+            Some(replaced) if replaced.kind() == FileType::Symlink => self.guard.depart(&replaced.path)?,
+            Some(replaced) => self.wait_until_settled(&replaced, false)?,
+            None => {}
+        }
+        if source.kind() != FileType::RegularFile || flags.contains(RenameFlags::EXCHANGE) {
+            self.guard.forget_paths();
+        }
+        match fs::renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags) {
+            Err(Errno::XDEV) if self.is_across_home_link(&source, &to) && !flags.contains(RenameFlags::EXCHANGE) => {
+                self.move_by_copy(&from, &source, &to)
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    /// Whoever has a second name for a file can read and change it there, so linking is judged as moving is.
+    pub fn link(&mut self, attempt: &Attempt<'_>, from: &Name, to: &Name) -> Result<(), Stop> {
+        let (source, to) = (self.find(attempt, from)?, self.vacant_slot(attempt, to)?);
+        if self.drafts.has(&source) && !self.guard.view.data_files.contains(&to.path) {
+            return Err(Errno::ACCESS.into());
+        } else if !self.drafts.has(&source) {
+            // A yes is for one change, and a second name would last. Programs copy the file when they get this error.
+            if self.guard.guarding(&source.path).map_err(|_| Errno::XDEV)?.is_some() {
+                return Err(Errno::XDEV.into());
+            }
+            self.check_move(attempt, &source, &to)?;
+        }
+        Ok(fs::linkat(CWD, source.held_path(), &to.folder, &to.name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+
+    pub fn set(&mut self, attempt: &Attempt<'_>, name: &Name, attribute: &Attribute) -> Result<(), Stop> {
+        let file = self.find(attempt, name)?;
+        if !file.is_nameless() && !self.drafts.has(&file) && !self.is_file_mode_probe(&file, attribute)? {
+            self.check_change(attempt, &file)?;
+        }
+        // The guard looks into folders by their paths, and must not be shut out of one.
+        if file.kind() == FileType::Directory && self.guard.is_granted(&file.path) && attribute.shuts_owner_out() {
+            return Err(Errno::PERM.into());
+        }
+        let path = file.held_path();
+        Ok(match attribute {
+            Attribute::Mode(_) if file.kind() == FileType::Symlink => Err(Errno::OPNOTSUPP),
+            Attribute::Mode(mode) => fs::chmod(path, *mode),
+            Attribute::Owner(user, group) => {
+                let user = (*user != u32::MAX).then(|| Uid::from_raw(*user));
+                fs::chown(path, user, (*group != u32::MAX).then(|| Gid::from_raw(*group)))
+            }
+            Attribute::Times(times) => fs::utimensat(CWD, path, times, AtFlags::empty()),
+            Attribute::Size(_) if file.kind() != FileType::RegularFile => Err(Errno::INVAL),
+            Attribute::Size(size) => fs::ftruncate(self.resolver.reopen(&file.handle, OFlags::WRONLY)?, *size),
+            Attribute::Extended { name, value: Some((value, flags)) } => fs::setxattr(path, name, value, *flags),
+            Attribute::Extended { name, value: None } => fs::removexattr(path, name),
+        }?)
+    }
+
+    /// Before a file that exists is written, changed or removed.
+    pub fn check_change(&mut self, attempt: &Attempt<'_>, file: &Found) -> Result<(), Stop> {
+        // The supervisor could write to its own memory there.
+        if file.path.starts_with("/proc") || !attempt.is_waiting() {
+            return Err(Errno::ACCESS.into());
+        }
+        self.guard.change(&file.path, file.kind())?;
+        self.wait_until_settled(file, false)
+    }
+
+    fn check_move(&mut self, attempt: &Attempt<'_>, source: &Found, to: &Slot) -> Result<(), Stop> {
+        // Under another name a hidden file could be read, unless that name is of the same place.
+        if let Some(hit) = self.guard.hiding(&source.path)?.filter(|hit| !hit.place.holds(&to.path)) {
+            self.check_read(source).map_err(|_| {
+                Stop::Refused(source.path.clone(), crate::protocol::reports::RefusalReason::hidden(hit.place.kind))
+            })?;
+        }
+        self.check_change(attempt, source)?;
+        if source.kind() == FileType::Directory && self.guard.would_smuggle(&source.path, &to.path) {
+            self.guard.guarding(&to.path)?;
+            return Err(Errno::XDEV.into());
+        } else if matches!(source.kind(), FileType::Directory | FileType::Symlink) {
+            self.guard.depart(&source.path)?;
+        }
+        if source.kind() == FileType::Symlink {
+            let target = fs::readlinkat(&source.handle, "", Vec::new())?;
+            self.guard.link_to(&to.path, Path::new(OsStr::from_bytes(target.as_bytes())))?;
+        }
+        self.guard.arrive(&to.path, source.kind(), Some(&source.path))
+    }
+
+    /// `mkdir -p` makes each folder of a path, and expects to hear that it exists whether or not it could be made.
+    fn vacant_slot(&self, attempt: &Attempt<'_>, name: &Name) -> Result<Slot, Errno> {
+        let slot = self.resolver.slot(attempt, name)?;
+        self.resolver.occupant(&slot)?.map_or(Ok(slot), |_| Err(Errno::EXIST))
+    }
+}

@@ -1,0 +1,251 @@
+//! The supervisor: it makes a server's system calls on files in the server's place, once it has checked them.
+//!
+//! Mounts and Landlock hold on to files, so they miss a protected file that is made later or saved by rename. The
+//! supervisor goes by the name at the moment of the call. It never lets a call continue, since another thread could
+//! change the path after the check.
+//!
+//! It runs beside the server and sees the same files: as process 1 in full mode, else in the monitor. So a server can
+//! still save once the gateway has gone.
+
+mod changes;
+mod drafts;
+mod fresh;
+mod guard;
+mod open;
+mod request;
+mod resolve;
+
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::thread::{CapabilitySet, CapabilitySets};
+
+use super::connects::Attempt;
+use super::sys;
+use crate::protocol::channel;
+use crate::protocol::reports::{FileReport, RefusalReason};
+use crate::spec::SandboxSpec;
+use request::Request;
+pub use request::{ATTRIBUTE_CALLS, CHANGING_CALLS, OPENS};
+use resolve::{Found, Resolver};
+
+/// Calls that wait at once, each on a thread of its own. More fail.
+const WAITING: usize = 64;
+const RETRY: Duration = Duration::from_millis(50);
+
+/// The supervisor's sockets, made before the server exists.
+pub struct Sockets {
+    /// Brings the seccomp listener from the server's process.
+    listener: UnixStream,
+    /// Takes the calls that the gateway answers.
+    connects: UnixStream,
+    reports: OwnedFd,
+}
+
+impl Sockets {
+    /// Gives the gateway its ends. Also returns the socket that the listener is to be sent on.
+    pub fn open() -> io::Result<(Self, UnixStream)> {
+        let ((listener, sender), (connects, their_connects)) = (UnixStream::pair()?, UnixStream::pair()?);
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let (reports, their_reports) =
+            rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
+        channel::send(io::stdin(), channel::CONNECTS, Some(their_connects.as_fd()))?;
+        channel::send(io::stdin(), channel::REPORTS, Some(their_reports.as_fd()))?;
+        Ok((Self { listener, connects, reports }, sender))
+    }
+
+    /// Starts the supervisor on a thread of this process, which must not fork afterwards.
+    pub fn supervise(self, spec: SandboxSpec) -> io::Result<()> {
+        let work = move || {
+            let Ok((_, Some(listener))) = channel::receive(&self.listener) else { return Ok(()) };
+            drop_capabilities(&spec)?;
+            sys::wake_on_callers_processor(listener.as_fd());
+            let files = Mutex::new(Files::new(spec, self.reports.try_clone()?)?);
+            let waiting = AtomicUsize::new(0);
+            Arc::new(Supervisor { listener, reports: self.reports, files, waiting }).serve(self.connects)
+        };
+        std::thread::Builder::new().spawn(move || {
+            // The listener is the gateway's too, so the server's calls would wait for ever.
+            if let Err(error) = work() {
+                eprintln!("the sandbox's supervisor failed: {error}");
+                std::process::exit(127);
+            }
+        })?;
+        Ok(())
+    }
+}
+
+/// The supervisor may do nothing to a file that the server's own user may not.
+fn drop_capabilities(spec: &SandboxSpec) -> io::Result<()> {
+    // In its own user namespace this reaches only the sandbox, whose processes are not its descendants.
+    let is_contained = spec.mode == crate::backend::Mode::Namespaces;
+    let kept = if is_contained { CapabilitySet::SYS_PTRACE } else { CapabilitySet::empty() };
+    let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
+    Ok(rustix::thread::set_capabilities(None, sets)?)
+}
+
+struct Supervisor {
+    listener: OwnedFd,
+    reports: OwnedFd,
+    /// One call at a time, so that no call can change what another's check has found.
+    files: Mutex<Files>,
+    waiting: AtomicUsize,
+}
+
+/// What the supervisor keeps from one call to the next.
+struct Files {
+    resolver: Resolver,
+    guard: guard::Guard,
+    drafts: drafts::Drafts,
+    made: fresh::Made,
+    /// The hidden files that were refused lately, by their numbers: when, and the nanoseconds of their last change.
+    refused: HashMap<u64, (Instant, u32)>,
+    reports: OwnedFd,
+}
+
+enum Reply {
+    Done,
+    Opened(OwnedFd),
+}
+
+/// RefusalReason a call has not been made.
+enum Stop {
+    Failed(Errno),
+    /// The user and the model should hear of it.
+    Refused(PathBuf, RefusalReason),
+    /// It would change `path`, which lies in the protected `place`.
+    Ask {
+        path: PathBuf,
+        place: PathBuf,
+    },
+    /// Another program may be in the middle of saving that file.
+    Retry,
+    /// Opening a pipe waits for its other end.
+    Blocks(Box<Found>),
+}
+
+impl From<Errno> for Stop {
+    fn from(error: Errno) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(Errno::from_io_error(&error).unwrap_or(Errno::IO))
+    }
+}
+
+impl Supervisor {
+    fn serve(self: Arc<Self>, mut connects: UnixStream) -> io::Result<()> {
+        loop {
+            let Ok(call) = sys::receive_notification(self.listener.as_fd()) else {
+                let mut state = [PollFd::new(&self.listener, PollFlags::IN)];
+                let _ = poll(&mut state, Some(&Timespec::default()));
+                if state[0].revents().contains(PollFlags::HUP) {
+                    return Ok(());
+                }
+                continue;
+            };
+            let attempt = Attempt::new(self.listener.as_fd(), call);
+            match Request::read(&attempt) {
+                Ok(Some(request)) => self.begin(&attempt, request),
+                Ok(None) if connects.write_all(&attempt.encoded()).is_ok() => {}
+                Ok(None) => attempt.refuse(),
+                Err(error) => attempt.respond(error.raw_os_error(), 0),
+            }
+        }
+    }
+
+    fn begin(self: &Arc<Self>, attempt: &Attempt<'_>, request: Request) {
+        let outcome = self.attempt(attempt, &request, &[]);
+        if !matches!(outcome, Err(Stop::Ask { .. } | Stop::Retry | Stop::Blocks(_))) {
+            return self.finish(attempt, &request, outcome);
+        }
+        let (supervisor, call) = (self.clone(), attempt.call);
+        let wait = move || {
+            supervisor.finish(&Attempt::new(supervisor.listener.as_fd(), call), &request, outcome);
+            supervisor.waiting.fetch_sub(1, Ordering::Relaxed);
+        };
+        if self.waiting.fetch_add(1, Ordering::Relaxed) >= WAITING || std::thread::Builder::new().spawn(wait).is_err() {
+            self.waiting.fetch_sub(1, Ordering::Relaxed);
+            attempt.respond(libc::EAGAIN, 0);
+        }
+    }
+
+    /// Waits as `outcome` demands, tries again, and answers the call.
+    fn finish(&self, attempt: &Attempt<'_>, request: &Request, mut outcome: Result<Reply, Stop>) {
+        let mut approved = Vec::new();
+        loop {
+            match outcome {
+                Ok(Reply::Done) => return attempt.respond(0, 0),
+                Ok(Reply::Opened(file)) => return attempt.answer_with(file, request.closes_on_exec()),
+                Err(Stop::Failed(error)) => return attempt.respond(error.raw_os_error(), 0),
+                Err(Stop::Refused(path, why)) => {
+                    // Before the answer, so that the gateway has it before the server's result.
+                    FileReport::Refused { path: path.to_string_lossy().into(), why }.send(&self.reports, None);
+                    return attempt.refuse();
+                }
+                Err(Stop::Blocks(pipe)) => {
+                    outcome = open::wait_for_other_end(attempt, &pipe, request);
+                    continue;
+                }
+                Err(Stop::Ask { path, place }) if self.is_allowed(&path, &place) => approved.push(place),
+                Err(Stop::Ask { .. }) => return attempt.refuse(),
+                Err(Stop::Retry) => std::thread::sleep(RETRY),
+            }
+            outcome = self.attempt(attempt, request, &approved);
+        }
+    }
+
+    fn attempt(&self, attempt: &Attempt<'_>, request: &Request, approved: &[PathBuf]) -> Result<Reply, Stop> {
+        let mut files = self.files.lock().map_err(|_| Errno::ACCESS)?;
+        files.guard.approved = approved.into();
+        files.perform(attempt, request)
+    }
+
+    /// The gateway says yes with a byte. If it says no, or has gone, the pipe closes.
+    fn is_allowed(&self, path: &std::path::Path, place: &std::path::Path) -> bool {
+        let Ok((mut answer, theirs)) = io::pipe() else { return false };
+        let [path, place] = [path, place].map(|path| path.to_string_lossy().into());
+        FileReport::Change { path, place }.send(&self.reports, Some(theirs.as_fd()));
+        drop(theirs);
+        answer.read_exact(&mut [0]).is_ok()
+    }
+}
+
+impl Files {
+    fn new(spec: SandboxSpec, reports: OwnedFd) -> io::Result<Self> {
+        let resolver = Resolver::new(spec.mode, spec.view.home_links.clone())?;
+        let guard = guard::Guard::new(spec.view);
+        Ok(Self {
+            resolver,
+            guard,
+            drafts: drafts::Drafts::default(),
+            made: fresh::Made::default(),
+            refused: HashMap::new(),
+            reports,
+        })
+    }
+
+    fn perform(&mut self, attempt: &Attempt<'_>, request: &Request) -> Result<Reply, Stop> {
+        match request {
+            Request::Open { name, flags, mode } => return self.open(attempt, name, *flags, *mode).map(Reply::Opened),
+            Request::Create { name, node } => self.create(attempt, name, node),
+            Request::Remove { name, flags } => self.remove(attempt, name, *flags),
+            Request::Rename { from, to, flags } => self.rename(attempt, from, to, *flags),
+            Request::Link { from, to } => self.link(attempt, from, to),
+            Request::Set { name, attribute } => self.set(attempt, name, attribute),
+        }
+        .map(|()| Reply::Done)
+    }
+}

@@ -1,0 +1,37 @@
+//! Joins a sandbox to its egress, in the way that each mode needs.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::rc::Rc;
+
+use toolweir_egress::Egress;
+
+use crate::backend::Mode;
+
+/// Adds the variables by which programs find the egress in this mode. Returns the port of its proxy, if one is needed.
+pub(crate) fn prepare(
+    egress: &Rc<Egress>,
+    mode: Mode,
+    env: &mut BTreeMap<String, String>,
+    is_interpreted: bool,
+) -> io::Result<Option<u16>> {
+    if mode == Mode::Landlock {
+        // Over TCP, a lookup is a `connect` that the gateway can answer.
+        env.extend([("RES_OPTIONS", "use-vc"), ("LOCALDOMAIN", ".")].map(|(name, value)| (name.into(), value.into())));
+    }
+    // Seatbelt lets a server connect to a granted loopback port unseen.
+    if mode == Mode::Seatbelt
+        && egress.grants().iter().any(|grant| grant.is_loopback() && !grant.fixed_ports().is_empty())
+    {
+        egress.assume_local_connection();
+    }
+    // Go has a resolver of its own, which knows only UDP.
+    let needs_proxy = mode == Mode::Seatbelt || (mode == Mode::Landlock && !is_interpreted);
+    if egress.grants().is_empty() || !needs_proxy {
+        return Ok(None);
+    }
+    let proxy = egress.open_proxy()?;
+    env.extend(["HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"].map(|name| (name.into(), proxy.url.clone())));
+    env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+    Ok(Some(proxy.port))
+}

@@ -1,0 +1,192 @@
+//! Turns a server's settings into a program, its arguments and its variables.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use sha2::{Digest as _, Sha256};
+use toolweir_egress::Credential;
+use toolweir_policy::config::{Grants, ServerConfig, credentials};
+use toolweir_policy::hosts::{self, HostGrant};
+pub use toolweir_secrets::absolute;
+use toolweir_wire::Digest;
+
+use crate::error::LaunchError;
+use crate::program::runtime::Runtime;
+
+/// What every server gets of the gateway's environment. The rest may hold the user's keys.
+const HARMLESS: [&str; 6] = ["PATH", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ"];
+
+/// What a program needs beyond that when it runs outside the sandbox, or is a container engine's client.
+const UNCONFINED: [&str; 7] =
+    ["HOME", "TMPDIR", "SHELL", "XDG_RUNTIME_DIR", "DOCKER_HOST", "DOCKER_CONTEXT", "CONTAINER_HOST"];
+
+/// Where the user keeps the roots that they trust, if not in the system's place.
+pub const TRUST: [&str; 5] =
+    ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"];
+
+#[derive(Debug, Default)]
+pub struct Invocation {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: PathBuf,
+    pub runtime: Runtime,
+}
+
+impl Invocation {
+    /// With the least environment, and no program yet.
+    pub fn bare(cwd: PathBuf, is_confined: bool) -> Self {
+        let names = HARMLESS.iter().chain(&TRUST).chain(UNCONFINED.iter().filter(|_| !is_confined));
+        let mut env: BTreeMap<_, _> = names.filter_map(|&name| Some((name.into(), env::var(name).ok()?))).collect();
+        // Without it, Python servers word some definitions differently at each start.
+        env.insert("PYTHONHASHSEED".into(), "0".into());
+        // The system's git config may hold credentials, so a sandbox gets at most a copy without them.
+        env.extend(is_confined.then(|| ("GIT_CONFIG_NOSYSTEM".into(), "1".into())));
+        let paths = TRUST
+            .iter()
+            .filter_map(|name| env.get(*name))
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute() && path.is_file())
+            .collect();
+        Self { env, cwd, runtime: Runtime { paths, ..Runtime::default() }, ..Self::default() }
+    }
+
+    /// `secrets` are the values that the server is to see, by name.
+    pub fn of(
+        settings: &ServerConfig,
+        secrets: &BTreeMap<String, String>,
+        is_confined: bool,
+    ) -> Result<Self, LaunchError> {
+        let mut invocation = Self::bare(working_directory(settings)?, is_confined);
+        for (name, value) in settings.env.iter().filter(|(name, _)| !secrets.contains_key(*name)) {
+            invocation.env.insert(name.clone(), expand_with(value, secrets)?);
+        }
+        invocation.env.extend(secrets.clone());
+        Ok(invocation)
+    }
+
+    pub fn set_args(
+        &mut self,
+        args: &[String],
+        secrets: &BTreeMap<String, String>,
+        roots: &[PathBuf],
+    ) -> Result<(), LaunchError> {
+        for arg in args {
+            match arg.as_str() {
+                Grants::ROOTS => self.args.extend(roots.iter().map(|root| root.display().to_string())),
+                _ => self.args.push(expand_with(arg, secrets)?),
+            }
+        }
+        Ok(())
+    }
+
+    /// Replaces each token in a flag or variable that the server's profile knows by a placeholder, and adds it to `held`.
+    /// Returns the real values.
+    pub fn withhold_tokens(
+        &mut self,
+        settings: &ServerConfig,
+        held: &mut Vec<Credential>,
+    ) -> Result<Vec<String>, LaunchError> {
+        let flags = (0..self.args.len()).map(|position| credentials::name_of(&self.args, position));
+        let in_args = flags.zip(&self.args).map(|((flag, start), argument)| (flag, &argument[start..]));
+        let in_env = self.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let mut found = BTreeMap::new();
+        for (place, text) in in_args.chain(in_env) {
+            let hosts = settings.token_hosts(place);
+            if !hosts.is_empty() {
+                found.extend(
+                    credentials::in_value(place, text).into_iter().map(|span| (text[span].to_owned(), hosts.clone())),
+                );
+            }
+        }
+        // A short one could be part of another argument, and is no real token of these services.
+        found.retain(|token, _| token.len() >= 8 && held.iter().all(|credential| credential.placeholder != *token));
+        for (token, hosts) in &found {
+            let credential = Credential::new(token.clone(), host_grants(hosts)?, None);
+            // One of its `secrets` is in a variable as well as in the argument that names it.
+            for text in self.args.iter_mut().chain(self.env.values_mut()) {
+                *text = text.replace(token, &credential.placeholder);
+            }
+            held.push(credential);
+        }
+        Ok(found.into_keys().collect())
+    }
+
+    pub fn set_program(&mut self, command: &str, home: &Path) -> Result<(), LaunchError> {
+        let search_path = self.env.get("PATH").cloned().unwrap_or_default();
+        self.program =
+            self.runtime.add_program(&find_program(command, &search_path, &self.cwd)?, &search_path, home)?;
+        Ok(())
+    }
+
+    /// The key and the digest under which the lock pins a local server's own file.
+    pub fn program_digest(&self) -> io::Result<Option<(String, Digest)>> {
+        let Some((path, is_binary)) = &self.runtime.entry else { return Ok(None) };
+        let platform = if *is_binary { format!("{}-{}", env::consts::OS, env::consts::ARCH) } else { "any".into() };
+        Ok(Some((platform, digest_of_file(path)?)))
+    }
+}
+
+pub fn digest_of_file(path: &Path) -> io::Result<Digest> {
+    let (mut file, mut hasher, mut chunk) = (File::open(path)?, Sha256::new(), vec![0; 64 << 10]);
+    loop {
+        match file.read(&mut chunk)? {
+            0 => return Ok(Digest(hasher.finalize().into())),
+            count => hasher.update(&chunk[..count]),
+        }
+    }
+}
+
+pub fn working_directory(settings: &ServerConfig) -> Result<PathBuf, LaunchError> {
+    // By its first name: after `mv shop shop.old`, a grant of `.` means the new `shop`.
+    static FIRST: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let first = FIRST.get_or_init(|| env::current_dir().ok()).clone().filter(|first| first.is_dir());
+    let here = first.map_or_else(env::current_dir, Ok);
+    let here = here.map_err(|error| LaunchError::Other(format!("the working directory is gone: {error}")))?;
+    Ok(settings.cwd.as_deref().map(expand).transpose()?.map_or_else(|| here.clone(), |cwd| absolute(&cwd, &here)))
+}
+
+pub fn expand(text: &str) -> Result<String, LaunchError> {
+    expand_with(text, &BTreeMap::new())
+}
+
+/// Fills in variables for a look at a server's command line. No secret is read: each becomes one harmless word.
+pub(crate) fn expand_without_secrets(text: &str, settings: &ServerConfig) -> Result<String, LaunchError> {
+    expand_with(text, &settings.secrets.keys().map(|name| (name.clone(), "secret".into())).collect())
+}
+
+pub(crate) fn expand_with(text: &str, secrets: &BTreeMap<String, String>) -> Result<String, LaunchError> {
+    Ok(toolweir_secrets::expand_with(text, secrets)?)
+}
+
+pub(crate) fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+pub fn find_program(command: &str, search_path: &str, cwd: &Path) -> Result<PathBuf, LaunchError> {
+    let is_program = |path: &PathBuf| is_program(path);
+    // A relative entry in PATH would let a cloned repository supply the program.
+    let on_path = || {
+        env::split_paths(search_path)
+            .filter(|folder| folder.is_absolute())
+            .map(|folder| folder.join(command))
+            .find(is_program)
+    };
+    if command.contains('/') { Some(absolute(command, cwd)).filter(is_program) } else { on_path() }
+        .ok_or_else(|| LaunchError::NotFound(command.into()))
+}
+
+pub(crate) fn host_grants(texts: &[String]) -> Result<Vec<HostGrant>, LaunchError> {
+    let parse = |text: &String| {
+        let expanded = expand(text)?;
+        let host = if expanded.contains("://") { hosts::of_address(&expanded).unwrap_or_default() } else { expanded };
+        // The value may hold a password, so the error names the grant as it was written.
+        host.parse().map_err(|_| LaunchError::Other(format!("its grant `{text}` does not give a host")))
+    };
+    texts.iter().map(parse).collect()
+}

@@ -1,0 +1,110 @@
+//! What a server may do with the file system, for whichever mode will enforce it.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use toolweir_policy::protected::Place;
+
+use super::mounts;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct FileView {
+    /// Real paths, each after its ancestors.
+    pub rules: Vec<Rule>,
+    /// The symbolic links on the way to those paths, with their targets.
+    pub links: BTreeMap<PathBuf, PathBuf>,
+    /// For full mode.
+    pub mounts: BTreeMap<PathBuf, mounts::Mount>,
+    /// The server's `HOME`.
+    pub home: PathBuf,
+    /// The links in a private home that lead to grants, with their targets.
+    pub home_links: BTreeMap<PathBuf, PathBuf>,
+    /// The protected places that have a fixed path. The others are known by their names.
+    pub protected: Vec<Place>,
+    /// The real path of each grant and companion, whether or not it exists.
+    pub granted: Vec<PathBuf>,
+    /// The granted files that may be replaced by a draft.
+    pub data_files: Vec<PathBuf>,
+    pub mediation: Mediation,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rule {
+    pub path: PathBuf,
+    pub access: Access,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Access {
+    /// A real folder that is there only to hold a granted name.
+    Lookup,
+    /// The names in a folder, for Landlock only.
+    List,
+    Read,
+    Write,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Origin {
+    /// The root, `/tmp` and shared memory of full mode, which hold nothing of the user's.
+    Sandbox,
+    /// The system's programs, and the server's own.
+    Runtime,
+    /// The server's home and temporary folder.
+    Private,
+    Grant,
+}
+
+/// The system calls on files that the supervisor makes in the server's place, from none to all.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Mediation {
+    #[default]
+    None,
+    /// Changes of a file's mode, owner, times and attributes, which Landlock does not see.
+    Attributes,
+    /// Every change, and every opening of a file.
+    Files,
+    /// The opening of folders too, where some are visible and not granted, or granted and not there yet.
+    Folders,
+}
+
+impl FileView {
+    /// The deepest rule that gives `needed` at a real path.
+    pub fn rule_for(&self, path: &Path, needed: Access) -> Option<&Rule> {
+        let mut is_deepest = true;
+        for rule in self.rules.iter().rev().filter(|rule| is_within(path, &rule.path)) {
+            // A real folder that is mounted under `/tmp` is not scratch space.
+            if rule.access >= needed && (is_deepest || rule.origin != Origin::Sandbox) {
+                return Some(rule);
+            }
+            // A server's own program stays as it was approved, also inside a write grant.
+            if rule.origin == Origin::Runtime && rule.access == Access::Read {
+                return None;
+            }
+            is_deepest = false;
+        }
+        None
+    }
+
+    pub fn grants(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(|rule| rule.origin == Origin::Grant && rule.access >= Access::Read)
+    }
+}
+
+impl Rule {
+    /// A socket can be reached only if it is granted by its own name, or is the server's own.
+    pub fn opens_sockets(&self) -> bool {
+        self.access >= Access::Read
+            && (self.origin == Origin::Private || self.path.metadata().is_ok_and(|file| file.file_type().is_socket()))
+    }
+}
+
+/// `Path::starts_with` for real paths, several times as fast.
+pub fn is_within(path: &Path, folder: &Path) -> bool {
+    let folder = folder.as_os_str().as_encoded_bytes();
+    let rest = path.as_os_str().as_encoded_bytes().strip_prefix(folder);
+    rest.is_some_and(|rest| rest.first().is_none_or(|next| *next == b'/') || folder == b"/")
+}
