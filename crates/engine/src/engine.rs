@@ -14,8 +14,6 @@ use toolweir_store::audit::{Durability, Event, Writer};
 use toolweir_store::queue::{Asked, Entry, Kind};
 use toolweir_store::{Places, Stamp, State, StoreError, resolve_path};
 
-use crate::diagnostics::say;
-
 pub struct Engine {
     pub places: Places,
     pub paths: Paths,
@@ -78,7 +76,7 @@ impl Engine {
             let known = self.secrets.take();
             let loaded = self.places.catalog().map(|catalog| self.catalog.replace(Rc::new(catalog)));
             self.is_broken.set(
-                loaded.inspect_err(|error| say(&format!("calls are refused until this is mended: {error}"))).is_err(),
+                loaded.inspect_err(|error| tracing::error!("calls are refused until this is mended: {error}")).is_err(),
             );
             known.iter().for_each(|known| self.learn_secrets(known.to_vec()));
         }
@@ -162,7 +160,7 @@ impl Engine {
             Kind::Host => ("deny", "See `toolweir pending`.".into()),
             _ => ("notice", "See `toolweir pending`.".into()),
         };
-        say(&format!("{}: {} {next}", entry.server, entry.reason));
+        tracing::warn!("{}: {} {next}", entry.server, entry.reason);
         let (server, tool, detail) =
             (entry.server.as_str().into(), entry.tool.as_str().into(), entry.reason.as_str().into());
         let event = Event {
@@ -183,7 +181,7 @@ impl Engine {
 }
 
 fn unavailable(error: StoreError) -> Refusal {
-    say(&error.to_string());
+    tracing::error!("{error}");
     Refusal::new(
         "state-unavailable",
         "Toolweir cannot read or write its own state, so the call could not be checked and recorded",

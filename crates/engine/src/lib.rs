@@ -1,8 +1,6 @@
 //! The one engine behind every transport: it authorizes a call, inspects a result and takes an answer.
 #![forbid(unsafe_code)]
 
-pub mod diagnostics;
-
 mod authorize;
 mod caller;
 mod engine;

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod announce;
+pub mod diagnostics;
 pub mod limits;
 
 mod pipe;
@@ -24,6 +25,6 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
     let outcome = runtime.block_on(work);
     // A read of a terminal or a name lookup cannot be interrupted, and must not hold up the exit.
     runtime.shutdown_background();
-    toolweir_engine::diagnostics::flush();
+    diagnostics::flush();
     Ok(outcome)
 }

@@ -46,6 +46,7 @@ fn main() -> ExitCode {
         Some(role) if role == toolweir_sandbox::SELF_TEST_ARGUMENT => return toolweir_sandbox::self_test(),
         _ => {}
     }
+    toolweir_gateway::diagnostics::install();
     match dispatch(Cli::parse()) {
         Ok(status) => ExitCode::from(status as u8),
         Err(error)

@@ -16,7 +16,6 @@ use toolweir_store::{create_private_folder, random_hex};
 use toolweir_wire::{Doc, Object};
 
 use super::shelf::Shelf;
-use crate::diagnostics::say;
 
 /// A suspended gateway must not hold up the others.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -35,9 +34,9 @@ pub fn offer(state: &Path, shelf: &Arc<Shelf>) {
     }
     LISTENING.call_once(|| {
         if let Err(error) = listen(state) {
-            say(&format!(
+            tracing::warn!(
                 "`toolweir secret show` and other gateways cannot reach this gateway's withheld values: {error}"
-            ));
+            );
         }
     });
 }

@@ -15,7 +15,6 @@ use crate::limits;
 use crate::session::calls::authorize;
 use crate::session::calls::{self, Failure};
 use crate::session::exchange::Exchange;
-use toolweir_engine::diagnostics::say;
 
 const SCHEME: &str = "toolweir://";
 
@@ -60,7 +59,7 @@ async fn gather(exchange: &Rc<Exchange>) -> Result<Vec<String>, Failure> {
             Ok(Ok(pages)) => pages,
             Ok(Err(failure)) if !view.is_aggregated => return Err(failure),
             _ => {
-                say(&format!("{}: its resources could not be listed in time and are left out", server.name));
+                tracing::warn!("{}: its resources could not be listed in time and are left out", server.name);
                 continue;
             }
         };

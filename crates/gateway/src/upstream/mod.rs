@@ -35,7 +35,6 @@ use crate::session::client::Client;
 use crate::session::exchange::{Exchange, LogLevel, Peer};
 use link::Ticket;
 use process::Start;
-use toolweir_engine::diagnostics::say;
 
 type Attempt = watch::Receiver<Option<Result<(), Refusal>>>;
 
@@ -207,7 +206,8 @@ impl Upstream {
 
     fn failed(&self, error: &StartError) -> Refusal {
         let text = format!("the server `{}` {error}", self.server.name);
-        say(format!("{text}\n{}\n{}", error.last_words(), error.advice(&self.server.settings).join("\n")).trim_end());
+        let report = format!("{text}\n{}\n{}", error.last_words(), error.advice(&self.server.settings).join("\n"));
+        tracing::error!("{}", report.trim_end());
         if let (StartError::Launch(error), Some(client)) = (error, self.client.upgrade())
             && error.needs_review()
         {

@@ -19,7 +19,6 @@ use super::link::{Link, Listener, Phase, Unasked};
 use super::running::{Marker, Processes};
 use crate::pipe::{Outbox, read_lines, widen};
 use crate::upstream::files::Files;
-use toolweir_engine::diagnostics::say;
 
 const STDERR_KEPT: usize = 4096;
 const LAST_WORDS: Duration = Duration::from_millis(200);
@@ -106,7 +105,9 @@ async fn drain(mut stderr: ChildStderr, link: Rc<Link>, shown_as: Option<String>
     while let Ok(1..) = stderr.read_buf(&mut chunk).await {
         let text = String::from_utf8_lossy(&chunk);
         if let Some(name) = &shown_as {
-            text.lines().take(64).for_each(|line| say(&format!("[{name}] {line}")));
+            for line in text.lines().take(64) {
+                tracing::info!("[{name}] {line}");
+            }
         }
         {
             let mut kept = link.last_words.borrow_mut();

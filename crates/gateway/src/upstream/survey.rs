@@ -89,7 +89,7 @@ async fn offer_to(
         }
         Unasked::Question(question) => question.answer(Err(&Fault::method_not_found())),
         Unasked::Sandbox(Event::SetAside(moved)) => {
-            toolweir_engine::diagnostics::say(&crate::upstream::files::about_set_aside(&moved))
+            tracing::warn!("{}", crate::upstream::files::about_set_aside(&moved))
         }
         Unasked::Sandbox(Event::HostRefusedAgain(_)) => {}
         Unasked::Sandbox(event) if !events.borrow().contains(&event) => events.borrow_mut().push(event),

@@ -4,7 +4,8 @@ use std::io::Read;
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use toolweir_engine::{Engine, diagnostics};
+use toolweir_engine::Engine;
+use toolweir_gateway::diagnostics;
 use toolweir_gateway::hook;
 use toolweir_store::Places;
 use toolweir_wire::{Doc, limits};
