@@ -58,8 +58,7 @@ def as_server(revision: str, options: list[str]) -> bool:
 def as_client(revision: str, options: list[str]) -> bool:
     command = f"{sys.executable} {HERE / 'as_client.py'}"
     chosen = selection(f"client-{revision}", revision, options)
-    # The suite times a reconnection while all its scenarios run at once, which a busy machine can miss.
-    return any(suite("client", "--command", command, "--timeout", "150000", *chosen) for _ in range(2))
+    return suite("client", "--command", command, "--timeout", "150000", *chosen)
 
 
 roles = [as_server if role == "server" else as_client for role in sys.argv[1:2] or ["server", "client"]]

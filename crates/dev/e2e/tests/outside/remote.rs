@@ -1,7 +1,8 @@
 //! Servers at a `url`: both transports, redirects and lost sessions.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use toolweir_e2e::agents::node_program;
 use toolweir_e2e::served::Served;
@@ -84,6 +85,26 @@ fn a_modern_server_gets_fresh_headers_and_never_the_inbound_token() {
     assert_eq!(mock.calls(), 2);
     assert_has!(lab.run(&["scan"]).exits(0).stdout, "in 1 server");
     assert_lacks!(lab.stored(), &upstream.token);
+}
+
+#[test]
+fn the_first_call_waits_for_the_servers_stream_unless_that_never_opens() {
+    for (delay, answer) in [(Duration::from_millis(100), "after the stream"), (Duration::MAX, "before the stream")] {
+        let is_opening = AtomicBool::new(false);
+        let site = Site::new(move |request| {
+            if request.body.contains("notifications/initialized") {
+                is_opening.store(true, Ordering::SeqCst);
+            } else if request.head.starts_with("GET") {
+                std::thread::sleep(delay);
+                is_opening.store(false, Ordering::SeqCst);
+            }
+            speak(request, if is_opening.load(Ordering::SeqCst) { "before the stream" } else { "after the stream" })
+        });
+        let lab = Lab::new();
+        at(&lab, &format!("http://127.0.0.1:{}/mcp", site.port), "");
+        lab.approve();
+        assert_eq!(passes(&mut lab.client(), "look", json!({})), answer);
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Bytes, Incoming};
 use hyper::{HeaderMap, Method, Response};
 use tokio::sync::{Notify, oneshot};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use toolweir_wire::sse::{Event, Reader};
 use toolweir_wire::{Frame, notification};
 
@@ -18,6 +18,9 @@ const RETRY_MS: u64 = 1000;
 
 /// A stream that ends this soon after its answer leaves its connection for the next call. Any other is cut.
 const LINGER: Duration = Duration::from_millis(100);
+
+/// How long the first call waits for the server's stream. Some servers send no head until they have an event.
+const STREAM_WAIT: Duration = Duration::from_secs(1);
 
 impl Remote {
     /// A legacy server may close the stream before the answer and have the client come back for it.
@@ -47,12 +50,21 @@ impl Remote {
     /// A legacy server's stream for what belongs to no request. It need not have one.
     pub(super) async fn listen_unasked(&self) {
         let mut reader = Reader::default();
-        let Ok(Some(mut stream)) = self.open_stream(&reader).await else { return };
+        let opened = self.open_stream(&reader).await;
+        self.is_opening_stream.send_replace(false);
+        let Ok(Some(mut stream)) = opened else { return };
         while read(stream, &mut reader, |event| self.take(event)).await.is_ok() {
             let Some(next) = self.reopen(&reader).await else { break };
             stream = next;
         }
         self.link.enter(Phase::Closed);
+    }
+
+    /// Keeps a call from overtaking that stream. A server drops a question that it sends there before the stream is
+    /// open, and the call would then wait for an answer that never comes.
+    pub(super) async fn wait_for_stream(&self) {
+        let _ = timeout(STREAM_WAIT, self.is_opening_stream.subscribe().wait_for(|is_opening| !is_opening)).await;
+        self.is_opening_stream.send_replace(false);
     }
 
     /// Calls have connections of their own, so it goes on trying while one is under way.

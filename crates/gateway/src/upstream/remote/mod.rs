@@ -11,6 +11,7 @@ use std::time::Duration;
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Response, StatusCode};
+use tokio::sync::watch;
 use tokio::task::{AbortHandle, spawn_local};
 use tokio::time::timeout;
 use toolweir_net::{is_of_type, read_body};
@@ -35,6 +36,8 @@ struct Remote {
     old_inbox: RefCell<Option<Url>>,
     /// Requests by their ids, and at 0 the stream that belongs to none.
     tasks: RefCell<HashMap<u64, AbortHandle>>,
+    /// True from the handshake until a legacy server has opened or declined that stream.
+    is_opening_stream: watch::Sender<bool>,
 }
 
 pub fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
@@ -49,6 +52,7 @@ pub fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
         session: RefCell::default(),
         old_inbox: RefCell::default(),
         tasks: RefCell::default(),
+        is_opening_stream: watch::Sender::new(false),
     });
     spawn_local(async move {
         tokio::select! { biased; () = remote.pump(outflow) => {}, () = remote.link.reached(Phase::Closed) => {} }
@@ -87,6 +91,7 @@ impl Remote {
             let _ = timeout(DELIVERY, self.send(Method::POST, HeaderMap::new(), text)).await;
         }
         if message.method() == "notifications/initialized" && self.old_inbox.borrow().is_none() {
+            self.is_opening_stream.send_replace(true);
             let remote = self.clone();
             self.run(0, async move { remote.listen_unasked().await });
         }
@@ -102,6 +107,9 @@ impl Remote {
     }
 
     async fn request(self: &Rc<Self>, id: u64, method: &str, headers: HeaderMap, body: Bytes) {
+        if *self.is_opening_stream.borrow() && !method.ends_with("/list") {
+            Box::pin(self.wait_for_stream()).await;
+        }
         let outcome = match method {
             "subscriptions/listen" => Box::pin(self.keep_listening(id, headers, body)).await,
             _ => self.exchange(id, method, headers, body).await,
