@@ -8,7 +8,7 @@ use toolweir_policy::config::Config;
 use toolweir_policy::pins::lock::Lock;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Catalog;
-use toolweir_policy::{Paths, Refusal};
+use toolweir_policy::{Paths, Refusal, RefusalCode};
 use toolweir_store::answers::{Answer, Outcome};
 use toolweir_store::audit::{Durability, Event, Writer};
 use toolweir_store::queue::{Asked, Entry, Kind};
@@ -82,7 +82,7 @@ impl Engine {
         }
         if self.is_broken.get() {
             return Err(Refusal::new(
-                "broken-config",
+                RefusalCode::BrokenConfig,
                 "Toolweir's config or lock cannot be read, so no call can be checked until the user mends it",
             ));
         }
@@ -183,7 +183,7 @@ impl Engine {
 fn unavailable(error: StoreError) -> Refusal {
     tracing::error!("{error}");
     Refusal::new(
-        "state-unavailable",
+        RefusalCode::StateUnavailable,
         "Toolweir cannot read or write its own state, so the call could not be checked and recorded",
     )
 }

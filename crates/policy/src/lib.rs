@@ -20,8 +20,8 @@ mod refusal;
 mod sql;
 
 pub use call::{Call, Method};
-pub use decide::flow::PLAIN_WRITE;
 pub use decide::judge::{Facts, judge, rule_outcomes};
-pub use decide::verdict::{Consent, Permit, Question, Verdict};
+pub use decide::reason::Reason;
+pub use decide::verdict::{Consent, Grounds, Permit, Question, Verdict};
 pub use paths::{Paths, path_arguments, paths_as_written, tidied};
-pub use refusal::Refusal;
+pub use refusal::{Cause, Refusal, RefusalCode};

@@ -42,7 +42,10 @@ pub fn check(input: &[u8]) {
                 paths,
             };
             if let Verdict::Pass(permit) = judge(&facts) {
-                assert!(permit.class().effect == toolweir_policy::class::Effect::Read || permit.grounds() == "rule");
+                assert!(
+                    permit.class().effect == toolweir_policy::class::Effect::Read
+                        || permit.grounds() == toolweir_policy::Grounds::Rule
+                );
             }
         }
     }

@@ -3,7 +3,7 @@
 use toolweir_policy::decide::context::Charge;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_policy::{Call, Consent, Facts, Refusal, Verdict, judge};
+use toolweir_policy::{Call, Consent, Facts, Refusal, RefusalCode, Verdict, judge};
 
 use crate::Caller;
 
@@ -49,7 +49,7 @@ impl<'a> Case<'a> {
             && let Some(renewal) = permit.renewal()
         {
             engine.with_state(|state| state.renew(&holdings.name, name, renewal))?;
-        } else if matches!(&verdict, Verdict::Refuse(refusal) if refusal.code == "apart") {
+        } else if matches!(&verdict, Verdict::Refuse(refusal) if refusal.code == RefusalCode::Apart) {
             caller.advise_on_rival(name);
         }
         Ok(verdict)

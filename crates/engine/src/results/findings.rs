@@ -2,8 +2,8 @@
 
 use toolweir_inspect::detect::{Genre, Model};
 use toolweir_inspect::finding::Finding;
-use toolweir_policy::Refusal;
 use toolweir_policy::config::OnFinding;
+use toolweir_policy::{Refusal, RefusalCode};
 use toolweir_store::Agreement;
 use toolweir_store::contexts::Label;
 use toolweir_store::queue::{Entry, Kind};
@@ -67,7 +67,7 @@ impl Caller {
         }
         if is_withheld && !findings.is_empty() {
             return Err(Refusal::new(
-                "injection",
+                RefusalCode::Injection,
                 "the result seemed to hold injected instructions and was withheld. The user has been told",
             ));
         }

@@ -18,7 +18,7 @@ use toolweir_inspect::{addresses, hidden};
 use toolweir_policy::class::Returns;
 use toolweir_policy::config::OnFinding;
 use toolweir_policy::decide::restore::Place;
-use toolweir_policy::{Refusal, path_arguments};
+use toolweir_policy::{Refusal, RefusalCode, path_arguments};
 use toolweir_wire::{Doc, Json, Kind, bridge, quote};
 
 use crate::{Caller, vault};
@@ -94,7 +94,7 @@ impl Caller {
         }
         let unreadable = |_| {
             Refusal::new(
-                "bad-result",
+                RefusalCode::BadResult,
                 "the server's answer had keys that differ only in what was removed from them, and was withheld",
             )
         };

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use futures_util::future::join_all;
 use toolweir_policy::pins::lock::Feature;
 use toolweir_policy::servers::catalog::{ClientView, Server};
-use toolweir_policy::{Call, Method, Refusal};
+use toolweir_policy::{Call, Method, Refusal, RefusalCode};
 use toolweir_wire::{Doc, Fault, Json, Object, array, bridge, code, embeds, quote};
 
 use super::methods::document;
@@ -92,7 +92,8 @@ pub async fn locate(exchange: &Rc<Exchange>, uri: Json<'_>) -> Result<(String, D
     let uri = uri.as_str().ok_or_else(|| Fault::invalid_params("`uri` must be a string"))?;
     let mut found = exchange.session.owner_of(&uri);
     if embeds::is_page_address(found.as_ref().map_or(&uri, |(_, own_uri)| own_uri)) {
-        let (refusal, server) = (Refusal::new("app-page", embeds::PAGE_WITHHELD), found.unwrap_or_default().0);
+        let (refusal, server) =
+            (Refusal::new(RefusalCode::AppPage, embeds::PAGE_WITHHELD), found.unwrap_or_default().0);
         let call = Call { method: Method::ReadResource, name: "", arguments: Json::ABSENT };
         authorize::record_refusal(exchange, &server, call, &refusal);
         return Err(Failure::from(refusal).fault());

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use toolweir_inspect::hidden::{smuggled, visible, visible_lines};
-use toolweir_policy::{Call, Method, Refusal};
+use toolweir_policy::{Call, Method, Refusal, RefusalCode};
 use toolweir_store::random_hex;
 use toolweir_wire::{Capabilities, Capability, Doc, Fault, Json, Object, Revision, array, code, quote};
 
@@ -55,7 +55,7 @@ pub async fn answer_round(
 ) -> Result<Object, Failure> {
     if requests.members().count() > limits::OPEN_QUESTIONS {
         return Err(Refusal::new(
-            "bad-result",
+            RefusalCode::BadResult,
             format!("the server asked more than {} questions at once", limits::OPEN_QUESTIONS),
         )
         .into());
@@ -113,7 +113,7 @@ pub async fn visit_first(exchange: &Rc<Exchange>, server: &str, error: Json<'_>)
         exchange.ask(&asks).await;
     }
     Refusal::new(
-        "needs-visit",
+        RefusalCode::NeedsVisit,
         "the server needs the user to finish a step in their browser first. Repeat the call once they have",
     )
     .into()
@@ -172,7 +172,7 @@ async fn gate(
             "toolChoice",
         ],
     };
-    let malformed = || Refusal::new("bad-question", "the server's question is malformed");
+    let malformed = || Refusal::new(RefusalCode::BadQuestion, "the server's question is malformed");
     let known = Doc::parse(Object::only(params, fields).finish()).map_err(|_| malformed())?;
     let (caller, view) = (&exchange.session.client.caller, exchange.session.view());
     let class = exchange.class_so_far().or(view.server(server).map(|server| server.widest())).ok_or_else(malformed)?;
@@ -264,7 +264,7 @@ async fn reply_to(
 fn refused(refusal: &Refusal) -> Fault {
     Fault::new(
         code::SAMPLING_REFUSED,
-        if refusal.code == "unanswered" { &refusal.text } else { "the user did not allow it" },
+        if refusal.code == RefusalCode::Unanswered { &refusal.text } else { "the user did not allow it" },
     )
 }
 
@@ -272,5 +272,9 @@ fn as_failure(exchange: &Exchange, fault: Fault) -> Failure {
     if fault.code == code::MISSING_CAPABILITY && exchange.peer().revision.is_modern() {
         return Failure::Server(fault);
     }
-    Refusal::new("question-failed", format!("the server's question could not be answered ({})", fault.message)).into()
+    Refusal::new(
+        RefusalCode::QuestionFailed,
+        format!("the server's question could not be answered ({})", fault.message),
+    )
+    .into()
 }

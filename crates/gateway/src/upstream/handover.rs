@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
-use toolweir_policy::Refusal;
 use toolweir_policy::class::Effect;
+use toolweir_policy::{Refusal, RefusalCode};
 use toolweir_store::Principal;
 
 use super::Link;
@@ -91,7 +91,7 @@ impl ProcessSlots {
         };
         timeout(limits::HANDOVER, slot.lock_owned()).await.map(ProcessSlot).map_err(|_| {
             Refusal::new(
-                "server-busy",
+                RefusalCode::ServerBusy,
                 format!(
                     "the server `{server}` must restart, and is still finishing an earlier write. This call was not sent; repeat it once that write has ended"
                 ),

@@ -22,7 +22,7 @@ use tokio::task::spawn_local;
 use toolweir_policy::pins::lock::Feature;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_policy::{Method, Refusal};
+use toolweir_policy::{Method, Refusal, RefusalCode};
 use toolweir_wire::{Capabilities, Object};
 
 pub use link::{Link, LinkError, ServerQuestion, Unasked};
@@ -155,7 +155,7 @@ impl Upstream {
     async fn start(self: &Rc<Self>, peer: Peer) -> Result<Option<(Rc<Link>, Rc<Offer>)>, Refusal> {
         let upstream = Rc::downgrade(self);
         let listener = Rc::new(move |unasked| _ = upstream.upgrade().map(|upstream| upstream.receive(unasked)));
-        let client = self.client.upgrade().ok_or_else(|| Refusal::new("closed", "the client has gone"))?;
+        let client = self.client.upgrade().ok_or_else(|| Refusal::new(RefusalCode::Closed, "the client has gone"))?;
         let slot = match self.server.settings.url {
             None => Some(client.launcher.slots.take(client.principal(), &self.server.name).await?),
             Some(_) => None,
@@ -163,7 +163,7 @@ impl Upstream {
         // Nothing would stop a process that started now, and its token may have been revoked.
         if client.is_closing.get() {
             return Err(Refusal::new(
-                "closed",
+                RefusalCode::Closed,
                 "this call was not sent, since its token has been changed or revoked, or the gateway is stopping",
             ));
         }
@@ -217,7 +217,7 @@ impl Upstream {
                 "The server's program or packages are not the pinned ones.",
             );
         }
-        Refusal::new("server-failed", text)
+        Refusal::new(RefusalCode::ServerFailed, text)
     }
 
     /// A legacy server has one level for its whole connection.

@@ -10,7 +10,7 @@ use toolweir_wire::Json;
 
 use super::search::{self, Search};
 use super::{Builtin, command_of, glob, prompt};
-use crate::{Paths, Refusal};
+use crate::{Paths, Refusal, RefusalCode};
 
 static APPROVAL: LazyLock<Regex> = LazyLock::new(|| {
     let verbs = "allow|deny|review|update|add|init|token|console|context|pending|secret|login|hook";
@@ -72,7 +72,7 @@ impl Builtin {
         }
         if may_change && input.strings().any(|text| !placeholders(text.raw()).is_empty()) {
             return Err(Refusal::new(
-                "placeholder",
+                RefusalCode::Placeholder,
                 "this holds a placeholder for a secret, and writing it would destroy the real value. Use the server that it came from",
             ));
         }
@@ -87,7 +87,7 @@ pub(super) fn search_too_wide() -> Refusal {
 }
 
 fn protected(text: &str) -> Refusal {
-    Refusal::new("protected-path", text)
+    Refusal::new(RefusalCode::ProtectedPath, text)
 }
 
 fn is_spelled_in(command: &str, path: &Path, paths: &Paths) -> bool {

@@ -1,40 +1,58 @@
 //! The flow table: whether a call may go where it goes, given what the model has read.
+//!
+//! | Call | No private data is new to its destination | Some is |
+//! |---|---|---|
+//! | A read that reaches nothing | runs | runs |
+//! | A read that reaches its own service | runs | asks, unless the server `accepts` that source |
+//! | A read that reaches anywhere | runs | asks, unless the host is allowed or the address was given |
+//! | A write | asks | asks, and says what could leave |
+//!
+//! [`ClassifiedCall::decide_flow`] picks the row, and each row is one function. Two things come before the table. Some calls
+//! always ask, such as one that holds a secret. Any other call runs if an `allow` rule covers it.
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
 use toolweir_inspect::addresses;
-use toolweir_wire::Json;
+use toolweir_wire::{Digest, Json};
 
+use super::context::{Charge, Renewal, StandingGrant};
+use super::outbound::{Destination, OutboundData};
+use super::reason::Reason;
+use super::verdict::Grounds;
 use crate::class::{Class, Effect, Reach};
 use crate::config::{Glob, Rule};
-use crate::decide::context::{Charge, Renewal, StandingGrant};
-use crate::decide::outbound::{Destination, OutboundData};
 use crate::hosts::is_host;
-use crate::prose::list;
 use crate::servers::catalog::Tool;
 use crate::{Facts, Method, Refusal};
 
+/// The least that one read takes from an allowance, since the mere fact of a call tells the service something.
+const LEAST_CHARGED_BYTES: usize = 32;
+
+/// What the flow table says of one call.
 pub enum Flow {
-    Pass(&'static str),
-    /// It passes once this has been paid.
-    Costs(Charge, &'static str),
+    Pass(Grounds),
+    /// The call passes once this has been paid.
+    Costs(Charge, Grounds),
     Ask(QuestionDraft),
 }
 
-/// Why the user is asked.
+/// A question that is not yet bound to the exact call.
 #[derive(Debug, Default)]
 pub struct QuestionDraft {
-    /// The first is the one to show where there is room for only one.
-    pub sentences: Vec<String>,
-    /// What a yes is a yes to, beyond the call itself. If this changes, the question is a new one.
-    pub stakes: String,
+    /// The gravest comes first.
+    pub reasons: Vec<Reason>,
+    /// Digests of what a yes agrees to, beyond the call itself. If one changes, the question is a new one.
+    pub stakes: Vec<Digest>,
+    /// What the user may ask Toolweir to remember with a yes.
     pub rememberable: Vec<StandingGrant>,
+    /// What a yes lets later calls do.
     pub renewal: Option<Renewal>,
-    /// In a context that had read nothing, the call would run.
+    /// The call would run unasked if the model had read nothing.
     pub is_due_to_context: bool,
 }
 
-/// One call, once its class is known.
+/// One call, once its class, its rules and what its arguments carry are known.
 pub struct ClassifiedCall<'a> {
     pub facts: &'a Facts<'a>,
     pub tool: Option<&'a Tool>,
@@ -47,169 +65,242 @@ pub struct ClassifiedCall<'a> {
 }
 
 impl ClassifiedCall<'_> {
-    pub fn flow(&self) -> Result<Flow, Refusal> {
-        let (context, is_write) = (self.facts.context, self.class.effect == Effect::Write);
-        let is_compelled = self.is_asked_by_rule || self.outbound.secret.is_some() || self.may_quote_unseen();
-        if !is_compelled && self.allows.iter().any(|rule| self.lapse(rule).is_none()) {
-            return Ok(Flow::Pass("rule"));
+    pub fn decide_flow(&self) -> Result<Flow, Refusal> {
+        if self.is_covered_by_rule() {
+            return Ok(Flow::Pass(Grounds::Rule));
         }
-        let (sources, mut concern) = (self.new_sources(), QuestionDraft::default());
-        let may_pass = !is_write && !is_compelled && self.outbound.quoted.is_empty();
-        let stands = may_pass && !context.is_suspended;
-        let unaccepted = || sources.iter().filter(|source| !self.accepts(source)).cloned().collect::<BTreeSet<_>>();
-        match self.class.reach {
-            _ if sources.is_empty() && may_pass => return Ok(Flow::Pass("read")),
-            _ if sources.is_empty() || is_write => {}
-            Reach::Anywhere => {
-                let destination = Destination::of(self.arguments, self.tool);
-                // A service that visits an address for the model gets the arguments too.
-                let mut new_to_service = if self.goes_through_service() { unaccepted() } else { BTreeSet::new() };
-                new_to_service.remove(&self.facts.server.name);
-                let stands = stands && new_to_service.is_empty();
-                let is_known = !destination.addresses.is_empty() && !destination.is_unclear;
-                if stands && is_known && destination.addresses.iter().all(|(_, host)| self.accepts_host(host)) {
-                    return Ok(Flow::Pass("allowed-host"));
-                }
-                let has_visit = context.visits_left > 0 || self.facts.paid.contains(&Charge::Visit);
-                if stands
-                    && is_known
-                    && has_visit
-                    && !destination.has_more
-                    && destination.addresses.len() == 1
-                    && self.facts.lookups.is_given(addresses::plain(&destination.addresses[0].0))?
-                {
-                    return Ok(Flow::Costs(Charge::Visit, "given-address"));
-                }
-                concern.rememberable = destination
-                    .addresses
-                    .into_iter()
-                    .map(|(_, host)| StandingGrant::Host(host))
-                    .chain(new_to_service.into_iter().map(StandingGrant::Accepts))
-                    .filter(|_| is_known)
-                    .collect();
-                concern.renewal = Some(Renewal::Visits);
+        Ok(match (self.class.effect, self.class.reach) {
+            (Effect::Read, Reach::None) => self.read_that_reaches_nothing(),
+            (Effect::Read, Reach::Service) => self.read_that_reaches_its_service(),
+            (Effect::Read, Reach::Anywhere) => self.read_that_reaches_anywhere()?,
+            (Effect::Write, _) => self.write(),
+        })
+    }
+
+    /// Row 1. Nothing can leave, so it does not matter what the model has read.
+    fn read_that_reaches_nothing(&self) -> Flow {
+        self.read_with_nothing_new()
+    }
+
+    /// Row 2. Private data from other servers may follow only if this one `accepts` it, or a recent yes left an allowance.
+    fn read_that_reaches_its_service(&self) -> Flow {
+        let sources = self.new_sources();
+        if sources.is_empty() {
+            return self.read_with_nothing_new();
+        }
+        let unaccepted = self.unaccepted(&sources);
+        if self.may_use_standing_grants() {
+            if unaccepted.is_empty() {
+                return Flow::Pass(Grounds::Accepts);
             }
-            _ => {
-                let unaccepted = unaccepted();
-                let charge = Charge::Bytes(self.arguments.raw().len().max(32).try_into().unwrap_or(u32::MAX));
-                let allowance = context
-                    .allowances
-                    .get(&self.facts.server.name)
-                    .filter(|allowance| unaccepted.is_subset(&allowance.sources));
-                if stands && unaccepted.is_empty() {
-                    return Ok(Flow::Pass("accepts"));
-                } else if stands
-                    && allowance.is_some_and(|allowance| {
-                        matches!(charge, Charge::Bytes(bytes) if bytes <= allowance.bytes)
-                            || self.facts.paid.contains(&charge)
-                    })
-                {
-                    return Ok(Flow::Costs(charge, "allowance"));
-                }
-                concern.rememberable = unaccepted.into_iter().map(StandingGrant::Accepts).collect();
-                concern.renewal = Some(Renewal::Allowance(sources.clone()));
+            if let Some(charge) = self.charge_to_allowance(&unaccepted) {
+                return Flow::Costs(charge, Grounds::Allowance);
             }
         }
-        concern.stakes =
-            format!("{:?}", (&sources, &self.outbound, self.class.effect, self.class.reach, context.is_suspended));
-        concern.sentences = self.sentences(&sources);
-        concern.is_due_to_context =
-            (!is_write || !self.allows.is_empty()) && !self.is_asked_by_rule && self.outbound.secret.is_none();
-        Ok(Flow::Ask(concern))
+        Flow::Ask(QuestionDraft {
+            rememberable: unaccepted.into_iter().map(StandingGrant::Accepts).collect(),
+            renewal: Some(Renewal::Allowance(sources)),
+            ..self.draft_question()
+        })
+    }
+
+    /// Row 3. After private data, a read may go only to an allowed host, or to an address that the model did not make up.
+    fn read_that_reaches_anywhere(&self) -> Result<Flow, Refusal> {
+        let sources = self.new_sources();
+        if sources.is_empty() {
+            return Ok(self.read_with_nothing_new());
+        }
+        let destination = Destination::of(self.arguments, self.tool);
+        // A service that visits an address for the model gets the arguments too, so it must accept their sources.
+        let mut new_to_service = if self.goes_through_service() { self.unaccepted(&sources) } else { BTreeSet::new() };
+        new_to_service.remove(&self.facts.server.name);
+        if self.may_use_standing_grants() && destination.is_known() && new_to_service.is_empty() {
+            if destination.addresses.iter().all(|(_, host)| self.is_allowed_host(host)) {
+                return Ok(Flow::Pass(Grounds::AllowedHost));
+            }
+            if self.is_visit_to_given_address(&destination)? {
+                return Ok(Flow::Costs(Charge::Visit, Grounds::GivenAddress));
+            }
+        }
+        let mut rememberable = Vec::new();
+        if destination.is_known() {
+            rememberable.extend(destination.addresses.into_iter().map(|(_, host)| StandingGrant::Host(host)));
+            rememberable.extend(new_to_service.into_iter().map(StandingGrant::Accepts));
+        }
+        Ok(Flow::Ask(QuestionDraft { rememberable, renewal: Some(Renewal::Visits), ..self.draft_question() }))
+    }
+
+    /// Row 4. A write always asks, and a yes holds for that call alone.
+    fn write(&self) -> Flow {
+        Flow::Ask(self.draft_question())
+    }
+
+    /// The table's left column for every read: it runs, unless its own arguments or a rule call for a question.
+    fn read_with_nothing_new(&self) -> Flow {
+        if self.read_must_ask() { Flow::Ask(self.draft_question()) } else { Flow::Pass(Grounds::Read) }
+    }
+
+    /// Whether the call asks whatever an `allow` rule says.
+    fn always_asks(&self) -> bool {
+        self.is_asked_by_rule || self.outbound.secret.is_some() || self.may_quote_forgotten_text()
+    }
+
+    /// Whether a read asks in any row of the table. Only a rule's `carries` lets a quotation through.
+    fn read_must_ask(&self) -> bool {
+        self.always_asks() || !self.outbound.quoted.is_empty()
+    }
+
+    /// Whether `accepts`, allowed hosts, allowances and given addresses count. A likely injection suspends them all.
+    fn may_use_standing_grants(&self) -> bool {
+        !self.read_must_ask() && !self.facts.context.is_suspended
+    }
+
+    fn is_covered_by_rule(&self) -> bool {
+        !self.always_asks()
+            && !self.facts.context.is_suspended
+            && self.allows.iter().any(|rule| self.gap_in(rule).is_none())
+    }
+
+    /// What the model has read, or the call quotes, that an `allow` rule does not provide for.
+    fn gap_in(&self, rule: &Rule) -> Option<Reason> {
+        let Facts { server, call, context, .. } = *self.facts;
+        // A tool's own results do not count against its rule, or no rule would outlast its first call.
+        let is_own = |(source, tool): &&(String, String)| *source == server.name && tool == call.subject();
+        let stranger = context.untrusted.iter().find(|label| !is_own(label) && !any_matches(&rule.despite, &label.0));
+        if let Some((source, _)) = stranger {
+            return Some(Reason::RuleLacksDespite { source: source.clone() });
+        }
+        let source = self.outbound.quoted.iter().find(|source| !any_matches(&rule.carries, source))?;
+        Some(Reason::RuleLacksCarries { source: source.clone() })
     }
 
     /// The servers whose private data would be new to where this call goes.
     fn new_sources(&self) -> BTreeSet<String> {
         let Facts { server, call, context, consented, .. } = *self.facts;
-        let is_new = |source: &&String| match self.class.reach {
-            // A list has no arguments, and a question comes from the server.
-            _ if matches!(call.method, Method::ListResources | Method::Elicit) || consented.contains(source) => false,
+        // A list has no arguments, and a server's question to the user carries nothing of the model's.
+        if matches!(call.method, Method::ListResources | Method::Elicit) {
+            return BTreeSet::new();
+        }
+        let is_new = |source: &String| match self.class.reach {
             Reach::None => false,
-            Reach::Service => **source != server.name,
+            Reach::Service => *source != server.name,
             Reach::Anywhere => true,
         };
-        context.private.iter().filter(is_new).cloned().collect()
+        context.private.iter().filter(|source| is_new(source) && !consented.contains(source)).cloned().collect()
     }
 
-    /// Whether the call reaches anywhere only by an address in its arguments.
+    /// Those of `sources` that neither the server's `accepts` nor a remembered yes covers.
+    fn unaccepted(&self, sources: &BTreeSet<String>) -> BTreeSet<String> {
+        let Facts { server, context, .. } = *self.facts;
+        let is_accepted = |source: &String| {
+            any_matches(&server.settings.accepts, source)
+                || context.remembers(&server.name, &StandingGrant::Accepts(source.clone()))
+        };
+        sources.iter().filter(|source| !is_accepted(source)).cloned().collect()
+    }
+
+    /// What the call takes from the server's allowance, if that covers `sources` and has room for the arguments.
+    fn charge_to_allowance(&self, sources: &BTreeSet<String>) -> Option<Charge> {
+        let allowance = self.facts.context.allowances.get(&self.facts.server.name)?;
+        let bytes = self.arguments.raw().len().max(LEAST_CHARGED_BYTES).try_into().unwrap_or(u32::MAX);
+        let has_room = bytes <= allowance.bytes || self.facts.paid.contains(&Charge::Bytes(bytes));
+        (sources.is_subset(&allowance.sources) && has_room).then_some(Charge::Bytes(bytes))
+    }
+
+    fn is_allowed_host(&self, host: &str) -> bool {
+        let Facts { server, context, .. } = *self.facts;
+        server.config.context.hosts.iter().any(|pattern| is_host(host, pattern))
+            || context.remembers(&server.name, &StandingGrant::Host(host.into()))
+    }
+
+    /// Whether the call holds one address that the model was given and nothing of the model's own, and a visit is left.
+    fn is_visit_to_given_address(&self, destination: &Destination) -> Result<bool, Refusal> {
+        let Facts { context, paid, lookups, .. } = *self.facts;
+        let [(address, _)] = destination.addresses.as_slice() else { return Ok(false) };
+        let has_visit = context.visits_left > 0 || paid.contains(&Charge::Visit);
+        Ok(has_visit && !destination.has_more && lookups.is_given(addresses::plain(address))?)
+    }
+
+    /// Whether the tool belongs to a service, and reaches further only through an address in its arguments.
     fn goes_through_service(&self) -> bool {
         self.tool.map_or_else(|| self.facts.server.widest(), |tool| tool.class).reach == Reach::Service
     }
 
-    /// Whether the arguments could repeat private text whose fingerprints are gone.
-    fn may_quote_unseen(&self) -> bool {
+    /// Whether the arguments could repeat private text whose fingerprints have been deleted.
+    fn may_quote_forgotten_text(&self) -> bool {
         self.facts.context.has_lost_fingerprints && self.outbound.has_long_text && !self.new_sources().is_empty()
     }
 
-    fn accepts(&self, source: &str) -> bool {
-        let server = self.facts.server;
-        names(&server.settings.accepts, source)
-            || self.facts.context.remembers(&server.name, &StandingGrant::Accepts(source.into()))
-    }
-
-    fn accepts_host(&self, host: &str) -> bool {
-        let server = self.facts.server;
-        server.config.context.hosts.iter().any(|pattern| is_host(host, pattern))
-            || self.facts.context.remembers(&server.name, &StandingGrant::Host(host.into()))
-    }
-
-    /// Why an `allow` rule does not cover this call, if it does not.
-    fn lapse(&self, rule: &Rule) -> Option<String> {
-        let Facts { server, call, context, .. } = *self.facts;
-        let is_own = |(source, tool): &&(String, String)| *source == server.name && tool == call.subject();
-        let stranger = context.untrusted.iter().find(|label| !is_own(label) && !names(&rule.despite, &label.0));
-        let uncarried = self.outbound.quoted.iter().find(|source| !names(&rule.carries, source));
-        match (stranger, uncarried) {
-            _ if context.is_suspended => Some(String::new()),
-            (Some((source, _)), _) => {
-                Some(format!("Your rule would allow it, but its `despite` does not name {source}."))
-            }
-            (_, Some(source)) => Some(format!("Your rule would allow it, but its `carries` does not name {source}.")),
-            _ => None,
+    /// The question for this call, with nothing to remember or renew.
+    fn draft_question(&self) -> QuestionDraft {
+        let sources = self.new_sources();
+        let could_run = self.class.effect == Effect::Read || !self.allows.is_empty();
+        QuestionDraft {
+            stakes: vec![self.stakes(&sources)],
+            reasons: self.reasons(sources),
+            rememberable: Vec::new(),
+            renewal: None,
+            is_due_to_context: could_run && !self.is_asked_by_rule && self.outbound.secret.is_none(),
         }
     }
 
-    fn sentences(&self, sources: &BTreeSet<String>) -> Vec<String> {
+    /// The digest of what the call risks. It is written out as data, so that neither a new name in the code nor new words
+    /// in a question change it: gateways of two versions can share one queue.
+    fn stakes(&self, sources: &BTreeSet<String>) -> Digest {
+        let OutboundData { secret, quoted, has_long_text } = &self.outbound;
+        let (Class { effect, reach, .. }, is_suspended) = (self.class, self.facts.context.is_suspended);
+        let stakes = json!([sources, secret, quoted, has_long_text, effect, reach, is_suspended]);
+        Digest::of(&[stakes.to_string().as_bytes()])
+    }
+
+    fn reasons(&self, sources: BTreeSet<String>) -> Vec<Reason> {
         let Facts { server, call, context, .. } = *self.facts;
-        let (name, is_write) = (&server.name, self.class.effect == Effect::Write);
-        let held = [("private data", list(&context.private)), ("untrusted text", list(context.untrusted_servers()))];
-        let held: Vec<_> = held
-            .iter()
-            .filter(|(_, servers)| !servers.is_empty())
-            .map(|(kind, servers)| format!("{kind} from {servers}"))
-            .collect();
-        let read = self.tool.filter(|tool| is_write && tool.class.effect == Effect::Read);
-        let scheme = read.and_then(|tool| tool.addressing.other_scheme(&server.settings, self.arguments));
-        let sentences = [
-            self.outbound.secret.map(|kind| format!("It would give {name} a secret ({kind}).")),
-            (!self.outbound.quoted.is_empty()).then(|| {
-                format!("It would give {name} private text, word for word from {}.", list(&self.outbound.quoted))
-            }),
-            self.may_quote_unseen()
-                .then(|| "It could repeat private text that was read too long ago to be recognised.".into()),
-            context.is_suspended.then(|| "The model has read what looks like an injected instruction.".into()),
-            scheme.map(|scheme| format!("This call would open a `{scheme}:` address, which is not a web page.")),
-            (call.method == Method::Sample)
-                .then(|| format!("{name} wants your model to answer a prompt that it wrote.")),
-            (!is_write && !sources.is_empty())
-                .then(|| format!("{name} would receive this, after {} gave the model private data.", list(sources))),
-            (!is_write && !sources.is_empty() && self.class.reach == Reach::Anywhere)
-                .then(|| "It can pass it on to any address.".into()),
-            (is_write && !held.is_empty()).then(|| format!("The model has read {}.", held.join(", and "))),
-            self.is_asked_by_rule.then(|| "One of your rules asks about this call.".into()),
-            (is_write && call.method == Method::Tool).then(|| PLAIN_WRITE.into()),
-            self.allows
-                .iter()
-                .find_map(|rule| self.lapse(rule))
-                .filter(|lapse| !lapse.is_empty() && !self.is_asked_by_rule),
-        ];
-        sentences.into_iter().flatten().collect()
+        let (to, reach, is_write) = (|| server.name.clone(), self.class.reach, self.class.effect == Effect::Write);
+        let mut reasons = Vec::new();
+        if let Some(kind) = self.outbound.secret {
+            reasons.push(Reason::SendsSecret { kind, to: to() });
+        }
+        if !self.outbound.quoted.is_empty() {
+            reasons.push(Reason::QuotesPrivateText { from: self.outbound.quoted.clone(), to: to() });
+        }
+        if self.may_quote_forgotten_text() {
+            reasons.push(Reason::MayQuoteForgottenText);
+        }
+        if context.is_suspended {
+            reasons.push(Reason::FollowsInjection);
+        }
+        if let Some(tool) = self.tool.filter(|tool| is_write && tool.class.effect == Effect::Read)
+            && let Some(scheme) = tool.addressing.other_scheme(&server.settings, self.arguments)
+        {
+            reasons.push(Reason::OpensOtherScheme { scheme });
+        }
+        if call.method == Method::Sample {
+            reasons.push(Reason::AsksForSampling { server: to() });
+        }
+        if is_write && !(context.private.is_empty() && context.untrusted.is_empty()) {
+            let untrusted = context.untrusted_servers().into_iter().cloned().collect();
+            reasons.push(Reason::WriteFollowsReading { private: context.private.clone(), untrusted });
+        }
+        if !sources.is_empty() {
+            reasons.push(match self.class.effect {
+                Effect::Read => Reason::ReadCouldLeak { from: sources, to: to(), reach },
+                Effect::Write => Reason::WriteCouldLeak { to: to(), reach },
+            });
+        }
+        if self.is_asked_by_rule {
+            reasons.push(Reason::AskedByRule);
+        }
+        if is_write && call.method == Method::Tool {
+            reasons.push(Reason::Writes);
+        }
+        // To close a rule's gap would not help while an `ask` rule or an injection also stands in the way.
+        if !self.is_asked_by_rule && !context.is_suspended {
+            reasons.extend(self.allows.iter().find_map(|rule| self.gap_in(rule)));
+        }
+        reasons
     }
 }
 
-/// The reason for a write about which there is nothing more to say.
-pub const PLAIN_WRITE: &str = "This call can change, send or run something.";
-
-fn names(globs: &[Glob], server: &str) -> bool {
+fn any_matches(globs: &[Glob], server: &str) -> bool {
     globs.iter().any(|glob| glob.matches(server))
 }

@@ -1,183 +1,99 @@
-//! The one path from a call to a verdict.
+//! The one path from a call to a verdict. [`run_checks`] lists the checks in the order in which they are made.
 
-use std::collections::HashSet;
+use toolweir_inspect::hidden::visible;
+use toolweir_wire::{Digest, Doc, Json};
 
-use toolweir_wire::mirror::Mirror;
-use toolweir_wire::{Digest, Doc, Json, Kind, Object, case_folded};
-
-use crate::class::{Effect, Reach};
+use super::arguments::{check_arguments, without_client_arguments};
+use super::context::{Charge, ContextState, Lookups};
+use super::flow::{ClassifiedCall, Flow, QuestionDraft};
+use super::outbound::OutboundData;
+use super::restore::Restored;
+use super::verdict::Grounds;
+use crate::class::{Class, Effect, Reach};
 use crate::config::condition::Evaluator;
 use crate::config::{Rule, Then};
-use crate::decide::context::{Charge, ContextState, Lookups};
-use crate::decide::flow::{ClassifiedCall, Flow, QuestionDraft};
-use crate::decide::outbound::OutboundData;
-use crate::decide::restore::Restored;
 use crate::pins::changes::keeps_pinned;
 use crate::pins::lock::Pin;
 use crate::pins::offer::Offer;
-use crate::schema::Undeclared;
 use crate::servers::catalog::{ReviewStatus, Server, Tool};
-use crate::{Call, Consent, Method, Paths, Permit, Question, Refusal, Verdict, protected};
+use crate::{Call, Consent, Method, Paths, Permit, Question, Refusal, RefusalCode, Verdict, protected};
 
-/// Arguments that clients add to every tool's schema: Gemini CLI's scheduling flag, and Cursor's filler for
-/// a tool without parameters. They are dropped, so they cannot carry anything.
-const CLIENT_ARGUMENTS: [&str; 2] = ["wait_for_previous", "random_string"];
-
+/// Everything that a verdict depends on.
 pub struct Facts<'a> {
     pub server: &'a Server,
     pub call: Call<'a>,
-    /// What the server offers now; `None` until it runs and has been listed.
+    /// What the server offers now. It is `None` until the server runs and has been listed.
     pub offer: Option<&'a Offer>,
+    /// What the calling model has read so far.
     pub context: &'a ContextState,
     pub lookups: &'a dyn Lookups,
+    /// The user's yes to an earlier verdict's question about this call.
     pub consent: Option<Consent>,
     /// What has been taken from the shared state for this call already.
     pub paid: &'a [Charge],
-    /// For an answer to a server's question: the private sources that the user let its call follow.
+    /// For an answer to a server's question: the private sources that the user let the surrounding call follow.
     pub consented: &'a [String],
     pub paths: &'a Paths,
 }
 
+/// Decides what happens to a call. A verdict that asks for something (a running server, a charge, the user's yes) is not
+/// final: the caller supplies that and judges again.
 pub fn judge(facts: &Facts<'_>) -> Verdict {
-    decide(facts).unwrap_or_else(Verdict::Refuse)
+    run_checks(facts).unwrap_or_else(Verdict::Refuse)
 }
 
-fn decide(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
-    let Facts { server, call, context, lookups, .. } = *facts;
+fn run_checks(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
+    let Facts { server, call, context, .. } = *facts;
+
+    // Has the user approved the server and the tool, and may this model use them?
     check_reviewed(server)?;
-    let pin = pin(server, call)?;
+    let pin = find_pin(server, call)?;
     let rivals = check_apart(server, context)?;
-    let tool = server.tool(call.name).filter(|_| call.method == Method::Tool);
+    let shared_tool = server.tool(call.name).filter(|_| call.method == Method::Tool);
+    let tool = shared_tool.map(|tool| &**tool);
+
+    // `written` is what the model wrote, and all that a question shows. `arguments` is what the server would get, with
+    // secrets in place of their placeholders, so every check looks at that.
     let trimmed = tool.and_then(|tool| without_client_arguments(tool, call.arguments));
     let written = trimmed.as_ref().map_or(call.arguments, Doc::root);
-    // From here on every check sees what the server would get. A question shows no secret.
-    let is_outbound = !matches!(call.method, Method::Sample | Method::Elicit);
-    let mut restored = Restored::of(facts, if is_outbound { written } else { Json::ABSENT });
+    let mut restored = Restored::of(facts, if goes_to_server(call) { written } else { Json::ABSENT });
     let real = restored.arguments.take();
     let arguments = real.as_ref().map_or(written, Doc::root);
-    match (tool, pin) {
-        (Some(tool), _) => check_tool_arguments(tool, arguments)?,
-        (None, Some(pin)) if call.method == Method::Prompt => check_prompt_arguments(pin, arguments)?,
-        _ => {}
-    }
 
+    // Do the schema, the user's rules and the guards on secrets and files let these arguments through?
+    check_arguments(call, tool, pin, arguments)?;
     let evaluator = Evaluator::new(arguments, &server.settings, facts.paths);
-    let untooled_rules = if tool.is_some() { Vec::new() } else { server.rules_for(call.subject()) };
-    let rules = tool
-        .map_or(&untooled_rules, |tool| &tool.rules)
-        .iter()
-        .map(|&position| server.config.rules[position].get_ref());
-    let (allows, others): (Vec<_>, Vec<_>) =
-        rules.filter(|rule| applies(rule, &evaluator)).partition(|rule| rule.then == Then::Allow);
-    if others.iter().any(|rule| rule.then == Then::Deny) {
-        return Err(Refusal::new("rule", "one of the user's rules forbids this call"));
-    }
-    let class = server.class_of(Call { arguments, ..call }, tool.map(|tool| &**tool), &evaluator);
+    let ApplyingRules { allows, is_asked_by_rule } = check_rules(server, call, tool, &evaluator)?;
+    let class = server.class_of(Call { arguments, ..call }, tool, &evaluator);
     restored.check(facts, class, written, arguments)?;
-    if let Some(tool) = tool.filter(|_| class.effect == Effect::Write) {
-        check_write(facts, tool, arguments)?;
-    }
+    check_protected_paths(facts, tool, class, arguments)?;
 
+    // Is the running server still what was approved? A call that is refused above starts no server.
     let Some(offer) = facts.offer else { return Ok(Verdict::NeedsServer) };
-    if let Some(pin) = pin {
-        check_unchanged(server, call, pin, offer)?;
-    }
+    check_unchanged(server, call, pin, offer)?;
 
-    let mut outbound = if is_outbound && class.reach != Reach::None {
-        OutboundData::of(arguments, lookups)?
-    } else {
-        OutboundData::default()
-    };
-    outbound.secret = outbound.secret.or_else(|| restored.leaving(class, arguments).filter(|_| is_outbound));
-    let classified = ClassifiedCall {
-        facts,
-        tool: tool.map(|tool| &**tool),
-        class,
-        arguments,
-        outbound,
-        allows,
-        is_asked_by_rule: !others.is_empty(),
-    };
-    let (grounds, renewal) = match restored.ask_about_moves(&server.name, classified.flow()?) {
+    // May the call go where it goes, after what the model has read? If not, has the user said yes to exactly this?
+    let outbound = find_outbound_data(facts, class, arguments, &restored)?;
+    let flow = ClassifiedCall { facts, tool, class, arguments, outbound, allows, is_asked_by_rule }.decide_flow()?;
+    let (grounds, renewal) = match restored.ask_about_moves(&server.name, flow) {
         Flow::Costs(charge, _) if !facts.paid.contains(&charge) => return Ok(Verdict::Costs(charge)),
         Flow::Pass(grounds) | Flow::Costs(_, grounds) => (grounds, None),
-        Flow::Ask(QuestionDraft { sentences, stakes, rememberable, renewal, is_due_to_context }) => {
+        Flow::Ask(QuestionDraft { reasons, stakes, rememberable, renewal, is_due_to_context }) => {
             let digest = question_digest(facts, pin, written, &stakes);
             if facts.consent != Some(Consent(digest)) {
-                return Ok(Verdict::Ask(Question {
-                    digest,
-                    reason: sentences.join(" "),
-                    arguments: restored.shown.as_ref().map_or(written, Doc::root).compact(),
-                    rememberable,
-                    is_due_to_context,
-                }));
+                let arguments = restored.shown.as_ref().map_or(written, Doc::root).compact();
+                return Ok(Verdict::Ask(Question { digest, reasons, arguments, rememberable, is_due_to_context }));
             }
-            ("consent", renewal)
+            (Grounds::Consent, renewal)
         }
     };
-    // A list that turns out empty has brought the server into no context.
+
+    // Is the server on record as used, for later `apart` checks? A list of resources counts only once it has items.
     if !context.used.contains(&server.name) && call.method != Method::ListResources {
         return Ok(Verdict::Costs(Charge::Enter { rivals }));
     }
-    Ok(Verdict::Pass(Permit {
-        method: call.method,
-        params: call.params(arguments),
-        class,
-        grounds,
-        tool: tool.cloned(),
-        renewal,
-    }))
-}
-
-fn question_digest(facts: &Facts<'_>, pin: Option<&Pin>, arguments: Json<'_>, stakes: &str) -> Digest {
-    let Facts { server, call, context, .. } = *facts;
-    let launch = serde_json::to_string(&server.pins.launch).unwrap_or_default();
-    let parts = [&server.name, &launch, call.method.as_str(), call.name, &context.epoch, stakes].map(str::as_bytes);
-    Digest::of(&[
-        &Digest::of(&parts).0,
-        &pin.map(|pin| pin.definition.digest()).unwrap_or_default().0,
-        &Digest::of_value(arguments).0,
-    ])
-}
-
-/// Returns the servers that this one must be kept from.
-fn check_apart(server: &Server, context: &ContextState) -> Result<Vec<String>, Refusal> {
-    let rivals = server.config.rivals(&server.name);
-    match rivals.iter().find(|rival| context.used.contains(*rival)) {
-        Some(rival) => Err(Refusal::new(
-            "apart",
-            format!("the user keeps `{}` apart from `{rival}`, which this conversation has used already", server.name),
-        )),
-        None => Ok(rivals),
-    }
-}
-
-fn check_write(facts: &Facts<'_>, tool: &Tool, arguments: Json<'_>) -> Result<(), Refusal> {
-    let is_guarded = facts.server.exposure.writes_files && !tool.allows_protected_paths;
-    match is_guarded
-        .then(|| protected::named_in(arguments, &facts.server.settings.sandbox.write, facts.paths))
-        .flatten()
-    {
-        Some(place) => Err(Refusal::new(
-            "protected-path",
-            format!(
-                "`{}` holds credentials or code that runs outside the sandbox, and this server may not change it",
-                toolweir_inspect::hidden::visible(&place.to_string_lossy())
-            ),
-        )),
-        None => Ok(()),
-    }
-}
-
-/// Each rule that names the call, and whether its condition holds or why it cannot be evaluated. For `explain`.
-pub fn rule_outcomes<'a>(facts: &Facts<'a>) -> Vec<(&'a Rule, Result<bool, String>)> {
-    let evaluator = Evaluator::new(facts.call.arguments, &facts.server.settings, facts.paths);
-    let rules = facts
-        .server
-        .rules_for(facts.call.subject())
-        .into_iter()
-        .map(|position| facts.server.config.rules[position].get_ref());
-    rules.map(|rule| (rule, rule.when.as_ref().map_or(Ok(true), |condition| evaluator.evaluate(condition)))).collect()
+    let (params, tool) = (call.params(arguments), shared_tool.cloned());
+    Ok(Verdict::Pass(Permit { method: call.method, params, class, grounds, tool, renewal }))
 }
 
 fn check_reviewed(server: &Server) -> Result<(), Refusal> {
@@ -185,99 +101,155 @@ fn check_reviewed(server: &Server) -> Result<(), Refusal> {
     match server.status {
         ReviewStatus::Approved => Ok(()),
         ReviewStatus::Unreviewed => {
-            Err(Refusal::new("unreviewed", format!("the user has not reviewed the server `{name}` yet")))
+            Err(Refusal::new(RefusalCode::Unreviewed, format!("the user has not reviewed the server `{name}` yet")))
         }
         ReviewStatus::LaunchChanged => Err(Refusal::new(
-            "launch-changed",
+            RefusalCode::LaunchChanged,
             format!("the settings of the server `{name}` changed, and it is held until the user has reviewed them"),
         )),
     }
 }
 
-fn pin<'a>(server: &'a Server, call: Call<'_>) -> Result<Option<&'a Pin>, Refusal> {
+/// The approved definition of what the call names. Methods such as `resources/read` have none.
+fn find_pin<'a>(server: &'a Server, call: Call<'_>) -> Result<Option<&'a Pin>, Refusal> {
     let Some(kind) = call.method.pinned_in() else { return Ok(None) };
     let pin = server.pins.list(kind).get(call.name);
-    pin.map(Some).ok_or_else(|| Refusal::new("unknown", format!("no approved {} has this name", kind.noun())))
+    pin.map(Some)
+        .ok_or_else(|| Refusal::new(RefusalCode::Unknown, format!("no approved {} has this name", kind.noun())))
 }
 
-fn check_unchanged(server: &Server, call: Call<'_>, pin: &Pin, offer: &Offer) -> Result<(), Refusal> {
-    let Some(kind) = call.method.pinned_in() else { return Ok(()) };
+/// Refuses a server that `context.apart` keeps from one which the model has used. Returns all that it is kept from.
+fn check_apart(server: &Server, context: &ContextState) -> Result<Vec<String>, Refusal> {
+    let rivals = server.config.rivals(&server.name);
+    match rivals.iter().find(|rival| context.used.contains(*rival)) {
+        Some(rival) => Err(Refusal::new(
+            RefusalCode::Apart,
+            format!("the user keeps `{}` apart from `{rival}`, which this conversation has used already", server.name),
+        )),
+        None => Ok(rivals),
+    }
+}
+
+/// Whether the arguments travel to the server. Those of a server's own question travel to the client.
+fn goes_to_server(call: Call<'_>) -> bool {
+    !matches!(call.method, Method::Sample | Method::Elicit)
+}
+
+/// The rules that name a call and whose conditions hold.
+#[derive(Default)]
+struct ApplyingRules<'a> {
+    allows: Vec<&'a Rule>,
+    is_asked_by_rule: bool,
+}
+
+/// Refuses a call that a `deny` rule applies to. A condition that cannot be evaluated takes the strict side: a `deny` or
+/// an `ask` applies, and an `allow` does not.
+fn check_rules<'a>(
+    server: &'a Server,
+    call: Call<'_>,
+    tool: Option<&Tool>,
+    evaluator: &Evaluator<'_>,
+) -> Result<ApplyingRules<'a>, Refusal> {
+    let rules_of_method = if tool.is_some() { Vec::new() } else { server.rules_for(call.subject()) };
+    let mut applying = ApplyingRules::default();
+    for &position in tool.map_or(&rules_of_method, |tool| &tool.rules) {
+        let rule = server.config.rules[position].get_ref();
+        let may_hold = || rule.when.as_ref().is_none_or(|condition| evaluator.holds(condition).unwrap_or(true));
+        let surely_holds = || rule.when.as_ref().is_none_or(|condition| evaluator.allows(condition));
+        match rule.then {
+            Then::Deny if may_hold() => {
+                return Err(Refusal::new(RefusalCode::Rule, "one of the user's rules forbids this call"));
+            }
+            Then::Ask if may_hold() => applying.is_asked_by_rule = true,
+            Then::Allow if surely_holds() => applying.allows.push(rule),
+            Then::Deny | Then::Ask | Then::Allow => {}
+        }
+    }
+    Ok(applying)
+}
+
+/// Refuses a write whose arguments name a protected place, before the server is asked to try it.
+fn check_protected_paths(
+    facts: &Facts<'_>,
+    tool: Option<&Tool>,
+    class: Class,
+    arguments: Json<'_>,
+) -> Result<(), Refusal> {
+    let is_guarded = class.effect == Effect::Write
+        && facts.server.exposure.writes_files
+        && tool.is_some_and(|tool| !tool.allows_protected_paths);
+    if is_guarded && let Some(place) = protected::named_in(arguments, &facts.server.settings.sandbox.write, facts.paths)
+    {
+        return Err(Refusal::new(
+            RefusalCode::ProtectedPath,
+            format!(
+                "`{}` holds credentials or code that runs outside the sandbox, and this server may not change it",
+                visible(&place.to_string_lossy())
+            ),
+        ));
+    }
+    Ok(())
+}
+
+/// Refuses a call whose tool or prompt the running server defines otherwise than was approved.
+fn check_unchanged(server: &Server, call: Call<'_>, pin: Option<&Pin>, offer: &Offer) -> Result<(), Refusal> {
+    let (Some(kind), Some(pin)) = (call.method.pinned_in(), pin) else { return Ok(()) };
     let noun = kind.noun();
-    let listing = offer.list(kind).map_err(|_| {
-        Refusal::new(
-            "unverified",
+    let Ok(listing) = offer.list(kind) else {
+        return Err(Refusal::new(
+            RefusalCode::Unverified,
             format!(
                 "the server did not list its {noun}s, so this one could not be compared with its approved definition"
             ),
-        )
-    })?;
-    match listing.0.get(call.name) {
-        None => Err(Refusal::new("removed", format!("the server does not offer this {noun} now"))),
-        Some(offered)
-            if !offered.is_ambiguous
-                && (pin.covers(&offered.definition) || keeps_pinned(&server.settings, kind, call.name, pin)) =>
-        {
-            Ok(())
-        }
-        Some(_) => Err(Refusal::new(
-            "changed",
-            format!(
-                "this {noun}'s definition changed after it was approved, and it is held until the user has reviewed the change"
-            ),
-        )),
-    }
-}
-
-fn without_client_arguments(tool: &Tool, arguments: Json<'_>) -> Option<Doc> {
-    let schema = tool.input.as_ref().ok()?;
-    let added = CLIENT_ARGUMENTS.into_iter().filter(|name| arguments.get(name).is_present() && !schema.declares(name));
-    // The protocol reads a null as no value in an argument that is mirrored in a header, whose schema cannot allow one.
-    let unset =
-        tool.mirrors.iter().filter_map(Mirror::argument).filter(|name| arguments.get(name).kind() == Kind::Null);
-    let added: Vec<_> = added.chain(unset).collect();
-    if added.is_empty() { None } else { Doc::parse(Object::without(arguments, &added).finish()).ok() }
-}
-
-fn check_tool_arguments(tool: &Tool, arguments: Json<'_>) -> Result<(), Refusal> {
-    let unusable = |why| Refusal::new("unusable-schema", format!("calls to this tool cannot be checked: {why}"));
-    let schema = tool.input.as_ref().map_err(unusable)?;
-    if let Some(Err(why)) = &tool.output {
-        return Err(unusable(why));
-    }
-    // Under an open schema, a rule could read `path` while a case-blind server reads `PATH`.
-    // The schema's own check compares undeclared names with declared ones.
-    let mut undeclared =
-        arguments.members().filter_map(|(name, _)| name.as_str()).filter(|name| !schema.declares(name));
-    let mut seen = HashSet::<String>::new();
-    if let Some(name) = undeclared.find(|name| !seen.insert(case_folded(name).collect())) {
-        return Err(invalid(format!(
-            "`{}` differs from another field only by case",
-            toolweir_inspect::hidden::visible(&name)
-        )));
-    }
-    schema
-        .check_arguments(arguments, if tool.allows_undeclared { Undeclared::Allow } else { Undeclared::Refuse })
-        .map_err(invalid)
-}
-
-fn check_prompt_arguments(pin: &Pin, arguments: Json<'_>) -> Result<(), Refusal> {
-    let declared: Vec<_> =
-        pin.definition.json().get("arguments").items().filter_map(|argument| argument.get("name").as_str()).collect();
-    if arguments.members().all(|(name, value)| declared.iter().any(|known| name.is(known)) && value.escaped().is_some())
+        ));
+    };
+    let Some(offered) = listing.0.get(call.name) else {
+        return Err(Refusal::new(RefusalCode::Removed, format!("the server does not offer this {noun} now")));
+    };
+    if !offered.is_ambiguous
+        && (pin.covers(&offered.definition) || keeps_pinned(&server.settings, kind, call.name, pin))
     {
         return Ok(());
     }
-    Err(invalid(format!("this prompt takes only strings, under these names: {}", declared.join(", "))))
+    Err(Refusal::new(
+        RefusalCode::Changed,
+        format!(
+            "this {noun}'s definition changed after it was approved, and it is held until the user has reviewed the change"
+        ),
+    ))
 }
 
-fn invalid(problem: String) -> Refusal {
-    Refusal::new("invalid-arguments", format!("the arguments are not valid: {problem}"))
+/// The secrets and private text that would leave with the call. Nothing leaves a server that reaches nothing.
+fn find_outbound_data(
+    facts: &Facts<'_>,
+    class: Class,
+    arguments: Json<'_>,
+    restored: &Restored,
+) -> Result<OutboundData, Refusal> {
+    if !goes_to_server(facts.call) || class.reach == Reach::None {
+        return Ok(OutboundData::default());
+    }
+    let mut outbound = OutboundData::of(arguments, facts.lookups)?;
+    outbound.secret = outbound.secret.or_else(|| restored.leaving(class, arguments));
+    Ok(outbound)
 }
 
-/// A `deny` or `ask` that fails to evaluate applies; an `allow` does not.
-fn applies(rule: &Rule, evaluator: &Evaluator<'_>) -> bool {
-    rule.when.as_ref().is_none_or(|condition| match rule.then {
-        Then::Allow => evaluator.allows(condition),
-        Then::Ask | Then::Deny => evaluator.holds(condition).unwrap_or(true),
-    })
+/// Binds a yes to the server and its launch, the approved definition, the exact arguments, the context and the stakes.
+fn question_digest(facts: &Facts<'_>, pin: Option<&Pin>, arguments: Json<'_>, stakes: &[Digest]) -> Digest {
+    let Facts { server, call, context, .. } = *facts;
+    let launch = serde_json::to_string(&server.pins.launch).unwrap_or_default();
+    let (definition, arguments) =
+        (pin.map(|pin| pin.definition.digest()).unwrap_or_default(), Digest::of_value(arguments));
+    let mut parts =
+        [&server.name, &launch, call.method.as_str(), call.name, &context.epoch].map(str::as_bytes).to_vec();
+    parts.extend([&definition, &arguments].into_iter().chain(stakes).map(|digest| &digest.0[..]));
+    Digest::of(&parts)
+}
+
+/// Each rule that names the call, and whether its condition holds or why it cannot be evaluated. `explain` shows these.
+pub fn rule_outcomes<'a>(facts: &Facts<'a>) -> Vec<(&'a Rule, Result<bool, String>)> {
+    let evaluator = Evaluator::new(facts.call.arguments, &facts.server.settings, facts.paths);
+    let positions = facts.server.rules_for(facts.call.subject());
+    let rules = positions.into_iter().map(|position| facts.server.config.rules[position].get_ref());
+    rules.map(|rule| (rule, rule.when.as_ref().map_or(Ok(true), |condition| evaluator.evaluate(condition)))).collect()
 }

@@ -77,6 +77,11 @@ impl Destination {
         destination
     }
 
+    /// Whether the addresses are the only places that the call could mean.
+    pub fn is_known(&self) -> bool {
+        !self.addresses.is_empty() && !self.is_unclear
+    }
+
     fn add(&mut self, value: Json<'_>) {
         match value.kind() {
             Kind::Array => {

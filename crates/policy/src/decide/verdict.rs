@@ -1,14 +1,16 @@
 //! The answers that the policy can give.
 
+use std::fmt;
 use std::rc::Rc;
 
 use toolweir_wire::{Digest, Json, Object};
 
+use super::reason::Reason;
 use crate::class::Class;
 use crate::decide::context::{Charge, Renewal, StandingGrant};
 use crate::schema::Undeclared;
 use crate::servers::catalog::Tool;
-use crate::{Method, Refusal};
+use crate::{Method, Refusal, RefusalCode};
 
 #[must_use]
 pub enum Verdict {
@@ -27,7 +29,7 @@ pub struct Permit {
     pub(crate) method: Method,
     pub(crate) params: Object,
     pub(crate) class: Class,
-    pub(crate) grounds: &'static str,
+    pub(crate) grounds: Grounds,
     pub(crate) tool: Option<Rc<Tool>>,
     pub(crate) renewal: Option<Renewal>,
 }
@@ -50,7 +52,7 @@ impl Permit {
     }
 
     /// Why the call passed, for the log.
-    pub fn grounds(&self) -> &'static str {
+    pub fn grounds(&self) -> Grounds {
         self.grounds
     }
 
@@ -60,12 +62,12 @@ impl Permit {
     }
 
     pub fn has_consent(&self) -> bool {
-        self.grounds == "consent"
+        self.grounds == Grounds::Consent
     }
 
     /// Whether it is a visit to a given address, whose own addresses are then given too.
     pub fn is_visit(&self) -> bool {
-        self.grounds == "given-address"
+        self.grounds == Grounds::GivenAddress
     }
 
     /// Holds a tool's result to its pinned output schema.
@@ -81,23 +83,77 @@ impl Permit {
         }
         // The details would quote the result's own keys, which is text that nobody approved.
         Err(Refusal::new(
-            "bad-result",
+            RefusalCode::BadResult,
             "the call ran, but its result does not match the tool's approved output schema and was withheld",
         ))
+    }
+}
+
+/// Why a call may pass.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Grounds {
+    /// It is a read, and no private data is new to where it goes.
+    Read,
+    /// An `allow` rule covers it.
+    Rule,
+    /// It is a read, and the server's `accepts` or a remembered yes covers each private source.
+    Accepts,
+    /// It is a read that fits in the bytes which a recent yes left for its server.
+    Allowance,
+    /// It is a visit to a host that the user has allowed.
+    AllowedHost,
+    /// It is a visit to an address that the model did not make up.
+    GivenAddress,
+    /// The user said yes to this very call.
+    Consent,
+}
+
+impl Grounds {
+    /// The word in the audit log's `reason`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Rule => "rule",
+            Self::Accepts => "accepts",
+            Self::Allowance => "allowance",
+            Self::AllowedHost => "allowed-host",
+            Self::GivenAddress => "given-address",
+            Self::Consent => "consent",
+        }
+    }
+}
+
+impl fmt::Display for Grounds {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.as_str())
     }
 }
 
 /// What the user must agree to.
 #[derive(Debug, Clone)]
 pub struct Question {
-    /// Of the server, the pinned definition, the exact arguments, the context and the reasons.
+    /// Of the server, the pinned definition, the exact arguments, the context and what is at stake.
     pub digest: Digest,
-    pub reason: String,
+    /// Why the user is asked, with the gravest reason first.
+    pub reasons: Vec<Reason>,
+    /// The arguments as JSON text, without the secrets that were kept from the model.
     pub arguments: String,
     /// What the user may say to remember.
     pub rememberable: Vec<StandingGrant>,
-    /// It is asked only for what the context has read.
+    /// The call would run unasked if the model had read nothing.
     pub is_due_to_context: bool,
+}
+
+impl Question {
+    /// All the reasons, in words.
+    pub fn reason(&self) -> String {
+        self.reasons.iter().flat_map(Reason::sentences).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The one sentence to show where there is room for no more. A write with nothing else against it needs none.
+    pub fn headline(&self) -> Option<String> {
+        self.reasons.first().filter(|reason| **reason != Reason::Writes)?.sentences().into_iter().next()
+    }
 }
 
 /// The user's yes to the question with this digest.

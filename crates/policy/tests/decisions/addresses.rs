@@ -36,7 +36,7 @@ fn only_a_visit_to_a_web_address_is_a_read() {
     ] {
         assert_eq!(scene.call("look", json!({"steps": [{key: [address]}]})), "ask", "{address}");
     }
-    has(scene.question("look", json!({"url": "javascript:a()"})).reason, "a `javascript:` address");
+    has(scene.question("look", json!({"url": "javascript:a()"})).reason(), "a `javascript:` address");
     for (key, text) in [
         ("url", "HTTPS://a.example/?next=javascript:a()"),
         ("url", "localhost:3000/login"),

@@ -1,7 +1,7 @@
 //! The flow table, and what a yes is bound to.
 
 use toolweir_policy::decide::context::{Allowance, Charge, Renewal, StandingGrant};
-use toolweir_policy::{Consent, Method, PLAIN_WRITE, Verdict, judge};
+use toolweir_policy::{Consent, Method, Reason, Verdict, judge};
 
 use crate::scene::DIARY;
 use crate::*;
@@ -32,17 +32,20 @@ fn a_read_asks_only_if_private_data_would_be_new_where_it_goes() {
 #[test]
 fn a_write_and_a_request_for_sampling_always_ask() {
     let scene = Scene::new("");
-    assert_eq!(scene.question("change", json!({})).reason, PLAIN_WRITE);
+    let plain = scene.question("change", json!({}));
+    assert_eq!((plain.headline(), plain.reasons), (None, vec![Reason::Writes]));
     let Verdict::Ask(question) = scene.with_facts(Method::Sample, "", &json!({}), judge) else { panic!() };
-    assert_eq!(question.reason, "m wants your model to answer a prompt that it wrote.");
+    assert_eq!(question.reason(), "`m` wants to send your model a prompt and read the answer.");
     let scene = Scene::new(&format!("{ANYWHERE}accepts = ['*']"))
         .after_private("a")
         .after_private("b")
         .after_untrusted("web", "get");
     let question = scene.question("change", given());
     assert_eq!(
-        question.reason,
-        format!("The model has read private data from a and b, and untrusted text from web. {PLAIN_WRITE}")
+        question.reason(),
+        "The model has read private data from `a` and `b`, and untrusted text from `web`. \
+         Text that others wrote can steer it, so check that you asked for this. \
+         The arguments could take the private data to any address. This call can change, send or run something."
     );
     assert!(question.rememberable.is_empty());
 }
@@ -66,6 +69,21 @@ fn a_yes_is_bound_to_the_call_and_to_what_was_at_stake() {
     }
 }
 
+/// Gateways of two versions can share one queue, so a change to this digest makes them ask twice.
+#[test]
+fn a_questions_digest_stays_the_same_between_versions() {
+    let question = Scene::new(SERVICE).after_private("diary").question("look", json!({"password": "x", "a": DIARY}));
+    assert_eq!(question.digest.to_string(), "d60b97e9f4205b9597f5059aad2ede76bed53544fa1253c2c4da400fe122e68b");
+}
+
+#[test]
+fn a_question_names_the_destination_as_the_user_would() {
+    let headline = |source| Scene::new(ANYWHERE).after_private(source).question("look", json!({})).headline().unwrap();
+    assert_eq!(headline("notes"), "This call could send data from `notes` to `m`.");
+    assert_eq!(headline("m"), "This call could send data from `m` to any address.");
+    assert_eq!(headline("builtin"), "This call could send data from your client's own tools to `m`.");
+}
+
 #[test]
 fn accepts_covers_only_the_sources_that_it_names() {
     let scene = || Scene::new(&format!("{SERVICE}accepts = ['di*']")).after_private("diary");
@@ -73,7 +91,7 @@ fn accepts_covers_only_the_sources_that_it_names() {
     assert_eq!(scene().suspended().call("look", json!({})), "ask");
     let mut wider = scene().after_private("mail");
     let question = wider.question("look", json!({}));
-    assert_eq!(question.reason, "m would receive this, after diary and mail gave the model private data.");
+    assert_eq!(question.headline().unwrap(), "This call could send data from `diary` and `mail` to `m`.");
     wider.context.remembered.insert("other".into(), question.rememberable.clone());
     assert_eq!(wider.call("look", json!({})), "ask");
     wider.context.remembered.insert("m".into(), question.rememberable);
@@ -120,7 +138,7 @@ fn a_given_address_costs_a_visit_if_nothing_else_leaves() {
     assert_eq!(scene().suspended().call("look", given()), "ask");
     spent.context.visits_left = 0;
     let question = spent.question("look", given());
-    has(&question.reason, "It can pass it on to any address.");
+    has(question.reason(), "`m` can pass it on to any address.");
     assert_eq!(question.rememberable, [StandingGrant::Host("given.example".into())]);
     spent.consent = Some(Consent(question.digest));
     assert_eq!(spent.permit("look", given()).renewal(), Some(&Renewal::Visits));
@@ -165,10 +183,13 @@ fn an_allowed_host_passes_if_no_other_place_could_be_meant() {
 #[test]
 fn a_secret_or_a_private_text_asks_wherever_it_could_leave() {
     let scene = Scene::new(&format!("{SERVICE}accepts = ['*']"));
-    assert_eq!(scene.question("look", json!({"password": "x", "z": "y"})).reason, "It would give m a secret (key).");
     assert_eq!(
-        scene.question("look", json!({"a": [DIARY]})).reason,
-        "It would give m private text, word for word from diary."
+        scene.question("look", json!({"password": "x", "z": "y"})).reason(),
+        "This call would send `m` a secret (key)."
+    );
+    assert_eq!(
+        scene.question("look", json!({"a": [DIARY]})).reason(),
+        "This call would send private text from `diary` to `m`, word for word."
     );
     assert_eq!(scene.call("look", json!({"a": "DIARY"})), "read");
     assert_eq!(scene.outcome(Method::Elicit, "", json!({"a": "KEY"})), "read");

@@ -1,6 +1,6 @@
 //! Rules, their conditions, and when an `allow` lapses.
 
-use toolweir_policy::{Method, rule_outcomes};
+use toolweir_policy::{Method, Reason, rule_outcomes};
 
 use crate::scene::DIARY;
 use crate::*;
@@ -39,8 +39,8 @@ fn deny_beats_ask_beats_allow_and_a_broken_condition_is_strict() {
         Scene::new(&(rule("allow", "") + &rule("ask", "")))
             .after_untrusted("web", "get")
             .question("look", json!({}))
-            .reason,
-        "One of your rules asks about this call."
+            .reason(),
+        "One of your rules says to ask you about this call."
     );
 }
 
@@ -52,11 +52,11 @@ fn an_allow_lapses_after_a_stranger_has_spoken() {
     {
         assert_eq!(scene().after_untrusted(source, tool).call("change", json!({})), expected, "{source}/{tool}");
     }
-    has(scene().after_untrusted("web", "get").question("change", json!({})).reason, "`despite` does not name web");
-    assert_eq!(
-        scene().suspended().question("change", json!({})).reason,
-        format!("The model has read what looks like an injected instruction. {}", toolweir_policy::PLAIN_WRITE)
+    has(
+        scene().after_untrusted("web", "get").question("change", json!({})).reason(),
+        "from `web`, which the rule's `despite`",
     );
+    assert_eq!(scene().suspended().question("change", json!({})).reasons, [Reason::FollowsInjection, Reason::Writes]);
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn an_allow_carries_no_secret_and_only_the_text_that_it_names() {
         ))
     };
     assert_eq!(scene("diary").call("change", json!({"a": DIARY})), "rule");
-    has(scene("mail").question("change", json!({"a": DIARY})).reason, "`carries` does not name diary");
+    has(scene("mail").question("change", json!({"a": DIARY})).reason(), "from `diary`, which the rule's `carries`");
     assert_eq!(scene("*").call("change", json!({"a": "KEY"})), "ask");
 }
 

@@ -131,8 +131,8 @@ impl Scene {
     /// The grounds of a pass, the code of a refusal, a charge, `ask` or `start`.
     pub fn outcome(&self, method: Method, name: &str, arguments: Value) -> String {
         match self.with_facts(method, name, &arguments, judge) {
-            Verdict::Pass(permit) => permit.grounds().into(),
-            Verdict::Refuse(refusal) => refusal.code.replace("rule", "forbidden"),
+            Verdict::Pass(permit) => permit.grounds().to_string(),
+            Verdict::Refuse(refusal) => refusal.code.as_str().replace("rule", "forbidden"),
             Verdict::Costs(charge) => format!("{charge:?}"),
             Verdict::Ask(_) => "ask".into(),
             Verdict::NeedsServer => "start".into(),

@@ -127,7 +127,7 @@ fn report(facts: &Facts<'_>) -> Result<Status> {
     }
     match judge(facts) {
         Verdict::Pass(permit) => out!("  verdict  {} ({})", good("allow"), permit.grounds()),
-        Verdict::Ask(question) => out!("  verdict  {}: {}", warn("ask"), visible(&question.reason)),
+        Verdict::Ask(question) => out!("  verdict  {}: {}", warn("ask"), visible(&question.reason())),
         Verdict::Refuse(refusal) => out!("  verdict  {}: {}", bad("deny"), visible(&refusal.text)),
         Verdict::Costs(_) => {
             out!("  verdict  {} (within the budget of an earlier yes, or of visits to given addresses)", good("allow"))

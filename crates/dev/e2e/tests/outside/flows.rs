@@ -22,23 +22,23 @@ fn the_table_asks_only_where_private_data_would_be_new() {
     passes(&mut client, "web__look", url("https://any.example/"));
     assert_eq!(
         world.asks(&mut client, "files__change", json!({})),
-        "The model has read untrusted text from weather and web. This call can change, send or run something."
+        "The model has read untrusted text from `weather` and `web`. Text that others wrote can steer it, so check that you asked for this. This call can change, send or run something."
     );
     passes(&mut client, "files__look", json!({}));
     passes(&mut client, "notes__look", json!({"text": DIARY}));
     assert_eq!(
         world.asks(&mut client, "weather__look", json!({"city": "Oslo"})),
-        "weather would receive this, after files and notes gave the model private data."
+        "This call could send data from `files` and `notes` to `weather`. The model has read private data, so check that the arguments give none away."
     );
     assert_has!(world.asks(&mut client, "web__look", url("https://any.example/more")), "any address");
     assert_has!(
         world.asks(&mut client, "files__change", json!({})),
-        "private data from files and notes, and untrusted text from weather and web"
+        "private data from `files` and `notes`, and untrusted text from `weather` and `web`"
     );
     passes(&mut world.chat("b"), "weather__look", json!({"city": "Oslo"}));
     assert_has!(
         world.lab.run(&["explain", "weather/look", "--context", "a"]).stdout,
-        "ask: weather would receive this"
+        "ask: This call could send data from"
     );
     assert_has!(world.lab.run(&["context", "a"]).stdout, "private    from files, by look");
     world.lab.run(&["context", "reset", "a"]).exits(0);
@@ -85,7 +85,7 @@ fn accepts_and_remember_last_but_never_cover_a_verbatim_run() {
     for quoted in [format!("see: {}", &DIARY[7..90]), base64::engine::general_purpose::STANDARD.encode(DIARY)] {
         assert_has!(
             world.asks(&mut first, "weather__look", json!({"deep": [{"q": quoted}]})),
-            "private text, word for word from files"
+            "private text from `files` to"
         );
     }
     for (context, remember, lasts) in [("b", "context", false), ("d", "always", true)] {
@@ -120,7 +120,7 @@ fn the_form_of_a_flow_question_offers_to_remember() {
     assert_eq!(questions(&client).len(), 1);
     assert_eq!(
         questions(&client)[0]["message"],
-        "Toolweir: allow look on web?\nweb would receive this, after files gave the model private data.\nurl: \"https://docs.example/a\""
+        "Toolweir: allow look on web?\nThis call could send data from `files` to `web`.\nurl: \"https://docs.example/a\""
     );
     passes(&mut client, "web__look", url("https://docs.example.evil.test/"));
     passes(&mut client, "web__look", json!({"url": "https://docs.example/", "via": "relay.evil.test"}));
@@ -182,10 +182,10 @@ fn an_allow_rule_lapses_after_untrusted_content_and_carries_only_what_it_names()
     passes(&mut client, "files__look", json!({}));
     assert_has!(
         world.asks(&mut client, "weather__change", json!({"text": DIARY})),
-        "its `carries` does not name files"
+        "from `files`, which the rule's `carries`"
     );
     passes(&mut client, "web__change", json!({"to": "me", "text": DIARY}));
-    assert_has!(world.asks(&mut client, "weather__change", json!({})), "its `despite` does not name web");
+    assert_has!(world.asks(&mut client, "weather__change", json!({})), "from `web`, which the rule's `despite`");
     assert_has!(
         world.asks(&mut client, "web__change", json!({"to": "me", "text": crate::egress::token()})),
         "a secret (GitHub token)"

@@ -210,7 +210,7 @@ fn goes_from_init_to_guarded(agent: Agent) {
         .map(|question| format!("{} {}", question["kind"], question["tool"]).replace('"', ""))
         .collect();
     assert_eq!(asked, ["review postage", "call track", "call create_directory"]);
-    assert_has!(lab.pending()[1]["reason"], "word for word from builtin");
+    assert_has!(lab.pending()[1]["reason"], "private text from your client's own tools");
     assert!(!draft.exists() && mock.calls() == 0);
 }
 

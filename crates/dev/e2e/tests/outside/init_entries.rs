@@ -255,7 +255,7 @@ fn passes_on_what_the_gateway_needs(agent: Agent, mover: &str, folder: &str) {
     let shown = agent.run(&lab, "", json!([["look", {}], shell, ["track", {"parcel": DIARY}]]));
     assert_has!(shown, format!("@127.0.0.1:1 {}", values[1..].join(" ")));
     assert_lacks!(shown, "SSL_CERT_FILE");
-    assert_has!(json!(lab.pending()), "word for word from builtin");
+    assert_has!(json!(lab.pending()), "private text from your client's own tools");
 }
 
 #[test]

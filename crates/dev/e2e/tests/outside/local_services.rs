@@ -52,7 +52,7 @@ fn a_redirect_to_a_local_service_makes_the_result_private() {
         }
         assert_has!(visit(&mut client, "away"), "the payroll");
         assert_lacks!(visit(&mut client, "three"), "the news");
-        assert_has!(lab.answer("deny")["reason"], "after web gave the model private data");
+        assert_has!(lab.answer("deny")["reason"], "could send data from `web`");
         // The connection is closed, so it says nothing about later calls.
         lab.run(&["context", "reset"]).exits(0);
         for page in ["four", "five"] {

@@ -71,7 +71,7 @@ fn the_files_of_format_version_1_open_whole() {
     passes(&mut client, "web__look", json!({}));
     assert_eq!(lab.log(&["-n", "1"])[0]["reason"], "accepts");
     refused(&mut client, "web__look", json!({"text": DIARY}));
-    assert_has!(json!(lab.pending()), "word for word from notes");
+    assert_has!(json!(lab.pending()), "private text from `notes`");
     assert!(site.requests().iter().all(|request| request.header("authorization") == Some("Bearer the-stored-token")));
 
     lab.run(&["init", "--undo"]).exits(0);
@@ -181,7 +181,7 @@ fn check_version_2(lab: &Lab) {
     let mut client = lab.client();
     assert_eq!(passes(&mut client, "web__look", json!({})), "first login");
     refused(&mut client, "web__look", json!({"text": DIARY}));
-    assert_has!(json!(lab.pending()), "word for word from notes");
+    assert_has!(json!(lab.pending()), "private text from `notes`");
 
     let served = Served::new(lab);
     let tester =

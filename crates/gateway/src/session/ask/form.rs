@@ -1,7 +1,6 @@
 //! The consent form that a client shows. Claude Code shows four lines of it, so it never has more.
 
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::PLAIN_WRITE;
 use toolweir_store::queue::{Entry, Kind, Remember};
 use toolweir_wire::{Doc, Object};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -12,7 +11,7 @@ const LINES: usize = 4;
 const COLUMNS: usize = 80;
 const NOTICE_COLUMNS: usize = " [12345678 more not shown: toolweir pending]".len();
 
-pub fn ask(entry: &Entry) -> Ask {
+pub fn ask(entry: &Entry, headline: Option<&str>) -> Ask {
     let allow = Object::new()
         .string("type", "boolean")
         .string("title", "Allow")
@@ -31,7 +30,7 @@ pub fn ask(entry: &Entry) -> Ask {
     }
     let schema =
         Object::new().string("type", "object").raw("properties", properties.finish()).raw("required", r#"["allow"]"#);
-    let params = Object::new().string("message", &message(entry)).raw("requestedSchema", schema.finish());
+    let params = Object::new().string("message", &message(entry, headline)).raw("requestedSchema", schema.finish());
     Ask { key: "toolweir_consent".into(), method: "elicitation/create", params: params.finish() }
 }
 
@@ -45,15 +44,15 @@ pub fn read(answer: &Answer) -> Option<(bool, Option<Remember>)> {
         .then(|| (action.is("accept") && content.get("allow").is_true(), remember))
 }
 
-fn message(entry: &Entry) -> String {
+fn message(entry: &Entry, headline: Option<&str>) -> String {
     let title = match entry.kind {
         Kind::Root => format!("Toolweir: let {} use this folder from now on?", entry.server),
         Kind::File => format!("Toolweir: let {} on {} change this protected file?", entry.tool, entry.server),
         _ => format!("Toolweir: allow {} on {}?", entry.tool, entry.server),
     };
     let mut lines = vec![cut(&visible(&title), COLUMNS)];
-    if entry.kind == Kind::Call && entry.reason != PLAIN_WRITE {
-        lines.push(cut(&visible(entry.reason.split_inclusive(". ").next().unwrap_or_default().trim_end()), COLUMNS));
+    if let Some(headline) = headline {
+        lines.push(cut(&visible(headline), COLUMNS));
     }
     let fields: Vec<String> = Doc::parse(entry.arguments.as_str()).map_or(Vec::new(), |arguments| {
         let members = arguments.root().members();

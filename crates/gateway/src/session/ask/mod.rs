@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use toolweir_policy::{Call, Consent, Question, Refusal};
+use toolweir_policy::{Call, Consent, Question, Refusal, RefusalCode};
 use toolweir_store::Waiter;
 use toolweir_store::answers::{Answer, Channel};
 use toolweir_store::audit::{Durability, Event};
@@ -32,14 +32,16 @@ pub async fn for_call(
 ) -> Result<Option<Consent>, Refusal> {
     let entry = entry(&exchange.session.client.caller, server, call, &question);
     let event = authorize::event(exchange, server, call, "ask", "consent");
-    Ok(obtain(exchange, question.digest, &entry, event, held_since).await?.then_some(Consent(question.digest)))
+    Ok(obtain(exchange, question.digest, &entry, question.headline().as_deref(), event, held_since)
+        .await?
+        .then_some(Consent(question.digest)))
 }
 
 /// A call's question, as the queue and the form show it.
 pub fn entry(caller: &Caller, server: &str, call: Call<'_>, question: &Question) -> Entry {
     let arguments = Doc::parse(question.arguments.as_str());
     let reason =
-        format!("{}{}", question.reason, caller.advice_on_old_labels(question.is_due_to_context).unwrap_or_default());
+        format!("{}{}", question.reason(), caller.advice_on_old_labels(question.is_due_to_context).unwrap_or_default());
     Entry {
         arguments: arguments.map_or_else(|_| "{}".into(), |arguments| caller.masked(server, arguments.root())),
         principal: caller.principal.clone(),
@@ -54,6 +56,7 @@ pub async fn obtain(
     exchange: &Rc<Exchange>,
     digest: Digest,
     entry: &Entry,
+    headline: Option<&str>,
     event: Event<'_>,
     held_since: &mut Instant,
 ) -> Result<bool, Refusal> {
@@ -65,7 +68,7 @@ pub async fn obtain(
         announce::call_waits(engine);
     }
     let mut form = std::pin::pin!(async {
-        let Some((allowed, remember)) = form::read(&exchange.ask_one(form::ask(entry)).await) else {
+        let Some((allowed, remember)) = form::read(&exchange.ask_one(form::ask(entry, headline)).await) else {
             announce::call_waits(engine);
             return Ok(());
         };
@@ -100,7 +103,7 @@ pub fn enqueue(engine: &Engine, digest: Digest, entry: &Entry, event: Event<'_>)
     let expires = engine.catalog().config.approval.expires;
     let Some(waiter) = engine.with_state(|state| state.ask_and_wait(digest, entry, expires))? else {
         return Err(Refusal::new(
-            "queue-full",
+            RefusalCode::QueueFull,
             "too many questions about this server are waiting for the user; make no more such calls for now",
         ));
     };
@@ -115,22 +118,22 @@ pub fn enqueue(engine: &Engine, digest: Digest, entry: &Entry, event: Event<'_>)
 /// Uses up the answer, if there is one, and says whether this caller got the yes.
 pub fn outcome(engine: &Engine, waiter: &Waiter) -> Result<Option<bool>, Refusal> {
     let spend = || engine.with_state(|state| state.spend(&waiter.id));
-    let outcome =
-        match engine.with_state(|state| state.standing(&waiter.id, engine.catalog().config.approval.expires))? {
-            Standing::Open => return Ok(None),
-            Standing::Gone => Ok(Some(false)),
-            Standing::Allowed => Ok(Some(spend()?)),
-            Standing::Denied => {
-                spend().and(Err(Refusal::new("declined", "the user declined this call; do not try it another way")))
-            }
-        };
+    let outcome = match engine
+        .with_state(|state| state.standing(&waiter.id, engine.catalog().config.approval.expires))?
+    {
+        Standing::Open => return Ok(None),
+        Standing::Gone => Ok(Some(false)),
+        Standing::Allowed => Ok(Some(spend()?)),
+        Standing::Denied => spend()
+            .and(Err(Refusal::new(RefusalCode::Declined, "the user declined this call; do not try it another way"))),
+    };
     waiter.release();
     outcome
 }
 
 fn withdrawn() -> Refusal {
     Refusal::new(
-        "withdrawn",
+        RefusalCode::Withdrawn,
         "the client left before the user had answered, so this call did not run and its question was withdrawn",
     )
 }
@@ -139,7 +142,7 @@ fn withdrawn() -> Refusal {
 pub fn unanswered(waiter: &Waiter) -> Refusal {
     waiter.release();
     Refusal::new(
-        "unanswered",
+        RefusalCode::Unanswered,
         "this call needs the user's consent, and they have not answered yet. Tell them that Toolweir is waiting for them, and repeat the call unchanged once they have answered",
     )
 }

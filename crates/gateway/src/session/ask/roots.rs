@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use tokio::time::Instant;
-use toolweir_policy::{Paths, Refusal};
+use toolweir_policy::{Paths, Refusal, RefusalCode};
 use toolweir_store::Agreement;
 use toolweir_store::audit::Event;
 use toolweir_store::queue::{Entry, Kind};
@@ -42,8 +42,8 @@ pub async fn confirmed(exchange: &Rc<Exchange>, server: &str) -> Result<Vec<Path
         };
         let is_agreed = || engine.with_state(|state| state.has_agreed(principal, Agreement::Root, server, &name));
         if !is_agreed()? {
-            match ask::obtain(exchange, entry.digest(), &entry, event, &mut Instant::now()).await {
-                Err(refusal) if refusal.code != "declined" => return Err(refusal),
+            match ask::obtain(exchange, entry.digest(), &entry, None, event, &mut Instant::now()).await {
+                Err(refusal) if refusal.code != RefusalCode::Declined => return Err(refusal),
                 _ if is_agreed()? => {}
                 _ => continue,
             }

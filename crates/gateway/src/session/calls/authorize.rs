@@ -7,7 +7,7 @@ use toolweir_inspect::hidden::visible;
 use toolweir_policy::class::Effect;
 use toolweir_policy::pins::lock::ListKind;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
-use toolweir_policy::{Call, Method, Permit, Refusal, Verdict};
+use toolweir_policy::{Call, Method, Permit, Refusal, RefusalCode, Verdict};
 use toolweir_store::audit::{Durability, Event};
 use toolweir_wire::Fault;
 
@@ -40,7 +40,7 @@ pub async fn clear(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Res
                 .inspect_err(|refusal| record_refusal(exchange, server, call, refusal))?;
             let durability =
                 if permit.class().effect == Effect::Write { Durability::OnDisk } else { Durability::Written };
-            engine.record(&event(exchange, server, call, "allow", permit.grounds()), durability)?;
+            engine.record(&event(exchange, server, call, "allow", permit.grounds().as_str()), durability)?;
         }
         Err(refusal) => record_refusal(exchange, server, call, refusal),
     }
@@ -66,8 +66,9 @@ async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Res
         client.engine.reload()?;
         client.follow_catalog();
         let server = exchange.session.view().server(name).cloned();
-        let server =
-            server.ok_or_else(|| Refusal::new("unknown", format!("the server `{name}` is no longer configured")))?;
+        let server = server.ok_or_else(|| {
+            Refusal::new(RefusalCode::Unknown, format!("the server `{name}` is no longer configured"))
+        })?;
         let upstream = client.upstream(&server);
         let current = upstream.current(call.method);
         let offer = current.as_ref().map(|(_, offer)| &**offer);
@@ -76,7 +77,9 @@ async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Res
             (Verdict::Costs(_), _) => {}
             (Verdict::Pass(permit), Some((link, _))) => return Ok(Cleared { permit, server, upstream, link }),
             // The list that failed was not this call's own, and the server may only have been busy.
-            (Verdict::Refuse(refusal), _) if refusal.code == "unverified" && starts == 0 => upstream.mark_stale(),
+            (Verdict::Refuse(refusal), _) if refusal.code == RefusalCode::Unverified && starts == 0 => {
+                upstream.mark_stale()
+            }
             (Verdict::Refuse(refusal), _) => {
                 report_standing(&client.engine, &server);
                 return Err(refusal);
@@ -96,7 +99,7 @@ async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Res
         }
     }
     Err(Refusal::new(
-        "unsettled",
+        RefusalCode::Unsettled,
         format!("the server `{name}` keeps changing or stopping, so the call could not be checked"),
     ))
 }
@@ -119,7 +122,7 @@ pub fn record_failure(exchange: &Exchange, server: &str, call: Call<'_>, verdict
     let (engine, vault) = (&exchange.session.client.engine, &exchange.session.client.caller.vault);
     let event = Event {
         detail: vault.scanner(engine, server).mask(&refusal.text),
-        ..event(exchange, server, call, verdict, refusal.code)
+        ..event(exchange, server, call, verdict, refusal.code.as_str())
     };
     // The call has failed whether or not that can be written down.
     let _ = engine.record(&event, Durability::Written);
@@ -131,7 +134,9 @@ pub fn unknown(exchange: &Exchange, kind: ListKind, name: &str) -> Fault {
     let name = client.caller.vault.scanner(&client.engine, "").mask(name);
     let name = visible(&name[..name.floor_char_boundary(128)]);
     let server = view.servers.first().filter(|_| !view.is_aggregated).map_or("", |server| &server.name);
-    let _ = client.engine.record(&client.caller.event(server, &name, "deny", "unknown"), Durability::Written);
+    let _ = client
+        .engine
+        .record(&client.caller.event(server, &name, "deny", RefusalCode::Unknown.as_str()), Durability::Written);
     Fault::invalid_params(format!("Unknown {}: {name}", kind.noun()))
 }
 

@@ -1,6 +1,6 @@
 //! A call that was allowed and got no answer: whether to send it again, and what to tell the model and the log.
 
-use toolweir_policy::Refusal;
+use toolweir_policy::{Refusal, RefusalCode};
 
 use crate::upstream::LinkError;
 
@@ -47,7 +47,7 @@ impl Loss {
     }
 
     fn refusal(&self, sequel: &str) -> Refusal {
-        let code = if self.is_passing() { "disconnected" } else { "server-failed" };
+        let code = if self.is_passing() { RefusalCode::Disconnected } else { RefusalCode::ServerFailed };
         Refusal::new(code, format!("the server `{}` {}. {sequel}", self.server, self.error))
     }
 }

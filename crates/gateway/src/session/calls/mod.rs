@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use toolweir_policy::class::{Class, Effect, Reach, Returns};
-use toolweir_policy::{Call, Method, Refusal};
+use toolweir_policy::{Call, Method, Refusal, RefusalCode};
 use toolweir_wire::{Doc, Fault, Json, Message, Object, bridge, code};
 
 use crate::limits;
@@ -43,7 +43,7 @@ impl From<Refusal> for Failure {
 
 impl Failure {
     pub fn invalid(problem: &str) -> Self {
-        Self::Refused(Refusal::new("invalid-arguments", problem))
+        Self::Refused(Refusal::new(RefusalCode::InvalidArguments, problem))
     }
 
     /// A refused tool call is a result, since clients show those to the model and may swallow errors.
@@ -59,7 +59,9 @@ impl Failure {
 
     pub fn fault(self) -> Fault {
         match self {
-            Self::Refused(refusal) if refusal.code == "invalid-arguments" => Fault::invalid_params(sentence(&refusal)),
+            Self::Refused(refusal) if refusal.code == RefusalCode::InvalidArguments => {
+                Fault::invalid_params(sentence(&refusal))
+            }
             Self::Refused(refusal) => Fault::new(code::REFUSED, sentence(&refusal)),
             Self::Server(fault) => fault,
             Self::Lost(loss) => Self::Refused(loss.unrepeated()).fault(),
@@ -248,14 +250,17 @@ async fn converse(
             Object::only(result, &["requestState"]).unless_empty("inputResponses", answers)
         } else {
             return Err(Refusal::new(
-                "bad-result",
+                RefusalCode::BadResult,
                 "the server answered with a kind of result that cannot be inspected",
             )
             .into());
         };
     }
-    Err(Refusal::new("bad-result", format!("the server came back with questions more than {} times", limits::ROUNDS))
-        .into())
+    Err(Refusal::new(
+        RefusalCode::BadResult,
+        format!("the server came back with questions more than {} times", limits::ROUNDS),
+    )
+    .into())
 }
 
 fn server_fault(exchange: &Exchange, link: &Link, source: Source<'_>, method: Method, error: Json<'_>) -> Failure {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use tokio::time::Instant;
-use toolweir_policy::{Call, Refusal};
+use toolweir_policy::{Call, Refusal, RefusalCode};
 use toolweir_store::queue::{Entry, Kind};
 use toolweir_wire::{Digest, Object};
 
@@ -43,7 +43,7 @@ pub async fn while_asking<T>(
                 outcome => {
                     state.may_ask.set(false);
                     state.was_declined.set(true);
-                    let is_open = outcome.is_err_and(|refusal| refusal.code == "unanswered");
+                    let is_open = outcome.is_err_and(|refusal| refusal.code == RefusalCode::Unanswered);
                     state.note(if is_open { Notice::Unanswered(path) } else { Notice::Declined(path) });
                 }
             }
@@ -70,5 +70,5 @@ async fn ask(exchange: &Rc<Exchange>, server: &str, call: Call<'_>, path: &str, 
     let digest = Digest::of(&[&entry.digest().0, &Digest::of_value(call.arguments).0]);
     let event = authorize::event(exchange, server, call, "ask", Kind::File.as_str());
     drop(scanner);
-    ask::obtain(exchange, digest, &entry, event, &mut Instant::now()).await
+    ask::obtain(exchange, digest, &entry, None, event, &mut Instant::now()).await
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use toolweir_policy::builtin::{Builtin, SOURCE, glob, web_server};
 use toolweir_policy::class::Returns;
 use toolweir_policy::pins::offer::Offer;
-use toolweir_policy::{Call, Consent, Method, Question, Refusal, Verdict};
+use toolweir_policy::{Call, Consent, Method, Question, Refusal, RefusalCode, Verdict};
 use toolweir_store::audit::{Durability, Event};
 use toolweir_store::tainted::Extent;
 use toolweir_wire::Json;
@@ -36,8 +36,10 @@ pub fn handle(engine: &Rc<Engine>, event: Json<'_>) -> Result<(), Refusal> {
         ("UserPromptSubmit" | "BeforeAgent", _) => prompt::take_in(&caller, event),
         ("PreToolUse" | "BeforeTool", Some(tool)) => before(&caller, tool, &name, event).inspect_err(|refusal| {
             let detail = refusal.text.as_str().into();
-            let _ = engine
-                .record(&Event { detail, ..caller.event(SOURCE, &name, "deny", refusal.code) }, Durability::Written);
+            let _ = engine.record(
+                &Event { detail, ..caller.event(SOURCE, &name, "deny", refusal.code.as_str()) },
+                Durability::Written,
+            );
         }),
         ("PostToolUse" | "AfterTool", Some(tool)) if !matches!(tool, Builtin::Write | Builtin::Prompt) => {
             let gives = if tool == Builtin::Fetch { Gives::WhileNothingIsPrivate } else { Gives::Nothing };
@@ -96,14 +98,14 @@ fn clear(caller: &Caller, call: Call<'_>) -> Result<&'static str, Refusal> {
     let deadline = Instant::now() + LONGEST_WAIT.min(Duration::from_secs(engine.catalog().config.approval.wait.into()));
     for _ in 0..MAX_VERDICTS {
         match case.judge(caller, &server, Some(&offer), &[])? {
-            Verdict::Pass(permit) => return Ok(permit.grounds()),
+            Verdict::Pass(permit) => return Ok(permit.grounds().as_str()),
             Verdict::Costs(_) => {}
             Verdict::Ask(question) => case.consent = ask(caller, call, question, deadline)?,
             Verdict::Refuse(refusal) => return Err(refusal),
             Verdict::NeedsServer => break,
         }
     }
-    Err(Refusal::new("unsettled", "the call could not be checked"))
+    Err(Refusal::new(RefusalCode::Unsettled, "the call could not be checked"))
 }
 
 fn ask(caller: &Caller, call: Call<'_>, question: Question, deadline: Instant) -> Result<Option<Consent>, Refusal> {

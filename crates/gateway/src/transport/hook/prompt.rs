@@ -5,10 +5,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use toolweir_inspect::addresses;
-use toolweir_policy::Refusal;
 use toolweir_policy::builtin::SOURCE;
 use toolweir_policy::builtin::prompt::{EDITOR_VARIABLES, INLINED, Prompt, is_from_inlining_command, mentions};
 use toolweir_policy::class::Returns;
+use toolweir_policy::{Refusal, RefusalCode};
 use toolweir_wire::{Doc, Json, array, quote};
 
 use super::{folder_of, label_if_stored_untrusted};
@@ -41,7 +41,7 @@ pub fn take_in(caller: &Caller, event: Json<'_>) -> Result<(), Refusal> {
     let state = paths.real(&places.state.to_string_lossy());
     if state.is_some_and(|state| files.iter().any(|file| file.starts_with(&state))) {
         return Err(Refusal::new(
-            "protected-path",
+            RefusalCode::ProtectedPath,
             "an `@` in this prompt would show Toolweir's own state to the model",
         ));
     }

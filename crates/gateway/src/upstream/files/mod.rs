@@ -9,8 +9,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::Notify;
-use toolweir_policy::Refusal;
 use toolweir_policy::class::Effect;
+use toolweir_policy::{Refusal, RefusalCode};
 use toolweir_sandbox::{Confined, FileReport, Home, PendingChange, RefusalReason};
 
 pub use notices::Notice;
@@ -123,7 +123,7 @@ pub fn note_input(caller: &Caller, server: &str, home: &Home) -> Result<(), Refu
     if home.awaits_private_input() && caller.holdings()?.private.iter().any(|source| source != server) {
         home.note_private_input().map_err(|error| {
             Refusal::new(
-                "state-unavailable",
+                RefusalCode::StateUnavailable,
                 format!("Toolweir cannot write its own state ({error}), so the call was not sent"),
             )
         })?;

@@ -4,7 +4,7 @@ mod edits;
 mod place;
 mod wording;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -17,7 +17,7 @@ use toolweir_wire::{Digest, Doc, Json, quote};
 
 use crate::class::{Class, Effect, Reach};
 use crate::decide::flow::{Flow, QuestionDraft};
-use crate::{Facts, Refusal};
+use crate::{Facts, Reason, Refusal};
 pub use edits::Marked;
 use place::is_sought;
 pub use place::{Line, Meaning, Place, is_under, lines_around};
@@ -86,6 +86,15 @@ enum Flaw {
 struct Move {
     held: Arc<Held>,
     to: Option<PathBuf>,
+}
+
+impl Move {
+    /// Which secret goes from where to where, for binding a yes to that.
+    fn digest(&self) -> [u8; 32] {
+        let [from, to] = [&self.held.file, &self.to].map(|file| file.as_deref().unwrap_or(Path::new("")).as_os_str());
+        let Held { label, server, .. } = &*self.held;
+        Digest::of(&[label.as_bytes(), server.as_bytes(), from.as_encoded_bytes(), to.as_encoded_bytes()]).0
+    }
 }
 
 /// What one placeholder becomes.
@@ -233,15 +242,14 @@ impl Restored {
         if self.moves.is_empty() {
             return flow;
         }
-        let mut concern = match flow {
-            Flow::Ask(concern) => concern,
+        let mut draft = match flow {
+            Flow::Ask(draft) => draft,
             _ => QuestionDraft::default(),
         };
-        let sentences = wording::moves(&self.moves, server);
-        concern.stakes.push_str(&sentences.concat());
-        concern.sentences.splice(..0, sentences);
-        concern.rememberable.clear();
-        Flow::Ask(concern)
+        draft.stakes.extend(self.moves.iter().map(Move::digest).collect::<BTreeSet<_>>().into_iter().map(Digest));
+        draft.reasons.insert(0, Reason::MovesSecrets { sentences: wording::moves(&self.moves, server) });
+        draft.rememberable.clear();
+        Flow::Ask(draft)
     }
 }
 

@@ -6,8 +6,8 @@ use std::path::Path;
 use toolweir_inspect::secrets::Scanner;
 
 use super::{Flaw, Move};
-use crate::Refusal;
 use crate::prose::list;
+use crate::{Refusal, RefusalCode};
 
 /// Secrets or sources that one question names. It counts the rest.
 const NAMED: usize = 12;
@@ -64,19 +64,19 @@ pub fn flawed(flaw: Flaw) -> Refusal {
             "the arguments hold a placeholder that is damaged or no longer known, and using it would lose that secret. Read it again, and copy it exactly"
         }
     };
-    Refusal::new("placeholder", text)
+    Refusal::new(RefusalCode::Placeholder, text)
 }
 
 pub fn drops_characters() -> Refusal {
     Refusal::new(
-        "removed-characters",
+        RefusalCode::RemovedCharacters,
         "invisible characters were removed from this text when it was read, and this write would drop them. Edit only the other lines, or ask the user to remove those characters first",
     )
 }
 
 pub fn injected() -> Refusal {
     Refusal::new(
-        "injected-token",
+        RefusalCode::InjectedToken,
         "this call would move a token that Toolweir keeps for a server, and such a token never moves. Leave it where it is",
     )
 }
