@@ -16,6 +16,8 @@ jobs:
         with:
           components: clippy, rustfmt
       - run: .ci/run
+        env:
+          TOOLWEIR_REQUIRE_ADVISORIES: 1
   macos:
     runs-on: macos-latest
     timeout-minutes: 30
