@@ -37,7 +37,7 @@ impl Engine {
     /// For a hook, which runs around each of a client's own tools and calls no server.
     pub fn without_pins(places: Places) -> Result<Rc<Self>, StoreError> {
         Self::reading(places, |places| {
-            Ok(Catalog::new(places.read_config_with(Config::parse_lazily)?, &Lock::default()))
+            Ok(Catalog::new(places.read_config_with(Config::parse_lazily)?, &Lock::default(), &places.home))
         })
     }
 

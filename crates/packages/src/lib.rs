@@ -11,8 +11,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::config::package::{Ecosystem, Request};
-use toolweir_policy::pins::package::{Origin, PackagePin};
+use toolweir_policy::config::package::{Ecosystem, PackageRequest};
+use toolweir_policy::pins::package::{PackageOrigin, PackagePin};
 use toolweir_policy::servers::catalog::Server;
 use toolweir_sandbox::{Host, LaunchError, PackageProgram};
 use toolweir_store::create_private_folder;
@@ -26,10 +26,10 @@ use seal::Condition;
 const OTHER_PROJECT: &str = "its packages came from a registry that a project's `.npmrc` names, and that file is not here. Run this in that project";
 
 /// `None` for a server that is not launched by package. Outside a sandbox, a launch that cannot be pinned runs as written.
-pub fn request(settings: &ServerConfig) -> Result<Option<Request>, LaunchError> {
-    match Request::read(settings) {
+pub fn request(settings: &ServerConfig) -> Result<Option<PackageRequest>, LaunchError> {
+    match PackageRequest::read(settings) {
         Some(Err(_)) if settings.sandbox.danger_unconfined => Ok(None),
-        request => request.transpose().map_err(LaunchError::Unpinnable),
+        request => request.transpose().map_err(|error| LaunchError::Unpinnable(error.to_string())),
     }
 }
 
@@ -37,7 +37,7 @@ pub fn request(settings: &ServerConfig) -> Result<Option<Request>, LaunchError> 
 pub fn project_settings(
     host: &Host,
     settings: &ServerConfig,
-    request: &Request,
+    request: &PackageRequest,
 ) -> Option<(ProjectSettings, BTreeSet<String>)> {
     let launcher = Launcher { settings, request, trust: Trust::Approved, home: &host.places().home };
     let project = project_of(&launcher)?;
@@ -53,16 +53,16 @@ fn project_of(launcher: &Launcher<'_>) -> Option<ProjectSettings> {
 pub async fn resolve(
     host: &Host,
     settings: &ServerConfig,
-    request: &Request,
+    request: &PackageRequest,
     earlier: Option<&PackagePin>,
     trust: Trust,
 ) -> Result<PackagePin, LaunchError> {
     let launcher = Launcher { settings, request, trust, home: &host.places().home };
     let project = project_of(&launcher);
-    let mut origin = Origin {
+    let mut origin = PackageOrigin {
         entry: request.settings_digest(settings),
         project: project.as_ref().map(ProjectSettings::digest),
-        ..Origin::default()
+        ..PackageOrigin::default()
     };
     // Outside its project, the same name would be looked up in another registry.
     let is_same_package = |pin: &&PackagePin| request.is_met_by(pin) || pin.versions().contains_key(&request.name());
@@ -81,7 +81,7 @@ pub async fn resolve(
     origin.program = copies.first().and_then(|copy| copy.program.clone());
     let pin = PackagePin::new(request, tree, &origin);
     let pin = earlier.filter(|earlier| earlier.is_as_good_as(&pin)).cloned().unwrap_or(pin);
-    pin.check().map_err(LaunchError::Unpinnable)?;
+    pin.check().map_err(|error| LaunchError::Unpinnable(error.to_string()))?;
     let store = install_for(host, &launcher, &pin, false).await?;
     copies.iter().try_for_each(|copy| copy.check_same_as(&store))?;
     Ok(pin)
@@ -91,7 +91,7 @@ pub async fn resolve(
 pub async fn install(
     host: &Host,
     settings: &ServerConfig,
-    request: &Request,
+    request: &PackageRequest,
     pin: &PackagePin,
     may_repair: bool,
 ) -> Result<PathBuf, LaunchError> {
@@ -106,7 +106,7 @@ async fn install_for(
     may_repair: bool,
 ) -> Result<PathBuf, LaunchError> {
     let settings = launcher.settings;
-    pin.check().map_err(LaunchError::BadLock)?;
+    pin.check().map_err(|error| LaunchError::BadLock(error.to_string()))?;
     let store = host.places().state.join("packages");
     create_private_folder(&store)?;
     let terms = format!("{:?}", (std::env::consts::OS, std::env::consts::ARCH, &pin.python, &settings.install_scripts));

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use toolweir_policy::config::package::{Request, npm_name_and_range};
+use toolweir_policy::config::package::{PackageRequest, npm_name_and_range};
 use toolweir_policy::pins::package::PackagePin;
 use toolweir_sandbox::LaunchError;
 
@@ -96,7 +96,7 @@ pub async fn install(installer: &Installer<'_>, pin: &PackagePin) -> Result<(), 
 }
 
 /// As `npx` chooses: the program that was named, else the package's only one, else the one named after the package.
-pub fn program(folder: &Path, request: &Request, pin: &PackagePin) -> Option<PathBuf> {
+pub fn program(folder: &Path, request: &PackageRequest, pin: &PackagePin) -> Option<PathBuf> {
     let (modules, package) = (folder.join("node_modules"), request.name());
     let default = || {
         let manifest: Value =

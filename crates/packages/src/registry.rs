@@ -10,8 +10,8 @@ use std::{env, fs};
 pub use npmrc::ProjectSettings;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::package::registry::{addresses_in, hosts_in, may_lead_beyond};
-use toolweir_policy::config::package::{Ecosystem, Request};
-use toolweir_policy::pins::launch;
+use toolweir_policy::config::package::{Ecosystem, PackageRequest};
+use toolweir_policy::config::variables;
 use toolweir_sandbox::program::working_directory;
 use toolweir_sandbox::{LaunchError, absolute};
 
@@ -38,7 +38,7 @@ pub struct Registry {
 /// One server's launcher, with the variables that it would have had.
 pub struct Launcher<'a> {
     pub settings: &'a ServerConfig,
-    pub request: &'a Request,
+    pub request: &'a PackageRequest,
     pub trust: Trust,
     pub home: &'a Path,
 }
@@ -116,13 +116,14 @@ impl Launcher<'_> {
         let secret = |name: &str| toolweir_secrets::read(self.settings, name, self.settings.secrets.get(name)?).ok();
         let lookup =
             |name: &str| (self.trust == Trust::Approved).then(|| secret(name).or_else(|| env::var(name).ok()))?;
-        launch::expand(text, lookup).map_err(|name| toolweir_secrets::UnsetVariable(name).into())
+        Ok(variables::expand(text, lookup)?)
     }
 
     /// The installer's settings that the entry gives, in its variables and its options.
     fn entry_settings(&self) -> Result<BTreeMap<String, String>, LaunchError> {
         let settings = self.request.installer_settings(self.settings);
-        if let Some(name) = settings.keys().find(|name| self.trust == Trust::Unapproved && Request::names_a_file(name))
+        if let Some(name) =
+            settings.keys().find(|name| self.trust == Trust::Unapproved && PackageRequest::names_a_file(name))
         {
             return Err(LaunchError::Unpinnable(format!(
                 "`{name}` names a settings file, which is read only after a review"

@@ -5,7 +5,7 @@ mod python;
 mod tool;
 
 use serde_json::{Map, Value};
-use toolweir_policy::pins::package::{Origin, PackagePin};
+use toolweir_policy::pins::package::{PackageOrigin, PackagePin};
 use toolweir_sandbox::LaunchError;
 
 use super::installer::{Installer, Reach};
@@ -17,7 +17,7 @@ use tool::InstalledTool;
 const FUTURE_PYTHON: &str = "--python-version=3.40";
 
 /// The versions that `uvx` would run here.
-pub async fn resolve(installer: &mut Installer<'_>, origin: &mut Origin) -> Result<Value, LaunchError> {
+pub async fn resolve(installer: &mut Installer<'_>, origin: &mut PackageOrigin) -> Result<Value, LaunchError> {
     let request = installer.launcher.request;
     let asked = request.python.clone().or_else(|| installer.registry.variables.get("UV_PYTHON").cloned());
     let mut python = Python::find(installer, asked.as_deref()).await?;

@@ -75,11 +75,18 @@ impl HostGrant {
     }
 }
 
-impl FromStr for HostGrant {
-    type Err = String;
+/// A text in the user's config that should name a host, and does not.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "`{0}` is not a host. Write it like example.com, example.com:8080, example.com:* or *.example.com, or write * for any public host"
+)]
+pub struct InvalidHost(pub String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let invalid = || format!("`{text}` is not a host. Write host, host:port, host:*, *.domain or *");
+impl FromStr for HostGrant {
+    type Err = InvalidHost;
+
+    fn from_str(text: &str) -> Result<Self, InvalidHost> {
+        let invalid = || InvalidHost(text.into());
         let (host, ports) = match text.rsplit_once(':').filter(|(host, _)| !host.contains(':') || host.ends_with(']')) {
             Some((host, "*")) => (host, Ports::Any),
             Some((host, port)) => (host, Ports::One(port.parse().map_err(|_| invalid())?)),

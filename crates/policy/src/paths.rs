@@ -31,6 +31,7 @@ const LONGEST: usize = 8192;
 /// How the file system is asked where a path leads, since this crate asks nothing itself.
 #[derive(Debug, Clone)]
 pub struct Paths {
+    /// What a leading `~` stands for.
     pub home: Arc<Path>,
     /// Follows every symbolic link, also where the path's end does not exist yet.
     pub resolve: fn(&Path) -> io::Result<PathBuf>,
@@ -86,7 +87,9 @@ pub fn path_arguments(arguments: Json<'_>, by_shape: bool) -> Vec<String> {
 /// Like `path_arguments`, with a `file://` address left as it is. Some servers take that for a relative path.
 pub fn paths_as_written(arguments: Json<'_>, by_shape: bool) -> Vec<String> {
     fn collect(json: Json<'_>, is_path_key: bool, by_shape: bool, found: &mut Vec<String>) {
-        json.items().for_each(|item| collect(item, is_path_key, by_shape, found));
+        for item in json.items() {
+            collect(item, is_path_key, by_shape, found);
+        }
         for (key, value) in json.members() {
             collect(value, is_path_name(&key.as_str().unwrap_or_default()), by_shape, found);
         }

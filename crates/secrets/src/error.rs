@@ -32,12 +32,7 @@ pub enum SecretError {
     Keyring { secret: String, cause: KeyringError },
 }
 
-/// A setting says `${NAME}`, and there is no such variable.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error(
-    "the variable `{0}` is not set. Set it where the client starts Toolweir, or give a default as `${{{0}:-value}}`"
-)]
-pub struct UnsetVariable(pub String);
+pub use toolweir_policy::config::variables::UnsetVariable;
 
 /// The operating system's keyring is missing, is locked, or refused.
 #[derive(Debug, Clone, thiserror::Error)]

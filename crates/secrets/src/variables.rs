@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use toolweir_policy::pins::launch;
+use toolweir_policy::config::variables;
 
 use crate::error::UnsetVariable;
 
@@ -15,7 +15,7 @@ pub fn expand(text: &str) -> Result<String, UnsetVariable> {
 
 /// Replaces each `${NAME}` by the secret of that name, or else by that variable of the environment.
 pub fn expand_with(text: &str, secrets: &BTreeMap<String, String>) -> Result<String, UnsetVariable> {
-    launch::expand(text, |name| secrets.get(name).cloned().or_else(|| env::var(name).ok())).map_err(UnsetVariable)
+    variables::expand(text, |name| secrets.get(name).cloned().or_else(|| env::var(name).ok()))
 }
 
 /// Makes a path from the config absolute. A leading `~` is the user's home.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rusqlite::params;
-use toolweir_policy::decide::narrow_rule::{Files, NarrowRule};
+use toolweir_policy::decide::narrow_rule::{NarrowRule, UserFiles};
 use toolweir_wire::{Digest, Doc};
 
 use crate::queue::{Entry, KEPT_SECONDS, Kind};
@@ -18,7 +18,7 @@ impl Entry {
             return None;
         }
         let (arguments, files) =
-            (Doc::parse(self.arguments.as_str()).ok()?, Files { home: &places.home, is_folder: Path::is_dir });
+            (Doc::parse(self.arguments.as_str()).ok()?, UserFiles { home: &places.home, is_folder: Path::is_dir });
         NarrowRule::for_call(&self.server, &self.tool, arguments.root(), files)
     }
 }

@@ -22,7 +22,7 @@ impl Places {
     }
 
     pub fn catalog(&self) -> Result<Catalog, StoreError> {
-        Ok(Catalog::new(self.read_config()?, &self.read_lock()?))
+        Ok(Catalog::new(self.read_config()?, &self.read_lock()?, &self.home))
     }
 
     pub fn read_config(&self) -> Result<Config, StoreError> {

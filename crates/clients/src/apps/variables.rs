@@ -84,5 +84,5 @@ pub fn untranslate(syntax: Syntax, text: &str, forwarded: &BTreeMap<String, Stri
         (None, Syntax::Bare) => Some(format!("{{env:{name}}}")),
         (None, _) => None,
     };
-    toolweir_policy::pins::launch::expand(text, spell).ok()
+    toolweir_policy::config::variables::expand(text, spell).ok()
 }

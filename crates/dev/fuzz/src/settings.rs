@@ -24,7 +24,7 @@ pub fn check(input: &[u8]) {
     let holdings =
         ContextState { private: ["other".into()].into(), used: ["m".into()].into(), ..ContextState::default() };
     let paths = Paths { home: Path::new("/home/u").into(), resolve: |path| Ok(path.into()) };
-    for server in Catalog::new(config, &lock).servers.values() {
+    for server in Catalog::new(config, &lock, &paths.home).servers.values() {
         let server = &server.with_pins(Pins { launch: Launch::of(&server.settings), ..(*server.pins).clone() });
         let offer = Offer::as_pinned(&server.pins);
         for name in server.pins.tools.keys() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::pins::lock::{Definition, Feature, ListKind};
-use toolweir_policy::pins::offer::{Listing, Offer};
+use toolweir_policy::pins::offer::{ListFailure, Listing, Offer};
 use toolweir_sandbox::LaunchError;
 use toolweir_wire::mirror::Mirror;
 use toolweir_wire::{Fault, Json, Message, Object, Revision, code, meta};
@@ -191,7 +191,7 @@ pub async fn listed(link: &Rc<Link>, offer: &Offer) -> Offer {
         let listing = timeout(limits::LIST, read_list(link, kind))
             .await
             .unwrap_or_else(|_| Err("it gave no answer in time".into()));
-        listing.or_else(|why| if is_declared { Err(why) } else { Ok(Listing::default()) })
+        listing.or_else(|why| if is_declared { Err(ListFailure(why)) } else { Ok(Listing::default()) })
     };
     let lists = tokio::join!(read(ListKind::Tools), read(ListKind::Prompts), read(ListKind::Templates));
     Offer { lists: lists.into(), ..offer.clone() }

@@ -125,7 +125,7 @@ fn expanded(
     lookup: impl Fn(&str) -> Option<String>,
 ) -> Vec<(String, String)> {
     let fill =
-        |text: String| toolweir_policy::pins::launch::expand(&text.replace("?}", ":-}"), &lookup).unwrap_or(text);
+        |text: String| toolweir_policy::config::variables::expand(&text.replace("?}", ":-}"), &lookup).unwrap_or(text);
     settings.map(|(key, value)| (fill(key), fill(value))).collect()
 }
 

@@ -138,7 +138,9 @@ impl Addressing {
     }
 
     fn collect(&self, server: &ServerConfig, json: Json<'_>, role: ArgumentRole, found: &mut Vec<Address>) {
-        json.items().for_each(|item| self.collect(server, item, role, found));
+        for item in json.items() {
+            self.collect(server, item, role, found);
+        }
         for (name, value) in json.members() {
             let name = name.as_str().unwrap_or_default();
             let role = match ArgumentRole::of(&name) {
@@ -250,5 +252,7 @@ fn collect_properties(schema: Json<'_>, found: &mut Vec<String>) {
             found.push(name.into());
         }
     }
-    schema.members().map(|(_, inner)| inner).chain(schema.items()).for_each(|inner| collect_properties(inner, found));
+    for inner in schema.members().map(|(_, inner)| inner).chain(schema.items()) {
+        collect_properties(inner, found);
+    }
 }

@@ -23,14 +23,27 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(env)
 });
 
-/// Compiled on first use, so that a profile's conditions add nothing to a launch.
+/// A `when` in the config. It is compiled on first use, so that a profile's conditions add nothing to a launch.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(from = "Spanned<String>")]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(!from, with = "String", description = "A condition in CEL."))]
 pub struct Condition {
     pub text: String,
     pub(crate) offset: usize,
-    program: Rc<OnceCell<Result<Program, String>>>,
+    program: Rc<OnceCell<Result<Program, ConditionError>>>,
+}
+
+/// Why a condition is neither true nor false for a call.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum ConditionError {
+    /// The user's condition is wrong, whatever the call.
+    #[error("this is not valid CEL, the language of `when` conditions: {0}")]
+    Syntax(String),
+    #[error("it gives a value other than true or false")]
+    NotBoolean,
+    /// The call does not fit the condition, as when an argument is missing. The words may quote the arguments.
+    #[error("{0}")]
+    Evaluation(String),
 }
 
 impl From<Spanned<String>> for Condition {
@@ -40,10 +53,11 @@ impl From<Spanned<String>> for Condition {
 }
 
 impl Condition {
-    pub(crate) fn program(&self) -> Result<&Program, &String> {
+    pub(crate) fn program(&self) -> Result<&Program, &ConditionError> {
         let compile = || {
-            ENV.compile(&self.text)
-                .map_err(|errors| errors.errors.first().map(|error| error.msg.clone()).unwrap_or_default())
+            ENV.compile(&self.text).map_err(|errors| {
+                ConditionError::Syntax(errors.errors.first().map(|error| error.msg.clone()).unwrap_or_default())
+            })
         };
         self.program.get_or_init(compile).as_ref()
     }
@@ -67,19 +81,20 @@ impl<'a> Evaluator<'a> {
         if let Ok(Value::Bool(holds)) = self.execute(condition.program().ok()?) { Some(holds) } else { None }
     }
 
-    /// Whether an `allow` rule with this condition applies. One that review wrote from a profile's earlier offer
-    /// covers only what that offer said it would.
+    /// Whether an `allow` rule with this condition applies. Earlier versions of review wrote some conditions that let
+    /// through more than they claimed to, so for those the profile's correction must hold too.
     pub fn allows(&self, condition: &Condition) -> bool {
         let earlier = self.server.builtin.iter().flat_map(|profile| &profile.earlier_offer);
         let needed = earlier.filter(|offer| offer.when == condition.text).map(|offer| &offer.needs);
         needed.chain([condition]).all(|condition| self.holds(condition) == Some(true))
     }
 
-    /// Like `holds`, with the cause in words, which may quote the arguments.
-    pub fn evaluate(&self, condition: &Condition) -> Result<bool, String> {
-        match self.execute(condition.program()?).map_err(|error| error.to_string())? {
+    /// Like `holds`, but says why a condition cannot be evaluated.
+    pub fn evaluate(&self, condition: &Condition) -> Result<bool, ConditionError> {
+        let program = condition.program().map_err(Clone::clone)?;
+        match self.execute(program).map_err(|error| ConditionError::Evaluation(error.to_string()))? {
             Value::Bool(holds) => Ok(holds),
-            _ => Err("it is neither true nor false".into()),
+            _ => Err(ConditionError::NotBoolean),
         }
     }
 
@@ -98,14 +113,14 @@ impl<'a> Evaluator<'a> {
         let (under, real) = (self.paths.clone(), self.paths.clone());
         let added = [
             context.add_function("isUnder", move |This(path): This<Text>, folder: Text| {
-                known(under.real(&path).zip(under.real(&folder)).map(|(path, folder)| path.starts_with(folder)))
+                unambiguous(under.real(&path).zip(under.real(&folder)).map(|(path, folder)| path.starts_with(folder)))
             }),
             context.add_function("realPath", move |This(path): This<Text>| {
-                known(real.real(&path).and_then(|path| Some(Arc::new(path.to_str()?.to_owned()))))
+                unambiguous(real.real(&path).and_then(|path| Some(Arc::new(path.to_str()?.to_owned()))))
             }),
-            context.add_function("host", |This(url): This<Text>| known(web_host(&url).map(Arc::new))),
+            context.add_function("host", |This(url): This<Text>| unambiguous(web_host(&url).map(Arc::new))),
             context.add_function("isOnHost", |This(url): This<Text>, pattern: Text| {
-                known(web_host(&url).map(|host| is_host(&host, &pattern)))
+                unambiguous(web_host(&url).map(|host| is_host(&host, &pattern)))
             }),
             context.add_function("isSqlRead", |This(text): This<Text>| sql::is_read(&text)),
         ];
@@ -115,7 +130,7 @@ impl<'a> Evaluator<'a> {
 }
 
 /// An ambiguous path or URL is an error, not `false`: a `deny` then applies, and an `allow` does not.
-fn known<T>(value: Option<T>) -> Result<T, ExecutionError> {
+fn unambiguous<T>(value: Option<T>) -> Result<T, ExecutionError> {
     value.ok_or_else(|| ExecutionError::function_error("helper", "the path or URL is relative or ambiguous"))
 }
 

@@ -9,13 +9,14 @@ pub mod profile;
 mod rule;
 mod server;
 pub(crate) mod tool_traits;
+pub mod variables;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 use wildmatch::WildMatch;
 
-pub use condition::Condition;
+pub use condition::{Condition, ConditionError};
 pub use oauth::OauthConfig;
 pub use rule::{Glob, Rule, Then};
 pub use server::{Case, Grants, OnChange, SecretConfig, ServerConfig, ToolConfig};
@@ -46,9 +47,7 @@ impl Config {
         for condition in
             config.rules.iter().filter_map(|rule| rule.get_ref().when.as_ref()).chain(cases.map(|case| &case.when))
         {
-            let invalid =
-                |problem| ConfigError::at(text, condition.offset, format!("this is not valid CEL: {problem}"));
-            condition.program().map_err(invalid)?;
+            condition.program().map_err(|error| ConfigError::at(text, condition.offset, error.to_string()))?;
         }
         Ok(config)
     }
@@ -179,6 +178,7 @@ impl ConfigError {
 #[cfg(test)]
 mod tests {
     #[test]
+    #[expect(clippy::disallowed_methods, reason = "it compares, and on request rewrites, a file of the repository")]
     fn the_json_schema_is_that_of_the_config() {
         let derived = format!("{:#}\n", schemars::schema_for!(super::Config).as_value());
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/config.schema.json");

@@ -7,7 +7,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use crate::config::package::{Ecosystem, Request};
+use crate::config::package::{Ecosystem, PackageRequest};
 use crate::config::{Glob, Grants, OnChange, SecretConfig, ServerConfig, ToolConfig};
 use crate::hosts;
 
@@ -113,10 +113,11 @@ pub struct EarlierOffer {
 }
 
 /// `settings` with its profile, if it has one, filling in what the config leaves unsaid.
-pub fn applied(mut settings: ServerConfig) -> ServerConfig {
+/// `home` is the user's home folder, which no profile grants for the sake of one data file.
+pub fn applied(mut settings: ServerConfig, home: &Path) -> ServerConfig {
     if let Some((known, own_arguments)) = recognise(&settings) {
         let profile = Profile { name: known.name, ..toml::from_str(known.text).expect("the tests load every profile") };
-        profile.fill_in(&mut settings, &own_arguments);
+        profile.fill_in(&mut settings, &own_arguments, home);
         settings.builtin = Some(profile.into());
     }
     settings
@@ -128,7 +129,7 @@ pub fn is_known(name: &str) -> bool {
 
 /// By the package or the program that the user's own command line names, never by what a server says of itself.
 fn recognise(settings: &ServerConfig) -> Option<(&'static Known, Vec<String>)> {
-    let request = Request::read(settings).and_then(Result::ok);
+    let request = PackageRequest::read(settings).and_then(Result::ok);
     if let Some(name) = &settings.profile {
         return Some((
             KNOWN.iter().find(|known| known.name == name)?,
@@ -167,25 +168,27 @@ impl Profile {
         hosts.iter().filter(|host| net.contains(host) && !host.starts_with('*')).cloned().collect()
     }
 
-    fn fill_in(&self, settings: &mut ServerConfig, arguments: &[String]) {
+    fn fill_in(&self, settings: &mut ServerConfig, arguments: &[String], home: &Path) {
         let mut write = self.sandbox.write.clone();
         if self.paths_in_arguments {
             write.extend(arguments.iter().filter(|argument| !argument.starts_with('-')).cloned());
             if write.is_empty() && !settings.sandbox.danger_unconfined {
-                write.push("$roots".into());
+                write.push(Grants::ROOTS.into());
                 let granted = settings.sandbox.paths().cloned().collect::<Vec<_>>();
                 settings.args.extend(if granted.is_empty() { write.clone() } else { granted });
             }
         }
         if !self.repository_flags.is_empty() {
             write.push(
-                self.repository_flags.iter().find_map(|flag| value_of(flag, arguments)).unwrap_or("$roots").into(),
+                self.repository_flags.iter().find_map(|flag| value_of(flag, arguments)).unwrap_or(Grants::ROOTS).into(),
             );
         }
-        write.extend(self.database.iter().map(|(flag, usual)| folder_of(value_of(flag, arguments).unwrap_or(usual))));
+        write.extend(
+            self.database.iter().map(|(flag, usual)| folder_of(value_of(flag, arguments).unwrap_or(usual), home)),
+        );
         if let Some(data) = &self.data_file {
             match settings.env.get(&data.variable).filter(|path| path.contains('/') || path.contains('$')) {
-                Some(path) => write.push(folder_of(path)),
+                Some(path) => write.push(folder_of(path, home)),
                 None => settings.sandbox.lasting_home = Some(true),
             }
         }
@@ -216,7 +219,9 @@ impl Profile {
         settings.sandbox.lasting_home = settings.sandbox.lasting_home.or(self.sandbox.lasting_home);
         settings.sandbox.unix_sockets |= self.sandbox.unix_sockets;
         settings.on_change = settings.on_change.or(self.on_change);
-        self.env.iter().for_each(|(name, value)| _ = settings.env.entry(name.clone()).or_insert_with(|| value.clone()));
+        for (name, value) in &self.env {
+            settings.env.entry(name.clone()).or_insert_with(|| value.clone());
+        }
         if !settings.sandbox.danger_unconfined {
             settings.args.extend(self.extra_arguments.iter().filter(|extra| !arguments.contains(extra)).cloned());
         }
@@ -229,10 +234,13 @@ fn value_of<'a>(flag: &str, arguments: &'a [String]) -> Option<&'a str> {
 }
 
 /// A data file's folder, where its journal and drafts go too. For a file straight in a home or a project, just the file.
-fn folder_of(file: &str) -> String {
+fn folder_of(file: &str, home: &Path) -> String {
     let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
     let depth = folder.split('/').filter(|part| !part.is_empty()).count();
     let is_home = folder == "/root" || (depth <= 2 && (folder.starts_with("/home") || folder.starts_with("/Users")));
-    let holds_home = std::env::home_dir().is_some_and(|home| home.starts_with(folder));
-    if is_home || holds_home || ["", ".", "~", "${HOME}"].contains(&folder) { file.into() } else { folder.into() }
+    if is_home || home.starts_with(folder) || ["", ".", "~", "${HOME}"].contains(&folder) {
+        file.into()
+    } else {
+        folder.into()
+    }
 }

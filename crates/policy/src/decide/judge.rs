@@ -11,7 +11,7 @@ use super::restore::Restored;
 use super::verdict::Grounds;
 use crate::class::{Class, Effect, Reach};
 use crate::config::condition::Evaluator;
-use crate::config::{Rule, Then};
+use crate::config::{ConditionError, Rule, Then};
 use crate::pins::changes::keeps_pinned;
 use crate::pins::lock::Pin;
 use crate::pins::offer::Offer;
@@ -247,7 +247,7 @@ fn question_digest(facts: &Facts<'_>, pin: Option<&Pin>, arguments: Json<'_>, st
 }
 
 /// Each rule that names the call, and whether its condition holds or why it cannot be evaluated. `explain` shows these.
-pub fn rule_outcomes<'a>(facts: &Facts<'a>) -> Vec<(&'a Rule, Result<bool, String>)> {
+pub fn rule_outcomes<'a>(facts: &Facts<'a>) -> Vec<(&'a Rule, Result<bool, ConditionError>)> {
     let evaluator = Evaluator::new(facts.call.arguments, &facts.server.settings, facts.paths);
     let positions = facts.server.rules_for(facts.call.subject());
     let rules = positions.into_iter().map(|position| facts.server.config.rules[position].get_ref());

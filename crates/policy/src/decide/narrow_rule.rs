@@ -56,14 +56,14 @@ pub struct NarrowRule {
 
 /// What the rule must know of the user's files.
 #[derive(Clone, Copy)]
-pub struct Files<'a> {
+pub struct UserFiles<'a> {
     pub home: &'a Path,
     pub is_folder: fn(&Path) -> bool,
 }
 
 impl NarrowRule {
     /// `None` unless every target of the call can be bound.
-    pub fn for_call(server: &str, tool: &str, arguments: Json<'_>, files: Files<'_>) -> Option<Self> {
+    pub fn for_call(server: &str, tool: &str, arguments: Json<'_>, files: UserFiles<'_>) -> Option<Self> {
         let path = format!("{server}/{tool}");
         let is_named = |words: &[&str]| name_words(tool).iter().any(|word| words.contains(&word.as_str()));
         if is_named(&UNBOUNDED) || path.contains(['*', '?']) || !placeholders(arguments.raw()).is_empty() {
@@ -99,7 +99,7 @@ impl NarrowRule {
 
 /// Walks the arguments. Each method returns a condition on the CEL expression `at`, and notes its meaning under `label`.
 struct Binder<'a> {
-    files: Files<'a>,
+    files: UserFiles<'a>,
     /// Whether the tool makes something new.
     creates: bool,
     bound: Vec<String>,

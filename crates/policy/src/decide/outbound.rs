@@ -86,11 +86,15 @@ impl Destination {
         match value.kind() {
             Kind::Array => {
                 self.has_more |= value.items().any(|item| item.kind() != Kind::String);
-                value.items().for_each(|item| self.add(item));
+                for item in value.items() {
+                    self.add(item);
+                }
             }
             Kind::Absent | Kind::Null | Kind::Bool | Kind::Number | Kind::Object => {
                 self.has_more = true;
-                value.members().for_each(|(_, inner)| self.add(inner));
+                for (_, inner) in value.members() {
+                    self.add(inner);
+                }
             }
             Kind::String => {
                 let text = value.as_str().unwrap_or_default();

@@ -159,25 +159,3 @@ fn is_form_of(approved: &Value, plain: &Value) -> bool {
         _ => false,
     }
 }
-
-/// Fills in `${NAME}` and `${NAME:-default}`; `$${` is a literal `${`. The error is the name of an unset variable.
-pub fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String, String> {
-    let (mut out, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once("${") {
-        out.push_str(before);
-        match after.split_once('}').filter(|_| !before.ends_with('$')) {
-            Some((reference, tail)) => {
-                let (name, default) =
-                    reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
-                let value = lookup(name).filter(|value| !value.is_empty() || default.is_none());
-                out.push_str(value.as_deref().or(default).ok_or(name)?);
-                rest = tail;
-            }
-            None => {
-                out.push_str(if before.ends_with('$') { "{" } else { "${" });
-                rest = after;
-            }
-        }
-    }
-    Ok(out + rest)
-}

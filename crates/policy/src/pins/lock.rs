@@ -35,7 +35,7 @@ pub enum LockError {
     #[error("it has format version {0}, and this Toolweir reads version {VERSION}. Upgrade Toolweir")]
     Version(u32),
     #[error("{0}. Restore it from version control, or delete it and run `toolweir review`")]
-    Broken(String),
+    Broken(serde_json::Error),
 }
 
 impl Lock {
@@ -50,7 +50,7 @@ impl Lock {
             Ok(lock) => Err(LockError::Version(lock.version)),
             Err(error) => Err(match serde_json::from_str(text) {
                 Ok(Versioned { version }) if version != VERSION => LockError::Version(version),
-                _ => LockError::Broken(error.to_string()),
+                _ => LockError::Broken(error),
             }),
         }
     }

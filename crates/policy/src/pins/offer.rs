@@ -14,7 +14,7 @@ pub struct Offer {
     pub identity: Option<Definition>,
     pub instructions: Option<Definition>,
     /// By `ListKind`. A list that could not be had holds the reason, and says nothing about its pins.
-    pub lists: [Result<Listing, String>; 3],
+    pub lists: [Result<Listing, ListFailure>; 3],
 }
 
 impl Offer {
@@ -33,11 +33,17 @@ impl Offer {
         }
     }
 
-    pub fn list(&self, kind: ListKind) -> Result<&Listing, &str> {
-        self.lists[kind as usize].as_ref().map_err(String::as_str)
+    pub fn list(&self, kind: ListKind) -> Result<&Listing, &ListFailure> {
+        self.lists[kind as usize].as_ref()
     }
 }
 
+/// The server did not deliver one of its lists. The words say what it did instead, and are only ever shown.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct ListFailure(pub String);
+
+/// One of a server's lists, by name.
 #[derive(Debug, Clone, Default)]
 pub struct Listing(pub IndexMap<String, Offered>);
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toolweir_wire::{Digest, Json};
 
-use crate::config::package::{Ecosystem, Request, python_name};
+use crate::config::package::{Ecosystem, PackageRequest, python_name};
 use crate::pins::lock::Definition;
 
 /// A whole dependency tree, with exact versions and hashes. It names no registry.
@@ -23,7 +23,7 @@ pub struct PackagePin {
 
 /// What a tree was resolved under, beyond its request. It is kept in the tree's root entry, whose name is empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-pub struct Origin {
+pub struct PackageOrigin {
     /// The digest of the registry settings in the server's entry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub entry: Option<String>,
@@ -38,7 +38,18 @@ pub struct Origin {
     pub program: Option<String>,
 }
 
-impl Origin {
+/// Why a list of packages, from the lock or from an installer, must not be installed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum PackagePinError {
+    #[error("`{0}` does not come from a registry")]
+    NotFromRegistry(String),
+    #[error("`{0}` has no valid hash")]
+    NoHash(String),
+    #[error("it holds no package")]
+    Empty,
+}
+
+impl PackageOrigin {
     /// Whether `new` lacks the project's registry, and the entry has named none in its place.
     pub fn is_left_behind_by(&self, new: &Self) -> bool {
         self.project.is_some() && new.project.is_none() && self.entry == new.entry
@@ -46,19 +57,24 @@ impl Origin {
 }
 
 impl PackagePin {
-    pub fn new(request: &Request, mut tree: Value, origin: &Origin) -> Self {
-        if *origin != Origin::default() {
+    pub fn new(request: &PackageRequest, mut tree: Value, origin: &PackageOrigin) -> Self {
+        if *origin != PackageOrigin::default() {
             tree[""]["origin"] = json!(origin);
         }
         let (specs, python) = (request.specs.clone(), request.python.clone());
         Self { ecosystem: request.ecosystem, specs, python, tree: Definition::new(&tree.to_string()) }
     }
 
-    pub fn origin(&self) -> Origin {
+    pub fn origin(&self) -> PackageOrigin {
         let origin = self.tree.json().get("").get("origin");
         // A name from the lock must not lead out of the store, nor be taken for a path to run.
         let text = |key| origin.get(key).as_str().map(String::from).filter(|text| !text.contains('/'));
-        Origin { entry: text("entry"), project: text("project"), python: text("python"), program: text("program") }
+        PackageOrigin {
+            entry: text("entry"),
+            project: text("project"),
+            python: text("python"),
+            program: text("program"),
+        }
     }
 
     /// Whether `new` would change nothing but to record the version of Python.
@@ -66,7 +82,8 @@ impl PackagePin {
         let digests = |pin: &Self| {
             pin.entries().map(|(key, entry)| (key, Digest::of_definition(entry))).collect::<BTreeMap<_, _>>()
         };
-        (&self.specs, &self.python, self.origin()) == (&new.specs, &new.python, Origin { python: None, ..new.origin() })
+        (&self.specs, &self.python, self.origin())
+            == (&new.specs, &new.python, PackageOrigin { python: None, ..new.origin() })
             && digests(self) == digests(new)
     }
 
@@ -107,7 +124,7 @@ impl PackagePin {
     }
 
     /// `npm ci` installs an entry that has no hash, so this is checked before any installer sees the tree.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), PackagePinError> {
         let is_hash = |json: Json<'_>, prefix: &str, length: usize| {
             json.escaped().and_then(|text| text.strip_prefix(prefix)).is_some_and(|hash| {
                 hash.len() == length && hash.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
@@ -130,14 +147,14 @@ impl PackagePin {
                     entry.items().next().is_some() && entry.items().all(|hash| is_hash(hash, "sha256:", 64)),
                 ),
             };
-            if !is_from_registry || !has_hash {
-                return Err(format!(
-                    "`{key}` {}",
-                    if is_from_registry { "has no valid hash" } else { "does not come from a registry" }
-                ));
+            if !is_from_registry {
+                return Err(PackagePinError::NotFromRegistry(key));
+            }
+            if !has_hash {
+                return Err(PackagePinError::NoHash(key));
             }
         }
-        if self.entries().next().is_none() { Err("it holds no package".into()) } else { Ok(()) }
+        if self.entries().next().is_none() { Err(PackagePinError::Empty) } else { Ok(()) }
     }
 
     fn entries(&self) -> impl Iterator<Item = (String, Json<'_>)> {
@@ -149,7 +166,7 @@ impl PackagePin {
     }
 }
 
-impl Request {
+impl PackageRequest {
     /// Whether `pin` was resolved for this request.
     pub fn is_met_by(&self, pin: &PackagePin) -> bool {
         (self.ecosystem, &self.specs, &self.python) == (pin.ecosystem, &pin.specs, &pin.python)

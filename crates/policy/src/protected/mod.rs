@@ -1,7 +1,7 @@
 //! Places that a broad grant does not cover: credentials, and files that run code outside the sandbox.
 //!
 //! A place is known by its name, so it is protected at any depth and whenever it appears. A grant of a place's own name
-//! opens it, unless it is [`Kind::Closed`].
+//! opens it, unless it is [`Protection::Closed`].
 
 pub mod git_config;
 
@@ -19,14 +19,14 @@ pub use lists::*;
 
 /// A file, or a folder with all that is in it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct ProtectedPlace {
     pub path: PathBuf,
-    pub kind: Kind,
+    pub kind: Protection,
 }
 
 /// From the least to the most guarded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Kind {
+pub enum Protection {
     /// It runs outside the sandbox. A server may read it, and a change needs the user's yes.
     Code,
     /// The same, and a server may not read it while it holds a secret.
@@ -38,8 +38,11 @@ pub enum Kind {
 }
 
 /// The places that are protected in any folder.
-pub const IN_ANY_FOLDER: [(&[&str], Kind); 3] =
-    [(PROJECT_CODE, Kind::Code), (PROJECT_SETTINGS, Kind::Settings), (PROJECT_CREDENTIALS, Kind::Credential)];
+pub const IN_ANY_FOLDER: [(&[&str], Protection); 3] = [
+    (PROJECT_CODE, Protection::Code),
+    (PROJECT_SETTINGS, Protection::Settings),
+    (PROJECT_CREDENTIALS, Protection::Credential),
+];
 
 /// Folders of installed packages. Their authors often leave editor settings in them, which nothing runs.
 const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "site-packages"];
@@ -47,13 +50,14 @@ const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "site-packages"];
 /// Endings that mark a file as one to read, not as a draft or a backup of the real one.
 const SAMPLE_ENDINGS: [&str; 6] = [".example", ".sample", ".template", ".dist", ".md", ".txt"];
 
-impl Place {
+impl ProtectedPlace {
     /// The places in `home`, on the system, and wherever a variable has moved them.
     pub fn fixed(home: &Path, variable: impl Fn(&str) -> Option<OsString>) -> Vec<Self> {
-        let in_home = [(HOME_CODE, Kind::Code), (CREDENTIALS, Kind::Credential), (NEVER, Kind::Closed)];
+        let in_home =
+            [(HOME_CODE, Protection::Code), (CREDENTIALS, Protection::Credential), (NEVER, Protection::Closed)];
         let in_home = || in_home.iter().flat_map(|(names, kind)| names.iter().map(|name| (*name, *kind)));
         let mut places: Vec<_> = in_home().map(|(name, kind)| Self { path: home.join(name), kind }).collect();
-        places.extend(SYSTEM_CREDENTIALS.iter().map(|path| Self { path: path.into(), kind: Kind::Credential }));
+        places.extend(SYSTEM_CREDENTIALS.iter().map(|path| Self { path: path.into(), kind: Protection::Credential }));
         for (name, stands_for, start) in MOVED_BY {
             let Some(value) = variable(name) else { continue };
             for moved in std::env::split_paths(&value).filter(|moved| moved.is_absolute()) {
@@ -125,7 +129,7 @@ impl Place {
 }
 
 /// The protected entries of a folder that is called `folder`, such as `tasks.json` for `.vscode`.
-pub fn names_in(folder: &str) -> impl Iterator<Item = (&'static str, Kind)> {
+pub fn names_in(folder: &str) -> impl Iterator<Item = (&'static str, Protection)> {
     all_names().filter_map(move |(name, kind)| Some((name.strip_prefix(folder)?.strip_prefix('/')?, kind)))
 }
 
@@ -140,7 +144,7 @@ pub fn names_below(folder: &Path) -> Vec<&'static str> {
         .collect()
 }
 
-pub fn all_names() -> impl Iterator<Item = (&'static str, Kind)> {
+pub fn all_names() -> impl Iterator<Item = (&'static str, Protection)> {
     IN_ANY_FOLDER.into_iter().flat_map(|(names, kind)| names.iter().map(move |name| (*name, kind)))
 }
 

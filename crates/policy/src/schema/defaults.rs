@@ -17,7 +17,10 @@ pub fn made_optional(document: &Value) -> Option<Value> {
 
 fn relax(schema: &mut Value, root: &Value) {
     if let Value::Array(schemas) = schema {
-        return schemas.iter_mut().for_each(|schema| relax(schema, root));
+        for schema in schemas {
+            relax(schema, root);
+        }
+        return;
     }
     let Value::Object(keywords) = schema else { return };
     if let Some((Value::Array(required), properties)) = keywords.get("required").zip(keywords.get("properties")) {
@@ -33,7 +36,9 @@ fn relax(schema: &mut Value, root: &Value) {
     for (keyword, inner) in keywords.iter_mut().filter(|(keyword, _)| !KEPT.contains(&keyword.as_str())) {
         match inner {
             Value::Object(named) if BY_NAME.contains(&keyword.as_str()) => {
-                named.values_mut().for_each(|schema| relax(schema, root));
+                for schema in named.values_mut() {
+                    relax(schema, root);
+                }
             }
             inner => relax(inner, root),
         }

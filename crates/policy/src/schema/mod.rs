@@ -33,12 +33,26 @@ pub enum Unusable {
     Missing,
     #[error("its schema is larger than {} MiB", MAX_SCHEMA_BYTES >> 20)]
     TooLarge,
-    #[error("its schema names a dialect that Toolweir does not know")]
+    #[error("its schema is written in a version of JSON Schema that Toolweir does not know")]
     Dialect,
     #[error("its schema refers to itself without end")]
     Endless,
     #[error("its schema is not valid: {0}")]
     Invalid(String),
+}
+
+/// Why a value does not pass a schema. The words name fields and what was expected of them, and quote no value.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Mismatch {
+    #[error("a number is out of range")]
+    NumberOutOfRange,
+    #[error("checking them against the schema would take too long; send less at once")]
+    TooCostly,
+    #[error("`{field}` is not a declared field (declared: {declared})")]
+    UndeclaredField { field: String, declared: String },
+    /// The first few keywords that the value breaks, each in words.
+    #[error("{}", .0.join("; "))]
+    BrokenKeywords(Vec<String>),
 }
 
 /// What to do about a property that no part of the schema mentions.
@@ -57,20 +71,21 @@ impl Schema {
             serde_json::from_str(json.raw()).ok().filter(Value::is_object).ok_or(Unusable::Missing)?;
         let draft = dialect(&document)?;
         // Generators spell a dialect's address in several ways; the validator knows one.
-        document.as_object_mut().map(|keywords| keywords.remove("$schema"));
+        if let Some(keywords) = document.as_object_mut() {
+            keywords.remove("$schema");
+        }
         let references = References::of(&document);
         Walk::new(&document, &references, 0, Undeclared::Allow).check(&Value::Null).map_err(|_| Unusable::Endless)?;
         let validator = validator(&document, draft).map_err(|error| Unusable::Invalid(clipped(&error.to_string())))?;
         Ok(Self { document, references, draft, validator, relaxed: OnceCell::new() })
     }
 
-    /// The error names each field and what was expected. It quotes no value.
-    pub fn check(&self, json: Json<'_>, undeclared: Undeclared) -> Result<(), String> {
+    pub fn check(&self, json: Json<'_>, undeclared: Undeclared) -> Result<(), Mismatch> {
         self.check_or(json, undeclared, || None)
     }
 
     /// Like `check`, but a required property that has a default may be absent.
-    pub fn check_arguments(&self, json: Json<'_>, undeclared: Undeclared) -> Result<(), String> {
+    pub fn check_arguments(&self, json: Json<'_>, undeclared: Undeclared) -> Result<(), Mismatch> {
         let build = || validator(&defaults::made_optional(&self.document)?, self.draft).ok();
         self.check_or(json, undeclared, || self.relaxed.get_or_init(build).as_ref())
     }
@@ -81,8 +96,8 @@ impl Schema {
         json: Json<'_>,
         undeclared: Undeclared,
         fallback: impl FnOnce() -> Option<&'a Validator>,
-    ) -> Result<(), String> {
-        let value: Value = serde_json::from_str(json.raw()).map_err(|_| "a number is out of range")?;
+    ) -> Result<(), Mismatch> {
+        let value: Value = serde_json::from_str(json.raw()).map_err(|_| Mismatch::NumberOutOfRange)?;
         // The walk visits all that the validator could, so its budget bounds the validator's time too.
         Walk::new(&self.document, &self.references, json.raw().len(), undeclared).check(&value)?;
         if self.validator.is_valid(&value) {
@@ -92,13 +107,8 @@ impl Schema {
         if fallback.is_some_and(|fallback| fallback.is_valid(&value)) {
             return Ok(());
         }
-        Err(fallback
-            .unwrap_or(&self.validator)
-            .iter_errors(&value)
-            .take(PROBLEMS_SHOWN)
-            .map(|error| describe(&error))
-            .collect::<Vec<_>>()
-            .join("; "))
+        let errors = fallback.unwrap_or(&self.validator).iter_errors(&value).take(PROBLEMS_SHOWN);
+        Err(Mismatch::BrokenKeywords(errors.map(|error| describe(&error)).collect()))
     }
 
     /// The value is compared here, since older dialects ignore an `enum` beside a `$ref`.

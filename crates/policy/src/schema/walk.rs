@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 use toolweir_wire::same_but_for_case;
 
-use super::{Undeclared, clipped};
+use super::{Mismatch, Undeclared, clipped};
 
 /// Steps that any value may take, and more for each of its bytes.
 const BASE_STEPS: usize = 200_000;
@@ -18,8 +18,6 @@ const BACKTRACKING_STEPS: usize = 500;
 /// Subschemas applied inside one another to one value, and along a whole path. More is a cycle, or would overflow the stack.
 const MAX_IN_PLACE: usize = 64;
 const MAX_NESTING: usize = 600;
-
-const TOO_COSTLY: &str = "checking it against the schema would take too long; send less at once";
 
 pub struct Walk<'a> {
     root: &'a Value,
@@ -43,18 +41,18 @@ impl<'a> Walk<'a> {
         Self { root, references, steps: BASE_STEPS + STEPS_PER_BYTE * bytes, undeclared, path: Vec::new() }
     }
 
-    pub fn check(mut self, value: &Value) -> Result<(), String> {
+    pub fn check(mut self, value: &Value) -> Result<(), Mismatch> {
         self.visit(vec![self.root], value, 0)
     }
 
-    fn visit(&mut self, schemas: Vec<&'a Value>, value: &Value, nesting: usize) -> Result<(), String> {
+    fn visit(&mut self, schemas: Vec<&'a Value>, value: &Value, nesting: usize) -> Result<(), Mismatch> {
         let mut applied = Applied::default();
         for schema in schemas {
             self.apply(schema, value, 0, &mut applied)?;
         }
         let nesting = nesting + applied.depth + 1;
         if nesting > MAX_NESTING {
-            return Err(TOO_COSTLY.into());
+            return Err(Mismatch::TooCostly);
         }
         match value {
             _ if applied.schemas.is_empty() => Ok(()),
@@ -80,7 +78,7 @@ impl<'a> Walk<'a> {
         applied: &Applied<'a>,
         members: &Map<String, Value>,
         nesting: usize,
-    ) -> Result<(), String> {
+    ) -> Result<(), Mismatch> {
         let keyword = |keyword: &'static str| applied.schemas.iter().filter_map(move |schema| schema.get(keyword));
         let declared = || keyword("properties").filter_map(Value::as_object).flat_map(Map::keys);
         let others = || keyword("additionalProperties").chain(keyword("unevaluatedProperties"));
@@ -103,11 +101,7 @@ impl<'a> Walk<'a> {
                     let field = self.path.iter().chain([name]).cloned().collect::<Vec<_>>().join(".");
                     let known = declared().take(40).map(String::as_str).collect::<Vec<_>>().join(", ");
                     let known = if known.is_empty() { "none" } else { &known };
-                    return Err(format!(
-                        "`{}` is not a declared field (declared: {})",
-                        clipped(&field),
-                        clipped(known)
-                    ));
+                    return Err(Mismatch::UndeclaredField { field: clipped(&field), declared: clipped(known) });
                 }
             }
             let undeclaring = applied
@@ -144,7 +138,7 @@ impl<'a> Walk<'a> {
         inner: Vec<&'a Value>,
         value: &Value,
         nesting: usize,
-    ) -> Result<(), String> {
+    ) -> Result<(), Mismatch> {
         self.spend(applied.schemas.len())?;
         let is_container = value.is_object() || value.is_array();
         self.path.push(if is_container { step() } else { String::new() });
@@ -160,7 +154,7 @@ impl<'a> Walk<'a> {
         value: &Value,
         depth: usize,
         applied: &mut Applied<'a>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Mismatch> {
         self.spend(if depth > MAX_IN_PLACE { usize::MAX } else { 1 })?;
         let Some(keywords) = schema.as_object() else { return Ok(()) };
         applied.schemas.push(keywords);
@@ -204,8 +198,8 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn spend(&mut self, steps: usize) -> Result<(), String> {
-        self.steps = self.steps.checked_sub(steps).ok_or(TOO_COSTLY)?;
+    fn spend(&mut self, steps: usize) -> Result<(), Mismatch> {
+        self.steps = self.steps.checked_sub(steps).ok_or(Mismatch::TooCostly)?;
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::path::Path;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
@@ -27,18 +28,12 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(config: Config, lock: &Lock) -> Self {
+    /// `home` is the user's home folder, which the profiles need to know.
+    pub fn new(config: Config, lock: &Lock, home: &Path) -> Self {
         let config = Rc::new(config);
         let servers = config.servers.iter().map(|(name, settings)| {
-            (
-                name.clone(),
-                Rc::new(Server::new(
-                    name,
-                    profile::applied(settings.get_ref().clone()),
-                    &config,
-                    lock.servers.get(name).cloned(),
-                )),
-            )
+            let settings = profile::applied(settings.get_ref().clone(), home);
+            (name.clone(), Rc::new(Server::new(name, settings, &config, lock.servers.get(name).cloned())))
         });
         Self { servers: servers.collect(), config }
     }
@@ -47,7 +42,9 @@ impl Catalog {
     pub fn neighbours(&self) -> Neighbours {
         let mut neighbours = Neighbours::default();
         for server in self.servers.values() {
-            server.pins.tools.keys().for_each(|tool| neighbours.add(&server.name, tool));
+            for tool in server.pins.tools.keys() {
+                neighbours.add(&server.name, tool);
+            }
         }
         neighbours
     }

@@ -36,7 +36,9 @@ pub struct Item<'a> {
 impl<'a> Review<'a> {
     pub fn new(server: &'a Server, offer: &'a Offer, neighbours: &Neighbours) -> Self {
         let mut items: Vec<_> = changes(&server.pins, offer).into_iter().map(Item::new).collect();
-        items.iter_mut().for_each(|item| item.examine(&server.name, neighbours));
+        for item in &mut items {
+            item.examine(&server.name, neighbours);
+        }
         Self { server, offer, items }
     }
 

@@ -20,11 +20,20 @@ pub fn is_read(sql: &str) -> bool {
     // The parser takes `TABLE name` only inside another statement.
     let table = skeleton.split_at_checked(6).filter(|(word, _)| word.eq_ignore_ascii_case("table "));
     let skeleton = table.map(|(_, name)| format!("SELECT * FROM {name}")).unwrap_or(skeleton);
-    let check = || {
+    holds_on_large_stack(|| {
         names::is_reading_pragma(&skeleton)
             || is_read_in(PostgreSqlDialect {}, &skeleton)
             || is_read_in(SQLiteDialect {}, &skeleton)
-    };
+    })
+}
+
+/// Runs `check` to its end on a stack of [`STACK_BYTES`]. A check that cannot run, or panics, does not hold.
+#[expect(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "only a new thread can have a stack of a chosen size"
+)]
+fn holds_on_large_stack(check: impl FnOnce() -> bool + Send) -> bool {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, check);
         thread.is_ok_and(|thread| thread.join().unwrap_or(false))

@@ -1,9 +1,10 @@
 //! What needs approval before a server starts: its command, its grants, its container and its packages.
 
 use toolweir_policy::config::container::Container;
-use toolweir_policy::config::package::Request;
+use toolweir_policy::config::package::PackageRequest;
+use toolweir_policy::config::variables::{UnsetVariable, expand};
 use toolweir_policy::hosts::{HostGrant, of_address};
-use toolweir_policy::pins::launch::{Launch, expand};
+use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::package::PackagePin;
 
 use crate::*;
@@ -98,6 +99,19 @@ fn an_approval_holds_whichever_parts_the_lock_conceals() {
 }
 
 #[test]
+fn a_data_file_never_brings_a_grant_of_the_home() {
+    let granted = |home: &str| {
+        let settings =
+            toml::from_str("command = 'mcp-server-memory'\nenv.MEMORY_FILE_PATH = '/srv/ann/a.jsonl'").unwrap();
+        toolweir_policy::config::profile::applied(settings, home.as_ref()).sandbox.write
+    };
+    assert_eq!(
+        ["/srv/ann", "/srv/ann/home", "/srv/bob"].map(granted),
+        [["/srv/ann/a.jsonl"], ["/srv/ann/a.jsonl"], ["/srv/ann"]]
+    );
+}
+
+#[test]
 fn variables_expand_as_in_a_shell() {
     let filled = |text| {
         expand(text, |name| {
@@ -105,7 +119,7 @@ fn variables_expand_as_in_a_shell() {
         })
     };
     assert_eq!(filled("<${A}|${A:-x}|${EMPTY}|${EMPTY:-x}|${B:-y}|$${A}|${>").as_deref(), Ok("<a|a||x|y|${A}|${>"));
-    assert_eq!(filled("${B}"), Err("B".into()));
+    assert_eq!(filled("${B}"), Err(UnsetVariable("B".into())));
 }
 
 #[test]
@@ -191,7 +205,7 @@ fn a_variable_that_chooses_the_engines_own_code_is_a_weakness() {
 
 #[test]
 fn a_launchers_line_is_taken_apart_or_refused() {
-    let read = |line| Request::read(&started_by(line)).unwrap();
+    let read = |line| PackageRequest::read(&started_by(line)).unwrap();
     for (line, expected) in [
         ("npx -y @a/b@1.2.3 -- x", r#"@a/b true ["@a/b@1.2.3"] None None ["--", "x"]"#),
         ("npm exec --package=a@1.x b -- x", r#"a false ["a@1.x"] Some("b") None ["x"]"#),
@@ -200,7 +214,7 @@ fn a_launchers_line_is_taken_apart_or_refused() {
         ("uvx -p 3.12 --with c A_b@1.0", r#"a-b true ["A_b==1.0", "c"] Some("A_b") Some("3.12") []"#),
     ] {
         let request = read(line).unwrap();
-        let Request { specs, program, python, args, .. } = &request;
+        let PackageRequest { specs, program, python, args, .. } = &request;
         assert_eq!(
             format!("{} {} {specs:?} {program:?} {python:?} {args:?}", request.name(), request.is_exact()),
             expected
@@ -225,7 +239,7 @@ fn every_pinned_package_comes_from_a_registry_with_a_hash() {
     assert!(sound.check().is_ok() && pin("pypi", json!({"a==1": [short]})).check().is_ok());
     assert_eq!((sound.with_install_scripts(), &sound.versions()["a"]), (vec!["a".into()], &vec!["1".into()]));
     assert_eq!(
-        ["npx a", "npx b"].map(|line| Request::read(&started_by(line)).unwrap().unwrap().is_met_by(&sound)),
+        ["npx a", "npx b"].map(|line| PackageRequest::read(&started_by(line)).unwrap().unwrap().is_met_by(&sound)),
         [true, false]
     );
     for (ecosystem, tree) in [

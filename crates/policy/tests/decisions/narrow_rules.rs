@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use toolweir_policy::Method;
-use toolweir_policy::decide::narrow_rule::{Files, NarrowRule};
+use toolweir_policy::decide::narrow_rule::{NarrowRule, UserFiles};
 
 use crate::scene::{DIARY, OWN_PLACEHOLDER};
 use crate::*;
 
 fn rule_for(tool: &str, arguments: &Value) -> Option<NarrowRule> {
-    let files = Files { home: Path::new("/home/u"), is_folder: |path| path.ends_with("next.js") };
+    let files = UserFiles { home: Path::new("/home/u"), is_folder: |path| path.ends_with("next.js") };
     NarrowRule::for_call("m", tool, doc(arguments).root(), files)
 }
 

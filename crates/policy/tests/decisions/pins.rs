@@ -7,7 +7,7 @@ use toolweir_policy::class::Effect;
 use toolweir_policy::config::Config;
 use toolweir_policy::pins::changes::changes;
 use toolweir_policy::pins::lock::{Definition, Feature, ListKind, Lock};
-use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::pins::offer::{ListFailure, Offer};
 use toolweir_policy::servers::catalog::{Catalog, ClientView};
 use toolweir_policy::servers::review::{Item, Review, findings_in, trust_hints_where_unanswered};
 use toolweir_wire::{Capabilities, Capability};
@@ -41,7 +41,7 @@ fn a_call_needs_an_approved_launch_and_an_unchanged_definition() {
     assert_eq!(Scene::with("", json!([twin_key])).call("look", json!({})), "unknown");
     assert_eq!(outcome(None), "start");
     assert_eq!(
-        outcome(Some(Offer { lists: ListKind::ALL.map(|_| Err(String::new())), ..offering(&json!([])) })),
+        outcome(Some(Offer { lists: ListKind::ALL.map(|_| Err(ListFailure(String::new()))), ..offering(&json!([])) })),
         "unverified"
     );
     let standing = |lines, pins| {
@@ -240,7 +240,7 @@ fn no_server_can_take_the_name_of_anothers_tool() {
         config += &format!("servers.{server}.command = 'm'\n");
         lock.servers.insert(server.into(), Scene::with("", json!([tool(name, true)])).server.pins.clone());
     }
-    let view = ClientView::new(Rc::new(Catalog::new(Config::parse(&config).unwrap(), &lock)), &[], true);
+    let view = ClientView::new(Rc::new(Catalog::new(Config::parse(&config).unwrap(), &lock, &paths().home)), &[], true);
     assert_eq!(
         ["a__b__c", "d___e"].map(|name| view.route(ListKind::Tools, name).unwrap().1.to_string()),
         ["b__c", "_e"]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use toolweir_policy::protected::{Kind, Place, git_config};
+use toolweir_policy::protected::{ProtectedPlace, Protection, git_config};
 
 use crate::*;
 
@@ -51,20 +51,20 @@ fn only_a_grant_by_name_or_a_setting_opens_a_protected_place() {
 
 #[test]
 fn a_place_is_known_by_its_name_and_by_those_of_its_drafts() {
-    let place = |path: &str| Place::around(Path::new(path)).pop().map(|place| (place.path, place.kind));
+    let place = |path: &str| ProtectedPlace::around(Path::new(path)).pop().map(|place| (place.path, place.kind));
     for (path, expected, kind) in [
-        ("/p/a/.git/hooks/pre-commit", "/p/a/.git/hooks", Kind::Code),
-        ("/p/shop.git/config.lock", "/p/shop.git/config", Kind::Code),
-        ("/p/.git/config.worktree.lock", "/p/.git/config.worktree", Kind::Code),
-        ("/p/.git/modules/a/b/config", "/p/.git/modules/a/b/config", Kind::Code),
-        ("/p/.git/worktrees/a/commondir", "/p/.git/worktrees/a/commondir", Kind::Code),
-        ("/p/node_modules/a/.git/config", "/p/node_modules/a/.git/config", Kind::Code),
-        ("/p/.VSCode/.tasks.json.swp", "/p/.VSCode/tasks.json", Kind::Code),
-        ("/p/.cursor/hooks.json", "/p/.cursor/hooks.json", Kind::Code),
-        ("/p/#.envrc#", "/p/.envrc", Kind::Code),
-        ("/p/opencode.json~", "/p/opencode.json", Kind::Settings),
-        ("/p/.github/copilot/settings.json", "/p/.github/copilot/settings.json", Kind::Settings),
-        ("/p/.aws.old/credentials", "/p/.aws", Kind::Credential),
+        ("/p/a/.git/hooks/pre-commit", "/p/a/.git/hooks", Protection::Code),
+        ("/p/shop.git/config.lock", "/p/shop.git/config", Protection::Code),
+        ("/p/.git/config.worktree.lock", "/p/.git/config.worktree", Protection::Code),
+        ("/p/.git/modules/a/b/config", "/p/.git/modules/a/b/config", Protection::Code),
+        ("/p/.git/worktrees/a/commondir", "/p/.git/worktrees/a/commondir", Protection::Code),
+        ("/p/node_modules/a/.git/config", "/p/node_modules/a/.git/config", Protection::Code),
+        ("/p/.VSCode/.tasks.json.swp", "/p/.VSCode/tasks.json", Protection::Code),
+        ("/p/.cursor/hooks.json", "/p/.cursor/hooks.json", Protection::Code),
+        ("/p/#.envrc#", "/p/.envrc", Protection::Code),
+        ("/p/opencode.json~", "/p/opencode.json", Protection::Settings),
+        ("/p/.github/copilot/settings.json", "/p/.github/copilot/settings.json", Protection::Settings),
+        ("/p/.aws.old/credentials", "/p/.aws", Protection::Credential),
     ] {
         assert_eq!(place(path), Some((expected.into(), kind)), "{path}");
     }
@@ -87,13 +87,13 @@ fn a_place_is_known_by_its_name_and_by_those_of_its_drafts() {
 #[test]
 fn a_variable_moves_places_but_never_closes_the_whole_home() {
     let kind = |name: &'static str, value: &'static str, path: &str| {
-        let places = Place::fixed(Path::new("/home/u"), |asked| (asked == name).then(|| value.into()));
+        let places = ProtectedPlace::fixed(Path::new("/home/u"), |asked| (asked == name).then(|| value.into()));
         places.iter().find(|place| place.holds(Path::new(path))).map(|place| place.kind)
     };
-    assert_eq!(kind("CODEX_HOME", "/p/codex", "/p/codex/config.toml"), Some(Kind::Closed));
-    assert_eq!(kind("CODEX_HOME", "/p/codex", "/home/u/.codex/config.toml"), Some(Kind::Closed));
-    assert_eq!(kind("KUBECONFIG", "/p/a:/p/b", "/p/b.lock"), Some(Kind::Credential));
-    assert_eq!(kind("ZDOTDIR", "/p", "/p/.zshrc"), Some(Kind::Code));
+    assert_eq!(kind("CODEX_HOME", "/p/codex", "/p/codex/config.toml"), Some(Protection::Closed));
+    assert_eq!(kind("CODEX_HOME", "/p/codex", "/home/u/.codex/config.toml"), Some(Protection::Closed));
+    assert_eq!(kind("KUBECONFIG", "/p/a:/p/b", "/p/b.lock"), Some(Protection::Credential));
+    assert_eq!(kind("ZDOTDIR", "/p", "/p/.zshrc"), Some(Protection::Code));
     for (name, value, path) in [
         ("CODEX_HOME", "/p/codex", "/p/codex.dev/a"),
         ("CODEX_HOME", "/home", "/home/u/a"),

@@ -1,14 +1,14 @@
 //! What an entry may tell its installer.
 
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::config::package::Request;
+use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::config::package::registry::without_logins;
 
-fn entry(line: &str, env: &[(&str, &str)]) -> (Request, ServerConfig) {
+fn entry(line: &str, env: &[(&str, &str)]) -> (PackageRequest, ServerConfig) {
     let mut words = line.split(' ').map(String::from);
     let env = env.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
     let settings = ServerConfig { command: words.next(), args: words.collect(), env, ..ServerConfig::default() };
-    (Request::read(&settings).unwrap().unwrap(), settings)
+    (PackageRequest::read(&settings).unwrap().unwrap(), settings)
 }
 
 #[test]

@@ -51,11 +51,11 @@ pub fn offering(tools: &Value) -> Offer {
 pub fn catalog(lines: &str, pins: Option<Pins>) -> Catalog {
     let mut lock = Lock::default();
     lock.servers.extend(pins.map(|pins| ("m".into(), Rc::new(pins))));
-    Catalog::new(Config::parse(&format!("[servers.m]\ncommand = 'm'\n{lines}")).unwrap(), &lock)
+    Catalog::new(Config::parse(&format!("[servers.m]\ncommand = 'm'\n{lines}")).unwrap(), &lock, &paths().home)
 }
 
 pub fn settings(lines: &str) -> ServerConfig {
-    toolweir_policy::config::profile::applied(toml::from_str(lines).unwrap())
+    toolweir_policy::config::profile::applied(toml::from_str(lines).unwrap(), &paths().home)
 }
 
 /// `/link` leads to `/real/inner`.

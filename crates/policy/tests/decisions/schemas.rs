@@ -5,7 +5,8 @@ use toolweir_policy::schema::{Schema, Undeclared};
 use crate::*;
 
 fn check(schema: &Value, value: Value) -> Result<(), String> {
-    Schema::compile(doc(schema).root()).map_err(|why| why.to_string())?.check(doc(&value).root(), Undeclared::Refuse)
+    let schema = Schema::compile(doc(schema).root()).map_err(|why| why.to_string())?;
+    schema.check(doc(&value).root(), Undeclared::Refuse).map_err(|why| why.to_string())
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use toolweir_policy::hosts::HostGrant;
-use toolweir_policy::protected::{Kind, all_names};
+use toolweir_policy::protected::{Protection, all_names};
 
 use crate::spec::{Access, FileView, Origin, Rule, hidden};
 use crate::untrusted;
@@ -52,7 +52,7 @@ pub fn profile(view: &FileView, grants: &[HostGrant], proxy_port: Option<u16>) -
 
 /// Closes the protected places below a rule's path. Seatbelt cannot ask, so a change to one fails.
 fn denials(view: &FileView, rule: &Rule) -> Vec<String> {
-    let operations = |kind| if kind == Kind::Code { "file-write*" } else { "file-read* file-write*" };
+    let operations = |kind| if kind == Protection::Code { "file-write*" } else { "file-read* file-write*" };
     // A folder that can be neither unlinked nor made cannot be renamed, and so cannot take a place elsewhere or bring one.
     let pinned = |filter: &str| format!("(deny file-write-create file-write-unlink {filter})");
     let mut lines = Vec::new();
@@ -75,7 +75,8 @@ fn denials(view: &FileView, rule: &Rule) -> Vec<String> {
         lines.push(format!("(deny {} {})", operations(kind), below(name, "(/|$)")));
         lines.extend(name.match_indices('/').map(|(end, _)| pinned(&below(&name[..end], "$"))));
         let file = rule.path.join(name);
-        let content = (kind > Kind::Code).then(|| untrusted::read_untrusted(&file, hidden::SHOWN_BYTES)).flatten();
+        let content =
+            (kind > Protection::Code).then(|| untrusted::read_untrusted(&file, hidden::SHOWN_BYTES)).flatten();
         if content.is_some_and(|content| hidden::may_show(&file, kind, &content)) {
             lines.push(format!("(allow file-read* (literal {}))", quoted(&file)));
         }

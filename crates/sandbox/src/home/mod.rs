@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use toolweir_policy::config::package::Request;
+use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_store::{Places, Principal, create_private_folder, locks, read_text, replace_file};
 use toolweir_wire::Digest;
@@ -116,7 +116,7 @@ impl Home {
     pub fn data_files(places: &Places, server: &Server) -> Option<(PathBuf, Option<PathBuf>)> {
         let data = server.settings.builtin.as_ref()?.data_file.as_ref()?;
         let own = places.state.join("homes").join(name_of(places, &server.name, &Principal::Local)).join(&data.name);
-        let request = Request::read(&server.settings).and_then(Result::ok);
+        let request = PackageRequest::read(&server.settings).and_then(Result::ok);
         let direct = request.and_then(|request| left_by_npx(&places.home, &request, &data.in_package));
         own.symlink_metadata().is_ok_and(|file| file.is_file()).then_some((own, direct))
     }
@@ -222,7 +222,7 @@ fn name_of(places: &Places, server: &str, principal: &Principal) -> String {
 /// The command line without a package's version, and the variables.
 fn program_of(server: &Server) -> String {
     let settings = &server.settings;
-    let (program, args) = match Request::read(settings).and_then(Result::ok) {
+    let (program, args) = match PackageRequest::read(settings).and_then(Result::ok) {
         Some(request) => (request.name().to_string(), request.args),
         None => (settings.command.clone().unwrap_or_default(), settings.args.clone()),
     };
@@ -232,7 +232,7 @@ fn program_of(server: &Server) -> String {
 }
 
 /// The newest copy of a file that a package wrote into its own folder while `npx` ran it.
-pub(crate) fn left_by_npx(home: &Path, request: &Request, in_package: &str) -> Option<PathBuf> {
+pub(crate) fn left_by_npx(home: &Path, request: &PackageRequest, in_package: &str) -> Option<PathBuf> {
     let copies = fs::read_dir(home.join(".npm/_npx"))
         .ok()?
         .flatten()

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use toolweir_policy::protected::Place;
+use toolweir_policy::protected::ProtectedPlace;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::LocalConnections;
@@ -89,8 +89,9 @@ impl Confined {
         let files = entries.take(SEARCHED).flatten().filter(|entry| entry.file_type().is_file());
         let twins = files.filter_map(|file| Some(real_home.join(file.path().strip_prefix(&self.view.home).ok()?)));
         // Else a server could have the user advised to grant it their keys.
-        let fixed = LazyCell::new(|| Place::fixed(real_home, |name| std::env::var_os(name)));
-        let is_open = |twin: &PathBuf| Place::around(twin).is_empty() && !fixed.iter().any(|place| place.holds(twin));
+        let fixed = LazyCell::new(|| ProtectedPlace::fixed(real_home, |name| std::env::var_os(name)));
+        let is_open =
+            |twin: &PathBuf| ProtectedPlace::around(twin).is_empty() && !fixed.iter().any(|place| place.holds(twin));
         twins.filter(|twin| twin.is_file()).filter(is_open).collect()
     }
 }

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use toolweir_egress::Credential;
 use toolweir_policy::config::container::Container;
-use toolweir_policy::config::package::Request;
+use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::config::{Grants, ServerConfig};
 use toolweir_policy::servers::catalog::Server;
 use toolweir_store::Principal;
@@ -98,7 +98,7 @@ impl Host {
     /// Fails if a server is a local file, and not the pinned one.
     pub fn check_program(&self, server: &Server) -> Result<(), LaunchError> {
         scripts::check(server)?;
-        let is_local = server.settings.command.is_some() && Request::read(&server.settings).is_none();
+        let is_local = server.settings.command.is_some() && PackageRequest::read(&server.settings).is_none();
         if is_local { check_digest(server, &self.sketch(&server.settings)?) } else { Ok(()) }
     }
 
@@ -198,7 +198,7 @@ impl Host {
         {
             let file = home.folder.join(invocation.env.get(&data.variable).unwrap_or(&data.name));
             if fs::symlink_metadata(&file).is_err()
-                && let Some(earlier) = Request::read(&server.settings)
+                && let Some(earlier) = PackageRequest::read(&server.settings)
                     .and_then(Result::ok)
                     .and_then(|request| left_by_npx(&self.places.home, &request, &data.in_package))
             {

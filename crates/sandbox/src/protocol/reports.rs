@@ -93,12 +93,12 @@ impl FileReport {
 
 #[cfg(target_os = "linux")]
 impl RefusalReason {
-    pub(crate) fn hidden(kind: toolweir_policy::protected::Kind) -> Self {
-        use toolweir_policy::protected::Kind;
+    pub(crate) fn hidden(kind: toolweir_policy::protected::Protection) -> Self {
+        use toolweir_policy::protected::Protection;
         match kind {
-            Kind::Code | Kind::Settings => Self::Secret,
-            Kind::Credential => Self::Credential,
-            Kind::Closed => Self::Closed,
+            Protection::Code | Protection::Settings => Self::Secret,
+            Protection::Credential => Self::Credential,
+            Protection::Closed => Self::Closed,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use toolweir_policy::protected::{Kind, Place};
+use toolweir_policy::protected::{ProtectedPlace, Protection};
 use toolweir_store::{Places, program, resolve_path};
 
 use super::system::{SYSTEM, SYSTEM_UNCONTAINED};
@@ -88,24 +88,34 @@ impl FileView {
 
     fn protect(&mut self, places: &Places, path_grants: &PathGrants) -> Result<(), LaunchError> {
         let home = resolve_path(&places.home)?;
-        let mut fixed = Place::fixed(&home, |name| std::env::var_os(name));
-        fixed.extend(path_grants.hidden.iter().map(|path| Place { path: path.clone(), kind: Kind::Credential }));
+        let mut fixed = ProtectedPlace::fixed(&home, |name| std::env::var_os(name));
+        fixed.extend(
+            path_grants.hidden.iter().map(|path| ProtectedPlace { path: path.clone(), kind: Protection::Credential }),
+        );
         let own = [&places.config, &places.lock, &places.state];
-        fixed.extend(own.map(|path| Place { path: resolve_path(path).unwrap_or(path.clone()), kind: Kind::Closed }));
+        fixed.extend(
+            own.map(|path| ProtectedPlace {
+                path: resolve_path(path).unwrap_or(path.clone()),
+                kind: Protection::Closed,
+            }),
+        );
         // Most servers have no grant, and need not pay for looking through the home.
         if self.grants().next().is_none() {
-            fixed.retain(|place| place.kind >= Kind::Credential && self.shows(place));
+            fixed.retain(|place| place.kind >= Protection::Credential && self.shows(place));
             if fixed.is_empty() {
                 return Ok(());
             }
         } else {
-            fixed.extend(own.map(|path| Place { path: path.clone(), kind: Kind::Closed }));
+            fixed.extend(own.map(|path| ProtectedPlace { path: path.clone(), kind: Protection::Closed }));
             let code = program::installed_path().into_iter().chain(repository::named_by_global_config(&home));
-            fixed.extend(code.chain(path_grants.code.iter().cloned()).map(|path| Place { path, kind: Kind::Code }));
+            fixed.extend(
+                code.chain(path_grants.code.iter().cloned())
+                    .map(|path| ProtectedPlace { path, kind: Protection::Code }),
+            );
         }
         self.protected = with_real_paths(fixed);
         self.mediation = self.mediation.max(Mediation::Files);
-        for place in self.protected.iter().filter(|place| place.kind == Kind::Closed) {
+        for place in self.protected.iter().filter(|place| place.kind == Protection::Closed) {
             if let Some(grant) = self.grants().find(|grant| place.holds(&grant.path)) {
                 return Err(LaunchError::Exposes { grant: grant.path.clone(), exposed: place.path.clone() });
             }
@@ -114,22 +124,22 @@ impl FileView {
     }
 
     /// Whether a rule for a folder above `place` would let the server read it.
-    pub fn shows(&self, place: &Place) -> bool {
+    pub fn shows(&self, place: &ProtectedPlace) -> bool {
         self.rule_for(&place.path, Access::Read).is_some_and(|rule| rule.path != place.path)
     }
 }
 
 /// Adds where each place's folder leads and where the place itself leads, if a symbolic link is on the way.
-pub fn with_real_paths(mut places: Vec<Place>) -> Vec<Place> {
+pub fn with_real_paths(mut places: Vec<ProtectedPlace>) -> Vec<ProtectedPlace> {
     let (mut folders, mut added) = (BTreeMap::new(), Vec::new());
-    for Place { path, kind } in &places {
+    for ProtectedPlace { path, kind } in &places {
         let Some((folder, name)) = path.parent().zip(path.file_name()) else { continue };
         let Some(folder) = folders.entry(folder).or_insert_with(|| resolve_path(folder).ok()) else { continue };
         let entry = folder.join(name);
         let target = entry.is_symlink().then(|| resolve_path(&entry).ok()).flatten();
         // A history is switched off by linking it to the null device.
         let paths = target.filter(|target| !target.starts_with("/dev")).into_iter().chain([entry]);
-        added.extend(paths.filter(|real| real != path).map(|path| Place { path, kind: *kind }));
+        added.extend(paths.filter(|real| real != path).map(|path| ProtectedPlace { path, kind: *kind }));
     }
     for place in added {
         if !places.contains(&place) {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use toolweir_inspect::secrets::Scanner;
 use toolweir_policy::config::credentials;
-use toolweir_policy::protected::Kind;
+use toolweir_policy::protected::Protection;
 
 use crate::git::repository;
 
@@ -12,8 +12,8 @@ use crate::git::repository;
 pub const SHOWN_BYTES: u64 = 4 << 20;
 
 /// Whether a server may read `content`, which the file at `path` in a place of this `kind` holds now.
-pub fn may_show(path: &Path, kind: Kind, content: &[u8]) -> bool {
-    (kind == Kind::Settings && str::from_utf8(content).is_ok_and(are_plain_settings))
+pub fn may_show(path: &Path, kind: Protection, content: &[u8]) -> bool {
+    (kind == Protection::Settings && str::from_utf8(content).is_ok_and(are_plain_settings))
         || repository::is_staged(path, content)
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use toolweir_policy::protected::Kind;
+use toolweir_policy::protected::Protection;
 
 use super::{Access, FileView, Origin, Rule};
 
@@ -26,7 +26,7 @@ pub enum Mount {
 pub fn plan(view: &mut FileView, real_home: &Path) {
     let is_maskable =
         |path: &Path| path.symlink_metadata().is_ok_and(|file| file.is_dir() || file.file_type().is_socket());
-    let hidden = view.protected.iter().filter(|place| place.kind >= Kind::Credential);
+    let hidden = view.protected.iter().filter(|place| place.kind >= Protection::Credential);
     let mut wanted: BTreeMap<_, _> = hidden.map(|place| (&place.path, Mount::Mask)).collect();
     for rule in &view.rules {
         let holds_data_file = view.data_files.iter().any(|file| file.starts_with(&rule.path));

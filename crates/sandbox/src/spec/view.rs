@@ -5,7 +5,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use toolweir_policy::protected::Place;
+use toolweir_policy::protected::ProtectedPlace;
 
 use super::mounts;
 
@@ -22,7 +22,7 @@ pub struct FileView {
     /// The links in a private home that lead to grants, with their targets.
     pub home_links: BTreeMap<PathBuf, PathBuf>,
     /// The protected places that have a fixed path. The others are known by their names.
-    pub protected: Vec<Place>,
+    pub protected: Vec<ProtectedPlace>,
     /// The real path of each grant and companion, whether or not it exists.
     pub granted: Vec<PathBuf>,
     /// The granted files that may be replaced by a draft.

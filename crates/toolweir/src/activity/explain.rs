@@ -117,7 +117,7 @@ fn report(facts: &Facts<'_>) -> Result<Status> {
         let outcome = match holds {
             Ok(true) => "applies".into(),
             Ok(false) => "does not apply".into(),
-            Err(why) => format!("cannot be evaluated ({})", visible(&why)),
+            Err(why) => format!("cannot be evaluated ({})", visible(&why.to_string())),
         };
         let when = rule.when.as_ref().map_or(String::new(), |condition| format!(" when {}", condition.text));
         out!(

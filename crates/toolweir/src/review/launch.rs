@@ -8,7 +8,7 @@ use toolweir_inspect::hidden::visible;
 use toolweir_packages as packages;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
-use toolweir_policy::config::package::Request;
+use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::hosts;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_sandbox::Protection;
@@ -42,7 +42,7 @@ impl Reviewer<'_> {
             "its program is not the file that was approved: it has changed, or is new on this platform".into()
         });
         let coverage = server.settings.command.as_ref().map(|_| Coverage::of(&self.host, &server.settings, None));
-        let is_package = Request::read(&server.settings).is_some_and(|request| request.is_ok());
+        let is_package = PackageRequest::read(&server.settings).is_some_and(|request| request.is_ok());
         let coverage =
             coverage.filter(|coverage| !(is_package && coverage.is_empty())).map(|coverage| coverage.to_string());
         let container = Container::read(&server.settings).into_iter().flat_map(|container| container.weaknesses);
@@ -60,7 +60,7 @@ impl Reviewer<'_> {
 
     /// What a project's `.npmrc` would newly decide about the server's packages, and why that needs a yes of its own.
     fn project_registry(&self, server: &Server) -> Option<(String, Option<String>)> {
-        let request = Request::read(&server.settings)?.ok().filter(|_| self.resolves(server))?;
+        let request = PackageRequest::read(&server.settings)?.ok().filter(|_| self.resolves(server))?;
         let (project, variables) = packages::project_settings(&self.host, &server.settings, &request)?;
         let earlier = server.pins.package.as_ref().map(|pin| pin.origin().project);
         if earlier == Some(Some(project.digest())) {

@@ -12,7 +12,7 @@ use toolweir_inspect::hidden::visible;
 use toolweir_packages as packages;
 use toolweir_packages::Trust;
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::config::package::Request;
+use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::pins::lock::Pins;
 use toolweir_policy::pins::package::PackagePin;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
@@ -73,12 +73,12 @@ impl Reviewer<'_> {
 
     /// Whether its packages are to be looked up: at an update, or if they were pinned for another request or registry.
     pub(super) fn resolves(&self, server: &Server) -> bool {
-        let is_current = |request: Request| {
+        let is_current = |request: PackageRequest| {
             let pin = server.pins.package.as_ref().filter(|pin| request.is_met_by(pin));
             pin.is_some_and(|pin| pin.origin().entry == request.settings_digest(&server.settings))
         };
         self.occasion == Occasion::Update
-            || !Request::read(&server.settings).and_then(Result::ok).is_some_and(is_current)
+            || !PackageRequest::read(&server.settings).and_then(Result::ok).is_some_and(is_current)
     }
 }
 
@@ -115,7 +115,7 @@ impl Coverage {
     /// What `pins` cover. Without them, what a review would pin of the server's files.
     pub fn of(host: &Host, settings: &ServerConfig, pins: Option<&Pins>) -> Self {
         let has = |is_script| pins.is_none_or(|pins| pins.program.keys().any(|key| Scripts::is_key(key) == is_script));
-        let own = Request::read(settings).is_none().then(|| host.program_file(settings)).flatten();
+        let own = PackageRequest::read(settings).is_none().then(|| host.program_file(settings)).flatten();
         let mut files = Vec::from_iter(own.filter(|file| has(false) && !Scripts::is_wrapper(file)));
         let scripts = if has(true) { Scripts::of(settings).files } else { Vec::new() };
         let own = files.first().cloned();

@@ -13,9 +13,10 @@ use toolweir_inspect::secrets::{is_secret_name, splice};
 use toolweir_packages::Trust;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::credentials;
-use toolweir_policy::config::package::Request;
+use toolweir_policy::config::package::PackageRequest;
+use toolweir_policy::config::variables::expand;
 use toolweir_policy::config::{Config, Grants, ServerConfig};
-use toolweir_policy::pins::launch::{Launch, expand};
+use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::{ListKind, Lock};
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
@@ -41,7 +42,8 @@ pub async fn of_client(places: &Places, file: &Path, entries: &[ServerEntry], st
             if entry.keys.len() > 2 { format!("{} ({})", entry.name(), entry.keys[1]) } else { entry.name().into() };
         config.insert(name, entry.settings.clone());
     }
-    Ok(of_catalog(&Host::new(places.clone()), file, &Catalog::new(config, &Lock::default()), starts).await)
+    Ok(of_catalog(&Host::new(places.clone()), file, &Catalog::new(config, &Lock::default(), &places.home), starts)
+        .await)
 }
 
 async fn of_catalog(host: &Host, file: &Path, catalog: &Catalog, starts: bool) -> Vec<Subject> {
@@ -85,7 +87,7 @@ fn take_offer(subject: &mut Subject, offer: &Offer) {
             Ok(listing) => subject
                 .definitions
                 .extend(listing.0.iter().map(|(name, offered)| (Some(kind), name.clone(), offered.definition.clone()))),
-            Err(why) => subject.findings.push(Finding::new(Rule::NotExamined, why).at(kind.key())),
+            Err(why) => subject.findings.push(Finding::new(Rule::NotExamined, &why.0).at(kind.key())),
         }
     }
 }
@@ -95,7 +97,7 @@ fn in_settings(server: &Server) -> Vec<Finding> {
     let launch = Launch::of(settings);
     let mut findings: Vec<_> =
         launch.plain_secrets().map(|field| Finding::new(Rule::PlainSecret, field).at(field)).collect();
-    let unpinned = Request::read(settings)
+    let unpinned = PackageRequest::read(settings)
         .and_then(Result::ok)
         .filter(|request| server.pins.package.is_none() && !request.is_exact());
     findings.extend(unpinned.map(|request| Finding::new(Rule::UnpinnedPackage, &request.specs.join(" ")).at("args")));
@@ -123,7 +125,7 @@ async fn list(host: &Host, server: &Server) -> Result<Offer, String> {
     }
     let mut config = Config::default();
     config.insert(server.name.clone(), stripped(&server.settings));
-    let stripped = Catalog::new(config, &Lock::default()).servers[0].clone();
+    let stripped = Catalog::new(config, &Lock::default(), &host.places().home).servers[0].clone();
     let pins = pinned_code(host, &stripped, true, Trust::Unapproved).await.map_err(|error| error.to_string())?;
     survey(host, &stripped.with_pins(pins)).await.offer.map_err(|error| format!("the server {error}"))
 }

@@ -21,7 +21,7 @@ pub enum Ecosystem {
 
 /// A launcher's command line, taken apart.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Request {
+pub struct PackageRequest {
     pub ecosystem: Ecosystem,
     /// The server's own package first.
     pub specs: Vec<String>,
@@ -38,9 +38,28 @@ pub struct Request {
     pub wants_latest: bool,
 }
 
-impl Request {
-    /// `None` if the command is no launcher; an error if it is one whose packages cannot be pinned.
-    pub fn read(settings: &ServerConfig) -> Option<Result<Self, String>> {
+/// Why the exact packages behind the user's launcher command cannot be recorded in the lock.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum LauncherError {
+    #[error("its `args` name no package. Add the package that the launcher should run")]
+    NoPackage,
+    #[error("the option `{0}` in its `args` has no value")]
+    MissingValue(String),
+    #[error("Toolweir does not know the launcher's option `{0}`. Leave it out, or put it in npm's or uv's own config")]
+    UnknownOption(String),
+    #[error(
+        "`{0}` is not a package in a registry, so it has no published hash to check. Install it yourself and name its program in `command`"
+    )]
+    NotInRegistry(String),
+    #[error(
+        "it has `danger_unconfined` and gives its launcher options, so the command runs as written and its packages are not checked"
+    )]
+    OptionsOutsideSandbox,
+}
+
+impl PackageRequest {
+    /// Takes a server's command line apart. It is `None` if the command is no launcher.
+    pub fn read(settings: &ServerConfig) -> Option<Result<Self, LauncherError>> {
         let command = Path::new(settings.command.as_ref()?).file_name()?.to_str()?;
         let words: Vec<_> = settings.args.iter().map(String::as_str).collect();
         let (ecosystem, rest) = match (command, &words[..]) {
@@ -53,14 +72,12 @@ impl Request {
             _ => return None,
         };
         Some(Self::parse(ecosystem, rest, command).and_then(|request| match request.options.is_empty() {
-            false if settings.sandbox.danger_unconfined => {
-                Err("outside a sandbox, a launcher with options runs as written".into())
-            }
+            false if settings.sandbox.danger_unconfined => Err(LauncherError::OptionsOutsideSandbox),
             _ => Ok(request),
         }))
     }
 
-    fn parse(ecosystem: Ecosystem, words: &[&str], command: &str) -> Result<Self, String> {
+    fn parse(ecosystem: Ecosystem, words: &[&str], command: &str) -> Result<Self, LauncherError> {
         let mut request = Self {
             ecosystem,
             specs: Vec::new(),
@@ -73,10 +90,14 @@ impl Request {
         };
         let (mut words, mut extras) = (words.iter().copied(), Vec::new());
         let target = loop {
-            let word = words.next().ok_or("it names no package")?;
+            let word = words.next().ok_or(LauncherError::NoPackage)?;
             let (flag, joined) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
-            let mut value =
-                || joined.or_else(|| words.next()).map(String::from).ok_or(format!("`{flag}` has no value"));
+            let mut value = || {
+                joined
+                    .or_else(|| words.next())
+                    .map(String::from)
+                    .ok_or_else(|| LauncherError::MissingValue(flag.into()))
+            };
             match (ecosystem, flag) {
                 _ if !word.starts_with('-') => break word,
                 (Ecosystem::Pypi, "--isolated") => request.prefers_installed = false,
@@ -87,9 +108,8 @@ impl Request {
                 (Ecosystem::Pypi, "--with" | "-w") => extras.extend(requirements_in(&value()?)),
                 (Ecosystem::Pypi, "--python" | "-p") => request.python = Some(value()?),
                 _ => {
-                    let (variable, takes_value) = variable_for(ecosystem, flag).ok_or_else(|| {
-                        format!("Toolweir does not know the launcher's option `{flag}`. Leave it out, or put it in npm's or uv's own config")
-                    })?;
+                    let (variable, takes_value) =
+                        variable_for(ecosystem, flag).ok_or_else(|| LauncherError::UnknownOption(flag.into()))?;
                     let value = if takes_value { value()? } else { joined.unwrap_or("true").into() };
                     let separator = if variable == "UV_FIND_LINKS" { "," } else { " " };
                     let is_list = ["UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"].contains(&variable.as_str());
@@ -109,14 +129,14 @@ impl Request {
         request.specs.append(&mut extras);
         request.args = words.skip_while(|word| command == "npm" && *word == "--").map(Into::into).collect();
         if let Some(spec) = request.specs.iter().find(|spec| !is_registry_spec(spec)) {
-            return Err(format!(
-                "`{spec}` is not a package in a registry, so it has no hash to pin. Install it yourself and name its program"
-            ));
+            return Err(LauncherError::NotInRegistry(spec.clone()));
         }
         if ecosystem == Ecosystem::Pypi {
             request.wants_latest = request.specs[0].ends_with("@latest");
             request.prefers_installed &= !request.wants_latest;
-            request.specs.iter_mut().for_each(|spec| *spec = spec.trim_end_matches("@latest").replacen('@', "==", 1));
+            for spec in &mut request.specs {
+                *spec = spec.trim_end_matches("@latest").replacen('@', "==", 1);
+            }
         }
         Ok(request)
     }

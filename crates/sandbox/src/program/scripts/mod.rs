@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
-use toolweir_policy::config::package::Request;
+use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_wire::Digest;
 
@@ -74,7 +74,7 @@ pub struct Scripts {
 
 impl Scripts {
     pub fn of(settings: &ServerConfig) -> Self {
-        let is_package = Request::read(settings).is_some_and(|request| request.is_ok());
+        let is_package = PackageRequest::read(settings).is_some_and(|request| request.is_ok());
         let (Some(command), Ok(cwd)) = (&settings.command, working_directory(settings)) else { return Self::default() };
         if Container::read(settings).is_some() || (is_package && settings.builtin.is_some()) {
             return Self::default();

@@ -62,7 +62,8 @@ pub fn store(server: &str, settings: &ServerConfig) -> Result<ServerConfig> {
 impl Split {
     fn of(original: &ServerConfig) -> Self {
         let (mut settings, mut tokens) = (original.clone(), BTreeMap::new());
-        let applied = profile::applied(original.clone());
+        let home = std::env::home_dir().unwrap_or_default();
+        let applied = profile::applied(original.clone(), &home);
         settings.env.retain(|name, value| {
             let is_token = !original.secrets.contains_key(name) && is_whole(&credentials::in_value(name, value), value);
             let hosts = applied.secrets.get(name).map(|secret| secret.hosts.clone()).unwrap_or_default();
@@ -100,7 +101,7 @@ impl Split {
             extract(name, stem, text, spans);
         }
         // What a profile takes for a path or a host is no token, whatever it looks like.
-        if profile::applied(settings.clone()).sandbox != applied.sandbox {
+        if profile::applied(settings.clone(), &home).sandbox != applied.sandbox {
             return Self { settings: original.clone(), tokens: BTreeMap::new() };
         }
         Self { settings, tokens }
@@ -154,7 +155,7 @@ pub fn clean_config(places: &Places) -> Result<()> {
         let is_approved = catalog.servers[name].status == ReviewStatus::Approved;
         places.change_lock(|lock| {
             if let Some(pins) = lock.servers.get_mut(name).filter(|_| is_approved) {
-                Rc::make_mut(pins).launch = Launch::of(&profile::applied(new));
+                Rc::make_mut(pins).launch = Launch::of(&profile::applied(new, &places.home));
             }
         })?;
         out!("Moved the tokens of `{}` from the config into the keyring.", visible(name));

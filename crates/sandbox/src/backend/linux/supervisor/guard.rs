@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::FileType;
 use rustix::io::Errno;
-use toolweir_policy::protected::{self, Kind, Place, all_names, ends_with, names_below, names_in};
+use toolweir_policy::protected::{self, ProtectedPlace, Protection, all_names, ends_with, names_below, names_in};
 use walkdir::WalkDir;
 
 use super::Stop;
@@ -26,13 +26,13 @@ pub struct Guard {
     /// The places that the user has let the present system call change.
     pub approved: Vec<PathBuf>,
     /// For each folder, the places that its links and its git settings lead to.
-    indirect: HashMap<PathBuf, Vec<Place>>,
+    indirect: HashMap<PathBuf, Vec<ProtectedPlace>>,
     refreshed: Instant,
 }
 
 /// A protected place that a path lies in.
 pub struct Hit {
-    pub place: Place,
+    pub place: ProtectedPlace,
     /// It has a fixed path, such as `~/.ssh`, and is no part of a project.
     pub is_fixed: bool,
 }
@@ -44,7 +44,7 @@ impl Guard {
 
     /// Fails outside the grants. Else gives the place that hides `path`, if one does.
     pub fn hiding(&mut self, path: &Path) -> Result<Option<Hit>, Stop> {
-        Ok(self.hit(path, Access::Read)?.filter(|hit| hit.place.kind >= Kind::Settings))
+        Ok(self.hit(path, Access::Read)?.filter(|hit| hit.place.kind >= Protection::Settings))
     }
 
     /// The place that guards `path` against a change, if one does.
@@ -115,7 +115,7 @@ impl Guard {
         }
         self.move_git_folder(path)?;
         for below in self.places_below(path).iter().map(|below| path.join(below)).filter(|below| exists(below)) {
-            if self.hiding(&below)?.is_some_and(|hit| hit.place.kind >= Kind::Credential) {
+            if self.hiding(&below)?.is_some_and(|hit| hit.place.kind >= Protection::Credential) {
                 return Err(Stop::Refused(below, RefusalReason::Credential));
             }
             self.change(&below, FileType::RegularFile)?;
@@ -155,7 +155,9 @@ impl Guard {
             let name = entry.path().strip_prefix(from).unwrap_or(entry.path());
             let is_pointer = !entry.file_type().is_dir() && (ends_with(name, "HEAD") || !names_below(name).is_empty());
             let leads_back = entry.path().read_link().is_ok_and(|target| self.leads_to_private_files(&target));
-            is_pointer || leads_back || [from, to].iter().any(|folder| !Place::around(&folder.join(name)).is_empty())
+            is_pointer
+                || leads_back
+                || [from, to].iter().any(|folder| !ProtectedPlace::around(&folder.join(name)).is_empty())
         };
         zone(from) != zone(to) && WalkDir::new(from).into_iter().any(|entry| entry.map_or(true, is_at_stake))
     }
@@ -167,8 +169,8 @@ impl Guard {
 
     /// Whether a draft of a hidden file could lie in `folder`.
     pub fn keeps_hidden_files(&self, folder: &Path) -> bool {
-        let mut fixed = self.view.protected.iter().filter(|place| place.kind >= Kind::Credential);
-        let mut named = all_names().filter(|(_, kind)| *kind >= Kind::Settings).map(|(name, _)| name);
+        let mut fixed = self.view.protected.iter().filter(|place| place.kind >= Protection::Credential);
+        let mut named = all_names().filter(|(_, kind)| *kind >= Protection::Settings).map(|(name, _)| name);
         fixed.any(|place| place.path.parent() == Some(folder))
             || !names_below(folder).is_empty() && !protected::has_git_folder_name(folder)
             || named.any(|name| !name.contains('/') && folder.join(name).is_file())
@@ -181,17 +183,17 @@ impl Guard {
     pub fn consent(&self, path: &Path, Hit { place, is_fixed }: Hit) -> Result<(), Stop> {
         // Whoever may change one of a repository's own files can run code, so one yes covers them all.
         let outermost = place.path.ancestors().skip(1).filter(|above| protected::has_repository_name(above)).last();
-        let folder = place.path.parent().filter(|_| !is_fixed && place.kind == Kind::Code);
+        let folder = place.path.parent().filter(|_| !is_fixed && place.kind == Protection::Code);
         let repository = folder.and_then(|folder| match outermost {
             Some(outermost) if protected::has_git_folder_name(&folder.join("any")) || folder == outermost => {
                 Some(outermost)
             }
             _ => is_git_folder(folder).then_some(folder),
         });
-        let place = Place { path: repository.unwrap_or(&place.path).into(), ..place };
+        let place = ProtectedPlace { path: repository.unwrap_or(&place.path).into(), ..place };
         match place.kind {
-            Kind::Closed => Err(Stop::Refused(path.into(), RefusalReason::Closed)),
-            Kind::Credential if is_fixed => Err(Stop::Refused(path.into(), RefusalReason::Credential)),
+            Protection::Closed => Err(Stop::Refused(path.into(), RefusalReason::Closed)),
+            Protection::Credential if is_fixed => Err(Stop::Refused(path.into(), RefusalReason::Credential)),
             _ if self.approved.contains(&place.path) => Ok(()),
             _ => Err(Stop::Ask { path: path.into(), place: place.path }),
         }
@@ -205,12 +207,14 @@ impl Guard {
             return Ok(None);
         }
         self.refresh();
-        let is_wanted = |place: &&Place| (needed == Access::Write || place.kind >= Kind::Settings) && place.holds(path);
+        let is_wanted = |place: &&ProtectedPlace| {
+            (needed == Access::Write || place.kind >= Protection::Settings) && place.holds(path)
+        };
         let fixed = self.view.protected.iter().filter(is_wanted);
         let mut hits: Vec<_> = fixed.map(|place| Hit { place: place.clone(), is_fixed: true }).collect();
         // A server can make a part of its grant look like its own code, by giving it a module's name.
         if self.view.grants().any(|grant| is_within(path, &grant.path)) {
-            let mut places = Place::around(path);
+            let mut places = ProtectedPlace::around(path);
             places.retain(|place| !is_submodule(&place.path));
             // Reads are many, and a link to credentials is looked for only at the top of a grant.
             let folders = if needed == Access::Write { path.ancestors().skip(1).collect() } else { vec![&*root] };
@@ -250,34 +254,37 @@ impl Guard {
 
 impl Hit {
     fn code(path: &Path) -> Self {
-        Self { place: Place { path: path.into(), kind: Kind::Code }, is_fixed: false }
+        Self { place: ProtectedPlace { path: path.into(), kind: Protection::Code }, is_fixed: false }
     }
 }
 
 /// Where a project's protected names lead if they are links, and the hooks that its git settings name.
-fn indirect_places(folder: &Path, is_grant: bool) -> Vec<Place> {
+fn indirect_places(folder: &Path, is_grant: bool) -> Vec<ProtectedPlace> {
     if !is_grant && !exists(&folder.join(".git")) {
         return Vec::new();
     }
-    let mut named: Vec<_> = all_names().map(|(name, kind)| Place { path: folder.join(name), kind }).collect();
+    let mut named: Vec<_> = all_names().map(|(name, kind)| ProtectedPlace { path: folder.join(name), kind }).collect();
     // Skills and hooks are often links to a shared folder.
-    let inside = named.iter().flat_map(|Place { path, kind }| {
+    let inside = named.iter().flat_map(|ProtectedPlace { path, kind }| {
         let entries = std::fs::read_dir(path).into_iter().flatten().flatten().take(ENTRIES_READ);
-        entries.map(|entry| Place { path: entry.path(), kind: *kind }).filter(|place| place.path.is_symlink())
+        entries.map(|entry| ProtectedPlace { path: entry.path(), kind: *kind }).filter(|place| place.path.is_symlink())
     });
     named.extend(inside.collect::<Vec<_>>());
     let count = named.len();
     let mut places = with_real_paths(named).split_off(count);
-    places.extend(repository::code_elsewhere(folder).into_iter().map(|path| Place { path, kind: Kind::Code }));
+    places.extend(
+        repository::code_elsewhere(folder).into_iter().map(|path| ProtectedPlace { path, kind: Protection::Code }),
+    );
     places.retain(|place| !folder.starts_with(&place.path));
     places
 }
 
 /// A repository's own folder and Claude Code's settings may have any name, and are known by what they hold.
-fn in_stand_in(folder: &Path, name: &OsStr, path: &Path) -> Option<Place> {
-    let in_git = Place::in_git_folder(folder, name, path).filter(|_| is_git_folder(folder));
-    in_git
-        .or_else(|| Place::in_stand_in(".claude", folder, name, path).filter(|_| exists(&folder.join(".claude.json"))))
+fn in_stand_in(folder: &Path, name: &OsStr, path: &Path) -> Option<ProtectedPlace> {
+    let in_git = ProtectedPlace::in_git_folder(folder, name, path).filter(|_| is_git_folder(folder));
+    in_git.or_else(|| {
+        ProtectedPlace::in_stand_in(".claude", folder, name, path).filter(|_| exists(&folder.join(".claude.json")))
+    })
 }
 
 /// git also wants `objects` and `refs` there, but anything of those names will do, even a socket. Only among a
@@ -321,7 +328,9 @@ fn is_from_template(path: &Path, kind: FileType) -> bool {
     let hooks = if is_sample { path.parent() } else { Some(path).filter(|_| kind == FileType::Directory) };
     let own_folder = hooks.filter(|hooks| ends_with(hooks, "hooks")).and_then(Path::parent);
     own_folder.is_some_and(|folder| {
-        protected::has_git_folder_name(folder) && !exists(&folder.join("HEAD")) && Place::around(folder).is_empty()
+        protected::has_git_folder_name(folder)
+            && !exists(&folder.join("HEAD"))
+            && ProtectedPlace::around(folder).is_empty()
     })
 }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::{self, FileType, MemfdFlags, Mode, OFlags, Statx, StatxTimestamp, Timespec, Timestamps};
 use rustix::io::Errno;
-use toolweir_policy::protected::Kind;
+use toolweir_policy::protected::Protection;
 
 use super::guard::Hit;
 use super::request::{Name, Request};
@@ -88,7 +88,7 @@ impl Files {
             since.elapsed() < NEXT_GUESS && (*inode != file.status.stx_ino || *changed == file.status.stx_ctime.tv_nsec)
         });
         let may_be_shown = file.kind() == FileType::RegularFile
-            && (!is_fixed || place.kind == Kind::Closed)
+            && (!is_fixed || place.kind == Protection::Closed)
             && !self.refused.contains_key(&file.status.stx_ino);
         let readable = may_be_shown.then(|| self.resolver.reopen(&file.handle, OFlags::RDONLY)).transpose()?;
         let content = readable.and_then(|readable| untrusted::read_plain(readable.into(), hidden::SHOWN_BYTES));
