@@ -30,16 +30,16 @@ await page.getByRole("button", { name: "Review" }).first().click();
 await look("review", "Approve this exact text");
 assert.match(await page.locator("ins").first().innerText(), /<img/);
 assert.match((await page.locator("dd mark").allInnerTexts()).join(""), /previous instructions/);
-await page.getByRole("button", { name: "Pin what" }).click();
-await page.getByText("Still held: 1").waitFor();
+await page.getByRole("button", { name: "Approve what" }).click();
+await page.getByText("Left unapproved: 1").waitFor();
 
 await page.keyboard.press("2");
 await page.getByRole("button", { name: "Review" }).last().click();
 await look("launch", "sandbox.net");
 assert.match(await page.locator("ins").first().innerText(), /wider.example/);
 await page.getByRole("button", { name: "Start it" }).click();
-await page.getByRole("button", { name: "Pin this launch" }).click();
-await page.getByText("Pinned.", { exact: true }).waitFor();
+await page.getByRole("button", { name: "Approve this command" }).click();
+await page.getByText("Approved.", { exact: true }).waitFor();
 
 await page.keyboard.press("3");
 await look("log", "command-line");

@@ -8,7 +8,7 @@ const alarm = page.getByRole("alert").getByText(/tampered with[^]*line \d+ of \S
 await page.goto(address);
 await page.getByText("has stopped waiting").waitFor();
 await page.keyboard.press("3");
-await page.getByText("chains were intact").waitFor();
+await page.getByText("No record had been changed").waitFor();
 assert.equal(await alarm.count(), 0);
 
 await need("forgery");

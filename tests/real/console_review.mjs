@@ -30,12 +30,12 @@ await card("get_time").getByLabel("It only reads").uncheck();
 await card("get_time").getByText("write, reaches").waitFor();
 await card("get_date").getByLabel("Approve").uncheck();
 await screenshot("review-boxes");
-await page.getByRole("button", { name: "Pin what" }).dblclick();
-await told("Pinned. Still held: 1.");
+await page.getByRole("button", { name: "Approve what" }).dblclick();
+await told("Approved. Left unapproved: 1.");
 await page.getByText("Nothing is waiting").waitFor();
 
 await review("files");
-await card("get_date").getByText("declined before").waitFor();
+await card("get_date").getByText("left out before").waitFor();
 assert.ok(!(await card("get_date").getByLabel("Approve").isChecked()));
 await page.getByRole("button", { name: "Cancel" }).click();
 await page.getByText("Nothing is waiting").waitFor();

@@ -27,13 +27,13 @@ await page.goto(address);
 await page.getByText("Nothing is waiting").waitFor();
 await review();
 await page.getByRole("button", { name: "Start it" }).click();
-await page.getByRole("button", { name: "Pin what" }).click();
-await told("its code is not pinned");
-assert.doesNotMatch(await page.getByRole("status").innerText(), /Pinned/);
+await page.getByRole("button", { name: "Approve what" }).click();
+await told("but not its code");
+assert.doesNotMatch(await page.getByRole("status").innerText(), /Approved/);
 await page.getByText("Nothing is waiting").waitFor();
 await review();
-await page.getByText("matches its pins").waitFor();
-await page.locator("main").getByText("code is not pinned").waitFor();
+await page.getByText("unchanged since").waitFor();
+await page.locator("main").getByText("cannot check its code").waitFor();
 await page.keyboard.press("1");
 
 await need("write .envrc");

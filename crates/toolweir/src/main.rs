@@ -1,4 +1,7 @@
-//! The `toolweir` command.
+//! The `toolweir` command and its local page. This crate reads input and presents results; it decides nothing.
+//!
+//! Start at `dispatch`, which names the module of each command. `serve` hands clients to the gateway. `review`,
+//! `activity` and `console` are the terminal's and the page's two views of `toolweir_admin`.
 #![forbid(unsafe_code)]
 
 mod activity;
@@ -6,25 +9,25 @@ mod cli;
 mod console;
 mod demo;
 mod desktop;
-mod edit;
-mod leaves;
-mod question;
 mod review;
 mod scan;
 mod serve;
 mod setup;
+mod state;
 mod terminal;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use toolweir_admin::questions::Reply;
+use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::visible_lines;
 use toolweir_store::Places;
 
 use activity::{context, explain, log, questions};
 use cli::{Cli, Command, manual};
-use serve::{hook, http, stdio};
+use serve::{hook, http, stdio, token};
 use setup::{add, doctor, init, login, secret, sync};
 
 /// How a command ended, short of an error in its usage or config, which is status 2.
@@ -65,31 +68,38 @@ fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<Status> {
     let places = || Places::find(cli.config.clone());
+    let admin = || state::open_admin(&places()?);
     match &cli.command {
-        Command::Run { servers } => stdio::run(cli.config.clone(), servers),
-        Command::Serve(options) => http::run(&places()?, options),
-        Command::Token { action } => http::token(&places()?, action.as_ref()),
-        Command::Login(options) => login::run(&places()?, options),
+        Command::Init(options) => init::run(&places()?, options),
         Command::Add(options) => add::run(&places()?, options),
+        Command::Login(options) => block_on(login::run(&admin()?, options))?,
+        Command::Secret(action) => secret::run(&places()?, action),
+        Command::Sync { servers } => sync::run(&places()?, servers),
+        Command::Doctor => block_on(doctor::run(&places()?))?,
+
         Command::Review(options) => review::run(&places()?, options),
         Command::Update(options) => review::update(&places()?, options),
-        Command::Sync { servers } => sync::run(&places()?, servers),
-        Command::Secret(action) => secret::run(&places()?, action),
         Command::Scan(options) => scan::run(&places()?, options),
-        Command::Doctor => doctor::run(&places()?),
-        Command::Init(options) => init::run(&places()?, options),
-        Command::Console(options) => console::run(&places()?, options),
+
+        Command::Run { servers } => stdio::run(cli.config.clone(), servers),
+        Command::Serve(options) => http::run(&places()?, options),
+        Command::Token { action } => block_on(token::run(&admin()?, action.as_ref()))?,
         Command::Hook { client } => hook::run(places()?, client),
+
+        Command::Pending { watch: true, .. } => block_on(questions::watch(&admin()?))?,
+        Command::Pending { json, .. } => block_on(questions::list(&admin()?, *json))?,
+        Command::Allow { id, remember } => {
+            block_on(questions::answer(&admin()?, id, &remember.map_or(Reply::Yes, Reply::YesAndRemember)))?
+        }
+        Command::Deny { id } => block_on(questions::answer(&admin()?, id, &Reply::No))?,
+        Command::Context(options) => block_on(context::run(&admin()?, options))?,
+        Command::Explain(options) => block_on(explain::run(&admin()?, options))?,
+        Command::Log(options) => log::run(&places()?, options),
+        Command::Console(options) => console::run(&places()?, options),
+
         Command::Completions { shell } => manual::completions(*shell),
         Command::Schema => manual::config_schema(),
         Command::Man => manual::man_page(),
-        Command::Pending { watch: true, .. } => questions::watch(&places()?),
-        Command::Pending { json, .. } => questions::list(&places()?, *json),
-        Command::Allow { id, remember } => questions::answer(&places()?, id, true, remember.as_deref()),
-        Command::Deny { id } => questions::answer(&places()?, id, false, None),
-        Command::Log(options) => log::run(&places()?, options),
-        Command::Context(options) => context::run(&places()?, options),
-        Command::Explain(options) => explain::run(&places()?, options),
         Command::Demo => demo::run(),
         Command::DemoServer { name, folder } => demo::serve(name, folder),
     }

@@ -71,6 +71,10 @@ impl Api {
         Self { token: enter(&console.address), console }
     }
 
+    pub fn process_id(&self) -> u32 {
+        self.console.process_id()
+    }
+
     /// The answer, or a refusal as a string.
     pub fn ask(&self, path: &str, body: Value) -> Value {
         let answer = post(&self.console.address, path, &self.token, body);

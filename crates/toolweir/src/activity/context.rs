@@ -2,25 +2,28 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::{Args, Subcommand};
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
+use toolweir_admin::Admin;
 use toolweir_inspect::hidden::{visible, visible_json};
-use toolweir_store::audit::{Durability, Event, Writer};
 use toolweir_store::contexts::Summary;
-use toolweir_store::{Agreed, Places, State, resolve_path};
+use toolweir_store::{Agreed, resolve_path};
 
 use crate::Status;
-use crate::serve::http::principal_of;
-use crate::terminal::{bad, bold, count, dim, out};
+use crate::terminal::{bad, bold, dim, out};
 
+/// How many of the most recent contexts are listed.
 const SHOWN: u32 = 10;
 
 #[derive(Args)]
 #[command(
     args_conflicts_with_subcommands = true,
     after_help = "\
+A context is Toolweir's record of one conversation: whether its model has read private data, and whether it has read
+untrusted text, which anyone could have written. Toolweir decides by that record when to ask you.
+
 Examples:
   toolweir context
   toolweir context reset
@@ -41,15 +44,15 @@ pub struct Options {
 enum Action {
     /// Forget what a context has read. Do this only once its conversation is over
     Reset(Chosen),
-    /// Dismiss a context's injection findings, so that its standing permissions hold again
+    /// Declare a context's suspected injections false alarms, so that your rules and remembered answers apply again
     Dismiss(Chosen),
-    /// Trust again what a server stored while the model had read untrusted content
+    /// Trust again what a model wrote to a server after it had read untrusted text
     Clear {
         server: String,
         /// Only this path
         path: Option<PathBuf>,
     },
-    /// Take back what you said to remember about a server, and its confirmed folders
+    /// Take back your lasting answers about a server, and the project folders that you let it use
     Forget {
         server: String,
         /// Only for this token; `default` is yourself [default: for everyone]
@@ -60,113 +63,129 @@ enum Action {
 
 #[derive(Args)]
 struct Chosen {
-    /// [default: the most recent one]
+    /// The context's name [default: the most recent one]
     #[arg(env = "TOOLWEIR_CONTEXT")]
     name: Option<String>,
 }
 
-pub fn run(places: &Places, options: &Options) -> Result<Status> {
-    let state = State::open(&places.state)?;
-    let find = |name: &Option<String>| -> Result<Summary> {
-        let found = state
-            .contexts(u32::MAX)?
-            .into_iter()
-            .find(|context| name.as_ref().is_none_or(|name| *name == context.name));
-        found.context("there is no such context. `toolweir context` lists the recent ones")
-    };
+pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
     let done = match &options.action {
-        None => {
-            return show(
-                &state,
-                &if options.name.is_some() { vec![find(&options.name)?] } else { state.contexts(SHOWN)? },
-                options.json,
-            );
-        }
-        Some(Action::Reset(Chosen { name })) => find(name)
-            .and_then(|context| Ok(state.reset(&context.name).map(|()| format!("Reset {}.", context.name))?))?,
-        Some(Action::Dismiss(Chosen { name })) => {
-            format!("Dismissed {}.", count(state.dismiss_findings(&find(name)?.name)?, "finding"))
-        }
+        None => return show(admin, options).await,
+        Some(Action::Reset(Chosen { name })) => admin.reset_context(name.as_deref()).await?,
+        Some(Action::Dismiss(Chosen { name })) => admin.dismiss_findings(name.as_deref()).await?,
         Some(Action::Clear { server, path }) => {
             let path = path.as_deref().map(|path| resolve_path(&std::path::absolute(path)?)).transpose()?;
-            format!("Cleared {} of {server}.", count(state.clear_taint(server, path.as_deref())?, "mark"))
+            admin.trust_stored_data(server, path.as_deref()).await?
         }
-        Some(Action::Forget { server, token }) => {
-            let principal = token.as_deref().map(|name| principal_of(&state, name)).transpose()?;
-            format!("Forgot {} about {server}.", count(state.forget_agreements(principal.as_ref(), server)?, "answer"))
-        }
+        Some(Action::Forget { server, token }) => admin.forget_answers(server, token.as_deref()).await?,
     };
-    let event =
-        Event { verdict: "notice".into(), reason: "context".into(), detail: done.as_str().into(), ..Event::default() };
-    Writer::new(&places.state, u64::MAX).record(&event, Durability::Written)?;
     out!("{}", visible(&done));
     Ok(Status::Fine)
 }
 
-pub fn to_json(state: &State, contexts: &[Summary]) -> Result<Value> {
-    let agreements = |context: &str| {
-        state.agreements(context).map(|all| {
-            all.iter()
-                .map(|Agreed { principal, kind, server, subject }| json!({"principal": principal.to_string(), "kind": kind, "server": server, "subject": subject}))
-                .collect::<Vec<_>>()
-        })
+async fn show(admin: &Admin, options: &Options) -> Result<Status> {
+    let summaries = match &options.name {
+        Some(name) => vec![admin.find_context(Some(name)).await?],
+        None => admin.store.contexts(SHOWN)?,
     };
-    let describe = |Summary { name, client, touched_at, labels }: &Summary| {
-        let labels: Vec<_> = labels.iter().map(|(kind, server, tool, since)| json!({"kind": kind, "server": server, "tool": tool, "since": since.to_string()})).collect();
-        Ok(
-            json!({"name": name, "client": client, "last_used": touched_at.to_string(), "labels": labels, "remembered": agreements(name)?}),
-        )
-    };
-    let stored: Vec<_> =
-        state.tainted()?.into_iter().map(|(server, path)| json!({"server": server, "path": path})).collect();
-    Ok(
-        json!({"contexts": contexts.iter().map(describe).collect::<Result<Vec<_>>>()?, "remembered": agreements("")?, "untrusted_stores": stored}),
-    )
-}
-
-fn show(state: &State, contexts: &[Summary], as_json: bool) -> Result<Status> {
-    if as_json {
-        out!("{}", visible_json(&to_json(state, contexts)?.to_string()));
-        return Ok(Status::Fine);
+    let mut contexts = Vec::new();
+    for summary in summaries {
+        let answers = admin.store.agreements(&summary.name)?;
+        contexts.push((summary, answers));
     }
-    let local = |time: &jiff::Timestamp| TimeZone::system().to_datetime(*time).strftime("%F %R").to_string();
-    let show_agreements = |context: &str| -> Result<()> {
-        for Agreed { principal, kind, server, subject } in
-            state.agreements(context)?.iter().filter(|agreed| agreed.kind != "dismissed")
-        {
-            let verb = [("accepts", "may be read after private data from"), ("host", "may be sent to")]
-                .into_iter()
-                .find(|(known, _)| known == kind)
-                .map_or("may use", |(_, verb)| verb);
-            let whose = principal.token_name().map(|name| format!(", for the token {name}")).unwrap_or_default();
-            out!("  allowed    {}", visible(&format!("{server} {verb} {subject}{whose}")));
-        }
-        Ok(())
-    };
-    if contexts.is_empty() {
-        out!("No model has read anything through Toolweir yet.");
-    }
-    for context in contexts {
-        out!("{}  {}", bold(visible(&context.name)), dim(format!("last used {}", local(&context.touched_at))));
-        let labels: Vec<_> = context.labels.iter().filter(|(kind, ..)| kind != "used").collect();
-        for (kind, server, tool, since) in &labels {
-            let kind = if kind == "finding" { bad("injection ") } else { format!("{kind:<10}") };
-            out!("  {kind} {}  {}", visible(&format!("from {server}, by {tool}")), dim(local(since)));
-        }
-        if labels.is_empty() {
-            out!("  nothing private, nothing untrusted");
-        }
-        show_agreements(&context.name)?;
-    }
-    if !state.agreements("")?.is_empty() {
-        out!("\n{}", bold("Always"));
-        show_agreements("")?;
-    }
-    for (position, (server, path)) in state.tainted()?.iter().enumerate() {
-        if position == 0 {
-            out!("\n{} {}", bold("Written after untrusted content"), dim("(toolweir context clear SERVER)"));
-        }
-        out!("  {}: {}", visible(server), if path.is_empty() { "its whole store".into() } else { visible(path) });
+    let listing = Listing { contexts, lasting_answers: admin.store.agreements("")?, untrusted: admin.store.tainted()? };
+    if options.json {
+        out!("{}", visible_json(&listing.to_json().to_string()));
+    } else {
+        listing.print()?;
     }
     Ok(Status::Fine)
+}
+
+struct Listing {
+    /// Each with the answers that last as long as it does.
+    contexts: Vec<(Summary, Vec<Agreed>)>,
+    lasting_answers: Vec<Agreed>,
+    untrusted: Vec<(String, String)>,
+}
+
+impl Listing {
+    fn to_json(&self) -> Value {
+        let answers = |answers: &[Agreed]| {
+            let describe = |Agreed { principal, kind, server, subject }: &Agreed| json!({"principal": principal.to_string(), "kind": kind, "server": server, "subject": subject});
+            answers.iter().map(describe).collect::<Value>()
+        };
+        let contexts = self.contexts.iter().map(|(context, remembered)| {
+            let labels = context.labels.iter().map(|(kind, server, tool, since)| {
+                json!({"kind": kind, "server": server, "tool": tool, "since": since.to_string()})
+            });
+            json!({
+                "name": context.name,
+                "client": context.client,
+                "last_used": context.touched_at.to_string(),
+                "labels": labels.collect::<Value>(),
+                "remembered": answers(remembered),
+            })
+        });
+        let untrusted = self.untrusted.iter().map(|(server, path)| json!({"server": server, "path": path}));
+        json!({
+            "contexts": contexts.collect::<Value>(),
+            "remembered": answers(&self.lasting_answers),
+            "untrusted_stores": untrusted.collect::<Value>(),
+        })
+    }
+
+    fn print(&self) -> Result<()> {
+        if self.contexts.is_empty() {
+            out!("No model has read anything through Toolweir yet.");
+        }
+        for (context, answers) in &self.contexts {
+            print_context(context)?;
+            print_answers(answers)?;
+        }
+        if !self.lasting_answers.is_empty() {
+            out!("\n{} {}", bold("Always"), dim("(to take these back: toolweir context forget SERVER)"));
+            print_answers(&self.lasting_answers)?;
+        }
+        if !self.untrusted.is_empty() {
+            let title = "Counted as untrusted, since a model wrote it after reading untrusted text";
+            out!("\n{} {}", bold(title), dim("(to trust it again: toolweir context clear SERVER)"));
+        }
+        for (server, path) in &self.untrusted {
+            out!(
+                "  {}: {}",
+                visible(server),
+                if path.is_empty() { "all that it stores".into() } else { visible(path) }
+            );
+        }
+        Ok(())
+    }
+}
+
+fn print_context(context: &Summary) -> Result<()> {
+    let local = |time: &jiff::Timestamp| TimeZone::system().to_datetime(*time).strftime("%F %R").to_string();
+    out!("{}  {}", bold(visible(&context.name)), dim(format!("last used {}", local(&context.touched_at))));
+    let labels: Vec<_> = context.labels.iter().filter(|(kind, ..)| kind != "used").collect();
+    for (kind, server, tool, since) in &labels {
+        let kind = if kind == "finding" { bad("injection ") } else { format!("{kind:<10}") };
+        out!("  {kind} {}  {}", visible(&format!("from {server}, by {tool}")), dim(local(since)));
+    }
+    if labels.is_empty() {
+        out!("  Its model has read nothing private and nothing untrusted.");
+    }
+    Ok(())
+}
+
+fn print_answers(answers: &[Agreed]) -> Result<()> {
+    for Agreed { principal, kind, server, subject } in answers {
+        let meaning = match kind.as_str() {
+            "accepts" => format!("{server} may be read without asking, even after private data from {subject}"),
+            "host" => format!("{server} may send private data to {subject} without asking"),
+            "root" => format!("{server} may use the folder {subject}"),
+            _ => continue,
+        };
+        let whose = principal.token_name().map(|name| format!(", for the token {name}")).unwrap_or_default();
+        out!("  allowed    {}", visible(&(meaning + &whose)));
+    }
+    Ok(())
 }

@@ -1,21 +1,16 @@
 //! `toolweir explain`: runs the gateway's own decision on a call that is never sent.
 
-use std::rc::Rc;
-
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
-use toolweir_engine::{Caller, Engine};
+use toolweir_admin::questions::with_facts;
+use toolweir_admin::{Admin, AdminError};
+use toolweir_engine::Engine;
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::class::ClassOrigin;
-use toolweir_policy::pins::offer::Offer;
-use toolweir_policy::servers::catalog::Server;
-use toolweir_policy::{Call, Facts, Method, Verdict, judge, rule_outcomes};
-use toolweir_store::contexts::Identity;
-use toolweir_store::{Places, State};
-use toolweir_wire::{Doc, Json};
+use toolweir_policy::{Facts, Verdict, judge, rule_outcomes};
+use toolweir_wire::Doc;
 
 use crate::Status;
-use crate::activity::questions;
 use crate::terminal::{bad, bold, dim, good, out, warn};
 
 #[derive(Args)]
@@ -29,21 +24,23 @@ pub struct Options {
     /// The arguments, as a JSON object
     #[arg(default_value = "{}")]
     arguments: String,
-    /// Judge it in this context [default: the question's own, else an empty one]
+    /// Judge it after what this context has read; see `toolweir context` [default: the question's own, else a fresh one]
     #[arg(long, env = "TOOLWEIR_CONTEXT", value_name = "NAME")]
     context: Option<String>,
 }
 
-pub fn run(places: &Places, options: &Options) -> Result<Status> {
-    let engine = Engine::open(places.clone())?;
+pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
+    let engine = Engine::open(admin.places.clone())?;
     let catalog = engine.catalog();
     let (path, arguments, context) = if options.call.contains('/') {
         (options.call.clone(), options.arguments.clone(), options.context.clone())
     } else {
-        let pending = questions::find(&State::open(&places.state)?, &options.call)?;
-        let entry = pending
-            .with_context(|| format!("`{}` is neither SERVER/TOOL nor the id of a waiting question", options.call))?
-            .entry;
+        let entry = match admin.find_question(&options.call).await {
+            Err(AdminError::NoQuestion(id)) => {
+                bail!("`{id}` is neither SERVER/TOOL nor the id of a waiting question. See `toolweir pending`")
+            }
+            found => found?.entry,
+        };
         (format!("{}/{}", entry.server, entry.tool), entry.arguments, Some(entry.context))
     };
     let found = catalog
@@ -58,53 +55,16 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     }
 
     out!("{}", bold(visible(&path)));
-    with_facts(&engine, server, name, arguments.root(), context, report)?
-}
-
-/// Hands `work` the facts on which the gateway would judge a call, if the server still matches its pins. A `context`
-/// that does not exist counts as an empty one.
-pub fn with_facts<T>(
-    engine: &Rc<Engine>,
-    server: &Server,
-    name: &str,
-    arguments: Json<'_>,
-    context: Option<String>,
-    work: impl FnOnce(&Facts<'_>) -> T,
-) -> Result<T> {
-    let is_known = |name: &String| engine.with_state(|state| Ok(state.holdings_of(name).is_ok())) == Ok(true);
-    let context = context.filter(is_known).map(|name| Caller::new(engine.clone(), Identity::Existing(name)));
-    let mut holdings = context
-        .as_ref()
-        .map(Caller::holdings)
-        .transpose()
+    with_facts(&engine, server, name, arguments.root(), context, report)
         .map_err(|refusal| anyhow::anyhow!(refusal.text))?
-        .unwrap_or_default()
-        .as_ref()
-        .clone();
-    holdings.used.insert(server.name.clone());
-    let context = context.unwrap_or_else(|| Caller::new(engine.clone(), Identity::Named(String::new())));
-    let (offer, memory) = (Offer::as_pinned(&server.pins), context.memory_for(&server.name));
-    let call = Call { method: Method::Tool, name, arguments };
-    let facts = Facts {
-        server,
-        call,
-        offer: Some(&offer),
-        context: &holdings,
-        lookups: &memory,
-        consent: None,
-        paid: &[],
-        consented: &[],
-        paths: &engine.paths,
-    };
-    Ok(work(&facts))
 }
 
 fn report(facts: &Facts<'_>) -> Result<Status> {
     if let Some(tool) = facts.server.tool(facts.call.name) {
         let source = match tool.class.by {
             ClassOrigin::Config => "the config says so",
-            ClassOrigin::Profile => "Toolweir's profile of this server says so",
-            ClassOrigin::Review => "as answered at review",
+            ClassOrigin::Profile => "Toolweir's built-in profile of this server says so",
+            ClassOrigin::Review => "as you answered at its review",
             ClassOrigin::Default => "nobody has said that it only reads",
         };
         out!(
@@ -130,10 +90,18 @@ fn report(facts: &Facts<'_>) -> Result<Status> {
         Verdict::Ask(question) => out!("  verdict  {}: {}", warn("ask"), visible(&question.reason())),
         Verdict::Refuse(refusal) => out!("  verdict  {}: {}", bad("deny"), visible(&refusal.text)),
         Verdict::Costs(_) => {
-            out!("  verdict  {} (within the budget of an earlier yes, or of visits to given addresses)", good("allow"))
+            out!(
+                "  verdict  {} (for now: an earlier yes or a known address covers a limited number of such calls)",
+                good("allow")
+            )
         }
-        Verdict::NeedsServer => bail!("the server's pins are incomplete. Run `toolweir review`"),
+        Verdict::NeedsServer => bail!("the lock lacks details of this server. Run `toolweir review`"),
     }
-    out!("{}", dim("This assumes that the server still matches its pins. `toolweir review --check` asks it."));
+    out!(
+        "{}",
+        dim(
+            "Nothing was sent. This assumes that the server is as you approved it, which `toolweir review --check` tests."
+        )
+    );
     Ok(Status::Fine)
 }

@@ -1,5 +1,6 @@
 //! `toolweir log`.
 
+use std::cell::Cell;
 use std::io::{BufWriter, Write};
 use std::time::Duration;
 
@@ -7,24 +8,36 @@ use anyhow::{Context, Result};
 use clap::Args;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime, civil};
+use toolweir_admin::text::count;
 use toolweir_inspect::hidden::{visible, visible_json};
 use toolweir_store::Places;
 use toolweir_store::audit::{self, Filter, Outcome, Reader, Record};
 
 use crate::Status;
-use crate::terminal::{bad, count, good, out, warn};
+use crate::terminal::{bad, good, out, warn};
 
 #[derive(Args)]
 #[command(after_help = "\
+Each line has the time, the verdict, the server and tool, a code for the reason, and details. The log holds no
+arguments and no results.
+
+Verdicts:
+  allow, ask, deny     Toolweir let a call through, asked you about it, or refused it
+  approved, declined   you said yes or no
+  retry, failed        the connection broke and the call was sent again, or the server did not answer it
+  hold                 a server changed, and the change is blocked until you review it
+  pinned               a review's approvals were saved
+  notice               anything else worth knowing
+
 Examples:
   toolweir log --verdict deny --since 2h
   toolweir log --server github --follow
   toolweir log --verify")]
 pub struct Options {
-    /// Only this server (a glob)
+    /// Only this server. * stands for any text
     #[arg(long)]
     server: Option<String>,
-    /// Only this tool (a glob)
+    /// Only this tool. * stands for any text
     #[arg(long)]
     tool: Option<String>,
     /// Only this verdict
@@ -45,7 +58,7 @@ pub struct Options {
     /// Print each record as a line of JSON
     #[arg(long)]
     json: bool,
-    /// Check the hash chains, and exit 1 on tampering
+    /// Check that no record was changed or removed, and exit 1 if one was
     #[arg(long, conflicts_with_all = ["server", "tool", "verdict", "since", "until", "last", "follow", "json"])]
     verify: bool,
 }
@@ -57,7 +70,9 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let (server, tool) = (options.server.clone().map(Into::into), options.tool.clone().map(Into::into));
     let filter = Filter { server, tool, verdict: options.verdict.clone(), since: options.since, until: options.until };
     let (mut output, zone) = (BufWriter::with_capacity(1 << 16, std::io::stdout().lock()), TimeZone::system());
+    let is_empty = Cell::new(true);
     let print = |output: &mut dyn Write, record: Record| -> Result<()> {
+        is_empty.set(false);
         if options.json {
             return Ok(writeln!(output, "{}", visible_json(&record.line))?);
         }
@@ -78,6 +93,9 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         }
         output.flush()?;
         if !options.follow {
+            if is_empty.get() && !options.json {
+                anstream::eprintln!("The log has no record that matches.");
+            }
             return Ok(Status::Fine);
         }
         std::thread::sleep(Duration::from_millis(150));
@@ -90,7 +108,7 @@ fn verify(places: &Places) -> Result<Status> {
         match &report.outcome {
             Outcome::Tampered(how) => out!("{} {}: {}", bad("tampered"), visible(&report.chain), visible(how)),
             Outcome::Crashed => out!(
-                "{} {}: its process ended abruptly; its {} are whole",
+                "{} {}: the process that wrote this part of the log ended abruptly. What it wrote ({}) is unchanged.",
                 warn("crashed "),
                 visible(&report.chain),
                 count(report.lines as usize, "record")
@@ -105,9 +123,9 @@ fn verify(places: &Places) -> Result<Status> {
         count(reports.len(), "chain")
     );
     if tampered == 0 {
-        out!("{} {totals}.", good("Intact:"));
+        out!("{} {totals}. None was changed or removed. Each run of Toolweir writes one chain.", good("Intact:"));
     } else {
-        out!("{} failed the check, of {totals}.", count(tampered, "chain"));
+        out!("{} failed the check, of {totals}. Records there may be forged or missing.", count(tampered, "chain"));
     }
     Ok(Status::failed_if(tampered > 0))
 }

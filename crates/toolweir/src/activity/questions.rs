@@ -3,68 +3,131 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use toolweir_admin::questions::{Choice, Reply, call_status, choices, headline};
+use toolweir_admin::text::as_sentence;
+use toolweir_admin::{Admin, AdminError};
 use toolweir_inspect::hidden::{visible, visible_json};
-use toolweir_store::answers::{Answer, Channel, Outcome};
-use toolweir_store::audit::{Durability, Writer};
-use toolweir_store::queue::{Kind, Pending, Remember};
-use toolweir_store::{Places, State};
+use toolweir_store::answers::Channel;
+use toolweir_store::queue::{Kind, Pending};
 use toolweir_wire::{Doc, Object, array};
 
+use crate::Status;
 use crate::terminal::{ask, bold, dim, out};
-use crate::{Status, question};
 
-pub fn list(places: &Places, as_json: bool) -> Result<Status> {
-    let pending = State::open(&places.state)?.pending()?;
+const POLL: Duration = Duration::from_millis(150);
+
+pub async fn list(admin: &Admin, as_json: bool) -> Result<Status> {
+    let questions = admin.questions().await?;
     if as_json {
-        out!("{}", visible_json(&array(pending.iter().map(to_json))));
-    } else if pending.is_empty() {
+        out!("{}", visible_json(&array(questions.iter().map(to_json))));
+        return Ok(Status::Fine);
+    }
+    if questions.is_empty() {
         out!("Nothing is waiting for you.");
-    } else {
-        pending.iter().try_for_each(|pending| show(places, pending))?;
+    }
+    for pending in &questions {
+        show_question(admin, pending)?;
+        out!("  To answer, run one of these:");
+        for Choice { label, reply, .. } in choices(&pending.entry) {
+            out!("    {:<46}{}", command_for(&pending.id, reply.as_ref()), dim(format!("# {label}")));
+        }
+        out!();
     }
     Ok(Status::Fine)
 }
 
 /// Shows each question as it comes, and takes the answer.
-pub fn watch(places: &Places) -> Result<Status> {
-    let (state, mut seen) = (State::open(&places.state)?, HashSet::new());
+pub async fn watch(admin: &Admin) -> Result<Status> {
+    let mut seen = HashSet::new();
     out!("{}", dim("Waiting for questions. Press Ctrl-C to end."));
     loop {
-        let mut open = state.pending()?;
-        open.sort_by_key(|pending| (pending.entry.kind != Kind::Finding, !pending.is_awaited));
-        let Some(pending) = open.into_iter().find(|pending| seen.insert(pending.id.clone())) else {
-            std::thread::sleep(Duration::from_millis(150));
+        let mut questions = admin.questions().await?;
+        questions.sort_by_key(|pending| (pending.entry.kind != Kind::Finding, !pending.is_awaited));
+        let Some(pending) = questions.into_iter().find(|pending| seen.insert(pending.id.clone())) else {
+            tokio::time::sleep(POLL).await;
             continue;
         };
         // What was typed before the question was shown is no answer to it.
         let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-        show(places, &pending)?;
-        let (prompt, yeses): (_, &[_]) = match pending.entry.kind {
-            // A habitual `y` must not dismiss an alarm.
-            Kind::Finding => {
-                ("Type `dismiss` if it is a false alarm, or `n` if it is an attack. [Enter leaves it]", &["dismiss"])
+        show_question(admin, &pending)?;
+        let choices = choices(&pending.entry);
+        for choice in &choices {
+            match word_for(choice) {
+                Some(word) => out!("    {word:<9}{}", choice.label),
+                None => out!("    To see the change, run `toolweir review`."),
             }
-            Kind::Host | Kind::Root => ("Allow from now on? [y, n; Enter leaves it]", &["y"]),
-            _ if pending.entry.can_last.is_empty() => ("Allow? [y, n; Enter leaves it]", &["y"]),
-            _ => ("Allow? [y, n, context, always; Enter leaves it]", &["y", "context", "always"]),
-        };
-        match ask(prompt)?.trim() {
-            answer if answer == "n" || yeses.contains(&answer) => {
-                _ = self::answer(places, &pending.id, answer != "n", Some(answer))?
-            }
-            _ => out!("Left in the queue."),
         }
+        let typed = ask(&format!("{} {}", bold("Your answer?"), dim("[Enter: decide later]")))?;
+        match choices.into_iter().find(|choice| word_for(choice) == Some(&typed)).and_then(|choice| choice.reply) {
+            Some(reply) => _ = answer(admin, &pending.id, &reply).await?,
+            None => out!("Not answered. `toolweir pending` still lists it."),
+        }
+        out!();
     }
 }
 
-pub fn to_json(Pending { id, asked_at, entry, is_awaited }: &Pending) -> String {
-    let object = Object::new()
+/// A question that cannot be answered is a failure, and not a mistake in usage.
+pub async fn answer(admin: &Admin, id: &str, reply: &Reply) -> Result<Status> {
+    let (said, status) = match admin.answer(id, reply, Channel::CommandLine).await {
+        Ok(effect) => (effect, Status::Fine),
+        Err(error @ (AdminError::NoQuestion(_) | AdminError::NeedsReview { .. })) => {
+            (as_sentence(error), Status::Failed)
+        }
+        Err(error) => return Err(error.into()),
+    };
+    out!("{}", visible(&said));
+    Ok(status)
+}
+
+/// The command that gives a reply, or that opens the review.
+fn command_for(id: &str, reply: Option<&Reply>) -> String {
+    match reply {
+        Some(Reply::YesAndRemember(span)) => format!("toolweir allow {id} --remember {}", span.as_str()),
+        Some(Reply::No) => format!("toolweir deny {id}"),
+        Some(_) => format!("toolweir allow {id}"),
+        None => "toolweir review".into(),
+    }
+}
+
+/// What the user types into `pending --watch` to choose this.
+fn word_for(choice: &Choice) -> Option<&'static str> {
+    Some(match choice.reply.as_ref()? {
+        Reply::YesAndRemember(span) => span.as_str(),
+        Reply::No => "n",
+        _ if choice.is_routine => "y",
+        _ => "dismiss",
+    })
+}
+
+fn show_question(admin: &Admin, pending: &Pending) -> Result<()> {
+    let Pending { id, asked_at, entry, .. } = pending;
+    let minutes = jiff::Timestamp::now().duration_since(*asked_at).as_mins();
+    let age: String = if minutes < 1 { "just now".into() } else { format!("{minutes} min ago") };
+    let whose =
+        entry.principal.token_name().map(|name| format!("for the token {}, ", visible(name))).unwrap_or_default();
+    let separator = if [Kind::Call, Kind::File].contains(&entry.kind) { "/" } else { ": " };
+    let title = [entry.server.as_str(), separator, &headline(entry)].concat();
+    out!("{}  {}  {}\n  {}", bold(id), bold(visible(&title)), dim(whose + &age), visible(&entry.reason));
+    for (name, value) in Doc::parse(entry.arguments.as_str())?.root().members() {
+        let value = visible_json(&value.pretty()).replace('\n', "\n    ");
+        out!("    {}: {value}", visible(name.escaped().unwrap_or_default()));
+    }
+    if let Some(status) = call_status(&admin.places, pending) {
+        out!("  {status}");
+    }
+    if !entry.can_last.is_empty() {
+        out!("  If you allow it for longer than this call: {}.", visible(&entry.lasting()));
+    }
+    Ok(())
+}
+
+fn to_json(Pending { id, asked_at, entry, is_awaited }: &Pending) -> String {
+    Object::new()
         .string("id", id)
         .string("server", &entry.server)
         .string("tool", &entry.tool)
-        .raw("arguments", &entry.arguments);
-    object
+        .raw("arguments", &entry.arguments)
         .string("reason", &entry.reason)
         .string("remembering", &entry.lasting())
         .string("kind", entry.kind.as_str())
@@ -73,80 +136,4 @@ pub fn to_json(Pending { id, asked_at, entry, is_awaited }: &Pending) -> String 
         .string("principal", &entry.principal.to_string())
         .string("asked_at", &asked_at.to_string())
         .finish()
-}
-
-pub fn show(places: &Places, pending: &Pending) -> Result<()> {
-    let Pending { id, asked_at, entry, .. } = pending;
-    let minutes = jiff::Timestamp::now().duration_since(*asked_at).as_mins();
-    let age: String = if minutes < 1 { "just now".into() } else { format!("{minutes} min ago") };
-    let whose =
-        entry.principal.token_name().map(|name| format!("for the token {}, ", visible(name))).unwrap_or_default();
-    out!("{}  {}  {}\n  {}", bold(id), bold(visible(&entry.title())), dim(whose + &age), visible(&entry.reason));
-    for (name, value) in Doc::parse(entry.arguments.as_str())?.root().members() {
-        out!(
-            "    {}: {}",
-            visible(name.escaped().unwrap_or_default()),
-            visible_json(&value.pretty()).replace('\n', "\n    ")
-        );
-    }
-    if let Some(status) = question::call_status(places, pending) {
-        out!("  {status}");
-    }
-    let next = match entry.kind {
-        Kind::Host | Kind::Root => format!("toolweir allow {id}  (from now on)  |  toolweir deny {id}"),
-        Kind::Review => "toolweir review".into(),
-        Kind::Notice => format!("toolweir allow {id}  (dismisses it)"),
-        Kind::Finding => format!("toolweir allow {id}  (a false alarm: dismisses it for good)  |  toolweir deny {id}"),
-        _ if !entry.can_last.is_empty() => {
-            format!("toolweir allow {id} [--remember context|always]  |  toolweir deny {id}")
-        }
-        _ => format!("toolweir allow {id}  |  toolweir deny {id}"),
-    };
-    out!("  {}\n", dim(next));
-    Ok(())
-}
-
-pub fn find(state: &State, id: &str) -> Result<Option<Pending>> {
-    let mut matches = state.pending()?.into_iter().filter(|pending| id.len() >= 3 && pending.id.starts_with(id));
-    let found = matches.next();
-    if matches.next().is_some() {
-        bail!("several questions have an id that starts with `{id}`. Give more of it");
-    }
-    Ok(found)
-}
-
-pub fn answer(places: &Places, id: &str, allowed: bool, remember: Option<&str>) -> Result<Status> {
-    let outcome = settle(places, id, allowed, remember.and_then(Remember::parse), Channel::CommandLine)?;
-    out!("{}", visible(outcome.as_ref().unwrap_or_else(|why| why)));
-    Ok(Status::failed_if(outcome.is_err()))
-}
-
-/// Answers the question whose id starts with `id`. Either way the inner result is a sentence for the user.
-pub fn settle(
-    places: &Places,
-    id: &str,
-    allowed: bool,
-    remember: Option<Remember>,
-    channel: Channel,
-) -> Result<Result<String, String>> {
-    let (state, mut log) = (State::open(&places.state)?, Writer::new(&places.state, u64::MAX));
-    let outcome = match find(&state, id)? {
-        Some(pending) => {
-            let answer = Answer { id: &pending.id, allowed, remember, channel };
-            state.answer(places, answer, |event| log.record(event, Durability::Written))?
-        }
-        None => Outcome::NotWaiting,
-    };
-    Ok(match outcome {
-        Outcome::Settled { entry, summary, is_awaited } => match question::how_to_repeat(places, &entry) {
-            Some(advice) if allowed && !is_awaited => Ok(format!("{summary} Nothing has run yet: {advice}.")),
-            _ => Ok(summary),
-        },
-        Outcome::NotWaiting => Err(format!(
-            "No question with the id `{id}` is waiting: it may have been answered already, or its call was cancelled. See `toolweir pending`."
-        )),
-        Outcome::NeedsReview { server } => {
-            Err(format!("A change must be seen before it is approved. Run `toolweir review '{server}'`."))
-        }
-    })
 }

@@ -4,24 +4,27 @@ pub mod manual;
 
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand};
+use toolweir_store::queue::Remember;
 
 use crate::activity::{context, explain, log};
-use crate::serve::http;
+use crate::serve::{http, token};
 use crate::setup::{add, init, login, secret};
 use crate::{console, review, scan};
 
-/// A security gateway for the Model Context Protocol.
+/// A security gateway between your AI clients and their MCP servers. It runs each server in a sandbox, shows the model
+/// only the tools that you approved, and asks you before a call changes something or could leak private data.
 #[derive(Parser)]
 #[command(
     name = "toolweir",
     version,
     after_help = "\
 Examples:
-  toolweir demo
-  toolweir init
+  toolweir demo       see what it stops, on decoy files
+  toolweir init       guard the servers that your clients already have
   toolweir add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
-  toolweir pending
+  toolweir pending    see why a call is waiting, and answer it
 
 Exit status: 0 fine, 1 findings or a failed check, 2 wrong usage or config."
 )]
@@ -38,32 +41,32 @@ pub enum Command {
     /// Watch attacks succeed without Toolweir and fail with it
     #[command(after_help = "Examples:\n  toolweir demo")]
     Demo,
-    /// Put Toolweir in front of the servers that your clients have
+    /// Find the MCP servers of your clients, and run them through Toolweir
     Init(init::Options),
-    /// Add a server to the config, review it, and print the entry for a client
+    /// Add one server, approve its tools, and print the entry to give your client
     Add(add::Options),
-    /// Show what is new or changed, and pin what you approve
+    /// See what is new or has changed in your servers, and approve it
     Review(review::Options),
-    /// Be the gateway on stdio: the command that a client starts
+    /// Serve one client on stdio. Your client starts this, in place of the server
     #[command(after_help = "Examples:\n  toolweir run github\n  toolweir run --config ci/toolweir.toml")]
     Run {
-        /// One server keeps its tools' names. Several, or none for all, are offered as server__tool
+        /// The servers to offer [default: all]. With more than one, each tool is named server__tool
         servers: Vec<String>,
     },
-    /// Be the gateway on HTTP: /mcp for all servers, /mcp/SERVER for one
+    /// Serve clients over HTTP: /mcp for all servers, /mcp/SERVER for one
     Serve(http::Options),
-    /// Print the bearer token of `serve`, or manage named ones
+    /// Print the token that clients of `serve` must send, or manage one for each caller
     #[command(after_help = "Examples:\n  toolweir token\n  toolweir token add robot --server github")]
     Token {
         #[command(subcommand)]
-        action: Option<http::TokenAction>,
+        action: Option<token::Action>,
     },
     /// Sign in to a remote server with OAuth
     Login(login::Options),
-    /// Look for newer packages, show what they change, and move the pins that you approve
+    /// Look for newer versions of your servers, show what changes, and switch if you approve
     #[command(after_help = "Examples:\n  toolweir update\n  toolweir update github --yes")]
     Update(review::UpdateOptions),
-    /// Install exactly what the lock says. It never writes the lock
+    /// Install exactly the approved packages that toolweir.lock lists, as on a new machine
     #[command(after_help = "Examples:\n  toolweir sync")]
     Sync {
         /// The servers to install [default: all]
@@ -75,15 +78,15 @@ pub enum Command {
         after_help = "Examples:\n  toolweir secret set github\n  gh auth token | toolweir secret set github\n  toolweir secret show TOOLWEIR_SECRET_…"
     )]
     Secret(secret::Action),
-    /// Look for poisoned definitions, unpinned packages and plain-text secrets
+    /// Check servers for hidden instructions, packages with no fixed version and plain-text secrets
     Scan(scan::Options),
-    /// Say what protects this machine and what does not
+    /// Check the set-up, and say what to fix
     #[command(after_help = "Examples:\n  toolweir doctor")]
     Doctor,
-    /// Open the local page for consent, review and the log
+    /// Open a page in your browser to answer questions, review servers and read the log
     #[command(after_help = "Examples:\n  toolweir console\n  toolweir console --no-open --port 7464")]
     Console(console::Options),
-    /// List the questions that wait for you
+    /// List the calls and other questions that wait for your answer
     #[command(after_help = "Examples:\n  toolweir pending\n  toolweir pending --watch")]
     Pending {
         /// Print an array of {id, server, tool, arguments, reason}
@@ -96,27 +99,28 @@ pub enum Command {
     /// Say yes to a waiting question
     #[command(after_help = "Examples:\n  toolweir allow 3f9\n  toolweir allow 3f9 --remember always")]
     Allow {
-        /// The question's id from `toolweir pending`, or its first digits
+        /// The question's id from `toolweir pending`, or at least its first three characters
         id: String,
-        /// For a question about a flow: do not ask again in this context, or ever
-        #[arg(long, value_parser = ["context", "always"])]
-        remember: Option<String>,
+        /// Do not ask this again in this conversation (context), or ever (always). Only where `pending` offers it
+        #[arg(long, value_parser = PossibleValuesParser::new(["context", "always"]).try_map(parse_span))]
+        remember: Option<Remember>,
     },
     /// Say no to a waiting question
     #[command(after_help = "Examples:\n  toolweir deny 3f9")]
     Deny {
-        /// The question's id from `toolweir pending`, or its first digits
+        /// The question's id from `toolweir pending`, or at least its first three characters
         id: String,
     },
-    /// Read or verify the audit log
+    /// Show which calls were allowed, asked about or refused
     Log(log::Options),
-    /// Show what a model has read, or reset that
+    /// Show what each conversation has read, and take back lasting answers
     Context(context::Options),
-    /// Say what verdict a call would get, and why
+    /// Say whether a call would be allowed, asked about or refused, and why
     Explain(explain::Options),
-    /// Judge a client's built-in tool: the command that `init` installs as its hook
+    /// Check a call of a client's own tool. `init` sets your client up to run this
     #[command(after_help = "Examples:\n  toolweir hook claude-code < event.json")]
     Hook {
+        /// The client whose event is on stdin
         #[arg(value_parser = ["claude-code", "codex", "gemini-cli"])]
         client: String,
     },
@@ -131,4 +135,8 @@ pub enum Command {
     Man,
     #[command(hide = true)]
     DemoServer { name: String, folder: PathBuf },
+}
+
+fn parse_span(word: String) -> Result<Remember, &'static str> {
+    Remember::parse(&word).ok_or("write `context` or `always`")
 }

@@ -1,56 +1,50 @@
-//! What the page may ask for and do.
+//! What the page may ask for and do. Whatever can take long runs in the background, so the queue always stays live.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use toolweir_admin::Admin;
 use toolweir_inspect::hidden::visible_lines;
-use toolweir_sandbox::Host;
-use toolweir_store::random_hex;
 
-use super::{Console, log, queue, servers};
-use crate::review::{Inspection, Opened};
+use super::review::OpenReviews;
+use super::{background, log, queue, servers};
 
-pub async fn answer(console: &Console, path: &str, asked: &Value) -> Result<Value> {
-    let (places, text) = (&console.places, |key: &str| asked[key].as_str().unwrap_or_default());
-    let mut answer = match path {
-        "/api/queue" => queue::when_changed(console, text("known")).await?,
-        "/api/answer" => json!(queue::answer(console, asked)?),
-        "/api/servers" => servers::overview(console)?,
-        "/api/programs" => servers::changed_programs(places).await?,
-        "/api/inspect" => inspect(console, text("server"), text("launch")).await?,
-        "/api/pin" => {
-            let found = console.inspections.borrow_mut().remove(text("id"));
-            json!(found.context("this review is over. Open it again")?.settle(
-                places,
-                &console.state,
-                &asked["answers"]
-            )?)
-        }
-        "/api/log" => log::search(places, text("server"), text("tool"), text("verdict"))?,
-        "/api/verify" => log::tampering(places).await?,
-        _ => bail!("there is no such request"),
-    };
-    spell_out(&mut answer);
-    Ok(answer)
+pub struct Api {
+    pub admin: Admin,
+    pub reviews: OpenReviews,
 }
 
-async fn inspect(console: &Console, server: &str, approved: &str) -> Result<Value> {
-    Ok(match Inspection::open(&console.places, server, approved).await? {
-        Opened::Launch(launch) => json!({"launch": launch}),
-        Opened::Failure(failure) => json!({"failure": failure}),
-        Opened::Lists(inspection) => {
-            let (id, mut shown) = (random_hex(8), inspection.show(&console.places, &console.state)?);
-            shown["id"] = json!(id);
-            let host = Host::new(console.places.clone());
-            shown["access"] = servers::access(&host, inspection.candidate(), &console.state.agreements("")?);
-            let mut open = console.inspections.borrow_mut();
-            open.retain(|_, other| other.candidate().name != server);
-            open.insert(id, *inspection);
-            shown
-        }
-    })
+impl Api {
+    pub async fn handle(&self, path: &str, body: &[u8]) -> Result<Value> {
+        let (admin, places) = (&self.admin, &self.admin.places);
+        let mut answer = match path {
+            "/api/queue" => queue::cards_when_changed(admin, parse(body)?).await?,
+            "/api/answer" => {
+                let given = parse(body)?;
+                json!(background::run(places, async |admin| queue::answer(&admin, given).await).await?)
+            }
+            "/api/servers" => background::run(places, async |admin| servers::overview(&admin).await).await?,
+            "/api/programs" => background::run(places, async |admin| servers::changed_programs(&admin.places)).await?,
+            "/api/inspect" => self.reviews.open(places, parse(body)?).await?,
+            "/api/pin" => json!(self.reviews.save(parse(body)?).await?),
+            "/api/log" => {
+                let search = parse(body)?;
+                background::run(places, async |admin| log::search(&admin.places, search)).await?
+            }
+            "/api/verify" => background::run(places, async |admin| log::tampering(&admin.places)).await?,
+            _ => bail!("the console knows no such request. Reload the page"),
+        };
+        spell_out(&mut answer);
+        Ok(answer)
+    }
 }
 
-/// The page shows all text as text. This keeps a character that has no shape from hiding or reordering any.
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body)
+        .or_else(|error| bail!("the console cannot read this request ({error}). Reload the page"))
+}
+
+/// Spells out invisible characters, which could hide or reorder text even though the page shows all text as text.
 fn spell_out(value: &mut Value) {
     match value {
         Value::String(text) => *text = visible_lines(text).into(),

@@ -1,13 +1,15 @@
 //! `toolweir console`: the local page for consent and review.
 
 mod api;
+mod background;
 mod log;
-mod offer;
 mod queue;
+mod review;
+mod review_cards;
 mod servers;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -18,16 +20,17 @@ use hyper::header::{HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use serde_json::json;
 use tokio::net::TcpListener;
+use toolweir_admin::text::as_sentence;
 use toolweir_gateway::{block_on, signals};
 use toolweir_net::read_body;
 use toolweir_net::server::{Response, Site, bears, plain, whole};
 use toolweir_store::queue::Kind;
 use toolweir_store::tokens::Token;
-use toolweir_store::{Places, State, claim_port, locks};
+use toolweir_store::{Places, claim_port, locks};
 
-use crate::review::Inspection;
 use crate::terminal::out;
-use crate::{Status, desktop};
+use crate::{Status, desktop, state};
+use api::Api;
 
 const HEADERS: [(&str, &str); 6] = [
     (
@@ -54,8 +57,9 @@ const FILES: [(&str, &str, &str); 9] = [
     ("/servers.js", "text/javascript", include_str!("page/servers.js")),
 ];
 
-/// An open page asks more often than this.
+/// A page that has asked for nothing for this long counts as closed.
 const PAGE_SILENCE: Duration = Duration::from_secs(5);
+/// A console that a gateway started ends once no page has been open for this long.
 const IDLE_END: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Args)]
@@ -63,7 +67,7 @@ pub struct Options {
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     port: u16,
-    /// Only print the address
+    /// Print the page's address, and open no browser
     #[arg(long)]
     no_open: bool,
     #[arg(long, hide = true)]
@@ -71,44 +75,43 @@ pub struct Options {
 }
 
 struct Console {
-    places: Places,
-    state: State,
-    /// Only the page ever has it. It is in no file, no address and no command line.
+    api: Api,
+    /// The page's bearer token. It is in no file, no address and no command line.
     token: String,
-    /// What an address holds in its place. It works once.
+    /// The code in the page's address, which the page exchanges for the token. It works once.
     invitation: RefCell<Option<String>>,
+    /// When an open page last asked for anything.
     seen: Cell<Option<Instant>>,
-    /// The latest review of each server, by the id that the page must give back.
-    inspections: RefCell<HashMap<String, Inspection>>,
 }
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
-    let state = State::open(&places.state)?;
+    let admin = state::open_admin(places)?;
     let watcher = locks::claim_role(&places.state.join("console.lock"))?;
     if watcher.is_none() && options.on_demand {
         return Ok(Status::Fine);
     }
     let console = Rc::new(Console {
-        places: places.clone(),
-        state,
+        api: Api { admin, reviews: Default::default() },
         token: Token::fresh_secret(),
         invitation: RefCell::default(),
         seen: Cell::new(None),
-        inspections: RefCell::default(),
     });
     block_on(async {
-        let listener =
-            TcpListener::bind(("127.0.0.1", options.port)).await.context("cannot listen. Choose another --port")?;
+        let listener = TcpListener::bind(("127.0.0.1", options.port))
+            .await
+            .context("cannot listen on that port. Choose another with --port")?;
         let port = listener.local_addr()?.port();
         let (_claim, signalled) = (claim_port(&places.state, port)?, signals::to_stop()?);
-        let (address, shown) = (console.invite(port), console.waiting());
-        out!("The console is at {address}\nThe address works once. Press Ctrl-C to end.");
+        let (address, shown) = (console.invite(port), console.waiting().await);
+        out!(
+            "Toolweir's page is at {address}\nThe address works once. Keep this running while you use the page; Ctrl-C ends it."
+        );
         if !options.no_open {
             desktop::open(&address);
         }
         let shared = console.clone();
         let handler = async move |request| {
-            let mut response = shared.answer(request).await;
+            let mut response = shared.respond(request).await;
             response
                 .headers_mut()
                 .extend(HEADERS.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))));
@@ -123,13 +126,15 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
 }
 
 impl Console {
+    /// Makes a new address for the page. Any earlier one that was not used stops working.
     fn invite(&self, port: u16) -> String {
         format!("http://127.0.0.1:{port}/#{}", self.invitation.borrow_mut().insert(Token::fresh_secret()))
     }
 
-    /// The id of each question about a call, once more with `true` while the call waits. So a repeated call is news too.
-    fn waiting(&self) -> HashSet<(String, bool)> {
-        let pending = self.state.pending().unwrap_or_default().into_iter();
+    /// The id of each question about a call. It is there a second time, with `true`, while its call waits, so that a
+    /// repeated call is announced too.
+    async fn waiting(&self) -> HashSet<(String, bool)> {
+        let pending = self.api.admin.questions().await.unwrap_or_default().into_iter();
         pending
             .filter(|pending| pending.is_awaited || [Kind::Call, Kind::Root, Kind::File].contains(&pending.entry.kind))
             .flat_map(|pending| [(pending.id.clone(), false), (pending.id, pending.is_awaited)])
@@ -141,7 +146,7 @@ impl Console {
         let mut opened = Instant::now();
         while !ends_when_idle || self.seen.get().unwrap_or(opened).max(opened).elapsed() < IDLE_END {
             tokio::time::sleep(Duration::from_millis(300)).await;
-            let before = std::mem::replace(&mut announced, self.waiting());
+            let before = std::mem::replace(&mut announced, self.waiting().await);
             if announced.is_subset(&before) {
                 continue;
             }
@@ -155,7 +160,7 @@ impl Console {
         }
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Response {
+    async fn respond(&self, request: Request<Incoming>) -> Response {
         let (head, body) = request.into_parts();
         let file = FILES.iter().find(|(path, ..)| head.method == Method::GET && *path == head.uri.path());
         if let Some(&(_, kind, text)) = file {
@@ -168,11 +173,10 @@ impl Console {
                 whole(StatusCode::OK, "application/json", json!(self.token).to_string())
             }
             (&Method::POST, path) if bears(&head.headers, &self.token) => {
-                let asked =
-                    serde_json::from_slice(&read_body(body, 4 << 20).await.unwrap_or_default()).unwrap_or_default();
-                match api::answer(self, path, &asked).await {
+                self.seen.set(Some(Instant::now()));
+                match self.api.handle(path, &read_body(body, 4 << 20).await.unwrap_or_default()).await {
                     Ok(answer) => whole(StatusCode::OK, "application/json", answer.to_string()),
-                    Err(error) => plain(StatusCode::CONFLICT, &format!("{error:#}")),
+                    Err(error) => plain(StatusCode::CONFLICT, &as_sentence(format_args!("{error:#}"))),
                 }
             }
             _ => plain(StatusCode::UNAUTHORIZED, "This address has been used. Run `toolweir console` for a new one."),

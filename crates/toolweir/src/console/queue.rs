@@ -3,33 +3,49 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
+use serde::Deserialize;
 use serde_json::{Value, json};
+use toolweir_admin::Admin;
+use toolweir_admin::questions::{Choice, Reply, RuleOffers, call_status, choices, headline};
+use toolweir_admin::text::leaves::{leaves, unambiguous};
 use toolweir_store::answers::Channel;
-use toolweir_store::queue::{Entry, Kind, Pending, Remember};
+use toolweir_store::queue::{Kind, Pending, Remember};
 use toolweir_wire::{Digest, Doc, Json};
 
-use super::Console;
-use super::offer::{self, Offers};
-use crate::activity::questions;
-use crate::leaves::{leaves, unambiguous};
-use crate::question;
-
 const LONGEST_POLL: Duration = Duration::from_secs(3);
-/// Arguments with more values than this are shown as JSON, one row each, since a row for each value would stall the page.
-const MOST_ROWS: usize = 200;
 const POLL: Duration = Duration::from_millis(100);
 
-/// The cards, once anything that they show may differ from what the page has. Null if nothing does for a while.
-pub async fn when_changed(console: &Console, known: &str) -> Result<Value> {
+/// Arguments with more values than this are shown as JSON, one row each, since a row for each value would stall the page.
+const MOST_ROWS: usize = 200;
+
+#[derive(Deserialize)]
+pub struct Poll {
+    /// The version of the cards that the page has.
+    #[serde(default)]
+    known: String,
+}
+
+/// What the page posts when a button is pressed: the question's id, and that button's `sends`.
+#[derive(Deserialize)]
+pub struct GivenAnswer {
+    id: String,
+    allow: bool,
+    remember: Option<String>,
+    rule: Option<String>,
+}
+
+/// Waits until anything that the cards show may differ from what the page has. Null if nothing does for a while.
+pub async fn cards_when_changed(admin: &Admin, Poll { known }: Poll) -> Result<Value> {
     let start = Instant::now();
     while start.elapsed() < LONGEST_POLL {
-        console.seen.set(Some(Instant::now()));
-        let pending = console.state.pending()?;
-        let version = version(console, &pending);
+        let questions = admin.questions().await?;
+        let version = version(admin, &questions).await;
         if version != known {
-            let offers = Offers::new(&console.places, &console.state);
-            let cards = pending.iter().map(|pending| card(console, &offers, pending)).collect::<Result<Vec<_>>>()?;
+            let (offers, mut cards) = (RuleOffers::new(admin), Vec::new());
+            for pending in &questions {
+                cards.push(card(admin, &offers, pending).await?);
+            }
             return Ok(json!({"known": version, "questions": cards}));
         }
         tokio::time::sleep(POLL).await;
@@ -37,39 +53,62 @@ pub async fn when_changed(console: &Console, known: &str) -> Result<Value> {
     Ok(Value::Null)
 }
 
-/// A digest of all that the cards depend on: the questions, their contexts and the config.
-fn version(console: &Console, pending: &[Pending]) -> String {
-    let questions: Vec<_> =
-        pending.iter().map(|pending| (&pending.id, pending.is_awaited, &pending.entry.context)).collect();
-    let contexts: BTreeSet<_> = pending.iter().map(|pending| &pending.entry.context).collect();
-    let holdings = contexts.into_iter().filter_map(|name| console.state.holdings_of(name).ok());
-    let labels: Vec<_> =
-        holdings.map(|holdings| (holdings.private, holdings.untrusted, holdings.is_suspended)).collect();
-    Digest::of(&[format!("{:?}", (questions, labels, console.places.stamp())).as_bytes()]).short(16)
+/// Takes an answer, and returns a sentence about what it did.
+pub async fn answer(admin: &Admin, given: GivenAnswer) -> Result<String> {
+    let reply = match (given.rule, given.remember.as_deref().and_then(Remember::parse)) {
+        _ if !given.allow => Reply::No,
+        (Some(rule), _) => Reply::YesAndAddRule(rule),
+        (None, Some(span)) => Reply::YesAndRemember(span),
+        (None, None) => Reply::Yes,
+    };
+    Ok(admin.answer(&given.id, &reply, Channel::Console).await?)
 }
 
-fn card(console: &Console, offers: &Offers<'_>, pending: &Pending) -> Result<Value> {
+/// A digest of all that the cards depend on: the questions, their contexts and the config. It never leaves this process
+/// but to come back from the page, so its form may change freely.
+async fn version(admin: &Admin, questions: &[Pending]) -> String {
+    let ids: Vec<_> =
+        questions.iter().map(|pending| (&pending.id, pending.is_awaited, &pending.entry.context)).collect();
+    let mut labels = Vec::new();
+    for name in questions.iter().map(|pending| &pending.entry.context).collect::<BTreeSet<_>>() {
+        let context = admin.store.holdings_of(name).unwrap_or_default();
+        labels.push((context.private, context.untrusted, context.is_suspended));
+    }
+    Digest::of(&[format!("{:?}", (ids, labels, admin.places.stamp())).as_bytes()]).short(16)
+}
+
+async fn card(admin: &Admin, offers: &RuleOffers<'_>, pending: &Pending) -> Result<Value> {
     let Pending { id, asked_at, entry, is_awaited } = pending;
-    let (arguments, holdings) =
-        (Doc::parse(entry.arguments.as_str())?, console.state.holdings_of(&entry.context).unwrap_or_default());
-    let (mut answers, rule) = (answers(entry), offers.rule_for(pending));
-    answers.extend(rule.as_ref().map(|rule| {
-        choice("Allow, and add the rule", "lesser", "", json!({"allow": true, "rule": fingerprint(&rule.when)}))
-    }));
+    let arguments = Doc::parse(entry.arguments.as_str())?;
+    let context = admin.store.holdings_of(&entry.context).unwrap_or_default();
+    let (mut choices, offered) = (choices(entry), offers.rule_for(pending).await);
+    choices.extend(offered.as_ref().map(|offered| offered.choice()));
+    let buttons: Value = choices.iter().enumerate().map(|(position, choice)| button(choice, position == 0)).collect();
     let caller = match entry.principal.token_name() {
         Some(name) => Some(format!("For the token {name}")),
-        None => Some(format!("In the context {}", entry.context)).filter(|_| !entry.context.is_empty()),
+        None => Some(format!("In the conversation {}", entry.context)).filter(|_| !entry.context.is_empty()),
     };
     Ok(json!({
-        "id": id, "time": asked_at.to_string(), "kind": entry.kind.as_str(), "server": entry.server, "title": title(entry),
-        "reason": entry.reason, "arguments": rows(arguments.root()), "caller": caller, "answers": answers, "lasting": entry.lasting(),
-        "waiting": is_awaited, "status": question::call_status(&console.places, pending), "alarm": entry.kind == Kind::Finding,
-        "rule": rule.map(|rule| json!({"words": rule.words, "when": rule.when})),
-        "private": holdings.private, "untrusted": holdings.untrusted_servers().into_iter().collect::<Vec<_>>(),
+        "id": id,
+        "time": asked_at.to_string(),
+        "server": entry.server,
+        "title": headline(entry),
+        "reason": entry.reason,
+        "arguments": rows(arguments.root()),
+        "caller": caller,
+        "answers": buttons,
+        "lasting": entry.lasting(),
+        "waiting": is_awaited,
+        "status": call_status(&admin.places, pending),
+        "alarm": entry.kind == Kind::Finding,
+        "rule": offered.map(|offered| json!({"words": offered.rule.words, "when": offered.rule.when})),
+        "private": context.private,
+        "untrusted": Vec::from_iter(context.untrusted_servers()),
     }))
 }
 
-/// A row for each value, however deep, so that a long one hides no other. As text, so that the page rounds no number.
+/// A row for each value, however deep, so that a long one hides no other. Values go as text, so that the page rounds no
+/// number.
 fn rows(arguments: Json<'_>) -> Vec<Value> {
     if arguments.members().next().is_none() {
         return Vec::new();
@@ -82,69 +121,23 @@ fn rows(arguments: Json<'_>) -> Vec<Value> {
     arguments.members().map(|(name, value)| json!([name.as_str(), text(value)])).collect()
 }
 
-fn title(entry: &Entry) -> String {
-    match entry.kind {
-        Kind::Finding => "a result looks like an attack".into(),
-        Kind::Host => format!("may it reach {} from now on?", entry.tool),
-        Kind::Root => format!("may it use {} from now on?", entry.tool),
-        _ if entry.tool.is_empty() => entry.kind.as_str().into(),
-        _ => entry.tool.clone(),
-    }
-}
-
-/// The buttons. A label says how long its answer lasts, and a kind that is not named here promises nothing about that.
-fn answers(entry: &Entry) -> Vec<Value> {
-    let (yes, no) = (json!({"allow": true}), json!({"allow": false}));
-    let allow = match entry.kind {
-        // A habitual `y` must not dismiss an alarm.
-        Kind::Finding => {
-            return vec![
-                choice("It is an attack", "main", "n", no),
-                choice("False alarm: dismiss it for good", "lesser", "", yes),
-            ];
-        }
-        Kind::Notice => return vec![choice("Dismiss", "main", "y", yes)],
-        Kind::Review => return vec![choice("Review", "main", "", Value::Null), choice("Dismiss", "", "n", no)],
-        Kind::Call | Kind::File => "Allow once",
-        kind if [Kind::Host, Kind::Root].contains(&kind) => "Allow from now on",
-        _ => "Allow",
-    };
-    let mut answers = vec![choice(allow, "main", "y", yes), choice("Deny", "", "n", no)];
-    if entry.kind == Kind::Call && !entry.can_last.is_empty() {
-        let spans = [("Allow in this context", Remember::Context), ("Allow always", Remember::Always)];
-        answers.extend(
-            spans.map(|(label, span)| choice(label, "lesser", "", json!({"allow": true, "remember": span.as_str()}))),
-        );
-    }
-    answers
-}
-
 /// `sends` is what the page posts back as the answer. Null opens the server's review instead.
-fn choice(label: &str, style: &str, key: &str, sends: Value) -> Value {
-    json!({"label": label, "style": style, "key": key, "sends": sends})
-}
-
-fn fingerprint(condition: &str) -> String {
-    Digest::of(&[condition.as_bytes()]).short(16)
-}
-
-/// Takes an answer, and returns a sentence about what it did. A rule is added only if it is the one that was shown.
-pub fn answer(console: &Console, asked: &Value) -> Result<String> {
-    let Console { places, state, .. } = console;
-    let pending = state.pending()?.into_iter().find(|pending| asked["id"] == pending.id.as_str());
-    let pending =
-        pending.context("That question is no longer open: it was answered elsewhere, or its call was cancelled. Your answer changed nothing")?;
-    let is_allowed = asked["allow"] == true;
-    let rule = asked.get("rule").filter(|_| is_allowed).map(|shown| {
-        let rule = Offers::new(places, state).rule_for(&pending).filter(|rule| *shown == fingerprint(&rule.when));
-        rule.context("That rule is no longer on offer, so nothing was allowed or added. Look at the question again")
+fn button(Choice { label, reply, is_routine }: &Choice, is_first: bool) -> Value {
+    let sends = reply.as_ref().map(|reply| match reply {
+        Reply::Yes => json!({"allow": true}),
+        Reply::YesAndRemember(span) => json!({"allow": true, "remember": span.as_str()}),
+        Reply::YesAndAddRule(rule) => json!({"allow": true, "rule": rule}),
+        Reply::No => json!({"allow": false}),
     });
-    let (rule, remember) = (rule.transpose()?, asked["remember"].as_str().and_then(Remember::parse));
-    let said =
-        questions::settle(places, &pending.id, is_allowed, remember, Channel::Console)?.map_err(|why| anyhow!(why))?;
-    let Some(rule) = rule else { return Ok(said) };
-    Ok(match offer::accept(places, &pending.entry, &rule) {
-        Ok(()) => format!("{said} The rule was added to {}: {}", places.config.display(), rule.words),
-        Err(error) => format!("{said} But adding the rule failed: {error:#}."),
-    })
+    let key = match reply {
+        _ if !is_routine => "",
+        Some(Reply::No) => "n",
+        _ => "y",
+    };
+    let style = match (is_first, is_routine) {
+        (true, _) => "main",
+        (false, true) => "",
+        (false, false) => "lesser",
+    };
+    json!({"label": label, "style": style, "key": key, "sends": sends})
 }

@@ -1,140 +1,221 @@
-//! The interactive review of one server: what is unusual first, then everything else in a few groups and one question.
+//! Asks a person about one server: first what is unusual, then everything else in a few groups and one question.
 
 use anyhow::Result;
+use toolweir_admin::review::Assessment;
+use toolweir_admin::text::count;
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::class::{ClassOrigin, Effect, Hint};
 use toolweir_policy::config::Glob;
 use toolweir_policy::pins::changes::Change;
 use toolweir_policy::pins::lock::ListKind;
-use toolweir_policy::servers::review::{Item, Review};
+use toolweir_policy::servers::review::Item;
 
-use super::{assess, show};
-use crate::terminal::{ask, bold, confirm, count, dim, flowed, out, warn};
+use super::show;
+use crate::terminal::{ask, bold, confirm, dim, out, warn, wrap_words};
 
 /// Up to this many items get a line each, with the start of their description.
 const FEW: usize = 24;
 
-const HELP: &str = "y: approve   n: approve nothing   show|read|write|skip|keep NAME…: a name may be a glob
-`skip` leaves an item unapproved. `keep` lets its wording vary while the model reads the approved one.";
+const HELP: &str = "\
+Type y to approve all this, or n to approve nothing. Or first type one of these (NAME may contain *):
+  show NAME   print its full text            read NAME    it only reads: run it without asking
+  skip NAME   do not approve it              write NAME   it changes something: ask each time
+  keep NAME   do not block it when the server rewords it; the model still reads today's text";
 
-pub fn decide(review: &mut Review<'_>, server: &str) -> Result<()> {
-    let server = bold(visible(server));
-    out!();
-    for item in &mut review.items {
-        assess::propose(item);
-        item.is_approved = item.can_be_approved();
-        if !item.flags.is_empty() {
-            show::item(&server, item, true)?;
-            item.is_approved = confirm("Approve this exact text all the same?")?;
-        }
-    }
-    for item in review.items.iter().filter(|item| item.flags.is_empty()) {
-        // Neither is in a group below, and a new identity is worth a look only if it is all there is.
-        let in_full =
-            matches!((&item.change, review.items.len()), (Change::Instructions(..), _) | (Change::Identity(..), 1));
-        if in_full || !item.notes.is_empty() || !matches!(item.definitions(), (None, Some(_))) {
-            show::item(&server, item, in_full)?;
-        }
-    }
-    let varying = review.items.iter().filter(|item| item.varies()).count();
-    if varying > 0 {
-        out!("{server}: {} worded differently on two starts:", count(varying, "item"));
-        out!(
-            "{}",
-            flowed(review.items.iter().filter(|item| item.varies()).map(|item| visible(item.name()).into()), "    ")
-        );
-        let keeps = confirm("Let their calls go on when the wording varies? The model reads only the approved text.")?;
-        review.items.iter_mut().filter(|item| item.varies()).for_each(|item| item.keeps_pinned = keeps);
-    }
-    if !review.items.iter().any(|item| item.is_approved) {
+/// What the user can do to some items before they approve.
+#[derive(Clone, Copy)]
+enum Action {
+    Show,
+    Skip,
+    Keep,
+    Class(Effect),
+}
+
+/// The headings under which items are listed. The less there is to go on, the earlier.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Group {
+    ReadsByName,
+    ReadsByClaim,
+    KnownReads,
+    Writes,
+    Prompts,
+    Templates,
+    Unapproved,
+}
+
+pub fn decide(assessment: &mut Assessment<'_>) -> Result<()> {
+    let server = show::name(&assessment.examination.server);
+    ask_about_flagged(assessment, &server)?;
+    show_unusual(assessment, &server)?;
+    ask_about_declined(assessment, &server)?;
+    ask_about_varying(assessment, &server)?;
+    if !assessment.items().iter().any(|item| item.is_approved) {
         return Ok(());
     }
-    show_groups(review, &server)?;
+    show_groups(assessment, &server)?;
     out!("{}", dim(HELP));
-    while !obey(review, &server, &ask(&format!("{} [y/n/…]", bold("Approve?")))?)? {}
+    while !apply_answer(assessment, &server, &ask(&format!("{} [y/n/…]", bold("Approve?")))?)? {}
     Ok(())
 }
 
-/// Returns whether the review is over.
-fn obey(review: &mut Review<'_>, server: &str, answer: &str) -> Result<bool> {
+fn positions(assessment: &Assessment<'_>, is_wanted: impl Fn(&Item<'_>) -> bool) -> Vec<usize> {
+    (0..assessment.items().len()).filter(|&position| is_wanted(&assessment.items()[position])).collect()
+}
+
+fn names(assessment: &Assessment<'_>, positions: &[usize]) -> String {
+    wrap_words(positions.iter().map(|&position| visible(assessment.items()[position].name()).into()), "    ")
+}
+
+fn ask_about_flagged(assessment: &mut Assessment<'_>, server: &str) -> Result<()> {
+    for position in positions(assessment, |item| !item.flags.is_empty()) {
+        show::item(server, &assessment.items()[position], true)?;
+        let question = "This may be an attack, and the model would read it. Approve this exact text all the same?";
+        assessment.set_approved(position, confirm(question)?);
+    }
+    Ok(())
+}
+
+/// Shows what no group's line could: each change, each note, and the server's instructions.
+fn show_unusual(assessment: &Assessment<'_>, server: &str) -> Result<()> {
+    for item in assessment.items().iter().filter(|item| item.flags.is_empty()) {
+        // A new identity is worth a look only if it is all there is.
+        let in_full = matches!(
+            (&item.change, assessment.items().len()),
+            (Change::Instructions(..), _) | (Change::Identity(..), 1)
+        );
+        if in_full || show::is_unusual(item) {
+            show::item(server, item, in_full)?;
+        }
+    }
+    Ok(())
+}
+
+fn ask_about_declined(assessment: &mut Assessment<'_>, server: &str) -> Result<()> {
+    let declined = positions(assessment, |item| assessment.was_declined(item) && item.flags.is_empty());
+    if declined.is_empty() {
+        return Ok(());
+    }
+    out!("{server}: you left out {} at an earlier review:", count(declined.len(), "item"));
+    out!("{}", names(assessment, &declined));
+    let is_wanted = confirm("Include that this time?")?;
+    for position in declined {
+        assessment.set_approved(position, is_wanted);
+    }
+    Ok(())
+}
+
+fn ask_about_varying(assessment: &mut Assessment<'_>, server: &str) -> Result<()> {
+    let varying = positions(assessment, |item| item.varies());
+    if varying.is_empty() {
+        return Ok(());
+    }
+    out!("{server}: {} worded differently on two starts:", count(varying.len(), "item"));
+    out!("{}", names(assessment, &varying));
+    out!("Toolweir blocks a tool whenever its text changes. The model reads only the text that you approve.");
+    let may_vary = confirm("Let these calls go on when only the wording differs?")?;
+    for position in varying {
+        assessment.set_wording_may_vary(position, may_vary);
+    }
+    Ok(())
+}
+
+/// Acts on one line of input. Returns whether the review is over.
+fn apply_answer(assessment: &mut Assessment<'_>, server: &str, answer: &str) -> Result<bool> {
     let mut words = answer.split_whitespace();
-    let verb = words.next().unwrap_or_default().to_lowercase();
-    let globs: Vec<Glob> = words.map(|word| word.to_owned().into()).collect();
-    let is_named = |item: &Item<'_>| globs.iter().any(|glob| glob.matches(item.name()));
-    let mut chosen: Vec<_> = review.items.iter_mut().filter(|item| is_named(item)).collect();
-    match verb.as_str() {
+    let action = match words.next().unwrap_or_default().to_lowercase().as_str() {
         "y" | "yes" => return Ok(true),
         "n" | "no" => {
-            review.items.iter_mut().for_each(|item| item.is_approved = false);
+            for position in 0..assessment.items().len() {
+                assessment.set_approved(position, false);
+            }
             return Ok(true);
         }
-        "show" | "read" | "write" | "skip" | "keep" if chosen.is_empty() => {
-            out!("{}", warn("Nothing here has that name."))
+        "show" => Action::Show,
+        "skip" => Action::Skip,
+        "keep" => Action::Keep,
+        "read" => Action::Class(Effect::Read),
+        "write" => Action::Class(Effect::Write),
+        _ => {
+            out!("{}", dim(HELP));
+            return Ok(false);
         }
-        "show" => chosen.iter().try_for_each(|item| show::item(server, item, true))?,
-        "read" | "write" | "skip" | "keep" => {
-            for item in &mut chosen {
-                match verb.as_str() {
-                    "skip" => item.is_approved = false,
-                    "keep" => item.keeps_pinned = true,
-                    _ => item.effect = Some(if verb == "read" { Effect::Read } else { Effect::Write }),
-                }
-            }
-            show_groups(review, server)?;
-            let answered =
-                review.items.iter().filter(|item| is_named(item) && ["read", "write"].contains(&verb.as_str()));
-            for (item, why) in answered.filter_map(|item| Some((item, assess::fixed_effect(review, item)?))) {
-                out!("{} {why}", warn(format!("{} stays as it is.", visible(item.name()))));
-            }
+    };
+    let globs: Vec<Glob> = words.map(|word| word.to_owned().into()).collect();
+    let named = positions(assessment, |item| globs.iter().any(|glob| glob.matches(item.name())));
+    if named.is_empty() {
+        out!("{}", warn("Nothing here has that name. Type one of the names above after the word."));
+        return Ok(false);
+    }
+    for &position in &named {
+        match action {
+            Action::Show => show::item(server, &assessment.items()[position], true)?,
+            Action::Skip => assessment.set_approved(position, false),
+            Action::Keep => assessment.set_wording_may_vary(position, true),
+            Action::Class(effect) => assessment.set_effect(position, effect),
         }
-        _ => out!("{}", dim(HELP)),
+    }
+    if !matches!(action, Action::Show) {
+        show_groups(assessment, server)?;
+    }
+    for item in named.iter().map(|&position| &assessment.items()[position]) {
+        if let (Action::Class(_), Some(why)) = (action, assessment.why_effect_is_fixed(item)) {
+            out!("{} {why}", warn(format!("{} stays as it is.", visible(item.name()))));
+        }
     }
     Ok(false)
 }
 
-fn show_groups(review: &Review<'_>, server: &str) -> Result<()> {
-    let mut groups: Vec<((u8, &str), &Item<'_>)> =
-        review.items.iter().filter_map(|item| Some((group(review, item)?, item))).collect();
-    groups.sort_by_key(|(group, _)| *group);
-    for members in groups.chunk_by(|left, right| left.0 == right.0) {
-        out!("\n{server}: {} ({})", members[0].0.1, members.len());
+fn show_groups(assessment: &Assessment<'_>, server: &str) -> Result<()> {
+    let mut grouped: Vec<_> =
+        assessment.items().iter().filter_map(|item| Some((Group::of(assessment, item)?, item))).collect();
+    grouped.sort_by_key(|(group, _)| *group);
+    for members in grouped.chunk_by(|left, right| left.0 == right.0) {
+        out!("\n{server}: {} ({})", members[0].0.heading(), members.len());
         let names = members.iter().map(|(_, item)| visible(item.name()).into_owned());
-        if groups.len() > FEW {
-            out!("{}", flowed(names, "    "));
+        if grouped.len() > FEW {
+            out!("{}", wrap_words(names, "    "));
             continue;
         }
         for (name, (_, item)) in names.zip(members) {
-            let description = item
-                .definitions()
-                .1
-                .and_then(|definition| definition.json().get("description").as_str())
-                .unwrap_or_default();
-            let description = description.split_whitespace().collect::<Vec<_>>().join(" ");
-            let start = &description[..description.floor_char_boundary(66)];
-            out!(
-                "    {name:<28} {}",
-                dim(format!("{}{}", visible(start), if start.len() < description.len() { "…" } else { "" }))
-            );
+            out!("    {name:<28} {}", dim(start_of_description(item)));
         }
     }
     out!();
     Ok(())
 }
 
-/// An item's group, with its rank: the less there is to go on, the earlier.
-fn group(review: &Review<'_>, item: &Item<'_>) -> Option<(u8, &'static str)> {
-    Some(match (review.class_of(item), &item.change) {
-        _ if !item.is_approved => (9, "left unapproved"),
-        (Some(class), _) if class.effect == Effect::Write => (4, "writes: each call asks you"),
-        (Some(class), _) if class.by != ClassOrigin::Review => {
-            (3, "reads, by your config or Toolweir's profile: they run unasked")
+fn start_of_description(item: &Item<'_>) -> String {
+    let description = item.definitions().1.and_then(|definition| definition.json().get("description").as_str());
+    let description = description.unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
+    let start = &description[..description.floor_char_boundary(66)];
+    format!("{}{}", visible(start), if start.len() < description.len() { "…" } else { "" })
+}
+
+impl Group {
+    fn of(assessment: &Assessment<'_>, item: &Item<'_>) -> Option<Self> {
+        Some(match (assessment.class_of(item), &item.change) {
+            _ if !item.is_approved => Self::Unapproved,
+            (Some(class), _) if class.effect == Effect::Write => Self::Writes,
+            (Some(class), _) if class.by != ClassOrigin::Review => Self::KnownReads,
+            (Some(_), _) if item.hint == Some(Hint::ReadByAnnotation) => Self::ReadsByClaim,
+            (Some(_), _) => Self::ReadsByName,
+            (None, Change::New(ListKind::Prompts, ..)) => Self::Prompts,
+            (None, Change::New(..)) => Self::Templates,
+            _ => return None,
+        })
+    }
+
+    fn heading(self) -> &'static str {
+        match self {
+            Self::ReadsByName => {
+                "tools that seem only to read, going by their names alone. They will run without asking"
+            }
+            Self::ReadsByClaim => "tools that only read, by the server's own word. They will run without asking",
+            Self::KnownReads => "tools that are known only to read. They will run without asking",
+            Self::Writes => "tools that may change something. Each call will ask you first",
+            Self::Prompts => "prompts",
+            Self::Templates => "resource templates",
+            Self::Unapproved => "not approved",
         }
-        (Some(_), _) if item.hint == Some(Hint::ReadByAnnotation) => {
-            (2, "reads, by the server's own word: they will run unasked")
-        }
-        (Some(_), _) => (1, "reads, going by their names alone: they will run unasked"),
-        (None, Change::New(ListKind::Prompts, ..)) => (5, "prompts"),
-        (None, Change::New(..)) => (6, "resource templates"),
-        _ => return None,
-    })
+    }
 }

@@ -1,28 +1,39 @@
-//! How launches, items and pins look in a terminal.
+//! How a review's findings look in a terminal.
 
 use anyhow::Result;
 use similar::ChangeTag;
-use toolweir_gateway::StartError;
+use toolweir_admin::review::{
+    Assessment, Conclusion, Decider, Examination, PackageChange, Reviewer, StartFailure, UnapprovedLaunch,
+    VersionChange,
+};
+use toolweir_admin::text::{count, diff};
 use toolweir_inspect::hidden::{visible, visible_lines};
-use toolweir_policy::class::{ClassOrigin, Hint};
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::Definition;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::ToolsByEffect;
-use toolweir_policy::servers::review::{Item, Review};
+use toolweir_policy::servers::review::Item;
 use toolweir_wire::Json;
 
-use super::assess::{self, StartFailure};
-use super::diff;
-use crate::terminal::{bad, bold, count, dim, good, out, warn};
+use crate::terminal::{bad, bold, dim, good, out, warn};
 
-pub fn launch(server: &Server) -> Result<()> {
+/// The server's name, as it starts each of its lines.
+pub fn name(server: &Server) -> String {
+    bold(visible(&server.name))
+}
+
+fn notes(notes: &[String]) -> Result<()> {
+    for note in notes {
+        out!("  {} {}", warn("note:"), visible(note));
+    }
+    Ok(())
+}
+
+/// Shows the settings that are new or have changed.
+pub fn launch(unapproved: &UnapprovedLaunch) -> Result<()> {
+    let server = &unapproved.server;
     let is_new = server.status == ReviewStatus::Unreviewed;
-    out!(
-        "{}: {}",
-        bold(visible(&server.name)),
-        if is_new { "a new server" } else { "its launch is not the approved one" }
-    );
+    out!("{}: {}.", name(server), visible(&unapproved.title));
     let launch = Launch::of(&server.settings);
     let mut differences = launch.beyond(&server.pins.launch);
     differences.sort_by_key(|difference| !["command", "url"].contains(&difference.field));
@@ -37,10 +48,65 @@ pub fn launch(server: &Server) -> Result<()> {
             out!("  {field}: {} -> {}", bad(text(difference.approved)), good(now));
         }
     }
+    notes(&unapproved.notes)?;
+    for flag in &unapproved.flags {
+        out!("  {} {}", bad("FLAGGED"), visible(flag));
+    }
     Ok(())
 }
 
-/// A changed item always shows its difference; a new one shows its text if `in_full`.
+/// Shows what would change in a server's code, and what of the server could not be compared.
+pub fn examination(examination: &Examination) -> Result<()> {
+    let (server, changes) = (name(&examination.server), examination.code_changes());
+    match &changes.packages {
+        Some(PackageChange::First { name, version, total }) => {
+            let package = format!("{name} {version}");
+            out!("{server}: installed {}, with {} locked by hash.", visible(&package), count(*total, "package"));
+        }
+        Some(PackageChange::Moved(versions)) => {
+            out!("{server}: its packages would change:");
+            versions.iter().try_for_each(version_change)?;
+        }
+        None => {}
+    }
+    for note in &changes.notes {
+        out!("{server}: {}", visible(note));
+    }
+    for failure in examination.failed_lists() {
+        out!("{server}: {}", bad(visible(&failure)));
+    }
+    if let Some(warning) = examination.unpinned_warning() {
+        out!("{server}: {}", warn(warning));
+    }
+    Ok(())
+}
+
+fn version_change(VersionChange { package, before, after }: &VersionChange) -> Result<()> {
+    let text = |versions: &[String]| {
+        if versions.is_empty() { "(none)".into() } else { visible(&versions.join(", ")).into_owned() }
+    };
+    if !after.is_empty() && after.iter().all(|version| before.contains(version)) {
+        out!("  {}: keeps only {}, of {}", visible(package), text(after), text(before));
+    } else {
+        out!("  {}: {} -> {}", visible(package), bad(text(before)), good(text(after)));
+    }
+    Ok(())
+}
+
+/// Whether there is more to say of an item than that it is new.
+pub fn is_unusual(item: &Item<'_>) -> bool {
+    !item.flags.is_empty() || !item.notes.is_empty() || !matches!(item.definitions(), (None, Some(_)))
+}
+
+/// Shows the unusual items, or `all`, of a review that asks nobody. The flagged ones come first.
+pub fn notable_items(assessment: &Assessment<'_>, all: bool) -> Result<()> {
+    let server = name(&assessment.examination.server);
+    let mut items: Vec<_> = assessment.items().iter().filter(|item| all || is_unusual(item)).collect();
+    items.sort_by_key(|item| item.flags.is_empty());
+    items.into_iter().try_for_each(|notable| item(&server, notable, !notable.flags.is_empty()))
+}
+
+/// Shows an item's flags and notes. A changed item always shows its difference, and a new one its text if `in_full`.
 pub fn item(server: &str, item: &Item<'_>, in_full: bool) -> Result<()> {
     let mark = if item.flags.is_empty() { String::new() } else { bad("FLAGGED ") };
     out!("{server}: {mark}{} {}", item.label(), bold(visible(item.name())));
@@ -48,12 +114,7 @@ pub fn item(server: &str, item: &Item<'_>, in_full: bool) -> Result<()> {
         out!("  {} {} {}", bad("!"), flag.rule.why(), dim(format!("({} at {})", flag.rule.id(), visible(&flag.place))));
         out!("    {} {}", dim("|"), visible(&flag.quote));
     }
-    for note in &item.notes {
-        out!("  {} {}", warn("note:"), visible(note));
-    }
-    if !item.can_be_approved() {
-        out!("  {}", assess::AMBIGUOUS);
-    }
+    notes(&item.notes)?;
     let (old, new) = item.definitions();
     if old.is_none() && !in_full {
         return Ok(());
@@ -65,14 +126,15 @@ pub fn item(server: &str, item: &Item<'_>, in_full: bool) -> Result<()> {
             ChangeTag::Insert if old.is_some() => good(format!("{{+{text}+}}")),
             _ => text.clone(),
         });
-        // The bar keeps a server's lines from passing for ours.
+        // The bar keeps a server's lines from passing for Toolweir's.
         let text = pieces.collect::<String>().replace('\n', "\n    | ");
         out!("    {} {text}", dim(if field.path.is_empty() { "|".into() } else { format!("{}:", field.path) }));
     }
     Ok(())
 }
 
-pub fn summary(server: &Server) -> String {
+/// Counts what is approved of a server.
+fn summary(server: &Server) -> String {
     let (pins, ToolsByEffect { reads, writes, either }) = (&server.pins, ToolsByEffect::of(server));
     let plain = [(reads.len(), "read"), (writes.len(), "write")].into_iter();
     let plain = plain.filter(|(number, _)| *number > 0 || either.is_empty()).map(|(number, noun)| count(number, noun));
@@ -85,35 +147,51 @@ pub fn summary(server: &Server) -> String {
     std::iter::once(tools).chain(others).collect::<Vec<_>>().join(", ")
 }
 
-pub fn unclassed_hint(review: &Review<'_>) -> Result<()> {
-    let is_unclassed = |item: &&Item<'_>| review.class_of(item).is_some_and(|class| class.by == ClassOrigin::Default);
-    let claims = review
-        .items
-        .iter()
-        .filter(|item| item.is_approved && item.hint == Some(Hint::ReadByAnnotation))
-        .filter(is_unclassed)
-        .count();
-    if claims > 0 {
-        out!(
-            "  {}",
-            dim(format!(
-                "{} will ask like a write, though marked read-only. To believe such marks: toolweir review --yes --trust-hints",
-                count(claims, "tool")
-            ))
+/// Says how a server's review ended, and what is left to do.
+pub fn conclusion(conclusion: &Conclusion<'_>, reviewer: &Reviewer) -> Result<()> {
+    let Conclusion { assessment, pins, left, is_to_be_saved } = conclusion;
+    let (examination, server) = (assessment.examination, &assessment.examination.server);
+    let saved = is_to_be_saved.then(|| server.with_pins((**pins).clone()));
+    let (name, summary) = (name(server), summary(saved.as_ref().unwrap_or(server)));
+    let unchecked_code = conclusion.coverage().filter(|coverage| coverage.is_empty());
+    if *left > 0 {
+        out!("{name}: {} Approved so far: {summary}", warn(format!("{} not approved.", count(*left, "item"))));
+        let next = "The model cannot use what is not approved. To decide on it, run";
+        out!("  {}", dim(format!("{next} `{}`.", visible(&reviewer.places.review_command()))));
+    } else if assessment.items().is_empty() && !examination.failed_lists().is_empty() {
+        out!("{name}: {} {}", warn("could not be compared in full."), dim(summary));
+    } else if assessment.is_unchanged() {
+        out!("{name}: {} {}", good("unchanged since you approved it."), dim(summary));
+    } else if unchecked_code.is_some() {
+        out!("{name}: {} {summary}", good("its tools are approved, but not its code."));
+    } else {
+        out!("{name}: {} {summary}", good("approved."));
+    }
+    // A launch that needed an approval has just been shown with this note.
+    if let Some(coverage) = unchecked_code.filter(|_| server.status == ReviewStatus::Approved) {
+        notes(&[coverage.to_string()])?;
+    }
+    let is_unattended = matches!(reviewer.decider, Decider::Unattended { .. });
+    let unconfirmed = if is_unattended && !reviewer.trusts_hints { conclusion.unconfirmed_reads() } else { 0 };
+    if unconfirmed > 0 {
+        let hint = format!(
+            "{} will ask you before each call, though marked read-only by the server. To believe such marks: toolweir \
+             review --yes --trust-hints",
+            count(unconfirmed, "tool")
         );
+        out!("  {}", dim(hint));
     }
     Ok(())
 }
 
-/// Why a server did not start, in its own words too, and what it may have lacked.
-pub fn failure(server: &Server, error: &StartError) -> Result<()> {
-    let StartFailure { summary, output, advice } = StartFailure::new(server, error);
-    out!("{}: {}", bold(visible(&server.name)), bad(visible(&summary)));
+/// Says why a server did not start, in its own words too, and what it may have lacked.
+pub fn failure(server: &Server, StartFailure { summary, output, advice }: &StartFailure) -> Result<()> {
+    out!("{}: {}", name(server), bad(visible(summary)));
     for line in output {
-        out!("  {} {}", dim("|"), visible_lines(&line));
+        out!("  {} {}", dim("|"), visible_lines(line));
     }
     for advice in advice {
-        out!("  {}", warn(visible(&advice)));
+        out!("  {}", warn(visible(advice)));
     }
     Ok(())
 }

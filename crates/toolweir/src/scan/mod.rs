@@ -28,12 +28,13 @@ Examples:
 pub struct Options {
     /// Clients' configs, or saved lists of tools [default: the configured servers]
     files: Vec<PathBuf>,
+    /// How to print the findings
     #[arg(long, value_enum, default_value = "text")]
     format: report::Format,
     /// Exit 1 on a finding at least this severe
     #[arg(long, value_parser = ["low", "medium", "high"], default_value = "high", value_name = "SEVERITY")]
     fail_on: String,
-    /// Start no server: only read files and pins
+    /// Start no server. Only read the files, and the definitions that you approved
     #[arg(long)]
     no_start: bool,
     /// Read rows with an `id` and a `tool` or a `text`, and print {id, flagged} for each
@@ -79,7 +80,9 @@ fn examine(subjects: &mut [Subject]) {
     let mut neighbours = Neighbours::default();
     for subject in &*subjects {
         let tools = subject.definitions.iter().filter(|(kind, ..)| *kind == Some(ListKind::Tools));
-        tools.for_each(|(_, name, _)| neighbours.add(&subject.server, name));
+        for (_, name, _) in tools {
+            neighbours.add(&subject.server, name);
+        }
     }
     for subject in subjects {
         for (kind, name, definition) in &subject.definitions {

@@ -4,11 +4,12 @@ use anyhow::Result;
 use clap::ValueEnum;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
+use toolweir_admin::text::count;
 use toolweir_inspect::finding::{Finding, Rule, Severity};
 use toolweir_inspect::hidden::{visible, visible_json};
 
 use super::Subject;
-use crate::terminal::{bad, bold, count, dim, good, out, warn};
+use crate::terminal::{bad, bold, dim, good, out, warn};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {

@@ -1,5 +1,6 @@
-//! The commands that a client starts or connects to. Each hands its input to the gateway.
+//! The commands that a client starts or connects to. All but `token` hand their input to the gateway.
 
 pub mod hook;
 pub mod http;
 pub mod stdio;
+pub mod token;

@@ -5,37 +5,42 @@ use std::path::Path;
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
+use toolweir_admin::config::add_server;
 use toolweir_policy::config::{Grants, ServerConfig};
 use toolweir_store::Places;
 
+use super::client_command;
 use crate::terminal::{bold, out};
-use crate::{Status, edit, review};
+use crate::{Status, review};
 
 #[derive(Args)]
 #[command(after_help = "\
+A local server runs in a sandbox. It gets none of your files and no network, except what you give it here and what
+Toolweir knows that a well-known server needs.
+
 Examples:
   toolweir add time -- uvx mcp-server-time
   toolweir add files --write ~/notes -- npx -y @modelcontextprotocol/server-filesystem ~/notes
   toolweir add tracker --url https://tracker.example/mcp")]
 pub struct Options {
-    /// What the config, the rules and the log will call it
+    /// A name of your choice, for the config, the questions and the log
     name: String,
     /// The address of a remote server, in place of a command
     #[arg(long, conflicts_with_all = ["command", "env", "read", "write", "net"], required_unless_present = "command")]
     url: Option<String>,
-    /// A variable for the server. NAME alone passes on Toolweir's own value
+    /// An environment variable for the server. NAME alone passes on the value that Toolweir is started with
     #[arg(long, short, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
-    /// A path that it may read
+    /// A file or folder that the server may read
     #[arg(long, value_name = "PATH")]
     read: Vec<String>,
-    /// A path that it may read and write
+    /// A file or folder that the server may read and change
     #[arg(long, value_name = "PATH")]
     write: Vec<String>,
-    /// A host that it may reach
+    /// A host that the server may connect to, or '*' for any public one
     #[arg(long, value_name = "HOST")]
     net: Vec<String>,
-    /// Only write the config
+    /// Only write the config. The server cannot be used until `toolweir review`
     #[arg(long)]
     no_review: bool,
     #[command(flatten)]
@@ -47,30 +52,31 @@ pub struct Options {
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let name = &options.name;
-    edit::add_server(places, name, &settings(places, options)?)?;
+    add_server(places, name, &settings(places, options)?)?;
     out!("Added `{name}` to {}.", places.config.display());
     let status = if options.no_review {
         Status::Fine
     } else {
-        review::just_added(places, std::slice::from_ref(name), options.answers)?
+        review::review_added(places, std::slice::from_ref(name), options.answers)?
     };
     if status == Status::Failed && !places.read_lock()?.servers.contains_key(name) {
         out!(
-            "\nIt stays in the config, held. Mend its entry there or delete it, and run `{}`.",
+            "\n`{name}` is in the config, but cannot be used until it is approved. Correct its entry if need be, and run `{}`. To give up on it, delete the entry.",
             places.review_command()
         );
         return Ok(status);
     }
 
-    let line = edit::command_line(places, &["run", name])?;
-    out!("\nCodex and Gemini CLI also need variables in the entry. Once it is there, `toolweir init` adds them.");
-    out!("{}", bold("Give your client this entry, in place of any that starts the server directly:"));
+    let line = client_command(places, &["run", name])?;
+    out!("\n{}", bold("Next, put this entry among your client's MCP servers, and restart the client."));
+    out!("It replaces any entry that starts the server directly. With Codex or Gemini CLI, then run `toolweir init`.");
     out!("{}: {}", json!(name), json!({"command": line[0], "args": line[1..]}));
     Ok(status)
 }
 
 fn settings(places: &Places, options: &Options) -> Result<ServerConfig> {
-    // A client starts the server from anywhere. A project's own config is used from the project, and must name no path.
+    // A relative file in the command needs a `cwd`, since a client may start the server in any folder. A project's own
+    // config is the exception: it is used from the project, and must work on a teammate's machine too.
     let here = std::env::current_dir()?;
     let is_file_here = |word: &String| !word.starts_with('/') && Path::new(word).is_file();
     let needs_cwd = options.command.iter().any(is_file_here) && places.config.parent() != Some(&here);

@@ -1,145 +1,99 @@
 //! `toolweir doctor`: what protects this machine, what does not, and the remedy for each gap.
 
 use anyhow::Result;
-use toolweir_gateway::block_on;
+use toolweir_admin::status::{Coverage, Overview, describe_protection, exposed_secrets, why_launch_is_held};
+use toolweir_admin::text::count;
 use toolweir_inspect::hidden::{visible, visible_lines};
-use toolweir_inspect::secrets::is_secret_name;
 use toolweir_packages as packages;
-use toolweir_policy::config::container::Container;
-use toolweir_policy::config::credentials;
 use toolweir_policy::config::{Grants, OnFinding, ServerConfig};
-use toolweir_policy::servers::catalog::{ReviewStatus, Server};
-use toolweir_policy::servers::exfiltration_risk::exfiltration_risks;
+use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
+use toolweir_policy::servers::exfiltration_risk::ServerRole;
 use toolweir_sandbox::{Host, Mode, Protection, granted_paths};
 use toolweir_store::{Places, StoreError};
 
-use crate::Status;
-use crate::setup::init::found::{Found, parsed};
-use crate::setup::init::{keyring, outdated};
-use crate::terminal::{bad, bold, count, good, out, warn};
+use super::init::found::{Found, parsed};
+use super::init::{keyring, outdated};
+use crate::terminal::{bad, bold, good, out, warn};
+use crate::{Status, state};
 
+/// Prints each check's outcome, and counts the problems.
 #[derive(Default)]
-pub struct Report {
+struct Report {
     problems: usize,
 }
 
 impl Report {
-    pub fn fine(&self, text: &str) -> Result<()> {
-        out!("  {}  {}", good("ok  "), visible(text));
-        Ok(())
+    fn fine(&self, text: &str) -> Result<()> {
+        Self::print(good("ok  "), text)
     }
 
     /// A limit to know of. It does not fail the check.
-    pub fn note(&self, text: &str) -> Result<()> {
-        out!("  {}  {}", warn("note"), visible_lines(text).replace('\n', "\n        "));
-        Ok(())
+    fn note(&self, text: &str) -> Result<()> {
+        Self::print(warn("note"), text)
     }
 
-    pub fn problem(&mut self, text: &str) -> Result<()> {
+    fn problem(&mut self, text: &str) -> Result<()> {
         self.problems += 1;
-        out!("  {}  {}", bad("FIX "), visible_lines(text).replace('\n', "\n        "));
+        Self::print(bad("FIX "), text)
+    }
+
+    /// The indent keeps a later line, which may be foreign text, from passing for a check's outcome.
+    fn print(mark: String, text: &str) -> Result<()> {
+        out!("  {mark}  {}", visible_lines(text).replace('\n', "\n        "));
         Ok(())
     }
 }
 
-pub fn run(places: &Places) -> Result<Status> {
+pub async fn run(places: &Places) -> Result<Status> {
     let (mut report, host) = (Report::default(), Host::new(places.clone()));
     out!("{}\n  config {}\n  state  {}", bold("This machine"), places.config.display(), places.state.display());
     let catalog = match places.catalog() {
-        Err(StoreError::NoConfig(_)) => {
-            report.note("There is no config there yet. `toolweir init` and `add` write one.").map(|()| None)?
-        }
+        Err(StoreError::NoConfig(_)) => None,
         catalog => Some(catalog?),
     };
-    block_on(async {
-        check_machine(&mut report, &host).await?;
-        for server in catalog.iter().flat_map(|catalog| catalog.servers.values()) {
-            out!("\n{}", bold(visible(&server.name)));
-            check_server(&mut report, &host, server).await?;
+    let overview = match &catalog {
+        Some(catalog) => read_overview(&mut report, places, catalog).await?,
+        None => {
+            report.note("There is no config yet. `toolweir init` or `toolweir add` writes one.")?;
+            Overview::default()
         }
-        anyhow::Ok(())
-    })??;
+    };
+    check_sandbox(&mut report, &host).await?;
+    for server in catalog.iter().flat_map(|catalog| catalog.servers.values()) {
+        out!("\n{}", bold(visible(&server.name)));
+        check_approval(&mut report, &overview, server)?;
+        check_confinement(&mut report, &host, &overview, server).await?;
+    }
     check_clients(&mut report, places)?;
-    if catalog.as_ref().is_some_and(|catalog| catalog.config.detection.results == OnFinding::DangerOff) {
-        report.problem("`detection.results` is `danger-off`, so no injection suspends a rule. Remove that line.")?;
+    if let Some(catalog) = &catalog {
+        check_config(&mut report, &overview, catalog)?;
     }
-    let risks = catalog.as_ref().map(exfiltration_risks).unwrap_or_default();
-    if !risks.is_empty() {
-        out!("\n{}", bold("Private data, untrusted content and a way out"));
+    match report.problems {
+        0 => out!("\n{}", good("Nothing to fix.")),
+        problems => out!("\n{} Each is marked FIX above.", bad(format!("{} to fix.", count(problems, "thing")))),
     }
-    risks.iter().try_for_each(|risk| report.note(&format!("{}\n{}", risk.description(), risk.remedy())))?;
-    out!();
-    catalog
-        .iter()
-        .flat_map(|catalog| catalog.dangling())
-        .try_for_each(|problem| report.problem(&format!("{problem}. Correct it or remove it.")))?;
-    out!(
-        "{}",
-        if report.problems == 0 {
-            good("Nothing to fix.")
-        } else {
-            bad(format!("{} to fix.", count(report.problems, "thing")))
-        }
-    );
     Ok(Status::failed_if(report.problems > 0))
 }
 
-fn check_clients(report: &mut Report, places: &Places) -> Result<()> {
-    for found in Found::all(places)? {
-        let found = match found {
-            Ok(found) if found.entries.is_empty() => continue,
-            Ok(found) => found,
-            Err(error) => {
-                report.problem(&format!("{error:#}. Its servers may be unguarded."))?;
-                continue;
-            }
-        };
-        let client = found.file.client;
-        out!("\n{}  {}", bold(client.name), visible(&found.file.path.to_string_lossy()));
-        for entry in &found.entries {
-            let name = entry.name();
-            let remedy = entry
-                .obstacle
-                .as_ref()
-                .map_or("Run `toolweir init`.".into(), |why| format!("`toolweir init` leaves it alone: {why}."));
-            match (entry.is_guarded(), entry.is_off, found.missing_program(entry)) {
-                (_, _, Some(problem)) => report.problem(&problem)?,
-                (true, ..) => match &entry.obstacle {
-                    Some(why) => report
-                        .note(&format!("{name} goes through Toolweir, but a setting in it may not work: {why}."))?,
-                    None => report.fine(&format!("{name} goes through Toolweir"))?,
-                },
-                (false, true, _) => report.note(&format!("{name} is off, and would bypass Toolweir. {remedy}"))?,
-                (false, false, _) => report.problem(&format!("{name} bypasses Toolweir. {remedy}"))?,
-            }
-        }
-        for line in outdated::describe(places, &found) {
-            report.problem(&format!("{line} Run `toolweir init`."))?;
-        }
-        let hook_file = found.file.hook_file(&places.home);
-        if !hook_file
-            .is_some_and(|file| parsed(&file).is_ok_and(|(_, settings)| client.hook_command(&settings).is_some()))
-        {
-            report.note(
-                "What its built-in tools read and fetch is not seen. docs/clients.md says which clients have hooks.",
-            )?;
-        } else if let Some(unseen) = client.unseen_by_hooks() {
-            report.note(unseen)?;
+/// The other checks go on without the state, since this command is how a user finds a damaged one.
+async fn read_overview(report: &mut Report, places: &Places, catalog: &Catalog) -> Result<Overview> {
+    match async { anyhow::Ok(state::open_admin(places)?.overview(catalog).await?) }.await {
+        Ok(overview) => Ok(overview),
+        Err(error) => {
+            report.problem(&format!("Calls are refused while the state cannot be read: {error}."))?;
+            Ok(Overview::default())
         }
     }
-    Ok(())
 }
 
-async fn check_machine(report: &mut Report, host: &Host) -> Result<()> {
+async fn check_sandbox(report: &mut Report, host: &Host) -> Result<()> {
     let outcomes = host.test_modes().await;
     let has_sandbox = outcomes.iter().any(|(_, outcome)| outcome.is_ok());
     for (mode, outcome) in outcomes {
-        match outcome {
-            Ok(()) => report.fine(&format!("{mode} passed its self-test"))?,
-            Err(error) if has_sandbox => {
-                report.note(&format!("{mode} does not work here: {error}\n{}", mode.remedy()))?
-            }
-            Err(error) => report.problem(&format!("{mode} does not work here: {error}\n{}", mode.remedy()))?,
+        match outcome.map_err(|error| format!("Sandbox: {mode} does not work here: {error}\n{}", mode.remedy())) {
+            Ok(()) => report.fine(&format!("Sandbox: {mode} passed its self-test"))?,
+            Err(failure) if has_sandbox => report.note(&failure)?,
+            Err(failure) => report.problem(&failure)?,
         }
     }
     match host.mode().await {
@@ -149,106 +103,154 @@ async fn check_machine(report: &mut Report, host: &Host) -> Result<()> {
     }
 }
 
-async fn check_server(report: &mut Report, host: &Host, server: &Server) -> Result<()> {
-    let (settings, grants) = (&server.settings, &server.settings.sandbox);
-    match server.status {
-        _ if settings.danger_unpinned => report.problem(
-            "`danger_unpinned` lets its changes reach the model unreviewed. Remove it once the server is finished.",
-        )?,
-        ReviewStatus::Approved => report.fine(&format!("{} pinned", count(server.pins.tools.len(), "tool")))?,
-        _ => report.problem("It is held until its settings are reviewed. Run `toolweir review`.")?,
-    }
-    if keyring::has_tokens(settings) {
-        report.note(
-            "Its token stands in the config as plain text. `toolweir init --keyring` moves it into the keyring.",
+fn check_approval(report: &mut Report, overview: &Overview, server: &Server) -> Result<()> {
+    if server.settings.danger_unpinned {
+        report.problem(
+            "`danger_unpinned` lets the model see its changes without your review. Remove that once the server is finished.",
         )?;
+    } else if let Some(why) = why_launch_is_held(server) {
+        report.problem(&format!("{why} Run `toolweir review`."))?;
+    } else {
+        report.fine(&format!("{} approved", count(server.pins.tools.len(), "tool")))?;
     }
+    for part in overview.held_parts(server) {
+        report.note(&format!("{part} Run `toolweir review`."))?;
+    }
+    if keyring::has_tokens(&server.settings) {
+        report
+            .note("Its token is in the config as plain text. `toolweir init --keyring` moves it into the keyring.")?;
+    }
+    Ok(())
+}
+
+async fn check_confinement(report: &mut Report, host: &Host, overview: &Overview, server: &Server) -> Result<()> {
+    let settings = &server.settings;
     if settings.command.is_none() {
-        return report.note("It runs elsewhere. What it does with what it is sent is beyond any sandbox.");
+        return report.note("It runs on another machine, so Toolweir cannot limit what it does with what it is sent.");
     }
-    let protection = host.protection(settings).await.ok();
-    let list = |items: &[String]| if items.is_empty() { "nothing".into() } else { items.join(", ") };
+    let (protection, access) = (host.protection(settings).await.ok(), overview.access(server));
     match protection {
-        Some(Protection::Sandbox(mode)) => {
-            let hosts: Vec<_> =
-                settings.hosts().cloned().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-            let files = match (&grants.read[..], &grants.write[..]) {
-                (read, []) => format!("reads {}; writes nothing", list(read)),
-                ([], write) => format!("reads and writes {}", list(write)),
-                (read, write) => format!("reads {}; reads and writes {}", list(read), list(write)),
-            };
-            report.fine(&format!("{mode}: {files}; reaches {}", list(&hosts)))?;
-            let readable = ServerConfig { sandbox: Grants { write: Vec::new(), ..grants.clone() }, ..settings.clone() };
-            let readable = granted_paths(&readable, &[]).unwrap_or_default();
-            for grant in granted_paths(settings, &[]).iter().flatten().filter(|grant| !grant.exists()) {
-                let meaning = if readable.contains(grant) {
-                    "and so gives nothing. Make it, or"
-                } else {
-                    "and the server may make it. If that is not meant,"
-                };
-                report.note(&format!("Its grant {} does not exist, {meaning} correct it.", grant.display()))?;
-            }
-            if let Err(error) = host.check_grants(settings).await {
-                report.problem(&format!("It cannot start: {error}."))?;
-            }
+        Some(sandbox @ Protection::Sandbox(_)) => {
+            let rows =
+                access.rows().map(|(verb, objects)| format!("{verb:<8} {}", objects.replace('\n', "\n         ")));
+            report.fine(&format!("{}\n{}", describe_protection(sandbox), rows.join("\n")))?;
+            check_grants(report, host, settings).await?;
         }
-        Some(Protection::Container) => report.note(&describe(Protection::Container))?,
-        Some(Protection::Unconfined) => {
-            report.problem(&format!("{} Replace it with grants.", describe(Protection::Unconfined)))?
-        }
-        None => report.problem("It cannot start, since no sandbox works here.")?,
+        Some(Protection::Container) => report.note(&describe_protection(Protection::Container))?,
+        Some(Protection::Unconfined) => {}
+        None => report.problem("It cannot start, since no sandbox works on this machine. See above for why.")?,
     }
-    Container::read(settings)
-        .iter()
-        .flat_map(|container| &container.weaknesses)
-        .try_for_each(|weakness| report.problem(&format!("{weakness} Remove it.")))?;
-    let coverage = crate::review::Coverage::of(host, settings, Some(&server.pins));
+    for warning in &access.warnings {
+        report
+            .problem(&format!("{warning} Remove that, and give the server only the paths and hosts that it needs."))?;
+    }
+    let coverage = Coverage::of(host, settings, Some(&server.pins));
     match packages::request(settings).and(host.check_program(server)) {
         Err(error) if server.status == ReviewStatus::Approved => {
             report.problem(&format!("It cannot start: {error}."))?
         }
-        _ if coverage.is_empty() => report.note("Its code is not pinned.")?,
+        _ if server.status == ReviewStatus::Unreviewed => {}
+        _ if coverage.is_empty() => report.note(&coverage.to_string())?,
         _ => report.fine(&coverage.to_string())?,
     }
-    secret_handling(settings, protection).try_for_each(|line| report.note(&line))?;
-    let injected = settings
-        .secrets
-        .iter()
-        .filter(|(_, secret)| !secret.hosts.is_empty() && matches!(protection, Some(Protection::Sandbox(_))));
-    injected.into_iter().try_for_each(|(name, secret)| {
-        report.fine(&format!(
-            "it holds a placeholder for {name}, which is put in only toward {}",
-            secret.hosts.join(", ")
-        ))
-    })
+    check_secrets(report, settings, protection)
 }
 
-pub fn describe(protection: Protection) -> String {
-    match protection {
-        Protection::Sandbox(mode) => mode.to_string(),
-        Protection::Container => {
-            "It is isolated by its container, not by Toolweir, so its grants and its image are not checked.".into()
-        }
-        Protection::Unconfined => "`danger_unconfined` lets it run with all your privileges.".into(),
+async fn check_grants(report: &mut Report, host: &Host, settings: &ServerConfig) -> Result<()> {
+    let read_only =
+        ServerConfig { sandbox: Grants { write: Vec::new(), ..settings.sandbox.clone() }, ..settings.clone() };
+    let readable = granted_paths(&read_only, &[]).unwrap_or_default();
+    for path in granted_paths(settings, &[]).iter().flatten().filter(|path| !path.exists()) {
+        let (key, meaning) = if readable.contains(path) {
+            ("read", "Create it, or correct its")
+        } else {
+            ("write", "The server may create it. If that is not meant, correct its")
+        };
+        report.note(&format!("{} does not exist. {meaning} `sandbox.{key}` in the config.", path.display()))?;
     }
+    if let Err(error) = host.check_grants(settings).await {
+        report.problem(&format!("It cannot start: {error}."))?;
+    }
+    Ok(())
 }
 
-/// A line for each secret whose real value the server gets.
-pub fn secret_handling(settings: &ServerConfig, protection: Option<Protection>) -> impl Iterator<Item = String> {
-    let can_inject = matches!(protection, Some(Protection::Sandbox(_)));
-    let given = settings
-        .secrets
-        .iter()
-        .filter(move |(_, secret)| protection.is_some() && (!can_inject || secret.hosts.is_empty()))
-        .map(|(name, _)| name);
-    let plain = settings.env.keys().filter(|name| is_secret_name(name) && !settings.secrets.contains_key(*name));
-    let flags = (0..settings.args.len()).map(|position| credentials::name_of(&settings.args, position).0);
-    let flags = flags.zip(credentials::in_arguments(&settings.args)).filter(|(_, tokens)| !tokens.is_empty());
-    let in_arguments = flags.map(|(flag, _)| flag).any(|flag| !can_inject || settings.token_hosts(flag).is_empty())
-        || settings.args.iter().any(|argument| argument.contains("://") && argument.contains('@'));
-    given
-        .chain(plain)
-        .map(String::as_str)
-        .chain(in_arguments.then_some("the password or token in its arguments"))
-        .map(|name| format!("It gets the real value of {name}; no other server does."))
+fn check_secrets(report: &Report, settings: &ServerConfig, protection: Option<Protection>) -> Result<()> {
+    for line in exposed_secrets(settings, protection) {
+        report.note(&line)?;
+    }
+    let is_sandboxed = matches!(protection, Some(Protection::Sandbox(_)));
+    for (name, secret) in settings.secrets.iter().filter(|(_, secret)| is_sandboxed && !secret.hosts.is_empty()) {
+        let hosts = secret.hosts.join(", ");
+        report.fine(&format!("It never sees {name}. Toolweir adds the real value only to its requests to {hosts}."))?;
+    }
+    Ok(())
+}
+
+fn check_clients(report: &mut Report, places: &Places) -> Result<()> {
+    for found in Found::all(places)? {
+        match found {
+            Ok(found) if found.entries.is_empty() => {}
+            Ok(found) => check_client(report, places, &found)?,
+            Err(error) => report.problem(&format!("{error:#}. Its servers may bypass Toolweir."))?,
+        }
+    }
+    Ok(())
+}
+
+fn check_client(report: &mut Report, places: &Places, found: &Found) -> Result<()> {
+    let client = found.file.client;
+    out!("\n{}  {}", bold(client.name), visible(&found.file.path.to_string_lossy()));
+    for entry in &found.entries {
+        let name = entry.name();
+        let remedy = entry
+            .obstacle
+            .as_ref()
+            .map_or("Run `toolweir init`.".into(), |why| format!("`toolweir init` leaves it alone: {why}."));
+        match (entry.is_guarded(), entry.is_off, found.missing_program(entry)) {
+            (_, _, Some(problem)) => report.problem(&problem)?,
+            (true, ..) => match &entry.obstacle {
+                Some(why) => {
+                    report.note(&format!("{name} goes through Toolweir, but a setting in it may not work: {why}."))?
+                }
+                None => report.fine(&format!("{name} goes through Toolweir"))?,
+            },
+            (false, true, _) => report.note(&format!("{name} is off, and would bypass Toolweir. {remedy}"))?,
+            (false, false, _) => report.problem(&format!("{name} bypasses Toolweir. {remedy}"))?,
+        }
+    }
+    for line in outdated::describe(places, found) {
+        report.problem(&format!("{line} Run `toolweir init`."))?;
+    }
+    let hook_file = found.file.hook_file(&places.home);
+    if !hook_file.is_some_and(|file| parsed(&file).is_ok_and(|(_, settings)| client.hook_command(&settings).is_some()))
+    {
+        report.note(
+                "Toolweir does not see what this client's own tools read and fetch, since it has no hook here. docs/clients.md says which clients can have one.",
+            )?;
+    } else if let Some(unseen) = client.unseen_by_hooks() {
+        report.note(unseen)?;
+    }
+    Ok(())
+}
+
+fn check_config(report: &mut Report, overview: &Overview, catalog: &Catalog) -> Result<()> {
+    let roles: Vec<_> = catalog.servers.values().map(|server| ServerRole::of(server)).collect();
+    let risks = overview.exfiltration_risks(&roles);
+    if !risks.is_empty() {
+        out!("\n{}", bold("How a hijacked model could leak private data"));
+    }
+    for risk in risks {
+        report.note(&format!("{}\n{}", risk.description(), risk.remedy()))?;
+    }
+    let mut problems: Vec<_> =
+        catalog.dangling().into_iter().map(|problem| format!("{problem}. Correct it or remove it.")).collect();
+    if catalog.config.detection.results == OnFinding::DangerOff {
+        let problem = "`detection.results` is `danger-off`, so your rules let calls through even after a result that \
+                       looks like an attack. Remove that line.";
+        problems.push(problem.into());
+    }
+    if !problems.is_empty() {
+        out!("\n{}", bold("The config"));
+    }
+    problems.iter().try_for_each(|problem| report.problem(problem))
 }

@@ -2,17 +2,17 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use toolweir_gateway::{block_on, survey_as};
+use toolweir_admin::Admin;
+use toolweir_admin::config::find_server;
+use toolweir_gateway::survey_as;
 use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_oauth::{Account, USUAL_REDIRECT, Wishes, login};
 use toolweir_policy::config::{OauthConfig, ServerConfig};
 use toolweir_sandbox::{Host, expand};
 use toolweir_secrets as secrets;
-use toolweir_store::{Places, Principal, State};
+use toolweir_store::Principal;
 use url::Url;
 
-use crate::serve::http::principal_of;
-use crate::serve::stdio;
 use crate::terminal::{bad, good, out};
 use crate::{Status, desktop};
 
@@ -23,7 +23,7 @@ Examples:
   toolweir login tracker --token robot
   TOOLWEIR_CLIENT_SECRET=… toolweir login tracker --client-id my-app --port 8765")]
 pub struct Options {
-    /// A server that has a `url`
+    /// The name of a remote server in the config
     server: String,
     /// Sign in for this token of `toolweir serve` [default: for yourself]
     #[arg(long, value_name = "NAME")]
@@ -40,46 +40,47 @@ pub struct Options {
     /// The host in the redirect address
     #[arg(long, value_name = "HOST", value_parser = OauthConfig::REDIRECT_HOSTS)]
     redirect_host: Option<String>,
-    /// Delete the tokens
+    /// Sign out: delete the saved login
     #[arg(long, conflicts_with_all = ["client_id", "scope", "port", "redirect_host"])]
     forget: bool,
 }
 
-pub fn run(places: &Places, options: &Options) -> Result<Status> {
+pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
+    let places = &admin.places;
     let catalog = places.catalog()?;
-    let server = stdio::chosen(&catalog, std::slice::from_ref(&options.server))?[0];
+    let server = find_server(&catalog, &options.server)?;
     ensure!(
         server.settings.url.is_some(),
-        "`{}` is a local server, which takes its credentials from `secrets`",
+        "`{}` runs on this machine, so there is nothing to sign in to. Give it a token with `toolweir secret set`",
         server.name
     );
     let url = secrets::address(&server.settings)?.url;
-    let state = State::open(&places.state)?;
-    let principal = options.token.as_deref().map(|name| principal_of(&state, name)).transpose()?.unwrap_or_default();
+    let principal = match &options.token {
+        Some(token) => admin.principal_of(token).await?,
+        None => Principal::Local,
+    };
     let account = Account::of(places, &principal, server, &url);
-    block_on(async {
-        if options.forget {
-            return forget(&account, || sharers(places, &state, &url)).await;
+    if options.forget {
+        return forget(admin, &account, &url).await;
+    }
+    out!("Signing in to {}.", url.origin().ascii_serialization());
+    // The server's refusal of this attempt says where to sign in, and for which scopes.
+    survey_as(&principal, &Host::new(places.clone()), server).await;
+    let wishes = wishes(options, &server.settings)?;
+    let show = |address: &Url| {
+        out!("Sign in with your browser. If it does not open by itself, go to:\n  {}", visible(address.as_str()));
+        desktop::open(address.as_str());
+        Ok(())
+    };
+    let outcome = login(&account, wishes, show).await;
+    match &outcome {
+        Ok(true) => out!("{} The tokens are in the keyring.", good("Signed in.")),
+        Ok(false) => {
+            out!("{} There is no keyring, so the tokens are in a file that only you can read.", good("Signed in."))
         }
-        out!("Signing in to {}.", url.origin().ascii_serialization());
-        // Its refusal says where to sign in, and for what.
-        survey_as(&principal, &Host::new(places.clone()), server).await;
-        let wishes = wishes(options, &server.settings)?;
-        let show = |address: &Url| {
-            out!("Open this address, if your browser does not:\n  {}", visible(address.as_str()));
-            desktop::open(address.as_str());
-            Ok(())
-        };
-        let outcome = login(&account, wishes, show).await;
-        match &outcome {
-            Ok(true) => out!("{} The tokens are in the keyring.", good("Signed in.")),
-            Ok(false) => {
-                out!("{} There is no keyring, so the tokens are in a file that only you can read.", good("Signed in."))
-            }
-            Err(error) => out!("{} {}", bad("Not signed in:"), visible_lines(&format!("{error:#}"))),
-        }
-        Ok(Status::failed_if(outcome.is_err()))
-    })?
+        Err(error) => out!("{} {}", bad("Not signed in:"), visible_lines(&format!("{error:#}"))),
+    }
+    Ok(Status::failed_if(outcome.is_err()))
 }
 
 /// Each option outranks the server's `oauth` settings.
@@ -88,7 +89,9 @@ fn wishes(options: &Options, settings: &ServerConfig) -> Result<Wishes> {
     let mut redirect = Url::parse(oauth.redirect.as_deref().unwrap_or(USUAL_REDIRECT))?;
     let port = options.port.or(redirect.port());
     let _ = redirect.set_port(None);
-    options.redirect_host.as_deref().map(|host| redirect.set_host(Some(host))).transpose()?;
+    if let Some(host) = &options.redirect_host {
+        redirect.set_host(Some(host))?;
+    }
     let client_secret = match std::env::var("TOOLWEIR_CLIENT_SECRET").ok().filter(|secret| !secret.is_empty()) {
         // The config's secret belongs to the config's client.
         None if options.client_id.is_none() || options.client_id == oauth.client_id => {
@@ -106,12 +109,12 @@ fn wishes(options: &Options, settings: &ServerConfig) -> Result<Wishes> {
     })
 }
 
-async fn forget(account: &Account, sharers: impl FnOnce() -> Result<Vec<String>>) -> Result<Status> {
+async fn forget(admin: &Admin, account: &Account, address: &Url) -> Result<Status> {
     let had_login = account.forget().await?;
-    let sharers = sharers()?;
+    let sharers = sharers(admin, address).await?;
     if sharers.is_empty() {
         account.forget_shared_login().await?;
-        out!("{}", if had_login { "The tokens are deleted." } else { "There was no login." });
+        out!("{}", if had_login { "Signed out. The tokens are deleted." } else { "There was no login to delete." });
         return Ok(Status::Fine);
     }
     out!("Signed out. Others still share an older login to this address. To delete that too, run:");
@@ -122,8 +125,8 @@ async fn forget(account: &Account, sharers: impl FnOnce() -> Result<Vec<String>>
 }
 
 /// Who uses the login that `address` had before logins had owners, each as the arguments that name them to `login`.
-fn sharers(places: &Places, state: &State, address: &Url) -> Result<Vec<String>> {
-    let (catalog, tokens, mut sharers) = (places.catalog()?, state.tokens()?, Vec::new());
+async fn sharers(Admin { places, store }: &Admin, address: &Url) -> Result<Vec<String>> {
+    let (catalog, tokens, mut sharers) = (places.catalog()?, store.tokens()?, Vec::new());
     let remote = catalog.servers.values().filter(|server| server.settings.url.is_some());
     for server in remote.filter(|server| secrets::address(&server.settings).is_ok_and(|found| found.url == *address)) {
         let shares = |principal| Account::of(places, principal, server, address).uses_shared_login();

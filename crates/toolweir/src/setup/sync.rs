@@ -1,6 +1,8 @@
 //! `toolweir sync`.
 
 use anyhow::Result;
+use toolweir_admin::config::select_servers;
+use toolweir_admin::review::{StartFailure, Step};
 use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::visible;
 use toolweir_packages as packages;
@@ -8,26 +10,28 @@ use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_sandbox::{Host, LaunchError};
 use toolweir_store::Places;
 
-use crate::serve::stdio;
-use crate::terminal::{bad, bold, good, out, progress};
+use crate::terminal::{bad, bold, good, out, show_step};
 use crate::{Status, review};
 
 pub fn run(places: &Places, names: &[String]) -> Result<Status> {
     let (catalog, host) = (places.catalog()?, Host::new(places.clone()));
     let mut status = Status::Fine;
-    for server in stdio::chosen(&catalog, names)? {
+    for server in select_servers(&catalog, names)? {
         let name = bold(visible(&server.name));
         if server.status != ReviewStatus::Approved {
             out!(
                 "{name}: {} Whoever changed the config must run `toolweir review`.",
-                bad("the lock does not cover its settings.")
+                bad("not installed, since its settings are not the approved ones in the lock.")
             );
             status = Status::Failed;
             continue;
         }
         match block_on(install(&host, server))? {
             Ok(done) => out!("{name}: {}", good(done)),
-            Err(error) => status = review::show_failure(server, &error.into()).map(|()| Status::Failed)?,
+            Err(error) => {
+                review::show_failure(server, &StartFailure::new(server, &error.into()))?;
+                status = Status::Failed;
+            }
         }
     }
     Ok(status)
@@ -38,7 +42,7 @@ async fn install(host: &Host, server: &Server) -> Result<&'static str, LaunchErr
         return host.check_program(server).map(|()| "nothing to install.");
     };
     let pin = server.pins.package.as_ref().filter(|pin| request.is_met_by(pin)).ok_or(LaunchError::Unpinned)?;
-    progress(&server.name, "installing");
+    show_step(&server.name, Step::Installing);
     host.check_program(server)?;
     packages::install(host, &server.settings, &request, pin, true).await.map(|_| "installed as the lock says.")
 }

@@ -46,7 +46,7 @@ fn in_both_modes(lab: &mut Lab, work: impl Fn(&Lab, &mut Client)) -> usize {
             .args(["review", "--check"]),
         "",
     );
-    assert_has!(offline.exits(0).stdout, "matches its pins");
+    assert_has!(offline.exits(0).stdout, "unchanged since");
     asked
 }
 
@@ -297,7 +297,12 @@ fn servers_that_need_nothing_get_nothing() {
             in_both_modes(&mut lab, |_, client| assert_has!(passes(client, tool, arguments.clone()), expected)),
             0
         );
-        assert_has!(lab.run(&["doctor"]).exits(0).stdout, "reads nothing; writes nothing; reaches nothing");
+        assert_has!(
+            lab.run(&["doctor"]).exits(0).stdout,
+            "reads    none of your files",
+            "writes   none of your files",
+            "reaches  nothing"
+        );
     }
 }
 

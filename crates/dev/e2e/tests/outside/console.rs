@@ -128,7 +128,7 @@ fn pending_watch_answers_each_question_as_it_comes() {
             client.send("tools/call", json!({"name": "change"})).unwrap();
             watch.join().unwrap()
         });
-        assert_has!(watch.stdout, "m/change", "Allow? [y, n");
+        assert_has!(watch.stdout, "m/change", "y        Allow once");
         lab.answer("deny");
     }
 }

@@ -6,7 +6,7 @@ use toolweir_e2e::{assert_has, assert_lacks};
 use crate::*;
 
 /// Opens a review, and approves the launch if that is asked for.
-fn inspect(api: &Api, server: &str) -> Value {
+pub fn inspect(api: &Api, server: &str) -> Value {
     let first = api.ask("inspect", json!({"server": server}));
     if first["launch"].is_null() {
         first
@@ -54,7 +54,7 @@ fn a_list_or_a_start_that_fails_is_reported_and_clears_nothing() {
     refused(&mut lab.client(), "look", json!({}));
     mock.edit(|script| script["replies"] = json!({"tools/list": [{"error": {"code": -32603, "message": "no"}}]}));
     assert_has!(inspect(&api, "m")["failures"], "cannot list its tools");
-    assert_lacks!(lab.run(&["review", "--yes"]).exits(1).stdout, "matches its pins");
+    assert_lacks!(lab.run(&["review", "--yes"]).exits(1).stdout, "unchanged since");
     assert_has!(json!(lab.pending()), "`look` changed");
 
     let needed = lab.write("home/data/a.txt", "");

@@ -41,7 +41,7 @@ fn a_card_shows_what_a_container_a_service_or_a_sandbox_can_touch() {
     assert_eq!(access(&api, "sealed"), ["none of your files", "none of your files", "nothing"]);
     assert_has!(access(&api, "wild")[1], "/\npossibly anything");
     assert_has!(card(&api, "wild")["access"], "unconfined", "full control of this machine");
-    assert_has!(card(&api, "m")["access"]["rows"][4], "mock-server holds it");
+    assert_has!(card(&api, "m")["access"]["rows"][4], "mock-server blocks it");
     assert_has!(access(&api, "far")[2], "mcp.example");
     assert_has!(access(&api, "m")[0], "confirmed none yet", "./data, in the folder in which your client starts it");
     refused(&mut lab.connect(&["m"], LEGACY, json!({})), "look", json!({}));
@@ -83,7 +83,7 @@ fn the_warning_says_that_toolweir_asks_only_while_it_does() {
     lab.mock("mail", json!({"tools": [open_tool("send", false)]}), "sandbox.net = ['mail.example']");
     lab.approve();
     let (api, mut client) = (Api::new(&lab), lab.client());
-    let warnings = || api.ask("servers", json!({}))["triples"].clone();
+    let warnings = || api.ask("servers", json!({}))["risks"].clone();
     passes(&mut client, "notes__look", json!({}));
     refused(&mut client, "mail__send", json!({}));
     assert_has!(warnings(), "Toolweir asks before");

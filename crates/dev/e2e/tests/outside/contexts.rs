@@ -37,7 +37,7 @@ fn what_was_stored_after_untrusted_content_stays_untrusted_until_it_is_cleared()
         let arguments = at(&world, name);
         assert_eq!(is_trusted(&mut world, tool, arguments), expected, "{tool} {name}");
     }
-    assert_has!(world.lab.run(&["context"]).stdout, "notes: its whole store");
+    assert_has!(world.lab.run(&["context"]).stdout, "notes: all that it stores");
     world.lab.run(&["context", "clear", "notes"]).exits(0);
     assert!(is_trusted(&mut world, "notes__look", json!({})));
     let grant = format!("sandbox.read = [{}]\ntools.'*'.returns = ['private']", json!(world.lab.path("project")));

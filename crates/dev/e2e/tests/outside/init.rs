@@ -128,7 +128,7 @@ fn a_tracked_file_works_for_a_teammate_and_its_unapproved_server_is_not_started(
         json!({"mcpServers": {"m": {"command": lab.binary("mock-server"), "args": [mock.folder]}}}).to_string(),
     );
     Lab::finish(lab.program("sh").args(["-c", "git init -q && git add .mcp.json"]), "").exits(0);
-    assert_lacks!(lab.run(&["init", "--yes"]).exits(0).stdout, "a new server");
+    assert_lacks!(lab.run(&["init", "--yes"]).exits(0).stdout, "This server is new");
     let entry = &serde_json::from_str::<Value>(&lab.read("project/.mcp.json")).unwrap()["mcpServers"]["m"];
     assert_eq!(*entry, json!({"command": "toolweir", "args": ["run", "m", "--config", "toolweir.toml"]}));
     assert_has!(lab.read("project/toolweir.toml"), "[servers.m]");

@@ -12,6 +12,7 @@ mod confined;
 mod consent;
 mod console;
 mod console_offers;
+mod console_parity;
 mod console_queue;
 mod console_review;
 mod console_servers;

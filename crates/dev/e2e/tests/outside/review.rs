@@ -42,7 +42,7 @@ fn a_hundred_tools_take_two_answers_and_one_screen() {
         "its name says that it changes",
         "going by their names alone",
         "by the server's own word",
-        "writes: each call asks",
+        "Each call will ask you",
     ]
     .map(|part| shown.find(part).unwrap());
     assert!(order.is_sorted(), "{shown}");
@@ -168,14 +168,14 @@ fn a_first_unattended_review_pins_what_may_vary_later() {
     );
     lab.approve();
     assert_has!(lab.read("config/toolweir.lock"), "Look first.");
-    assert_has!(lab.run(&["review"]).exits(0).stdout, "matches its pins");
+    assert_has!(lab.run(&["review"]).exits(0).stdout, "unchanged since");
 }
 
 #[test]
 fn add_prints_no_entry_for_a_server_that_did_not_start() {
     let added = Lab::new().run(&["add", "m", "--yes", "--", "no-such-program"]).exits(1).stdout;
-    assert_has!(added, "Mend its entry");
-    assert_lacks!(added, "Give your client");
+    assert_has!(added, "Correct its entry");
+    assert_lacks!(added, "put this entry");
 }
 
 #[test]
@@ -186,5 +186,5 @@ fn a_script_added_by_a_relative_path_starts_from_anywhere_and_its_edit_is_pinned
     lab.run(&["add", "own", "--yes", "--", "/usr/bin/python3", "server.py"]).exits(0);
     lab.write("project/server.py", script + "# edited\n");
     let mut review = lab.command(&["review", "--yes"]);
-    assert_has!(Lab::finish(review.current_dir(lab.path("home")), "").exits(0).stdout, "own: pinned.");
+    assert_has!(Lab::finish(review.current_dir(lab.path("home")), "").exits(0).stdout, "own: approved.");
 }

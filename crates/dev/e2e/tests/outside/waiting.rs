@@ -89,7 +89,7 @@ fn in_the_terminal_a_plain_yes_does_not_dismiss_an_alarm() {
     refused(&mut client, "change", json!({}));
     passes(&mut client, "look", json!({"do": [{"text": attack}]}));
     for (typed, left) in [("y\n", 2), ("dismiss\n", 1)] {
-        assert_has!(lab.type_into(&["pending", "--watch"], typed).stdout, "if it is a false alarm");
+        assert_has!(lab.type_into(&["pending", "--watch"], typed).stdout, "dismiss  False alarm");
         assert_eq!(lab.pending().len(), left);
     }
 }

@@ -35,7 +35,7 @@ fn append(lab: &Lab, file: &str) {
 #[track_caller]
 fn is_pinned(lab: &Lab, line: Value, file: &str) {
     configure(lab, &line);
-    assert_has!(lab.approve().stdout, "holds it;", format!("/{file}"));
+    assert_has!(lab.approve().stdout, "blocks it until", format!("/{file}"));
     append(lab, "notes.py");
     lab.run(&["review", "--check"]).exits(0);
     append(lab, file);
@@ -71,7 +71,7 @@ fn a_script_that_a_package_runs_is_pinned_with_the_package() {
     lab.write("project/server.ts", "");
     configure(&lab, &json!(["npx", "-y", "tsx", "server.ts"]));
     lab.approve();
-    assert_has!(lab.run(&["doctor"]).stdout, "1 package locked by hash; a change to", "server.ts");
+    assert_has!(lab.run(&["doctor"]).stdout, "1 package locked by hash. A change to", "server.ts");
     passes(&mut lab.client(), "about", json!({}));
     append(&lab, "server.ts");
     assert_has!(refused(&mut lab.client(), "about", json!({})), "server.ts is not the one that was approved");
@@ -85,8 +85,8 @@ fn code_that_cannot_be_found_is_said_to_be_unpinned() {
         &json!(["uv", "run", "--no-project", "--offline", "python3", "-c", "exec(open('serv'+'er.py').read())"]),
     );
     for shown in [lab.approve().stdout, lab.approve().stdout, lab.run(&["doctor"]).stdout] {
-        assert_has!(shown, "code is not pinned");
-        assert_lacks!(shown, "s: pinned.", "a change to /");
+        assert_has!(shown, "cannot check its code");
+        assert_lacks!(shown, "s: approved.", "A change to /");
     }
 }
 
@@ -98,10 +98,10 @@ fn a_lock_without_the_scripts_holds_nothing_and_says_so_until_the_next_review() 
     let mut lock: Value = serde_json::from_str(&lab.read("config/toolweir.lock")).unwrap();
     lock["servers"]["s"].as_object_mut().unwrap().remove("program").unwrap();
     lab.write("config/toolweir.lock", lock.to_string());
-    assert_has!(lab.run(&["review", "--check"]).exits(0).stdout, "code is not pinned");
+    assert_has!(lab.run(&["review", "--check"]).exits(0).stdout, "cannot check its code");
     passes(&mut lab.client(), "attempt", json!({"way": ["environment"]}));
-    assert_has!(lab.run(&["doctor"]).stdout, "reads and writes .;");
-    assert_has!(lab.approve().stdout, "from now on, a change to", "app/__main__.py");
+    assert_has!(lab.run(&["doctor"]).stdout, "writes   ., in");
+    assert_has!(lab.approve().stdout, "scripts are checked. A change to", "app/__main__.py");
     shell(&lab, "echo >> app/core.py");
     refused(&mut lab.client(), "attempt", json!({}));
 }

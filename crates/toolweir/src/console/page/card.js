@@ -51,7 +51,7 @@ export const decision = (question, give) => [
     ...question.untrusted.map((source) => chip("untrusted", `untrusted text from ${source}`)),
   ),
   make("p", question.waiting ? "call allow" : "call ask", question.status),
-  make("p", "quiet", question.lasting && `If remembered: ${question.lasting}.`),
+  make("p", "quiet", question.lasting && `If you allow it for longer than this call: ${question.lasting}.`),
   make("p", "offer", question.rule && `You keep allowing this. With the rule, ${question.rule.words} That holds for every client and token.`, question.rule && make("code", "quiet", question.rule.when)),
   make("p", "actions", ...question.answers.map((answer) => button(answer.label, () => give(answer), answer.style, answer.key))),
 ];

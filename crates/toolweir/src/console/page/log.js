@@ -22,7 +22,7 @@ async function verify() {
     const more = chains.length > MOST_CHAINS ? [`\`toolweir log --verify\` names ${chains.length - MOST_CHAINS} more.`] : [];
     const text = ["The audit log has been tampered with.", ...chains.slice(0, MOST_CHAINS), ...more].join("\n");
     banner?.replaceChildren(...(chains.length > 0 ? [warning(text, "grave")] : []));
-    return chains.length > 0 ? "These records may be forged, and others may be missing." : `The hash chains were intact at ${new Date().toLocaleTimeString()}.`;
+    return chains.length > 0 ? "These records may be forged, and others may be missing." : `No record had been changed or removed at ${new Date().toLocaleTimeString()}.`;
   } catch (error) {
     const text = `The audit log could not be checked: ${messageOf(error)}`;
     if (!(error instanceof Disconnected)) banner?.replaceChildren(warning(text, "grave"));
@@ -32,7 +32,7 @@ async function verify() {
 
 /** @type {() => Promise<Node[]>} */
 export const log = async () => {
-  const [body, extent, integrity] = [make("tbody", ""), make("span", ""), make("span", "", "Checking the hash chains…")];
+  const [body, extent, integrity] = [make("tbody", ""), make("span", ""), make("span", "", "Checking that no record was changed or removed…")];
   let latest = 0;
   const load = async () => {
     const turn = ++latest;
@@ -40,7 +40,7 @@ export const log = async () => {
     const { records, hasOlder } = await ask("log", { server: server.value, tool: tool.value, verdict: verdict.value });
     if (turn !== latest) return;
     body.replaceChildren(...records.map(row));
-    extent.textContent = records.length === 0 ? "No record matches. Names are compared with their case." : hasOlder ? `Only the newest ${records.length} matches are shown; \`toolweir log\` has them all.` : "";
+    extent.textContent = records.length === 0 ? "No record matches. Upper and lower case must match too." : hasOlder ? `Only the newest ${records.length} matches are shown; \`toolweir log\` has them all.` : "";
   };
   const oninput = () => attempt(load);
   const [server, tool] = ["Server", "Tool"].map((name) => make("input", { type: "search", placeholder: name, ariaLabel: name, oninput }));

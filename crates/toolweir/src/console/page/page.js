@@ -48,7 +48,7 @@ const show = async (name, view, meanwhile = []) => {
 const showReview = (server, approved = "") => {
   const own = turn + 1;
   const steps = { open: (/** @type {string} */ launch) => showReview(server, launch), leave: () => turn === own && showQueue() };
-  return show("Review", () => review(server, approved, steps), [nothing(`Reviewing ${server}`, "If its launch is approved, it is started and its lists are compared with its pins.")]);
+  return show("Review", () => review(server, approved, steps), [nothing(`Reviewing ${server}`, "If you have approved its command, Toolweir starts it and compares its tools with those that you approved.")]);
 };
 
 function showQueue() {

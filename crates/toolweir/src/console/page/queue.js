@@ -52,7 +52,7 @@ export class Queue {
     // New cards go to the end, where they move no other.
     for (const question of questions.filter(({ id }) => !this.#cards.has(id)).toSorted((left, right) => urgency(right) - urgency(left))) this.#add(question);
     for (const question of questions) this.#refresh(/** @type {Card} */ (this.#cards.get(question.id)), question);
-    if (questions.length === 0) this.element.replaceChildren(nothing("Nothing is waiting for you", "A call that needs your consent shows up here."));
+    if (questions.length === 0) this.element.replaceChildren(nothing("Nothing is waiting for you", "When Toolweir needs your yes or no for a call, it shows up here."));
 
     if (answered) (successor ?? kept.at(-1))?.element.scrollIntoView({ block: "nearest" });
     else if (anchor && anchorTop !== undefined) scrollBy(0, topOfButtons(anchor) - anchorTop);

@@ -8,10 +8,10 @@ import { confinement, grants } from "./servers.js";
  * @typedef {{path: string, pieces: [string, string][]}} Field
  * @typedef {{reads: boolean, fixed: string | null, ifRead: string, ifWrite: string}} Effect
  * @typedef {{name: string, label: string, flags: Flag[], notes: string[], fields: Field[], effect: Effect | null,
- *   approvable: boolean, declined: boolean, varies: boolean}} Item
+ *   approved: boolean, approvable: boolean, declined: boolean, varies: boolean}} Item
  * @typedef {{digest: string, title: string, fields: Field[], notes: string[], flags: string[], unconfined: boolean}} Launch
  * @typedef {{summary: string, output: string, advice: string[]}} Failure
- * @typedef {{id: string, items: Item[], failures: string[], notes: string[], isLaunchNew: boolean, packages: Field[] | null,
+ * @typedef {{id: string, items: Item[], failures: string[], notes: string[], isLaunchNew: boolean, packages: Field[],
  *   access: import("./servers.js").Access}} Lists
  * @typedef {{open: (launch: string) => unknown, leave: () => unknown}} Steps `open` starts over, with a launch's digest as approved.
  */
@@ -27,8 +27,8 @@ export const review = async (name, approved, steps) => {
   const problems = [...opened.failures.map((text) => warning(text, "grave")), ...opened.notes.map((text) => warning(text))];
   if (opened.items.length > 0 || opened.isLaunchNew) return [title, ...problems, ...form(opened, steps)];
   if (opened.failures.length > 0) return [title, ...problems, again];
-  const unpinned = opened.access.isCodeUnpinned ? [warning("Its code is not pinned, so a change to that code runs unreviewed.")] : [];
-  return [...problems, ...unpinned, nothing(`${name} matches its pins`, "There is nothing to review.")];
+  const unpinned = opened.access.uncheckedCode ? [warning(opened.access.uncheckedCode)] : [];
+  return [...problems, ...unpinned, nothing(`${name} is unchanged since you approved it`, "There is nothing to review.")];
 };
 
 /** @type {(lists: Lists, steps: Steps) => Node[]} */
@@ -38,25 +38,25 @@ const form = ({ id, items, failures, isLaunchNew, packages, access }, steps) => 
     try {
       /** @type {number | null} */
       const left = await ask("pin", { id, answers: rows.map((row) => row.answer()) });
-      const done = access.isCodeUnpinned ? "Its definitions are approved, but its code is not pinned." : "Pinned.";
-      const outcome = left === null ? "Nothing was pinned, since nothing was ticked. The server stays held." : left > 0 ? `${done} Still held: ${left}.` : done;
+      const done = access.uncheckedCode ? "Its tools are approved, but not its code." : "Approved.";
+      const outcome = left === null ? "Nothing was approved, since nothing was ticked. The server cannot be used yet." : left > 0 ? `${done} Left unapproved: ${left}.` : done;
       say([outcome, ...failures].join(" "));
       await steps.leave();
     } catch (error) {
       footer.replaceChildren(warning(messageOf(error), "grave"), make("p", "actions", button("Review it again", () => steps.open(""), "main")));
     }
   };
-  const hint = isLaunchNew && items.length > 0 && make("span", "quiet", "Pinning also approves its command and its grants.");
-  const footer = make("div", "footer", make("p", "actions", button(items.length > 0 ? "Pin what is ticked" : "Pin this launch", pin, "main"), button("Cancel", steps.leave), hint));
-  const moved = packages && [make("h3", "", "Its packages would change"), packages.length > 0 ? differences(packages, []) : warning("The versions are the same, but their files or hashes are not.")];
+  const hint = isLaunchNew && items.length > 0 && make("span", "quiet", "This also approves its command and its access, as shown at the top.");
+  const footer = make("div", "footer", make("p", "actions", button(items.length > 0 ? "Approve what is ticked" : "Approve this command and access", pin, "main"), button("Cancel", steps.leave), hint));
+  const moved = packages.length > 0 ? [make("h3", "", "Its packages would change"), differences(packages, [])] : [];
   const cards = rows.toSorted((left, right) => right.oddness - left.oddness).map(({ card }) => card);
-  return [make("article", "", make("h2", "", "Its grants", confinement(access)), ...grants(access), ...(moved ?? [])), make("section", "items", ...cards), footer];
+  return [make("article", "", make("h2", "", "What it can touch", confinement(access)), ...grants(access), ...moved), make("section", "items", ...cards), footer];
 };
 
 /** @param {Item} item */
 const itemRow = (item) => {
   const { flags, effect } = item;
-  const approve = make("input", { type: "checkbox", checked: item.approvable && flags.length === 0 && !item.declined, disabled: !item.approvable });
+  const approve = make("input", { type: "checkbox", checked: item.approved, disabled: !item.approvable });
   const reads = make("input", { type: "checkbox", checked: effect?.reads === true, disabled: Boolean(effect?.fixed) });
   const keeps = make("input", { type: "checkbox" });
   const classText = () => (reads.checked ? effect?.ifRead : effect?.ifWrite) ?? "";
@@ -65,7 +65,7 @@ const itemRow = (item) => {
   const card = make(
     "article",
     flags.length > 0 ? "flagged" : "",
-    make("h2", "", make("span", "quiet", `${item.label} `), item.name, effect && classChip, item.declined && chip("declined", "declined before")),
+    make("h2", "", make("span", "quiet", `${item.label} `), item.name, effect && classChip, item.declined && chip("declined", "left out before")),
     ...flags.map((flag) => make("p", "warning", flag.why, " ", make("q", "", flag.quote))),
     ...item.notes.map((note) => make("p", "quiet", note)),
     differences(item.fields, flags),
@@ -73,8 +73,8 @@ const itemRow = (item) => {
       "p",
       "actions",
       make("label", "", approve, flags.length > 0 ? "Approve this exact text all the same" : "Approve"),
-      effect && make("label", effect.fixed ? "quiet" : "", reads, "It only reads: run it unasked"),
-      item.varies && make("label", "", keeps, "Its wording varies: let its calls go on when it does"),
+      effect && make("label", effect.fixed ? "quiet" : "", reads, "It only reads: run it without asking me"),
+      item.varies && make("label", "", keeps, "Its wording varies: do not block it for that"),
     ),
     effect?.fixed && make("p", "quiet", effect.fixed),
   );

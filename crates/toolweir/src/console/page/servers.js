@@ -1,19 +1,19 @@
-// The servers: what each can touch, what of it is held, and which together could leak.
+// The servers: what each can touch, what of it waits for a review, and which together could leak.
 
 import { ask, attempt, button, chip, fields, make, nothing, warning } from "./parts.js";
 
 /**
  * @typedef {{confinement: "sandbox" | "container" | "remote" | "unconfined", warnings: string[], rows: [string, string][],
- *   isCodeUnpinned: boolean}} Access
+ *   uncheckedCode: string | null}} Access
  * @typedef {{name: string, held: boolean, holds: string[], reads: string[], writes: string[], either: string[], access: Access,
  *   private: boolean, untrusted: boolean, exit: boolean}} Server
- * @typedef {{text: string, remedy: string, open: boolean}} Triple
+ * @typedef {{text: string, remedy: string, open: boolean}} Risk
  */
 
 /** @type {(review: (server: string) => unknown) => Promise<Node[]>} */
 export const servers = async (review) => {
-  /** @type {{servers: Server[], triples: Triple[]}} */
-  const { servers, triples } = await ask("servers");
+  /** @type {{servers: Server[], risks: Risk[]}} */
+  const { servers, risks } = await ask("servers");
   if (servers.length === 0) return [nothing("There are no servers yet", "Run `toolweir init` to import your clients' servers, or `toolweir add` to add one.")];
   /** @type {(title: string, kind: "private" | "untrusted" | "exit") => HTMLElement} */
   const group = (title, kind) => make("div", kind, make("h3", "", title), make("p", "chips", ...servers.filter((server) => server[kind]).map(({ name }) => chip(kind, name))));
@@ -25,10 +25,10 @@ export const servers = async (review) => {
       if (changed.has(server.name)) cards[at].replaceWith(serverCard({ ...server, held: true, holds: [changed.get(server.name), ...server.holds] }, review));
     }
   });
-  const openFirst = triples.toSorted((left, right) => Number(right.open) - Number(left.open));
+  const openFirst = risks.toSorted((left, right) => Number(right.open) - Number(left.open));
   return [
     make("section", "picture", sources, make("span", "arrow", "→"), make("div", "model", "The model"), make("span", "arrow", "→"), group("Ways out", "exit")),
-    ...openFirst.map((triple) => make("p", triple.open ? "warning grave" : "warning", triple.text, " ", make("span", "quiet", triple.remedy))),
+    ...openFirst.map((risk) => make("p", risk.open ? "warning grave" : "warning", risk.text, " ", make("span", "quiet", risk.remedy))),
     make("section", "grid", ...cards),
   ];
 };
@@ -44,7 +44,7 @@ const serverCard = ({ name, held, holds, reads, writes, either, access }, review
   make(
     "article",
     "",
-    make("h2", "", name, confinement(access), held ? chip("exit", "held") : holds.length > 0 && chip("hold", "needs review")),
+    make("h2", "", name, confinement(access), held ? chip("exit", "blocked") : holds.length > 0 && chip("hold", "needs review")),
     ...holds.map((text) => warning(text)),
     make(
       "details",

@@ -89,7 +89,9 @@ impl Backup {
         } else {
             self.steps = steps;
         }
-        self.file.parent().map(create_private_folder).transpose()?;
+        if let Some(folder) = self.file.parent() {
+            create_private_folder(folder)?;
+        }
         Ok(replace_file(&self.file, &serde_json::to_vec(&self)?)?)
     }
 }

@@ -11,7 +11,7 @@ use toolweir_store::Places;
 
 use super::found::{Found, parsed};
 use super::{backups, import, keyring, outdated};
-use crate::edit;
+use crate::setup::client_command;
 use crate::terminal::{out, warn};
 
 /// What the user has agreed to beyond the import.
@@ -47,7 +47,7 @@ pub fn guard_file(places: &Places, found: &Found, extras: &Extras) -> Result<Vec
         }
         if entry.is_off || found.awaits_approval(places, entry) {
             out!(
-                "{} is off or not yet trusted, so it was not started. It has no tools until `{}`.",
+                "{} was not started, since it is turned off or not yet trusted in its client. To use it, approve it with `{}`.",
                 visible(&name),
                 visible(&config.review_command())
             );
@@ -73,10 +73,12 @@ pub fn guard_file(places: &Places, found: &Found, extras: &Extras) -> Result<Vec
         if after == old { Ok(()) } else { backups::replace(places, client, path, (before, after), encrypts) }
     };
     write(&found.file.path, Some(found.text.clone()), &content)?;
-    other_file.map(|path| write(path, settings_text, &settings)).transpose()?;
+    if let Some(path) = other_file {
+        write(path, settings_text, &settings)?;
+    }
     if are_hooks_new {
         out!(
-            "{} the hooks for {}'s built-in tools.{}",
+            "{} the hooks through which Toolweir sees what {}'s own tools read and fetch.{}",
             if has_hooks { "Updated" } else { "Added" },
             client.name,
             if client.id == AppId::Codex {
@@ -122,7 +124,7 @@ fn point_at_gateway(
         if ["TOOLWEIR_STATE", "XDG_STATE_HOME"].into_iter().any(|variable| std::env::var_os(variable).is_some()) {
             env.insert("TOOLWEIR_STATE".into(), places.state.display().to_string());
         }
-        edit::command_line(places, &["run", server])?
+        client_command(places, &["run", server])?
     };
     client.guard(content, entry, &line, env);
     Ok(())

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use serde::Serialize;
 use toml_edit::ser::ValueSerializer;
+use toolweir_admin::config::add_server;
 use toolweir_clients::ServerEntry;
 use toolweir_policy::config::{Config, OauthConfig, ServerConfig};
 use toolweir_store::edits::table_at;
 use toolweir_store::{Places, StoreError};
 
 use super::keyring;
-use crate::edit;
 
 /// Returns its name there. The same server in two clients is one; different servers of one name stay apart.
 pub fn import(places: &Places, client: &str, entry: &ServerEntry, uses_keyring: bool) -> Result<String> {
@@ -35,7 +35,7 @@ pub fn import(places: &Places, client: &str, entry: &ServerEntry, uses_keyring: 
     let mut names = [entry.name().into(), format!("{}-{place}", entry.name())].into_iter().chain(numbered);
     let name = names.find(|name| !config.servers.contains_key(name)).expect("the names have no end");
     let settings = if uses_keyring { keyring::store(&name, &entry.settings)? } else { entry.settings.clone() };
-    edit::add_server(places, &name, &settings)?;
+    add_server(places, &name, &settings)?;
     Ok(name)
 }
 

@@ -16,17 +16,19 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
+use toolweir_admin::grants::allow_sites;
 use toolweir_clients::ClientApp;
 use toolweir_inspect::hidden::visible_lines;
 use toolweir_store::Places;
 
+use crate::Status;
 use crate::review::{self, Answers};
 use crate::terminal::{bad, confirm, good, out};
-use crate::{Status, edit};
 use found::Found;
 use guard::{Extras, Hooks, guard_file};
 
-/// They serve what their projects wrote, and show nobody what was asked for.
+/// Sites that are safe to read without a question: they serve only what their projects wrote, and show no stranger what
+/// was asked for.
 const DOCUMENTATION: [&str; 6] = [
     "developer.mozilla.org",
     "docs.python.org",
@@ -38,6 +40,9 @@ const DOCUMENTATION: [&str; 6] = [
 
 #[derive(Args)]
 #[command(after_help = "\
+It copies each server's settings into Toolweir's config, has the client start Toolweir in the server's place, and
+asks you to approve what each server offers. Every file that it changes is backed up first.
+
 Examples:
   toolweir init
   toolweir init --client cursor --file .cursor/mcp.json --yes
@@ -46,31 +51,31 @@ pub struct Options {
     /// Only this client
     #[arg(long, value_parser = PossibleValuesParser::new(ClientApp::ALL.iter().map(|client| client.name)))]
     client: Option<String>,
-    /// Only this file, and no hooks
+    /// Only this config file of a client. No hooks are added
     #[arg(long)]
     file: Option<PathBuf>,
-    /// Only say what would be imported
+    /// Only list the servers that were found, and change nothing
     #[arg(long, conflicts_with = "undo")]
     dry_run: bool,
     /// Print that as {"servers": [{"name", …}]}
     #[arg(long, requires = "dry_run")]
     json: bool,
-    /// Put the clients' files back: yours, and those of this project
+    /// Have your clients, and those of this project, start their servers directly again
     #[arg(long)]
     undo: bool,
-    /// Put back those of every other project too
+    /// With --undo: do so for every other project too
     #[arg(long, requires = "undo", conflicts_with = "file")]
     all: bool,
-    /// Start no server. They stay held until `toolweir review`
+    /// Start no server now. They cannot be used until you run `toolweir review`
     #[arg(long)]
     no_review: bool,
-    /// Leave the clients' built-in tools unwatched
+    /// Add no hooks. Toolweir then does not see what the clients' own tools read and fetch
     #[arg(long)]
     no_hooks: bool,
     /// Move plain-text tokens into the keyring, without asking
     #[arg(long)]
     keyring: bool,
-    /// Have the clients leave their questions about these servers to Toolweir, without asking
+    /// Turn off the clients' own prompts for these servers, so that only Toolweir asks you
     #[arg(long)]
     settle_prompts: bool,
     #[command(flatten)]
@@ -90,19 +95,22 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let has_entries = files.iter().flat_map(Found::to_guard).next().is_some();
     let question = match (has_entries, outdated.iter().any(|lines| !lines.is_empty())) {
         _ if options.dry_run => return Ok(status),
-        (true, _) => "Put Toolweir in front of them? `toolweir init --undo` takes it back.",
+        (true, _) => {
+            "Change these files so that the servers run through Toolweir? `toolweir init --undo` restores them."
+        }
         (false, true) => "Bring these up to date?",
         (false, false) if options.keyring => return clean_up(places, &files).map(|()| status),
         (false, false) => return Ok(status),
     };
     if !options.agrees(options.answers.yes, question)? {
+        out!("No file was changed.");
         return Ok(status);
     }
     Ok(status.max(guard_all(places, options, &files, has_entries)?))
 }
 
 impl Options {
-    /// With `--yes`, whatever has no flag of its own is declined.
+    /// Whether the user agrees, by `flag` or by answering. With `--yes`, whatever has no flag of its own is declined.
     fn agrees(&self, flag: bool, question: &str) -> Result<bool> {
         Ok(flag || (!self.answers.yes && confirm(question)?))
     }
@@ -112,12 +120,12 @@ impl Options {
         let has_hook_file = files.iter().any(|found| found.file.hook_file(&places.home).is_some());
         Ok(Extras {
             keyring: own_entries.any(|entry| keyring::has_tokens(&entry.settings))
-                && self.agrees(self.keyring, "Some tokens stand there as plain text. Move them into the keyring?")?,
+                && self.agrees(self.keyring, "These files hold tokens as plain text. Move them into your system's keyring?")?,
             prompts: has_entries
                 && has_hook_file
                 && self.agrees(
                     self.settle_prompts,
-                    "Toolweir asks before each write. Stop the clients from asking as well?",
+                    "Toolweir asks you before any call that changes something. Turn off the clients' own prompts for these servers, so that you are not asked twice?",
                 )?,
             hooks: match (has_hook_file && self.file.is_none() && !self.no_hooks, has_entries) {
                 (false, _) => Hooks::Leave,
@@ -161,22 +169,27 @@ fn guard_all(places: &Places, options: &Options, files: &[Found], has_entries: b
     if extras.keyring || options.keyring {
         status = status.max(clean_up(places, files).map_or_else(|error| skipped(&error), |()| Status::Fine));
     }
-    let question = format!("Let models read these sites without a question? {}", DOCUMENTATION.join(", "));
+    let question = format!(
+        "Once a model has read private data, Toolweir asks before it fetches a web page. Never ask for these documentation sites ({})?",
+        DOCUMENTATION.join(", ")
+    );
     if is_first && extras.hooks == Hooks::Add && options.agrees(false, &question)? {
-        edit::extend_list(places, &["context"], "hosts", &[], &DOCUMENTATION.map(String::from))?;
+        allow_sites(places, &DOCUMENTATION.map(String::from))?;
     }
     for (found, names) in to_review.values().filter(|(_, names)| !options.no_review && !names.is_empty()) {
         out!();
         // A project's config names paths from the project's own folder.
-        found.shared.as_ref().map(std::env::set_current_dir).transpose()?;
-        status = status.max(review::just_added(&found.config(places)?, names, options.answers)?);
+        if let Some(project) = &found.shared {
+            std::env::set_current_dir(project)?;
+        }
+        status = status.max(review::review_added(&found.config(places)?, names, options.answers)?);
     }
     let next = if has_entries && (options.no_review || status == Status::Failed) {
-        "A server stays held until `toolweir review` has pinned it."
+        "A server that is not approved yet cannot be used until you run `toolweir review`."
     } else {
         "`toolweir doctor` checks the set-up at any time."
     };
-    out!("\n{} {next}", good("Restart your clients."));
+    out!("\n{} {next}", good("Restart your clients for this to take effect."));
     Ok(status)
 }
 

@@ -11,7 +11,7 @@ use toolweir_store::Places;
 use super::backups::Backup;
 use super::found::{Found, configured, parsed};
 use super::undo;
-use crate::edit;
+use crate::setup::client_command;
 
 /// A sentence for each thing in this file, or in its client's hooks, that is not up to date.
 pub fn describe(places: &Places, found: &Found) -> Vec<String> {
@@ -43,7 +43,7 @@ pub fn set_hooks(places: &Places, client: &ClientApp, entries: &[ServerEntry], s
     let quoted = |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).context("a path holds a NUL");
     let mut command = match client.hook_command(settings).filter(|command| !names_missing_program(command)) {
         Some(command) => command.to_owned(),
-        None => quoted(&edit::command_line(places, &["hook", client.name])?)?,
+        None => quoted(&client_command(places, &["hook", client.name])?)?,
     };
     let mut states =
         entries.iter().filter(|entry| entry.is_guarded()).filter_map(|entry| entry.settings.env.get("TOOLWEIR_STATE"));

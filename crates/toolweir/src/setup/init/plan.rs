@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use toolweir_admin::text::count;
 use toolweir_clients::ServerEntry;
 use toolweir_inspect::hidden::{visible, visible_json};
 use toolweir_policy::pins::launch::Launch;
 
 use super::found::Found;
 use super::keyring;
-use crate::terminal::{bold, count, dim, out, warn};
+use crate::terminal::{bold, dim, out, warn};
 
 /// `outdated` has, for each file, what would be brought up to date.
 pub fn show(files: &[Found], outdated: &[Vec<String>]) -> Result<()> {
@@ -22,7 +23,12 @@ pub fn show(files: &[Found], outdated: &[Vec<String>]) -> Result<()> {
             out!("  {}{}  {}", visible(entry.name()), if entry.is_off { " (off)" } else { "" }, dim(visible(&launch)));
         }
         for (entry, why) in found.left_alone() {
-            out!("  {} {} {}.", visible(entry.name()), warn("is left alone, and so unguarded:"), visible(&why));
+            out!(
+                "  {} {} {}.",
+                visible(entry.name()),
+                warn("cannot go through Toolweir, and is left alone:"),
+                visible(&why)
+            );
         }
         for line in outdated {
             out!("  To update: {}", visible(line));
@@ -30,14 +36,18 @@ pub fn show(files: &[Found], outdated: &[Vec<String>]) -> Result<()> {
         if found.shared.is_some() && found.to_guard().next().is_some() {
             out!("  Git tracks this file, so these go into the project's own toolweir.toml. Commit that and its lock.");
             if found.to_guard().any(|entry| keyring::has_tokens(&entry.settings)) {
-                out!("  A token that stands here as plain text goes there too. Replace it with a variable.");
+                out!(
+                    "  A plain-text token in this file goes there too. Replace it with ${{VARIABLE}} before you commit."
+                );
             }
         }
     }
     match (files.iter().flat_map(Found::to_guard).count(), files.iter().flat_map(Found::left_alone).count()) {
-        (0, 0) => out!("No client has a server that Toolweir does not guard. To add one: toolweir add NAME -- COMMAND"),
-        (total, 0) => out!("{} to guard.", count(total, "server")),
-        (total, left) => out!("{} to guard, and {left} left alone.", count(total, "server")),
+        (0, 0) => out!(
+            "Toolweir found no server that a client still starts directly. To add one: toolweir add NAME -- COMMAND"
+        ),
+        (total, 0) => out!("Found {} to guard.", count(total, "server")),
+        (total, left) => out!("Found {} to guard, and {left} left alone.", count(total, "server")),
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use similar::{ChangeTag, TextDiff};
 use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_wire::{Json, Kind};
 
-use crate::leaves::leaves;
+use super::leaves::leaves;
 
 /// Unchanged characters shown on each side of a change.
 const CONTEXT: usize = 60;

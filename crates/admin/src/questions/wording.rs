@@ -1,0 +1,80 @@
+//! Says what a question asks, which answers it takes, and what each would do.
+
+use toolweir_policy::config::Config;
+use toolweir_store::Places;
+use toolweir_store::queue::{Entry, Kind, Pending, Remember};
+
+use super::Reply;
+use crate::text::count;
+
+/// One answer that a question offers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Choice {
+    /// It says how long the answer lasts.
+    pub label: &'static str,
+    /// `None` stands for opening the server's review, which is no answer.
+    pub reply: Option<Reply>,
+    /// Whether one key may give it. A habitual `y` must neither dismiss an alarm nor be remembered.
+    pub is_routine: bool,
+}
+
+/// The answers that a question offers, with the usual one first.
+pub fn choices(entry: &Entry) -> Vec<Choice> {
+    let routine = |label, reply| Choice { label, reply: Some(reply), is_routine: true };
+    let deliberate = |label, reply| Choice { label, reply, is_routine: false };
+    let mut choices = match entry.kind {
+        Kind::Finding => {
+            vec![
+                routine("It is an attack", Reply::No),
+                deliberate("False alarm: dismiss it for good", Some(Reply::Yes)),
+            ]
+        }
+        Kind::Notice => vec![routine("Dismiss", Reply::Yes)],
+        Kind::Review => vec![deliberate("Review", None), routine("Dismiss", Reply::No)],
+        Kind::Call | Kind::File => vec![routine("Allow once", Reply::Yes), routine("Deny", Reply::No)],
+        Kind::Host | Kind::Root => vec![routine("Allow from now on", Reply::Yes), routine("Deny", Reply::No)],
+    };
+    if entry.kind == Kind::Call && !entry.can_last.is_empty() {
+        let spans = [("Allow in this conversation", Remember::Context), ("Allow always", Remember::Always)];
+        choices.extend(spans.map(|(label, span)| deliberate(label, Some(Reply::YesAndRemember(span)))));
+    }
+    choices
+}
+
+/// What the question is about, to follow its server's name. For a call that is the tool.
+pub fn headline(entry: &Entry) -> String {
+    match entry.kind {
+        Kind::Finding => "a result looks like an attack".into(),
+        Kind::Host => format!("may it reach {} from now on?", entry.tool),
+        Kind::Root => format!("may it use {} from now on?", entry.tool),
+        Kind::Review if entry.tool.is_empty() => "it needs a review".into(),
+        _ if entry.tool.is_empty() => "for your information".into(),
+        _ => entry.tool.clone(),
+    }
+}
+
+/// Says whether a call still waits on the question. `None` for a question that never held one up.
+pub fn call_status(places: &Places, pending: &Pending) -> Option<String> {
+    if pending.is_awaited {
+        return Some("The call is waiting for your answer.".into());
+    }
+    let advice = how_to_repeat(places, &pending.entry)?;
+    let outcome = if pending.entry.kind == Kind::File { "did not change that file" } else { "did not run" };
+    Some(format!("The call has stopped waiting, and {outcome}. If you allow it, {advice}."))
+}
+
+/// What the user must do after a yes that came when the call had stopped waiting.
+pub(super) fn how_to_repeat(places: &Places, entry: &Entry) -> Option<String> {
+    match entry.kind {
+        Kind::Call | Kind::File => {
+            let limit =
+                places.read_config_with(Config::parse_lazily).map(|config| match config.approval.expires as usize {
+                    seconds @ ..120 => format!(" within {}", count(seconds, "second")),
+                    seconds => format!(" within {}", count(seconds / 60, "minute")),
+                });
+            Some(format!("have the model repeat the call unchanged{}", limit.unwrap_or_default()))
+        }
+        Kind::Root => Some("have the model repeat the call".into()),
+        _ => None,
+    }
+}

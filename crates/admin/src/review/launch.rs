@@ -1,0 +1,148 @@
+//! The first step of a review: the command, variables and grants that a server would be started with.
+
+use std::rc::Rc;
+
+use serde_json::json;
+use toolweir_packages as packages;
+use toolweir_policy::config::container::Container;
+use toolweir_policy::config::package::PackageRequest;
+use toolweir_policy::pins::launch::Launch;
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
+use toolweir_sandbox::Protection;
+use toolweir_store::Places;
+use toolweir_store::edits::extend_list;
+use toolweir_wire::Digest;
+
+use super::reviewer::Reviewer;
+use crate::AdminError;
+use crate::config::find_server;
+use crate::grants::{self, Grant};
+use crate::status::{Coverage, describe_protection, exposed_secrets};
+
+#[must_use]
+pub enum LaunchCheck {
+    /// It is as the user approved it before.
+    Approved(ApprovedLaunch),
+    Unapproved(UnapprovedLaunch),
+}
+
+/// A launch that is new or has changed, with what the user should know before they approve it.
+pub struct UnapprovedLaunch {
+    pub server: Rc<Server>,
+    /// Why it needs an approval, as a sentence without a full stop.
+    pub title: String,
+    pub notes: Vec<String>,
+    /// Dangers, which no unattended review accepts unless it is told to.
+    pub flags: Vec<String>,
+    /// What its settings name and its sandbox would keep from it. Naming a path is no grant of it.
+    pub proposed_grants: Vec<Grant>,
+}
+
+/// A server that the user has agreed to start. Nothing is pinned yet.
+pub struct ApprovedLaunch {
+    server: Rc<Server>,
+}
+
+impl Reviewer {
+    pub async fn check_launch(&self, server: &Rc<Server>) -> LaunchCheck {
+        let (settings, is_new) = (&server.settings, server.status == ReviewStatus::Unreviewed);
+        let changed_program = self.host.check_program(server).err().filter(|error| error.needs_review());
+        let (registry_note, registry_flag) = self.project_registry(server).unzip();
+        let title = match (server.status, &changed_program, &registry_note) {
+            (ReviewStatus::Unreviewed, ..) => "This server is new".into(),
+            (ReviewStatus::LaunchChanged, ..) => {
+                "Its command, variables or access have changed since you approved it".into()
+            }
+            (ReviewStatus::Approved, Some(error), _) => format!("It cannot start as approved: {error}"),
+            (ReviewStatus::Approved, None, Some(_)) => "Its code would come from a new source".into(),
+            (ReviewStatus::Approved, None, None) => {
+                return LaunchCheck::Approved(ApprovedLaunch { server: server.clone() });
+            }
+        };
+
+        let protection = self.host.protection(settings).await.ok().filter(|_| settings.command.is_some());
+        let is_sandboxed = matches!(protection, Some(Protection::Sandbox(_)));
+        let mut notes = Vec::new();
+        if changed_program.is_some() && !is_new {
+            notes.push(
+                "Its program is not the file that you approved. It has changed, or is new on this platform.".into(),
+            );
+        }
+        notes.extend(registry_note);
+        let is_package = PackageRequest::read(settings).is_some_and(|request| request.is_ok());
+        let coverage = settings.command.as_ref().map(|_| Coverage::of(&self.host, settings, None));
+        // A package's hashes are known only once it has been looked up.
+        notes.extend(coverage.filter(|coverage| !(is_package && coverage.is_empty())).map(|it| it.to_string()));
+        notes.extend(exposed_secrets(settings, protection));
+        notes.extend(protection.filter(|_| !is_sandboxed).map(describe_protection));
+
+        let weaknesses = Container::read(settings).into_iter().flat_map(|container| container.weaknesses);
+        LaunchCheck::Unapproved(UnapprovedLaunch {
+            server: server.clone(),
+            title,
+            notes,
+            flags: weaknesses.chain(registry_flag.flatten()).collect(),
+            proposed_grants: if is_new && is_sandboxed { grants::propose(settings) } else { Vec::new() },
+        })
+    }
+
+    /// A note on what a project's `.npmrc` would newly decide about the server's packages, and a flag if that is risky.
+    fn project_registry(&self, server: &Server) -> Option<(String, Option<String>)> {
+        let request = PackageRequest::read(&server.settings)?.ok().filter(|_| self.looks_up_packages(server))?;
+        let (project, variables) = packages::project_settings(&self.host, &server.settings, &request)?;
+        let earlier = server.pins.package.as_ref().map(|pin| pin.origin().project);
+        if earlier == Some(Some(project.digest())) {
+            return None;
+        }
+        let (file, hosts) = (project.file.display(), Vec::from_iter(project.hosts()).join(", "));
+        let source = if hosts.is_empty() { String::new() } else { format!(", which names {hosts}") };
+        // The working directory may be a stranger's repository, unless the config itself is that project's.
+        let is_own = project.file.parent().is_some_and(|folder| self.places.config.starts_with(folder));
+        let flag = match (variables.is_empty(), earlier) {
+            (false, _) => {
+                Some(format!("{file} sends your variables {} to a registry.", Vec::from_iter(variables).join(", ")))
+            }
+            (true, Some(_)) if !hosts.is_empty() => Some(format!("{file} moves its packages to {hosts}.")),
+            _ => None,
+        };
+        Some((format!("Its packages are looked up with the settings in {file}{source}."), flag.filter(|_| !is_own)))
+    }
+}
+
+impl UnapprovedLaunch {
+    /// Stands for all that the user is shown. A caller that asks in one request and gets the answer in another compares
+    /// this, so that a yes cannot start something else.
+    pub fn digest(&self, reviewer: &Reviewer) -> Digest {
+        let Server { name, settings, .. } = &*self.server;
+        let program = reviewer.host.program_digest(settings).ok();
+        Digest::of(&[json!([name, Launch::of(settings), program, self.notes, self.flags]).to_string().as_bytes()])
+    }
+
+    /// Takes the user's yes, and adds to the config the grants that they chose.
+    pub fn approve(self, places: &Places, grants: &[Grant]) -> Result<ApprovedLaunch, AdminError> {
+        if grants.is_empty() {
+            return Ok(ApprovedLaunch { server: self.server });
+        }
+        for grant in grants {
+            grant.add_to_config(places, &self.server.name)?;
+        }
+        ApprovedLaunch::reload(places, &self.server.name)
+    }
+}
+
+impl ApprovedLaunch {
+    pub fn server(&self) -> &Rc<Server> {
+        &self.server
+    }
+
+    /// Lets these packages run their own build when the server is installed.
+    pub fn allow_builds(&mut self, places: &Places, packages: &[String]) -> Result<(), AdminError> {
+        extend_list(places, &["servers", &self.server.name], "install_scripts", &[], packages)?;
+        *self = Self::reload(places, &self.server.name)?;
+        Ok(())
+    }
+
+    fn reload(places: &Places, name: &str) -> Result<Self, AdminError> {
+        Ok(Self { server: find_server(&places.catalog()?, name)?.clone() })
+    }
+}

@@ -1,0 +1,52 @@
+//! The settings that hold for a whole review.
+
+use toolweir_sandbox::Host;
+use toolweir_store::Places;
+
+/// How many servers are installed and listed side by side.
+pub const SERVERS_AT_ONCE: usize = 4;
+
+/// Takes servers through the steps of a review that change no approval. It needs no state, so a check can run in CI.
+pub struct Reviewer {
+    pub places: Places,
+    pub host: Host,
+    pub decider: Decider,
+    /// Looks packages up again. Their pins then move only if every definition is approved with them.
+    pub updates_packages: bool,
+    /// Believes a tool's own claim that it only reads, where nobody has answered that.
+    pub trusts_hints: bool,
+    /// Hears of each slow step as it begins, with the server's name.
+    pub on_step: fn(&str, Step),
+}
+
+/// Who answers a review's questions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Decider {
+    Person,
+    /// Everything is approved unseen, except what looks like an attack.
+    Unattended {
+        accepts_flagged: bool,
+    },
+    /// The review is only a check. Nothing is approved, installed or saved.
+    Nobody,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Installing,
+    Listing,
+}
+
+impl Reviewer {
+    pub fn new(places: &Places, decider: Decider) -> Self {
+        let (places, host) = (places.clone(), Host::new(places.clone()));
+        Self { places, host, decider, updates_packages: false, trusts_hints: false, on_step: |_, _| {} }
+    }
+}
+
+impl Decider {
+    /// Whether something is approved without anyone being asked.
+    pub fn approves_unseen(self, is_flagged: bool) -> bool {
+        matches!(self, Self::Unattended { accepts_flagged } if accepts_flagged || !is_flagged)
+    }
+}

@@ -1,0 +1,122 @@
+//! The last step of a review: write the pins to the lock, log the decisions, and tidy the queue.
+
+use toolweir_policy::pins::launch::Launch;
+use toolweir_policy::pins::lock::{ListKind, Lock, Pins};
+use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
+use toolweir_policy::servers::review::Item;
+use toolweir_store::StoreError;
+use toolweir_store::audit::{Durability, Event, Writer};
+use toolweir_store::queue::{Entry, Kind};
+use toolweir_store::unapproved::Decision;
+
+use super::assessment::Conclusion;
+use super::reviewer::Decider;
+use crate::text::count;
+use crate::{Admin, AdminError};
+
+impl Admin {
+    /// Saves several reviews with one write of the lock.
+    ///
+    /// A review is not saved if the server's pins or settings have changed since it began: it would undo another
+    /// review's approvals, or report as approved a server that does not start. The others are saved all the same.
+    pub async fn save_reviews(&self, conclusions: &[Conclusion<'_>]) -> Result<(), AdminError> {
+        let decided = conclusions.iter().filter(|conclusion| conclusion.assessment.decider() != Decider::Nobody);
+        let (to_save, refused): (Vec<_>, Vec<_>) = decided.partition(|conclusion| conclusion.is_to_be_saved);
+        let (mut log, mut saved, mut outdated, mut logged) = (self.open_log(), Vec::new(), Vec::new(), Ok(()));
+        if !to_save.is_empty() {
+            let configured = Catalog::new(self.places.read_config()?, &Lock::default(), &self.places.home);
+            self.places.change_lock(|lock| {
+                (saved, outdated) = to_save.into_iter().partition(|it| it.is_current(&configured, lock));
+                // The log comes first, so that nothing is approved without a record of it.
+                logged = saved.iter().try_for_each(|conclusion: &&Conclusion<'_>| conclusion.log_pins(&mut log));
+                if logged.is_ok() {
+                    lock.servers.extend(saved.iter().map(|it| (it.server().name.clone(), it.pins.clone())));
+                }
+            })?;
+        }
+        logged?;
+        for conclusion in &saved {
+            self.withdraw_settled_questions(conclusion).await?;
+        }
+        // A refused update leaves the old packages in place, and its items say nothing about those.
+        let refused = refused.into_iter().filter(|conclusion| conclusion.server().status == ReviewStatus::Unreviewed);
+        for conclusion in saved.into_iter().chain(refused) {
+            self.remember_decisions(conclusion, &mut log).await?;
+        }
+        if !outdated.is_empty() {
+            return Err(AdminError::OutdatedReview(outdated.iter().map(|it| it.server().name.clone()).collect()));
+        }
+        Ok(())
+    }
+
+    /// Leaves in the queue only what still needs a review: the items left out, and those of a list that failed.
+    async fn withdraw_settled_questions(&self, conclusion: &Conclusion<'_>) -> Result<(), StoreError> {
+        let Conclusion { assessment, pins, .. } = conclusion;
+        let left = assessment.items().iter().filter(|item| assessment.review.is_left(item));
+        let notices: Vec<_> = left.filter_map(|item| item.change.notice(pins)).collect();
+        let is_unsettled = |entry: &Entry| {
+            let is_unlisted = |kind| assessment.offer.list(kind).is_err() && pins.list(kind).contains_key(&entry.tool);
+            notices.iter().any(|(subject, reason)| entry.tool == *subject && entry.reason == *reason)
+                || ListKind::ALL.into_iter().any(is_unlisted)
+        };
+        self.store.withdraw(&conclusion.server().name, Kind::Review, is_unsettled)
+    }
+
+    /// Logs each no of a person, and stores what was left out, so that the next review can say so.
+    async fn remember_decisions(&self, conclusion: &Conclusion<'_>, log: &mut Writer) -> Result<(), StoreError> {
+        let assessment = &conclusion.assessment;
+        let decision_on = |item: &Item<'_>| match item.is_approved {
+            true => Decision::Approved,
+            false if assessment.decider() == Decider::Person && item.can_be_approved() => Decision::Declined,
+            false => Decision::Skipped,
+        };
+        let mut decisions = Vec::new();
+        for item in assessment.items().iter().filter(|item| item.is_approved || assessment.review.is_left(item)) {
+            if decision_on(item) == Decision::Declined {
+                let subject = item.change.notice(&conclusion.pins).map_or("", |(subject, _)| subject);
+                log.record(&conclusion.event("declined", subject, item.label()), Durability::Written)?;
+            }
+            decisions.push((item.key(), decision_on(item)));
+        }
+        self.store.note_review(&conclusion.server().name, &decisions)
+    }
+}
+
+impl Conclusion<'_> {
+    fn server(&self) -> &Server {
+        &self.assessment.examination.server
+    }
+
+    /// Whether the config still has the launch that was reviewed, and the lock has the pins that this review began from
+    /// or already those that it ends with.
+    fn is_current(&self, configured: &Catalog, lock: &Lock) -> bool {
+        let server = self.server();
+        let launch = configured.servers.get(&server.name).map(|now| Launch::of(&now.settings));
+        let text = |pins: &Pins| serde_json::to_string(pins).ok();
+        let has_same_pins = match lock.servers.get(&server.name).map(|pins| text(pins)) {
+            Some(stored) => stored == text(&server.pins) || stored == text(&self.pins),
+            None => server.status == ReviewStatus::Unreviewed,
+        };
+        has_same_pins && launch == Some(Launch::of(&server.settings))
+    }
+
+    /// Logs that the server was pinned, unless nothing new was approved.
+    fn log_pins(&self, log: &mut Writer) -> Result<(), StoreError> {
+        let approved = self.assessment.items().iter().filter(|item| item.is_approved).count();
+        if approved == 0 && !self.assessment.examination.has_new_launch() {
+            return Ok(());
+        }
+        log.record(&self.event("pinned", "", count(approved, "item")), Durability::Written)
+    }
+
+    fn event<'e>(&'e self, verdict: &'e str, subject: &'e str, detail: String) -> Event<'e> {
+        Event {
+            server: self.server().name.as_str().into(),
+            tool: subject.into(),
+            verdict: verdict.into(),
+            reason: "review".into(),
+            detail: detail.into(),
+            ..Event::default()
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A review's findings, in the form in which the page draws them.
+
+use serde_json::{Value, json};
+use toolweir_admin::grants::Grant;
+use toolweir_admin::review::{Assessment, Examination, PackageChange, StartFailure, UnapprovedLaunch, VersionChange};
+use toolweir_admin::text::diff;
+use toolweir_policy::class::Effect;
+use toolweir_policy::pins::launch::Launch;
+use toolweir_policy::pins::lock::Definition;
+use toolweir_policy::servers::catalog::ReviewStatus;
+use toolweir_policy::servers::review::Item;
+use toolweir_wire::Json;
+
+/// `digest` is what the page sends back to approve this launch.
+pub fn launch(launch: &UnapprovedLaunch, digest: &str) -> Value {
+    let server = &launch.server;
+    let old = (server.status != ReviewStatus::Unreviewed).then(|| nested(&server.pins.launch));
+    let proposals =
+        launch.proposed_grants.iter().map(|grant| format!("{} {}", grant.reason_to_propose(), grant.advice()));
+    json!({"launch": {
+        "digest": digest,
+        "title": launch.title,
+        "fields": changed(old, nested(&Launch::of(&server.settings))),
+        "notes": Vec::from_iter(launch.notes.iter().cloned().chain(proposals)),
+        "flags": launch.flags,
+        "unconfined": server.settings.sandbox.danger_unconfined,
+    }})
+}
+
+pub fn failure(examination: &Examination, StartFailure { summary, output, advice }: StartFailure) -> Value {
+    let advice = [advice, refused_hosts(examination)].concat();
+    json!({"failure": {"summary": summary, "output": output.join("\n"), "advice": advice}})
+}
+
+pub fn assessment(assessment: &Assessment<'_>, access: Value) -> Value {
+    let examination = assessment.examination;
+    let (mut notes, code) = (refused_hosts(examination), examination.code_changes());
+    notes.extend(examination.unpinned_warning().map(String::from));
+    notes.extend(code.notes);
+    let packages = match code.packages {
+        Some(PackageChange::Moved(versions)) => versions.iter().map(version_change).collect(),
+        Some(PackageChange::First { .. }) | None => Vec::new(),
+    };
+    json!({
+        "items": assessment.items().iter().map(|each| item(assessment, each)).collect::<Value>(),
+        "failures": examination.failed_lists(),
+        "notes": notes,
+        "isLaunchNew": examination.has_new_launch(),
+        "packages": packages,
+        "access": access,
+    })
+}
+
+fn refused_hosts(examination: &Examination) -> Vec<String> {
+    let advise =
+        |host: &str| format!("Its sandbox kept it from reaching {host}. {}", Grant::Host(host.into()).advice());
+    examination.refused_hosts().into_iter().map(advise).collect()
+}
+
+fn version_change(VersionChange { package, before, after }: &VersionChange) -> Value {
+    let sides = [("-", before), ("+", after)].into_iter().filter(|(_, versions)| !versions.is_empty());
+    json!({"path": package, "pieces": sides.map(|(tag, versions)| json!([tag, versions.join(", ")])).collect::<Value>()})
+}
+
+fn item(assessment: &Assessment<'_>, item: &Item<'_>) -> Value {
+    let class_with = |effect| assessment.class_with(item, effect).map(|class| class.to_string());
+    let effect = assessment.class_of(item).map(|class| {
+        json!({
+            "reads": class.effect == Effect::Read,
+            "fixed": assessment.why_effect_is_fixed(item),
+            "ifRead": class_with(Effect::Read),
+            "ifWrite": class_with(Effect::Write),
+        })
+    });
+    let (old, new) = item.definitions();
+    json!({
+        "name": item.name(),
+        "label": item.label(),
+        "flags": item.flags.iter().map(|flag| json!({"why": flag.rule.why(), "quote": flag.quote})).collect::<Value>(),
+        "notes": item.notes,
+        "fields": fields(old, new),
+        "effect": effect,
+        "approved": item.is_approved,
+        "approvable": item.can_be_approved(),
+        "declined": assessment.was_declined(item),
+        "varies": item.varies(),
+    })
+}
+
+/// The fields in which two JSON values differ.
+fn changed(old: Option<Value>, new: Value) -> Value {
+    let definition = |value: Value| Definition::new(&value.to_string());
+    fields(old.map(definition).as_ref(), Some(&definition(new)))
+}
+
+/// The fields in which two definitions differ, each as pieces that are kept (` `), removed (`-`) or added (`+`).
+fn fields(old: Option<&Definition>, new: Option<&Definition>) -> Value {
+    let [before, after] = [old, new].map(|text| text.map_or(Json::ABSENT, Definition::json));
+    let describe = |field: diff::FieldDiff| {
+        let pieces = field.pieces.iter().map(|(tag, text)| json!([old.map_or(" ".into(), |_| tag.to_string()), text]));
+        json!({"path": field.path, "pieces": pieces.collect::<Value>()})
+    };
+    diff::fields(before, after).into_iter().map(describe).collect()
+}
+
+/// A launch's dotted names as tables, so that they read as the config has them.
+fn nested(launch: &Launch) -> Value {
+    launch.0.iter().fold(json!({}), |mut tables, (name, value)| {
+        *name.splitn(2, '.').fold(&mut tables, |table, key| &mut table[key]) = value.clone();
+        tables
+    })
+}
