@@ -3,7 +3,8 @@
 import { button, chip, fields, make } from "./parts.js";
 
 /**
- * @typedef {{label: string, style: string, key: string, sends: object | null}} Answer
+ * @typedef {"y" | "n"} AnswerKey
+ * @typedef {{label: string, style: import("./parts.js").ButtonStyle, key: AnswerKey | "", sends: object | null}} Answer
  *
  * @typedef {object} Question
  * @property {string} id
@@ -30,18 +31,31 @@ const SHORT = { lines: 8, characters: 600 };
 const value = (text) => {
   const lines = text.split("\n").length;
   if (lines <= SHORT.lines && text.length <= SHORT.characters) return text;
-  const size = `${text.length.toLocaleString()} characters${lines > 1 ? ` in ${lines.toLocaleString()} lines` : ""}. Scroll in the box to read them all.`;
+  const inLines = lines > 1 ? ` in ${lines.toLocaleString()} lines` : "";
+  const size = `${text.length.toLocaleString()} characters${inLines}. Scroll in the box to read them all.`;
   return make("div", "", make("div", { className: "long", tabIndex: 0 }, text), make("small", "ask", size));
 };
 
-/** The part of a card that never changes, so that a reader keeps their place in it. @type {(question: Question) => HTMLElement[]} */
+/**
+ * The part of a card that never changes, so that a reader keeps their place in it.
+ * @type {(question: Question) => HTMLElement[]}
+ */
 export const subject = (question) => [
-  make("h2", "", make("span", "quiet", `${question.server} / `), question.title, make("time", "", new Date(question.time).toLocaleTimeString())),
+  make(
+    "h2",
+    "",
+    make("span", "quiet", `${question.server} / `),
+    question.title,
+    make("time", "", new Date(question.time).toLocaleTimeString()),
+  ),
   make("p", "reason", question.reason),
   fields(question.arguments.map(([name, text]) => [name, value(text)])),
 ];
 
-/** The part that follows the call and its context. @type {(question: Question, give: (answer: Answer) => unknown) => HTMLElement[]} */
+/**
+ * The part of a card that is drawn again when its call or its conversation changes.
+ * @type {(question: Question, give: (answer: Answer) => unknown) => HTMLElement[]}
+ */
 export const decision = (question, give) => [
   make(
     "p",
@@ -52,12 +66,25 @@ export const decision = (question, give) => [
   ),
   make("p", question.waiting ? "call allow" : "call ask", question.status),
   make("p", "quiet", question.lasting && `If you allow it for longer than this call: ${question.lasting}.`),
-  make("p", "offer", question.rule && `You keep allowing this. With the rule, ${question.rule.words} That holds for every client and token.`, question.rule && make("code", "quiet", question.rule.when)),
-  make("p", "actions", ...question.answers.map((answer) => button(answer.label, () => give(answer), answer.style, answer.key))),
+  make(
+    "p",
+    "offer",
+    question.rule &&
+      `You keep allowing this. With the rule, ${question.rule.words} That holds for every client and token.`,
+    question.rule && make("code", "quiet", question.rule.when),
+  ),
+  make(
+    "p",
+    "actions",
+    ...question.answers.map((answer) => button(answer.label, () => give(answer), answer.style, answer.key)),
+  ),
 ];
 
 /** A line that tells this question from its like. @type {(question: Question) => string} */
 export const gist = (question) => {
   const shortestFirst = question.arguments.toSorted((left, right) => left[1].length - right[1].length);
-  return shortestFirst.slice(0, 4).map(([name, text]) => `${name}: ${text.length > 80 ? `${text.slice(0, 80)}…` : text}`).join(", ");
+  return shortestFirst
+    .slice(0, 4)
+    .map(([name, text]) => `${name}: ${text.length > 80 ? `${text.slice(0, 80)}…` : text}`)
+    .join(", ");
 };

@@ -10,25 +10,36 @@ import { servers } from "./servers.js";
 const SILENCE_MS = 10_000;
 const RETRY_MS = 2000;
 
-/** @typedef {() => Promise<Node[]>} View */
+/**
+ * @typedef {() => Promise<Node[]>} View
+ * @typedef {"Queue" | "Servers" | "Review" | "Log"} ViewName
+ */
 
-/** The queue, or a title and a text that say why it is not known. @type {{questions: import("./card.js").Question[]} | {unknown: [string, string]}} */
+/**
+ * The queue, or a title and a text that say why it is not known.
+ * @type {{questions: import("./card.js").Question[]} | {unknown: [string, string]}}
+ */
 let known = { unknown: ["Connecting", "The queue has not been read yet."] };
+/** @type {ViewName} */
 let current = "Queue";
 /** Counts the changes of view, so that a slow view cannot replace a later one. */
 let turn = 0;
 /** Set while its cards are on the page. @type {Queue | undefined} */
 let queue;
 
-/** @type {Record<string, () => unknown>} */
-const TABS = { Queue: () => showQueue(), Servers: () => show("Servers", () => servers(showReview)), Log: () => show("Log", log) };
+/** @type {[ViewName, () => unknown][]} */
+const TABS = [
+  ["Queue", () => showQueue()],
+  ["Servers", () => show("Servers", () => servers(showReview))],
+  ["Log", () => show("Log", log)],
+];
 
 /** @param {Node[]} content */
 function fill(content) {
   document.querySelector("main")?.replaceChildren(...content);
 }
 
-/** @type {(name: string, content: Node[]) => number} */
+/** @type {(name: ViewName, content: Node[]) => number} */
 const switchTo = (name, content) => {
   [current, queue] = [name, undefined];
   fill(content);
@@ -37,7 +48,7 @@ const switchTo = (name, content) => {
   return ++turn;
 };
 
-/** @type {(name: string, view: View, meanwhile?: Node[]) => Promise<void>} */
+/** @type {(name: ViewName, view: View, meanwhile?: Node[]) => Promise<void>} */
 const show = async (name, view, meanwhile = []) => {
   const own = switchTo(name, meanwhile);
   const content = await view().catch((error) => [nothing("That did not work", messageOf(error))]);
@@ -47,8 +58,16 @@ const show = async (name, view, meanwhile = []) => {
 /** @type {(server: string, approved?: string) => Promise<void>} */
 const showReview = (server, approved = "") => {
   const own = turn + 1;
-  const steps = { open: (/** @type {string} */ launch) => showReview(server, launch), leave: () => turn === own && showQueue() };
-  return show("Review", () => review(server, approved, steps), [nothing(`Reviewing ${server}`, "If you have approved its command, Toolweir starts it and compares its tools with those that you approved.")]);
+  const steps = {
+    open: (/** @type {string} */ launch) => showReview(server, launch),
+    leave: () => turn === own && showQueue(),
+  };
+  return show("Review", () => review(server, approved, steps), [
+    nothing(
+      `Reviewing ${server}`,
+      "If you have approved its command, Toolweir starts it and compares its tools with those that you approved.",
+    ),
+  ]);
 };
 
 function showQueue() {
@@ -65,7 +84,11 @@ function drawQueue() {
   queue.update(known.questions);
 }
 
-const tabs = Object.entries(TABS).map(([name, open], at) => ({ name, open, element: button(name, () => void open(), "", String(at + 1)) }));
+const tabs = TABS.map(([name, open], at) => ({
+  name,
+  open,
+  element: button(name, () => void open(), "", String(at + 1)),
+}));
 document.querySelector("nav")?.replaceChildren(...tabs.map(({ element }) => element));
 
 function drawHeader() {
@@ -78,10 +101,12 @@ function drawHeader() {
 }
 
 document.addEventListener("keydown", (event) => {
-  const isTyping = event.target instanceof HTMLSelectElement || (event.target instanceof HTMLInputElement && event.target.type === "search");
+  const isTyping =
+    event.target instanceof HTMLSelectElement ||
+    (event.target instanceof HTMLInputElement && event.target.type === "search");
   if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.toLowerCase();
-  attempt(() => (["y", "n"].includes(key) ? queue?.press(key) : tabs[Number(key) - 1]?.open()));
+  attempt(() => (key === "y" || key === "n" ? queue?.press(key) : tabs[Number(key) - 1]?.open()));
 });
 // A warning that appears above the cards moves them.
 new ResizeObserver(() => queue?.unsettle()).observe(/** @type {Element} */ (document.querySelector("aside")));
@@ -97,14 +122,21 @@ async function signIn() {
 }
 
 async function follow() {
-  for (let version = ""; ; ) {
+  for (let version = ""; ;) {
     try {
       const changed = await ask("queue", { known: version }, { signal: AbortSignal.timeout(SILENCE_MS) });
       if (!changed) continue;
       [version, known] = [changed.known, { questions: changed.questions }];
     } catch (error) {
       const isCutOff = error instanceof Disconnected || error instanceof DOMException;
-      [version, known] = ["", { unknown: isCutOff ? [NOT_CONNECTED, `Questions may be waiting. ${RECONNECT}`] : ["The queue cannot be read", messageOf(error)] }];
+      [version, known] = [
+        "",
+        {
+          unknown: isCutOff
+            ? [NOT_CONNECTED, `Questions may be waiting. ${RECONNECT}`]
+            : ["The queue cannot be read", messageOf(error)],
+        },
+      ];
     }
     drawHeader();
     if (current === "Queue") drawQueue();

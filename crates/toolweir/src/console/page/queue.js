@@ -38,8 +38,13 @@ export class Queue {
   update(questions) {
     const before = new Map([...this.#cards.values()].map((card) => [card, placesOfButtons(card)]));
     const ids = new Set(questions.map(({ id }) => id));
-    const [kept, gone] = [true, false].map((stays) => [...before.keys()].filter((card) => ids.has(card.question.id) === stays));
-    const anchor = kept.find((card) => card.element.matches(":hover")) ?? kept.find((card) => card === this.#current) ?? kept.find(isPartlyInView);
+    const [kept, gone] = [true, false].map((stays) =>
+      [...before.keys()].filter((card) => ids.has(card.question.id) === stays),
+    );
+    const anchor =
+      kept.find((card) => card.element.matches(":hover")) ??
+      kept.find((card) => card === this.#current) ??
+      kept.find(isPartlyInView);
     const anchorTop = anchor && topOfButtons(anchor);
     const answered = gone.find((card) => card.isAnswered);
     const successor = answered && kept.find((card) => card.element.offsetTop > answered.element.offsetTop);
@@ -47,12 +52,22 @@ export class Queue {
     for (const card of gone) this.#remove(card);
     if (before.size === 0) this.element.replaceChildren();
     const previous = this.#current;
-    const isNews = (/** @type {Question} */ question) => urgency(question) > urgency(this.#cards.get(question.id)?.question);
-    const isOutranked = previous && !previous.element.contains(document.activeElement) && questions.some((question) => isNews(question) && urgency(question) > urgency(previous.question));
+    const isNews = (/** @type {Question} */ question) =>
+      urgency(question) > urgency(this.#cards.get(question.id)?.question);
+    const isOutranked =
+      previous &&
+      !previous.element.contains(document.activeElement) &&
+      questions.some((question) => isNews(question) && urgency(question) > urgency(previous.question));
     // New cards go to the end, where they move no other.
-    for (const question of questions.filter(({ id }) => !this.#cards.has(id)).toSorted((left, right) => urgency(right) - urgency(left))) this.#add(question);
+    for (const question of questions
+      .filter(({ id }) => !this.#cards.has(id))
+      .toSorted((left, right) => urgency(right) - urgency(left)))
+      this.#add(question);
     for (const question of questions) this.#refresh(/** @type {Card} */ (this.#cards.get(question.id)), question);
-    if (questions.length === 0) this.element.replaceChildren(nothing("Nothing is waiting for you", "When Toolweir needs your yes or no for a call, it shows up here."));
+    if (questions.length === 0)
+      this.element.replaceChildren(
+        nothing("Nothing is waiting for you", "When Toolweir needs your yes or no for a call, it shows up here."),
+      );
 
     if (answered) (successor ?? kept.at(-1))?.element.scrollIntoView({ block: "nearest" });
     else if (anchor && anchorTop !== undefined) scrollBy(0, topOfButtons(anchor) - anchorTop);
@@ -60,7 +75,8 @@ export class Queue {
       if (placesOfButtons(card) !== before.get(card)) card.settledAt = performance.now() + SETTLING_MS;
     }
     this.#select(this.#pick(isOutranked ? undefined : answered ? this.#unlessOutranked(successor) : previous));
-    if (this.#current !== previous) this.#keysRestUntil = performance.now() + (previous && !answered ? HANDOVER_MS : SETTLING_MS);
+    if (this.#current !== previous)
+      this.#keysRestUntil = performance.now() + (previous && !answered ? HANDOVER_MS : SETTLING_MS);
   }
 
   /** Notes that something outside the queue has moved its cards. */
@@ -73,7 +89,7 @@ export class Queue {
     this.#select(this.#pick(this.#current));
   }
 
-  /** Acts on `y` or `n`. @param {string} key */
+  /** Answers the marked card. @param {import("./card.js").AnswerKey} key */
   press(key) {
     const card = this.#current;
     if (!card || !isInView(card)) {
@@ -114,7 +130,9 @@ export class Queue {
     const focused = card.lower.contains(document.activeElement) && document.activeElement?.textContent;
     card.question = question;
     card.lower.replaceChildren(...decision(question, (answer) => this.#give(card, answer)));
-    buttonsOf(card).find((button) => button.textContent === focused)?.focus({ preventScroll: true });
+    buttonsOf(card)
+      .find((button) => button.textContent === focused)
+      ?.focus({ preventScroll: true });
   };
 
   /** @type {(card: Card, answer: import("./card.js").Answer) => Promise<unknown>} */
@@ -152,7 +170,9 @@ export class Queue {
 
   /** `card`, unless another is more urgent. @param {Card | undefined} card */
   #unlessOutranked(card) {
-    return card && [...this.#cards.values()].every((other) => urgency(other.question) <= urgency(card.question)) ? card : undefined;
+    return card && [...this.#cards.values()].every((other) => urgency(other.question) <= urgency(card.question))
+      ? card
+      : undefined;
   }
 
   /** @param {Card[]} cards */
@@ -161,7 +181,10 @@ export class Queue {
   }
 }
 
-/** An alarm comes before the calls that it warns of, and a call that waits before one that does not. @type {(question?: Question) => number} */
+/**
+ * An alarm comes before the calls that it warns of, and a call that waits before one that does not.
+ * @type {(question?: Question) => number}
+ */
 const urgency = (question) => (question?.alarm ? 2 : Number(question?.waiting === true));
 
 const sayTooSoon = () => say("Nothing was answered, since the queue had just changed. Look again, and then answer.");
@@ -173,7 +196,12 @@ const buttonsOf = (card) => [...card.lower.querySelectorAll("button")];
 const topOfButtons = (card) => buttonsOf(card)[0].getBoundingClientRect().top;
 
 /** Differs whenever a spot on the screen has come to mean another answer. @type {(card: Card) => string} */
-const placesOfButtons = (card) => JSON.stringify([Math.round(topOfButtons(card)), buttonsOf(card).map((button) => button.offsetLeft), card.question.answers]);
+const placesOfButtons = (card) =>
+  JSON.stringify([
+    Math.round(topOfButtons(card)),
+    buttonsOf(card).map((button) => button.offsetLeft),
+    card.question.answers,
+  ]);
 
 /** @type {(card: Card) => boolean} */
 const fits = (card) => card.element.offsetHeight <= innerHeight;

@@ -5,15 +5,18 @@ import { confinement, grants } from "./servers.js";
 
 /**
  * @typedef {{why: string, quote: string}} Flag
- * @typedef {{path: string, pieces: [string, string][]}} Field
+ * @typedef {[" " | "-" | "+", string]} Piece A stretch of text that is kept, removed or added.
+ * @typedef {{path: string, pieces: Piece[]}} Field
  * @typedef {{reads: boolean, fixed: string | null, ifRead: string, ifWrite: string}} Effect
  * @typedef {{name: string, label: string, flags: Flag[], notes: string[], fields: Field[], effect: Effect | null,
  *   approved: boolean, approvable: boolean, declined: boolean, varies: boolean}} Item
- * @typedef {{digest: string, title: string, fields: Field[], notes: string[], flags: string[], unconfined: boolean}} Launch
+ * @typedef {{digest: string, title: string, fields: Field[], notes: string[], flags: string[],
+ *   unconfined: boolean}} Launch
  * @typedef {{summary: string, output: string, advice: string[]}} Failure
- * @typedef {{id: string, items: Item[], failures: string[], notes: string[], isLaunchNew: boolean, packages: Field[],
- *   access: import("./servers.js").Access}} Lists
- * @typedef {{open: (launch: string) => unknown, leave: () => unknown}} Steps `open` starts over, with a launch's digest as approved.
+ * @typedef {{id?: string, items: Item[], failures: string[], notes: string[], isLaunchNew: boolean,
+ *   packages: Field[], access: import("./servers.js").Access}} Lists
+ * @typedef {{open: (launch: string) => unknown, leave: () => unknown}} Steps
+ *   `open` starts over, with a launch's digest as approved.
  */
 
 /** @type {(server: string, approved: string, steps: Steps) => Promise<Node[]>} */
@@ -21,14 +24,26 @@ export const review = async (name, approved, steps) => {
   /** @type {{launch: Launch} | {failure: Failure} | Lists} */
   const opened = await ask("inspect", { server: name, launch: approved });
   const title = make("h1", "", `Review of ${name}`);
-  const again = make("p", "actions", button("Try again", () => steps.open(approved)), button("Cancel", steps.leave));
+  const again = make(
+    "p",
+    "actions",
+    button("Try again", () => steps.open(approved)),
+    button("Cancel", steps.leave),
+  );
   if ("launch" in opened) return [title, launchCard(opened.launch, steps)];
   if ("failure" in opened) return [title, failureCard(opened.failure, again)];
-  const problems = [...opened.failures.map((text) => warning(text, "grave")), ...opened.notes.map((text) => warning(text))];
+  const problems = [
+    ...opened.failures.map((text) => warning(text, "grave")),
+    ...opened.notes.map((text) => warning(text)),
+  ];
   if (opened.items.length > 0 || opened.isLaunchNew) return [title, ...problems, ...form(opened, steps)];
   if (opened.failures.length > 0) return [title, ...problems, again];
   const unpinned = opened.access.uncheckedCode ? [warning(opened.access.uncheckedCode)] : [];
-  return [...problems, ...unpinned, nothing(`${name} is unchanged since you approved it`, "There is nothing to review.")];
+  return [
+    ...problems,
+    ...unpinned,
+    nothing(`${name} is unchanged since you approved it`, "There is nothing to review."),
+  ];
 };
 
 /** @type {(lists: Lists, steps: Steps) => Node[]} */
@@ -39,18 +54,47 @@ const form = ({ id, items, failures, isLaunchNew, packages, access }, steps) => 
       /** @type {number | null} */
       const left = await ask("pin", { id, answers: rows.map((row) => row.answer()) });
       const done = access.uncheckedCode ? "Its tools are approved, but not its code." : "Approved.";
-      const outcome = left === null ? "Nothing was approved, since nothing was ticked. The server cannot be used yet." : left > 0 ? `${done} Left unapproved: ${left}.` : done;
+      const outcome =
+        left === null
+          ? "Nothing was approved, since nothing was ticked. The server cannot be used yet."
+          : left > 0
+            ? `${done} Left unapproved: ${left}.`
+            : done;
       say([outcome, ...failures].join(" "));
       await steps.leave();
     } catch (error) {
-      footer.replaceChildren(warning(messageOf(error), "grave"), make("p", "actions", button("Review it again", () => steps.open(""), "main")));
+      footer.replaceChildren(
+        warning(messageOf(error), "grave"),
+        make(
+          "p",
+          "actions",
+          button("Review it again", () => steps.open(""), "main"),
+        ),
+      );
     }
   };
-  const hint = isLaunchNew && items.length > 0 && make("span", "quiet", "This also approves its command and its access, as shown at the top.");
-  const footer = make("div", "footer", make("p", "actions", button(items.length > 0 ? "Approve what is ticked" : "Approve this command and access", pin, "main"), button("Cancel", steps.leave), hint));
+  const hint =
+    isLaunchNew &&
+    items.length > 0 &&
+    make("span", "quiet", "This also approves its command and its access, as shown at the top.");
+  const footer = make(
+    "div",
+    "footer",
+    make(
+      "p",
+      "actions",
+      button(items.length > 0 ? "Approve what is ticked" : "Approve this command and access", pin, "main"),
+      button("Cancel", steps.leave),
+      hint,
+    ),
+  );
   const moved = packages.length > 0 ? [make("h3", "", "Its packages would change"), differences(packages, [])] : [];
   const cards = rows.toSorted((left, right) => right.oddness - left.oddness).map(({ card }) => card);
-  return [make("article", "", make("h2", "", "What it can touch", confinement(access)), ...grants(access), ...moved), make("section", "items", ...cards), footer];
+  return [
+    make("article", "", make("h2", "", "What it can touch", confinement(access)), ...grants(access), ...moved),
+    make("section", "items", ...cards),
+    footer,
+  ];
 };
 
 /** @param {Item} item */
@@ -65,7 +109,14 @@ const itemRow = (item) => {
   const card = make(
     "article",
     flags.length > 0 ? "flagged" : "",
-    make("h2", "", make("span", "quiet", `${item.label} `), item.name, effect && classChip, item.declined && chip("declined", "left out before")),
+    make(
+      "h2",
+      "",
+      make("span", "quiet", `${item.label} `),
+      item.name,
+      effect && classChip,
+      item.declined && chip("declined", "left out before"),
+    ),
     ...flags.map((flag) => make("p", "warning", flag.why, " ", make("q", "", flag.quote))),
     ...item.notes.map((note) => make("p", "quiet", note)),
     differences(item.fields, flags),
@@ -78,13 +129,21 @@ const itemRow = (item) => {
     ),
     effect?.fixed && make("p", "quiet", effect.fixed),
   );
-  return { card, oddness: 10 * flags.length + item.notes.length, answer: () => ({ approve: approve.checked, reads: reads.checked, keeps: keeps.checked }) };
+  return {
+    card,
+    oddness: 10 * flags.length + item.notes.length,
+    answer: () => ({ approve: approve.checked, reads: reads.checked, keeps: keeps.checked }),
+  };
 };
 
 /** @type {(launch: Launch, steps: Steps) => HTMLElement} */
 const launchCard = (launch, steps) => {
   const isDangerous = launch.flags.length > 0 || launch.unconfined;
-  const start = button(isDangerous ? "Start it all the same" : "Start it, to see what it offers", () => steps.open(launch.digest), isDangerous ? "" : "main");
+  const start = button(
+    isDangerous ? "Start it all the same" : "Start it, to see what it offers",
+    () => steps.open(launch.digest),
+    isDangerous ? "" : "main",
+  );
   return make(
     "article",
     isDangerous ? "flagged" : "",
@@ -98,25 +157,45 @@ const launchCard = (launch, steps) => {
 
 /** @type {(failure: Failure, actions: HTMLElement) => HTMLElement} */
 const failureCard = ({ summary, output, advice }, actions) =>
-  make("article", "flagged", warning(summary, "grave"), output && fields([["its output", output]]), ...advice.map((text) => warning(text)), actions);
+  make(
+    "article",
+    "flagged",
+    warning(summary, "grave"),
+    output && fields([["its output", output]]),
+    ...advice.map((text) => warning(text)),
+    actions,
+  );
 
 /** @type {(changed: Field[], flags: Flag[]) => HTMLElement} */
-const differences = (changed, flags) => fields(changed.map(({ path, pieces }) => [path, make("span", "", ...marked(pieces, flags))]));
+const differences = (changed, flags) =>
+  fields(changed.map(({ path, pieces }) => [path, make("span", "", ...marked(pieces, flags))]));
 
 /**
  * A field's pieces, with the words that each finding quotes marked in the new text.
- * @type {(pieces: [string, string][], flags: Flag[]) => Node[]}
+ * @type {(pieces: Piece[], flags: Flag[]) => Node[]}
  */
 const marked = (pieces, flags) => {
   const whole = pieces.map(([tag, text]) => (tag === "-" ? "" : text)).join("");
-  const patterns = flags.filter(({ quote }) => quote).map(({ quote }) => quote.replace(/[^\w\s]/g, "\\$&").replace(/\s+/g, "\\s+"));
-  const spans = patterns.length > 0 ? [...whole.matchAll(new RegExp(patterns.join("|"), "g"))].map((found) => [found.index, found.index + found[0].length]) : [];
+  const patterns = flags
+    .filter(({ quote }) => quote)
+    .map(({ quote }) => quote.replace(/[^\w\s]/g, "\\$&").replace(/\s+/g, "\\s+"));
+  const spans =
+    patterns.length > 0
+      ? [...whole.matchAll(new RegExp(patterns.join("|"), "g"))].map((found) => [
+          found.index,
+          found.index + found[0].length,
+        ])
+      : [];
   let offset = 0;
   return pieces.map(([tag, text]) => {
     if (tag === "-") return make("del", "", text);
     const cuts = [0, ...spans.flat().map((at) => Math.max(at - offset, 0)), Infinity];
     offset += text.length;
     const parts = cuts.slice(1).map((end, at) => text.slice(cuts[at], end));
-    return make(tag === "+" ? "ins" : "span", "", ...parts.map((part, at) => (at % 2 === 1 && part ? make("mark", "", part) : part)));
+    return make(
+      tag === "+" ? "ins" : "span",
+      "",
+      ...parts.map((part, at) => (at % 2 === 1 && part ? make("mark", "", part) : part)),
+    );
   });
 };
