@@ -1,8 +1,9 @@
 //! The handle through which a user's decisions reach the state and the audit log.
 
-use toolweir_store::audit::{Durability, Event, Writer};
-use toolweir_store::tokens::Token;
-use toolweir_store::{Places, Principal, State};
+use toolweir_sqlite::State;
+use toolweir_store::audit::{AuditEvent as Event, AuditLog as Writer, Durability};
+use toolweir_store::tokens::BearerToken as Token;
+use toolweir_store::{Places, Principal};
 
 use crate::AdminError;
 

@@ -9,7 +9,8 @@ use toml_edit::{Array, ArrayOfTables, Item, Table, value};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::servers::catalog::{Catalog, Server};
 use toolweir_store::Places;
-use toolweir_store::audit::Event;
+use toolweir_store::audit::AuditEvent as Event;
+use toolweir_store::audit::LoggedVerdict;
 use toolweir_store::edits::table_at;
 
 use crate::{Admin, AdminError};
@@ -90,7 +91,7 @@ impl Admin {
             let event = Event {
                 server: rule.server.into(),
                 tool: rule.tool.into(),
-                verdict: "notice".into(),
+                verdict: LoggedVerdict::Notice,
                 reason: "rule-added".into(),
                 detail: "An `allow` rule for this tool was added to the config.".into(),
                 ..Event::default()

@@ -4,8 +4,9 @@
 
 use std::path::Path;
 
-use toolweir_store::audit::Event;
-use toolweir_store::contexts::Summary;
+use toolweir_sqlite::Summary;
+use toolweir_store::audit::AuditEvent as Event;
+use toolweir_store::audit::LoggedVerdict;
 
 use crate::text::count;
 use crate::{Admin, AdminError};
@@ -50,7 +51,8 @@ impl Admin {
 
     async fn record_change(&self, done: String) -> Result<String, AdminError> {
         let detail = done.as_str().into();
-        self.record(&Event { verdict: "notice".into(), reason: "context".into(), detail, ..Event::default() }).await?;
+        self.record(&Event { verdict: LoggedVerdict::Notice, reason: "context".into(), detail, ..Event::default() })
+            .await?;
         Ok(done)
     }
 }

@@ -1,7 +1,6 @@
 //! What all clients of one process share: the config, the pins, the state and the audit log.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use toolweir_policy::config::Config;
@@ -9,10 +8,12 @@ use toolweir_policy::pins::lock::Lock;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Catalog;
 use toolweir_policy::{Paths, Refusal, RefusalCode};
-use toolweir_store::answers::{Answer, Outcome};
-use toolweir_store::audit::{Durability, Event, Writer};
-use toolweir_store::queue::{Asked, Entry, Kind};
-use toolweir_store::{Places, Stamp, State, StoreError, resolve_path};
+use toolweir_sqlite::State;
+use toolweir_store::answers::{AnswerOutcome as Outcome, UserAnswer as Answer};
+use toolweir_store::audit::LoggedVerdict;
+use toolweir_store::audit::{AuditEvent as Event, AuditLog as Writer, Durability};
+use toolweir_store::queue::{Enqueued as Asked, EntryKind as Kind, QueueEntry as Entry};
+use toolweir_store::{Places, SettingsStamp as Stamp, StoreError, resolve_path};
 
 pub struct Engine {
     pub places: Places,
@@ -22,11 +23,8 @@ pub struct Engine {
     catalog: RefCell<Rc<Catalog>>,
     stamp: Cell<Stamp>,
     is_broken: Cell<bool>,
-    is_state_removed: Cell<bool>,
     state: OnceCell<State>,
-    audit: RefCell<Writer>,
-    /// How often this process has logged each one.
-    pub verdicts: RefCell<BTreeMap<String, u64>>,
+    pub audit: Writer,
 }
 
 impl Engine {
@@ -47,13 +45,11 @@ impl Engine {
         Ok(Rc::new(Self {
             paths: Paths { home: places.home.clone().into(), resolve: resolve_path },
             secrets: RefCell::default(),
-            audit: RefCell::new(Writer::new(&places.state, catalog.config.audit.rotate_bytes)),
+            audit: Writer::new(&places.state, catalog.config.audit.rotate_bytes),
             catalog: RefCell::new(Rc::new(catalog)),
             stamp: Cell::new(stamp),
             is_broken: Cell::new(false),
-            is_state_removed: Cell::new(false),
             state: OnceCell::new(),
-            verdicts: RefCell::default(),
             places,
         }))
     }
@@ -66,7 +62,6 @@ impl Engine {
     /// For every `limits::RELOAD_CHECK`.
     pub fn upkeep(&self) {
         let _ = self.reload();
-        self.is_state_removed.set(self.state.get().is_some_and(State::is_removed));
     }
 
     /// Takes in a change to the config or the lock. While either is broken, no call can be checked.
@@ -120,9 +115,6 @@ impl Engine {
     /// Runs `work` on the state, which is opened on first use. A failure refuses the call.
     pub fn with_state<T>(&self, work: impl FnOnce(&State) -> Result<T, StoreError>) -> Result<T, Refusal> {
         let state = match self.state.get() {
-            Some(_) if self.is_state_removed.get() => {
-                return Err(unavailable(StoreError::Removed(self.places.state.clone())));
-            }
             Some(state) => state,
             None => {
                 let opened = State::open(&self.places.state).map_err(unavailable)?;
@@ -133,16 +125,11 @@ impl Engine {
     }
 
     pub fn record(&self, event: &Event<'_>, durability: Durability) -> Result<(), Refusal> {
-        self.write_log(event, durability).map_err(unavailable)
-    }
-
-    fn write_log(&self, event: &Event<'_>, durability: Durability) -> Result<(), StoreError> {
-        *self.verdicts.borrow_mut().entry(event.verdict.to_string()).or_default() += 1;
-        self.audit.borrow_mut().record(event, durability)
+        self.audit.record(event, durability).map_err(unavailable)
     }
 
     pub fn answer(&self, answer: Answer<'_>) -> Result<Outcome, Refusal> {
-        self.with_state(|state| state.answer(&self.places, answer, |event| self.write_log(event, Durability::Written)))
+        self.with_state(|state| state.answer(&self.places, answer, &self.audit))
     }
 
     pub fn request_review(&self, server: &str, item: &str, reason: &str) {
@@ -156,9 +143,9 @@ impl Engine {
         let expires = if entry.kind == Kind::Host { u32::MAX } else { 0 };
         let Ok(Asked::New(id)) = self.with_state(|state| state.ask(entry.digest(), entry, expires)) else { return };
         let (verdict, next) = match entry.kind {
-            Kind::Review => ("hold", format!("Run `{}`.", self.places.review_command())),
-            Kind::Host => ("deny", "See `toolweir pending`.".into()),
-            _ => ("notice", "See `toolweir pending`.".into()),
+            Kind::Review => (LoggedVerdict::Hold, format!("Run `{}`.", self.places.review_command())),
+            Kind::Host => (LoggedVerdict::Deny, "See `toolweir pending`.".into()),
+            _ => (LoggedVerdict::Notice, "See `toolweir pending`.".into()),
         };
         tracing::warn!("{}: {} {next}", entry.server, entry.reason);
         let (server, tool, detail) =
@@ -166,7 +153,7 @@ impl Engine {
         let event = Event {
             server,
             tool,
-            verdict: verdict.into(),
+            verdict,
             reason: entry.kind.as_str().into(),
             detail,
             question: id.into(),
@@ -176,7 +163,7 @@ impl Engine {
     }
 
     pub fn close(&self) {
-        self.audit.borrow_mut().close();
+        self.audit.close();
     }
 }
 

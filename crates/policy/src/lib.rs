@@ -42,6 +42,7 @@ pub mod servers;
 
 mod call;
 mod paths;
+mod principal;
 mod prose;
 mod refusal;
 mod sql;
@@ -51,4 +52,5 @@ pub use decide::judge::{Facts, judge, rule_outcomes};
 pub use decide::reason::Reason;
 pub use decide::verdict::{Consent, Grounds, Permit, Question, Verdict};
 pub use paths::{Paths, path_arguments, paths_as_written, tidied};
+pub use principal::Principal;
 pub use refusal::{Cause, Refusal, RefusalCode};

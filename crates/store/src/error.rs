@@ -20,26 +20,28 @@ pub enum StoreError {
     Lock(PathBuf, LockError),
     #[error("cannot change {}: {}", .0.display(), .1)]
     Edit(PathBuf, String),
-    #[error(
-        "cannot use state.db in the state folder, which `toolweir doctor` shows: {0}. Move it aside if it is damaged; no pin is in it"
-    )]
-    Database(#[from] rusqlite::Error),
+    /// The database failed. Its own error says what to do.
+    #[error(transparent)]
+    Database(Box<dyn std::error::Error + Send + Sync>),
     #[error("the state in {} has format version {}, which this Toolweir cannot read. Upgrade Toolweir", .0.display(), .1)]
     NewerState(PathBuf, u32),
     #[error("the state in {} was deleted while this gateway used it. Restart the client", .0.display())]
     Removed(PathBuf),
+    #[error("there is no such context. `toolweir context` lists the recent ones")]
+    NoContext,
     #[error("there is no token `{0}`. See `toolweir token list`")]
     NoToken(String),
     #[error("cannot find the home directory. Set HOME")]
     NoHome,
 }
 
-pub(crate) trait Doing<T> {
-    fn doing(self, operation: &'static str, path: &Path) -> Result<T, StoreError>;
+/// Adds the operation and the path to an I/O error.
+pub trait AtPath<T> {
+    fn at_path(self, operation: &'static str, path: &Path) -> Result<T, StoreError>;
 }
 
-impl<T> Doing<T> for io::Result<T> {
-    fn doing(self, operation: &'static str, path: &Path) -> Result<T, StoreError> {
+impl<T> AtPath<T> for io::Result<T> {
+    fn at_path(self, operation: &'static str, path: &Path) -> Result<T, StoreError> {
         self.map_err(|cause| StoreError::Io { operation, path: path.into(), cause })
     }
 }

@@ -1,36 +1,23 @@
-//! Toolweir's files: the config, the lock, the state and the audit log. No SQL stands outside this crate.
+//! What Toolweir keeps: the state that its processes share, the config and the lock, fingerprints, and the audit log.
+//!
+//! Start at [`Store`]. It is all that Toolweir asks of a database, and the modules beside it hold the records. This crate
+//! has no database of its own: `toolweir-sqlite` is one. The rest lies in plain files, which [`Places`] finds.
 #![forbid(unsafe_code)]
 
-pub mod answers;
 pub mod audit;
-pub mod contexts;
-pub mod edits;
-pub mod locks;
-pub mod prints;
-pub mod program;
-pub mod queue;
-mod suspensions;
-pub mod tainted;
-pub mod tokens;
-pub mod unapproved;
+pub mod fingerprints;
 
-mod agreements;
 mod error;
 mod files;
-mod places;
-mod ports;
-mod principal;
-mod repeats;
 mod settings;
 mod state;
-mod waiters;
 
-pub use agreements::{Agreed, Agreement};
-pub use error::StoreError;
-pub use files::{create_private_folder, random_hex, read_text, replace_file, resolve_path};
-pub use places::Places;
-pub use ports::{claim_port, is_own_port};
-pub use principal::Principal;
-pub use settings::Stamp;
-pub use state::{Generation, State};
-pub use waiters::Waiter;
+pub use error::{AtPath, StoreError};
+pub use files::places::Places;
+pub use files::ports::{claim_port, is_own_port};
+pub use files::{
+    create_private_folder, lock_folder, locks, program, random_hex, read_text, replace_file, resolve_path,
+};
+pub use settings::{SettingsStamp, edits};
+pub use state::{DigestKey, Generation, Store, answers, contexts, grants, queue, reviews, tokens, untrusted_writes};
+pub use toolweir_policy::Principal;

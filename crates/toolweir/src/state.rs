@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use toolweir_admin::Admin;
-use toolweir_store::{Places, State};
+use toolweir_sqlite::State;
+use toolweir_store::Places;
 
 /// For a command that does one thing at a time.
 pub fn open_admin(places: &Places) -> Result<Admin> {

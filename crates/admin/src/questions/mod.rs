@@ -4,9 +4,8 @@ mod rules;
 mod trial;
 mod wording;
 
-use toolweir_store::answers::{Answer, Channel, Outcome};
-use toolweir_store::audit::Durability;
-use toolweir_store::queue::{Pending, Remember};
+use toolweir_store::answers::{AnswerChannel as Channel, AnswerOutcome as Outcome, UserAnswer as Answer};
+use toolweir_store::queue::{PendingEntry as Pending, Remember};
 
 pub use rules::{OfferedRule, RuleOffers};
 pub use trial::with_facts;
@@ -64,8 +63,8 @@ impl Admin {
     async fn record_answer(&self, pending: &Pending, reply: &Reply, channel: Channel) -> Result<String, AdminError> {
         let remember = if let Reply::YesAndRemember(span) = reply { Some(*span) } else { None };
         let answer = Answer { id: &pending.id, allowed: *reply != Reply::No, remember, channel };
-        let mut log = self.open_log();
-        match self.store.answer(&self.places, answer, |event| log.record(event, Durability::Written))? {
+        let log = self.open_log();
+        match self.store.answer(&self.places, answer, &log)? {
             Outcome::Settled { entry, summary, is_awaited } => Ok(match wording::how_to_repeat(&self.places, &entry) {
                 Some(advice) if answer.allowed && !is_awaited => format!("{summary} Nothing has run yet: {advice}."),
                 _ => summary,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use toolweir_engine::Engine;
 use toolweir_policy::decide::narrow_rule::NarrowRule;
-use toolweir_store::queue::{Entry, Pending};
+use toolweir_store::queue::{PendingEntry as Pending, QueueEntry as Entry};
 use toolweir_wire::{Digest, Doc};
 
 use super::trial::with_facts;

@@ -6,7 +6,7 @@ use toolweir_engine::{Caller, Engine};
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Call, Facts, Method, Refusal};
-use toolweir_store::contexts::Identity;
+use toolweir_store::contexts::ClientIdentity as Identity;
 use toolweir_wire::Json;
 
 /// Hands `work` the facts on which the gateway would judge a call, if the server still matches its pins. A `context`

@@ -2,7 +2,7 @@
 
 use toolweir_policy::config::Config;
 use toolweir_store::Places;
-use toolweir_store::queue::{Entry, Kind, Pending, Remember};
+use toolweir_store::queue::{EntryKind as Kind, PendingEntry as Pending, QueueEntry as Entry, Remember};
 
 use super::Reply;
 use crate::text::count;

@@ -5,9 +5,10 @@ use toolweir_policy::pins::lock::{ListKind, Lock, Pins};
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::review::Item;
 use toolweir_store::StoreError;
-use toolweir_store::audit::{Durability, Event, Writer};
-use toolweir_store::queue::{Entry, Kind};
-use toolweir_store::unapproved::Decision;
+use toolweir_store::audit::LoggedVerdict;
+use toolweir_store::audit::{AuditEvent as Event, AuditLog as Writer, Durability};
+use toolweir_store::queue::{EntryKind as Kind, QueueEntry as Entry};
+use toolweir_store::reviews::ItemDecision as Decision;
 
 use super::assessment::Conclusion;
 use super::reviewer::Decider;
@@ -22,13 +23,13 @@ impl Admin {
     pub async fn save_reviews(&self, conclusions: &[Conclusion<'_>]) -> Result<(), AdminError> {
         let decided = conclusions.iter().filter(|conclusion| conclusion.assessment.decider() != Decider::Nobody);
         let (to_save, refused): (Vec<_>, Vec<_>) = decided.partition(|conclusion| conclusion.is_to_be_saved);
-        let (mut log, mut saved, mut outdated, mut logged) = (self.open_log(), Vec::new(), Vec::new(), Ok(()));
+        let (log, mut saved, mut outdated, mut logged) = (self.open_log(), Vec::new(), Vec::new(), Ok(()));
         if !to_save.is_empty() {
             let configured = Catalog::new(self.places.read_config()?, &Lock::default(), &self.places.home);
             self.places.change_lock(|lock| {
                 (saved, outdated) = to_save.into_iter().partition(|it| it.is_current(&configured, lock));
                 // The log comes first, so that nothing is approved without a record of it.
-                logged = saved.iter().try_for_each(|conclusion: &&Conclusion<'_>| conclusion.log_pins(&mut log));
+                logged = saved.iter().try_for_each(|conclusion: &&Conclusion<'_>| conclusion.log_pins(&log));
                 if logged.is_ok() {
                     lock.servers.extend(saved.iter().map(|it| (it.server().name.clone(), it.pins.clone())));
                 }
@@ -41,7 +42,7 @@ impl Admin {
         // A refused update leaves the old packages in place, and its items say nothing about those.
         let refused = refused.into_iter().filter(|conclusion| conclusion.server().status == ReviewStatus::Unreviewed);
         for conclusion in saved.into_iter().chain(refused) {
-            self.remember_decisions(conclusion, &mut log).await?;
+            self.remember_decisions(conclusion, &log).await?;
         }
         if !outdated.is_empty() {
             return Err(AdminError::OutdatedReview(outdated.iter().map(|it| it.server().name.clone()).collect()));
@@ -63,7 +64,7 @@ impl Admin {
     }
 
     /// Logs each no of a person, and stores what was left out, so that the next review can say so.
-    async fn remember_decisions(&self, conclusion: &Conclusion<'_>, log: &mut Writer) -> Result<(), StoreError> {
+    async fn remember_decisions(&self, conclusion: &Conclusion<'_>, log: &Writer) -> Result<(), StoreError> {
         let assessment = &conclusion.assessment;
         let decision_on = |item: &Item<'_>| match item.is_approved {
             true => Decision::Approved,
@@ -74,7 +75,7 @@ impl Admin {
         for item in assessment.items().iter().filter(|item| item.is_approved || assessment.review.is_left(item)) {
             if decision_on(item) == Decision::Declined {
                 let subject = item.change.notice(&conclusion.pins).map_or("", |(subject, _)| subject);
-                log.record(&conclusion.event("declined", subject, item.label()), Durability::Written)?;
+                log.record(&conclusion.event(LoggedVerdict::Declined, subject, item.label()), Durability::Written)?;
             }
             decisions.push((item.key(), decision_on(item)));
         }
@@ -101,19 +102,19 @@ impl Conclusion<'_> {
     }
 
     /// Logs that the server was pinned, unless nothing new was approved.
-    fn log_pins(&self, log: &mut Writer) -> Result<(), StoreError> {
+    fn log_pins(&self, log: &Writer) -> Result<(), StoreError> {
         let approved = self.assessment.items().iter().filter(|item| item.is_approved).count();
         if approved == 0 && !self.assessment.examination.has_new_launch() {
             return Ok(());
         }
-        log.record(&self.event("pinned", "", count(approved, "item")), Durability::Written)
+        log.record(&self.event(LoggedVerdict::Pinned, "", count(approved, "item")), Durability::Written)
     }
 
-    fn event<'e>(&'e self, verdict: &'e str, subject: &'e str, detail: String) -> Event<'e> {
+    fn event<'e>(&'e self, verdict: LoggedVerdict, subject: &'e str, detail: String) -> Event<'e> {
         Event {
             server: self.server().name.as_str().into(),
             tool: subject.into(),
-            verdict: verdict.into(),
+            verdict,
             reason: "review".into(),
             detail: detail.into(),
             ..Event::default()

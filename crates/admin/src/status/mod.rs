@@ -9,8 +9,9 @@ use std::collections::BTreeSet;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::{ExfiltrationRisk, ServerRole, risks_among};
 use toolweir_sandbox::Host;
-use toolweir_store::queue::{Kind, Pending};
-use toolweir_store::{Agreed, Agreement};
+use toolweir_sqlite::Agreed;
+use toolweir_store::grants::GrantKind as Agreement;
+use toolweir_store::queue::{EntryKind as Kind, PendingEntry as Pending};
 
 pub use access::{Access, Confinement};
 pub use coverage::Coverage;

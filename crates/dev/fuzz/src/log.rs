@@ -3,7 +3,7 @@
 use std::fs;
 
 use toolweir_store::StoreError;
-use toolweir_store::audit::{self, Filter, Outcome, Reader};
+use toolweir_store::audit::{self, AuditFilter as Filter, AuditReader as Reader, ChainStatus as Outcome};
 
 /// A chain's head on the first line, and then its only segment.
 pub fn check(input: &[u8]) {

@@ -15,12 +15,14 @@ use toolweir_policy::decide::restore::Withheld;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Refusal, hosts, path_arguments};
 use toolweir_sandbox::granted_paths;
-use toolweir_store::audit::Event;
-use toolweir_store::contexts::{Identity, Label};
-use toolweir_store::prints::{Prints, Shelf};
-use toolweir_store::queue::{Entry, Kind};
-use toolweir_store::tainted::Extent;
-use toolweir_store::{Generation, Principal, State, StoreError, resolve_path};
+use toolweir_sqlite::State;
+use toolweir_store::audit::AuditEvent as Event;
+use toolweir_store::audit::LoggedVerdict;
+use toolweir_store::contexts::{ClientIdentity as Identity, LabelKind as Label};
+use toolweir_store::fingerprints::{FingerprintSet as Shelf, Fingerprints as Prints};
+use toolweir_store::queue::{EntryKind as Kind, QueueEntry as Entry};
+use toolweir_store::untrusted_writes::StorageExtent as Extent;
+use toolweir_store::{Generation, Principal, StoreError, resolve_path};
 use toolweir_wire::Json;
 
 use crate::Engine;
@@ -105,8 +107,8 @@ impl Caller {
         )
     }
 
-    pub fn event<'a>(&self, server: &'a str, tool: &'a str, verdict: &'a str, reason: &'a str) -> Event<'a> {
-        let [server, tool, verdict, reason] = [server, tool, verdict, reason].map(Into::into);
+    pub fn event<'a>(&self, server: &'a str, tool: &'a str, verdict: LoggedVerdict, reason: &'a str) -> Event<'a> {
+        let [server, tool, reason] = [server, tool, reason].map(Into::into);
         Event { server, tool, verdict, reason, context: self.name().into(), ..Event::by(&self.principal) }
     }
 
@@ -118,17 +120,16 @@ impl Caller {
     fn refresh(&self, state: &State) -> Result<Rc<ContextState>, StoreError> {
         let identity = self.identity.borrow();
         if self.touched.get().is_none_or(|touched| touched.elapsed() > TOUCH) {
-            match state.context_of(&identity)? {
-                Some(name) if state.has_joined(&identity)? => state.touch(&name)?,
-                _ => state.join(&identity, self.engine.catalog().config.context.idle_hours)?,
-            }
+            state.enter_context(&identity, self.engine.catalog().config.context.idle_hours)?;
             self.touched.set(Some(Instant::now()));
         }
-        let (generation, mut seen) = (state.generation()?, self.seen.borrow_mut());
-        if let Some(seen) = seen.as_ref().filter(|seen| seen.generation == generation) {
+        let mut seen = self.seen.borrow_mut();
+        if let Some(seen) = seen.as_ref().filter(|seen| state.is_unchanged_since(seen.generation)) {
             return Ok(seen.holdings.clone());
         }
-        let (holdings, has_tainted) = (Rc::new(state.holdings(&identity)?), state.has_tainted()?);
+        let loaded = state.load_context(&identity)?;
+        let (generation, holdings, has_tainted) =
+            (loaded.generation, Rc::new(loaded.state), loaded.has_untrusted_writes);
         let kept = seen
             .take()
             .filter(|seen| seen.holdings.epoch == holdings.epoch)
@@ -253,7 +254,7 @@ impl Caller {
 impl Lookups for ServerLookups<'_> {
     fn is_given(&self, address: &str) -> Result<bool, Refusal> {
         let print = self.caller.address_print(address)?;
-        self.caller.with_seen(|seen| Ok(seen.prints.shelf(Shelf::Addresses)?(print)))
+        self.caller.with_seen(|seen| Ok(seen.prints.lookup(Shelf::Addresses)?(print)))
     }
 
     fn quoted_in(&self, texts: &[Cow<'_, str>]) -> Result<Vec<String>, Refusal> {
@@ -262,7 +263,7 @@ impl Lookups for ServerLookups<'_> {
             let mut quoted = Vec::new();
             // The built-in tools share a name, but one's text is new to where another goes.
             for source in seen.holdings.private.iter().filter(|source| *source != self.server || *source == SOURCE) {
-                let is_remembered = seen.prints.shelf(Shelf::Private(source))?;
+                let is_remembered = seen.prints.lookup(Shelf::Private(source))?;
                 // A link in a file is there to be followed, so of an address only the query counts against it.
                 let quotes = |text: &Cow<'_, str>| match text.split_once('?').unwrap_or((text, "")) {
                     (page, query)

@@ -4,9 +4,9 @@ use toolweir_inspect::detect::{Genre, Model};
 use toolweir_inspect::finding::Finding;
 use toolweir_policy::config::OnFinding;
 use toolweir_policy::{Refusal, RefusalCode};
-use toolweir_store::Agreement;
-use toolweir_store::contexts::Label;
-use toolweir_store::queue::{Entry, Kind};
+use toolweir_store::contexts::LabelKind as Label;
+use toolweir_store::grants::GrantKind as Agreement;
+use toolweir_store::queue::{EntryKind as Kind, QueueEntry as Entry};
 use toolweir_wire::{Digest, Object};
 
 use crate::{Caller, Source};

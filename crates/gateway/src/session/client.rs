@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::servers::catalog::{Catalog, Server};
 use toolweir_store::Principal;
-use toolweir_store::contexts::Identity;
+use toolweir_store::contexts::ClientIdentity as Identity;
 
 use crate::pipe::backlog::Backlog;
 use crate::session::Session;

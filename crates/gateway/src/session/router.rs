@@ -5,7 +5,7 @@ use std::rc::Rc;
 use tokio::task::spawn_local;
 use toolweir_policy::pins::lock::ListKind;
 use toolweir_sandbox::Event;
-use toolweir_store::queue::{Entry, Kind};
+use toolweir_store::queue::{EntryKind as Kind, QueueEntry as Entry};
 use toolweir_wire::{Capability, Doc, Fault, Json, Message, Object, notification};
 
 use crate::session::Session;

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use toolweir_store::contexts::Identity;
+use toolweir_store::contexts::ClientIdentity as Identity;
 
 /// Shells and launchers are never a client, whatever they do with their input.
 const LAUNCHERS: [&str; 30] = [

@@ -4,7 +4,7 @@ use std::fs;
 
 use toolweir_wire::Digest;
 
-use super::VERSION;
+use super::format::VERSION;
 
 #[derive(Debug, Clone)]
 pub struct Head {

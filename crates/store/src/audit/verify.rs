@@ -5,20 +5,19 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use super::format::{HASH_KEY, files_in, first_link, head_folder, log_folder, next_link};
 use super::head::{Head, this_boot};
-use super::{HASH_KEY, files_in, first_link, head_folder, log_folder, next_link};
-use crate::StoreError;
-use crate::error::Doing;
+use crate::error::{AtPath, StoreError};
 
 #[derive(Debug)]
 pub struct ChainReport {
     pub chain: String,
     pub lines: u64,
-    pub outcome: Outcome,
+    pub outcome: ChainStatus,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum ChainStatus {
     Intact,
     Running,
     /// Its process or the machine stopped abruptly. What the head vouches for is whole.
@@ -51,10 +50,10 @@ pub fn verify(state: &Path) -> Result<Vec<ChainReport>, StoreError> {
 }
 
 fn read_head(path: &Path) -> Result<(Option<Head>, bool), StoreError> {
-    let mut file = File::open(path).doing("read", path)?;
+    let mut file = File::open(path).at_path("read", path)?;
     let is_running = file.try_lock_shared().is_err();
     let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes).doing("read", path)?;
+    file.read_to_end(&mut bytes).at_path("read", path)?;
     Ok((Head::parse(&String::from_utf8_lossy(&bytes)), is_running))
 }
 
@@ -64,21 +63,25 @@ fn check_chain(
     head: Option<Head>,
     is_running: bool,
     boot: &str,
-) -> Result<(u64, Outcome), StoreError> {
+) -> Result<(u64, ChainStatus), StoreError> {
     let Some(head) = head else {
         let never_began = segments.is_empty();
         return Ok((
             0,
-            if never_began { Outcome::Crashed } else { Outcome::Tampered("its head is missing or damaged".into()) },
+            if never_began {
+                ChainStatus::Crashed
+            } else {
+                ChainStatus::Tampered("its head is missing or damaged".into())
+            },
         ));
     };
     let (mut lines, mut hash, mut is_torn) = (0, first_link(chain), false);
     let mut line = Vec::new();
     for path in segments {
-        let mut file = BufReader::with_capacity(1 << 16, File::open(path).doing("read", path)?);
+        let mut file = BufReader::with_capacity(1 << 16, File::open(path).at_path("read", path)?);
         for number in 1.. {
             line.clear();
-            if file.read_until(b'\n', &mut line).doing("read", path)? == 0 {
+            if file.read_until(b'\n', &mut line).at_path("read", path)? == 0 {
                 break;
             }
             if !line.ends_with(b"\n") && Some(path) == segments.last() {
@@ -92,7 +95,10 @@ fn check_chain(
                 || (lines == head.lines && hash != head.hash && !is_running)
             {
                 let place = format!("line {number} of {}", path.file_name().unwrap_or_default().display());
-                return Ok((lines, Outcome::Tampered(format!("{place} was edited, or lines before it were removed"))));
+                return Ok((
+                    lines,
+                    ChainStatus::Tampered(format!("{place} was edited, or lines before it were removed")),
+                ));
             }
         }
     }
@@ -100,14 +106,14 @@ fn check_chain(
     let vouched = if may_have_lost_power { head.synced } else { head.lines };
     let outcome = match () {
         () if lines < vouched => {
-            Outcome::Tampered(format!("its end was cut off: {} lines were written, and {lines} remain", head.lines))
+            ChainStatus::Tampered(format!("its end was cut off: {} lines were written, and {lines} remain", head.lines))
         }
-        () if is_running => Outcome::Running,
+        () if is_running => ChainStatus::Running,
         () if head.is_closed && (lines > head.lines || (is_torn && lines == head.lines)) => {
-            Outcome::Tampered("text was added after its end".into())
+            ChainStatus::Tampered("text was added after its end".into())
         }
-        () if head.is_closed && lines == head.lines => Outcome::Intact,
-        () => Outcome::Crashed,
+        () if head.is_closed && lines == head.lines => ChainStatus::Intact,
+        () => ChainStatus::Crashed,
     };
     Ok((lines, outcome))
 }

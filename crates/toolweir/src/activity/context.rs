@@ -8,8 +8,9 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use toolweir_admin::Admin;
 use toolweir_inspect::hidden::{visible, visible_json};
-use toolweir_store::contexts::Summary;
-use toolweir_store::{Agreed, resolve_path};
+use toolweir_sqlite::Agreed;
+use toolweir_sqlite::Summary;
+use toolweir_store::resolve_path;
 
 use crate::Status;
 use crate::terminal::{bad, bold, dim, out};

@@ -11,7 +11,9 @@ use jiff::{Span, Timestamp, ZonedDateTime, civil};
 use toolweir_admin::text::count;
 use toolweir_inspect::hidden::{visible, visible_json};
 use toolweir_store::Places;
-use toolweir_store::audit::{self, Filter, Outcome, Reader, Record};
+use toolweir_store::audit::{
+    self, AuditFilter as Filter, AuditLine as Record, AuditReader as Reader, ChainStatus as Outcome,
+};
 
 use crate::Status;
 use crate::terminal::{bad, good, out, warn};

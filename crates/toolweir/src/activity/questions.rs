@@ -8,8 +8,8 @@ use toolweir_admin::questions::{Choice, Reply, call_status, choices, headline};
 use toolweir_admin::text::as_sentence;
 use toolweir_admin::{Admin, AdminError};
 use toolweir_inspect::hidden::{visible, visible_json};
-use toolweir_store::answers::Channel;
-use toolweir_store::queue::{Kind, Pending};
+use toolweir_store::answers::AnswerChannel as Channel;
+use toolweir_store::queue::{EntryKind as Kind, PendingEntry as Pending};
 use toolweir_wire::{Doc, Object, array};
 
 use crate::Status;

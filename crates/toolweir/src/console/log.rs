@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toolweir_store::Places;
-use toolweir_store::audit::{self, Filter, Outcome};
+use toolweir_store::audit::{self, AuditFilter as Filter, ChainStatus as Outcome};
 
 const ROWS: usize = 200;
 

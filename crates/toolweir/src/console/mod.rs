@@ -24,8 +24,8 @@ use toolweir_admin::text::as_sentence;
 use toolweir_gateway::{block_on, signals};
 use toolweir_net::read_body;
 use toolweir_net::server::{Response, Site, bears, plain, whole};
-use toolweir_store::queue::Kind;
-use toolweir_store::tokens::Token;
+use toolweir_store::queue::EntryKind as Kind;
+use toolweir_store::tokens::BearerToken as Token;
 use toolweir_store::{Places, claim_port, locks};
 
 use crate::terminal::out;

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use toolweir_admin::Admin;
 use toolweir_admin::questions::{Choice, Reply, RuleOffers, call_status, choices, headline};
 use toolweir_admin::text::leaves::{leaves, unambiguous};
-use toolweir_store::answers::Channel;
-use toolweir_store::queue::{Kind, Pending, Remember};
+use toolweir_store::answers::AnswerChannel as Channel;
+use toolweir_store::queue::{EntryKind as Kind, PendingEntry as Pending, Remember};
 use toolweir_wire::{Digest, Doc, Json};
 
 const LONGEST_POLL: Duration = Duration::from_secs(3);

@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use tempfile::TempDir;
 use toolweir_scripted::Client;
-use toolweir_store::State;
+use toolweir_sqlite::State;
 use toolweir_store::program;
-use toolweir_store::queue::Kind;
+use toolweir_store::queue::EntryKind as Kind;
 
 use super::servers::UPDATE_MARK;
 

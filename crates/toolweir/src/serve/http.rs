@@ -11,7 +11,7 @@ use toolweir_engine::Engine;
 use toolweir_gateway::{block_on, http};
 use toolweir_net::server::{CONNECTIONS, Site};
 use toolweir_net::tls;
-use toolweir_store::tokens::Token;
+use toolweir_store::tokens::BearerToken as Token;
 use toolweir_store::{Places, claim_port};
 
 use super::token::token_from_environment;

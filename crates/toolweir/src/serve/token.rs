@@ -6,7 +6,7 @@ use toolweir_admin::Admin;
 use toolweir_admin::config::select_servers;
 use toolweir_inspect::hidden::visible;
 use toolweir_oauth::delete_logins;
-use toolweir_store::tokens::Token;
+use toolweir_store::tokens::BearerToken as Token;
 
 use crate::Status;
 use crate::terminal::out;

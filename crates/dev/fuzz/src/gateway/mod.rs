@@ -15,8 +15,8 @@ use toolweir_gateway::{block_on, stdio};
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::{Definition, Feature, Pin, Pins};
 use toolweir_store::Places;
-use toolweir_store::answers::{Answer, Channel};
-use toolweir_store::audit::{self, Outcome};
+use toolweir_store::answers::{AnswerChannel as Channel, UserAnswer as Answer};
+use toolweir_store::audit::{self, ChainStatus as Outcome};
 use toolweir_wire::{Doc, Frame};
 
 use server::{POISON, Server, TOOLS, definition};
@@ -62,7 +62,7 @@ async fn play(script: &str, folder: &Path) {
                         remember: None,
                         channel: Channel::CommandLine,
                     };
-                    let _ = engine.with_state(|state| state.answer(&places, answer, |_| Ok(())));
+                    let _ = engine.with_state(|state| state.answer(&places, answer, &engine.audit));
                 }
                 yeses += usize::from(answer == "y");
             }

@@ -1,7 +1,7 @@
 //! The consent form that a client shows. Claude Code shows four lines of it, so it never has more.
 
 use toolweir_inspect::hidden::visible;
-use toolweir_store::queue::{Entry, Kind, Remember};
+use toolweir_store::queue::{EntryKind as Kind, QueueEntry as Entry, Remember};
 use toolweir_wire::{Doc, Object};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 

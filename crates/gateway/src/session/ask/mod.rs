@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use toolweir_policy::{Call, Consent, Question, Refusal, RefusalCode};
-use toolweir_store::Waiter;
-use toolweir_store::answers::{Answer, Channel};
-use toolweir_store::audit::{Durability, Event};
-use toolweir_store::queue::{Entry, Kind, Standing};
+use toolweir_store::answers::{AnswerChannel as Channel, UserAnswer as Answer};
+use toolweir_store::audit::LoggedVerdict;
+use toolweir_store::audit::{AuditEvent as Event, Durability};
+use toolweir_store::queue::Waiter;
+use toolweir_store::queue::{AnswerState as Standing, EntryKind as Kind, QueueEntry as Entry};
 use toolweir_wire::{Capability, Digest, Doc};
 
 use crate::announce;
@@ -31,7 +32,7 @@ pub async fn for_call(
     held_since: &mut Instant,
 ) -> Result<Option<Consent>, Refusal> {
     let entry = entry(&exchange.session.client.caller, server, call, &question);
-    let event = authorize::event(exchange, server, call, "ask", "consent");
+    let event = authorize::event(exchange, server, call, LoggedVerdict::Ask, "consent");
     Ok(obtain(exchange, question.digest, &entry, question.headline().as_deref(), event, held_since)
         .await?
         .then_some(Consent(question.digest)))

@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use tokio::time::Instant;
 use toolweir_policy::{Paths, Refusal, RefusalCode};
-use toolweir_store::Agreement;
-use toolweir_store::audit::Event;
-use toolweir_store::queue::{Entry, Kind};
+use toolweir_store::audit::AuditEvent as Event;
+use toolweir_store::audit::LoggedVerdict;
+use toolweir_store::grants::GrantKind as Agreement;
+use toolweir_store::queue::{EntryKind as Kind, QueueEntry as Entry};
 use toolweir_wire::{Capability, Object};
 
 use crate::session::ask;
@@ -36,7 +37,7 @@ pub async fn confirmed(exchange: &Rc<Exchange>, server: &str) -> Result<Vec<Path
         let event = Event {
             server: server.into(),
             tool: name.clone(),
-            verdict: "ask".into(),
+            verdict: LoggedVerdict::Ask,
             reason: "root".into(),
             ..Event::by(principal)
         };

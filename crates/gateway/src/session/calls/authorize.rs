@@ -8,7 +8,8 @@ use toolweir_policy::class::Effect;
 use toolweir_policy::pins::lock::ListKind;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_policy::{Call, Method, Permit, Refusal, RefusalCode, Verdict};
-use toolweir_store::audit::{Durability, Event};
+use toolweir_store::audit::LoggedVerdict;
+use toolweir_store::audit::{AuditEvent as Event, Durability};
 use toolweir_wire::Fault;
 
 use crate::session::ask;
@@ -40,7 +41,8 @@ pub async fn clear(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Res
                 .inspect_err(|refusal| record_refusal(exchange, server, call, refusal))?;
             let durability =
                 if permit.class().effect == Effect::Write { Durability::OnDisk } else { Durability::Written };
-            engine.record(&event(exchange, server, call, "allow", permit.grounds().as_str()), durability)?;
+            engine
+                .record(&event(exchange, server, call, LoggedVerdict::Allow, permit.grounds().as_str()), durability)?;
         }
         Err(refusal) => record_refusal(exchange, server, call, refusal),
     }
@@ -104,7 +106,13 @@ async fn seek_permit(exchange: &Rc<Exchange>, name: &str, call: Call<'_>) -> Res
     ))
 }
 
-pub fn event<'a>(exchange: &Exchange, server: &'a str, call: Call<'a>, verdict: &'a str, reason: &'a str) -> Event<'a> {
+pub fn event<'a>(
+    exchange: &Exchange,
+    server: &'a str,
+    call: Call<'a>,
+    verdict: LoggedVerdict,
+    reason: &'a str,
+) -> Event<'a> {
     let caller = &exchange.session.client.caller;
     // Keyed, since a short password could be found again from a plain digest.
     let arguments = caller.engine.with_state(|state| state.keyed(&[call.arguments.raw().as_bytes()]));
@@ -115,10 +123,10 @@ pub fn event<'a>(exchange: &Exchange, server: &'a str, call: Call<'a>, verdict: 
 }
 
 pub fn record_refusal(exchange: &Exchange, server: &str, call: Call<'_>, refusal: &Refusal) {
-    record_failure(exchange, server, call, "deny", refusal);
+    record_failure(exchange, server, call, LoggedVerdict::Deny, refusal);
 }
 
-pub fn record_failure(exchange: &Exchange, server: &str, call: Call<'_>, verdict: &str, refusal: &Refusal) {
+pub fn record_failure(exchange: &Exchange, server: &str, call: Call<'_>, verdict: LoggedVerdict, refusal: &Refusal) {
     let (engine, vault) = (&exchange.session.client.engine, &exchange.session.client.caller.vault);
     let event = Event {
         detail: vault.scanner(engine, server).mask(&refusal.text),
@@ -134,9 +142,10 @@ pub fn unknown(exchange: &Exchange, kind: ListKind, name: &str) -> Fault {
     let name = client.caller.vault.scanner(&client.engine, "").mask(name);
     let name = visible(&name[..name.floor_char_boundary(128)]);
     let server = view.servers.first().filter(|_| !view.is_aggregated).map_or("", |server| &server.name);
-    let _ = client
-        .engine
-        .record(&client.caller.event(server, &name, "deny", RefusalCode::Unknown.as_str()), Durability::Written);
+    let _ = client.engine.record(
+        &client.caller.event(server, &name, LoggedVerdict::Deny, RefusalCode::Unknown.as_str()),
+        Durability::Written,
+    );
     Fault::invalid_params(format!("Unknown {}: {name}", kind.noun()))
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use toolweir_policy::class::{Class, Effect, Reach, Returns};
 use toolweir_policy::{Call, Method, Refusal, RefusalCode};
+use toolweir_store::audit::LoggedVerdict;
 use toolweir_wire::{Doc, Fault, Json, Message, Object, bridge, code};
 
 use crate::limits;
@@ -81,13 +82,13 @@ pub async fn call(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Resu
         outcome => return outcome,
     };
     let fail = |refusal| {
-        authorize::record_failure(exchange, server, call, "failed", &refusal);
+        authorize::record_failure(exchange, server, call, LoggedVerdict::Failed, &refusal);
         Err(Failure::Refused(refusal))
     };
     if !first.is_passing() || exchange.class.get().is_none_or(|class| class.effect != Effect::Read) {
         return fail(first.unrepeated());
     }
-    authorize::record_failure(exchange, server, call, "retry", &first.before_retry());
+    authorize::record_failure(exchange, server, call, LoggedVerdict::Retry, &first.before_retry());
     match Box::pin(attempt(exchange, server, call, Some(&first))).await {
         Err(Failure::Lost(second)) => fail(first.followed_by(&second)),
         Err(Failure::Refused(refusal)) => Err(first.followed_by_refusal(refusal).into()),

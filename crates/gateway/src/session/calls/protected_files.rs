@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use tokio::time::Instant;
 use toolweir_policy::{Call, Refusal, RefusalCode};
-use toolweir_store::queue::{Entry, Kind};
+use toolweir_store::audit::LoggedVerdict;
+use toolweir_store::queue::{EntryKind as Kind, QueueEntry as Entry};
 use toolweir_wire::{Digest, Object};
 
 use crate::session::ask;
@@ -68,7 +69,7 @@ async fn ask(exchange: &Rc<Exchange>, server: &str, call: Call<'_>, path: &str, 
         ..Entry::about(Kind::File, server, call.subject(), &reason)
     };
     let digest = Digest::of(&[&entry.digest().0, &Digest::of_value(call.arguments).0]);
-    let event = authorize::event(exchange, server, call, "ask", Kind::File.as_str());
+    let event = authorize::event(exchange, server, call, LoggedVerdict::Ask, Kind::File.as_str());
     drop(scanner);
     ask::obtain(exchange, digest, &entry, None, event, &mut Instant::now()).await
 }

@@ -10,8 +10,9 @@ use toolweir_policy::builtin::{Builtin, SOURCE, glob, web_server};
 use toolweir_policy::class::Returns;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::{Call, Consent, Method, Question, Refusal, RefusalCode, Verdict};
-use toolweir_store::audit::{Durability, Event};
-use toolweir_store::tainted::Extent;
+use toolweir_store::audit::LoggedVerdict;
+use toolweir_store::audit::{AuditEvent as Event, Durability};
+use toolweir_store::untrusted_writes::StorageExtent as Extent;
 use toolweir_wire::Json;
 
 use crate::session::ask;
@@ -37,7 +38,7 @@ pub fn handle(engine: &Rc<Engine>, event: Json<'_>) -> Result<(), Refusal> {
         ("PreToolUse" | "BeforeTool", Some(tool)) => before(&caller, tool, &name, event).inspect_err(|refusal| {
             let detail = refusal.text.as_str().into();
             let _ = engine.record(
-                &Event { detail, ..caller.event(SOURCE, &name, "deny", refusal.code.as_str()) },
+                &Event { detail, ..caller.event(SOURCE, &name, LoggedVerdict::Deny, refusal.code.as_str()) },
                 Durability::Written,
             );
         }),
@@ -62,7 +63,7 @@ fn before(caller: &Caller, tool: Builtin, name: &str, event: Json<'_>) -> Result
     }
     if let Some((subject, arguments)) = tool.outbound(name, input) {
         let grounds = clear(caller, Call { method: Method::Tool, name: subject, arguments: arguments.root() })?;
-        caller.engine.record(&caller.event(SOURCE, name, "allow", grounds), Durability::Written)?;
+        caller.engine.record(&caller.event(SOURCE, name, LoggedVerdict::Allow, grounds), Durability::Written)?;
     }
     if matches!(tool, Builtin::Read | Builtin::Grep | Builtin::Glob | Builtin::ReadMany) {
         label_if_stored_untrusted(caller, named)?;
@@ -110,8 +111,12 @@ fn clear(caller: &Caller, call: Call<'_>) -> Result<&'static str, Refusal> {
 
 fn ask(caller: &Caller, call: Call<'_>, question: Question, deadline: Instant) -> Result<Option<Consent>, Refusal> {
     let entry = ask::entry(caller, SOURCE, call, &question);
-    let (waiter, _) =
-        ask::enqueue(&caller.engine, question.digest, &entry, caller.event(SOURCE, call.name, "ask", "consent"))?;
+    let (waiter, _) = ask::enqueue(
+        &caller.engine,
+        question.digest,
+        &entry,
+        caller.event(SOURCE, call.name, LoggedVerdict::Ask, "consent"),
+    )?;
     crate::announce::call_waits(&caller.engine);
     loop {
         match ask::outcome(&caller.engine, &waiter)? {

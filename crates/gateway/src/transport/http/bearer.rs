@@ -8,8 +8,8 @@ use hyper::HeaderMap;
 use tokio::sync::watch;
 use toolweir_net::server::bears;
 use toolweir_policy::Refusal;
-use toolweir_store::contexts::Identity;
-use toolweir_store::tokens::Token;
+use toolweir_store::contexts::ClientIdentity as Identity;
+use toolweir_store::tokens::BearerToken as Token;
 use toolweir_store::{Generation, Principal};
 
 use super::legacy::Conversation;

@@ -29,8 +29,8 @@ impl Metrics {
         text.extend(
             bearers
                 .engine
-                .verdicts
-                .borrow()
+                .audit
+                .counts()
                 .iter()
                 .map(|(verdict, count)| format!("toolweir_verdicts_total{{verdict=\"{verdict}\"}} {count}\n")),
         );

@@ -6,7 +6,8 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use toolweir_e2e::Lab;
 use toolweir_e2e::console::Console;
-use toolweir_store::audit::{Durability, Event, Writer};
+use toolweir_store::audit::LoggedVerdict;
+use toolweir_store::audit::{AuditEvent as Event, AuditLog as Writer, Durability};
 
 use crate::report::Table;
 use crate::stdio::Contender;
@@ -71,10 +72,10 @@ fn set_up(times: usize, name: &str, table: &mut Table) -> Lab {
         ));
     }
     table.add("first `review --yes`, ms", name, milliseconds(&lab, "review --yes --trust-hints", ""));
-    let mut log = Writer::new(&lab.path("state"), 16 << 20);
+    let log = Writer::new(&lab.path("state"), 16 << 20);
     for number in 0..90_000 * times {
         let (server, tool) = (format!("server{}", number % 5).into(), format!("tool_{}", number % 300).into());
-        let event = Event { server, tool, verdict: "allow".into(), reason: "read".into(), ..Event::default() };
+        let event = Event { server, tool, verdict: LoggedVerdict::Allow, reason: "read".into(), ..Event::default() };
         log.record(&event, Durability::Written).unwrap();
     }
     lab

@@ -1,11 +1,12 @@
 //! A context's fingerprints of private text and of given addresses.
 //!
-//! There are too many for the database, so they are appended to files `prints/EPOCH/1-SHELF-PART`, where 1 is the
+//! There are too many for the database, so they are appended to files `prints/EPOCH/1-SET-PART`, where 1 is the
 //! format's version, as little-endian 64-bit numbers. Only a gateway that has to check a call reads them.
 //!
-//! A hook is a process that adds to a shelf once. So that a long context does not become thousands of files, a process
-//! first appends to the shared part, which the link `shared-1-SHELF-` names. Only a busy one starts a part of its own.
+//! A hook is a process that adds to a set once. So that a long context does not become thousands of files, a process
+//! first appends to the shared part, which the link `shared-1-SET-` names. Only a busy one starts a part of its own.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -13,32 +14,35 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use toolweir_wire::Digest;
 
-use crate::error::Doing;
-use crate::files::create_private_folder;
-use crate::{StoreError, random_hex};
+use crate::error::{AtPath, StoreError};
+use crate::files::{create_private_folder, random_hex, run_blocking};
 
-/// A shelf keeps this many parts of this size, and forgets older ones: about 24 MB of text.
+/// A set keeps this many parts of this size, and forgets older ones: about 24 MB of text.
 const PART_BYTES: u64 = 2 << 20;
 const PARTS: usize = 4;
 
-/// How many times a process adds to a shelf's shared part before it starts its own, which takes fewer system calls.
+/// How many times a process adds to a set's shared part before it starts its own, which takes fewer system calls.
 const SHARED_WRITES: u32 = 64;
 
-/// After this long without a write, other processes may have filled the shelf and deleted a process's own part.
+/// After this long without a write, other processes may have filled the set and deleted a process's own part.
 const IDLE: Duration = Duration::from_millis(100);
+
+/// The most fingerprints that [`Fingerprints::try_lookup`] reads, or moves to a larger table, on its caller's thread.
+const QUICK_LOAD: u64 = 32 << 10;
 
 /// Which fingerprints: those of one server's private text, or the given addresses.
 #[derive(Debug, Clone, Copy)]
-pub enum Shelf<'a> {
+pub enum FingerprintSet<'a> {
     Private(&'a str),
     Addresses,
 }
 
-impl Shelf<'_> {
+impl FingerprintSet<'_> {
     fn prefix(self) -> String {
         match self {
             Self::Private(server) => format!("1-{}-", Digest::of(&[server.as_bytes()]).short(16)),
@@ -48,18 +52,24 @@ impl Shelf<'_> {
 }
 
 /// One process's handle on one context's fingerprints.
-pub struct Prints {
+pub struct Fingerprints {
     folder: PathBuf,
-    /// By each shelf's prefix.
-    writers: HashMap<String, Writer>,
-    readers: HashMap<String, Reader>,
+    /// These three go by each set's prefix.
+    writers: RefCell<HashMap<String, SetWriter>>,
+    loaded: RefCell<HashMap<String, Arc<LoadedSet>>>,
+    behind: RefCell<HashSet<String>>,
+    /// Held during `catch_up`, so that calls that need the same set do not each read it.
+    loading_turn: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-struct Writer {
+struct SetWriter {
     shared_writes: u32,
     own: Option<OwnPart>,
 }
+
+/// One of a set's files.
+type Part = (fs::DirEntry, fs::Metadata);
 
 struct OwnPart {
     file: File,
@@ -67,41 +77,84 @@ struct OwnPart {
     written: Instant,
 }
 
-/// All of a shelf's parts in one set, so that a lookup costs the same however many there are.
-#[derive(Default)]
-struct Reader {
+/// All of a set's parts in one set, so that a lookup costs the same however many there are.
+#[derive(Default, Clone)]
+struct LoadedSet {
     /// By file name: how many bytes are in the set.
     offsets: HashMap<OsString, u64>,
     set: HashSet<u64, BuildHasherDefault<Unchanged>>,
 }
 
-impl Prints {
+impl Fingerprints {
     pub fn new(state: &Path, epoch: &str) -> Self {
-        Self { folder: folder_of(state, epoch), writers: HashMap::new(), readers: HashMap::new() }
+        Self {
+            folder: folder_of(state, epoch),
+            writers: RefCell::default(),
+            loaded: RefCell::default(),
+            behind: RefCell::default(),
+            loading_turn: tokio::sync::Mutex::default(),
+        }
     }
 
-    pub fn add(&mut self, shelf: Shelf<'_>, prints: &[u64]) -> Result<(), StoreError> {
-        let (prefix, folder) = (shelf.prefix(), &self.folder);
-        let writer = self.writers.entry(prefix.clone()).or_default();
-        for chunk in prints.chunks(PART_BYTES as usize / 8) {
-            let bytes: Vec<_> = chunk.iter().map(|print| print.to_le_bytes()).collect();
-            writer.append(folder, &prefix, bytes.as_flattened()).doing("write in", folder)?;
+    /// Appends to a file. It takes no lock, and does not wait for the disk.
+    pub fn add(&self, set: FingerprintSet<'_>, fingerprints: &[u64]) -> Result<(), StoreError> {
+        let (prefix, folder, mut writers) = (set.prefix(), &self.folder, self.writers.borrow_mut());
+        let writer = writers.entry(prefix.clone()).or_default();
+        for chunk in fingerprints.chunks(PART_BYTES as usize / 8) {
+            let bytes: Vec<_> = chunk.iter().map(|fingerprint| fingerprint.to_le_bytes()).collect();
+            writer.append(folder, &prefix, bytes.as_flattened()).at_path("write in", folder)?;
         }
         Ok(())
     }
 
-    /// Takes in what any process has added, and returns a test for membership.
-    pub fn shelf(&mut self, shelf: Shelf<'_>) -> Result<impl Fn(u64) -> bool, StoreError> {
-        let prefix = shelf.prefix();
-        let parts = parts(&self.folder, &prefix).doing("read", &self.folder)?;
-        let reader = self.readers.entry(prefix).or_default();
-        reader.catch_up(&parts).doing("read", &self.folder)?;
-        let set = &reader.set;
-        Ok(move |print| set.contains(&print))
+    /// Reads what any process has added, however much that is, and returns a test for membership.
+    pub fn lookup(&self, set: FingerprintSet<'_>) -> Result<impl Fn(u64) -> bool + use<>, StoreError> {
+        let prefix = set.prefix();
+        let parts = parts(&self.folder, &prefix).at_path("read", &self.folder)?;
+        self.load(prefix, &parts)
+    }
+
+    /// Like `lookup`, but returns `None` if there is so much to read that other calls would be held up. Then
+    /// [`catch_up`](Self::catch_up) reads it.
+    pub fn try_lookup(&self, set: FingerprintSet<'_>) -> Result<Option<impl Fn(u64) -> bool + use<>>, StoreError> {
+        let prefix = set.prefix();
+        let parts = parts(&self.folder, &prefix).at_path("read", &self.folder)?;
+        if self.loaded.borrow_mut().entry(prefix.clone()).or_default().cost_of_reading(&parts) > QUICK_LOAD {
+            self.behind.borrow_mut().insert(prefix);
+            return Ok(None);
+        }
+        self.load(prefix, &parts).map(Some)
+    }
+
+    /// Reads, on another thread, the sets that `try_lookup` gave up on. Returns whether there were any.
+    pub async fn catch_up(&self) -> Result<bool, StoreError> {
+        if self.behind.borrow().is_empty() {
+            return Ok(false);
+        }
+        let _turn = self.loading_turn.lock().await;
+        for prefix in self.behind.take() {
+            let mut loaded = self.loaded.borrow_mut().remove(&prefix).unwrap_or_default();
+            let folder = self.folder.clone();
+            let read = move || {
+                Arc::make_mut(&mut loaded).read_new(&parts(&folder, &prefix)?)?;
+                Ok((prefix, loaded))
+            };
+            let (prefix, loaded) = run_blocking(read).await.at_path("read", &self.folder)?;
+            self.loaded.borrow_mut().insert(prefix, loaded);
+        }
+        Ok(true)
+    }
+
+    fn load(&self, prefix: String, parts: &[Part]) -> Result<impl Fn(u64) -> bool + use<>, StoreError> {
+        let mut sets = self.loaded.borrow_mut();
+        let loaded = sets.entry(prefix).or_default();
+        Arc::make_mut(loaded).read_new(parts).at_path("read", &self.folder)?;
+        let loaded = loaded.clone();
+        Ok(move |fingerprint| loaded.set.contains(&fingerprint))
     }
 }
 
-impl Writer {
+impl SetWriter {
     fn append(&mut self, folder: &Path, prefix: &str, bytes: &[u8]) -> io::Result<()> {
         if self.shared_writes < SHARED_WRITES {
             self.shared_writes += 1;
@@ -158,10 +211,21 @@ fn start_part(folder: &Path, prefix: &str) -> io::Result<(String, File)> {
     Ok((name, file))
 }
 
-impl Reader {
-    fn catch_up(&mut self, parts: &[(fs::DirEntry, fs::Metadata)]) -> io::Result<()> {
-        let remaining = parts.iter().filter(|(entry, _)| self.offsets.contains_key(&entry.file_name())).count();
-        if remaining < self.offsets.len() {
+impl LoadedSet {
+    /// How many fingerprints `read_new` would have to put in the table.
+    fn cost_of_reading(&self, parts: &[Part]) -> u64 {
+        let all = parts.iter().map(|(_, file)| file.len() / 8).sum::<u64>();
+        let new = all.saturating_sub(self.offsets.values().sum::<u64>() / 8);
+        let must_grow = new > (self.set.capacity() - self.set.len()) as u64;
+        if must_grow || self.has_deleted_part(parts) { all } else { new }
+    }
+
+    fn has_deleted_part(&self, parts: &[Part]) -> bool {
+        parts.iter().filter(|(entry, _)| self.offsets.contains_key(&entry.file_name())).count() < self.offsets.len()
+    }
+
+    fn read_new(&mut self, parts: &[Part]) -> io::Result<()> {
+        if self.has_deleted_part(parts) {
             self.offsets.clear();
             self.set.clear();
         }
@@ -184,23 +248,25 @@ impl Reader {
     }
 }
 
-fn parts(folder: &Path, prefix: &str) -> io::Result<Vec<(fs::DirEntry, fs::Metadata)>> {
-    let on_shelf = entries(folder)?
+fn parts(folder: &Path, prefix: &str) -> io::Result<Vec<Part>> {
+    let of_set = entries(folder)?
         .into_iter()
         .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()));
-    Ok(on_shelf.filter_map(|entry| entry.metadata().ok().map(|file| (entry, file))).collect())
+    Ok(of_set.filter_map(|entry| entry.metadata().ok().map(|file| (entry, file))).collect())
 }
 
+/// Moves one context's fingerprints to another.
+///
 /// A process that has one of the parts open goes on appending to it in its new place.
-pub(crate) fn merge(state: &Path, from: &str, into: &str) -> Result<(), StoreError> {
+pub fn merge_epochs(state: &Path, from: &str, into: &str) -> Result<(), StoreError> {
     let (from, into) = (folder_of(state, from), folder_of(state, into));
     create_private_folder(&into)?;
     entries(&from)
         .and_then(|parts| parts.iter().try_for_each(|part| fs::rename(part.path(), into.join(part.file_name()))))
-        .doing("move", &from)
+        .at_path("move", &from)
 }
 
-pub(crate) fn remove(state: &Path, epoch: &str) {
+pub fn remove_epoch(state: &Path, epoch: &str) {
     let _ = fs::remove_dir_all(folder_of(state, epoch));
 }
 

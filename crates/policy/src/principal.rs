@@ -2,9 +2,6 @@
 
 use std::fmt;
 
-use rusqlite::ToSql;
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub enum Principal {
     /// The user whose state this is: on stdio, in hooks and commands, and with the default token.
@@ -46,25 +43,6 @@ impl fmt::Display for Principal {
         match self {
             Self::Local => formatter.write_str("local"),
             Self::Token { name, .. } => write!(formatter, "token:{name}"),
-        }
-    }
-}
-
-impl ToSql for Principal {
-    fn to_sql(&self, target: Assign<'_>) -> rusqlite::Result<()> {
-        match self {
-            Self::Local => "local".to_sql(target),
-            Self::Token { name, id } => format!("token:{id}:{name}").to_sql(target),
-        }
-    }
-}
-
-impl FromSql for Principal {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        match value.as_str()?.splitn(3, ':').collect::<Vec<_>>()[..] {
-            ["local"] => Ok(Self::Local),
-            ["token", id, name] => Ok(Self::Token { name: name.into(), id: id.into() }),
-            _ => Err(FromSqlError::InvalidType),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Reads and changes the config and the lock.
 
+pub mod edits;
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
@@ -8,17 +10,18 @@ use toolweir_policy::config::{Config, ConfigError};
 use toolweir_policy::pins::lock::Lock;
 use toolweir_policy::servers::catalog::Catalog;
 
-use crate::files::{read_text, replace_file, take_turn};
-use crate::{Places, StoreError};
+use crate::error::StoreError;
+use crate::files::places::Places;
+use crate::files::{lock_folder, read_text, replace_file};
 
 /// Differs whenever the config or the lock has been written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stamp([Option<(u64, u64, i64, i64)>; 2]);
+pub struct SettingsStamp([Option<(u64, u64, i64, i64)>; 2]);
 
 impl Places {
-    pub fn stamp(&self) -> Stamp {
+    pub fn stamp(&self) -> SettingsStamp {
         let of = |path| fs::metadata(path).ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
-        Stamp([of(&self.config), of(&self.lock)])
+        SettingsStamp([of(&self.config), of(&self.lock)])
     }
 
     pub fn catalog(&self) -> Result<Catalog, StoreError> {
@@ -70,6 +73,6 @@ impl Places {
     }
 
     fn turn(&self) -> Result<fs::File, StoreError> {
-        take_turn(self.config.parent().unwrap_or(&self.config))
+        lock_folder(self.config.parent().unwrap_or(&self.config))
     }
 }

@@ -1,12 +1,16 @@
-//! File operations that the rest of the store relies on.
+//! Where Toolweir's files lie, and how they are read, replaced and locked.
+
+pub mod locks;
+pub mod places;
+pub mod ports;
+pub mod program;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::Doing;
-use crate::{StoreError, locks};
+use crate::error::{AtPath, StoreError};
 
 /// `None` if there is no such file.
 pub fn read_text(path: &Path) -> Result<Option<String>, StoreError> {
@@ -15,7 +19,7 @@ pub fn read_text(path: &Path) -> Result<Option<String>, StoreError> {
         Ok(text) if text.contains('\0') => Err(StoreError::Encoding(path.into())),
         Err(error) if error.kind() == ErrorKind::InvalidData => Err(StoreError::Encoding(path.into())),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some).doing("read", path),
+        other => other.map(Some).at_path("read", path),
     }
 }
 
@@ -34,17 +38,17 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
         draft.persist(&target)?;
         File::open(folder)?.sync_all()
     };
-    replace().doing("write", path)
+    replace().at_path("write", path)
 }
 
 pub fn create_private_folder(path: &Path) -> Result<(), StoreError> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)
+    DirBuilder::new().recursive(true).mode(0o700).create(path).at_path("create", path)
 }
 
 /// Holds other Toolweir processes off a folder until the value is dropped.
-pub(crate) fn take_turn(folder: &Path) -> Result<File, StoreError> {
+pub fn lock_folder(folder: &Path) -> Result<File, StoreError> {
     create_private_folder(folder)?;
-    File::open(folder).and_then(|handle| locks::lock(&handle).map(|()| handle)).doing("lock", folder)
+    File::open(folder).and_then(|handle| locks::lock(&handle).map(|()| handle)).at_path("lock", folder)
 }
 
 /// Where an absolute path leads once every symbolic link is followed, also if its end does not exist.
@@ -65,6 +69,13 @@ pub fn resolve_path(path: &Path) -> io::Result<PathBuf> {
             }
         }
     }
+}
+
+/// Runs slow file work on one of the runtime's other threads. The work goes on if the future is dropped.
+pub(crate) async fn run_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
 }
 
 pub fn random_hex(bytes: usize) -> String {

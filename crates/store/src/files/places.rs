@@ -3,8 +3,7 @@
 use std::env;
 use std::path::{self, Path, PathBuf};
 
-use crate::StoreError;
-use crate::error::Doing;
+use crate::error::{AtPath, StoreError};
 
 #[derive(Debug, Clone)]
 pub struct Places {
@@ -21,8 +20,8 @@ impl Places {
         let config = config.or_else(|| variable("TOOLWEIR_CONFIG")).unwrap_or_else(|| Self::default_config(&home));
         let state = variable("TOOLWEIR_STATE")
             .unwrap_or_else(|| base(&home, "XDG_STATE_HOME", ".local/state").join("toolweir"));
-        let config = path::absolute(&config).doing("find", &config)?;
-        let state = path::absolute(&state).doing("find", &state)?;
+        let config = path::absolute(&config).at_path("find", &config)?;
+        let state = path::absolute(&state).at_path("find", &state)?;
         Ok(Self { lock: config.with_file_name("toolweir.lock"), config, state, home })
     }
 

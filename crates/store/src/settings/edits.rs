@@ -5,7 +5,8 @@ use std::rc::Rc;
 use serde_json::json;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, value};
 
-use crate::{Places, StoreError};
+use crate::error::StoreError;
+use crate::files::places::Places;
 
 fn implicit_table() -> Item {
     let mut table = Table::new();

@@ -3,9 +3,8 @@
 use std::fs::File;
 use std::path::Path;
 
-use crate::error::Doing;
-use crate::files::create_private_folder;
-use crate::{StoreError, locks};
+use super::{create_private_folder, locks};
+use crate::error::{AtPath, StoreError};
 
 /// The claim lasts until the file is dropped or the process ends.
 pub fn claim_port(state: &Path, port: u16) -> Result<File, StoreError> {
@@ -13,7 +12,7 @@ pub fn claim_port(state: &Path, port: u16) -> Result<File, StoreError> {
     create_private_folder(&folder)?;
     File::create(folder.join(port.to_string()))
         .and_then(|file| locks::lock_shared(&file).map(|()| file))
-        .doing("write in", &folder)
+        .at_path("write in", &folder)
 }
 
 pub fn is_own_port(state: &Path, port: u16) -> bool {

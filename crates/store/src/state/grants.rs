@@ -1,0 +1,61 @@
+//! A grant is a yes that lasts. It belongs to one principal, so it stays out of the lock, which may be shared.
+
+use async_trait::async_trait;
+use toolweir_policy::Principal;
+
+use crate::error::StoreError;
+
+/// No operation here adds a grant. Only [`take_answer`](super::answers::AnswerStore::take_answer) does, and logs it.
+#[async_trait(?Send)]
+pub trait GrantStore {
+    /// Whether the principal has this grant for good. One that lasts only for a context does not count.
+    async fn has_grant(
+        &self,
+        principal: &Principal,
+        kind: GrantKind,
+        server: &str,
+        subject: &str,
+    ) -> Result<bool, StoreError>;
+
+    /// Every principal's grants that last for `context`, or with `None` those that last for good.
+    async fn grants(&self, context: Option<&str>) -> Result<Vec<StoredGrant>, StoreError>;
+
+    /// Takes back one principal's grants for a server, or with `None` everyone's. Returns how many there were.
+    async fn forget_grants(&self, principal: Option<&Principal>, server: &str) -> Result<usize, StoreError>;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StoredGrant {
+    pub principal: Principal,
+    pub kind: GrantKind,
+    pub server: String,
+    /// The folder, other server, host or finding that `kind` speaks of.
+    pub subject: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum GrantKind {
+    /// The server may have this project folder as one of its `$roots`.
+    Root,
+    /// The server's reads may follow private data from this other server.
+    Accepts,
+    /// The server's reads may go to this host after private data.
+    Host,
+    /// This finding in the server's results is a false alarm.
+    Dismissed,
+}
+
+impl GrantKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Root => "root",
+            Self::Accepts => "accepts",
+            Self::Host => "host",
+            Self::Dismissed => "dismissed",
+        }
+    }
+
+    pub fn parse(word: &str) -> Option<Self> {
+        [Self::Root, Self::Accepts, Self::Host, Self::Dismissed].into_iter().find(|kind| kind.as_str() == word)
+    }
+}
