@@ -15,7 +15,7 @@ use toolweir_policy::decide::network::{ConnectionPermit, ConnectionRequest, This
 use toolweir_policy::hosts::HostGrant;
 use toolweir_store::Places;
 
-use crate::credentials::{Authority, Credential};
+use crate::credentials::{CertificateAuthority, Credential};
 use crate::local::LocalConnections;
 use crate::policy::{EgressEvent, EgressPolicy};
 
@@ -36,7 +36,7 @@ pub struct Egress {
     pub(crate) grants: Vec<HostGrant>,
     pub(crate) credentials: Vec<Credential>,
     /// `None` unless there are credentials, since only their hosts' requests are decrypted.
-    pub(crate) authority: Option<Authority>,
+    pub(crate) authority: Option<CertificateAuthority>,
     pub(crate) dialer: Dialer,
     pub(crate) machine: Machine,
     /// The name behind each stand-in address that the resolver has given out.
@@ -62,7 +62,10 @@ impl Egress {
         places: &Places,
     ) -> io::Result<Rc<Self>> {
         Ok(Rc::new(Self {
-            authority: (!credentials.is_empty()).then(Authority::new).transpose().map_err(io::Error::other)?,
+            authority: (!credentials.is_empty())
+                .then(CertificateAuthority::new)
+                .transpose()
+                .map_err(io::Error::other)?,
             local: grants.iter().any(HostGrant::is_local).then(Rc::default),
             policy,
             grants,
@@ -90,7 +93,7 @@ impl Egress {
 
     /// The certificates that the sandbox must trust, as PEM. `None` if the usual ones will do.
     pub fn trusted_roots(&self) -> Option<String> {
-        self.authority.as_ref().map(Authority::bundle)
+        self.authority.as_ref().map(CertificateAuthority::bundle)
     }
 
     /// Asks the policy about a connection that the sandbox wants to make to `address`. It reports no refusal.
@@ -101,6 +104,15 @@ impl Egress {
     pub(crate) async fn admit_host(&self, host: &str, port: u16) -> Option<ConnectionPermit> {
         let request = ConnectionRequest { grants: &self.grants, machine: &self.machine, host, port };
         self.policy.admit_connection(request).await
+    }
+
+    pub(crate) fn credentials_for(&self, permit: &ConnectionPermit) -> impl Iterator<Item = &Credential> {
+        self.credentials.iter().filter(|credential| credential.is_for(permit.host(), permit.port()))
+    }
+
+    /// Whether a connection must be read, to put a credential in or to check the name inside. Others pass as bytes.
+    pub(crate) fn must_read(&self, permit: &ConnectionPermit) -> bool {
+        permit.must_keep_name() || self.credentials_for(permit).next().is_some()
     }
 
     /// Tells the policy that the sandbox's connection to `address` has been refused.

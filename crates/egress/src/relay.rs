@@ -1,14 +1,15 @@
 //! Carries an admitted connection to its host, and reads as much of it as its grant requires.
 
-use std::io::{self, Cursor};
+use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use toolweir_net::tls::server_name;
+use toolweir_net::{RewoundStream, rewind};
 use toolweir_policy::decide::network::{ConnectionPermit, may_dial};
 use toolweir_policy::hosts;
 
@@ -16,11 +17,15 @@ use crate::egress::Egress;
 use crate::local::OpenConnection;
 use crate::policy::{EgressEvent, RequestRefusal};
 
-const FIRST_BYTES: Duration = Duration::from_secs(60);
+/// How long a connection that must be read may stay silent at its start.
+const FIRST_BYTES_TIMEOUT: Duration = Duration::from_secs(60);
+/// The first byte of every TLS connection.
 const TLS_HANDSHAKE: u8 = 0x16;
 
 impl Egress {
-    /// `early` is what has been read of the connection already.
+    /// Carries the sandbox's `stream` to the permit's host. `early` is what has been read of it already.
+    ///
+    /// TLS is decrypted only toward a host that has a credential. Otherwise only the name in its handshake is read.
     pub(crate) async fn relay(
         self: Rc<Self>,
         mut stream: TcpStream,
@@ -28,15 +33,14 @@ impl Egress {
         permit: ConnectionPermit,
     ) -> io::Result<()> {
         stream.set_nodelay(true)?;
-        let has_credential = self.credentials.iter().any(|credential| credential.is_for(permit.host(), permit.port()));
-        if has_credential || permit.must_keep_name() {
-            if early.is_empty() && timeout(FIRST_BYTES, stream.read_buf(&mut early)).await?? == 0 {
+        if self.must_read(&permit) {
+            if early.is_empty() && timeout(FIRST_BYTES_TIMEOUT, stream.read_buf(&mut early)).await?? == 0 {
                 return Ok(());
             }
             if early[0] != TLS_HANDSHAKE {
-                return self.serve_http(replayed(stream, early), permit, false).await;
+                return self.serve_http(rewind(stream, early.into()), permit, false).await;
             }
-            let name = timeout(FIRST_BYTES, server_name(&mut stream, &mut early)).await??;
+            let name = timeout(FIRST_BYTES_TIMEOUT, server_name(&mut stream, &mut early)).await??;
             if permit.is_named() && name.as_deref() != Some(permit.host()) {
                 self.report_refusal(EgressEvent::RequestRefused {
                     host: permit.host().into(),
@@ -44,9 +48,13 @@ impl Egress {
                 });
                 return Ok(());
             }
-            if let Some(authority) = self.authority.as_ref().filter(|_| has_credential) {
+            if let Some(authority) = self.authority.as_ref().filter(|_| self.credentials_for(&permit).next().is_some())
+            {
                 let acceptor = TlsAcceptor::from(authority.serving(name.as_deref().unwrap_or(permit.host()))?);
-                return self.clone().serve_http(acceptor.accept(replayed(stream, early)).await?, permit, true).await;
+                return self
+                    .clone()
+                    .serve_http(acceptor.accept(rewind(stream, early.into())).await?, permit, true)
+                    .await;
             }
         }
         let (mut upstream, _local) = self.dial(&permit).await?;
@@ -54,8 +62,9 @@ impl Egress {
         tokio::io::copy_bidirectional(&mut stream, &mut upstream).await.map(drop)
     }
 
-    /// The caller keeps the second value for as long as the connection.
-    pub(crate) async fn dial(&self, permit: &ConnectionPermit) -> io::Result<(TcpStream, Option<OpenConnection>)> {
+    /// Connects to the permit's host, at an address that the policy allows. The caller keeps the second value for as long
+    /// as the connection.
+    pub(crate) async fn dial(&self, permit: &ConnectionPermit) -> io::Result<(RewoundStream, Option<OpenConnection>)> {
         let mut refused = None;
         let mut admit = |address| {
             let is_allowed = may_dial(&self.grants, &self.machine, address);
@@ -63,7 +72,8 @@ impl Egress {
             is_allowed
         };
         let mut outcome = self.dialer.dial(permit.host(), permit.port(), &mut admit).await;
-        // A development server may listen on only one of the two loopback addresses, and the sandbox has seen its try succeed.
+        // A development server may listen on only one of the two loopback addresses. The sandbox will not try the other
+        // itself, since its own `connect` has already succeeded.
         let twin = [("127.0.0.1", "::1"), ("::1", "127.0.0.1")].into_iter().find(|(host, _)| *host == permit.host());
         if let (Err(_), Some((_, twin))) = (&outcome, twin) {
             outcome = self.dialer.dial(twin, permit.port(), &mut admit).await.or(outcome);
@@ -73,21 +83,22 @@ impl Egress {
         {
             self.report_refused_host(&address.ip().to_string(), address.port());
         }
+        let (host, port) = (permit.host(), permit.port());
+        match &outcome {
+            Ok(_) => tracing::debug!("A sandbox has connected to {host}, port {port}."),
+            Err(error) => tracing::debug!("A sandbox could not connect to {host}, port {port}: {error}"),
+        }
         let stream = outcome?;
         let local = self.local.as_ref().filter(|_| self.is_local(permit, &stream)).map(|local| local.open());
         Ok((stream, local))
     }
 
-    /// By the address that answered, since any name can lead to a local one. Behind a proxy, only the name is known.
-    fn is_local(&self, permit: &ConnectionPermit, stream: &TcpStream) -> bool {
+    /// Whether the connection goes to a local service. The address that answered decides, since any name can lead to a
+    /// local one. Behind a proxy, only the name is known.
+    fn is_local(&self, permit: &ConnectionPermit, stream: &RewoundStream) -> bool {
         if self.dialer.is_proxied(permit.host(), permit.port()) {
             return hosts::is_local(permit.host());
         }
-        stream.peer_addr().ok().is_none_or(|peer| hosts::is_local(&peer.ip().to_string()))
+        stream.writer().peer_addr().ok().is_none_or(|peer| hosts::is_local(&peer.ip().to_string()))
     }
-}
-
-fn replayed(stream: TcpStream, early: Vec<u8>) -> impl AsyncRead + AsyncWrite + Unpin + 'static {
-    let (reader, writer) = stream.into_split();
-    tokio::io::join(Cursor::new(early).chain(reader), writer)
 }

@@ -4,16 +4,17 @@ use std::cell::RefCell;
 use std::io;
 use std::net::IpAddr;
 
-use http_body_util::{BodyExt, Full};
+use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper::header::{AsHeaderName, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, USER_AGENT};
+use hyper::header::{HOST, HeaderMap, HeaderValue, USER_AGENT};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use url::{Position, Url};
 
-use crate::{Dialer, tls};
+use crate::dial::Dialer;
+use crate::tls;
 
 type Sender = SendRequest<Full<Bytes>>;
 
@@ -106,31 +107,4 @@ async fn drive(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> io::Res
     let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
     tokio::task::spawn_local(connection);
     Ok(sender)
-}
-
-/// An error of the kind `FileTooLarge` means that it has more than `limit` bytes.
-pub async fn read_body(mut body: Incoming, limit: usize) -> io::Result<Vec<u8>> {
-    let announced = hyper::body::Body::size_hint(&body).lower();
-    if announced > limit as u64 {
-        return Err(io::ErrorKind::FileTooLarge.into());
-    }
-    let mut bytes = Vec::with_capacity(announced as usize);
-    while let Some(frame) = body.frame().await {
-        bytes.extend_from_slice(&frame.map_err(io::Error::other)?.into_data().unwrap_or_default());
-        if bytes.len() > limit {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-    }
-    Ok(bytes)
-}
-
-/// The first one, if it is text.
-pub fn header(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
-    headers.get(name)?.to_str().ok()
-}
-
-/// Whatever parameters the type has.
-pub fn is_of_type(headers: &HeaderMap, media_type: &str) -> bool {
-    let sent = header(headers, CONTENT_TYPE).and_then(|value| value.split(';').next());
-    sent.is_some_and(|sent| sent.trim().eq_ignore_ascii_case(media_type))
 }

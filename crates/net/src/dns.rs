@@ -5,9 +5,11 @@ use std::net::Ipv4Addr;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, Question, RCODE, ResourceRecord, TYPE};
 
-/// Names that point into each other take quadratic time to read. One question and its options fit in this.
+/// The longest query that is read, since names that point into each other take quadratic time. One question and its
+/// options fit in it.
 const QUERY_BYTES: usize = 1024;
 
+/// The first question of a DNS query.
 pub struct Query<'a> {
     id: u16,
     question: Question<'a>,
@@ -24,7 +26,8 @@ impl<'a> Query<'a> {
         (self.question.qtype == QTYPE::TYPE(TYPE::A)).then(|| self.question.qname.to_string().to_ascii_lowercase())
     }
 
-    /// Other types get an empty answer, which leaves the address as the only one to use.
+    /// Builds the reply. Without an address, the name does not exist. A question for another record type gets an empty
+    /// answer, which leaves the IPv4 address as the only one to use.
     pub fn reply(self, address: Option<Ipv4Addr>) -> Option<Vec<u8>> {
         let mut reply = Packet::new_reply(self.id);
         reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);

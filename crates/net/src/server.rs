@@ -22,25 +22,28 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::header;
+use crate::message::header;
 
 pub type Body = Either<Full<Bytes>, StreamBody<LocalBoxStream<'static, io::Result<Frame<Bytes>>>>>;
 pub type Response = hyper::Response<Body>;
 
+/// The most connections that are served at once.
 pub const CONNECTIONS: usize = 4096;
-/// For a handshake, a request's head, and a request's body.
+/// How long a client gets for each of its TLS handshake, a request's head and a request's body.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 const HEAD_BYTES: usize = 256 << 10;
 
+/// A listener that serves HTTP or HTTPS.
 pub struct Site {
     pub listener: TcpListener,
     pub tls: Option<Arc<rustls::ServerConfig>>,
-    /// What it may be called, beside the names of loopback.
+    /// The names that a request's `Host` may have, beside those of loopback.
     pub hosts: Vec<String>,
 }
 
 impl Site {
-    /// Takes no connection once `stop` is ready, and returns when the open requests have been answered.
+    /// Answers requests with `handler` until `stop` is ready. It then takes no new connection, and returns once the open
+    /// requests have been answered.
     pub async fn serve(
         self,
         handler: impl AsyncFn(Request<Incoming>) -> Response + 'static,
@@ -55,7 +58,7 @@ impl Site {
         let accept = async {
             while let Ok(seat) = room.clone().acquire_owned().await {
                 let Ok((stream, _)) = self.listener.accept().await else {
-                    // Out of descriptors, most likely.
+                    // The process has most likely run out of descriptors, and some will be closed soon.
                     sleep(Duration::from_millis(50)).await;
                     continue;
                 };
@@ -63,12 +66,12 @@ impl Site {
                 let (handler, tls, stopping) = (guarded.clone(), self.tls.clone(), stopping.subscribe());
                 tokio::task::spawn_local(async move {
                     match tls {
-                        None => converse(stream, handler, stopping).await,
+                        None => serve_connection(stream, handler, stopping).await,
                         Some(tls) => {
                             if let Ok(Ok(stream)) =
                                 timeout(PATIENCE, Box::pin(TlsAcceptor::from(tls).accept(stream))).await
                             {
-                                Box::pin(converse(stream, handler, stopping)).await;
+                                Box::pin(serve_connection(stream, handler, stopping)).await;
                             }
                         }
                     }
@@ -83,7 +86,7 @@ impl Site {
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     handler: Rc<impl AsyncFn(Request<Incoming>) -> Response>,
     mut stopping: watch::Receiver<()>,
@@ -100,7 +103,10 @@ async fn converse(
     let _ = connection.await;
 }
 
-/// A rebound name shows in `Host`, and any other page, on another local port too, in `Origin`.
+/// Returns why a request looks like that of a web page, if it does.
+///
+/// A page whose own name has been pointed at this machine (DNS rebinding) shows in `Host`. Any other page shows in
+/// `Origin`, also one on another local port.
 pub fn foreign_part(headers: &HeaderMap, hosts: &[String]) -> Option<&'static str> {
     let authority = header(headers, HOST).filter(|_| headers.get_all(HOST).iter().count() == 1).unwrap_or_default();
     let name =
@@ -110,17 +116,21 @@ pub fn foreign_part(headers: &HeaderMap, hosts: &[String]) -> Option<&'static st
         .chain(hosts.iter().map(String::as_str))
         .any(|known| known.eq_ignore_ascii_case(name))
     {
-        return Some("This Host is not one of Toolweir's names.");
+        return Some(
+            "Toolweir does not answer to the name in this request's Host header. Use localhost, or start `toolweir serve` with `--host NAME`.",
+        );
     }
     let is_own = |origin: &HeaderValue| {
         let rest =
             origin.to_str().ok().and_then(|origin| origin.strip_prefix("http://").or(origin.strip_prefix("https://")));
         rest.is_some_and(|rest| rest.eq_ignore_ascii_case(authority))
     };
-    (!headers.get_all(ORIGIN).iter().all(is_own)).then_some("Requests from other origins are refused.")
+    (!headers.get_all(ORIGIN).iter().all(is_own)).then_some(
+        "Toolweir refuses requests from web pages of other origins, which this request's Origin header names.",
+    )
 }
 
-/// Compares in constant time.
+/// Whether the request has `Authorization: Bearer TOKEN`. It compares in constant time.
 pub fn bears(headers: &HeaderMap, token: &str) -> bool {
     let (scheme, sent) = header(headers, AUTHORIZATION).and_then(|value| value.split_once(' ')).unwrap_or_default();
     scheme.eq_ignore_ascii_case("bearer")
@@ -128,6 +138,7 @@ pub fn bears(headers: &HeaderMap, token: &str) -> bool {
         && bool::from(sent.trim().as_bytes().ct_eq(token.as_bytes()))
 }
 
+/// A response whose body is all there.
 pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Either::Left(Full::new(body.into())));
     *response.status_mut() = status;
@@ -135,11 +146,12 @@ pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Byt
     response
 }
 
+/// A response of plain text.
 pub fn plain(status: StatusCode, text: &str) -> Response {
     whole(status, "text/plain; charset=utf-8", text.to_owned())
 }
 
-/// An error in `pieces` cuts the connection.
+/// A response whose body is sent piece by piece. An error in `pieces` cuts the connection.
 pub fn streamed(content_type: &'static str, pieces: impl Stream<Item = io::Result<Bytes>> + 'static) -> Response {
     let mut response =
         Response::new(Either::Right(StreamBody::new(pieces.map(|piece| piece.map(Frame::data)).boxed_local())));
@@ -147,6 +159,7 @@ pub fn streamed(content_type: &'static str, pieces: impl Stream<Item = io::Resul
     response
 }
 
+/// A response of server-sent events, which no cache or proxy should hold back.
 pub fn event_stream(pieces: impl Stream<Item = io::Result<Bytes>> + 'static) -> Response {
     let mut response = streamed("text/event-stream", pieces);
     let headers = response.headers_mut();

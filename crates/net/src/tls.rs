@@ -8,11 +8,11 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::Acceptor;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio_rustls::TlsConnector;
-pub use tokio_rustls::client::TlsStream;
+use tokio_rustls::client::TlsStream;
 
+/// The certificate authorities that this machine trusts.
 pub static ROOTS: LazyLock<Vec<CertificateDer<'static>>> =
     LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
 
@@ -28,10 +28,12 @@ static CONNECTOR: LazyLock<TlsConnector> = LazyLock::new(|| {
     Arc::new(config).into()
 });
 
-pub async fn connect(host: &str, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+/// Starts TLS on a connection to `host`, and verifies its certificate.
+pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(host: &str, stream: S) -> io::Result<TlsStream<S>> {
     CONNECTOR.connect(ServerName::try_from(host.to_owned()).map_err(io::Error::other)?, stream).await
 }
 
+/// The settings for serving TLS with this certificate chain and key.
 pub fn serving(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> io::Result<Arc<ServerConfig>> {
     let builder = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
@@ -41,6 +43,7 @@ pub fn serving(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>)
     Ok(config.into())
 }
 
+/// The same as [`serving`], from two PEM files.
 pub fn serving_files(chain: &Path, key: &Path) -> io::Result<Arc<ServerConfig>> {
     let chain = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect).map_err(io::Error::other)?;
     serving(chain, PrivateKeyDer::from_pem_file(key).map_err(io::Error::other)?)
@@ -51,7 +54,8 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
-/// The name in a TLS client's first message. Every byte read is added to `early`.
+/// Reads a TLS client's first message, and returns the host that it names. `early` holds what has been read of it
+/// already, and every further byte is added, so that the caller can pass the message on.
 pub async fn server_name(stream: &mut (impl AsyncRead + Unpin), early: &mut Vec<u8>) -> io::Result<Option<String>> {
     let (mut acceptor, mut fed) = (Acceptor::default(), 0);
     loop {

@@ -12,9 +12,9 @@ use rcgen::{
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
-pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub struct CertificateAuthority(CertifiedIssuer<'static, KeyPair>);
 
-impl Authority {
+impl CertificateAuthority {
     pub fn new() -> Result<Self, rcgen::Error> {
         let mut params = CertificateParams::default();
         // OpenSSL takes a leaf with its issuer's subject for a self-signed one.
@@ -24,7 +24,7 @@ impl Authority {
         CertifiedIssuer::self_signed(params, KeyPair::generate()?).map(Self)
     }
 
-    /// This authority and the usual roots, since most programs let such a file replace theirs.
+    /// The certificates of this authority and of the usual roots, as PEM. It has both, since most programs let such a file replace theirs.
     pub fn bundle(&self) -> String {
         let pem = |der: &[u8]| {
             let encoded = base64::engine::general_purpose::STANDARD.encode(der);
@@ -34,6 +34,7 @@ impl Authority {
         std::iter::once(self.0.der()).chain(toolweir_net::tls::ROOTS.iter()).map(|der| pem(der)).collect()
     }
 
+    /// Issues a certificate for `host`, and returns the settings for serving TLS with it.
     pub fn serving(&self, host: &str) -> io::Result<Arc<ServerConfig>> {
         let issue = || {
             let (mut params, key) = (CertificateParams::new([host.to_owned()])?, KeyPair::generate()?);

@@ -1,23 +1,27 @@
 //! A token that the server never sees. It holds a placeholder, which becomes the token on the way to the token's hosts.
 
 mod authority;
+mod scrubber;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
-use memchr::memmem;
 use toolweir_policy::hosts::HostGrant;
 use toolweir_store::random_hex;
 
-pub(crate) use self::authority::Authority;
+pub(crate) use self::authority::CertificateAuthority;
+pub(crate) use self::scrubber::Scrubber;
 use crate::policy::RequestRefusal;
 
+/// A real token, the placeholder that stands for it in the sandbox, and the hosts that it may be sent to.
 pub struct Credential {
-    /// As long as the token, so that no length in a reply needs mending, and with its prefix, which servers check.
+    /// It is as long as the token, so that no length in a reply needs mending, and has the token's prefix, which
+    /// servers check.
     pub placeholder: String,
     token: String,
     hosts: Vec<HostGrant>,
+    /// A header that carries it, beside the usual ones, in lower case.
     header: Option<String>,
 }
 
@@ -31,15 +35,16 @@ impl Credential {
         Self { placeholder, token, hosts, header: header.map(str::to_ascii_lowercase) }
     }
 
-    pub fn is_for(&self, host: &str, port: u16) -> bool {
+    /// Whether the token may be sent to this host and port.
+    pub(crate) fn is_for(&self, host: &str, port: u16) -> bool {
         self.hosts.iter().any(|grant| {
             grant.has_port(port)
                 && (grant.has_name(host) || host.parse().is_ok_and(|address| grant.has_address(address)))
         })
     }
 
-    /// `value` with the token in it, if it is the placeholder and no more: bare, after a scheme, or in a Basic pair.
-    fn swapped(&self, value: &str) -> Option<String> {
+    /// Returns a header's `value` with the token in it, if it is the placeholder and no more: bare, after a scheme, or in a Basic pair.
+    fn with_token(&self, value: &str) -> Option<String> {
         let (scheme, credential) = value
             .split_once(' ')
             .filter(|(scheme, _)| scheme.len() <= 12 && scheme.bytes().all(|byte| byte.is_ascii_alphabetic()))
@@ -61,10 +66,11 @@ impl Credential {
     }
 }
 
-/// Swaps each credential header, and returns what must then be kept out of the reply.
+/// Replaces the placeholder by the token in each header that carries a credential, and returns what must then be kept out
+/// of the reply. `is_harmless` says that the request's method changes nothing.
 ///
 /// Nothing is swapped in a URL, a body or another header, where the host might store it for the server to read back.
-pub fn put_in(
+pub(crate) fn insert_tokens(
     credentials: &[&Credential],
     headers: &mut HeaderMap,
     query: &str,
@@ -89,7 +95,7 @@ pub fn put_in(
         let written = value.to_str().map_err(|_| RequestRefusal::ForeignCredential)?.to_owned();
         let swapped = credentials
             .iter()
-            .find_map(|credential| credential.swapped(&written))
+            .find_map(|credential| credential.with_token(&written))
             .ok_or(RequestRefusal::ForeignCredential)?;
         *value = HeaderValue::from_str(&swapped).map_err(|_| RequestRefusal::UnsendableToken)?;
         let last_word = |text: &str| text.rsplit(' ').next().unwrap_or_default().to_owned();
@@ -99,41 +105,5 @@ pub fn put_in(
     if pairs.len() == credentials.len() && !is_harmless {
         return Err(RequestRefusal::WriteWithoutCredential);
     }
-    Ok(Scrubber { pairs, held: Vec::new() })
-}
-
-/// Turns each token in a stream back into its placeholder, wherever the chunks fall.
-#[derive(Default)]
-pub struct Scrubber {
-    pairs: Vec<(String, String)>,
-    held: Vec<u8>,
-}
-
-impl Scrubber {
-    pub fn is_empty(&self) -> bool {
-        self.pairs.is_empty()
-    }
-
-    pub fn whole(&self, bytes: &[u8]) -> Vec<u8> {
-        let mut scrubbed = bytes.to_vec();
-        for (token, placeholder) in self.pairs.iter().filter(|(token, placeholder)| token.len() == placeholder.len()) {
-            memmem::find_iter(bytes, token)
-                .for_each(|at| scrubbed[at..at + token.len()].copy_from_slice(placeholder.as_bytes()));
-        }
-        scrubbed
-    }
-
-    /// Holds back an end that could be the start of a token.
-    pub fn part(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let mut scrubbed = self.whole(&[&self.held, bytes].concat());
-        let overlap =
-            |token: &str| (1..token.len()).rev().find(|&length| scrubbed.ends_with(&token.as_bytes()[..length]));
-        let doubtful = self.pairs.iter().filter_map(|(token, _)| overlap(token)).max().unwrap_or(0);
-        self.held = scrubbed.split_off(scrubbed.len() - doubtful);
-        scrubbed
-    }
-
-    pub fn rest(self) -> Vec<u8> {
-        self.held
-    }
+    Ok(Scrubber::new(pairs))
 }
