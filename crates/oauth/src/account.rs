@@ -2,123 +2,185 @@
 
 use std::cell::RefCell;
 
-use anyhow::Result;
 use oauth2::RefreshToken;
+use tokio::sync::Mutex;
 use toolweir_policy::servers::catalog::Server;
+use toolweir_secrets::run_blocking;
 use toolweir_store::{Places, Principal};
 use url::Url;
 
-use crate::Challenge;
-use crate::grant::Grant;
-use crate::stored::{Record, StoredLogin};
-use crate::web::Web;
+use crate::challenge::Challenge;
+use crate::error::Result;
+use crate::requests::SignInClient;
+use crate::stored::{LoginFile, LoginRecord, TokenPlace};
+use crate::tokens::IssuedTokens;
 
+/// Gives the gateway a token for each request, and refreshes it when it has run out.
+///
+/// Its `async` methods use the keyring and the login's file only on other threads.
 pub struct Account {
     pub(crate) server: Url,
-    own: StoredLogin,
+    files: AccountFiles,
+    cached: RefCell<Cached>,
+    /// Held while the stored login is read and refreshed, so that many calls do not each occupy a thread for it.
+    turn: Mutex<()>,
+}
+
+/// What this process knows of the stored login.
+enum Cached {
+    Unread,
+    NoLogin,
+    Tokens(Box<IssuedTokens>),
+}
+
+#[derive(Clone)]
+struct AccountFiles {
+    own: LoginFile,
     /// A login from before logins had owners, which stands in until the account has its own. It cannot be copied, since
     /// a refresh token may work only once.
-    shared: Option<StoredLogin>,
-    /// Empty until it is first needed.
-    grant: RefCell<Option<Option<Grant>>>,
+    shared: Option<LoginFile>,
 }
 
 impl Account {
     pub fn of(places: &Places, principal: &Principal, server: &Server, address: &Url) -> Self {
-        let shared = Some(StoredLogin::shared(&places.state, address))
+        let shared = Some(LoginFile::shared(&places.state, address))
             .filter(|shared| principal.predates_owners() && shared.exists() && !is_second_account(places, server));
-        let own = StoredLogin::own(&places.state, principal, &server.name, address);
-        Self { server: address.clone(), own, shared, grant: RefCell::default() }
+        let own = LoginFile::own(&places.state, principal, &server.name, address);
+        let files = AccountFiles { own, shared };
+        Self { server: address.clone(), files, cached: RefCell::new(Cached::Unread), turn: Mutex::new(()) }
     }
 
-    /// `learn` is given each token that this process has not used before.
+    /// The access token for the next request, or `None` without a login. `learn` is given each token that is newly read,
+    /// so that it can be kept out of results.
     pub async fn token(&self, learn: impl FnOnce(String)) -> Option<String> {
-        let known = self
-            .grant
-            .borrow()
-            .as_ref()
-            .map(|grant| grant.as_ref().map(|grant| (grant.access_token.clone(), grant.is_due())));
-        match known {
-            Some(None) => return None,
-            Some(Some((token, false))) => return Some(token),
-            _ => {}
+        match self.cached_token() {
+            Some(known) => known,
+            None => Box::pin(self.read_token(learn)).await,
         }
-        let grant = Box::pin(self.current(None)).await.ok().flatten();
-        // If renewal failed, the server's next refusal tries it again. Until then the old token may still work.
-        let grant = grant.map(|grant| Grant { expires_at: grant.expires_at.filter(|_| !grant.is_due()), ..grant });
-        self.grant.replace(Some(grant.clone()));
-        grant.map(|grant| grant.access_token).inspect(|token| learn(token.clone()))
     }
 
-    /// After a refusal. Returns whether there is another token to try.
+    /// `None` if the stored login must be consulted.
+    fn cached_token(&self) -> Option<Option<String>> {
+        match &*self.cached.borrow() {
+            Cached::NoLogin => Some(None),
+            Cached::Tokens(tokens) if !tokens.is_due() => Some(Some(tokens.access_token.clone())),
+            Cached::Tokens(_) | Cached::Unread => None,
+        }
+    }
+
+    async fn read_token(&self, learn: impl FnOnce(String)) -> Option<String> {
+        let _turn = self.turn.lock().await;
+        if let Some(known) = self.cached_token() {
+            return known;
+        }
+        let Some(mut tokens) = self.current_tokens(None).await else {
+            self.cached.replace(Cached::NoLogin);
+            return None;
+        };
+        if tokens.is_due() {
+            // The refresh has failed. The old token may still work, and the server's next refusal tries again.
+            tokens.expires_at = None;
+        }
+        let token = tokens.access_token.clone();
+        self.cached.replace(Cached::Tokens(Box::new(tokens)));
+        learn(token.clone());
+        Some(token)
+    }
+
+    /// Looks for a better token after the server has refused one. Returns whether there is another to try.
     pub async fn renew(&self, refused: Option<&str>) -> bool {
-        self.grant.take();
-        self.current(refused)
-            .await
-            .is_ok_and(|grant| grant.is_some_and(|grant| Some(grant.access_token.as_str()) != refused))
+        let _turn = self.turn.lock().await;
+        self.cached.replace(Cached::Unread);
+        self.current_tokens(refused).await.is_some_and(|tokens| Some(tokens.access_token.as_str()) != refused)
     }
 
-    /// Keeps the server's refusal for the next login.
-    pub fn note(&self, challenge: Challenge) {
-        self.grant.take();
-        let _ = self.own.note(challenge);
+    /// Keeps what the server asked for when it refused, for the next login.
+    pub async fn remember_challenge(&self, challenge: Challenge) {
+        let _turn = self.turn.lock().await;
+        self.cached.replace(Cached::Unread);
+        if let Err(error) = self.with_files(|files| files.own.store_challenge(challenge)).await {
+            tracing::debug!("What a server asks for at the next login could not be noted: {error}");
+        }
     }
 
     /// Logs this account out, and no other. Returns whether there was a login.
     pub async fn forget(&self) -> Result<bool> {
-        let was_shared = self.uses_shared_login()?;
-        Ok(self.own.forget().await? || was_shared)
+        let was_shared = self.with_files(AccountFiles::uses_shared).await?;
+        Ok(self.files.own.forget().await? || was_shared)
     }
 
+    /// Whether a login from before logins had owners stands in for this account's own. It reads files on this thread.
     pub fn uses_shared_login(&self) -> Result<bool> {
-        let (Some(shared), own) = (&self.shared, self.own.read_file()?) else { return Ok(false) };
-        Ok(!own.has_login() && !own.is_forgotten && shared.read_file()?.has_login())
+        self.files.uses_shared()
     }
 
     /// Deletes the shared login of this account's address, for everyone who uses it.
     pub async fn forget_shared_login(&self) -> Result<()> {
-        if let Some(shared) = &self.shared {
+        if let Some(shared) = &self.files.shared {
             shared.forget().await?;
         }
         Ok(())
     }
 
-    /// One process at a time, since a refresh token may work only once. Whoever comes second finds the new one.
-    async fn current(&self, refused: Option<&str>) -> Result<Option<Grant>> {
-        let login = self.login_in_use()?;
-        if !login.exists() {
-            return Ok(None);
-        }
-        let _lock = login.lock().await?;
-        let Some(mut grant) = login.load()?.grant else { return Ok(None) };
-        let is_spent = grant.is_due() || refused == Some(&grant.access_token);
-        if let Some(refresh) = grant.refresh_token.clone().filter(|_| is_spent).map(RefreshToken::new) {
-            let (web, client) = (Web::around(&self.server).await, grant.client()?);
-            let request = client.exchange_refresh_token(&refresh).add_extra_param("resource", grant.resource.clone());
-            if let Ok(tokens) = request.request_async(&|request| web.call(request)).await {
-                grant.take(&tokens);
-                login.store(grant.clone())?;
+    /// A login that cannot be read counts as none, so the server's refusal then tells the user to log in.
+    async fn current_tokens(&self, refused: Option<&str>) -> Option<IssuedTokens> {
+        self.load_and_refresh(refused).await.unwrap_or_else(|error| {
+            tracing::debug!("The login to {} cannot be used: {error}", self.server.origin().ascii_serialization());
+            None
+        })
+    }
+
+    /// One process refreshes at a time, since a refresh token may work only once. Whoever comes second finds the new one.
+    async fn load_and_refresh(&self, refused: Option<&str>) -> Result<Option<IssuedTokens>> {
+        let file = self.with_files(|files| files.in_use().map(|file| file.exists().then(|| file.clone()))).await?;
+        let Some(file) = file else { return Ok(None) };
+        let locked = file.lock().await?;
+        let Some(mut tokens) = run_blocking(move || file.load()).await?.tokens else { return Ok(None) };
+        let is_spent = tokens.is_due() || refused == Some(&tokens.access_token);
+        let Some(refresh) = tokens.refresh_token.clone().filter(|_| is_spent).map(RefreshToken::new) else {
+            return Ok(Some(tokens));
+        };
+        let (http, client) = (SignInClient::for_server(&self.server).await, tokens.client()?);
+        let request = client.exchange_refresh_token(&refresh).add_extra_param("resource", tokens.resource.clone());
+        match request.request_async(&|request| http.send_for_oauth2(request)).await {
+            Ok(response) => {
+                tokens.update(&response);
+                locked.store(tokens.clone()).await?;
             }
+            Err(error) => tracing::debug!("{} did not refresh a token: {error}", tokens.issuer),
         }
-        Ok(Some(grant))
+        Ok(Some(tokens))
     }
 
-    fn login_in_use(&self) -> Result<&StoredLogin> {
-        let is_shared = self.uses_shared_login()?;
+    /// What a new login builds on: the tokens in use, and the server's latest refusal.
+    pub(crate) async fn load(&self) -> Result<LoginRecord> {
+        self.with_files(|files| {
+            let mut record = files.in_use()?.load()?;
+            record.challenge = files.own.read()?.challenge;
+            Ok(record)
+        })
+        .await
+    }
+
+    pub(crate) async fn store(&self, tokens: IssuedTokens) -> Result<TokenPlace> {
+        self.files.own.lock().await?.store(tokens).await
+    }
+
+    async fn with_files<T: Send + 'static>(&self, work: impl FnOnce(&AccountFiles) -> T + Send + 'static) -> T {
+        let files = self.files.clone();
+        run_blocking(move || work(&files)).await
+    }
+}
+
+impl AccountFiles {
+    fn uses_shared(&self) -> Result<bool> {
+        let (Some(shared), own) = (&self.shared, self.own.read()?) else { return Ok(false) };
+        Ok(!own.has_login() && !own.is_forgotten && shared.read()?.has_login())
+    }
+
+    fn in_use(&self) -> Result<&LoginFile> {
+        let is_shared = self.uses_shared()?;
         Ok(self.shared.as_ref().filter(|_| is_shared).unwrap_or(&self.own))
-    }
-
-    /// What a new login builds on: the grant in use, and the server's latest refusal.
-    pub(crate) fn load(&self) -> Result<Record> {
-        let mut record = self.login_in_use()?.load()?;
-        record.challenge = self.own.read_file()?.challenge;
-        Ok(record)
-    }
-
-    /// Returns whether it went into the keyring.
-    pub(crate) async fn store(&self, grant: Grant) -> Result<bool> {
-        let _lock = self.own.lock().await?;
-        self.own.store(grant)
     }
 }
 

@@ -1,49 +1,16 @@
-//! From a server's refusal to the issuer that can grant a token.
+//! Finds the issuer that gives out a server's tokens, and checks that both are who they say.
 
-use std::sync::LazyLock;
-
-use anyhow::{Context, Result, ensure};
-use hyper::HeaderMap;
-use regex::Regex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::web::Web;
+use crate::challenge::Challenge;
+use crate::error::{IssuerFault, Result};
+use crate::requests::SignInClient;
 
-/// What a `WWW-Authenticate` header asks for.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Challenge {
-    pub metadata: Option<String>,
-    pub scopes: Vec<String>,
-    pub needs_scope: bool,
-}
-
-static PARAMETER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"([A-Za-z_]+) *= *(?:"([^"]*)"|([^ ,]*))"#).expect("the tests use it"));
-
-impl Challenge {
-    pub fn read(headers: &HeaderMap) -> Self {
-        let mut challenge = Self::default();
-        for found in headers
-            .get_all("www-authenticate")
-            .iter()
-            .flat_map(|value| PARAMETER.captures_iter(value.to_str().unwrap_or_default()))
-        {
-            let (_, [name, value]) = found.extract();
-            match name.to_ascii_lowercase().as_str() {
-                "resource_metadata" => challenge.metadata = Some(value.into()),
-                "scope" => challenge.scopes = value.split_whitespace().map(Into::into).collect(),
-                "error" => challenge.needs_scope = value == "insufficient_scope",
-                _ => {}
-            }
-        }
-        challenge
-    }
-}
-
+/// How an issuer describes itself (RFC 8414).
 #[derive(Deserialize)]
-pub struct Issuer {
+pub(crate) struct IssuerMetadata {
     pub issuer: String,
     pub authorization_endpoint: String,
     pub token_endpoint: String,
@@ -60,50 +27,49 @@ pub struct Issuer {
     pub authorization_response_iss_parameter_supported: bool,
 }
 
-pub struct Discovered {
-    pub issuer: Issuer,
+pub(crate) struct Discovered {
+    pub issuer: IssuerMetadata,
     /// What the token is to be for.
     pub resource: String,
+    /// The scopes that the server says it knows.
     pub scopes: Vec<String>,
 }
 
-pub async fn discover(web: &Web, server: &Url, challenge: &Challenge) -> Result<Discovered> {
-    let (origin, path) = split(server);
+/// Reads the server's own document (RFC 9728), and then that of the issuer which it names.
+pub(crate) async fn discover(http: &SignInClient, server: &Url, challenge: &Challenge) -> Result<Discovered> {
+    let (origin, path) = split_origin(server);
     let well_known = [path, ""].map(|path| format!("{origin}/.well-known/oauth-protected-resource{path}"));
     let addresses = challenge.metadata.clone().map_or(well_known.into(), |address| vec![address]);
     // Servers of the 2025-03-26 revision have no such document, and are their own issuers.
     let own = json!({"resource": format!("{origin}{path}"), "authorization_servers": [origin]});
-    let document = web.first_document(&addresses).await?.unwrap_or(own);
+    let document = http.fetch_first_document(&addresses).await?.unwrap_or(own);
     let resource = document["resource"].as_str().unwrap_or_default();
     let covers = |resource: Url| {
-        resource.origin() == server.origin() && format!("{path}/").starts_with(&format!("{}/", split(&resource).1))
+        resource.origin() == server.origin()
+            && format!("{path}/").starts_with(&format!("{}/", split_origin(&resource).1))
     };
-    ensure!(
-        Url::parse(resource).is_ok_and(covers),
-        "the server asks for a token that is meant for `{resource}`, not for itself"
-    );
+    if !Url::parse(resource).is_ok_and(covers) {
+        return Err(IssuerFault::OtherResource(resource.into()).into());
+    }
 
-    let name = document["authorization_servers"][0].as_str().context("the server names no issuer of tokens")?;
-    let address = web.checked(name)?;
-    let (origin, path) = split(&address);
+    let name = document["authorization_servers"][0].as_str().ok_or(IssuerFault::NoIssuer)?;
+    let address = http.check_address(name)?;
+    let (origin, path) = split_origin(&address);
     let addresses = [
         format!("{origin}/.well-known/oauth-authorization-server{path}"),
         format!("{origin}/.well-known/openid-configuration{path}"),
         format!("{origin}{path}/.well-known/openid-configuration"),
     ];
-    let metadata =
-        web.first_document(&addresses).await?.with_context(|| format!("the issuer {name} publishes no metadata"))?;
-    let issuer: Issuer =
-        serde_json::from_value(metadata).with_context(|| format!("the metadata of {name} is incomplete"))?;
-    ensure!(
-        issuer.issuer == name || (path.is_empty() && issuer.issuer.trim_end_matches('/') == origin),
-        "the metadata of {name} belongs to another issuer, {}",
-        issuer.issuer
-    );
-    ensure!(
-        issuer.code_challenge_methods_supported.iter().any(|method| method == "S256"),
-        "the issuer {name} does not offer PKCE with S256, without which a code could be stolen"
-    );
+    let metadata = http.fetch_first_document(&addresses).await?.ok_or_else(|| IssuerFault::NoMetadata(name.into()))?;
+    let issuer: IssuerMetadata = serde_json::from_value(metadata)
+        .map_err(|cause| IssuerFault::IncompleteMetadata { issuer: name.into(), cause })?;
+    let is_same = issuer.issuer == name || (path.is_empty() && issuer.issuer.trim_end_matches('/') == origin);
+    if !is_same {
+        return Err(IssuerFault::OtherIssuer { expected: name.into(), found: issuer.issuer }.into());
+    }
+    if !issuer.code_challenge_methods_supported.iter().any(|method| method == "S256") {
+        return Err(IssuerFault::NoPkce(name.into()).into());
+    }
     let scopes = document["scopes_supported"]
         .as_array()
         .into_iter()
@@ -114,7 +80,7 @@ pub async fn discover(web: &Web, server: &Url, challenge: &Challenge) -> Result<
     Ok(Discovered { issuer, resource: resource.into(), scopes })
 }
 
-/// The origin, and the path without a last slash.
-fn split(url: &Url) -> (String, &str) {
+/// Returns the origin, and the path without a last slash.
+fn split_origin(url: &Url) -> (String, &str) {
     (url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
 }

@@ -1,14 +1,20 @@
-//! OAuth toward remote servers. Every address here is chosen by a server, and is treated as hostile.
+//! Signs in to remote MCP servers with OAuth, and keeps and refreshes the tokens.
+//!
+//! Start at [`Account`], which the gateway asks for a token before each request. [`login`] is the sign-in through the
+//! user's browser. Every address that a sign-in visits is chosen by the server, so `requests.rs` treats each as hostile.
 #![forbid(unsafe_code)]
 
 mod account;
+mod challenge;
 mod discovery;
-mod grant;
+mod error;
 mod login;
+mod requests;
 mod stored;
-mod web;
+mod tokens;
 
 pub use account::Account;
-pub use discovery::Challenge;
-pub use login::{USUAL_REDIRECT, Wishes, login};
-pub use stored::delete_logins;
+pub use challenge::Challenge;
+pub use error::{IssuerFault, OauthError, SetupFault, SystemFault};
+pub use login::{LoginOptions, USUAL_REDIRECT, login};
+pub use stored::{TokenPlace, delete_logins};

@@ -1,68 +1,76 @@
 //! The authorization-code flow with PKCE, through the user's browser.
 
 use std::collections::HashMap;
+use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
 use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Method, StatusCode};
-use oauth2::{AuthUrl, AuthorizationCode, CsrfToken, PkceCodeChallenge, RedirectUrl, Scope};
+use oauth2::{AuthUrl, AuthorizationCode, CsrfToken, PkceCodeChallenge, RedirectUrl, RequestTokenError, Scope};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use toolweir_net::server::{Site, plain};
 use url::Url;
 
-use crate::Account;
-use crate::discovery::{Issuer, discover};
-use crate::grant::Grant;
-use crate::web::Web;
+use crate::account::Account;
+use crate::discovery::{IssuerMetadata, discover};
+use crate::error::{IssuerFault, Result, SetupFault, SystemFault};
+use crate::requests::SignInClient;
+use crate::stored::TokenPlace;
+use crate::tokens::IssuedTokens;
 
-const BROWSER_PATIENCE: Duration = Duration::from_secs(300);
+const BROWSER_TIMEOUT: Duration = Duration::from_secs(300);
+/// Where the browser is sent back to, on any free port, unless the user says otherwise.
 pub const USUAL_REDIRECT: &str = "http://127.0.0.1/callback";
 
+/// What the user has said about a login, in the config or with options. The rest is discovered.
 #[derive(Default)]
-pub struct Wishes {
-    /// One that was registered by hand, or the address of a client metadata document.
+pub struct LoginOptions {
+    /// The id of a client that the user has registered, or the address of a client metadata document.
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
     pub scopes: Vec<String>,
+    /// The port of the redirect address.
     pub port: Option<u16>,
     /// The redirect address, without its port.
     pub redirect: Option<Url>,
+    /// What the token is to be for, in the place of what the server names.
     pub resource: Option<String>,
 }
 
-/// `show` gets the address for the browser. Returns whether the tokens went into the keyring.
-pub async fn login(account: &Account, wishes: Wishes, show: impl FnOnce(&Url) -> Result<()>) -> Result<bool> {
-    let (web, record) = (Web::around(&account.server).await, account.load()?);
-    web.checked(account.server.as_str()).context("a token would travel unencrypted")?;
-    let mut found = discover(&web, &account.server, &record.challenge).await?;
-    found.resource = wishes.resource.clone().unwrap_or(found.resource);
+/// Signs in and stores the tokens. `show` is given the address that the user must open in a browser.
+pub async fn login(
+    account: &Account,
+    options: LoginOptions,
+    show: impl FnOnce(&Url) -> io::Result<()>,
+) -> Result<TokenPlace> {
+    let (http, record) = (SignInClient::for_server(&account.server).await, account.load().await?);
+    http.check_address(account.server.as_str()).map_err(|_| SetupFault::Unencrypted)?;
+    let mut found = discover(&http, &account.server, &record.challenge).await?;
+    found.resource = options.resource.clone().unwrap_or(found.resource);
     let issuer = &found.issuer;
-    let earlier = record.grant.filter(|grant| grant.issuer == issuer.issuer);
+    let earlier = record.tokens.filter(|tokens| tokens.issuer == issuer.issuer);
 
-    let port = wishes.port.or(earlier.as_ref().map(|grant| grant.redirect_port)).unwrap_or(0);
-    let listener = TcpListener::bind(("127.0.0.1", port))
-        .await
-        .with_context(|| format!("cannot listen on port {port} for the browser. Choose another with --port"))?;
-    let redirect_port = listener.local_addr()?.port();
-    let unusual = wishes.redirect.as_ref().map(Url::to_string).or_else(|| earlier.as_ref()?.redirect.clone());
+    let port = options.port.or(earlier.as_ref().map(|tokens| tokens.redirect_port)).unwrap_or(0);
+    let port_taken = |cause| SetupFault::PortTaken { port, cause };
+    let listener = TcpListener::bind(("127.0.0.1", port)).await.map_err(port_taken)?;
+    let redirect_port = listener.local_addr().map_err(port_taken)?.port();
+    let unusual = options.redirect.as_ref().map(Url::to_string).or_else(|| earlier.as_ref()?.redirect.clone());
     let unusual = unusual.filter(|redirect| redirect != USUAL_REDIRECT);
-    let mut redirect = Url::parse(unusual.as_deref().unwrap_or(USUAL_REDIRECT))?;
-    redirect.set_port(Some(redirect_port)).ok().context("the redirect address has no host")?;
-    let asked = [wishes.scopes.clone(), record.challenge.scopes, found.scopes]
+    let redirect = with_port(unusual.as_deref().unwrap_or(USUAL_REDIRECT), redirect_port)?;
+    let asked = [options.scopes.clone(), record.challenge.scopes, found.scopes]
         .into_iter()
         .find(|scopes| !scopes.is_empty())
         .unwrap_or_default();
-    let mut scopes = [earlier.as_ref().map(|grant| grant.scopes.clone()).unwrap_or_default(), asked].concat();
+    let mut scopes = [earlier.as_ref().map(|tokens| tokens.scopes.clone()).unwrap_or_default(), asked].concat();
     scopes.extend(issuer.scopes_supported.iter().find(|scope| *scope == "offline_access").cloned());
     scopes.sort();
     scopes.dedup();
-    let earlier = earlier.filter(|grant| grant.redirect_port == redirect_port && grant.redirect == unusual);
-    let registered = identify(&web, issuer, wishes, earlier, redirect.as_str()).await?;
-    let token_endpoint = web.checked(&issuer.token_endpoint)?.into();
-    let mut grant = Grant {
+    let earlier = earlier.filter(|tokens| tokens.redirect_port == redirect_port && tokens.redirect == unusual);
+    let registered = choose_client(&http, issuer, options, earlier, redirect.as_str()).await?;
+    let token_endpoint = http.check_address(&issuer.token_endpoint)?.into();
+    let mut tokens = IssuedTokens {
         issuer: issuer.issuer.clone(),
         token_endpoint,
         resource: found.resource.clone(),
@@ -73,67 +81,83 @@ pub async fn login(account: &Account, wishes: Wishes, show: impl FnOnce(&Url) ->
         ..registered
     };
 
-    let client = grant
+    let client = tokens
         .client()?
-        .set_auth_uri(AuthUrl::from_url(web.checked(&issuer.authorization_endpoint)?))
+        .set_auth_uri(AuthUrl::from_url(http.check_address(&issuer.authorization_endpoint)?))
         .set_redirect_uri(RedirectUrl::from_url(redirect));
     let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
     let request = client
         .authorize_url(CsrfToken::new_random)
         .set_pkce_challenge(challenge)
         .add_extra_param("resource", &found.resource);
-    let (address, state) = request.add_scopes(grant.scopes.iter().cloned().map(Scope::new)).url();
-    show(&address)?;
-    let code = code_in(issuer, callback(listener, state.into_secret()).await?)?;
+    let (address, state) = request.add_scopes(tokens.scopes.iter().cloned().map(Scope::new)).url();
+    show(&address).map_err(SystemFault::CannotShowAddress)?;
+    let code = read_code(issuer, wait_for_browser(listener, state.into_secret()).await?)?;
     let request = client
         .exchange_code(AuthorizationCode::new(code))
         .set_pkce_verifier(verifier)
         .add_extra_param("resource", &found.resource);
-    grant.take(&request.request_async(&|request| web.call(request)).await.context("the issuer gave no token")?);
-    account.store(grant).await
+    let response = request.request_async(&|request| http.send_for_oauth2(request)).await;
+    tokens.update(&response.map_err(|error| match error {
+        RequestTokenError::Request(error) => error,
+        RequestTokenError::ServerResponse(refusal) => IssuerFault::NoToken(refusal.to_string()).into(),
+        RequestTokenError::Parse(cause, _) => {
+            IssuerFault::NoToken(format!("its answer cannot be read ({cause})")).into()
+        }
+        RequestTokenError::Other(cause) => IssuerFault::NoToken(cause).into(),
+    })?);
+    account.store(tokens).await
 }
 
-/// A grant that has only the client's id and secret.
-async fn identify(web: &Web, issuer: &Issuer, wishes: Wishes, earlier: Option<Grant>, redirect: &str) -> Result<Grant> {
+fn with_port(redirect: &str, port: u16) -> Result<Url, SetupFault> {
+    let bad = || SetupFault::BadRedirect(redirect.into());
+    let mut url = Url::parse(redirect).map_err(|_| bad())?;
+    url.set_port(Some(port)).map_err(|()| bad())?;
+    Ok(url)
+}
+
+/// Chooses the OAuth client: the user's own, else that of the earlier login, else a newly registered one. Only the
+/// client's fields of the result count.
+async fn choose_client(
+    http: &SignInClient,
+    issuer: &IssuerMetadata,
+    options: LoginOptions,
+    earlier: Option<IssuedTokens>,
+    redirect: &str,
+) -> Result<IssuedTokens> {
     let offers = |method: &&str| issuer.token_endpoint_auth_methods_supported.iter().any(|offered| offered == method);
     let is_usable = |id: &String| !id.starts_with("https://") || issuer.client_id_metadata_document_supported;
-    if let Some(client_id) = wishes.client_id.filter(is_usable) {
+    if let Some(client_id) = options.client_id.filter(is_usable) {
         let sends_secret_in_body = offers(&"client_secret_post") && !offers(&"client_secret_basic");
-        return Ok(Grant { client_id, client_secret: wishes.client_secret, sends_secret_in_body, ..Grant::default() });
+        return Ok(IssuedTokens {
+            client_id,
+            client_secret: options.client_secret,
+            sends_secret_in_body,
+            ..IssuedTokens::default()
+        });
     } else if let Some(earlier) = earlier {
         return Ok(earlier);
     }
-    let endpoint = issuer
-        .registration_endpoint
-        .as_ref()
-        .context("the issuer does not register clients by itself. Register one with it, and give --client-id")?;
+    let endpoint = issuer.registration_endpoint.as_ref().ok_or(SetupFault::NeedsClientId)?;
     let method = ["none", "client_secret_basic", "client_secret_post"].into_iter().find(offers).unwrap_or("none");
-    let wish = json!({
+    let registration = json!({
         "client_name": "Toolweir", "application_type": "native", "redirect_uris": [redirect], "response_types": ["code"],
         "grant_types": ["authorization_code", "refresh_token"], "token_endpoint_auth_method": method,
     });
     let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-    let answer = web
-        .send(Method::POST, endpoint, headers, wish.to_string().into())
-        .await
-        .with_context(|| format!("cannot register at {endpoint}"))?;
+    let answer = http.send(Method::POST, endpoint, headers, registration.to_string().into()).await?;
     let client: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
     let method = client["token_endpoint_auth_method"].as_str().unwrap_or(method);
-    Ok(Grant {
-        client_id: client["client_id"]
-            .as_str()
-            .with_context(|| {
-                format!("the issuer refused to register a client ({}). Give --client-id", answer.status())
-            })?
-            .into(),
+    Ok(IssuedTokens {
+        client_id: client["client_id"].as_str().ok_or(IssuerFault::RegistrationRefused(answer.status()))?.into(),
         client_secret: client["client_secret"].as_str().filter(|_| method != "none").map(Into::into),
         sends_secret_in_body: method == "client_secret_post",
-        ..Grant::default()
+        ..IssuedTokens::default()
     })
 }
 
-/// The query of the one request that has our `state`. Any other gets an error and changes nothing.
-async fn callback(listener: TcpListener, state: String) -> Result<HashMap<String, String>> {
+/// Returns the query of the one request that has our `state`. Any other request gets an error and changes nothing.
+async fn wait_for_browser(listener: TcpListener, state: String) -> Result<HashMap<String, String>> {
     let (sender, mut received) = watch::channel(None);
     let handler = async move |request: hyper::Request<_>| {
         let query: HashMap<String, String> =
@@ -144,21 +168,21 @@ async fn callback(listener: TcpListener, state: String) -> Result<HashMap<String
         sender.send_replace(Some(query));
         plain(StatusCode::OK, "You can close this page and go back to the terminal.")
     };
-    let stop = async { _ = tokio::time::timeout(BROWSER_PATIENCE, received.changed()).await };
+    let stop = async { _ = tokio::time::timeout(BROWSER_TIMEOUT, received.changed()).await };
     Site { listener, tls: None, hosts: Vec::new() }.serve(handler, stop).await;
-    received.borrow().clone().context("the browser did not come back within five minutes")
+    received.borrow().clone().ok_or(SetupFault::BrowserTimedOut.into())
 }
 
-/// Who answered is settled first: even an error from another issuer is not to be believed.
-fn code_in(issuer: &Issuer, mut query: HashMap<String, String>) -> Result<String> {
+/// Returns the authorization code in the browser's query. Who answered is checked first (RFC 9207), because
+/// even an error from another issuer is not to be believed.
+fn read_code(issuer: &IssuerMetadata, mut query: HashMap<String, String>) -> Result<String> {
     let is_ours =
         query.get("iss").map_or(!issuer.authorization_response_iss_parameter_supported, |name| *name == issuer.issuer);
-    ensure!(is_ours, "the answer does not come from the issuer {}", issuer.issuer);
-    match query.remove("code") {
-        Some(code) => Ok(code),
-        None => bail!(
-            "the issuer refused: {}",
-            query.get("error_description").or(query.get("error")).map_or("it gave no reason", String::as_str)
-        ),
+    if !is_ours {
+        return Err(IssuerFault::AnswerFromOtherIssuer(issuer.issuer.clone()).into());
     }
+    query.remove("code").ok_or_else(|| {
+        let reason = query.get("error_description").or(query.get("error"));
+        IssuerFault::Denied(reason.map_or("it gave no reason", String::as_str).into()).into()
+    })
 }

@@ -5,6 +5,7 @@
 //! `inspect` crate's job.
 #![forbid(unsafe_code)]
 
+mod blocking;
 mod error;
 mod keyring;
 mod known;
@@ -13,6 +14,7 @@ mod sources;
 mod variables;
 
 pub use self::keyring::{keyring_get, keyring_remove, keyring_set};
+pub use blocking::run_blocking;
 pub use error::{KeyringError, SecretError, UnsetVariable};
 pub use known::at_hand;
 pub use remote::{Address, address, client_secret};

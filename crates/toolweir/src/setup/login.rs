@@ -6,7 +6,7 @@ use toolweir_admin::Admin;
 use toolweir_admin::config::find_server;
 use toolweir_gateway::survey_as;
 use toolweir_inspect::hidden::{visible, visible_lines};
-use toolweir_oauth::{Account, USUAL_REDIRECT, Wishes, login};
+use toolweir_oauth::{Account, LoginOptions, TokenPlace, USUAL_REDIRECT, login};
 use toolweir_policy::config::{OauthConfig, ServerConfig};
 use toolweir_sandbox::{Host, expand};
 use toolweir_secrets as secrets;
@@ -66,16 +66,16 @@ pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
     out!("Signing in to {}.", url.origin().ascii_serialization());
     // The server's refusal of this attempt says where to sign in, and for which scopes.
     survey_as(&principal, &Host::new(places.clone()), server).await;
-    let wishes = wishes(options, &server.settings)?;
+    let login_options = login_options(options, &server.settings)?;
     let show = |address: &Url| {
         out!("Sign in with your browser. If it does not open by itself, go to:\n  {}", visible(address.as_str()));
         desktop::open(address.as_str());
         Ok(())
     };
-    let outcome = login(&account, wishes, show).await;
+    let outcome = login(&account, login_options, show).await;
     match &outcome {
-        Ok(true) => out!("{} The tokens are in the keyring.", good("Signed in.")),
-        Ok(false) => {
+        Ok(TokenPlace::Keyring) => out!("{} The tokens are in the keyring.", good("Signed in.")),
+        Ok(TokenPlace::PrivateFile) => {
             out!("{} There is no keyring, so the tokens are in a file that only you can read.", good("Signed in."))
         }
         Err(error) => out!("{} {}", bad("Not signed in:"), visible_lines(&format!("{error:#}"))),
@@ -84,7 +84,7 @@ pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
 }
 
 /// Each option outranks the server's `oauth` settings.
-fn wishes(options: &Options, settings: &ServerConfig) -> Result<Wishes> {
+fn login_options(options: &Options, settings: &ServerConfig) -> Result<LoginOptions> {
     let oauth = &settings.oauth;
     let mut redirect = Url::parse(oauth.redirect.as_deref().unwrap_or(USUAL_REDIRECT))?;
     let port = options.port.or(redirect.port());
@@ -99,7 +99,7 @@ fn wishes(options: &Options, settings: &ServerConfig) -> Result<Wishes> {
         }
         given => given,
     };
-    Ok(Wishes {
+    Ok(LoginOptions {
         client_id: options.client_id.clone().map(Ok).or_else(|| oauth.client_id.as_deref().map(expand)).transpose()?,
         client_secret,
         scopes: if options.scope.is_empty() { &oauth.scopes } else { &options.scope }.clone(),

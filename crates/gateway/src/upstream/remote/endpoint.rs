@@ -103,7 +103,7 @@ impl Endpoint {
                     if status == StatusCode::UNAUTHORIZED
                         || (status == StatusCode::FORBIDDEN && challenge().needs_scope) =>
                 {
-                    account.note(challenge());
+                    Box::pin(account.remember_challenge(challenge())).await;
                     return Err(LinkError::NeedsLogin(self.login_arguments.clone()));
                 }
                 (StatusCode::UNAUTHORIZED, None) => return Err(LinkError::Rejected),

@@ -1,27 +1,29 @@
-//! Requests to addresses that a server has named.
+//! Sends the requests of a sign-in. A server has named their addresses, so each is checked.
 
 use std::io;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
 use hyper::{HeaderMap, Method, Response};
 use serde_json::Value;
 use toolweir_net::{HttpClient, read_body, resolve};
 use toolweir_policy::decide::network::is_public;
 use url::{Host, Url};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+use crate::error::{IssuerFault, Result};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
 const ANSWER_BYTES: usize = 1 << 20;
 
-pub struct Web {
+pub(crate) struct SignInClient {
     client: HttpClient,
+    /// Whether the config puts the server itself on this machine.
     is_on_loopback: bool,
 }
 
-impl Web {
-    /// They may lead to the public internet, and to where `server` itself is.
-    pub async fn around(server: &Url) -> Self {
+impl SignInClient {
+    /// A client that reaches the public internet, and the place where `server` itself is.
+    pub async fn for_server(server: &Url) -> Self {
         let host = server.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let is_on_loopback = is_loopback(server);
         let own: Vec<IpAddr> = resolve(host, 0).await.unwrap_or_default().iter().map(|address| address.ip()).collect();
@@ -38,17 +40,16 @@ impl Web {
         Self { client: HttpClient::new(admits), is_on_loopback }
     }
 
-    pub fn checked(&self, address: &str) -> Result<Url> {
-        let url =
-            Url::parse(address).with_context(|| format!("the server named `{address}`, which is not an address"))?;
+    /// Accepts `https` addresses, and on this machine also `http` ones if the server is there too.
+    pub fn check_address(&self, address: &str) -> Result<Url> {
+        let url = Url::parse(address).map_err(|_| IssuerFault::NotAnAddress(address.into()))?;
         let is_inner = is_loopback(&url) || matches!(url.host(), Some(Host::Ipv4(address)) if address.is_link_local());
         let is_safe = if is_inner {
             self.is_on_loopback && is_loopback(&url) && ["http", "https"].contains(&url.scheme())
         } else {
             url.scheme() == "https"
         };
-        ensure!(is_safe, "the server named {url}, and signing in uses only public https addresses");
-        Ok(url)
+        if is_safe { Ok(url) } else { Err(IssuerFault::UnsafeAddress(url.into()).into()) }
     }
 
     pub async fn send(
@@ -57,30 +58,29 @@ impl Web {
         address: &str,
         mut headers: HeaderMap,
         body: Vec<u8>,
-    ) -> io::Result<Response<Vec<u8>>> {
-        let url = self.checked(address).map_err(io::Error::other)?;
+    ) -> Result<Response<Vec<u8>>> {
+        let url = self.check_address(address)?;
         // A code works once, so it must not be lost on a kept connection that the issuer is just closing.
         headers.insert("connection", hyper::header::HeaderValue::from_static("close"));
         let exchange = async {
             let (head, body) = self.client.send(method, &url, headers, body.into()).await?.into_parts();
             Ok(Response::from_parts(head, read_body(body, ANSWER_BYTES).await?))
         };
-        tokio::time::timeout(PATIENCE, exchange).await?
+        let outcome: io::Result<_> =
+            tokio::time::timeout(TIMEOUT, exchange).await.unwrap_or_else(|late| Err(late.into()));
+        outcome.map_err(|cause| IssuerFault::Unreachable { address: address.into(), cause }.into())
     }
 
-    /// For the `oauth2` crate.
-    pub async fn call(&self, request: oauth2::HttpRequest) -> io::Result<oauth2::HttpResponse> {
+    /// The same as [`Self::send`], in the shape that the `oauth2` crate calls.
+    pub async fn send_for_oauth2(&self, request: oauth2::HttpRequest) -> Result<oauth2::HttpResponse> {
         let (head, body) = request.into_parts();
         self.send(head.method, &head.uri.to_string(), head.headers, body).await
     }
 
-    /// The first of `addresses` that has a JSON object.
-    pub async fn first_document(&self, addresses: &[String]) -> Result<Option<Value>> {
+    /// Fetches `addresses` in turn, and returns the first JSON object among the answers.
+    pub async fn fetch_first_document(&self, addresses: &[String]) -> Result<Option<Value>> {
         for address in addresses {
-            let answer = self
-                .send(Method::GET, address, HeaderMap::new(), Vec::new())
-                .await
-                .with_context(|| format!("cannot fetch {address}"))?;
+            let answer = self.send(Method::GET, address, HeaderMap::new(), Vec::new()).await?;
             if let Ok(document @ Value::Object(_)) = serde_json::from_slice(answer.body())
                 && answer.status().is_success()
             {

@@ -1,17 +1,20 @@
-//! What an issuer has granted: the client's registration and its tokens.
+//! What an issuer has given out: the client's registration and its tokens.
 
-use anyhow::Result;
 use oauth2::basic::{BasicClient, BasicTokenResponse};
 use oauth2::{AuthType, ClientId, ClientSecret, EndpointNotSet, EndpointSet, TokenResponse, TokenUrl};
 use serde::{Deserialize, Serialize};
 
+use crate::error::{IssuerFault, Result};
+
 /// A token is renewed this long before it ends.
 const MARGIN_SECONDS: i64 = 30;
 
+/// One login's tokens, with all that is needed to refresh them. This is a stored format.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Grant {
+pub(crate) struct IssuedTokens {
     pub issuer: String,
     pub token_endpoint: String,
+    /// The server that the tokens are for.
     pub resource: String,
     pub client_id: String,
     pub client_secret: Option<String>,
@@ -23,15 +26,19 @@ pub(crate) struct Grant {
     pub scopes: Vec<String>,
     pub access_token: String,
     pub refresh_token: Option<String>,
+    /// When to refresh, in seconds since 1970.
     pub expires_at: Option<i64>,
 }
 
-impl Grant {
+impl IssuedTokens {
+    /// The OAuth client that these tokens belong to.
     pub fn client(
         &self,
     ) -> Result<BasicClient<EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>> {
-        let client = BasicClient::new(ClientId::new(self.client_id.clone()))
-            .set_token_uri(TokenUrl::new(self.token_endpoint.clone())?);
+        let client = BasicClient::new(ClientId::new(self.client_id.clone())).set_token_uri(
+            TokenUrl::new(self.token_endpoint.clone())
+                .map_err(|_| IssuerFault::NotAnAddress(self.token_endpoint.clone()))?,
+        );
         let client =
             client.set_auth_type(if self.sends_secret_in_body { AuthType::RequestBody } else { AuthType::BasicAuth });
         Ok(self
@@ -40,7 +47,8 @@ impl Grant {
             .fold(client, |client, secret| client.set_client_secret(ClientSecret::new(secret.clone()))))
     }
 
-    pub fn take(&mut self, tokens: &BasicTokenResponse) {
+    /// Takes in the issuer's answer. An answer without a refresh token leaves the old one in use.
+    pub fn update(&mut self, tokens: &BasicTokenResponse) {
         self.access_token = tokens.access_token().secret().clone();
         self.refresh_token = tokens.refresh_token().map(|token| token.secret().clone()).or(self.refresh_token.take());
         let lifetime =
@@ -48,6 +56,7 @@ impl Grant {
         self.expires_at = lifetime.map(|seconds| now() + seconds - MARGIN_SECONDS.min(seconds / 2));
     }
 
+    /// Whether it is time to refresh the access token.
     pub fn is_due(&self) -> bool {
         self.refresh_token.is_some() && self.expires_at.is_some_and(|end| end <= now())
     }
