@@ -1,10 +1,11 @@
 //! The network from inside a sandbox, and the credentials that a server never sees. Every target is a listener of the test's own.
 
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
 
 use base64::Engine;
 use toolweir_e2e::served::Served;
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::{Request, Site};
 use toolweir_e2e::{Machine, assert_has, assert_lacks, eventually};
 
 use crate::hostile::{Hostile, on_both};
@@ -136,24 +137,91 @@ fn a_refused_host_is_logged_queued_and_granted_with_one_answer() {
     });
 }
 
-#[test]
-fn a_program_with_a_resolver_of_its_own_gets_a_proxy_that_only_it_can_use() {
-    let mut lab = Lab::on(Machine::WithoutUserNamespaces);
-    Site::as_internet(&mut lab, &["api.site.test"], |request| format!("hello {}", request.target()));
+/// Starts a server that is given a proxy, since Toolweir cannot tell that it is Python. Returns the proxy's URL too.
+fn server_with_proxy(lab: &Lab, grants: &str) -> (Hostile, String) {
     lab.configure(&format!(
-        "[servers.hostile]\ncommand = 'env'\nargs = ['python3', {}]\nsandbox.net = ['api.site.test']",
+        "[servers.hostile]\ncommand = 'env'\nargs = ['python3', {}]\nsandbox.net = [{grants}]",
         json!(lab.path("bin/hostile_server.py"))
     ));
     lab.approve();
     let mut server = Hostile(lab.client());
-    let proxy = server.can(json!(["run", "printenv", "HTTPS_PROXY"]));
+    // With spaces in it, since its password would be withheld from the result.
+    let spaced = server.can(json!(["run", "python3", "-c", "import os; print(*os.environ['HTTPS_PROXY'])"]));
+    let proxy = spaced.lines().next().unwrap().replace(' ', "");
+    (server, proxy)
+}
+
+#[test]
+fn the_proxy_judges_each_request_by_itself_and_loses_no_early_byte() {
+    let lab = Lab::on(Machine::WithoutUserNamespaces);
+    let (granted, forbidden) = (Site::new(|request| format!("hello {}", request.target())), Site::new(|_| "no".into()));
+    let (_server, proxy) = server_with_proxy(&lab, &format!("'localhost:{}'", granted.port));
+    let (login, address) = proxy.trim_start_matches("http://").split_once('@').unwrap();
+    let login = format!("Proxy-Authorization: Basic {}", base64::engine::general_purpose::STANDARD.encode(login));
+    let send = |text: String| {
+        let mut stream = TcpStream::connect(address).unwrap();
+        stream.write_all(text.as_bytes()).unwrap();
+        stream
+    };
+    let get =
+        |port: u16| format!("GET http://127.0.0.1:{port}/path?q HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n{login}\r\n\r\n");
+
+    let mut kept = send(get(granted.port));
+    assert_eq!(Request::read(&mut kept).unwrap().body, "hello /path?q");
+    assert_eq!(granted.requests()[0].header("proxy-authorization"), None);
+    kept.write_all(get(forbidden.port).as_bytes()).unwrap();
+    assert_eq!(Request::read(&mut kept).unwrap().target(), "403");
+
+    let connect = |port: u16| format!("CONNECT 127.0.0.1:{port} HTTP/1.1\r\n{login}\r\n\r\n");
+    let mut tunnel = send(connect(granted.port) + "GET /early HTTP/1.1\r\n\r\n");
+    assert_eq!(Request::read(&mut tunnel).unwrap().target(), "200");
+    assert_eq!(Request::read(&mut tunnel).unwrap().body, "hello /early");
+
+    for (text, status) in [
+        (connect(forbidden.port), "403"),
+        (connect(granted.port).replace("Basic ", "Basic x"), "407"),
+        (connect(granted.port).replace("CONNECT ", "CONNECT \t "), "400"),
+        (format!("GET /no-host HTTP/1.1\r\n{login}\r\n\r\n"), "400"),
+    ] {
+        assert_eq!(Request::read(&mut send(text.clone())).unwrap().target(), status, "{text}");
+    }
+    assert_eq!((granted.requests().len(), forbidden.requests().len()), (2, 0));
+}
+
+#[test]
+fn a_host_that_speaks_first_is_heard_through_the_users_proxy() {
+    let (proxy, mut lab) = (TcpListener::bind("127.0.0.1:0").unwrap(), Lab::on(Machine::Open));
+    lab.env.retain(|(name, _)| !name.to_uppercase().contains("PROXY"));
+    lab.env.push(("HTTPS_PROXY".into(), format!("http://ada:decoy@{}", proxy.local_addr().unwrap())));
+    let asked = std::thread::spawn(move || {
+        let mut stream = proxy.accept().unwrap().0;
+        let request = Request::read(&mut stream).unwrap();
+        stream.write_all(b"HTTP/1.1 200 OK\r\n\r\ngreeting").unwrap();
+        let _ = stream.read(&mut [0]);
+        request
+    });
+    let mut server = Hostile::start(&lab, "sandbox.net = ['db.site.test:3306']");
+    let script = "import socket; print(socket.create_connection(('db.site.test', 3306), 10).recv(8))";
+    assert_has!(server.can(json!(["run", "python3", "-c", script])), "greeting");
+    let request = asked.join().unwrap();
+    assert_eq!(
+        (request.target(), request.header("proxy-authorization")),
+        ("db.site.test:3306", Some("Basic YWRhOmRlY295"))
+    );
+}
+
+#[test]
+fn a_program_with_a_resolver_of_its_own_gets_a_proxy_that_only_it_can_use() {
+    let mut lab = Lab::on(Machine::WithoutUserNamespaces);
+    Site::as_internet(&mut lab, &["api.site.test"], |request| format!("hello {}", request.target()));
+    let (mut server, proxy) = server_with_proxy(&lab, "'api.site.test'");
     for scheme in ["https", "http"] {
         assert_has!(server.can(json!(["fetch", format!("{scheme}://api.site.test/path"), {}])), "hello /path");
         server.cannot(json!(["fetch", format!("{scheme}://evil.test/"), {}]));
     }
-    let mut stranger = TcpStream::connect(proxy.lines().next().unwrap().rsplit('@').next().unwrap()).unwrap();
-    std::io::Write::write_all(&mut stranger, b"CONNECT api.site.test:443 HTTP/1.1\r\n\r\n").unwrap();
-    assert_eq!(toolweir_e2e::web::Request::read(&mut stranger).unwrap().target(), "407");
+    let mut stranger = TcpStream::connect(proxy.rsplit('@').next().unwrap()).unwrap();
+    stranger.write_all(b"CONNECT api.site.test:443 HTTP/1.1\r\n\r\n").unwrap();
+    assert_eq!(Request::read(&mut stranger).unwrap().target(), "407");
 }
 
 #[test]

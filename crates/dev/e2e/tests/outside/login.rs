@@ -111,3 +111,14 @@ fn a_callback_with_another_state_changes_nothing() {
     assert_has!(lab.run(&["login", "r", "--client-id", "app"]).exits(0).stdout, "Signed in");
     assert!(lab.path("browser.refused").exists());
 }
+
+#[test]
+fn a_challenge_is_read_whether_or_not_it_keeps_to_the_grammar() {
+    for challenge in [
+        r#"WWW-Authenticate: Basic realm="a", Bearer scope="notes", error_description="no \" scope=admin""#,
+        r#"WWW-Authenticate: Bearer realm=https://tracker.example/ scope="notes""#,
+    ] {
+        let site = issuer(Arc::new(AtomicUsize::new(1)), ["WWW-Authenticate: Bearer", challenge]);
+        assert_has!(lab_for(&site).run(&["login", "r", "--client-id", "app"]).exits(0).stdout, "&scope=notes&");
+    }
+}

@@ -19,6 +19,7 @@ mod console_servers;
 mod contexts;
 mod data_files;
 mod detection;
+mod diagnostics;
 mod differential;
 mod egress;
 mod embeds;
