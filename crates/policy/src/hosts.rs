@@ -1,4 +1,4 @@
-//! Grants of hosts: `host`, `host:port`, `host:*`, `*.domain` and `*`.
+//! The hosts that a server may reach, as the config writes them: `host`, `host:port`, `host:*`, `*.domain` and `*`.
 
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -37,7 +37,7 @@ impl HostGrant {
         self.ports == Ports::Any || self.fixed_ports().contains(&port)
     }
 
-    /// Empty for a grant of any port.
+    /// The ports that it names. There are none if it allows any port.
     pub fn fixed_ports(&self) -> Vec<u16> {
         match self.ports {
             Ports::Web => vec![80, 443],
@@ -112,7 +112,7 @@ pub fn is_plain_name(name: &str) -> bool {
         })
 }
 
-/// `pattern` is a host, or `*.domain` for any host under that domain.
+/// Whether `host` fits `pattern`, which is a host, or `*.domain` for any host under that domain.
 pub fn is_host(host: &str, pattern: &str) -> bool {
     let pattern = pattern.to_ascii_lowercase();
     pattern

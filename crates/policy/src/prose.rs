@@ -8,3 +8,8 @@ pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
         _ => names.concat(),
     }
 }
+
+/// Like [`list`], with each name in backticks.
+pub(crate) fn list_quoted<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    list(&names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>())
+}

@@ -15,7 +15,7 @@ const EXPANSIONS: usize = 256;
 
 const EVERYTHING: &str = "**";
 
-/// `place` is a real path, and `real` resolves a path from the folder where the client works.
+/// Whether the search could match a name inside `place`. That is a real path, and `real` resolves a path from the folder where the client works.
 pub(super) fn reaches(input: Json<'_>, place: &Path, real: impl Fn(&str) -> Option<PathBuf>) -> bool {
     let (folders, place) = (folders(input), names(place));
     globs(Builtin::Glob, input).flat_map(|glob| alternatives(glob.trim())).any(|glob| {

@@ -1,4 +1,4 @@
-//! A client's own tools, as far as its hooks show them.
+//! A client's own tools, such as its shell and its file reader, as far as its hooks show them.
 
 pub mod glob;
 mod own_files;
@@ -17,7 +17,7 @@ use crate::pins::launch::Launch;
 use crate::pins::lock::{Definition, Pin, Pins};
 use crate::servers::catalog::Server;
 
-/// What `accepts`, `despite` and rules call them.
+/// The server name under which `accepts`, `despite` and rules refer to a client's own tools.
 pub const SOURCE: &str = "builtin";
 pub const FETCH: &str = "fetch";
 pub const SEARCH: &str = "search";
@@ -37,15 +37,15 @@ pub enum Builtin {
     Write,
     Shell,
     Fetch,
-    /// It goes to the model's own provider.
+    /// Searches the web through the model's own provider.
     Search,
     /// Leaves a text that comes back as a prompt, where it would count as the user's own.
     Prompt,
 }
 
 impl Builtin {
-    /// By the tool's name, or else by the shape of its input. `None` for an MCP tool, which the gateway judges,
-    /// and for one that touches no file and no network.
+    /// Recognises a tool by its name, or else by the shape of its input. It is `None` for an MCP tool, which the gateway
+    /// judges, and for one that touches no file and no network.
     pub fn of(tool: &str, input: Json<'_>) -> Option<Self> {
         let has = |keys: &[&str]| keys.iter().any(|key| input.get(key).is_present());
         Some(match tool {

@@ -12,6 +12,7 @@ use super::search::{self, Search};
 use super::{Builtin, command_of, glob, prompt};
 use crate::{Paths, Refusal, RefusalCode};
 
+/// A command line of Toolweir that could approve something, or show what is kept from the model.
 static APPROVAL: LazyLock<Regex> = LazyLock::new(|| {
     let verbs = "allow|deny|review|update|add|init|token|console|context|pending|secret|login|hook";
     Regex::new(&format!(r#"toolweir['"]? +(--config[ =]+[^ ]+ +)?['"]?({verbs})([^a-z-]|$)"#))
@@ -19,8 +20,10 @@ static APPROVAL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 impl Builtin {
-    /// A shell can disguise anything, so this stops a blunt attempt and no more. `settings` are the config and the lock.
-    /// `folder` is where the client works. Returns the real paths that the call names or searches.
+    /// Refuses a call that would touch Toolweir's files, run its approving commands or write a placeholder, and returns
+    /// the real paths that the call names or searches. A shell can disguise anything, so this stops only a blunt attempt.
+    ///
+    /// `folder` is where the client works, `state` is Toolweir's state folder, and `settings` are the config and the lock.
     pub fn check(
         self,
         input: Json<'_>,
@@ -35,7 +38,7 @@ impl Builtin {
         let named: Vec<_> = if is_search { search::roots(self, input) } else { named_paths(input).collect() };
         let mut named: Vec<_> =
             named.iter().map(|path| real(path)).collect::<Option<_>>().ok_or_else(|| {
-                protected("it cannot be told where this path leads. Check it, and write it without `..`")
+                protected("Toolweir cannot tell which file this path means, so it cannot check the call. Write the full path, without `..`")
             })?;
         if matches!(self, Self::Skill | Self::Prompt) {
             let texts = input.strings().filter_map(Json::as_str);
@@ -61,7 +64,9 @@ impl Builtin {
             || (may_change && settings.into_iter().any(is_changed))
             || (self == Self::Shell && command.contains("toolweir") && APPROVAL.is_match(&command))
         {
-            return Err(protected("only the user may answer Toolweir's questions or touch its files"));
+            return Err(protected(
+                "this call would touch Toolweir's own files or commands. They guard your tool calls, so only the user may use them",
+            ));
         }
         let is_searched = |state: PathBuf| match self {
             Self::Glob => glob::reaches(input, &state, real),
@@ -73,7 +78,7 @@ impl Builtin {
         if may_change && input.strings().any(|text| !placeholders(text.raw()).is_empty()) {
             return Err(Refusal::new(
                 RefusalCode::Placeholder,
-                "this holds a placeholder for a secret, and writing it would destroy the real value. Use the server that it came from",
+                "this text holds a placeholder, which stands for a secret that was kept from you. This tool would write the placeholder over the real value. Make the change with the MCP server that you read it from, which gets the real value",
             ));
         }
         Ok(named)
@@ -82,7 +87,7 @@ impl Builtin {
 
 pub(super) fn search_too_wide() -> Refusal {
     protected(
-        "this search would go through Toolweir's own state, which only the user may read. Search a narrower folder",
+        "this search would go through Toolweir's own files, which only the user may read. Search a narrower folder",
     )
 }
 
@@ -99,7 +104,7 @@ fn is_spelled_in(command: &str, path: &Path, paths: &Paths) -> bool {
     spellings.any(|spelling| command.contains(&spelling))
 }
 
-/// Those under keys such as `file_path`, and those in the headings of a Codex patch.
+/// The paths that a call names: those under keys such as `file_path`, and those in the headings of a Codex patch.
 pub(super) fn named_paths(input: Json<'_>) -> impl Iterator<Item = String> {
     const HEADINGS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
     let command = input.get("command").as_str().unwrap_or_default();

@@ -14,6 +14,7 @@ use crate::config::ServerConfig;
 use crate::config::container::Container;
 pub use crate::config::tool_traits::{Effect, Reach, Returns};
 
+/// All that the flow table needs to know of a tool, or of one call to it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Class {
@@ -24,6 +25,7 @@ pub struct Class {
     pub by: ClassOrigin,
 }
 
+/// Who said whether a tool reads or writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ClassOrigin {
@@ -31,6 +33,7 @@ pub enum ClassOrigin {
     Profile,
     /// The user's answer at review, or their `--trust-hints`.
     Review,
+    /// Nobody has, so it counts as a write.
     Default,
 }
 
@@ -87,11 +90,12 @@ impl Exposure {
         }
     }
 
-    /// Without a network, no setting can give a tool any reach.
+    /// Limits a stated reach to what the server can do. Without a network, no setting can give a tool any reach.
     pub(crate) fn bound(self, reach: Reach) -> Reach {
         if self.reach == Reach::None { Reach::None } else { reach }
     }
 
+    /// The class of a tool of which nothing is known.
     pub fn strictest(self) -> Class {
         Class {
             effect: Effect::Write,
@@ -103,7 +107,8 @@ impl Exposure {
 }
 
 impl Class {
-    /// `answered` is the effect that the user gave at review. A server's annotations have no say here.
+    /// A tool's class: what the config says, else the profile, else the effect that the user `answered` at review, else
+    /// the strictest. A server's annotations have no say here.
     pub fn of(server: &ServerConfig, tool: &str, answered: Option<Effect>) -> Self {
         let (exposure, settings) = (Exposure::of(server), server.tool_settings(tool));
         let unknown = exposure.strictest();
@@ -134,7 +139,7 @@ impl Class {
         Self { effect: self.effect.max(other.effect), returns, reach: self.reach.max(other.reach), by: self.by }
     }
 
-    /// The effect to keep when the config says nothing.
+    /// The effect, if the user gave it at review. It is kept for as long as the config says nothing.
     pub fn answered(&self) -> Option<Effect> {
         (self.by == ClassOrigin::Review).then_some(self.effect)
     }

@@ -2,6 +2,7 @@
 
 use crate::config::ServerConfig;
 
+/// What a `docker run` or `podman run` command line gives its container.
 pub struct Container {
     pub has_network: bool,
     pub has_mounts: bool,
@@ -32,6 +33,7 @@ const SWITCHES: [&str; 11] = [
 ];
 
 impl Container {
+    /// Reads the command line. It is `None` for a server that is not launched this way.
     pub fn read(settings: &ServerConfig) -> Option<Self> {
         let command = settings.command.as_deref()?;
         let program = ["/usr/bin/", "/usr/local/bin/", "/opt/homebrew/bin/"]
@@ -60,7 +62,7 @@ impl Container {
             } else {
                 joined
             };
-            container.note(&flag, value);
+            container.read_option(&flag, value);
         }
         // The engine's own program runs with all the user's privileges.
         let steering = settings.env.iter().filter(|(name, value)| chooses_code(name, value));
@@ -70,9 +72,12 @@ impl Container {
         Some(container)
     }
 
-    fn note(&mut self, flag: &str, value: &str) {
+    fn read_option(&mut self, flag: &str, value: &str) {
         let gives = match (flag, value) {
-            ("--network" | "--net", "none") => return self.has_network = false,
+            ("--network" | "--net", "none") => {
+                self.has_network = false;
+                return;
+            }
             ("--privileged", "false") => return,
             ("--privileged", _) => "full control of this machine",
             ("--use-api-socket", _) => "the container engine, and so this machine",

@@ -21,7 +21,7 @@ pub use oauth::OauthConfig;
 pub use rule::{Glob, Rule, Then};
 pub use server::{Case, Grants, OnChange, SecretConfig, ServerConfig, ToolConfig};
 
-/// For editors.
+/// The JSON Schema of the config, with which editors complete and check it.
 pub const JSON_SCHEMA: &str = include_str!("../../config.schema.json");
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -40,6 +40,7 @@ pub struct Config {
 }
 
 impl Config {
+    /// Reads a config and checks all of it, conditions included.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let config = Self::parse_lazily(text)?;
         let cases =
@@ -52,7 +53,8 @@ impl Config {
         Ok(config)
     }
 
-    /// Compiles no condition until a call meets it. An invalid one then counts against that call.
+    /// Like `parse`, but compiles no condition until a call meets it, which keeps start-up short. An invalid condition
+    /// then counts against that call.
     pub fn parse_lazily(text: &str) -> Result<Self, ConfigError> {
         let at = |offset: usize, problem: String| ConfigError::at(text, offset, problem);
         let config: Self =
@@ -80,7 +82,7 @@ impl Config {
         groups.flatten().filter(|name| *name != server).cloned().collect()
     }
 
-    /// Settings that name no configured server. They do nothing, which for a `deny` is a danger.
+    /// Describes the settings that name no configured server. They do nothing, which for a `deny` is a danger.
     pub fn dangling(&self) -> Vec<String> {
         let names_a_server = |rule: &Rule| {
             let servers = rule.tool.text.match_indices('/').map(|(at, _)| WildMatch::new(&rule.tool.text[..at]));
@@ -89,8 +91,12 @@ impl Config {
         let rules = self.rules.iter().map(Spanned::get_ref).filter(|rule| !names_a_server(rule));
         let apart = self.context.apart.iter().flatten().filter(|name| !self.servers.contains_key(*name));
         rules
-            .map(|rule| format!("the rule for `{}` matches no configured server", rule.tool.text))
-            .chain(apart.map(|name| format!("`apart` names `{name}`, which is not a configured server")))
+            .map(|rule| format!("the rule for `{}` matches no configured server, so it has no effect", rule.tool.text))
+            .chain(apart.map(|name| {
+                format!(
+                    "`context.apart` names `{name}`, which is not a configured server, so nothing is kept apart from it"
+                )
+            }))
             .collect()
     }
 }
@@ -99,9 +105,9 @@ impl Config {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ContextConfig {
-    /// Groups of servers that may never share a context.
+    /// Groups of servers. One conversation may use only one server of each group.
     pub apart: Vec<Vec<String>>,
-    /// Hosts that a read may be sent to after private data.
+    /// Hosts that the model may visit without a question, even after it has read private data.
     pub hosts: Vec<String>,
     /// How long a client that names no conversation inherits its previous context. By default there is no limit.
     pub idle_hours: Option<u32>,
@@ -111,7 +117,7 @@ pub struct ContextConfig {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Approval {
-    /// Seconds that a call is held for an answer.
+    /// Seconds that a call waits for your answer.
     pub wait: u32,
     /// Seconds that an unused yes lasts.
     pub expires: u32,
@@ -156,6 +162,7 @@ pub enum OnFinding {
     DangerOff,
 }
 
+/// A mistake in the user's config, with the line that holds it.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {problem}\n  {line} | {source_line}")]
 pub struct ConfigError {

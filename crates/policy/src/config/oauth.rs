@@ -21,15 +21,17 @@ pub struct OauthConfig {
 }
 
 impl OauthConfig {
-    /// Only on these does the code that the browser brings back stay on this machine.
+    /// The hosts that a redirect may name. Only these keep the code that the browser brings back on this machine.
     pub const REDIRECT_HOSTS: [&str; 2] = ["127.0.0.1", "localhost"];
 
-    /// `server` is the server's address.
+    /// What is wrong with these settings, in words that follow the server's name. `server` is its address.
     pub fn problem(&self, server: &str) -> Option<&'static str> {
         let is_loopback =
             |url: Url| url.scheme() == "http" && Self::REDIRECT_HOSTS.contains(&url.host_str().unwrap_or_default());
         if self.redirect.as_ref().is_some_and(|redirect| !Url::parse(redirect).is_ok_and(is_loopback)) {
-            return Some("has an OAuth redirect that does not start with http://127.0.0.1 or http://localhost");
+            return Some(
+                "has an OAuth redirect that does not start with http://127.0.0.1 or http://localhost. Any other address would hand your login to another machine",
+            );
         }
         // The server would be sent a token that is good for another service.
         let origin = |address: &str| Url::parse(address).ok().map(|url| url.origin());
@@ -37,6 +39,6 @@ impl OauthConfig {
         self.resource
             .as_ref()
             .is_some_and(is_foreign)
-            .then_some("has an OAuth resource on another host than its address")
+            .then_some("has an OAuth resource on another host than its `url`, so it would be sent a token for another service. Correct or remove `oauth.resource`")
     }
 }

@@ -13,11 +13,11 @@ use crate::hosts;
 
 macro_rules! known {
     ($($name:literal $ecosystem:ident $package:literal $program:literal,)*) => {
-        &[$(Known { name: $name, ecosystem: Ecosystem::$ecosystem, package: $package, program: $program, text: include_str!(concat!("../../profiles/", $name, ".toml")) }),*]
+        &[$(ProfileSource { name: $name, ecosystem: Ecosystem::$ecosystem, package: $package, program: $program, text: include_str!(concat!("../../profiles/", $name, ".toml")) }),*]
     };
 }
 
-const KNOWN: &[Known] = known![
+const KNOWN: &[ProfileSource] = known![
     "atlassian" Pypi "mcp-atlassian" "mcp-atlassian",
     "brave-search" Npm "@brave/brave-search-mcp-server" "brave-search-mcp-server",
     "context7" Npm "@upstash/context7-mcp" "context7-mcp",
@@ -38,7 +38,8 @@ const KNOWN: &[Known] = known![
     "time" Pypi "mcp-server-time" "mcp-server-time",
 ];
 
-struct Known {
+/// A built-in profile's text, with the package and the program that it is for.
+struct ProfileSource {
     name: &'static str,
     ecosystem: Ecosystem,
     package: &'static str,
@@ -46,6 +47,7 @@ struct Known {
     text: &'static str,
 }
 
+/// What Toolweir knows of one popular server.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
@@ -75,15 +77,21 @@ pub struct Profile {
     credentials: Vec<String>,
     /// Flags and variables with a token in their values that the server never needs to see.
     pub(crate) tokens_in: Vec<String>,
+    /// The hosts that its credentials are for. If there are none, they are for all its hosts.
     credential_hosts: Vec<String>,
+    /// Its arguments are the folders that it works in.
     paths_in_arguments: bool,
+    /// Its arguments are the addresses of the services that it uses.
     hosts_in_arguments: bool,
+    /// Variables that hold such addresses.
     hosts_in_variables: Vec<String>,
+    /// Flags that name the repository that it works in.
     repository_flags: Vec<String>,
     /// The flag that names its database, and the file that it takes without one.
     database: Option<(String, String)>,
 }
 
+/// The one file in which a server keeps the user's data, and the variable that names it.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct DataFile {
@@ -123,12 +131,13 @@ pub fn applied(mut settings: ServerConfig, home: &Path) -> ServerConfig {
     settings
 }
 
-pub fn is_known(name: &str) -> bool {
-    KNOWN.iter().any(|known| known.name == name)
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    KNOWN.iter().map(|known| known.name)
 }
 
-/// By the package or the program that the user's own command line names, never by what a server says of itself.
-fn recognise(settings: &ServerConfig) -> Option<(&'static Known, Vec<String>)> {
+/// Finds a server's profile and its own arguments. This goes by the package or program that the user's command line
+/// names, never by what a server says of itself.
+fn recognise(settings: &ServerConfig) -> Option<(&'static ProfileSource, Vec<String>)> {
     let request = PackageRequest::read(settings).and_then(Result::ok);
     if let Some(name) = &settings.profile {
         return Some((
@@ -137,7 +146,7 @@ fn recognise(settings: &ServerConfig) -> Option<(&'static Known, Vec<String>)> {
         ));
     }
     if let Some(request) = request {
-        let is_it = |known: &&Known| {
+        let is_it = |known: &&ProfileSource| {
             known.ecosystem == request.ecosystem
                 && known.package == request.name()
                 && request.program.as_deref().is_none_or(|program| program == known.program)
@@ -233,7 +242,8 @@ fn value_of<'a>(flag: &str, arguments: &'a [String]) -> Option<&'a str> {
     joined.or_else(|| arguments.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].as_str()))
 }
 
-/// A data file's folder, where its journal and drafts go too. For a file straight in a home or a project, just the file.
+/// What to grant for a data file: its folder, since its journal and drafts go there too. If that folder is a home or a
+/// project, it is too much, and only the file is granted.
 fn folder_of(file: &str, home: &Path) -> String {
     let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
     let depth = folder.split('/').filter(|part| !part.is_empty()).count();

@@ -1,4 +1,4 @@
-//! Standing answers, and the globs by which they name tools and servers.
+//! The user's rules, which allow, deny or ask about calls, and the globs by which they name tools and servers.
 
 use serde::Deserialize;
 use wildmatch::WildMatch;
@@ -9,11 +9,11 @@ use super::Condition;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
-    /// `server/tool`.
+    /// The calls that it is about, as `server/tool`. `*` stands for any text.
     pub tool: Glob,
     pub when: Option<Condition>,
     pub then: Then,
-    /// Servers whose untrusted content does not make an `allow` lapse.
+    /// An `allow` stops applying once the model has read untrusted text, unless that came from one of these servers.
     #[serde(default)]
     pub despite: Vec<Glob>,
     /// Servers whose private text an `allow` lets through word for word.
@@ -30,18 +30,18 @@ impl Rule {
             ),
             (
                 !self.carries.is_empty() && self.when.is_none(),
-                "a rule with `carries` needs a `when` that says where the text may go",
+                "a rule with `carries` lets private text through, so it needs a `when` that says where the text may go",
             ),
             (
                 self.then != Then::Allow && self.despite.len() + self.carries.len() > 0,
-                "`despite` and `carries` only go with `then = \"allow\"`",
+                "`despite` and `carries` only go with `then = \"allow\"`, since they widen what a rule allows. Remove them",
             ),
         ];
         problems.into_iter().find(|(found, _)| *found).map(|(_, problem)| problem)
     }
 }
 
-/// In order of strength.
+/// What a rule does with a call. `deny` beats `ask`, which beats `allow`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]

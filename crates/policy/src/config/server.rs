@@ -29,11 +29,11 @@ pub struct ServerConfig {
     pub oauth: OauthConfig,
     /// What it may touch, beyond what its runtime needs.
     pub sandbox: Grants,
-    /// By the variable in which the server sees a placeholder.
+    /// Secrets that Toolweir adds to its requests, each under the variable in which the server sees a placeholder instead.
     pub secrets: BTreeMap<String, SecretConfig>,
-    /// Servers whose private data its reads may follow unasked.
+    /// Its reads run without a question even after the model has read private data from these servers.
     pub accepts: Vec<Glob>,
-    /// By name or glob.
+    /// Settings for its tools, by name or glob.
     #[cfg_attr(test, schemars(with = "BTreeMap<String, ToolConfig>"))]
     pub tools: IndexMap<Glob, ToolConfig>,
     pub on_change: Option<OnChange>,
@@ -41,9 +41,9 @@ pub struct ServerConfig {
     pub forward_meta: Vec<String>,
     /// Shows it all of the client's roots, and not just those inside its grants.
     pub forward_roots: bool,
-    /// In seconds.
+    /// Seconds that it may take to start.
     pub start_timeout: Option<u32>,
-    /// Takes its changes unreviewed, in the strictest class.
+    /// Lets its new and changed tools through without review. Each counts as a write.
     pub danger_unpinned: bool,
     /// Packages that may run code as they are installed.
     pub install_scripts: Vec<String>,
@@ -54,14 +54,19 @@ pub struct ServerConfig {
 }
 
 impl ServerConfig {
+    /// The first thing that is wrong with this table, in words that follow the server's name.
     pub fn problem(&self, name: &str) -> Option<String> {
         if let Some(problem) =
             self.hosts().filter(|host| !host.contains("${")).find_map(|host| host.parse::<HostGrant>().err())
         {
-            return Some(format!("has a grant that cannot be read: {problem}"));
+            return Some(format!("has a wrong entry in `sandbox.net` or a secret's `hosts`: {problem}"));
         }
         if let Some(problem) = self.oauth.problem(self.url.as_deref().unwrap_or_default()) {
             return Some(problem.into());
+        }
+        if self.profile.as_ref().is_some_and(|name| name != "none" && profile::names().all(|known| known != name)) {
+            let known = profile::names().collect::<Vec<_>>().join(", ");
+            return Some(format!("names a `profile` that does not exist. Write `none` or one of these: {known}"));
         }
         let is_source = |from: &str| {
             ["env:", "keyring:", "file:"]
@@ -76,12 +81,21 @@ impl ServerConfig {
                 name.is_empty() || name.chars().any(toolweir_inspect::hidden::is_invisible),
                 "needs a name of visible characters",
             ),
-            (is_local == self.url.is_some(), "needs either `command` or `url`, and not both"),
-            (self.command.as_deref() == Some(""), "has an empty `command`"),
-            (is_local && !self.headers.is_empty(), "has `headers`, which only go with `url`"),
-            (is_local && self.oauth != OauthConfig::default(), "has `oauth`, which only goes with `url`"),
-            (!is_local && has_local_keys, "has `args`, `env`, `cwd` or `sandbox`, which only go with `command`"),
-            (!is_local && self.danger_unpinned, "has `danger_unpinned`, which is only for a local server"),
+            (
+                is_local == self.url.is_some(),
+                "needs either `command` or `url`, and not both. Use `command` for a program on this machine, and `url` for a remote server",
+            ),
+            (self.command.as_deref() == Some(""), "has an empty `command`. Name the program to run"),
+            (
+                is_local && !self.headers.is_empty(),
+                "has `headers`, which only go with `url`. Give a local server its values in `env`",
+            ),
+            (is_local && self.oauth != OauthConfig::default(), "has `oauth`, which only goes with `url`. Remove it"),
+            (
+                !is_local && has_local_keys,
+                "has `args`, `env`, `cwd` or `sandbox`, which only go with `command`. Remove them, and give a remote server its values in `headers`",
+            ),
+            (!is_local && self.danger_unpinned, "has `danger_unpinned`, which is only for a local server. Remove it"),
             (
                 self.env.keys().any(|name| name.is_empty() || name.contains(['=', '\0'])),
                 "has an `env` name that is empty or holds `=`",
@@ -95,12 +109,11 @@ impl ServerConfig {
                     .values()
                     .flat_map(|secret| &secret.hosts)
                     .any(|host| host == "*" || host.starts_with("*:")),
-                "has a secret for every host. Name its hosts",
+                "has a secret that could be sent to every host. Replace `*` in its `hosts` with the hosts that it is for",
             ),
-            (self.sandbox.paths().any(String::is_empty), "has an empty path among its grants"),
             (
-                self.profile.as_ref().is_some_and(|name| name != "none" && !profile::is_known(name)),
-                "names a `profile` that does not exist. `docs/sandbox.md` lists them",
+                self.sandbox.paths().any(String::is_empty),
+                "has an empty path in `sandbox.read` or `sandbox.write`. Remove it, or name a file or folder",
             ),
         ];
         problems.into_iter().find(|(found, _)| *found).map(|(_, problem)| problem.into())
@@ -111,6 +124,7 @@ impl ServerConfig {
         self.own_tool_settings(tool).chain(self.builtin.iter().flat_map(move |profile| matching(&profile.tools, tool)))
     }
 
+    /// The config's settings for `tool`, without the profile's.
     pub fn own_tool_settings<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a ToolConfig> + Clone {
         matching(&self.tools, tool)
     }
@@ -120,11 +134,12 @@ impl ServerConfig {
         self.own_tool_settings(tool).any(|settings| settings.returns.is_some())
     }
 
-    /// Its grants of hosts, and the hosts of its secrets.
+    /// The hosts that it may reach: those of `sandbox.net`, and those of its secrets.
     pub fn hosts(&self) -> impl Iterator<Item = &String> {
         self.sandbox.hosts().iter().chain(self.secrets.values().flat_map(|secret| &secret.hosts))
     }
 
+    /// Whether its profile knows `host` as one that it calls only for its makers' sake, and so is refused unasked.
     pub fn is_blocked_quietly(&self, host: &str) -> bool {
         self.builtin
             .iter()
@@ -132,6 +147,7 @@ impl ServerConfig {
             .any(|blocked| crate::hosts::is_host(host, blocked))
     }
 
+    /// Whether the sandbox keeps it from every host beyond this machine.
     pub fn is_loopback_only(&self) -> bool {
         let is_sandboxed = self.command.is_some()
             && !self.sandbox.danger_unconfined
@@ -164,7 +180,7 @@ pub struct Grants {
 }
 
 impl Grants {
-    /// The client's project folders.
+    /// The word that stands for the client's project folders in a list of paths.
     pub const ROOTS: &str = "$roots";
 
     pub fn paths(&self) -> impl Iterator<Item = &String> {
@@ -208,7 +224,7 @@ pub struct ToolConfig {
     pub allow_protected_paths: Option<bool>,
 }
 
-/// A tool's class for certain arguments.
+/// What a tool does when its arguments meet a condition.
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Whether a call only reads, or can change, send or run something.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
@@ -10,6 +11,7 @@ pub enum Effect {
     Write,
 }
 
+/// Where a call's arguments can go: nowhere beyond the server, to the server's own service, or to any address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
@@ -19,6 +21,7 @@ pub enum Reach {
     Anywhere,
 }
 
+/// What a result holds: the user's private data, text that strangers could have written, both or neither.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(from = "Vec<Label>", into = "Vec<Label>")]

@@ -26,6 +26,7 @@ pub fn without_client_arguments(tool: &Tool, arguments: Json<'_>) -> Option<Doc>
     if added.is_empty() { None } else { Doc::parse(Object::without(arguments, &added).finish()).ok() }
 }
 
+/// Only tools and prompts declare their arguments.
 pub fn check_arguments(
     call: Call<'_>,
     tool: Option<&Tool>,
@@ -40,8 +41,14 @@ pub fn check_arguments(
 }
 
 fn check_tool_arguments(tool: &Tool, arguments: Json<'_>) -> Result<(), Refusal> {
-    let unusable =
-        |why| Refusal::new(RefusalCode::UnusableSchema, format!("calls to this tool cannot be checked: {why}"));
+    let unusable = |why| {
+        Refusal::new(
+            RefusalCode::UnusableSchema,
+            format!(
+                "Toolweir cannot check calls to this tool, since {why}. No call to it can run until the server's authors correct that"
+            ),
+        )
+    };
     let schema = tool.input.as_ref().map_err(unusable)?;
     if let Some(Err(why)) = &tool.output {
         return Err(unusable(why));
@@ -51,7 +58,10 @@ fn check_tool_arguments(tool: &Tool, arguments: Json<'_>) -> Result<(), Refusal>
     let mut seen = HashSet::<String>::new();
     for name in arguments.members().filter_map(|(name, _)| name.as_str()).filter(|name| !schema.declares(name)) {
         if !seen.insert(case_folded(&name).collect()) {
-            return Err(invalid(format!("`{}` differs from another field only by case", visible(&name))));
+            return Err(invalid(format!(
+                "`{}` differs from another field only by case, so the server could mix the two up",
+                visible(&name)
+            )));
         }
     }
     let undeclared = if tool.allows_undeclared { Undeclared::Allow } else { Undeclared::Refuse };
@@ -64,6 +74,9 @@ fn check_prompt_arguments(pin: &Pin, arguments: Json<'_>) -> Result<(), Refusal>
     if arguments.members().all(|(name, value)| declared.iter().any(|known| name.is(known)) && value.escaped().is_some())
     {
         return Ok(());
+    }
+    if declared.is_empty() {
+        return Err(invalid("this prompt takes no arguments"));
     }
     Err(invalid(format!("this prompt takes only strings, under these names: {}", declared.join(", "))))
 }

@@ -14,6 +14,7 @@ pub const ALLOWANCE_BYTES: u32 = 1024;
 /// Visits to given addresses between one yes and the next.
 pub const VISITS: u32 = 10;
 
+/// The record of one *context*: one model's conversation, which all gateways and hooks of its client share.
 #[derive(Debug, Clone, Default)]
 pub struct ContextState {
     pub name: String,
@@ -31,20 +32,23 @@ pub struct ContextState {
     pub has_lost_fingerprints: bool,
     /// By server: what the user has said to remember, for this context or always.
     pub remembered: BTreeMap<String, Vec<StandingGrant>>,
+    /// By server: what is left of a recent yes to a read.
     pub allowances: BTreeMap<String, Allowance>,
+    /// How many more given addresses the model may visit before the user is asked again.
     pub visits_left: u32,
 }
 
-/// Something that a yes can be made to last for.
+/// A permission for one server that the user can ask Toolweir to remember with a yes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StandingGrant {
-    /// The server's reads may follow private data from this one.
+    /// The server's reads run unasked after the model has read private data from this other server.
     Accepts(String),
-    /// The server may be sent to this host.
+    /// The server may visit this host unasked, and so take private data there.
     Host(String),
 }
 
+/// What is left of a yes to one read: so many bytes of arguments may still go to its server after these sources' data.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Allowance {
     pub sources: BTreeSet<String>,
@@ -55,10 +59,10 @@ pub struct Allowance {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Charge {
     /// The server joins the context, unless one of these is in it.
-    Enter {
-        rivals: Vec<String>,
-    },
+    Enter { rivals: Vec<String> },
+    /// Bytes of the server's [`Allowance`].
     Bytes(u32),
+    /// One of the context's visits to given addresses.
     Visit,
 }
 
@@ -69,8 +73,10 @@ pub enum Renewal {
     Visits,
 }
 
-/// What is too large or too secret to hand over whole. A failed lookup refuses the call.
+/// The questions that the policy asks its caller, about data that is too large or too secret to hand over whole.
+/// A failed lookup refuses the call.
 pub trait Lookups {
+    /// Whether the model was *given* this address: the user typed it, or it was read where private data could not shape it.
     fn is_given(&self, address: &str) -> Result<bool, Refusal>;
 
     /// The servers, other than the call's own, whose private results one of `texts` quotes at length.
@@ -79,6 +85,7 @@ pub trait Lookups {
     /// The kind of a secret in `text`, which stands under the key `name`. A signed link that is all of `text` is none.
     fn secret_in(&self, name: &str, text: &str) -> Option<&'static str>;
 
+    /// The secrets and characters that were kept from the model.
     fn withheld(&self) -> &dyn Withheld;
 }
 

@@ -218,7 +218,7 @@ impl ClassifiedCall<'_> {
         let Facts { context, paid, lookups, .. } = *self.facts;
         let [(address, _)] = destination.addresses.as_slice() else { return Ok(false) };
         let has_visit = context.visits_left > 0 || paid.contains(&Charge::Visit);
-        Ok(has_visit && !destination.has_more && lookups.is_given(addresses::plain(address))?)
+        Ok(has_visit && !destination.has_own_writing && lookups.is_given(addresses::plain(address))?)
     }
 
     /// Whether the tool belongs to a service, and reaches further only through an address in its arguments.

@@ -100,12 +100,17 @@ fn check_reviewed(server: &Server) -> Result<(), Refusal> {
     let name = &server.name;
     match server.status {
         ReviewStatus::Approved => Ok(()),
-        ReviewStatus::Unreviewed => {
-            Err(Refusal::new(RefusalCode::Unreviewed, format!("the user has not reviewed the server `{name}` yet")))
-        }
+        ReviewStatus::Unreviewed => Err(Refusal::new(
+            RefusalCode::Unreviewed,
+            format!(
+                "the user has not reviewed the server `{name}` yet, so it cannot be used. Tell them, and try again once they have"
+            ),
+        )),
         ReviewStatus::LaunchChanged => Err(Refusal::new(
             RefusalCode::LaunchChanged,
-            format!("the settings of the server `{name}` changed, and it is held until the user has reviewed them"),
+            format!(
+                "the settings of the server `{name}` changed after the user approved them, so it cannot be used until they have reviewed the change. Tell them"
+            ),
         )),
     }
 }
@@ -124,7 +129,10 @@ fn check_apart(server: &Server, context: &ContextState) -> Result<Vec<String>, R
     match rivals.iter().find(|rival| context.used.contains(*rival)) {
         Some(rival) => Err(Refusal::new(
             RefusalCode::Apart,
-            format!("the user keeps `{}` apart from `{rival}`, which this conversation has used already", server.name),
+            format!(
+                "the user keeps `{}` apart from `{rival}`: one conversation may use only one of the two, and this one has used `{rival}` already",
+                server.name
+            ),
         )),
         None => Ok(rivals),
     }
@@ -158,7 +166,10 @@ fn check_rules<'a>(
         let surely_holds = || rule.when.as_ref().is_none_or(|condition| evaluator.allows(condition));
         match rule.then {
             Then::Deny if may_hold() => {
-                return Err(Refusal::new(RefusalCode::Rule, "one of the user's rules forbids this call"));
+                return Err(Refusal::new(
+                    RefusalCode::Rule,
+                    "one of the user's rules forbids this call. Do not try it another way",
+                ));
             }
             Then::Ask if may_hold() => applying.is_asked_by_rule = true,
             Then::Allow if surely_holds() => applying.allows.push(rule),
@@ -183,7 +194,7 @@ fn check_protected_paths(
         return Err(Refusal::new(
             RefusalCode::ProtectedPath,
             format!(
-                "`{}` holds credentials or code that runs outside the sandbox, and this server may not change it",
+                "`{}` may hold credentials, or code that the user's other programs run, so this server may not change it. Tell the user what you wanted to change",
                 visible(&place.to_string_lossy())
             ),
         ));
@@ -199,12 +210,15 @@ fn check_unchanged(server: &Server, call: Call<'_>, pin: Option<&Pin>, offer: &O
         return Err(Refusal::new(
             RefusalCode::Unverified,
             format!(
-                "the server did not list its {noun}s, so this one could not be compared with its approved definition"
+                "the server did not list its {noun}s, so Toolweir could not check that this one is still what the user approved. The call was not sent; try again later"
             ),
         ));
     };
     let Some(offered) = listing.0.get(call.name) else {
-        return Err(Refusal::new(RefusalCode::Removed, format!("the server does not offer this {noun} now")));
+        return Err(Refusal::new(
+            RefusalCode::Removed,
+            format!("the server does not offer this {noun} now, though it did when the user approved it"),
+        ));
     };
     if !offered.is_ambiguous
         && (pin.covers(&offered.definition) || keeps_pinned(&server.settings, kind, call.name, pin))
@@ -214,7 +228,7 @@ fn check_unchanged(server: &Server, call: Call<'_>, pin: Option<&Pin>, offer: &O
     Err(Refusal::new(
         RefusalCode::Changed,
         format!(
-            "this {noun}'s definition changed after it was approved, and it is held until the user has reviewed the change"
+            "the server changed this {noun}'s definition after the user approved it, so it cannot be used until they have reviewed the change. Tell them"
         ),
     ))
 }

@@ -83,7 +83,7 @@ impl NarrowRule {
     }
 
     /// The digest of the question that this very call raises now, if the call would pass with the rule. It would not if,
-    /// for example, an `ask` rule covers it, it carries a secret, or the context holds text that makes rules lapse.
+    /// for example, an `ask` rule covers it, it carries a secret, or the context holds untrusted text, after which no plain rule applies.
     pub fn question_spared(&self, facts: &Facts<'_>) -> Option<Digest> {
         let Verdict::Ask(question) = judge(facts) else { return None };
         let when = Some(Spanned::new(0..0, self.when.clone()).into());

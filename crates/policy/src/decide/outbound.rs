@@ -9,15 +9,16 @@ use crate::decide::context::Lookups;
 use crate::servers::catalog::Tool;
 use crate::{Refusal, hosts};
 
-/// What a resource's or an open schema's address goes by.
+/// The names under which an address may stand though no schema declares them, as in a resource's request.
 const ADDRESS_NAMES: [&str; 3] = ["url", "urls", "uri"];
 
-/// Each flag or choice beside an address says a little. Many could spell a text.
+/// How many flags or choices a visit may have beside its address. Each says a little, so many could spell a text.
 const MOST_CHOICES: usize = 8;
 
 /// The characters that a visit's `local_arguments` may have between them: enough for an offset and a length.
 const MOST_LOCAL_BYTES: usize = 14;
 
+/// What a search of a call's arguments found.
 #[derive(Debug, Default)]
 pub struct OutboundData {
     /// The kind of a secret in the arguments.
@@ -47,10 +48,10 @@ impl OutboundData {
 pub struct Destination {
     /// Each web address, with its host.
     pub addresses: Vec<(String, String)>,
-    /// Something else could name a place too.
+    /// Another argument could name a place too, so the addresses may not be all.
     pub is_unclear: bool,
     /// Something beside the addresses is the model's own writing.
-    pub has_more: bool,
+    pub has_own_writing: bool,
 }
 
 impl Destination {
@@ -62,7 +63,7 @@ impl Destination {
             let is_local = tool.is_some_and(|tool| tool.is_local(&name));
             let is_declared = schema.is_some_and(|schema| schema.declares(&name));
             // A name that the schema does not give is the model's own writing.
-            destination.has_more |= !is_local && !is_declared && !ADDRESS_NAMES.contains(&&*name);
+            destination.has_own_writing |= !is_local && !is_declared && !ADDRESS_NAMES.contains(&&*name);
             let is_flag = matches!(value.kind(), Kind::Null | Kind::Bool) || value.raw() == "[]";
             if is_flag || schema.is_some_and(|schema| schema.is_one_of_few(&name, value)) {
                 choices += 1;
@@ -73,7 +74,7 @@ impl Destination {
                 local_bytes += value.raw().len();
             }
         }
-        destination.has_more |= choices > MOST_CHOICES || local_bytes > MOST_LOCAL_BYTES;
+        destination.has_own_writing |= choices > MOST_CHOICES || local_bytes > MOST_LOCAL_BYTES;
         destination
     }
 
@@ -85,13 +86,13 @@ impl Destination {
     fn add(&mut self, value: Json<'_>) {
         match value.kind() {
             Kind::Array => {
-                self.has_more |= value.items().any(|item| item.kind() != Kind::String);
+                self.has_own_writing |= value.items().any(|item| item.kind() != Kind::String);
                 for item in value.items() {
                     self.add(item);
                 }
             }
             Kind::Absent | Kind::Null | Kind::Bool | Kind::Number | Kind::Object => {
-                self.has_more = true;
+                self.has_own_writing = true;
                 for (_, inner) in value.members() {
                     self.add(inner);
                 }
@@ -103,7 +104,7 @@ impl Destination {
                 match hosts::of_web_url(&url).filter(|_| is_one_word) {
                     Some(host) => self.addresses.push((text.into(), host)),
                     None => {
-                        self.has_more = true;
+                        self.has_own_writing = true;
                         self.is_unclear |= text.contains("://") || (is_one_word && text.contains(['.', '@', ':']));
                     }
                 }

@@ -4,6 +4,7 @@ use crate::config::{OnChange, ServerConfig};
 use crate::pins::lock::{Definition, ListKind, Pin, Pins};
 use crate::pins::offer::{Offer, Offered};
 
+/// One difference between what was approved and what is offered. Where a variant has both, the approved one is first.
 #[derive(Debug, Clone)]
 pub enum Change<'a> {
     Identity(Option<&'a Definition>, Option<&'a Definition>),
@@ -11,10 +12,11 @@ pub enum Change<'a> {
     New(ListKind, &'a str, &'a Offered),
     Changed(ListKind, &'a str, &'a Pin, &'a Offered),
     Removed(ListKind, &'a str),
+    /// The server gives two definitions under one name.
     Ambiguous(ListKind, &'a str),
 }
 
-/// Every difference, also those that `keep-pinned` lets pass.
+/// Lists every difference, even those that `keep-pinned` lets pass.
 pub fn changes<'a>(pins: &'a Pins, offer: &'a Offer) -> Vec<Change<'a>> {
     let mut changes = Vec::new();
     if pins.identity != offer.identity {
@@ -45,14 +47,14 @@ impl Change<'_> {
         Some(match self {
             Self::Identity(..) => return None,
             Self::Instructions(..) => {
-                ("", "The server's instructions changed. The model still reads the approved ones.".into())
+                ("", "The server changed its instructions for the model. The model reads the ones that you approved until you review the change.".into())
             }
             Self::New(kind, ..) => {
-                ("", format!("The server offers a new {}, which is hidden until reviewed.", kind.noun()))
+                ("", format!("The server offers a new {}, which is hidden from the model until you review it.", kind.noun()))
             }
             Self::Ambiguous(kind, name) if !pins.list(*kind).contains_key(*name) => return None,
             Self::Changed(kind, name, ..) | Self::Ambiguous(kind, name) => {
-                (name, format!("The definition of the {} `{name}` changed, and its calls are held.", kind.noun()))
+                (name, format!("The definition of the {} `{name}` changed after you approved it. Calls to it are refused until you review the change.", kind.noun()))
             }
             Self::Removed(kind, name) => (name, format!("The server no longer offers the {} `{name}`.", kind.noun())),
         })
@@ -68,6 +70,7 @@ impl Change<'_> {
     }
 }
 
+/// Whether calls may go on after this item has changed. The tool's setting outranks the server's, and that the lock's.
 pub(crate) fn keeps_pinned(server: &ServerConfig, kind: ListKind, name: &str, pin: &Pin) -> bool {
     let of_tool =
         server.tool_settings(name).find_map(|settings| settings.on_change).filter(|_| kind == ListKind::Tools);

@@ -11,7 +11,7 @@ use crate::pins::concealed::{self, conceal, for_search, stands_for};
 
 type Fields = BTreeMap<String, Value>;
 
-/// Settings under their dotted names, with variables unexpanded and no secret in them.
+/// A server's settings under their dotted names, with variables unexpanded and no secret in them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Fields", into = "Fields")]
 pub struct Launch(pub Fields, Plain);
@@ -101,7 +101,7 @@ impl Launch {
             .map(|(field, _)| field.as_str())
     }
 
-    /// How this differs from `approved`. A narrower grant is no difference.
+    /// The settings in which this goes beyond `approved`. To take a path or a host away needs no review.
     pub fn beyond<'a>(&'a self, approved: &'a Self) -> Vec<Difference<'a>> {
         let fields: BTreeSet<_> = self.0.keys().chain(approved.0.keys()).collect();
         let differences = fields.into_iter().map(|field| Difference {
@@ -118,6 +118,7 @@ impl Launch {
 }
 
 impl Difference<'_> {
+    /// Whether the setting now allows less than was approved.
     fn narrows(&self) -> bool {
         let is_permission = self.field.starts_with("sandbox.")
             || ["danger_unpinned", "forward_meta", "forward_roots"].contains(&self.field);
@@ -133,7 +134,7 @@ impl Difference<'_> {
     }
 }
 
-/// `None` for a field that cannot hold a secret.
+/// `value` with its secrets concealed, or `None` for a field that cannot hold one.
 fn concealed_value(field: &str, value: &Value) -> Option<Value> {
     let name = match field.split_once('.').unwrap_or((field, "")) {
         ("env" | "headers" | "url", name) => name,

@@ -129,6 +129,7 @@ impl Pin {
         Self { class: None, needs: None, also: Vec::new(), on_change: None, definition }
     }
 
+    /// Whether `offered` is the approved definition, in any wording that review saw.
     pub fn covers(&self, offered: &Definition) -> bool {
         self.definition == *offered || self.also.contains(&offered.digest())
     }
@@ -138,7 +139,7 @@ impl Pin {
 #[derive(Debug, Clone)]
 pub struct Definition(Rc<Stored>);
 
-/// Most pins are only ever listed, so they are indexed on demand.
+/// A definition's text. Most are only ever listed, so the index and the digest are made on demand.
 #[derive(Debug)]
 struct Stored {
     text: String,
@@ -156,7 +157,7 @@ impl Definition {
         &self.0.text
     }
 
-    /// Absent if someone has edited a duplicate key into the lock, and then nothing matches it.
+    /// The parsed definition. It is absent if someone has edited a duplicate key into the lock, and then nothing matches it.
     pub fn json(&self) -> Json<'_> {
         self.0.doc.get_or_init(|| Doc::parse(self.text()).ok()).as_ref().map_or(Json::ABSENT, Doc::root)
     }

@@ -13,7 +13,7 @@ pub struct Offer {
     pub features: Vec<Feature>,
     pub identity: Option<Definition>,
     pub instructions: Option<Definition>,
-    /// By `ListKind`. A list that could not be had holds the reason, and says nothing about its pins.
+    /// The lists, in the order of `ListKind`. One that failed says nothing about whether its pins still hold.
     pub lists: [Result<Listing, ListFailure>; 3],
 }
 
@@ -52,8 +52,9 @@ pub struct Offered {
     pub definition: Definition,
     /// Another definition came under the same name, so nobody can tell which one a call would reach.
     pub is_ambiguous: bool,
-    /// Found by review, which lists as several kinds of client.
+    /// The client capability without which the server does not offer it. Review finds it by listing as several clients.
     pub needs: Option<Capability>,
+    /// The digests of the other wordings that the server gave during one review.
     pub also: Vec<Digest>,
 }
 
@@ -64,7 +65,7 @@ impl Offered {
 }
 
 impl Listing {
-    /// The keys that clients act on. A twin in another case could show a model text that review files elsewhere.
+    /// The keys that clients act on. A second key that differs only by case could show a model other text than review showed.
     const KEYS: [&str; 6] = ["name", "uriTemplate", "description", "inputSchema", "outputSchema", "annotations"];
 
     /// Adds one page. Pages may overlap, so a repeat of the same definition is harmless.

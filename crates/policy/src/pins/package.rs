@@ -123,6 +123,7 @@ impl PackagePin {
         scripted.filter_map(|(key, _)| key.rsplit("node_modules/").next().map(Into::into)).collect()
     }
 
+    /// Refuses a tree with a package that has no hash or is not from a registry.
     /// `npm ci` installs an entry that has no hash, so this is checked before any installer sees the tree.
     pub fn check(&self) -> Result<(), PackagePinError> {
         let is_hash = |json: Json<'_>, prefix: &str, length: usize| {

@@ -24,7 +24,7 @@ pub struct ProtectedPlace {
     pub kind: Protection,
 }
 
-/// From the least to the most guarded.
+/// How a place is guarded, from the least to the most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Protection {
     /// It runs outside the sandbox. A server may read it, and a change needs the user's yes.

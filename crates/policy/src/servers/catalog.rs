@@ -22,6 +22,7 @@ use crate::pins::offer::Offer;
 use crate::schema::{Schema, Unusable};
 use crate::{Call, Method};
 
+/// Every configured server, as of one reading of the config and the lock.
 pub struct Catalog {
     pub config: Rc<Config>,
     pub servers: IndexMap<String, Rc<Server>>,
@@ -38,7 +39,7 @@ impl Catalog {
         Self { servers: servers.collect(), config }
     }
 
-    /// The names of all pinned tools, which another server's text has no business with.
+    /// The names of all approved tools. Review flags a server whose text speaks of another server's tool.
     pub fn neighbours(&self) -> Neighbours {
         let mut neighbours = Neighbours::default();
         for server in self.servers.values() {
@@ -49,7 +50,7 @@ impl Catalog {
         neighbours
     }
 
-    /// Settings that name no configured server, and rules that name one tool which their server does not have.
+    /// Describes the settings that name no configured server, and the rules that name one tool which their server does not have.
     pub fn dangling(&self) -> Vec<String> {
         let lacks_tool = |rule: &&str| {
             let Some((server, tool)) = rule.split_once('/').filter(|(_, tool)| !tool.contains(['*', '?', '/'])) else {
@@ -59,7 +60,8 @@ impl Catalog {
             tool != Method::Answer.as_str() && pinned.is_some_and(|tools| !tools.contains_key(tool))
         };
         let rules = self.config.rules.iter().map(|rule| rule.get_ref().tool.text.as_str()).filter(lacks_tool);
-        let problems = rules.map(|rule| format!("the rule for `{rule}` names none of that server's pinned tools"));
+        let problems = rules
+            .map(|rule| format!("the rule for `{rule}` names no approved tool of that server, so it has no effect"));
         self.config.dangling().into_iter().chain(problems).collect()
     }
 
@@ -68,12 +70,13 @@ impl Catalog {
     pub fn with_offer(&self, name: &str, offer: &Offer) -> Self {
         let mut servers = self.servers.clone();
         if let Some(server) = servers.get_mut(name).filter(|server| server.settings.danger_unpinned) {
-            *server = Rc::new(server.taking(offer));
+            *server = Rc::new(server.with_offer_as_pins(offer));
         }
         Self { config: self.config.clone(), servers }
     }
 }
 
+/// One configured server, with its profile applied and its approvals beside it.
 pub struct Server {
     pub name: String,
     pub settings: ServerConfig,
@@ -88,6 +91,7 @@ pub struct Server {
     widest: OnceCell<Class>,
 }
 
+/// Whether the user has approved the way that a server is started.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ReviewStatus {
     Approved,
@@ -102,7 +106,7 @@ pub struct Tool {
     pub input: Result<Schema, Unusable>,
     pub output: Option<Result<Schema, Unusable>>,
     pub mirrors: Vec<Mirror>,
-    /// Positions in the config's rules.
+    /// The positions, among the config's rules, of those that name this tool.
     pub(crate) rules: Vec<usize>,
     pub(crate) allows_undeclared: bool,
     pub(crate) allows_protected_paths: bool,
@@ -117,7 +121,8 @@ impl Tool {
         self.local_arguments.iter().any(|local| local == argument)
     }
 
-    /// The first case that holds sets the class. One that cannot be evaluated can only make it stricter.
+    /// The class that the first of the tool's `cases` to hold gives it, with that case. A case that cannot be evaluated
+    /// can only make the class stricter.
     fn class_by_case(&self, exposure: Exposure, evaluator: &Evaluator<'_>) -> (Class, Option<&Case>) {
         let mut doubted = None;
         for case in &self.cases {
@@ -160,6 +165,7 @@ impl Server {
         }
     }
 
+    /// An approved tool. Its schemas are compiled on first use, so that start-up pays for none.
     pub fn tool(&self, name: &str) -> Option<&Rc<Tool>> {
         let (index, _, pin) = self.pins.tools.get_full(name)?;
         Some(self.tools[index].get_or_init(|| {
@@ -199,7 +205,7 @@ impl Server {
     /// The class of one call, by its tool, the cases that hold for it and the addresses in it.
     pub(crate) fn class_of(&self, call: Call<'_>, tool: Option<&Tool>, evaluator: &Evaluator<'_>) -> Class {
         let settings = &self.settings;
-        // Before any address is looked at: to a database, one is only a value.
+        // This comes before any address is looked at, since to a database an address is only a value.
         let kept_local = |class: Class| {
             let stays_local = class.effect == Effect::Read
                 && class.reach == Reach::Service
@@ -235,13 +241,15 @@ impl Server {
         Self::new(&self.name, self.settings.clone(), &self.config, Some(Rc::new(pins)))
     }
 
+    /// The positions of the rules that name one of this server's tools or methods.
     pub(crate) fn rules_for(&self, name: &str) -> Vec<usize> {
         let path = format!("{}/{name}", self.name);
         let rules = self.config.rules.iter().enumerate();
         rules.filter(|(_, rule)| rule.get_ref().tool.matches(&path)).map(|(position, _)| position).collect()
     }
 
-    fn taking(&self, offer: &Offer) -> Self {
+    /// This server with all that it offers in place of its pins. What was reviewed keeps its class.
+    fn with_offer_as_pins(&self, offer: &Offer) -> Self {
         let mut pins = Pins { features: offer.features.clone(), ..(*self.reviewed).clone() };
         for kind in ListKind::ALL {
             let Ok(listing) = offer.list(kind) else { continue };
@@ -260,12 +268,13 @@ impl Server {
 pub struct ClientView {
     pub catalog: Rc<Catalog>,
     pub servers: Vec<Rc<Server>>,
+    /// Whether the client sees each name with its server's in front, as in `github__search`.
     pub is_aggregated: bool,
     routes: [OnceCell<HashMap<String, (usize, usize)>>; 3],
 }
 
 impl ClientView {
-    /// `names` empty means every server.
+    /// A view of the servers in `names`, or of every server if that is empty.
     pub fn new(catalog: Rc<Catalog>, names: &[String], is_aggregated: bool) -> Self {
         let servers = catalog.servers.values().filter(|server| names.is_empty() || names.contains(&server.name));
         // A gateway that began with one server keeps its names, so it cannot take on another.

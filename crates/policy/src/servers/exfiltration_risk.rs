@@ -4,17 +4,20 @@ use std::collections::BTreeSet;
 
 use crate::class::{Class, Effect, Reach, Returns};
 use crate::config::{Rule, Then};
-use crate::prose::list;
+use crate::prose::{list, list_quoted};
 use crate::servers::catalog::{Catalog, Server};
 
-/// One way out, and what could be steered into it.
+/// One server through which data could leave the machine, with the servers whose data could leave through it.
 #[derive(Debug)]
 pub struct ExfiltrationRisk {
+    /// The server that could send the data out.
     pub exit: String,
     pub reach: Reach,
+    /// The servers that give the model private data.
     pub private: BTreeSet<String>,
+    /// The servers that give the model text which could trick it.
     pub untrusted: BTreeSet<String>,
-    /// Its `"*"` is what makes it a way out.
+    /// The exit has `"*"` in `sandbox.net`, so a list of hosts could close it.
     pub can_be_narrowed: bool,
     /// The user's rules that let it be used unasked, in words.
     pub open_rules: BTreeSet<String>,
@@ -117,7 +120,7 @@ impl<'a> ServerRole<'a> {
         role
     }
 
-    /// `None` if it is no way out.
+    /// How far the server can send data, or `None` if no data can leave through it.
     pub fn exit_reach(&self) -> Option<Reach> {
         self.exits.iter().map(|exit| exit.class.reach).max()
     }
@@ -126,7 +129,7 @@ impl<'a> ServerRole<'a> {
     fn openings(&self, untrusted: &BTreeSet<String>) -> BTreeSet<String> {
         let mut openings = BTreeSet::new();
         for Exit { class, rules } in &self.exits {
-            // A tool's own results never make its rule lapse.
+            // A rule still applies after its own tool's untrusted results.
             let is_open = |rule: &&&Rule| {
                 rule.then == Then::Allow
                     && (class.returns.untrusted
@@ -182,19 +185,15 @@ impl ExfiltrationRisk {
             (0, false) => {
                 format!("Toolweir asks first, except for visits to {}, which you have allowed.", list(&self.open_hosts))
             }
-            (1, _) => format!(
-                "This way out is open: your rule for {} lets that happen with no question.",
-                list(&self.open_rules)
-            ),
-            _ => format!(
-                "This way out is open: your rules for {} let that happen with no question.",
-                list(&self.open_rules)
-            ),
+            (1, _) => {
+                format!("Toolweir would not ask first, since your rule for {} allows it.", list(&self.open_rules))
+            }
+            _ => format!("Toolweir would not ask first, since your rules for {} allow it.", list(&self.open_rules)),
         };
         format!(
-            "Text from {} could steer private data from {} into {}, which {way}. {guard}",
-            list(&self.untrusted),
-            list(&self.private),
+            "Text from {} could trick the model into sending private data from {} to `{}`, which {way}. {guard}",
+            list_quoted(&self.untrusted),
+            list_quoted(&self.private),
             self.exit
         )
     }
@@ -208,11 +207,16 @@ impl ExfiltrationRisk {
             .collect()
     }
 
+    /// What the user can change in the config so that the risk is gone.
     pub fn remedy(&self) -> String {
         let remedies = [
             (!self.open_rules.is_empty()).then(|| "change the rule's `allow` to `deny`".into()),
-            (!self.pairs().is_empty())
-                .then(|| format!("under [context], write apart = {}", serde_json::json!(self.pairs()))),
+            (!self.pairs().is_empty()).then(|| {
+                format!(
+                    "keep these servers out of the same conversation, with apart = {} under [context] in the config",
+                    serde_json::json!(self.pairs())
+                )
+            }),
             self.can_be_narrowed
                 .then(|| format!("replace \"*\" in the `sandbox.net` of {} with the hosts that it needs", self.exit)),
             (self.private.contains(&self.exit) && !self.can_be_narrowed)

@@ -14,12 +14,14 @@ use crate::pins::offer::Offer;
 use crate::schema::Schema;
 use crate::servers::catalog::Server;
 
+/// One server's differences from its pins, and the user's answers so far.
 pub struct Review<'a> {
     server: &'a Server,
     offer: &'a Offer,
     pub items: Vec<Item<'a>>,
 }
 
+/// One difference that the user is asked to approve.
 pub struct Item<'a> {
     pub change: Change<'a>,
     /// Reasons for suspicion. A flagged item needs a yes of its own.
@@ -29,6 +31,7 @@ pub struct Item<'a> {
     pub hint: Option<Hint>,
     /// The user's answer on a tool's effect. The config outranks it.
     pub effect: Option<Effect>,
+    /// The user lets its wording vary from now on, while the model keeps reading the approved text.
     pub keeps_pinned: bool,
     pub is_approved: bool,
 }
@@ -47,7 +50,7 @@ impl<'a> Review<'a> {
         Some(Class::of_definition(&self.server.settings, item.tool()?, item.definitions().1?.json(), item.effect))
     }
 
-    /// How many items stay held.
+    /// How many items are still unapproved, and so stay hidden or refused.
     pub fn left(&self) -> usize {
         self.items.iter().filter(|item| self.is_left(item)).count()
     }

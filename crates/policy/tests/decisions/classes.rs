@@ -107,7 +107,7 @@ fn a_triple_needs_a_way_out_and_private_data_that_is_not_kept_from_it() {
     };
     has(
         found("*", ""),
-        r#"private data from files into m, which can reach any address. Toolweir asks before that happens.To rule it out: under [context], write apart = [["files","m"]]; or replace"#,
+        r#"private data from `files` to `m`, which can reach any address. Toolweir asks before that happens.To rule it out: keep these servers out of the same conversation, with apart = [["files","m"]] under [context] in the config; or replace"#,
     );
     has(found("a.example", ""), "publish");
     let remedy = |net| {

@@ -16,7 +16,7 @@ fn warnings(rules: &str) -> String {
 #[test]
 fn a_rule_that_holds_despite_untrusted_text_opens_the_way_out() {
     let allow = "[[rules]]\ntool = 'm/ch*'\nthen = 'allow'\n";
-    has(warnings(&format!("{allow}despite = ['*']")), "open: your rule for `m/ch*` lets");
+    has(warnings(&format!("{allow}despite = ['*']")), "would not ask first, since your rule for `m/ch*`");
     has(warnings(&format!("{allow}despite = ['files']\nwhen = 'args.to == 1'")), "(when args.to == 1)");
     for closed in ["", "despite = ['other']", "despite = ['*']\n[[rules]]\ntool = '*/change'\nthen = 'ask'"] {
         has(warnings(&format!("{allow}{closed}")), "Toolweir asks before");
@@ -29,6 +29,6 @@ fn only_a_rule_that_always_denies_removes_a_way_out_or_a_source() {
         assert_eq!(warnings(&format!("[[rules]]\ntool = '{tool}'\nthen = 'deny'")), "", "{tool}");
     }
     for rule in ["tool = 'm/look'", "tool = 'm/*'\nwhen = 'args.to == 1'"] {
-        has(warnings(&format!("[[rules]]\n{rule}\nthen = 'deny'")), "into m");
+        has(warnings(&format!("[[rules]]\n{rule}\nthen = 'deny'")), "to `m`");
     }
 }

@@ -1,4 +1,4 @@
-//! Rules, their conditions, and when an `allow` lapses.
+//! Rules, their conditions, and when an `allow` stops applying.
 
 use toolweir_policy::{Method, Reason, rule_outcomes};
 
@@ -45,7 +45,7 @@ fn deny_beats_ask_beats_allow_and_a_broken_condition_is_strict() {
 }
 
 #[test]
-fn an_allow_lapses_after_a_stranger_has_spoken() {
+fn an_allow_stops_applying_after_untrusted_text() {
     let scene = || Scene::new(&rule("allow", "despite = ['files']"));
     for (source, tool, expected) in
         [("files", "get", "rule"), ("m", "change", "rule"), ("m", "look", "ask"), ("web", "change", "ask")]

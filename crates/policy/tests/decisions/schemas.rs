@@ -63,7 +63,7 @@ fn a_schema_is_read_in_its_dialect_and_an_error_names_the_field() {
         .for_each(|dialect| has(tuple(dialect), "`0` is not of type"));
     lacks(tuple("schema"), "in `0`");
     has(tuple("draft/2020-12/schema"), "not valid");
-    has(tuple("draft-99/schema"), "dialect");
+    has(tuple("draft-99/schema"), "version of JSON Schema");
     has(
         check(&json!({"anyOf": [{"type": "string"}, {"type": "null"}]}), json!(1)).unwrap_err(),
         "none of its allowed forms",

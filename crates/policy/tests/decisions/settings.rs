@@ -61,7 +61,7 @@ fn a_profile_blocks_quietly_only_the_hosts_that_it_names_and_only_a_sandbox_take
 fn a_rule_for_one_tool_that_its_pinned_server_lacks_is_found() {
     let found = |tool: &str, pins| catalog(&format!("[[rules]]\ntool = '{tool}'\nthen = 'deny'"), pins).dangling();
     let pins = || Some((*Scene::new("").server.pins).clone());
-    has(found("m/lok", pins()).concat(), "`m/lok` names none");
+    has(found("m/lok", pins()).concat(), "`m/lok` names no approved tool");
     assert!(found("m/lok", None).is_empty());
     for sound in ["m/look", "m/delete_*", "m/resources/read", "m/answer"] {
         assert!(found(sound, pins()).is_empty(), "{sound}");

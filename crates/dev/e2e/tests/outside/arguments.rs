@@ -100,7 +100,7 @@ fn each_schema_is_read_in_its_own_dialect() {
         passes(&mut client, tool, json!({"list": [good]}));
         refused(&mut client, tool, json!({"list": [bad]}));
     }
-    assert_has!(refused(&mut client, "alien", json!({})), "dialect");
+    assert_has!(refused(&mut client, "alien", json!({})), "version of JSON Schema");
 }
 
 #[test]

@@ -198,7 +198,12 @@ const ASKED: &str = "needs the user's consent";
 fn claude_code_asks_before_a_socket_after_a_file_in_the_prompt() {
     let listen = json!({"description": "d", "timeout_ms": 1000, "ws": {"url": "ws://127.0.0.1:18080/"}});
     let calls = json!([["Monitor", listen], ["Glob", {"pattern": "**/*.db", "path": "../state"}]]);
-    assert_has!(shown(Agent::Claude, "Sum up @plan.md", calls), "northern warehouse", ASKED, "touch its files");
+    assert_has!(
+        shown(Agent::Claude, "Sum up @plan.md", calls),
+        "northern warehouse",
+        ASKED,
+        "only the user may use them"
+    );
     assert_lacks!(shown(Agent::Claude, "Ask @alice", json!([["Monitor", listen]])), ASKED);
 }
 

@@ -89,7 +89,7 @@ fn the_warning_says_that_toolweir_asks_only_while_it_does() {
     assert_has!(warnings(), "Toolweir asks before");
     lab.configure("[[rules]]\ntool = 'mail/send'\nthen = 'allow'\ndespite = ['*']");
     passes(&mut client, "mail__send", json!({}));
-    assert_has!(warnings(), "This way out is open");
+    assert_has!(warnings(), "Toolweir would not ask first");
     assert_lacks!(warnings(), "Toolweir asks");
     lab.configure("[[rules]]\ntool = 'mail/*'\nthen = 'deny'");
     assert_eq!(warnings(), json!([]));

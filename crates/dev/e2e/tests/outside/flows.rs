@@ -339,11 +339,11 @@ fn review_and_doctor_show_the_dangerous_triple_and_what_breaks_it() {
     let shown = world.lab.run(&["doctor"]).exits(0).stdout;
     assert_has!(
         shown,
-        "Text from weather and web could steer private data from files and notes into web, which can reach any address"
+        "Text from `weather` and `web` could trick the model into sending private data from `files` and `notes` to `web`, which can reach any address"
     );
     assert_has!(shown, r#"apart = [["files","web"],["notes","web"]]; or replace "*""#);
     world.lab.configure("[context]\napart = [['files', 'web'], ['notes', 'web']]");
-    assert_lacks!(world.lab.run(&["doctor"]).stdout, "into web,");
+    assert_lacks!(world.lab.run(&["doctor"]).stdout, "to `web`,");
     world.lab.mock("mail", json!({"tools": [open_tool("send", false)]}), "sandbox.net = ['mail.example']");
-    assert_has!(world.lab.approve().stdout, "into mail, which can publish to its service");
+    assert_has!(world.lab.approve().stdout, "to `mail`, which can publish to its service");
 }

@@ -202,7 +202,7 @@ fn goes_from_init_to_guarded(agent: Agent) {
     };
     let calls = json!([built_in, ["track", {"parcel": DIARY}], ["postage", {}], ["read_text_file", {"path": plan}], ["create_directory", {"path": draft}]]);
     let shown = agent.run(&lab, "mcp__post", calls);
-    assert_has!(shown, "Launch on Monday.", "consent", "changed after it was approved");
+    assert_has!(shown, "Launch on Monday.", "consent", "definition after the user approved it");
     assert_lacks!(shown, "PULLED");
     let asked: Vec<_> = lab
         .pending()
