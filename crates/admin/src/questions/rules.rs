@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use toolweir_engine::Engine;
 use toolweir_policy::decide::narrow_rule::NarrowRule;
-use toolweir_store::queue::{PendingEntry as Pending, QueueEntry as Entry};
+use toolweir_policy::servers::rule_offers::is_habit;
+use toolweir_store::queue::{Entry, Pending};
 use toolweir_wire::{Digest, Doc};
 
 use super::trial::with_facts;
@@ -34,7 +35,7 @@ impl<'a> RuleOffers<'a> {
     pub async fn rule_for(&self, Pending { id, entry, .. }: &Pending) -> Option<OfferedRule> {
         let Admin { places, store } = self.admin;
         let rule = entry.narrow_rule(places)?;
-        if store.yeses_for(&rule).ok()? < 2 {
+        if !is_habit(store.yeses_for(&rule).ok()?) {
             return None;
         }
         let engine = self.engine.get_or_init(|| Engine::open(places.clone()).ok()).as_ref()?;

@@ -7,13 +7,17 @@ use toolweir_inspect::definition::Neighbours;
 use toolweir_policy::class::{Class, ClassOrigin, Effect, Hint};
 use toolweir_policy::pins::lock::Pins;
 use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::approval::{CodeAtStake, Decider};
 use toolweir_policy::servers::catalog::ReviewStatus;
 use toolweir_policy::servers::review::{Item, Review, trust_hints_where_unanswered};
 
 use super::examination::Examination;
-use super::reviewer::{Decider, Reviewer};
+use super::reviewer::Reviewer;
 use crate::status::Coverage;
 use crate::{Admin, AdminError};
+
+const AMBIGUOUS: &str =
+    "Nobody can tell which one a call would reach, so neither can be approved. The server's author must rename one.";
 
 /// Each difference between a server and its pins, with the answer that it has so far. Items are named by position.
 ///
@@ -52,17 +56,21 @@ impl Reviewer {
             Some(admin) => admin.store.declined(&examination.server.name)?,
             None => HashSet::new(),
         };
-        let review = Review::new(&examination.candidate, offer, neighbours);
-        let mut assessment = Assessment { reviewer: self, examination, offer, review, declined };
-        for position in 0..assessment.items().len() {
-            assessment.add_notes(position);
+        let was_declined = |item: &Item<'_>| !declined.is_empty() && declined.contains(&item.key().to_string());
+        let mut review = Review::new(&examination.candidate, offer, neighbours);
+        self.decider.answer_items(&mut review, &examination.server, was_declined);
+        for item in &mut review.items {
+            if self.trusts_hints && self.decider != Decider::Person {
+                item.trust_hint();
+            }
+            if was_declined(item) {
+                item.notes.insert(0, "You left this out at an earlier review.".into());
+            }
+            if !item.can_be_approved() {
+                item.notes.push(AMBIGUOUS.into());
+            }
         }
-        if self.decider == Decider::Person {
-            assessment.propose_answers();
-        } else {
-            assessment.decide_unseen();
-        }
-        Ok(assessment)
+        Ok(Assessment { reviewer: self, examination, offer, review, declined })
     }
 }
 
@@ -118,59 +126,26 @@ impl<'a> Assessment<'a> {
         self.review.items[position].keeps_pinned = may_vary;
     }
 
-    /// Makes the answers final. A new server or new packages of which nothing is approved get no pins at all.
+    /// Makes the answers final.
     pub fn conclude(self) -> Conclusion<'a> {
         let (reviewer, server) = (self.reviewer, &self.examination.server);
-        let (mut pins, left) = (self.review.pins(), self.review.left());
+        let mut pins = self.review.pins();
         if reviewer.trusts_hints {
             trust_hints_where_unanswered(server, &mut pins);
         }
-        let has_new_code = server.status == ReviewStatus::Unreviewed || self.examination.moves_packages();
-        let is_refused_whole = left > 0 && (reviewer.updates_packages || (has_new_code && left == self.items().len()));
-        let is_to_be_saved = reviewer.decider != Decider::Nobody && !is_refused_whole;
+        let code = if reviewer.updates_packages {
+            CodeAtStake::Update
+        } else if server.status == ReviewStatus::Unreviewed || self.examination.moves_packages() {
+            CodeAtStake::New
+        } else {
+            CodeAtStake::Approved
+        };
+        let (left, is_to_be_saved) = (self.review.left(), reviewer.decider.saves(&self.review, code));
         Conclusion { assessment: self, pins: pins.into(), left, is_to_be_saved }
     }
 
     pub(super) fn decider(&self) -> Decider {
         self.reviewer.decider
-    }
-
-    fn add_notes(&mut self, position: usize) {
-        let was_declined = self.was_declined(&self.review.items[position]);
-        let item = &mut self.review.items[position];
-        if was_declined {
-            item.notes.insert(0, "You left this out at an earlier review.".into());
-        }
-        if !item.can_be_approved() {
-            let note = "Nobody can tell which one a call would reach, so neither can be approved. The server's author must \
-                        rename one.";
-            item.notes.push(note.into());
-        }
-    }
-
-    fn propose_answers(&mut self) {
-        for position in 0..self.items().len() {
-            let was_declined = self.was_declined(&self.review.items[position]);
-            let item = &mut self.review.items[position];
-            item.propose();
-            // A person who approves a tool confirms the effect that is shown, so none stays unanswered.
-            item.effect = Some(item.effect.filter(|_| item.flags.is_empty()).unwrap_or(Effect::Write));
-            item.is_approved = item.can_be_approved() && item.flags.is_empty() && !was_declined;
-        }
-    }
-
-    fn decide_unseen(&mut self) {
-        if self.examination.server.status != ReviewStatus::Unreviewed {
-            // Text that is known to vary keeps its approved wording.
-            let settings = &self.examination.server.settings;
-            self.review.items.retain(|item| !item.change.is_tolerated(settings));
-        }
-        for item in &mut self.review.items {
-            item.is_approved = item.can_be_approved() && self.reviewer.decider.approves_unseen(!item.flags.is_empty());
-            if self.reviewer.trusts_hints {
-                item.trust_hint();
-            }
-        }
     }
 }
 

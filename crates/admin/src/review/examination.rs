@@ -10,12 +10,13 @@ use toolweir_packages::Trust;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::pins::lock::ListKind;
 use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::approval::Decider;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_sandbox::{Event, LaunchError};
 
 use super::code::{CodeChanges, pin_code};
 use super::launch::ApprovedLaunch;
-use super::reviewer::{Decider, Reviewer, SERVERS_AT_ONCE, Step};
+use super::reviewer::{Reviewer, SERVERS_AT_ONCE, Step};
 
 /// How much of a failed server's error output is shown.
 const LAST_LINES: usize = 20;

@@ -23,4 +23,5 @@ pub use code::{CodeChanges, PackageChange, VersionChange};
 pub use examination::{Examination, StartFailure};
 pub use launch::{ApprovedLaunch, LaunchCheck, UnapprovedLaunch};
 pub use profile_rules::ProfileRules;
-pub use reviewer::{Decider, Reviewer, SERVERS_AT_ONCE, Step};
+pub use reviewer::{Reviewer, SERVERS_AT_ONCE, Step};
+pub use toolweir_policy::servers::approval::Decider;

@@ -1,5 +1,6 @@
 //! The settings that hold for a whole review.
 
+use toolweir_policy::servers::approval::Decider;
 use toolweir_sandbox::Host;
 use toolweir_store::Places;
 
@@ -19,18 +20,6 @@ pub struct Reviewer {
     pub on_step: fn(&str, Step),
 }
 
-/// Who answers a review's questions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Decider {
-    Person,
-    /// Everything is approved unseen, except what looks like an attack.
-    Unattended {
-        accepts_flagged: bool,
-    },
-    /// The review is only a check. Nothing is approved, installed or saved.
-    Nobody,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
     Installing,
@@ -41,12 +30,5 @@ impl Reviewer {
     pub fn new(places: &Places, decider: Decider) -> Self {
         let (places, host) = (places.clone(), Host::new(places.clone()));
         Self { places, host, decider, updates_packages: false, trusts_hints: false, on_step: |_, _| {} }
-    }
-}
-
-impl Decider {
-    /// Whether something is approved without anyone being asked.
-    pub fn approves_unseen(self, is_flagged: bool) -> bool {
-        matches!(self, Self::Unattended { accepts_flagged } if accepts_flagged || !is_flagged)
     }
 }

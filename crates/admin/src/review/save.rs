@@ -2,6 +2,7 @@
 
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::{ListKind, Lock, Pins};
+use toolweir_policy::servers::approval::Decider;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::review::Item;
 use toolweir_store::StoreError;
@@ -11,7 +12,6 @@ use toolweir_store::queue::{EntryKind as Kind, QueueEntry as Entry};
 use toolweir_store::reviews::ItemDecision as Decision;
 
 use super::assessment::Conclusion;
-use super::reviewer::Decider;
 use crate::text::count;
 use crate::{Admin, AdminError};
 

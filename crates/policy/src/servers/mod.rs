@@ -3,7 +3,9 @@
 //! Start with [`catalog`]. [`review`] prepares a server for the user's approval, and [`exfiltration_risk`] finds the
 //! servers that could leak data when used together.
 
+pub mod approval;
 pub mod catalog;
 pub mod exfiltration_risk;
 mod names;
 pub mod review;
+pub mod rule_offers;

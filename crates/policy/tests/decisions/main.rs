@@ -1,6 +1,7 @@
 //! Each of the policy's guards, beside the innocent case next to it. These are quick enough for `cargo mutants`.
 
 mod addresses;
+mod approvals;
 mod arguments;
 mod builtin;
 mod classes;
