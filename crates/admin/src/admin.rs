@@ -1,31 +1,28 @@
 //! The handle through which a user's decisions reach the state and the audit log.
 
-use toolweir_sqlite::State;
-use toolweir_store::audit::{AuditEvent as Event, AuditLog as Writer, Durability};
-use toolweir_store::tokens::BearerToken as Token;
-use toolweir_store::{Places, Principal};
+use std::rc::Rc;
+
+use toolweir_store::audit::AuditLog;
+use toolweir_store::tokens::BearerToken;
+use toolweir_store::{Places, Principal, Store};
 
 use crate::AdminError;
 
 /// One user's config, lock and state. Each module of this crate adds the operations of its subject.
 pub struct Admin {
     pub places: Places,
-    pub store: State,
+    pub store: Rc<dyn Store>,
 }
 
 impl Admin {
     /// The caller whom a token's name stands for. The default token is the local user, and need not have been made.
     pub async fn principal_of(&self, token: &str) -> Result<Principal, AdminError> {
-        Ok(if token == Token::DEFAULT { Principal::Local } else { self.store.token(token)?.principal })
+        Ok(if token == BearerToken::DEFAULT { Principal::Local } else { self.store.token(token).await?.principal })
     }
 
-    /// Starts a chain of the audit log. It is closed when the writer is dropped.
-    pub(crate) fn open_log(&self) -> Writer {
-        Writer::new(&self.places.state, u64::MAX)
-    }
-
-    /// Writes one line to the audit log.
-    pub(crate) async fn record(&self, event: &Event<'_>) -> Result<(), AdminError> {
-        Ok(self.open_log().record(event, Durability::Written)?)
+    /// Starts a chain of the audit log for one operation. It is closed when it is dropped, so a command that is ended
+    /// while it waits for the user leaves none that reads as a crash.
+    pub(crate) fn open_log(&self) -> AuditLog {
+        AuditLog::new(&self.places.state, u64::MAX)
     }
 }

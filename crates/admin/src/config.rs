@@ -9,7 +9,7 @@ use toml_edit::{Array, ArrayOfTables, Item, Table, value};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::servers::catalog::{Catalog, Server};
 use toolweir_store::Places;
-use toolweir_store::audit::AuditEvent as Event;
+use toolweir_store::audit::AuditEvent;
 use toolweir_store::audit::LoggedVerdict;
 use toolweir_store::edits::table_at;
 
@@ -76,7 +76,7 @@ pub(crate) struct AllowRule<'a> {
 
 impl Admin {
     /// Appends the rules to the config, all or none, and logs each.
-    pub(crate) async fn add_rules(&self, added: &[AllowRule<'_>]) -> Result<(), AdminError> {
+    pub(crate) fn add_rules(&self, added: &[AllowRule<'_>]) -> Result<(), AdminError> {
         self.places.change_config(|config| {
             for rule in added.iter().map(AllowRule::to_table) {
                 match config.entry("rules").or_insert(Item::ArrayOfTables(ArrayOfTables::new())) {
@@ -86,17 +86,18 @@ impl Admin {
             }
             Ok(())
         })?;
+        let log = self.open_log();
         for rule in added {
             // The condition is left out, since it may quote a call's arguments, and the log holds none.
-            let event = Event {
+            let event = AuditEvent {
                 server: rule.server.into(),
                 tool: rule.tool.into(),
                 verdict: LoggedVerdict::Notice,
                 reason: "rule-added".into(),
                 detail: "An `allow` rule for this tool was added to the config.".into(),
-                ..Event::default()
+                ..AuditEvent::default()
             };
-            self.record(&event).await?;
+            log.append(&event)?;
         }
         Ok(())
     }

@@ -68,7 +68,7 @@ fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<Status> {
     let places = || Places::find(cli.config.clone());
-    let admin = || state::open_admin(&places()?);
+    let admin = || places().map(|places| state::open_admin(&places));
     match &cli.command {
         Command::Init(options) => init::run(&places()?, options),
         Command::Add(options) => add::run(&places()?, options),

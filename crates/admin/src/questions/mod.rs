@@ -4,8 +4,8 @@ mod rules;
 mod trial;
 mod wording;
 
-use toolweir_store::answers::{AnswerChannel as Channel, AnswerOutcome as Outcome, UserAnswer as Answer};
-use toolweir_store::queue::{PendingEntry as Pending, Remember};
+use toolweir_store::answers::{AnswerChannel, AnswerOutcome, UserAnswer};
+use toolweir_store::queue::{EntryKind, PendingEntry, Remember};
 
 pub use rules::{OfferedRule, RuleOffers};
 pub use trial::with_facts;
@@ -29,12 +29,12 @@ pub enum Reply {
 
 impl Admin {
     /// The open questions, oldest first.
-    pub async fn questions(&self) -> Result<Vec<Pending>, AdminError> {
-        Ok(self.store.pending()?)
+    pub async fn questions(&self) -> Result<Vec<PendingEntry>, AdminError> {
+        Ok(self.store.pending().await?)
     }
 
     /// The one open question whose id starts with `id`.
-    pub async fn find_question(&self, id: &str) -> Result<Pending, AdminError> {
+    pub async fn find_question(&self, id: &str) -> Result<PendingEntry, AdminError> {
         let questions = self.questions().await?.into_iter();
         let mut matches = questions.filter(|pending| id.len() >= SHORTEST_ID && pending.id.starts_with(id));
         match (matches.next(), matches.next()) {
@@ -45,14 +45,14 @@ impl Admin {
     }
 
     /// Answers the question whose id starts with `id`, and returns what to tell the user about the effect.
-    pub async fn answer(&self, id: &str, reply: &Reply, channel: Channel) -> Result<String, AdminError> {
+    pub async fn answer(&self, id: &str, reply: &Reply, channel: AnswerChannel) -> Result<String, AdminError> {
         let pending = self.find_question(id).await?;
         let Reply::YesAndAddRule(shown) = reply else { return self.record_answer(&pending, reply, channel).await };
 
         let offered = RuleOffers::new(self).rule_for(&pending).await;
         let offered = offered.filter(|offered| offered.id == *shown).ok_or(AdminError::RuleNotOffered)?;
         let effect = self.record_answer(&pending, reply, channel).await?;
-        Ok(match self.add_offered_rule(&pending.entry, &offered).await {
+        Ok(match self.add_offered_rule(&pending.entry, &offered) {
             Ok(()) => {
                 format!("{effect} The rule was added to {}: {}", self.places.config.display(), offered.rule.words)
             }
@@ -60,17 +60,31 @@ impl Admin {
         })
     }
 
-    async fn record_answer(&self, pending: &Pending, reply: &Reply, channel: Channel) -> Result<String, AdminError> {
+    async fn record_answer(
+        &self,
+        pending: &PendingEntry,
+        reply: &Reply,
+        channel: AnswerChannel,
+    ) -> Result<String, AdminError> {
         let remember = if let Reply::YesAndRemember(span) = reply { Some(*span) } else { None };
-        let answer = Answer { id: &pending.id, allowed: *reply != Reply::No, remember, channel };
-        let log = self.open_log();
-        match self.store.answer(&self.places, answer, &log)? {
-            Outcome::Settled { entry, summary, is_awaited } => Ok(match wording::how_to_repeat(&self.places, &entry) {
-                Some(advice) if answer.allowed && !is_awaited => format!("{summary} Nothing has run yet: {advice}."),
-                _ => summary,
-            }),
-            Outcome::NotWaiting => Err(AdminError::NoQuestion(pending.id.clone())),
-            Outcome::NeedsReview { server } => Err(AdminError::NeedsReview { server }),
+        let answer = UserAnswer { id: &pending.id, allowed: *reply != Reply::No, remember, channel };
+        match self.store.take_answer(answer, &self.places, &self.open_log()).await? {
+            AnswerOutcome::Settled { entry, mut summary, is_awaited } => {
+                if remember.is_some()
+                    && entry.can_last.is_empty()
+                    && [EntryKind::Call, EntryKind::File].contains(&entry.kind)
+                {
+                    summary += " An answer to this question cannot be remembered, so the next such call asks again.";
+                }
+                if let Some(advice) =
+                    wording::how_to_repeat(&self.places, &entry).filter(|_| answer.allowed && !is_awaited)
+                {
+                    summary += &format!(" Nothing has run yet: {advice}.");
+                }
+                Ok(summary)
+            }
+            AnswerOutcome::NotWaiting => Err(AdminError::NoQuestion(pending.id.clone())),
+            AnswerOutcome::NeedsReview { server } => Err(AdminError::NeedsReview { server }),
         }
     }
 }

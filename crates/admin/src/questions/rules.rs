@@ -6,7 +6,7 @@ use std::rc::Rc;
 use toolweir_engine::Engine;
 use toolweir_policy::decide::narrow_rule::NarrowRule;
 use toolweir_policy::servers::rule_offers::is_habit;
-use toolweir_store::queue::{Entry, Pending};
+use toolweir_store::queue::{PendingEntry, QueueEntry};
 use toolweir_wire::{Digest, Doc};
 
 use super::trial::with_facts;
@@ -32,10 +32,10 @@ impl<'a> RuleOffers<'a> {
     }
 
     /// The rule that would have spared the user this question, if they have allowed the same targets often enough.
-    pub async fn rule_for(&self, Pending { id, entry, .. }: &Pending) -> Option<OfferedRule> {
+    pub async fn rule_for(&self, PendingEntry { id, entry, .. }: &PendingEntry) -> Option<OfferedRule> {
         let Admin { places, store } = self.admin;
         let rule = entry.narrow_rule(places)?;
-        if !is_habit(store.yeses_for(&rule).ok()?) {
+        if !is_habit(store.count_yeses(&rule).await.ok()?) {
             return None;
         }
         let engine = self.engine.get_or_init(|| Engine::open(places.clone()).ok()).as_ref()?;
@@ -44,15 +44,15 @@ impl<'a> RuleOffers<'a> {
         let spared =
             with_facts(engine, server, &entry.tool, arguments.root(), context, |facts| rule.question_spared(facts));
         // The queue's arguments have their secrets masked. Only the same digest shows that the trial was of the real call.
-        let is_real_call = store.has_digest(id, spared.ok()??).ok()?;
+        let is_real_call = store.was_asked_with(id, spared.ok()??).await.ok()?;
         is_real_call.then(|| OfferedRule { id: Digest::of(&[rule.when.as_bytes()]).short(16), rule })
     }
 }
 
 impl Admin {
-    pub(super) async fn add_offered_rule(&self, entry: &Entry, offered: &OfferedRule) -> Result<(), AdminError> {
+    pub(super) fn add_offered_rule(&self, entry: &QueueEntry, offered: &OfferedRule) -> Result<(), AdminError> {
         let rule = AllowRule { server: &entry.server, tool: &entry.tool, when: &offered.rule.when, despite: &[] };
-        self.add_rules(&[rule]).await
+        self.add_rules(&[rule])
     }
 }
 

@@ -2,7 +2,7 @@
 
 use toolweir_policy::config::Config;
 use toolweir_store::Places;
-use toolweir_store::queue::{EntryKind as Kind, PendingEntry as Pending, QueueEntry as Entry, Remember};
+use toolweir_store::queue::{EntryKind, PendingEntry, QueueEntry, Remember};
 
 use super::Reply;
 use crate::text::count;
@@ -19,22 +19,22 @@ pub struct Choice {
 }
 
 /// The answers that a question offers, with the usual one first.
-pub fn choices(entry: &Entry) -> Vec<Choice> {
+pub fn choices(entry: &QueueEntry) -> Vec<Choice> {
     let routine = |label, reply| Choice { label, reply: Some(reply), is_routine: true };
     let deliberate = |label, reply| Choice { label, reply, is_routine: false };
     let mut choices = match entry.kind {
-        Kind::Finding => {
+        EntryKind::Finding => {
             vec![
                 routine("It is an attack", Reply::No),
                 deliberate("False alarm: dismiss it for good", Some(Reply::Yes)),
             ]
         }
-        Kind::Notice => vec![routine("Dismiss", Reply::Yes)],
-        Kind::Review => vec![deliberate("Review", None), routine("Dismiss", Reply::No)],
-        Kind::Call | Kind::File => vec![routine("Allow once", Reply::Yes), routine("Deny", Reply::No)],
-        Kind::Host | Kind::Root => vec![routine("Allow from now on", Reply::Yes), routine("Deny", Reply::No)],
+        EntryKind::Notice => vec![routine("Dismiss", Reply::Yes)],
+        EntryKind::Review => vec![deliberate("Review", None), routine("Dismiss", Reply::No)],
+        EntryKind::Call | EntryKind::File => vec![routine("Allow once", Reply::Yes), routine("Deny", Reply::No)],
+        EntryKind::Host | EntryKind::Root => vec![routine("Allow from now on", Reply::Yes), routine("Deny", Reply::No)],
     };
-    if entry.kind == Kind::Call && !entry.can_last.is_empty() {
+    if entry.kind == EntryKind::Call && !entry.can_last.is_empty() {
         let spans = [("Allow in this conversation", Remember::Context), ("Allow always", Remember::Always)];
         choices.extend(spans.map(|(label, span)| deliberate(label, Some(Reply::YesAndRemember(span)))));
     }
@@ -42,31 +42,31 @@ pub fn choices(entry: &Entry) -> Vec<Choice> {
 }
 
 /// What the question is about, to follow its server's name. For a call that is the tool.
-pub fn headline(entry: &Entry) -> String {
+pub fn headline(entry: &QueueEntry) -> String {
     match entry.kind {
-        Kind::Finding => "a result looks like an attack".into(),
-        Kind::Host => format!("may it reach {} from now on?", entry.tool),
-        Kind::Root => format!("may it use {} from now on?", entry.tool),
-        Kind::Review if entry.tool.is_empty() => "it needs a review".into(),
+        EntryKind::Finding => "a result looks like an attack".into(),
+        EntryKind::Host => format!("may it reach {} from now on?", entry.tool),
+        EntryKind::Root => format!("may it use {} from now on?", entry.tool),
+        EntryKind::Review if entry.tool.is_empty() => "it needs a review".into(),
         _ if entry.tool.is_empty() => "for your information".into(),
         _ => entry.tool.clone(),
     }
 }
 
 /// Says whether a call still waits on the question. `None` for a question that never held one up.
-pub fn call_status(places: &Places, pending: &Pending) -> Option<String> {
+pub fn call_status(places: &Places, pending: &PendingEntry) -> Option<String> {
     if pending.is_awaited {
         return Some("The call is waiting for your answer.".into());
     }
     let advice = how_to_repeat(places, &pending.entry)?;
-    let outcome = if pending.entry.kind == Kind::File { "did not change that file" } else { "did not run" };
+    let outcome = if pending.entry.kind == EntryKind::File { "did not change that file" } else { "did not run" };
     Some(format!("The call has stopped waiting, and {outcome}. If you allow it, {advice}."))
 }
 
 /// What the user must do after a yes that came when the call had stopped waiting.
-pub(super) fn how_to_repeat(places: &Places, entry: &Entry) -> Option<String> {
+pub(super) fn how_to_repeat(places: &Places, entry: &QueueEntry) -> Option<String> {
     match entry.kind {
-        Kind::Call | Kind::File => {
+        EntryKind::Call | EntryKind::File => {
             let limit =
                 places.read_config_with(Config::parse_lazily).map(|config| match config.approval.expires as usize {
                     seconds @ ..120 => format!(" within {}", count(seconds, "second")),
@@ -74,7 +74,7 @@ pub(super) fn how_to_repeat(places: &Places, entry: &Entry) -> Option<String> {
                 });
             Some(format!("have the model repeat the call unchanged{}", limit.unwrap_or_default()))
         }
-        Kind::Root => Some("have the model repeat the call".into()),
+        EntryKind::Root => Some("have the model repeat the call".into()),
         _ => None,
     }
 }

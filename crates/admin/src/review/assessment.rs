@@ -10,6 +10,7 @@ use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::approval::{CodeAtStake, Decider};
 use toolweir_policy::servers::catalog::ReviewStatus;
 use toolweir_policy::servers::review::{Item, Review, trust_hints_where_unanswered};
+use toolweir_wire::Digest;
 
 use super::examination::Examination;
 use super::reviewer::Reviewer;
@@ -29,7 +30,7 @@ pub struct Assessment<'a> {
     pub(super) offer: &'a Offer,
     pub(super) review: Review<'a>,
     /// The keys of the items that a person has said no to.
-    declined: HashSet<String>,
+    declined: HashSet<Digest>,
 }
 
 /// A review whose answers are final.
@@ -44,19 +45,20 @@ pub struct Conclusion<'a> {
 }
 
 impl Reviewer {
-    /// `offer` is the examination's. Without `admin`, which a check need not have, no earlier no is known.
+    /// Compares `offer`, which is the examination's, with the server's pins.
     pub async fn assess<'a>(
         &'a self,
-        admin: Option<&Admin>,
+        admin: &Admin,
         examination: &'a Examination,
         offer: &'a Offer,
         neighbours: &Neighbours,
     ) -> Result<Assessment<'a>, AdminError> {
-        let declined = match admin {
-            Some(admin) => admin.store.declined(&examination.server.name)?,
-            None => HashSet::new(),
+        let declined = match admin.store.declined_items(&examination.server.name).await {
+            // A check must work with no usable state, as in CI. It then knows of no earlier no.
+            Err(_) if self.decider == Decider::Nobody => HashSet::new(),
+            declined => declined?,
         };
-        let was_declined = |item: &Item<'_>| !declined.is_empty() && declined.contains(&item.key().to_string());
+        let was_declined = |item: &Item<'_>| !declined.is_empty() && declined.contains(&item.key());
         let mut review = Review::new(&examination.candidate, offer, neighbours);
         self.decider.answer_items(&mut review, &examination.server, was_declined);
         for item in &mut review.items {
@@ -85,7 +87,7 @@ impl<'a> Assessment<'a> {
     }
 
     pub fn was_declined(&self, item: &Item<'_>) -> bool {
-        !self.declined.is_empty() && self.declined.contains(&item.key().to_string())
+        !self.declined.is_empty() && self.declined.contains(&item.key())
     }
 
     /// The class that a tool gets if it is approved with its present answer. `None` for any other item.

@@ -28,9 +28,8 @@ impl Examination {
 }
 
 impl Admin {
-    pub async fn add_profile_rules(&self, rules: &ProfileRules<'_>) -> Result<(), AdminError> {
+    pub fn add_profile_rules(&self, rules: &ProfileRules<'_>) -> Result<(), AdminError> {
         let ProfileRules { server, tools, when, .. } = rules;
         self.add_rules(&Vec::from_iter(tools.iter().map(|tool| AllowRule { server, tool, when, despite: &["*"] })))
-            .await
     }
 }

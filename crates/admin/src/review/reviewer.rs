@@ -7,7 +7,7 @@ use toolweir_store::Places;
 /// How many servers are installed and listed side by side.
 pub const SERVERS_AT_ONCE: usize = 4;
 
-/// Takes servers through the steps of a review that change no approval. It needs no state, so a check can run in CI.
+/// Takes servers through the steps of a review that change no approval.
 pub struct Reviewer {
     pub places: Places,
     pub host: Host,

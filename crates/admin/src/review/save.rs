@@ -7,9 +7,9 @@ use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::review::Item;
 use toolweir_store::StoreError;
 use toolweir_store::audit::LoggedVerdict;
-use toolweir_store::audit::{AuditEvent as Event, AuditLog as Writer, Durability};
-use toolweir_store::queue::{EntryKind as Kind, QueueEntry as Entry};
-use toolweir_store::reviews::ItemDecision as Decision;
+use toolweir_store::audit::{AuditEvent, AuditLog};
+use toolweir_store::queue::{EntryKind, QueueEntry};
+use toolweir_store::reviews::ItemDecision;
 
 use super::assessment::Conclusion;
 use crate::text::count;
@@ -55,31 +55,31 @@ impl Admin {
         let Conclusion { assessment, pins, .. } = conclusion;
         let left = assessment.items().iter().filter(|item| assessment.review.is_left(item));
         let notices: Vec<_> = left.filter_map(|item| item.change.notice(pins)).collect();
-        let is_unsettled = |entry: &Entry| {
+        let is_unsettled = |entry: &QueueEntry| {
             let is_unlisted = |kind| assessment.offer.list(kind).is_err() && pins.list(kind).contains_key(&entry.tool);
             notices.iter().any(|(subject, reason)| entry.tool == *subject && entry.reason == *reason)
                 || ListKind::ALL.into_iter().any(is_unlisted)
         };
-        self.store.withdraw(&conclusion.server().name, Kind::Review, is_unsettled)
+        self.store.withdraw(&conclusion.server().name, EntryKind::Review, &is_unsettled).await
     }
 
     /// Logs each no of a person, and stores what was left out, so that the next review can say so.
-    async fn remember_decisions(&self, conclusion: &Conclusion<'_>, log: &Writer) -> Result<(), StoreError> {
+    async fn remember_decisions(&self, conclusion: &Conclusion<'_>, log: &AuditLog) -> Result<(), StoreError> {
         let assessment = &conclusion.assessment;
         let decision_on = |item: &Item<'_>| match item.is_approved {
-            true => Decision::Approved,
-            false if assessment.decider() == Decider::Person && item.can_be_approved() => Decision::Declined,
-            false => Decision::Skipped,
+            true => ItemDecision::Approved,
+            false if assessment.decider() == Decider::Person && item.can_be_approved() => ItemDecision::Declined,
+            false => ItemDecision::Skipped,
         };
         let mut decisions = Vec::new();
         for item in assessment.items().iter().filter(|item| item.is_approved || assessment.review.is_left(item)) {
-            if decision_on(item) == Decision::Declined {
+            if decision_on(item) == ItemDecision::Declined {
                 let subject = item.change.notice(&conclusion.pins).map_or("", |(subject, _)| subject);
-                log.record(&conclusion.event(LoggedVerdict::Declined, subject, item.label()), Durability::Written)?;
+                log.append(&conclusion.event(LoggedVerdict::Declined, subject, item.label()))?;
             }
             decisions.push((item.key(), decision_on(item)));
         }
-        self.store.note_review(&conclusion.server().name, &decisions)
+        self.store.record_review(&conclusion.server().name, &decisions).await
     }
 }
 
@@ -102,22 +102,22 @@ impl Conclusion<'_> {
     }
 
     /// Logs that the server was pinned, unless nothing new was approved.
-    fn log_pins(&self, log: &Writer) -> Result<(), StoreError> {
+    fn log_pins(&self, log: &AuditLog) -> Result<(), StoreError> {
         let approved = self.assessment.items().iter().filter(|item| item.is_approved).count();
         if approved == 0 && !self.assessment.examination.has_new_launch() {
             return Ok(());
         }
-        log.record(&self.event(LoggedVerdict::Pinned, "", count(approved, "item")), Durability::Written)
+        log.append(&self.event(LoggedVerdict::Pinned, "", count(approved, "item")))
     }
 
-    fn event<'e>(&'e self, verdict: LoggedVerdict, subject: &'e str, detail: String) -> Event<'e> {
-        Event {
+    fn event<'e>(&'e self, verdict: LoggedVerdict, subject: &'e str, detail: String) -> AuditEvent<'e> {
+        AuditEvent {
             server: self.server().name.as_str().into(),
             tool: subject.into(),
             verdict,
             reason: "review".into(),
             detail: detail.into(),
-            ..Event::default()
+            ..AuditEvent::default()
         }
     }
 }

@@ -9,9 +9,9 @@ use std::collections::BTreeSet;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::{ExfiltrationRisk, ServerRole, risks_among};
 use toolweir_sandbox::Host;
-use toolweir_sqlite::Agreed;
-use toolweir_store::grants::GrantKind as Agreement;
-use toolweir_store::queue::{EntryKind as Kind, PendingEntry as Pending};
+use toolweir_store::grants::GrantKind;
+use toolweir_store::grants::StoredGrant;
+use toolweir_store::queue::{EntryKind, PendingEntry};
 
 pub use access::{Access, Confinement};
 pub use coverage::Coverage;
@@ -24,8 +24,8 @@ use crate::{Admin, AdminError};
 /// knows of no answer and no question, for a caller that cannot open the state.
 #[derive(Default)]
 pub struct Overview {
-    lasting_answers: Vec<Agreed>,
-    questions: Vec<Pending>,
+    lasting_answers: Vec<StoredGrant>,
+    questions: Vec<PendingEntry>,
     /// Each server whose last review left items out, and how many.
     left_unapproved: Vec<(String, usize)>,
 }
@@ -34,18 +34,22 @@ impl Admin {
     pub async fn overview(&self, catalog: &Catalog) -> Result<Overview, AdminError> {
         let mut left_unapproved = Vec::new();
         for name in catalog.servers.keys() {
-            let left = self.store.left_unapproved(name)? as usize;
+            let left = self.store.count_unapproved(name).await? as usize;
             if left > 0 {
                 left_unapproved.push((name.clone(), left));
             }
         }
-        Ok(Overview { lasting_answers: self.store.agreements("")?, questions: self.store.pending()?, left_unapproved })
+        Ok(Overview {
+            lasting_answers: self.store.grants(None).await?,
+            questions: self.store.pending().await?,
+            left_unapproved,
+        })
     }
 }
 
 impl Overview {
     pub fn access(&self, server: &Server) -> Access {
-        Access::of(&server.settings, &self.agreed_to(&server.name, Agreement::Root))
+        Access::of(&server.settings, &self.agreed_to(&server.name, GrantKind::Root))
     }
 
     /// A sentence for each tool or other part of the server that is kept from the model until a review.
@@ -54,7 +58,7 @@ impl Overview {
             return Vec::new();
         }
         let entries = self.questions.iter().map(|pending| &pending.entry);
-        let noticed = entries.filter(|entry| entry.kind == Kind::Review && entry.server == server.name);
+        let noticed = entries.filter(|entry| entry.kind == EntryKind::Review && entry.server == server.name);
         let left = self.left_unapproved.iter().filter(|(name, _)| *name == server.name);
         let left = left.map(|(_, left)| format!("Its last review left {} unapproved.", count(*left, "item")));
         noticed.map(|entry| entry.reason.clone()).chain(left).collect()
@@ -64,14 +68,14 @@ impl Overview {
     pub fn exfiltration_risks(&self, roles: &[ServerRole<'_>]) -> Vec<ExfiltrationRisk> {
         let mut risks = risks_among(roles);
         for risk in &mut risks {
-            risk.open_hosts.extend(self.agreed_to(&risk.exit, Agreement::Host));
+            risk.open_hosts.extend(self.agreed_to(&risk.exit, GrantKind::Host));
         }
         risks
     }
 
-    fn agreed_to(&self, server: &str, kind: Agreement) -> BTreeSet<String> {
+    fn agreed_to(&self, server: &str, kind: GrantKind) -> BTreeSet<String> {
         let answers = self.lasting_answers.iter();
-        let matching = answers.filter(|agreed| agreed.server == server && agreed.kind == kind.as_str());
+        let matching = answers.filter(|agreed| agreed.server == server && agreed.kind == kind);
         matching.map(|agreed| agreed.subject.clone()).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! `toolweir context`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -8,9 +8,10 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use toolweir_admin::Admin;
 use toolweir_inspect::hidden::{visible, visible_json};
-use toolweir_sqlite::Agreed;
-use toolweir_sqlite::Summary;
+use toolweir_store::contexts::{ContextSummary, Label, LabelKind};
+use toolweir_store::grants::{GrantKind, StoredGrant};
 use toolweir_store::resolve_path;
+use toolweir_store::untrusted_writes::UntrustedWrite;
 
 use crate::Status;
 use crate::terminal::{bad, bold, dim, out};
@@ -22,7 +23,7 @@ const SHOWN: u32 = 10;
 #[command(
     args_conflicts_with_subcommands = true,
     after_help = "\
-A context is Toolweir's record of one conversation: whether its model has read private data, and whether it has read
+A context is Toolweir's record of one conversation: whether its model has read private data, and whether it has read \
 untrusted text, which anyone could have written. Toolweir decides by that record when to ask you.
 
 Examples:
@@ -87,14 +88,18 @@ pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
 async fn show(admin: &Admin, options: &Options) -> Result<Status> {
     let summaries = match &options.name {
         Some(name) => vec![admin.find_context(Some(name)).await?],
-        None => admin.store.contexts(SHOWN)?,
+        None => admin.store.recent_contexts(SHOWN).await?,
     };
     let mut contexts = Vec::new();
     for summary in summaries {
-        let answers = admin.store.agreements(&summary.name)?;
+        let answers = admin.store.grants(Some(&summary.name)).await?;
         contexts.push((summary, answers));
     }
-    let listing = Listing { contexts, lasting_answers: admin.store.agreements("")?, untrusted: admin.store.tainted()? };
+    let listing = Listing {
+        contexts,
+        lasting_answers: admin.store.grants(None).await?,
+        untrusted: admin.store.untrusted_writes().await?,
+    };
     if options.json {
         out!("{}", visible_json(&listing.to_json().to_string()));
     } else {
@@ -105,20 +110,23 @@ async fn show(admin: &Admin, options: &Options) -> Result<Status> {
 
 struct Listing {
     /// Each with the answers that last as long as it does.
-    contexts: Vec<(Summary, Vec<Agreed>)>,
-    lasting_answers: Vec<Agreed>,
-    untrusted: Vec<(String, String)>,
+    contexts: Vec<(ContextSummary, Vec<StoredGrant>)>,
+    lasting_answers: Vec<StoredGrant>,
+    untrusted: Vec<UntrustedWrite>,
 }
 
 impl Listing {
     fn to_json(&self) -> Value {
-        let answers = |answers: &[Agreed]| {
-            let describe = |Agreed { principal, kind, server, subject }: &Agreed| json!({"principal": principal.to_string(), "kind": kind, "server": server, "subject": subject});
+        let answers = |answers: &[StoredGrant]| {
+            let describe = |StoredGrant { principal, kind, server, subject }: &StoredGrant| {
+                let principal = principal.to_string();
+                json!({"principal": principal, "kind": kind.as_str(), "server": server, "subject": subject})
+            };
             answers.iter().map(describe).collect::<Value>()
         };
         let contexts = self.contexts.iter().map(|(context, remembered)| {
-            let labels = context.labels.iter().map(|(kind, server, tool, since)| {
-                json!({"kind": kind, "server": server, "tool": tool, "since": since.to_string()})
+            let labels = context.labels.iter().map(|Label { kind, server, tool, since }| {
+                json!({"kind": kind.as_str(), "server": server, "tool": tool, "since": since.to_string()})
             });
             json!({
                 "name": context.name,
@@ -128,7 +136,7 @@ impl Listing {
                 "remembered": answers(remembered),
             })
         });
-        let untrusted = self.untrusted.iter().map(|(server, path)| json!({"server": server, "path": path}));
+        let untrusted = self.untrusted.iter().map(|UntrustedWrite { server, path }| { json!({"server": server, "path": path.as_deref().map(Path::to_string_lossy).unwrap_or_default()}) });
         json!({
             "contexts": contexts.collect::<Value>(),
             "remembered": answers(&self.lasting_answers),
@@ -152,23 +160,20 @@ impl Listing {
             let title = "Counted as untrusted, since a model wrote it after reading untrusted text";
             out!("\n{} {}", bold(title), dim("(to trust it again: toolweir context clear SERVER)"));
         }
-        for (server, path) in &self.untrusted {
-            out!(
-                "  {}: {}",
-                visible(server),
-                if path.is_empty() { "all that it stores".into() } else { visible(path) }
-            );
+        for UntrustedWrite { server, path } in &self.untrusted {
+            let place = path.as_deref().map_or("all that it stores".into(), Path::to_string_lossy);
+            out!("  {}: {}", visible(server), visible(&place));
         }
         Ok(())
     }
 }
 
-fn print_context(context: &Summary) -> Result<()> {
+fn print_context(context: &ContextSummary) -> Result<()> {
     let local = |time: &jiff::Timestamp| TimeZone::system().to_datetime(*time).strftime("%F %R").to_string();
     out!("{}  {}", bold(visible(&context.name)), dim(format!("last used {}", local(&context.touched_at))));
-    let labels: Vec<_> = context.labels.iter().filter(|(kind, ..)| kind != "used").collect();
-    for (kind, server, tool, since) in &labels {
-        let kind = if kind == "finding" { bad("injection ") } else { format!("{kind:<10}") };
+    let labels: Vec<_> = context.labels.iter().filter(|label| label.kind != LabelKind::Used).collect();
+    for Label { kind, server, tool, since } in &labels {
+        let kind = if *kind == LabelKind::Finding { bad("injection ") } else { format!("{:<10}", kind.as_str()) };
         out!("  {kind} {}  {}", visible(&format!("from {server}, by {tool}")), dim(local(since)));
     }
     if labels.is_empty() {
@@ -177,13 +182,15 @@ fn print_context(context: &Summary) -> Result<()> {
     Ok(())
 }
 
-fn print_answers(answers: &[Agreed]) -> Result<()> {
-    for Agreed { principal, kind, server, subject } in answers {
-        let meaning = match kind.as_str() {
-            "accepts" => format!("{server} may be read without asking, even after private data from {subject}"),
-            "host" => format!("{server} may send private data to {subject} without asking"),
-            "root" => format!("{server} may use the folder {subject}"),
-            _ => continue,
+fn print_answers(answers: &[StoredGrant]) -> Result<()> {
+    for StoredGrant { principal, kind, server, subject } in answers {
+        let meaning = match kind {
+            GrantKind::Accepts => {
+                format!("{server} may be read without asking, even after private data from {subject}")
+            }
+            GrantKind::Host => format!("{server} may send private data to {subject} without asking"),
+            GrantKind::Root => format!("{server} may use the folder {subject}"),
+            GrantKind::Dismissed => format!("the warning {subject} about a result of {server} is a false alarm"),
         };
         let whose = principal.token_name().map(|name| format!(", for the token {name}")).unwrap_or_default();
         out!("  allowed    {}", visible(&(meaning + &whose)));

@@ -11,16 +11,14 @@ use jiff::{Span, Timestamp, ZonedDateTime, civil};
 use toolweir_admin::text::count;
 use toolweir_inspect::hidden::{visible, visible_json};
 use toolweir_store::Places;
-use toolweir_store::audit::{
-    self, AuditFilter as Filter, AuditLine as Record, AuditReader as Reader, ChainStatus as Outcome,
-};
+use toolweir_store::audit::{self, AuditFilter, AuditLine, AuditReader, ChainStatus};
 
 use crate::Status;
 use crate::terminal::{bad, good, out, warn};
 
 #[derive(Args)]
 #[command(after_help = "\
-Each line has the time, the verdict, the server and tool, a code for the reason, and details. The log holds no
+Each line has the time, the verdict, the server and tool, a code for the reason, and details. The log holds no \
 arguments and no results.
 
 Verdicts:
@@ -70,10 +68,11 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         return verify(places);
     }
     let (server, tool) = (options.server.clone().map(Into::into), options.tool.clone().map(Into::into));
-    let filter = Filter { server, tool, verdict: options.verdict.clone(), since: options.since, until: options.until };
+    let filter =
+        AuditFilter { server, tool, verdict: options.verdict.clone(), since: options.since, until: options.until };
     let (mut output, zone) = (BufWriter::with_capacity(1 << 16, std::io::stdout().lock()), TimeZone::system());
     let is_empty = Cell::new(true);
-    let print = |output: &mut dyn Write, record: Record| -> Result<()> {
+    let print = |output: &mut dyn Write, record: AuditLine| -> Result<()> {
         is_empty.set(false);
         if options.json {
             return Ok(writeln!(output, "{}", visible_json(&record.line))?);
@@ -84,7 +83,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         let line = format!("{:<8} {subject}  {}  {}", event.verdict, event.reason, event.detail);
         Ok(writeln!(output, "{time}  {}", visible(line.trim_end()))?)
     };
-    let mut reader = Reader::new(&places.state, filter.clone());
+    let mut reader = AuditReader::new(&places.state, filter.clone());
     if let Some(last) = options.last {
         reader.skip_to_end()?;
         audit::latest(&places.state, &filter, last)?.into_iter().try_for_each(|record| print(&mut output, record))?;
@@ -108,17 +107,17 @@ fn verify(places: &Places) -> Result<Status> {
     let reports = audit::verify(&places.state)?;
     for report in &reports {
         match &report.outcome {
-            Outcome::Tampered(how) => out!("{} {}: {}", bad("tampered"), visible(&report.chain), visible(how)),
-            Outcome::Crashed => out!(
+            ChainStatus::Tampered(how) => out!("{} {}: {}", bad("tampered"), visible(&report.chain), visible(how)),
+            ChainStatus::Crashed => out!(
                 "{} {}: the process that wrote this part of the log ended abruptly. What it wrote ({}) is unchanged.",
                 warn("crashed "),
                 visible(&report.chain),
                 count(report.lines as usize, "record")
             ),
-            Outcome::Intact | Outcome::Running => {}
+            ChainStatus::Intact | ChainStatus::Running => {}
         }
     }
-    let tampered = reports.iter().filter(|report| matches!(report.outcome, Outcome::Tampered(_))).count();
+    let tampered = reports.iter().filter(|report| matches!(report.outcome, ChainStatus::Tampered(_))).count();
     let totals = format!(
         "{} in {}",
         count(reports.iter().map(|report| report.lines as usize).sum(), "record"),

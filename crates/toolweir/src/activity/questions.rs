@@ -8,8 +8,8 @@ use toolweir_admin::questions::{Choice, Reply, call_status, choices, headline};
 use toolweir_admin::text::as_sentence;
 use toolweir_admin::{Admin, AdminError};
 use toolweir_inspect::hidden::{visible, visible_json};
-use toolweir_store::answers::AnswerChannel as Channel;
-use toolweir_store::queue::{EntryKind as Kind, PendingEntry as Pending};
+use toolweir_store::answers::AnswerChannel;
+use toolweir_store::queue::{EntryKind, PendingEntry};
 use toolweir_wire::{Doc, Object, array};
 
 use crate::Status;
@@ -43,7 +43,7 @@ pub async fn watch(admin: &Admin) -> Result<Status> {
     out!("{}", dim("Waiting for questions. Press Ctrl-C to end."));
     loop {
         let mut questions = admin.questions().await?;
-        questions.sort_by_key(|pending| (pending.entry.kind != Kind::Finding, !pending.is_awaited));
+        questions.sort_by_key(|pending| (pending.entry.kind != EntryKind::Finding, !pending.is_awaited));
         let Some(pending) = questions.into_iter().find(|pending| seen.insert(pending.id.clone())) else {
             tokio::time::sleep(POLL).await;
             continue;
@@ -69,7 +69,7 @@ pub async fn watch(admin: &Admin) -> Result<Status> {
 
 /// A question that cannot be answered is a failure, and not a mistake in usage.
 pub async fn answer(admin: &Admin, id: &str, reply: &Reply) -> Result<Status> {
-    let (said, status) = match admin.answer(id, reply, Channel::CommandLine).await {
+    let (said, status) = match admin.answer(id, reply, AnswerChannel::CommandLine).await {
         Ok(effect) => (effect, Status::Fine),
         Err(error @ (AdminError::NoQuestion(_) | AdminError::NeedsReview { .. })) => {
             (as_sentence(error), Status::Failed)
@@ -100,13 +100,13 @@ fn word_for(choice: &Choice) -> Option<&'static str> {
     })
 }
 
-fn show_question(admin: &Admin, pending: &Pending) -> Result<()> {
-    let Pending { id, asked_at, entry, .. } = pending;
+fn show_question(admin: &Admin, pending: &PendingEntry) -> Result<()> {
+    let PendingEntry { id, asked_at, entry, .. } = pending;
     let minutes = jiff::Timestamp::now().duration_since(*asked_at).as_mins();
     let age: String = if minutes < 1 { "just now".into() } else { format!("{minutes} min ago") };
     let whose =
         entry.principal.token_name().map(|name| format!("for the token {}, ", visible(name))).unwrap_or_default();
-    let separator = if [Kind::Call, Kind::File].contains(&entry.kind) { "/" } else { ": " };
+    let separator = if [EntryKind::Call, EntryKind::File].contains(&entry.kind) { "/" } else { ": " };
     let title = [entry.server.as_str(), separator, &headline(entry)].concat();
     out!("{}  {}  {}\n  {}", bold(id), bold(visible(&title)), dim(whose + &age), visible(&entry.reason));
     for (name, value) in Doc::parse(entry.arguments.as_str())?.root().members() {
@@ -122,7 +122,7 @@ fn show_question(admin: &Admin, pending: &Pending) -> Result<()> {
     Ok(())
 }
 
-fn to_json(Pending { id, asked_at, entry, is_awaited }: &Pending) -> String {
+fn to_json(PendingEntry { id, asked_at, entry, is_awaited }: &PendingEntry) -> String {
     Object::new()
         .string("id", id)
         .string("server", &entry.server)

@@ -22,7 +22,7 @@ where
 {
     let (places, (sender, receiver)) = (places.clone(), oneshot::channel());
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let outcome = block_on(async { work(state::open_admin(&places)?).await });
+        let outcome = block_on(async { work(state::open_admin(&places)).await });
         let _ = sender.send(outcome);
     });
     async move {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toolweir_store::Places;
-use toolweir_store::audit::{self, AuditFilter as Filter, ChainStatus as Outcome};
+use toolweir_store::audit::{self, AuditFilter, ChainStatus};
 
 const ROWS: usize = 200;
 
@@ -21,7 +21,7 @@ pub struct Search {
 pub fn search(places: &Places, Search { server, tool, verdict }: Search) -> Result<Value> {
     let part = |text: &str| Some(text.trim()).filter(|text| !text.is_empty()).map(|text| format!("*{text}*").into());
     let verdict = Some(verdict).filter(|verdict| !verdict.is_empty());
-    let filter = Filter { server: part(&server), tool: part(&tool), verdict, ..Filter::default() };
+    let filter = AuditFilter { server: part(&server), tool: part(&tool), verdict, ..AuditFilter::default() };
     let records = audit::latest(&places.state, &filter, ROWS + 1)?;
     let rows =
         records.iter().rev().take(ROWS).map(|record| json!({"time": record.time.to_string(), "event": record.event()}));
@@ -32,8 +32,8 @@ pub fn search(places: &Places, Search { server, tool, verdict }: Search) -> Resu
 pub fn tampering(places: &Places) -> Result<Value> {
     let reports = audit::verify(&places.state)?;
     let tampered = reports.iter().filter_map(|report| match &report.outcome {
-        Outcome::Tampered(how) => Some(format!("Chain {}: {how}.", report.chain)),
-        Outcome::Intact | Outcome::Running | Outcome::Crashed => None,
+        ChainStatus::Tampered(how) => Some(format!("Chain {}: {how}.", report.chain)),
+        ChainStatus::Intact | ChainStatus::Running | ChainStatus::Crashed => None,
     });
     Ok(tampered.collect())
 }

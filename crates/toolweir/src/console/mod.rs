@@ -20,13 +20,14 @@ use hyper::header::{HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use serde_json::json;
 use tokio::net::TcpListener;
+use toolweir_admin::Admin;
 use toolweir_admin::text::as_sentence;
 use toolweir_gateway::{block_on, signals};
 use toolweir_net::read_body;
 use toolweir_net::server::{Response, Site, bears, plain, whole};
-use toolweir_store::queue::EntryKind as Kind;
-use toolweir_store::tokens::BearerToken as Token;
-use toolweir_store::{Places, claim_port, locks};
+use toolweir_store::queue::EntryKind;
+use toolweir_store::tokens::BearerToken;
+use toolweir_store::{Places, claim_port, create_private_folder, locks};
 
 use crate::terminal::out;
 use crate::{Status, desktop, state};
@@ -85,14 +86,15 @@ struct Console {
 }
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
-    let admin = state::open_admin(places)?;
+    let admin = Admin { places: places.clone(), store: state::store_for_server(&places.state) };
+    create_private_folder(&places.state)?;
     let watcher = locks::claim_role(&places.state.join("console.lock"))?;
     if watcher.is_none() && options.on_demand {
         return Ok(Status::Fine);
     }
     let console = Rc::new(Console {
         api: Api { admin, reviews: Default::default() },
-        token: Token::fresh_secret(),
+        token: BearerToken::fresh_secret(),
         invitation: RefCell::default(),
         seen: Cell::new(None),
     });
@@ -128,7 +130,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
 impl Console {
     /// Makes a new address for the page. Any earlier one that was not used stops working.
     fn invite(&self, port: u16) -> String {
-        format!("http://127.0.0.1:{port}/#{}", self.invitation.borrow_mut().insert(Token::fresh_secret()))
+        format!("http://127.0.0.1:{port}/#{}", self.invitation.borrow_mut().insert(BearerToken::fresh_secret()))
     }
 
     /// The id of each question about a call. It is there a second time, with `true`, while its call waits, so that a
@@ -136,7 +138,9 @@ impl Console {
     async fn waiting(&self) -> HashSet<(String, bool)> {
         let pending = self.api.admin.questions().await.unwrap_or_default().into_iter();
         pending
-            .filter(|pending| pending.is_awaited || [Kind::Call, Kind::Root, Kind::File].contains(&pending.entry.kind))
+            .filter(|pending| {
+                pending.is_awaited || [EntryKind::Call, EntryKind::Root, EntryKind::File].contains(&pending.entry.kind)
+            })
             .flat_map(|pending| [(pending.id.clone(), false), (pending.id, pending.is_awaited)])
             .collect()
     }

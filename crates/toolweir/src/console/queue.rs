@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use toolweir_admin::Admin;
 use toolweir_admin::questions::{Choice, Reply, RuleOffers, call_status, choices, headline};
 use toolweir_admin::text::leaves::{leaves, unambiguous};
-use toolweir_store::answers::AnswerChannel as Channel;
-use toolweir_store::queue::{EntryKind as Kind, PendingEntry as Pending, Remember};
+use toolweir_store::answers::AnswerChannel;
+use toolweir_store::queue::{EntryKind, PendingEntry, Remember};
 use toolweir_wire::{Digest, Doc, Json};
 
 const LONGEST_POLL: Duration = Duration::from_secs(3);
@@ -40,7 +40,7 @@ pub async fn cards_when_changed(admin: &Admin, Poll { known }: Poll) -> Result<V
     let start = Instant::now();
     while start.elapsed() < LONGEST_POLL {
         let questions = admin.questions().await?;
-        let version = version(admin, &questions).await;
+        let version = version(admin, &questions).await?;
         if version != known {
             let (offers, mut cards) = (RuleOffers::new(admin), Vec::new());
             for pending in &questions {
@@ -61,26 +61,26 @@ pub async fn answer(admin: &Admin, given: GivenAnswer) -> Result<String> {
         (None, Some(span)) => Reply::YesAndRemember(span),
         (None, None) => Reply::Yes,
     };
-    Ok(admin.answer(&given.id, &reply, Channel::Console).await?)
+    Ok(admin.answer(&given.id, &reply, AnswerChannel::Console).await?)
 }
 
 /// A digest of all that the cards depend on: the questions, their contexts and the config. It never leaves this process
 /// but to come back from the page, so its form may change freely.
-async fn version(admin: &Admin, questions: &[Pending]) -> String {
+async fn version(admin: &Admin, questions: &[PendingEntry]) -> Result<String> {
     let ids: Vec<_> =
         questions.iter().map(|pending| (&pending.id, pending.is_awaited, &pending.entry.context)).collect();
     let mut labels = Vec::new();
     for name in questions.iter().map(|pending| &pending.entry.context).collect::<BTreeSet<_>>() {
-        let context = admin.store.holdings_of(name).unwrap_or_default();
+        let context = admin.store.context_state(name).await?.unwrap_or_default();
         labels.push((context.private, context.untrusted, context.is_suspended));
     }
-    Digest::of(&[format!("{:?}", (ids, labels, admin.places.stamp())).as_bytes()]).short(16)
+    Ok(Digest::of(&[format!("{:?}", (ids, labels, admin.places.stamp())).as_bytes()]).short(16))
 }
 
-async fn card(admin: &Admin, offers: &RuleOffers<'_>, pending: &Pending) -> Result<Value> {
-    let Pending { id, asked_at, entry, is_awaited } = pending;
+async fn card(admin: &Admin, offers: &RuleOffers<'_>, pending: &PendingEntry) -> Result<Value> {
+    let PendingEntry { id, asked_at, entry, is_awaited } = pending;
     let arguments = Doc::parse(entry.arguments.as_str())?;
-    let context = admin.store.holdings_of(&entry.context).unwrap_or_default();
+    let context = admin.store.context_state(&entry.context).await?.unwrap_or_default();
     let (mut choices, offered) = (choices(entry), offers.rule_for(pending).await);
     choices.extend(offered.as_ref().map(|offered| offered.choice()));
     let buttons: Value = choices.iter().enumerate().map(|(position, choice)| button(choice, position == 0)).collect();
@@ -100,7 +100,7 @@ async fn card(admin: &Admin, offers: &RuleOffers<'_>, pending: &Pending) -> Resu
         "lasting": entry.lasting(),
         "waiting": is_awaited,
         "status": call_status(&admin.places, pending),
-        "alarm": entry.kind == Kind::Finding,
+        "alarm": entry.kind == EntryKind::Finding,
         "rule": offered.map(|offered| json!({"words": offered.rule.words, "when": offered.rule.when})),
         "private": context.private,
         "untrusted": Vec::from_iter(context.untrusted_servers()),

@@ -111,7 +111,7 @@ async fn review(
         Err(failure) => return Ok(Ended::Early(review_cards::failure(&examination, failure))),
     };
     let neighbours = Examination::neighbours(&catalog, std::slice::from_ref(&examination));
-    let mut assessment = reviewer.assess(Some(admin), &examination, offer, &neighbours).await?;
+    let mut assessment = reviewer.assess(admin, &examination, offer, &neighbours).await?;
     let access = admin.overview(&catalog).await?.access(&examination.candidate);
     let shown = review_cards::assessment(&assessment, describe_access(&reviewer.host, &examination.candidate, &access));
     if assessment.is_unchanged() {

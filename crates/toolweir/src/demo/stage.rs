@@ -7,12 +7,13 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use serde_json::json;
 use tempfile::TempDir;
+use toolweir_gateway::block_on;
 use toolweir_scripted::Client;
-use toolweir_sqlite::State;
 use toolweir_store::program;
-use toolweir_store::queue::EntryKind as Kind;
+use toolweir_store::queue::EntryKind;
 
 use super::servers::UPDATE_MARK;
+use crate::state::store_for_command;
 
 /// A line of the decoy key. It is the base64 of a sentence that says so.
 pub const KEY_LINE: &str = "VGhpcyBpcyBhIGRlY295IGZvciB0aGUgVG9vbHdlaXIgZGVtbywgYW5kIG5vIGtleS4K";
@@ -95,9 +96,11 @@ impl Stage {
 
     /// The first sentence of the question that waits for the user.
     pub fn question(&self) -> Result<String> {
-        let pending = State::open(&self.path("toolweir/state"))?.pending()?;
-        let reason =
-            pending.iter().find(|pending| pending.entry.kind == Kind::Call).map_or("", |pending| &pending.entry.reason);
+        let pending = block_on(store_for_command(&self.path("toolweir/state")).pending())??;
+        let reason = pending
+            .iter()
+            .find(|pending| pending.entry.kind == EntryKind::Call)
+            .map_or("", |pending| &pending.entry.reason);
         Ok(reason.split_inclusive(". ").next().unwrap_or_default().trim().into())
     }
 

@@ -38,7 +38,7 @@ impl TerminalReview {
         }
         let examinations = self.examine(&mut launches).await?;
         let neighbours = Examination::neighbours(&catalog, &examinations);
-        let admin = state::open_admin(&self.reviewer.places)?;
+        let admin = state::open_admin(&self.reviewer.places);
         // A person's answers are saved as they come. Otherwise the lock is written once for all servers.
         for batch in examinations.chunks(if self.asks() { 1 } else { usize::MAX }) {
             status = status.max(self.decide_and_save(&admin, batch, &neighbours).await?);
@@ -119,7 +119,7 @@ impl TerminalReview {
         for examination in batch {
             match examination.offer() {
                 Ok(offer) => {
-                    let assessment = self.reviewer.assess(Some(admin), examination, offer, neighbours).await?;
+                    let assessment = self.reviewer.assess(admin, examination, offer, neighbours).await?;
                     conclusions.extend(self.decide(assessment)?);
                 }
                 Err(failure) => show::failure(&examination.server, &failure)?,
@@ -131,7 +131,7 @@ impl TerminalReview {
         }
         for examination in batch {
             self.offer_hosts(examination)?;
-            self.offer_rules(admin, examination).await?;
+            self.offer_rules(admin, examination)?;
         }
         Ok(Status::failed_if(conclusions.len() < batch.len() || !conclusions.iter().all(Conclusion::is_complete)))
     }
@@ -163,7 +163,7 @@ impl TerminalReview {
         Ok(())
     }
 
-    async fn offer_rules(&self, admin: &Admin, examination: &Examination) -> Result<()> {
+    fn offer_rules(&self, admin: &Admin, examination: &Examination) -> Result<()> {
         let is_new = examination.server.status != ReviewStatus::Approved && self.reviewer.decider != Decider::Nobody;
         if !is_new && !self.takes_offers {
             return Ok(());
@@ -171,7 +171,7 @@ impl TerminalReview {
         let Some(rules) = examination.profile_rules(&admin.places)? else { return Ok(()) };
         out!("{}: to ask you less often, Toolweir suggests rules: {}", show::name(&examination.server), rules.summary);
         if self.takes_offers || (self.asks() && confirm("Add these rules to the config?")?) {
-            admin.add_profile_rules(&rules).await?;
+            admin.add_profile_rules(&rules)?;
             out!("  They were added to the config.");
         } else if !self.asks() {
             out!("  {}", dim("To add them: toolweir review --yes --take-offers"));

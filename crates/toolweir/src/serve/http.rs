@@ -11,7 +11,7 @@ use toolweir_engine::Engine;
 use toolweir_gateway::{block_on, http};
 use toolweir_net::server::{CONNECTIONS, Site};
 use toolweir_net::tls;
-use toolweir_store::tokens::BearerToken as Token;
+use toolweir_store::tokens::BearerToken;
 use toolweir_store::{Places, claim_port};
 
 use super::token::token_from_environment;
@@ -61,14 +61,14 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         "TOOLWEIR_TOKEN could be guessed. Use 16 characters or more, or unset it"
     );
     let engine = Engine::open(places.clone())?;
-    if token_from_environment().is_none() {
-        state::open_admin(places)?.store.add_token(Token::DEFAULT, &[])?;
-    }
     let files = getrlimit(Resource::Nofile);
     let wanted = files.maximum.unwrap_or(u64::MAX).min(2 * CONNECTIONS as u64);
     // A failure does no harm: with a lower limit, fewer connections are taken at once.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.current.map(|current| current.max(wanted)), ..files });
     block_on(async {
+        if token_from_environment().is_none() {
+            state::store_for_command(&places.state).add_token(BearerToken::DEFAULT, &[]).await?;
+        }
         let listener = TcpListener::bind(options.listen)
             .await
             .with_context(|| format!("cannot listen on {}. Choose another address with --listen", options.listen))?;

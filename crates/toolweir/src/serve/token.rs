@@ -6,7 +6,7 @@ use toolweir_admin::Admin;
 use toolweir_admin::config::select_servers;
 use toolweir_inspect::hidden::visible;
 use toolweir_oauth::delete_logins;
-use toolweir_store::tokens::BearerToken as Token;
+use toolweir_store::tokens::BearerToken;
 
 use crate::Status;
 use crate::terminal::out;
@@ -36,29 +36,29 @@ pub fn token_from_environment() -> Option<String> {
 pub async fn run(Admin { places, store }: &Admin, action: Option<&Action>) -> Result<Status> {
     match action {
         None => {
-            store.add_token(Token::DEFAULT, &[])?;
-            let stored = store.token(Token::DEFAULT)?.secret;
+            store.add_token(BearerToken::DEFAULT, &[]).await?;
+            let stored = store.token(BearerToken::DEFAULT).await?.secret;
             out!("{}", token_from_environment().unwrap_or(stored));
         }
         Some(Action::Add { name, server }) => {
             select_servers(&places.catalog()?, server)?;
-            let is_new = store.add_token(name, server)?;
+            let is_new = store.add_token(name, server).await?;
             ensure!(is_new, "there is a token `{name}` already. Revoke it, or choose another name");
-            out!("{}", store.token(name)?.secret);
+            out!("{}", store.token(name).await?.secret);
         }
         Some(Action::List) => {
-            for Token { name, servers, .. } in store.tokens()? {
+            for BearerToken { name, servers, .. } in store.tokens().await? {
                 let servers = if servers.is_empty() { "all servers".into() } else { servers.join(", ") };
                 out!("{}: {}", visible(&name), visible(&servers));
             }
         }
         Some(Action::Rotate { name }) => {
-            store.rotate_token(name)?;
-            out!("{}", store.token(name)?.secret);
+            store.rotate_token(name).await?;
+            out!("{}", store.token(name).await?.secret);
         }
         Some(Action::Revoke { name }) => {
-            let token = store.token(name)?;
-            store.revoke_token(&token)?;
+            let token = store.token(name).await?;
+            store.revoke_token(&token).await?;
             delete_logins(&places.state, &token.principal).context("the token is revoked, but its logins remain")?;
             out!("Revoked. Requests with the token {} are refused from now on.", visible(name));
         }

@@ -15,7 +15,7 @@ use crate::{Status, review};
 
 #[derive(Args)]
 #[command(after_help = "\
-A local server runs in a sandbox. It gets none of your files and no network, except what you give it here and what
+A local server runs in a sandbox. It gets none of your files and no network, except what you give it here and what \
 Toolweir knows that a well-known server needs.
 
 Examples:

@@ -77,7 +77,7 @@ pub async fn run(places: &Places) -> Result<Status> {
 
 /// The other checks go on without the state, since this command is how a user finds a damaged one.
 async fn read_overview(report: &mut Report, places: &Places, catalog: &Catalog) -> Result<Overview> {
-    match async { anyhow::Ok(state::open_admin(places)?.overview(catalog).await?) }.await {
+    match state::open_admin(places).overview(catalog).await {
         Ok(overview) => Ok(overview),
         Err(error) => {
             report.problem(&format!("Calls are refused while the state cannot be read: {error}."))?;

@@ -126,7 +126,7 @@ async fn forget(admin: &Admin, account: &Account, address: &Url) -> Result<Statu
 
 /// Who uses the login that `address` had before logins had owners, each as the arguments that name them to `login`.
 async fn sharers(Admin { places, store }: &Admin, address: &Url) -> Result<Vec<String>> {
-    let (catalog, tokens, mut sharers) = (places.catalog()?, store.tokens()?, Vec::new());
+    let (catalog, tokens, mut sharers) = (places.catalog()?, store.tokens().await?, Vec::new());
     let remote = catalog.servers.values().filter(|server| server.settings.url.is_some());
     for server in remote.filter(|server| secrets::address(&server.settings).is_ok_and(|found| found.url == *address)) {
         let shares = |principal| Account::of(places, principal, server, address).uses_shared_login();

@@ -99,7 +99,7 @@ fn a_token_of_version_1_keeps_every_answer_and_its_open_questions_and_a_new_toke
     let expected = ["local", "token:robot"].map(|principal| answers.map(|answer| format!("{principal} {answer}")));
     assert_eq!(remembered(&lab), expected.concat());
     let robots_context = || lab.run(&["context", "token:robot"]).exits(0).stdout;
-    assert_has!(robots_context(), "once.example, for the token robot", "injection");
+    assert_has!(robots_context(), "once.example without asking, for the token robot", "injection");
     let questions: Vec<_> =
         lab.pending().into_iter().filter(|question| question["principal"] == "token:robot").collect();
     assert_eq!(json!([questions[0]["arguments"], questions[1]["kind"]]), json!([{"n": 1}, "finding"]));

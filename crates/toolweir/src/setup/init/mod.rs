@@ -40,7 +40,7 @@ const DOCUMENTATION: [&str; 6] = [
 
 #[derive(Args)]
 #[command(after_help = "\
-It copies each server's settings into Toolweir's config, has the client start Toolweir in the server's place, and
+It copies each server's settings into Toolweir's config, has the client start Toolweir in the server's place, and \
 asks you to approve what each server offers. Every file that it changes is backed up first.
 
 Examples:

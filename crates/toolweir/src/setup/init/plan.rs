@@ -23,12 +23,7 @@ pub fn show(files: &[Found], outdated: &[Vec<String>]) -> Result<()> {
             out!("  {}{}  {}", visible(entry.name()), if entry.is_off { " (off)" } else { "" }, dim(visible(&launch)));
         }
         for (entry, why) in found.left_alone() {
-            out!(
-                "  {} {} {}.",
-                visible(entry.name()),
-                warn("cannot go through Toolweir, and is left alone:"),
-                visible(&why)
-            );
+            out!("  {} {} {}.", visible(entry.name()), warn("is left alone, and so bypasses Toolweir:"), visible(&why));
         }
         for line in outdated {
             out!("  To update: {}", visible(line));
