@@ -3,6 +3,7 @@
 mod citations;
 mod imports;
 mod layout;
+mod refusals;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -227,9 +227,8 @@ fn a_quote_holds_no_part_of_a_secret_that_it_would_cut_in_two() {
 fn one_of_many_short_strings_is_judged_as_it_would_be_in_one_long_text() {
     let lab = Lab::new();
     one_server(&lab, LEGACY);
-    let manual = ["config", "audit"]
-        .map(|page| std::fs::read_to_string(toolweir_e2e::repository().join(format!("docs/{page}.md"))).unwrap());
-    let mut lines: Vec<_> = manual.concat().repeat(20).lines().map(String::from).collect();
+    let mut lines: Vec<_> =
+        include_str!("../../src/bin/bench/sample.txt").repeat(4).lines().map(String::from).collect();
     let mut client = lab.client();
     let mut findings_in = |lines: &[String]| {
         passes(

@@ -59,6 +59,7 @@ mod sql;
 mod stored;
 mod suspension;
 mod tokens;
+mod tutorial;
 mod waiting;
 mod working_day;
 mod world;
