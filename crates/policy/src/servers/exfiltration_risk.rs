@@ -218,9 +218,9 @@ impl ExfiltrationRisk {
                 )
             }),
             self.can_be_narrowed
-                .then(|| format!("replace \"*\" in the `sandbox.net` of {} with the hosts that it needs", self.exit)),
+                .then(|| format!("replace \"*\" in the `sandbox.net` of `{}` with the hosts that it needs", self.exit)),
             (self.private.contains(&self.exit) && !self.can_be_narrowed)
-                .then(|| format!("give {} fewer private things to read, or deny its writes with a rule", self.exit)),
+                .then(|| format!("give `{}` fewer private things to read, or deny its writes with a rule", self.exit)),
         ];
         format!("To rule it out: {}.", remedies.into_iter().flatten().collect::<Vec<_>>().join("; or "))
     }

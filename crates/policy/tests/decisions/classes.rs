@@ -113,7 +113,7 @@ fn a_triple_needs_a_way_out_and_private_data_that_is_not_kept_from_it() {
     let remedy = |net| {
         exfiltration_risks(&catalog(&format!("sandbox = {{ read = ['/a'], net = ['{net}'] }}"), None))[0].remedy()
     };
-    has(remedy("a.example"), "give m fewer private things");
+    has(remedy("a.example"), "give `m` fewer private things");
     lacks(remedy("*"), "fewer private things");
     let service = "sandbox = { read = ['/a'], net = ['a.example'] }";
     let pins = |is_read_only| (*Scene::with(service, json!([tool("a", is_read_only)])).server.pins).clone();

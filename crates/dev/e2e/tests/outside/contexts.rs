@@ -113,7 +113,7 @@ fn labels_outlast_a_long_rest_and_the_questions_that_they_cause_say_how_to_start
         lab.answer("deny")["reason"].as_str().unwrap().to_owned()
     });
     assert_eq!(reasons.each_ref().map(|reason| reason.contains("new conversation")), [true, false, true, true]);
-    let command = reasons[0].split('`').nth(1).unwrap();
+    let command = reasons[0].split('`').find(|quoted| quoted.starts_with("toolweir ")).unwrap();
     lab.run(&command.split(' ').skip(1).collect::<Vec<_>>()).exits(0);
     assert_lacks!(under_client(&lab, "editor", &[("weather__look", "")])[0], "consent");
 }

@@ -202,7 +202,7 @@ fn a_yes_is_asked_again_if_more_private_data_has_come_since() {
     refused(&mut client, "weather__look", json!({}));
     world.lab.answer("allow");
     passes(&mut client, "notes__look", json!({}));
-    assert_has!(world.asks(&mut client, "weather__look", json!({})), "files and notes");
+    assert_has!(world.asks(&mut client, "weather__look", json!({})), "`files` and `notes`");
 }
 
 #[test]
@@ -341,7 +341,7 @@ fn review_and_doctor_show_the_dangerous_triple_and_what_breaks_it() {
         shown,
         "Text from `weather` and `web` could trick the model into sending private data from `files` and `notes` to `web`, which can reach any address"
     );
-    assert_has!(shown, r#"apart = [["files","web"],["notes","web"]]; or replace "*""#);
+    assert_has!(shown, r#"apart = [["files","web"],["notes","web"]] under [context] in the config; or replace "*""#);
     world.lab.configure("[context]\napart = [['files', 'web'], ['notes', 'web']]");
     assert_lacks!(world.lab.run(&["doctor"]).stdout, "to `web`,");
     world.lab.mock("mail", json!({"tools": [open_tool("send", false)]}), "sandbox.net = ['mail.example']");

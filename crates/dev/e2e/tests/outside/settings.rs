@@ -96,5 +96,5 @@ fn a_mistyped_tool_or_function_in_a_rule_is_pointed_out() {
     assert_has!(lab.run(&["explain", "m/change", r#"{"path": "/a"}"#]).exits(0).stdout, "reference to 'isunder'");
     lab.run(&["doctor"]).exits(0);
     lab.configure(&rule("m/chnage"));
-    assert_has!(lab.run(&["doctor"]).exits(1).stdout, "`m/chnage` names none");
+    assert_has!(lab.run(&["doctor"]).exits(1).stdout, "`m/chnage` names no approved tool");
 }
