@@ -15,7 +15,7 @@ use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::Lock;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
-use toolweir_sandbox::{Host, LaunchError};
+use toolweir_sandbox::Host;
 
 use crate::review::pin_code;
 
@@ -30,7 +30,7 @@ pub enum NotListed {
     #[error("a scan contacts no address that you have not approved")]
     UnapprovedAddress,
     #[error(transparent)]
-    Install(#[from] LaunchError),
+    Install(#[from] toolweir_packages::PackageError),
     #[error("the server {0}")]
     Start(#[from] StartError),
 }

@@ -7,9 +7,10 @@ use std::{env, fs};
 use toolweir_policy::config::Grants;
 use toolweir_policy::hosts;
 use toolweir_sandbox::program::{Invocation, is_installed};
-use toolweir_sandbox::{Host, LaunchError, Mode, absolute, find_program, read_untrusted};
+use toolweir_sandbox::{Backend, Finished, Host, absolute, find_program, read_untrusted};
 
 use super::registry::{Launcher, Registry};
+use crate::error::{PackageError, PinObstacle};
 
 /// Python refuses to start with this variable set to no number, unless it is in isolated mode. uv asks an interpreter
 /// about itself in that mode, and builds packages outside it. So uv resolves as ever, and stops where it would build.
@@ -21,7 +22,7 @@ const LONGEST_OUTPUT: u64 = 64 << 20;
 #[derive(Clone)]
 pub struct Installer<'a> {
     host: &'a Host,
-    mode: Option<Mode>,
+    backend: Option<Backend>,
     pub launcher: &'a Launcher<'a>,
     pub registry: Registry,
     pub folder: PathBuf,
@@ -31,7 +32,7 @@ pub struct Installer<'a> {
 
 /// What a step may reach.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum StepAccess {
     /// With the user's logins, so no package's code may run.
     Registry,
     /// A Python package is built: it gets the registry for its tools, and no login.
@@ -48,24 +49,24 @@ impl<'a> Installer<'a> {
         launcher: &'a Launcher<'a>,
         registry: Registry,
         folder: &Path,
-    ) -> Result<Self, LaunchError> {
-        let mode = match host.mode().await {
+    ) -> Result<Self, PackageError> {
+        let backend = match host.backend().await {
             Err(_) if launcher.settings.sandbox.danger_unconfined => None,
-            mode => Some(mode?),
+            backend => Some(backend?),
         };
-        Ok(Self { host, mode, launcher, registry, folder: folder.canonicalize()?, interpreter: None })
+        Ok(Self { host, backend, launcher, registry, folder: folder.canonicalize()?, interpreter: None })
     }
 
     /// Never through a link, which an earlier step may have left.
-    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> Result<(), LaunchError> {
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> Result<(), PackageError> {
         let _ = fs::remove_file(self.folder.join(name));
         Ok(fs::File::create_new(self.folder.join(name))?.write_all(text.as_ref())?)
     }
 
-    pub fn read(&self, file: impl AsRef<Path>) -> Result<String, LaunchError> {
+    pub fn read(&self, file: impl AsRef<Path>) -> Result<String, PackageError> {
         let text =
             read_untrusted(&self.folder.join(&file), LONGEST_OUTPUT).and_then(|bytes| String::from_utf8(bytes).ok());
-        text.ok_or_else(|| LaunchError::Other(format!("its installer left no {}", file.as_ref().display())))
+        text.ok_or_else(|| PackageError::NoInstallerOutput(file.as_ref().into()))
     }
 
     /// A cache that outlived one install could poison the next: uv does not check its own again.
@@ -81,57 +82,61 @@ impl<'a> Installer<'a> {
     }
 
     /// The launcher that the config names by its path, or its sibling, if that is the user's own; else the one on `PATH`.
-    pub fn tool(&self, name: &str) -> Result<PathBuf, LaunchError> {
+    pub fn tool(&self, name: &str) -> Result<PathBuf, PackageError> {
         let command = self.launcher.settings.command.as_ref().filter(|command| command.contains('/'));
         let beside = command.map(|command| absolute(command, Path::new("/")).with_file_name(name));
         let on_path = || find_program(name, &self.search_path(), Path::new("/"));
         match beside.filter(|path| path.is_file()) {
             Some(path) if is_installed(&path) => Ok(path),
-            Some(path) => on_path().map_err(|_| {
-                let path = path.display();
-                LaunchError::Unpinnable(format!("{path} is not known to be your own. Put its folder on your PATH"))
-            }),
-            None => on_path(),
+            Some(path) => on_path().map_err(|_| PinObstacle::UnknownInstaller(path).into()),
+            None => Ok(on_path()?),
         }
     }
 
-    pub async fn run(&self, tool: &str, args: &[&str], reach: Reach) -> Result<(), LaunchError> {
+    pub async fn run(&self, tool: &str, args: &[&str], access: StepAccess) -> Result<(), PackageError> {
         let home = &self.host.places().home;
-        let mut invocation = Invocation::bare(self.folder.clone(), self.mode.is_some());
+        let mut invocation = Invocation::bare(self.folder.clone(), self.backend.is_some());
         invocation.args = args.iter().map(|arg| (*arg).into()).collect();
         invocation.env.insert("PATH".into(), self.search_path());
         invocation.set_program(&self.tool(tool)?.to_string_lossy(), home)?;
         self.interpreter.iter().for_each(|interpreter| invocation.runtime.add_interpreter(interpreter, home));
         // Both installers resolve names through the C library.
         invocation.runtime.is_interpreted = true;
-        let registry = match reach {
-            Reach::Registry => self.registry.clone(),
-            Reach::RegistryWithoutLogins | Reach::Nothing => self.registry.without_logins(),
-            Reach::ServersHosts => Registry::default(),
+        let registry = match access {
+            StepAccess::Registry => self.registry.clone(),
+            StepAccess::RegistryWithoutLogins | StepAccess::Nothing => self.registry.without_logins(),
+            StepAccess::ServersHosts => Registry::default(),
         };
-        let net = match reach {
-            Reach::Registry | Reach::RegistryWithoutLogins => hosts_to_grant(&registry).await,
-            Reach::Nothing => Vec::new(),
-            Reach::ServersHosts => self.launcher.settings.sandbox.hosts().into(),
+        let net = match access {
+            StepAccess::Registry | StepAccess::RegistryWithoutLogins => hosts_to_grant(&registry).await,
+            StepAccess::Nothing => Vec::new(),
+            StepAccess::ServersHosts => self.launcher.settings.sandbox.hosts().into(),
         };
         let _copies = self.give_settings(registry, &mut invocation)?;
         let cache = self.folder.join(CACHE).display().to_string();
         let mut variables = vec![("NPM_CONFIG_CACHE", &*cache), ("UV_CACHE_DIR", &cache), ("UV_NO_WRAP", "1")];
-        variables.extend((reach == Reach::Registry).then_some(NO_PYTHON));
-        variables.extend((reach == Reach::Nothing).then_some(("UV_OFFLINE", "1")));
+        variables.extend((access == StepAccess::Registry).then_some(NO_PYTHON));
+        variables.extend((access == StepAccess::Nothing).then_some(("UV_OFFLINE", "1")));
         invocation.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
 
         let grants = Grants { net: Some(net), memory_mb: Some(8192), ..Grants::default() };
-        let (has_succeeded, output) = self.host.run_in_folder(invocation, self.mode, &grants).await?;
+        let Finished { has_succeeded, output } = self.host.run_in_folder(invocation, self.backend, &grants).await?;
         if has_succeeded {
             Ok(())
         } else {
-            Err(LaunchError::Installer { step: format!("`{tool} {}`", args[..2.min(args.len())].join(" ")), output })
+            Err(PackageError::InstallerFailed {
+                step: format!("`{tool} {}`", args[..2.min(args.len())].join(" ")),
+                output,
+            })
         }
     }
 
     /// The files last for one step. They lie in the state, where no server's grant reaches the logins in them.
-    fn give_settings(&self, registry: Registry, invocation: &mut Invocation) -> Result<tempfile::TempDir, LaunchError> {
+    fn give_settings(
+        &self,
+        registry: Registry,
+        invocation: &mut Invocation,
+    ) -> Result<tempfile::TempDir, PackageError> {
         toolweir_store::create_private_folder(&self.host.places().state)?;
         let copies = tempfile::Builder::new().prefix("installer-").tempdir_in(&self.host.places().state)?;
         invocation.env.extend(registry.variables);

@@ -15,34 +15,28 @@ use toolweir_wire::Digest;
 const VERSION: &str = "1";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Condition {
+pub enum InstallState {
     Whole,
     /// Never installed, installed in part, or built on an interpreter that has gone.
     Missing,
     Changed,
 }
 
-pub async fn examine(folder: &Path) -> io::Result<Condition> {
-    in_background(folder, |folder| {
-        let python = folder.join("venv/bin/python");
-        let seal = fs::read_to_string(seal_of(folder)).unwrap_or_default();
-        match seal.split(' ').collect::<Vec<_>>()[..] {
-            _ if !folder.exists() || (python.is_symlink() && !python.exists()) => Ok(Condition::Missing),
-            [VERSION, times, _] if times == digest(folder, false)?.to_string() => Ok(Condition::Whole),
-            [VERSION, _, contents] if contents == digest(folder, true)?.to_string() => {
-                write(folder).map(|()| Condition::Whole)
-            }
-            [VERSION, _, _] => Ok(Condition::Changed),
-            _ => Ok(Condition::Missing),
+pub fn examine(folder: &Path) -> io::Result<InstallState> {
+    let python = folder.join("venv/bin/python");
+    let seal = fs::read_to_string(seal_of(folder)).unwrap_or_default();
+    match seal.split(' ').collect::<Vec<_>>()[..] {
+        _ if !folder.exists() || (python.is_symlink() && !python.exists()) => Ok(InstallState::Missing),
+        [VERSION, times, _] if times == digest(folder, false)?.to_string() => Ok(InstallState::Whole),
+        [VERSION, _, contents] if contents == digest(folder, true)?.to_string() => {
+            write(folder).map(|()| InstallState::Whole)
         }
-    })
-    .await
+        [VERSION, _, _] => Ok(InstallState::Changed),
+        _ => Ok(InstallState::Missing),
+    }
 }
 
-pub async fn apply(folder: &Path) -> io::Result<()> {
-    in_background(folder, write).await
-}
-
+/// Removes the folder and its seal.
 pub fn remove(folder: &Path) -> io::Result<()> {
     let unless_gone = |outcome: io::Result<()>| {
         outcome.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
@@ -51,7 +45,8 @@ pub fn remove(folder: &Path) -> io::Result<()> {
     unless_gone(fs::remove_dir_all(folder))
 }
 
-fn write(folder: &Path) -> io::Result<()> {
+/// Records the folder as it is now.
+pub fn write(folder: &Path) -> io::Result<()> {
     let seal = format!("{VERSION} {} {}", digest(folder, false)?, digest(folder, true)?);
     replace_file(&seal_of(folder), seal.as_bytes()).map_err(io::Error::other)
 }
@@ -86,9 +81,4 @@ fn digest(folder: &Path, of_contents: bool) -> io::Result<Digest> {
         }
     }
     Ok(Digest(hasher.finalize().into()))
-}
-
-async fn in_background<T: Send + 'static>(folder: &Path, work: fn(&Path) -> io::Result<T>) -> io::Result<T> {
-    let folder = folder.to_owned();
-    tokio::task::spawn_blocking(move || work(&folder)).await.map_err(io::Error::other)?
 }

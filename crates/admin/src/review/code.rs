@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use toolweir_packages as packages;
+use toolweir_packages::PackageError;
 use toolweir_packages::Trust;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::pins::lock::Pins;
 use toolweir_policy::pins::package::PackagePin;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
-use toolweir_sandbox::{Host, LaunchError, Scripts};
+use toolweir_sandbox::{Host, Scripts};
 
 use super::reviewer::Reviewer;
 use crate::status::Coverage;
@@ -46,7 +47,7 @@ impl Reviewer {
 
 /// The server's pins, with those of its packages, its own file and its scripts as they are now. Packages are looked up
 /// and installed only if `look_up` says how far the server is trusted.
-pub(crate) async fn pin_code(host: &Host, server: &Server, look_up: Option<Trust>) -> Result<Pins, LaunchError> {
+pub(crate) async fn pin_code(host: &Host, server: &Server, look_up: Option<Trust>) -> Result<Pins, PackageError> {
     let (settings, mut pins) = (&server.settings, (*server.pins).clone());
     let mut files = Vec::from_iter(Scripts::of(settings).pin()?);
     match (packages::request(settings)?, look_up) {

@@ -6,13 +6,14 @@ use futures_util::{StreamExt, stream};
 use toolweir_gateway::{StartError, Survey, survey};
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::secrets::Scanner;
+use toolweir_packages::PackageError;
 use toolweir_packages::Trust;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::pins::lock::ListKind;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::approval::Decider;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
-use toolweir_sandbox::{Event, LaunchError};
+use toolweir_sandbox::Event;
 
 use super::code::{CodeChanges, pin_code};
 use super::launch::ApprovedLaunch;
@@ -91,7 +92,7 @@ impl Examination {
     /// The packages that kept it from being installed, because they must be built from source.
     pub fn packages_to_build(&self) -> Option<&[String]> {
         match &self.survey.offer {
-            Err(StartError::Launch(LaunchError::NeedsBuild(packages))) => Some(packages),
+            Err(StartError::Packages(PackageError::NeedsBuild(packages))) => Some(packages),
             _ => None,
         }
     }

@@ -8,7 +8,7 @@ use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
-use toolweir_sandbox::Protection;
+use toolweir_sandbox::Isolation;
 use toolweir_store::Places;
 use toolweir_store::edits::extend_list;
 use toolweir_wire::Digest;
@@ -60,8 +60,8 @@ impl Reviewer {
             }
         };
 
-        let protection = self.host.protection(settings).await.ok().filter(|_| settings.command.is_some());
-        let is_sandboxed = matches!(protection, Some(Protection::Sandbox(_)));
+        let isolation = self.host.isolation(settings).await.ok().filter(|_| settings.command.is_some());
+        let is_sandboxed = matches!(isolation, Some(Isolation::Sandbox(_)));
         let mut notes = Vec::new();
         if changed_program.is_some() && !is_new {
             notes.push(
@@ -73,8 +73,8 @@ impl Reviewer {
         let coverage = settings.command.as_ref().map(|_| Coverage::of(&self.host, settings, None));
         // A package's hashes are known only once it has been looked up.
         notes.extend(coverage.filter(|coverage| !(is_package && coverage.is_empty())).map(|it| it.to_string()));
-        notes.extend(exposed_secrets(settings, protection));
-        notes.extend(protection.filter(|_| !is_sandboxed).map(describe_protection));
+        notes.extend(exposed_secrets(settings, isolation));
+        notes.extend(isolation.filter(|_| !is_sandboxed).map(describe_protection));
 
         let weaknesses = Container::read(settings).into_iter().flat_map(|container| container.weaknesses);
         LaunchCheck::Unapproved(UnapprovedLaunch {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::{Grants, ServerConfig};
 use toolweir_policy::hosts;
-use toolweir_sandbox::Protection;
+use toolweir_sandbox::Isolation;
 
 use super::protection::describe_protection;
 
@@ -38,7 +38,7 @@ impl Access {
             (_, Some(container)) => Self::of_container(container),
             _ if settings.sandbox.danger_unconfined => Self {
                 confinement: Confinement::Unconfined,
-                warnings: vec![describe_protection(Protection::Unconfined)],
+                warnings: vec![describe_protection(Isolation::Unconfined)],
                 reads: vec!["everything that you can".into()],
                 writes: vec!["everything that you can".into()],
                 reaches: vec!["any host".into()],

@@ -134,7 +134,7 @@ impl Lab {
         let entries = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
         entries
             .filter(|inner| !path.is_symlink() && ![self.path("bin"), self.path("state")].contains(inner))
-            .filter(|inner| inner.is_dir() || fs::symlink_metadata(inner).is_ok_and(|file| file.uid() != NOBODY))
+            .filter(|inner| fs::symlink_metadata(inner).is_ok_and(|file| file.is_dir() || file.uid() != NOBODY))
             .for_each(|inner| self.hand_over(&inner));
     }
 

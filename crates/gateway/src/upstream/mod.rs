@@ -208,7 +208,7 @@ impl Upstream {
         let text = format!("the server `{}` {error}", self.server.name);
         let report = format!("{text}\n{}\n{}", error.last_words(), error.advice(&self.server.settings).join("\n"));
         tracing::error!("{}", report.trim_end());
-        if let (StartError::Launch(error), Some(client)) = (error, self.client.upgrade())
+        if let Some(client) = self.client.upgrade()
             && error.needs_review()
         {
             client.engine.request_review(

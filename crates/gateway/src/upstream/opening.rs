@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::time::timeout;
+use toolweir_packages::PackageError;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::pins::lock::{Definition, Feature, ListKind};
 use toolweir_policy::pins::offer::{ListFailure, Listing, Offer};
@@ -26,6 +27,10 @@ const PROBE: Duration = Duration::from_secs(3);
 pub enum StartError {
     #[error("could not be started: {0}")]
     Launch(#[from] LaunchError),
+    #[error("could not be started: {0}")]
+    Packages(#[from] PackageError),
+    #[error("could not be started: its header `{0}` has a character that a header cannot hold. Correct its `headers`")]
+    BadHeader(String),
     #[error("stopped before it answered")]
     Died { last_words: String },
     #[error("did not answer within {seconds} seconds. If it is only slow, raise its `start_timeout`")]
@@ -37,6 +42,15 @@ pub enum StartError {
 }
 
 impl StartError {
+    /// Whether it is stopped only because its code is not what the user has approved.
+    pub fn needs_review(&self) -> bool {
+        match self {
+            Self::Launch(error) => error.needs_review(),
+            Self::Packages(error) => error.needs_review(),
+            _ => false,
+        }
+    }
+
     /// The grants that a server which died in the sandbox probably lacked, going by the paths that it named.
     pub fn advice(&self, settings: &ServerConfig) -> Vec<String> {
         const SIGNS: [&str; 8] = [
@@ -73,8 +87,9 @@ impl StartError {
             Self::Died { last_words } | Self::Silent { last_words, .. } | Self::Incompatible { last_words } => {
                 last_words.trim()
             }
-            Self::Launch(error) => error.output().trim(),
-            Self::Remote(_) => "",
+            Self::Launch(error) => error.details(),
+            Self::Packages(error) => error.output().trim(),
+            Self::Remote(_) | Self::BadHeader(_) => "",
         }
     }
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use toolweir_sandbox::program::{unshimmed, working_directory};
-use toolweir_sandbox::{LaunchError, absolute, find_program, read_untrusted};
+use toolweir_sandbox::{absolute, find_program, read_untrusted};
 use walkdir::WalkDir;
 
+use crate::error::{PackageError, PinObstacle};
 use crate::installer::Installer;
 
 const LONGEST_FILE: u64 = 64 << 20;
@@ -24,7 +25,7 @@ pub struct InstalledPackage {
 
 impl InstalledPackage {
     /// `range` is what the request says of the version, if anything.
-    pub fn find(installer: &Installer<'_>, name: &str, range: &str) -> Result<Option<Self>, LaunchError> {
+    pub fn find(installer: &Installer<'_>, name: &str, range: &str) -> Result<Option<Self>, PackageError> {
         let (request, cwd) = (installer.launcher.request, working_directory(installer.launcher.settings)?);
         let project =
             cwd.ancestors().find(|folder| folder.join("package.json").exists() || folder.join("node_modules").exists());
@@ -47,7 +48,7 @@ impl InstalledPackage {
         modules.map(|modules| Self::at(&modules.join(name), modules)).transpose()
     }
 
-    fn at(folder: &Path, modules: PathBuf) -> Result<Self, LaunchError> {
+    fn at(folder: &Path, modules: PathBuf) -> Result<Self, PackageError> {
         let (real, manifest) = (folder.canonicalize()?, json(&folder.join("package.json")));
         let text = |key: &str| manifest[key].as_str().map(String::from);
         let is_plain =
@@ -63,13 +64,15 @@ impl InstalledPackage {
         let mut packages = json(&self.modules.join(".package-lock.json"))["packages"].take();
         if let Some(packages) = packages.as_object_mut() {
             packages.retain(|key, entry| key.starts_with("node_modules/") && entry["integrity"].is_string());
-            packages.values_mut().filter_map(Value::as_object_mut).for_each(|entry| _ = entry.remove("resolved"));
+            for entry in packages.values_mut().filter_map(Value::as_object_mut) {
+                entry.remove("resolved");
+            }
         }
         packages
     }
 
     /// Fails unless `store` holds the same code. The registry's package of this name and version may be a stranger's.
-    pub fn check_same_as(&self, store: &Path) -> Result<(), LaunchError> {
+    pub fn check_same_as(&self, store: &Path) -> Result<(), PackageError> {
         let pinned = store.join("node_modules").join(&self.name);
         let scripts = json(&pinned.join("package.json"))["scripts"].take();
         let changes_itself = ["preinstall", "install", "postinstall"].iter().any(|name| scripts.get(name).is_some());
@@ -84,12 +87,8 @@ impl InstalledPackage {
     }
 }
 
-pub fn not_from_registry(path: &Path) -> LaunchError {
-    LaunchError::Unpinnable(format!(
-        "npx would run {}, which is not a package of its registry, or has been changed. Name that program in `command`, \
-         or add `@latest` to take the registry's",
-        path.display()
-    ))
+pub fn not_from_registry(path: &Path) -> PackageError {
+    PinObstacle::LocalNpmPackage(path.into()).into()
 }
 
 fn global_prefix(installer: &Installer<'_>) -> Option<PathBuf> {

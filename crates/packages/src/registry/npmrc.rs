@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use toolweir_policy::config::package::registry::{hosts_in, is_npm_choice, is_npm_login, npm_key, without_logins};
-use toolweir_sandbox::LaunchError;
 use toolweir_sandbox::program::working_directory;
 use toolweir_wire::{Digest, quote};
 
 use super::{Launcher, Registry, Trust, own_variables, read};
+use crate::error::PackageError;
 
 pub const FILE_VARIABLE: &str = "NPM_CONFIG_USERCONFIG";
 
@@ -60,7 +60,7 @@ impl ProjectSettings {
     }
 }
 
-pub fn gather(launcher: &Launcher<'_>, project: Option<&ProjectSettings>) -> Result<Registry, LaunchError> {
+pub fn gather(launcher: &Launcher<'_>, project: Option<&ProjectSettings>) -> Result<Registry, PackageError> {
     let keyed = |(name, value): (String, String)| Some((npm_key(&name)?, value));
     let entry: Vec<_> = launcher.entry_settings()?.into_iter().filter_map(keyed).collect();
     let file = entry.iter().find(|(key, _)| key == "userconfig").map(|(_, file)| file.clone());

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use toml::{Table, Value};
 use toolweir_policy::config::package::registry::{self, hosts_in, is_uv_login};
-use toolweir_sandbox::LaunchError;
 
 use super::{Launcher, Registry, own_variables, read};
+use crate::error::{PackageError, PinObstacle};
 
 const CONFIG: &str = "UV_CONFIG_FILE";
 const NETRC: &str = "NETRC";
@@ -15,7 +15,7 @@ const REQUIREMENT_FILES: [&str; 2] = ["UV_CONSTRAINT", "UV_OVERRIDE"];
 /// These have been applied already, or are about how to install, which Toolweir decides.
 const NOT_PASSED: [&str; 5] = [CONFIG, "UV_NO_CONFIG", "UV_COMPILE_BYTECODE", "UV_REQUIRE_HASHES", "UV_SYSTEM_PYTHON"];
 
-pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, LaunchError> {
+pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, PackageError> {
     let (entry, variables) = (launcher.entry_settings()?, own_variables("UV_").collect::<BTreeMap<_, _>>());
     let setting = |name| entry.get(name).or(variables.get(name)).cloned().or_else(|| launcher.variable(name));
     let user_folder = setting("XDG_CONFIG_HOME").map_or_else(|| launcher.home.join(".config"), PathBuf::from);
@@ -24,7 +24,7 @@ pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, LaunchError> {
         system_folders.split(':').map(|folder| PathBuf::from(folder).join("uv/uv.toml")).find(|file| file.exists());
     let files = match (setting(CONFIG), setting("UV_NO_CONFIG")) {
         (Some(file), _) if !launcher.path(&file).is_file() => {
-            return Err(LaunchError::Unpinnable(format!("uv's settings file {file} does not exist")));
+            return Err(PinObstacle::NoUvConfig(file).into());
         }
         (Some(file), _) => vec![launcher.path(&file)],
         (None, Some(flag)) if !["", "0", "false"].contains(&flag.as_str()) => Vec::new(),
@@ -32,9 +32,7 @@ pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, LaunchError> {
     };
     let mut config = Table::new();
     for (file, text) in files.iter().filter_map(|file| Some((file, read(file)?))) {
-        // The parser's own message would quote the line, which may hold a password.
-        let broken =
-            |_| LaunchError::Unpinnable(format!("{} is not valid TOML. `uv tool list` shows where", file.display()));
+        let broken = |_| PinObstacle::BrokenUvConfig(file.clone());
         add_beneath(&mut config, text.parse().map_err(broken)?);
     }
     config.retain(|key, _| !["pip", "cache-dir", "compile-bytecode"].contains(&key));
@@ -49,7 +47,7 @@ pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, LaunchError> {
     for name in REQUIREMENT_FILES {
         // The installer sees none of the user's files. It fetches an address by itself.
         let Some(files) = registry.variables.get(name).filter(|files| !files.contains("://")) else { continue };
-        let missing = |file| LaunchError::Unpinnable(format!("{name} names {file}, which cannot be read"));
+        let missing = |file: &str| PinObstacle::UnreadableRequirements { variable: name, file: file.into() };
         let texts = files.split_whitespace().map(|file| read(&launcher.path(file)).ok_or_else(|| missing(file)));
         registry.files.insert(name, texts.collect::<Result<Vec<_>, _>>()?.join("\n"));
     }

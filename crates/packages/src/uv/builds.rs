@@ -3,10 +3,10 @@
 use std::fs;
 
 use toolweir_policy::config::package::normal_name;
-use toolweir_sandbox::LaunchError;
 
 use super::python::Python;
-use crate::installer::{Installer, NO_PYTHON, Reach};
+use crate::error::PackageError;
+use crate::installer::{Installer, NO_PYTHON, StepAccess};
 
 /// A package that uv stopped at, since it would have had to build it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub struct Unbuilt {
 }
 
 impl Unbuilt {
-    pub fn of<T>(outcome: &Result<T, LaunchError>) -> Option<Self> {
+    pub fn of<T>(outcome: &Result<T, PackageError>) -> Option<Self> {
         let output = outcome.as_ref().err()?.output();
         let (_, rest) = output.split_once(" build `").filter(|_| output.contains(NO_PYTHON.0))?;
         let (name, version) = rest.split_once('`')?.0.split_once("==")?;
@@ -34,7 +34,7 @@ impl Unbuilt {
 }
 
 /// The package's `METADATA`. It is built in a folder of its own, so that it can leave nothing for a step that has logins.
-pub async fn metadata(installer: &Installer<'_>, python: &Python, package: &Unbuilt) -> Result<String, LaunchError> {
+pub async fn metadata(installer: &Installer<'_>, python: &Python, package: &Unbuilt) -> Result<String, PackageError> {
     let folder = tempfile::Builder::new().prefix("toolweir-build-").tempdir()?;
     let mut installer = installer.clone();
     installer.folder = folder.path().canonicalize()?;
@@ -55,20 +55,20 @@ pub async fn build(
     python: &Python,
     requirements: &[String],
     options: &[&str],
-) -> Result<(), LaunchError> {
+) -> Result<(), PackageError> {
     if installer.registry.has_logins() {
         for requirement in requirements {
             // This fetches the source and its build tools, and fails where the build would begin.
             installer.write("source.txt", requirement)?;
             let fetch =
                 ["pip", "install", "--no-deps", "--target=.cache/unused", "-r", "source.txt", "--python", &python.path];
-            let _ = installer.run("uv", &fetch, Reach::Registry).await;
+            let _ = installer.run("uv", &fetch, StepAccess::Registry).await;
         }
-        let offline = installer.run("uv", options, Reach::Nothing).await;
+        let offline = installer.run("uv", options, StepAccess::Nothing).await;
         // Some builds ask for more tools only once they run.
         if offline.as_ref().err().is_none_or(|error| !error.output().contains("network was disabled")) {
             return offline;
         }
     }
-    installer.run("uv", options, Reach::RegistryWithoutLogins).await
+    installer.run("uv", options, StepAccess::RegistryWithoutLogins).await
 }

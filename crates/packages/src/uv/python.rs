@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 use toolweir_policy::pins::package::PackagePin;
-use toolweir_sandbox::LaunchError;
 use toolweir_sandbox::program::{is_installed, unshimmed};
 
+use crate::error::{PackageError, PinObstacle};
 use crate::installer::Installer;
 
 /// What a pin that names no Python was resolved for.
@@ -21,7 +21,7 @@ pub struct Python {
 
 impl Python {
     /// The version that the pin was resolved for, or else a newer one.
-    pub async fn for_pin(installer: &Installer<'_>, pin: &PackagePin) -> Result<Self, LaunchError> {
+    pub async fn for_pin(installer: &Installer<'_>, pin: &PackagePin) -> Result<Self, PackageError> {
         match (&pin.python, pin.origin().python) {
             (None, Some(version)) => match Self::find(installer, Some(&version)).await {
                 Err(_) => Self::find(installer, Some(&format!(">={version}"))).await,
@@ -31,17 +31,13 @@ impl Python {
         }
     }
 
-    pub async fn find(installer: &Installer<'_>, wanted: Option<&str>) -> Result<Self, LaunchError> {
+    pub async fn find(installer: &Installer<'_>, wanted: Option<&str>) -> Result<Self, PackageError> {
         // uv runs the interpreter to learn about it.
         if let Some(path) = wanted.filter(|wanted| wanted.contains('/') && !is_installed(wanted.as_ref())) {
-            return Err(LaunchError::Unpinnable(format!(
-                "`--python {path}` would run outside the sandbox. Give a version, or see that its folder is on your PATH"
-            )));
+            return Err(PinObstacle::UnknownPython(path.into()).into());
         }
         if let Some(program) = wanted.filter(|wanted| !names_python(wanted)) {
-            return Err(LaunchError::Unpinnable(format!(
-                "`--python {program}` names no Python, and would run outside the sandbox. Give a version, such as 3.12"
-            )));
+            return Err(PinObstacle::NotPython(program.into()).into());
         }
         let path = ask_uv(installer, &[], wanted).await?;
         let version = ask_uv(installer, &["--show-version"], Some(&path)).await?;
@@ -73,7 +69,7 @@ fn minor(text: &str) -> Option<u32> {
     text.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
 }
 
-async fn ask_uv(installer: &Installer<'_>, options: &[&str], wanted: Option<&str>) -> Result<String, LaunchError> {
+async fn ask_uv(installer: &Installer<'_>, options: &[&str], wanted: Option<&str>) -> Result<String, PackageError> {
     let preferences = installer.registry.variables.iter().filter(|(name, _)| PREFERENCES.contains(&name.as_str()));
     let mut command = Command::new(installer.tool("uv")?);
     command.args(["python", "find", "--system", "--no-project"]).args(options).arg("--").args(wanted);
@@ -81,7 +77,7 @@ async fn ask_uv(installer: &Installer<'_>, options: &[&str], wanted: Option<&str
     if !answer.status.success() {
         let version = wanted.filter(|wanted| wanted.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.'));
         let version = version.map(|version| format!(" {version}")).unwrap_or_default();
-        return Err(LaunchError::Installer {
+        return Err(PackageError::InstallerFailed {
             step: format!("finding Python{version} (`uv python install{version}` gets it)"),
             output: String::from_utf8_lossy(&answer.stderr).into(),
         });

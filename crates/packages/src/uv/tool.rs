@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use toolweir_policy::config::package::normal_name;
 use toolweir_policy::config::package::registry::{hosts_in, is_uv_choice};
-use toolweir_sandbox::LaunchError;
 
 use super::python::Python;
+use crate::error::{PackageError, PinObstacle};
 use crate::installer::Installer;
 use crate::registry::Registry;
 
@@ -20,7 +20,7 @@ pub struct InstalledTool {
 
 impl InstalledTool {
     /// `asked` is the Python that the request names.
-    pub fn find(installer: &Installer<'_>, asked: Option<&Python>) -> Result<Option<Self>, LaunchError> {
+    pub fn find(installer: &Installer<'_>, asked: Option<&Python>) -> Result<Option<Self>, PackageError> {
         let launcher = installer.launcher;
         let data = launcher.variable("XDG_DATA_HOME").map_or_else(|| launcher.home.join(".local/share"), PathBuf::from);
         let tools = launcher.variable("UV_TOOL_DIR").map_or_else(|| data.join("uv/tools"), PathBuf::from);
@@ -44,10 +44,7 @@ impl InstalledTool {
         }
         // The same name and version in the registry may be a stranger's.
         if names(packages.clone()).any(|name| packages.join(name).join("direct_url.json").exists()) {
-            return Err(LaunchError::Unpinnable(format!(
-                "uvx would run the tool in {}, which did not come from a registry. Name its program in `command`",
-                folder.display()
-            )));
+            return Err(PinObstacle::LocalUvTool(folder).into());
         }
         let versions = names(packages).filter_map(|name| {
             let (name, version) = name.strip_suffix(".dist-info")?.split_once('-')?;

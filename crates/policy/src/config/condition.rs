@@ -2,8 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
-use std::rc::Rc;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use cel::extractors::This;
 use cel::{Context, Env, ExecutionError, Program, RuntimeOptions, Value};
@@ -30,7 +29,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 pub struct Condition {
     pub text: String,
     pub(crate) offset: usize,
-    program: Rc<OnceCell<Result<Program, ConditionError>>>,
+    program: Arc<OnceLock<Result<Program, ConditionError>>>,
 }
 
 /// Why a condition is neither true nor false for a call.
@@ -48,7 +47,7 @@ pub enum ConditionError {
 
 impl From<Spanned<String>> for Condition {
     fn from(text: Spanned<String>) -> Self {
-        Self { offset: text.span().start, text: text.into_inner(), program: Rc::default() }
+        Self { offset: text.span().start, text: text.into_inner(), program: Arc::default() }
     }
 }
 

@@ -1,7 +1,7 @@
 //! One server's table in the config.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -50,7 +50,7 @@ pub struct ServerConfig {
     /// The built-in profile to use, or `none`. By default it goes by the package that the command names.
     pub profile: Option<String>,
     #[serde(skip)]
-    pub builtin: Option<Rc<Profile>>,
+    pub builtin: Option<Arc<Profile>>,
 }
 
 impl ServerConfig {

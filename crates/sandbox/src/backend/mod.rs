@@ -1,37 +1,79 @@
-//! The ways to confine a server.
+//! The ways to confine a server. Each declares its [`Guarantees`], and enforces a [`SandboxSpec`].
+//!
+//! Another is added here alone: a variant, its guarantees, and how it changes a start's plan.
 
 #[cfg(target_os = "linux")]
 pub mod linux;
-pub mod seatbelt;
+mod seatbelt;
 
 use std::{fmt, fs};
 
-use serde::{Deserialize, Serialize};
+use toolweir_policy::hosts::HostGrant;
 use toolweir_store::program;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Mode {
+use crate::protocol::StartPlan;
+use crate::spec::{Guarantees, SandboxSpec};
+
+/// One way to confine a server. The manual calls these the sandbox's modes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Backend {
     /// Namespaces, a new root, Landlock and seccomp.
     Namespaces,
     /// Landlock and seccomp alone.
     Landlock,
+    /// macOS's `sandbox-exec`.
     Seatbelt,
 }
 
-impl Mode {
-    /// The best first.
+impl Backend {
+    /// Those that may work on this system, the strongest first.
     pub const CANDIDATES: &[Self] =
         if cfg!(target_os = "linux") { &[Self::Namespaces, Self::Landlock] } else { &[Self::Seatbelt] };
 
-    /// Whether a server with unix sockets could connect to any that its mounts show. Landlock stops that from ABI 9.
-    pub(crate) fn lets_visible_sockets_be_reached(self) -> bool {
-        #[cfg(target_os = "linux")]
-        return self == Self::Namespaces && crate::backend::linux::landlock_abi() < 9;
-        #[cfg(not(target_os = "linux"))]
-        false
+    pub fn guarantees(self) -> Guarantees {
+        match self {
+            Self::Namespaces => Guarantees {
+                hides_other_files: true,
+                checks_each_file: true,
+                has_own_network: true,
+                routes_every_connection: true,
+                keeps_to_named_sockets: landlock_confines_sockets(),
+                limits_resources: true,
+            },
+            Self::Landlock => Guarantees {
+                hides_other_files: false,
+                checks_each_file: true,
+                has_own_network: false,
+                routes_every_connection: true,
+                // Where Landlock cannot see to it, the gateway connects in the server's place.
+                keeps_to_named_sockets: true,
+                limits_resources: true,
+            },
+            Self::Seatbelt => Guarantees {
+                hides_other_files: false,
+                checks_each_file: false,
+                has_own_network: false,
+                routes_every_connection: false,
+                keeps_to_named_sockets: true,
+                limits_resources: false,
+            },
+        }
     }
 
-    /// What to do when this mode fails its self-test.
+    /// Changes `plan` so that its program starts confined as `spec` says. `hosts` and `proxy_port` are what it may reach.
+    pub(crate) fn confine(self, plan: &mut StartPlan, spec: SandboxSpec, hosts: &[HostGrant], proxy_port: Option<u16>) {
+        match self {
+            // The monitor sets these up itself.
+            Self::Namespaces | Self::Landlock => plan.confinement = Some(spec),
+            Self::Seatbelt => {
+                let program = std::mem::replace(&mut plan.program, seatbelt::PROGRAM.into());
+                let profile = seatbelt::profile(&spec.view, hosts, proxy_port);
+                plan.args.splice(0..0, ["-p".into(), profile, program.display().to_string()]);
+            }
+        }
+    }
+
+    /// What to do when this back end fails its self-test.
     pub fn remedy(self) -> String {
         let program = program::installed_path().unwrap_or_default();
         match self {
@@ -47,7 +89,15 @@ impl Mode {
     }
 }
 
-impl fmt::Display for Mode {
+/// Landlock checks connections to unix sockets from ABI 9.
+fn landlock_confines_sockets() -> bool {
+    #[cfg(target_os = "linux")]
+    return linux::landlock_abi() >= 9;
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
+impl fmt::Display for Backend {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
             Self::Namespaces => "full mode (namespaces, Landlock and seccomp)",

@@ -95,8 +95,8 @@ mod tests {
     use toolweir_store::Places;
 
     use super::*;
-    use crate::backend::Mode;
-    use crate::spec::PathGrants;
+    use crate::backend::Backend;
+    use crate::spec::{PathGrant, SandboxPaths};
 
     fn profile_with_home_granted(name: &str) -> (String, String) {
         let folder = tempfile::tempdir().unwrap();
@@ -108,13 +108,9 @@ mod tests {
             state: home.join("state"),
             home: home.clone(),
         };
-        let view = FileView::new(
-            &PathGrants { write: vec![home.clone()], ..PathGrants::default() },
-            &home,
-            &places,
-            Mode::Seatbelt,
-        )
-        .unwrap();
+        let paths =
+            SandboxPaths { grants: Vec::from_iter(PathGrant::new(home.clone(), Access::Write)), ..Default::default() };
+        let view = FileView::new(&paths, &home, &places, Backend::Seatbelt.guarantees()).unwrap();
         let grants = ["localhost:5432", "api.example:8443"].map(|grant| grant.parse().unwrap());
         (profile(&view, &grants, Some(4000)), home.display().to_string())
     }

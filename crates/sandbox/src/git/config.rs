@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 /// One setting. Git gives the section and the name in lower case.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Entry {
+pub struct ConfigEntry {
     pub section: String,
     pub subsection: Option<String>,
     pub name: String,
@@ -15,23 +15,29 @@ pub struct Entry {
     pub file: Option<PathBuf>,
 }
 
-/// Git refused a config file, as it would for the user.
-pub struct Unreadable;
-
-/// The entries of `file`, or else the system's and the user's, in the order in which git applies them. Includes are not followed.
-pub fn list(git: &Path, file: Option<&Path>) -> Result<Vec<Entry>, Unreadable> {
-    let mut command = Command::new(git);
-    command.args(["config", "--list", "--null", "--show-origin", "--no-includes"]);
-    file.inspect(|file| _ = command.arg("--file").arg(file));
-    // With no repository, none can add settings of its own.
-    command.current_dir("/").env("GIT_DIR", "/dev/null").env_remove("GIT_CONFIG").stdin(Stdio::null());
-    let answer = command.output().ok().filter(|answer| answer.status.success()).ok_or(Unreadable)?;
-    let text = String::from_utf8_lossy(&answer.stdout);
-    let fields: Vec<_> = text.split('\0').collect();
-    Ok(fields.as_chunks().0.iter().filter_map(|[origin, setting]| Entry::read(origin, setting)).collect())
+/// Why a config file could not be listed.
+pub enum Unreadable {
+    /// Git refused it, as it would for the user.
+    Broken,
+    NoGit,
 }
 
-impl Entry {
+/// The entries of `file`, or else the system's and the user's, in the order in which git applies them. Includes are not followed.
+pub fn list(git: Option<&Path>, file: Option<&Path>) -> Result<Vec<ConfigEntry>, Unreadable> {
+    let mut command = Command::new(git.ok_or(Unreadable::NoGit)?);
+    command.args(["config", "--list", "--null", "--show-origin", "--no-includes"]);
+    if let Some(file) = file {
+        command.arg("--file").arg(file);
+    }
+    // With no repository, none can add settings of its own.
+    command.current_dir("/").env("GIT_DIR", "/dev/null").env_remove("GIT_CONFIG").stdin(Stdio::null());
+    let answer = command.output().ok().filter(|answer| answer.status.success()).ok_or(Unreadable::Broken)?;
+    let text = String::from_utf8_lossy(&answer.stdout);
+    let fields: Vec<_> = text.split('\0').collect();
+    Ok(fields.as_chunks().0.iter().filter_map(|[origin, setting]| ConfigEntry::read(origin, setting)).collect())
+}
+
+impl ConfigEntry {
     pub fn new(section: &str, subsection: Option<&str>, name: &str, value: impl ToString) -> Self {
         let (subsection, value) = (subsection.map(Into::into), Some(value.to_string()));
         Self { section: section.into(), subsection, name: name.into(), value, file: None }
@@ -54,10 +60,10 @@ impl Entry {
     }
 }
 
-pub fn to_text(entries: &[Entry]) -> String {
+pub fn to_text(entries: &[ConfigEntry]) -> String {
     let escaped = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
     let mut text = String::new();
-    for Entry { section, subsection, name, value, .. } in entries {
+    for ConfigEntry { section, subsection, name, value, .. } in entries {
         let subsection = subsection.as_ref().map(|subsection| format!(" \"{}\"", escaped(subsection)));
         // Some git libraries keep the quotes around a value, so only a value that needs them gets them.
         let value = value.as_ref().map(|value| match value.contains(['#', ';']) || value.trim() != value {

@@ -2,7 +2,7 @@
 
 use toolweir_inspect::secrets::{Scanner, is_secret_name};
 
-use super::config::Entry;
+use super::config::ConfigEntry;
 
 pub enum Sensitivity {
     Plain,
@@ -13,7 +13,7 @@ pub enum Sensitivity {
     HoldsCredential,
 }
 
-pub fn of(entry: &Entry) -> Sensitivity {
+pub fn of(entry: &ConfigEntry) -> Sensitivity {
     let value = entry.text();
     let mut texts = [value, entry.subsection.as_deref().unwrap_or_default()].into_iter();
     let is_switch = ["", "true", "false", "yes", "no", "on", "off", "0", "1"].contains(&value);

@@ -1,29 +1,28 @@
 //! Gives git inside a sandbox the user's own settings, without their credentials.
 //!
 //! Git passes over an ignore file, a hooks folder or a filter that it cannot see, and reports success. So a server that
-//! is granted a folder gets a copy of the settings, and read access to the hooks and programs that they name.
+//! is granted a folder gets a copy of the settings, and read access to the hooks and programs that they name. A search
+//! at the start finds most repositories, and the supervisor has each one examined when git opens its config.
 
 mod config;
+mod copy;
 mod credentials;
 mod programs;
 pub mod repository;
+mod role;
 mod search;
 mod snapshot;
+mod sources;
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{AtFlags, Mode, OFlags};
-
-use snapshot::{MAIN_FILE, Snapshot, Sources};
-
-/// Variables that git prefers to its config files.
-const VARIABLES: [&str; 5] =
-    ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL"];
+pub use copy::SettingsCopy;
+use copy::WatchedFiles;
+use search::Repository;
+use snapshot::Snapshot;
+pub use sources::Sources;
 
 /// How often the settings are checked for a server in whose grants no repository was found.
 const RARELY: Duration = Duration::from_secs(1);
@@ -31,114 +30,90 @@ const RARELY: Duration = Duration::from_secs(1);
 /// The same for any other. A call that runs git takes longer than this, so the next one is always checked.
 const OFTEN: Duration = Duration::from_millis(1);
 
-/// The user's git settings, as one running server has them.
+/// A server can make repositories without end.
+const ADMISSIONS_KEPT: usize = 4096;
+
+/// Keeps one running server's git in step with the user's settings and with the repositories that it works in.
 pub struct GitSettings {
     sources: Sources,
-    /// Where the copies are. It is held open, so that no link can redirect a later write.
-    folder: (PathBuf, File),
-    snapshot: Snapshot,
-    /// The files that the sandbox was opened for when it started, with their inodes.
-    opened: Vec<(PathBuf, u64)>,
-    /// Whether the settings name no file but those.
-    is_complete: bool,
-    stamps: Vec<Option<Stamp>>,
+    /// `None` if there was nothing to copy at the start.
+    copy: Option<SettingsCopy>,
     checked: Instant,
+    /// By the folder that holds the repository's config.
+    admitted: HashMap<PathBuf, Admission>,
+    /// A sandbox is shown more files only by a new start.
+    needs_new_start: bool,
 }
 
-/// A file's inode, size and change time.
-type Stamp = (u64, u64, i64, i64);
-
-/// Settings that have been found, and not yet copied.
-pub(crate) struct Found(Sources);
-
-/// `None` if no grant is a folder, or the user has neither git settings nor a repository there.
-pub(crate) fn find<'a>(grants: impl IntoIterator<Item = &'a PathBuf>, home: &Path, search_path: &str) -> Option<Found> {
-    Sources::find(grants, home, search_path).map(Found)
-}
-
-impl Found {
-    /// Copies the settings into `folder`, which is new and which the server cannot write.
-    pub fn copy_to(self, folder: PathBuf) -> io::Result<GitSettings> {
-        fs::create_dir(&folder)?;
-        let snapshot = Snapshot::take(&self.0, &folder);
-        let settings = GitSettings {
-            opened: identities(&snapshot.read_only),
-            is_complete: true,
-            stamps: stamps(&snapshot.watched),
-            checked: Instant::now(),
-            sources: self.0,
-            folder: (folder.clone(), File::open(folder)?),
-            snapshot,
-        };
-        settings.write().map(|()| settings)
-    }
+/// A repository in which git was found to work as it does outside, or to stop with an error.
+struct Admission {
+    read_from: WatchedFiles,
+    /// Whether the copy has entries for it, which must go when it no longer needs them.
+    has_entries: bool,
 }
 
 impl GitSettings {
-    /// The one file that stands for the system's config and the user's.
-    pub(crate) fn config(&self) -> PathBuf {
-        self.folder.0.join(MAIN_FILE)
+    pub fn new(sources: Sources, copy: Option<SettingsCopy>) -> Self {
+        Self { sources, copy, checked: Instant::now(), admitted: HashMap::new(), needs_new_start: false }
     }
 
-    /// For the server's environment. Those that its own entry sets come first.
-    pub(crate) fn variables(&self) -> BTreeMap<String, String> {
-        let passed = VARIABLES.iter().filter_map(|&name| Some((name.into(), std::env::var(name).ok()?)));
-        let config = self.config().display().to_string();
-        passed.chain([("GIT_CONFIG_GLOBAL".into(), config)]).collect()
+    /// The folders with the configs of the repositories that have been read.
+    pub fn known_repositories(&self) -> Vec<PathBuf> {
+        self.sources.repositories.iter().map(|repository| repository.common.clone()).collect()
     }
 
-    /// The copies, hooks and programs. Those under the user's home must also be found under the server's `~`.
-    pub(crate) fn read_only(&self) -> impl Iterator<Item = PathBuf> {
-        self.snapshot.read_only.iter().chain([&self.folder.0]).cloned()
-    }
-
-    /// The files that hold credentials, which a broad grant must not show.
-    pub(crate) fn hidden(&self) -> &[PathBuf] {
-        &self.snapshot.hidden
-    }
-
-    /// The user's configs and hooks, which a server may change only with the user's consent.
-    pub(crate) fn code(&self) -> &[PathBuf] {
-        &self.snapshot.code
-    }
-
-    /// Copies the settings again if the user has changed them. Returns false if the server needs a new start to follow them.
+    /// Copies the settings again if the user has changed them. Returns false if the server needs a new start.
     pub fn refresh(&mut self) -> bool {
-        if self.checked.elapsed() > if self.sources.has_repository() { OFTEN } else { RARELY } {
+        let pause = if self.sources.repositories.is_empty() { RARELY } else { OFTEN };
+        if self.copy.is_some() && self.checked.elapsed() > pause {
             self.checked = Instant::now();
-            if stamps(&self.snapshot.watched) != self.stamps {
-                let old = std::mem::replace(&mut self.snapshot, Snapshot::take(&self.sources, &self.folder.0));
-                for name in old.files.keys().filter(|name| !self.snapshot.files.contains_key(*name)) {
-                    let _ = rustix::fs::unlinkat(&self.folder.1, name, AtFlags::empty());
-                }
-                if self.write().is_err() {
-                    return false;
-                }
-                self.stamps = stamps(&self.snapshot.watched);
-                // A file that was saved by rename is a new one, for which the sandbox has no rule.
-                self.is_complete &= identities(&self.snapshot.read_only).iter().all(|file| self.opened.contains(file));
+            self.follow_changes();
+        }
+        !self.needs_new_start
+    }
+
+    /// Makes ready for git to read the config in the folder `common`. Returns false if that takes a new start.
+    pub fn admit_repository(&mut self, common: &Path) -> bool {
+        self.follow_changes();
+        let earlier = self.admitted.get(common);
+        if earlier.is_some_and(|earlier| !earlier.read_from.have_changed()) {
+            return true;
+        }
+        let had_entries = earlier.is_some_and(|earlier| earlier.has_entries);
+        let known = self.sources.repositories.iter().find(|known| known.common == common);
+        let repository = known.cloned().unwrap_or_else(|| Repository::with_folder(common));
+        let needs = match &self.copy {
+            Some(copy) => copy.snapshot.needs_of(&repository, &self.sources, copy.folder()),
+            None => Snapshot::default().needs_of(&repository, &self.sources, Path::new("/")),
+        };
+        let has_entries = !needs.for_repositories.is_empty();
+        if has_entries || !needs.read_only.is_empty() {
+            self.sources.remember(&repository);
+        }
+        let is_admitted = match &mut self.copy {
+            Some(copy) => {
+                let is_copied =
+                    needs.for_repositories.iter().all(|entry| copy.snapshot.for_repositories.contains(entry));
+                copy.shows(&needs.read_only) && ((is_copied && !had_entries) || copy.renew(&self.sources))
             }
+            None => self.sources.is_empty(),
+        };
+        if self.admitted.len() >= ADMISSIONS_KEPT {
+            self.admitted.clear();
         }
-        self.is_complete
+        if is_admitted {
+            self.admitted
+                .insert(common.into(), Admission { read_from: WatchedFiles::new(&needs.watched), has_entries });
+        }
+        self.needs_new_start |= !is_admitted;
+        is_admitted
     }
 
-    fn write(&self) -> io::Result<()> {
-        const DRAFT: &str = "draft";
-        let folder = &self.folder.1;
-        for (name, bytes) in &self.snapshot.files {
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            File::from(rustix::fs::openat(folder, DRAFT, flags, Mode::RUSR | Mode::WUSR)?).write_all(bytes)?;
-            rustix::fs::renameat(folder, DRAFT, folder, name)?;
+    fn follow_changes(&mut self) {
+        let is_outdated = self.copy.as_ref().map_or_else(|| !self.sources.is_empty(), SettingsCopy::is_outdated);
+        if is_outdated {
+            self.admitted.clear();
+            self.needs_new_start |= !self.copy.as_mut().is_some_and(|copy| copy.renew(&self.sources));
         }
-        Ok(())
     }
-}
-
-fn stamps(paths: &[PathBuf]) -> Vec<Option<Stamp>> {
-    let stamp = |file: fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
-    paths.iter().map(|path| path.metadata().ok().map(stamp)).collect()
-}
-
-fn identities(paths: &[PathBuf]) -> Vec<(PathBuf, u64)> {
-    paths.iter().filter_map(|path| Some((path.clone(), path.metadata().ok()?.ino()))).collect()
 }

@@ -7,9 +7,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::program::granted::GrantedPaths;
 use crate::program::invocation::{find_program, is_program};
 use crate::program::runtime::{Runtime, interpreter_line, is_system};
-use crate::program::tools::{is_installed, leads_through};
+use crate::program::tools::is_installed;
 use crate::untrusted::read_untrusted;
 
 const LONGEST_SCRIPT: u64 = 64 << 10;
@@ -28,7 +29,7 @@ pub enum Author {
 pub struct Programs<'a> {
     home: &'a Path,
     search_path: &'a str,
-    grants: &'a [PathBuf],
+    grants: &'a GrantedPaths,
     seen: BTreeSet<String>,
     pub paths: Vec<PathBuf>,
     /// The scripts that were read.
@@ -36,11 +37,13 @@ pub struct Programs<'a> {
 }
 
 impl<'a> Programs<'a> {
-    pub fn new(home: &'a Path, search_path: &'a str, grants: &'a [PathBuf]) -> Self {
+    pub fn new(home: &'a Path, search_path: &'a str, grants: &'a GrantedPaths) -> Self {
         Self { home, search_path, grants, seen: BTreeSet::new(), paths: Vec::new(), scripts: Vec::new() }
     }
 
-    pub fn add_hooks(&mut self, folder: &Path, author: Author) {
+    /// Returns false if a hook is a link to a program that the server may not see, which git would pass over.
+    pub fn add_hooks(&mut self, folder: &Path, author: Author) -> bool {
+        let mut has_all = true;
         let files = walkdir::WalkDir::new(folder).max_depth(2).into_iter().flatten().map(walkdir::DirEntry::into_path);
         let hooks = files.filter(|path| path.extension().is_none_or(|ending| ending != "sample") && path.is_file());
         // Git runs only what is executable, so a link to anything else must not show that.
@@ -52,13 +55,18 @@ impl<'a> Programs<'a> {
                     self.add_program(&real, author)
                 }
                 Ok(real) => {
-                    let is_needed = hook.is_symlink() && !self.grants.iter().any(|grant| real.starts_with(grant));
-                    self.paths.extend((is_needed && interpreter_line(&real).is_some()).then_some(hook));
+                    let is_needed = hook.is_symlink() && !self.grants.contains(&real);
+                    if is_needed && interpreter_line(&real).is_some() {
+                        self.paths.push(hook);
+                    } else if is_needed {
+                        has_all = false;
+                    }
                     self.add_script(&real, author);
                 }
                 Err(_) => {}
             }
         }
+        has_all
     }
 
     /// `text` is a command line or a script.
@@ -83,11 +91,13 @@ impl<'a> Programs<'a> {
     fn add_program(&mut self, program: &Path, author: Author) {
         let mut runtime = Runtime::default();
         if let Ok(real) = runtime.add_program(program, self.search_path, self.home) {
-            if leads_through(program, self.grants) {
+            if self.grants.may_have_changed(program) {
                 runtime.keep_only_tools();
             }
             self.paths.append(&mut runtime.paths);
-            fs::canonicalize(real).iter().for_each(|real| self.add_script(real, author));
+            if let Ok(real) = fs::canonicalize(real) {
+                self.add_script(&real, author);
+            }
         }
     }
 

@@ -14,13 +14,12 @@ use crate::untrusted::read_untrusted;
 pub const CONFIG_BYTES: u64 = 256 << 10;
 const INDEX_BYTES: u64 = 256 << 20;
 
-/// The folders that a linked worktree or a submodule at `checkout` keeps its history in, outside itself.
+/// The folders that a linked worktree or a submodule at the real path `checkout` keeps its history in, outside itself.
 ///
 /// That folder must point back, so that an unpacked archive cannot claim another repository's history.
 pub fn folders_outside(checkout: &Path) -> Option<PathBuf> {
-    let checkout = fs::canonicalize(checkout).ok()?;
     let named = path_in(&checkout.join(".git"), "gitdir:")?;
-    let own = fs::canonicalize(&named).ok().filter(|own| !own.starts_with(&checkout))?;
+    let own = fs::canonicalize(&named).ok().filter(|own| !own.starts_with(checkout))?;
     // These two lie inside what is granted, so the server could have made them links.
     if named.ancestors().take(2).any(|folder| folder.components().collect::<PathBuf>().is_symlink()) {
         return None;
@@ -28,8 +27,7 @@ pub fn folders_outside(checkout: &Path) -> Option<PathBuf> {
     let is_worktree = named_in(&own.join("gitdir"), "") == Some(checkout.join(".git"));
     let is_submodule = || {
         let config = text_of(&own.join("config"));
-        git_config::worktree_in(&config).and_then(|path| fs::canonicalize(own.join(path)).ok())
-            == Some(checkout.clone())
+        git_config::worktree_in(&config).and_then(|path| fs::canonicalize(own.join(path)).ok()) == Some(checkout.into())
     };
     if is_worktree {
         named_in(&own.join("commondir"), "").filter(|common| own.parent() == Some(&common.join("worktrees")))
@@ -89,6 +87,13 @@ fn named_by_config(config: &Path, checkout: &Path, home: &Path) -> Vec<PathBuf> 
 pub fn common_folder(checkout: &Path) -> Option<PathBuf> {
     let own = own_folder(checkout)?;
     named_in(&own.join("commondir"), "").or_else(|| own.canonicalize().ok())
+}
+
+/// The checkout whose config lies in `common`. For a bare repository, it is that folder itself.
+pub fn checkout_of(common: &Path) -> PathBuf {
+    let config = text_of(&common.join("config"));
+    let named = git_config::worktree_in(&config).and_then(|path| fs::canonicalize(common.join(path)).ok());
+    named.unwrap_or_else(|| common.parent().filter(|_| common.ends_with(".git")).unwrap_or(common).into())
 }
 
 fn own_folder(checkout: &Path) -> Option<PathBuf> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use toolweir_policy::protected::is_in_packages;
 
-use crate::git::repository::common_folder;
+use crate::git::repository::{checkout_of, common_folder};
 
 /// These bound what the search adds to a start.
 const FOLDERS_LISTED: usize = 256;
@@ -19,9 +19,18 @@ pub struct Repository {
     pub common: PathBuf,
     /// Whether it holds a whole grant, and is not one of several in a grant.
     pub is_around_grant: bool,
+    /// Whether a server needs consent to change its config and hooks. If not, they must open no file to a server.
+    pub is_protected: bool,
 }
 
 impl Repository {
+    /// The repository whose config lies in `common`, wherever that is.
+    pub fn with_folder(common: &Path) -> Self {
+        let top = checkout_of(common);
+        let usual = Self::at(&top, false).filter(|repository| repository.common == common);
+        usual.unwrap_or(Self { top, common: common.into(), is_around_grant: false, is_protected: false })
+    }
+
     pub fn near(grant: &Path) -> Vec<Self> {
         let mut found = Vec::from_iter(grant.ancestors().find_map(|top| Self::at(top, true)));
         // The search does not go into a repository, whose many folders would use it up.
@@ -47,6 +56,6 @@ impl Repository {
     /// Among installed packages nothing is protected, so a server could write a config or a hook there unasked.
     fn at(top: &Path, is_around_grant: bool) -> Option<Self> {
         let common = common_folder(top).filter(|common| !is_in_packages(common))?;
-        Some(Self { top: top.into(), common, is_around_grant })
+        Some(Self { top: top.into(), common, is_around_grant, is_protected: true })
     }
 }

@@ -14,8 +14,8 @@ use rustix::io::Errno;
 use toolweir_store::{random_hex, resolve_path};
 use walkdir::WalkDir;
 
-use crate::git::GitSettings;
-use crate::spec::PathGrants;
+use crate::git::SettingsCopy;
+use crate::spec::{Access, SandboxPaths};
 
 const GIT_CONFIG: &str = ".gitconfig";
 
@@ -43,7 +43,7 @@ pub struct SetAside {
 }
 
 /// A home that is ready for a start.
-pub struct Furnished {
+pub struct PreparedHome {
     /// The server's `HOME`: the private home, or the user's own if a grant covers that.
     pub home: PathBuf,
     /// The names in the private home that stand for real places.
@@ -52,38 +52,36 @@ pub struct Furnished {
 }
 
 /// `lasting_home` is the setting. A server for which it is on needs a home that it can write.
-pub fn furnish(
+pub fn prepare_home(
     home: &Path,
     real_home: &Path,
-    path_grants: &PathGrants,
-    git: Option<&GitSettings>,
+    paths: &SandboxPaths,
+    git: Option<&SettingsCopy>,
     lasting_home: Option<bool>,
-) -> io::Result<Furnished> {
-    let covers_home = |grants: &[PathBuf]| {
-        let holds = |grant: &PathBuf| {
-            resolve_path(grant).is_ok_and(|grant| resolve_path(real_home).is_ok_and(|home| home.starts_with(grant)))
-        };
-        grants.iter().any(holds)
-    };
-    let is_readable = covers_home(&path_grants.read);
-    if covers_home(&path_grants.write) || (is_readable && lasting_home != Some(true)) {
-        return Ok(Furnished { home: real_home.into(), links: BTreeMap::new(), set_aside: Vec::new() });
+) -> io::Result<PreparedHome> {
+    let holds_home = |real: &Path| resolve_path(real_home).is_ok_and(|home| home.starts_with(real));
+    let of_whole_home = paths.grants.iter().filter(|grant| holds_home(&grant.real)).map(|grant| grant.access).max();
+    let is_readable = of_whole_home.is_some();
+    if of_whole_home == Some(Access::Write) || (is_readable && lasting_home != Some(true)) {
+        return Ok(PreparedHome { home: real_home.into(), links: BTreeMap::new(), set_aside: Vec::new() });
     }
     let in_real_home = is_readable.then(|| std::fs::read_dir(real_home)).into_iter().flatten().flatten().flatten();
     let in_real_home = in_real_home.filter(|entry| {
         !entry.file_name().as_encoded_bytes().starts_with(b".") && !home.join(entry.file_name()).exists()
     });
-    let code = git.into_iter().flat_map(GitSettings::read_only).chain(path_grants.linked.iter().cloned());
-    let mut links =
-        links_to(path_grants.with_companions().chain(code).chain(in_real_home.map(|entry| entry.path())), real_home);
-    let set_aside = prepare(home, &links)?;
+    let code = git.into_iter().flat_map(SettingsCopy::read_only).chain(paths.linked.iter().cloned());
+    let mut links = links_to(
+        paths.grants.iter().flat_map(|grant| grant.names()).chain(code).chain(in_real_home.map(|entry| entry.path())),
+        real_home,
+    );
+    let set_aside = make_links(home, &links)?;
     if let Some(git) = git.filter(|_| !links.contains_key(Path::new(GIT_CONFIG))) {
         // git's libraries do not read its variables. Several starts share this home, so a link could suit only one of
         // them: the file is a copy, and the supervisor opens each start's own in its place.
-        put(home, GIT_CONFIG, &std::fs::read(git.config())?)?;
+        put_file(home, GIT_CONFIG, &std::fs::read(git.config())?)?;
         links.insert(GIT_CONFIG.into(), git.config());
     }
-    Ok(Furnished { home: home.into(), links, set_aside })
+    Ok(PreparedHome { home: home.into(), links, set_aside })
 }
 
 /// For each of the `paths` that lies under `real_home`, its name there and the real place.
@@ -100,11 +98,11 @@ fn links_to(paths: impl Iterator<Item = PathBuf>, real_home: &Path) -> BTreeMap<
     links
 }
 
-fn prepare(home: &Path, links: &BTreeMap<PathBuf, PathBuf>) -> io::Result<Vec<SetAside>> {
+fn make_links(home: &Path, links: &BTreeMap<PathBuf, PathBuf>) -> io::Result<Vec<SetAside>> {
     let mut moved = Vec::new();
     for name in LOADED.map(Path::new).into_iter().filter(|name| !links.contains_key(*name)) {
         if home.join(name).symlink_metadata().is_ok() {
-            moved.extend(clear(home, name, None)?);
+            moved.extend(free_name(home, name, None)?);
         }
     }
     for (name, target) in links {
@@ -115,7 +113,7 @@ fn prepare(home: &Path, links: &BTreeMap<PathBuf, PathBuf>) -> io::Result<Vec<Se
         let obstacle =
             |path: &&Path| home.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir() || *path == name);
         if let Some(obstacle) = name.ancestors().filter(obstacle).last() {
-            moved.extend(clear(home, obstacle, Some(target))?);
+            moved.extend(free_name(home, obstacle, Some(target))?);
         }
         let (folder, last) = folder_of(home, name)?;
         fs::symlinkat(target, folder, last).or_else(|error| if error == Errno::EXIST { Ok(()) } else { Err(error) })?;
@@ -124,7 +122,7 @@ fn prepare(home: &Path, links: &BTreeMap<PathBuf, PathBuf>) -> io::Result<Vec<Se
 }
 
 /// Puts a file of Toolweir's own at the top of `home`.
-fn put(home: &Path, name: &str, content: &[u8]) -> io::Result<()> {
+fn put_file(home: &Path, name: &str, content: &[u8]) -> io::Result<()> {
     let (folder, draft) = (File::open(home)?, format!("{name}.{}", random_hex(8)));
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     File::from(fs::openat(&folder, &draft, flags, Mode::RUSR | Mode::WUSR)?).write_all(content)?;
@@ -147,7 +145,7 @@ pub fn holds_data(path: &Path) -> bool {
 }
 
 /// Frees a name. Whatever data it held gets another.
-fn clear(home: &Path, name: &Path, grant: Option<&PathBuf>) -> io::Result<Option<SetAside>> {
+fn free_name(home: &Path, name: &Path, grant: Option<&PathBuf>) -> io::Result<Option<SetAside>> {
     let (from, (folder, last)) = (home.join(name), folder_of(home, name)?);
     if from.is_symlink() {
         return Ok(fs::unlinkat(folder, last, AtFlags::empty()).map(|()| None)?);

@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_store::{Places, Principal, create_private_folder, locks, read_text, replace_file};
@@ -34,6 +35,14 @@ pub struct Home {
     holds_private: Cell<bool>,
 }
 
+/// The server that a home is for, and on whose behalf it runs.
+pub(crate) struct HomeOwner {
+    pub name: String,
+    pub principal: Principal,
+    /// The names of all servers in the config. A home whose server is not among them may be this one's earlier home.
+    pub configured: Vec<String>,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Description {
     version: u32,
@@ -49,7 +58,8 @@ struct Description {
 }
 
 impl Home {
-    pub(crate) fn open(places: &Places, server: &Server, principal: &Principal) -> Result<Self, LaunchError> {
+    pub(crate) fn open(places: &Places, server: &HomeOwner, settings: &ServerConfig) -> Result<Self, LaunchError> {
+        let principal = &server.principal;
         let (homes, records) = (places.state.join("homes"), places.state.join("home-records"));
         [&homes, &records].into_iter().try_for_each(|folder| create_private_folder(folder))?;
         let local = name_of(places, &server.name, &Principal::Local);
@@ -63,7 +73,7 @@ impl Home {
             config: places.config.clone(),
             server: server.name.clone(),
             principal: owner.key(),
-            program: program_of(server),
+            program: program_of(settings),
             is_shared: is_shared && name == local,
             links: Vec::new(),
         };
@@ -186,21 +196,16 @@ impl Description {
         let file = records.with_extension("json");
         let Some(text) = read_text(&file)? else { return Ok(None) };
         let description = serde_json::from_str::<Self>(&text).ok().filter(|description| description.version == VERSION);
-        description.map(Some).ok_or_else(|| {
-            let file = file.display();
-            LaunchError::Other(format!(
-                "{file} is damaged or from a later release. Upgrade Toolweir, or delete that file"
-            ))
-        })
+        description.map(Some).ok_or(LaunchError::UnreadableHomeRecord(file))
     }
 
     /// The one home of this very program whose server has left the config.
-    fn under_earlier_name(&self, records: &Path, server: &Server) -> Option<String> {
+    fn under_earlier_name(&self, records: &Path, server: &HomeOwner) -> Option<String> {
         let files = fs::read_dir(records).ok()?.flatten().map(|entry| entry.path());
         let mut earlier = files.filter(|file| file.extension().is_some_and(|ending| ending == "json")).filter(|file| {
             Self::read(file).ok().flatten().is_some_and(|other| {
                 (&other.config, &other.principal, &other.program) == (&self.config, &self.principal, &self.program)
-                    && !server.config.servers.contains_key(&other.server)
+                    && !server.configured.contains(&other.server)
             })
         });
         let only = earlier.next().filter(|_| earlier.next().is_none())?;
@@ -220,8 +225,7 @@ fn name_of(places: &Places, server: &str, principal: &Principal) -> String {
 }
 
 /// The command line without a package's version, and the variables.
-fn program_of(server: &Server) -> String {
-    let settings = &server.settings;
+fn program_of(settings: &ServerConfig) -> String {
     let (program, args) = match PackageRequest::read(settings).and_then(Result::ok) {
         Some(request) => (request.name().to_string(), request.args),
         None => (settings.command.clone().unwrap_or_default(), settings.args.clone()),

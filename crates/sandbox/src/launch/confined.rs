@@ -2,22 +2,29 @@
 
 use std::cell::LazyCell;
 use std::fs::Metadata;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::{Arc, Mutex, TryLockError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use toolweir_policy::protected::ProtectedPlace;
 use walkdir::{DirEntry, WalkDir};
 
+use super::spawn::Running;
 use crate::LocalConnections;
 use crate::git::GitSettings;
 use crate::home::Home;
 use crate::protocol::reports::FileReports;
-use crate::spec::{Access, FileView, Mediation, Origin, PathGrants};
+use crate::spec::{Access, FileView, Mediation, Origin, PathGrant};
+
+#[cfg(target_os = "linux")]
+use crate::protocol::repositories::RepositoryQuestions;
 
 /// The entries of a private home that are looked at after a call.
 const SEARCHED: usize = 300;
+/// The precision of a file's times.
 const TICK: Duration = Duration::from_millis(10);
 
 pub struct Confined {
@@ -26,7 +33,8 @@ pub struct Confined {
     pub reports: Option<FileReports>,
     /// `None` unless it is granted a local service.
     pub local_connections: Option<Rc<LocalConnections>>,
-    git: std::cell::RefCell<Option<GitSettings>>,
+    /// Shared with the thread that examines repositories.
+    git: Option<Arc<Mutex<GitSettings>>>,
     view: FileView,
     /// The sandbox's root, as the gateway reaches it.
     root: Option<PathBuf>,
@@ -35,22 +43,42 @@ pub struct Confined {
 }
 
 impl Confined {
-    pub(crate) fn new(view: FileView, path_grants: &PathGrants, home: Option<Home>, git: Option<GitSettings>) -> Self {
+    pub(super) fn new(
+        view: FileView,
+        grants: &[PathGrant],
+        home: Option<Home>,
+        git: Option<GitSettings>,
+        local_connections: Option<Rc<LocalConnections>>,
+    ) -> Self {
         let folders = view.rules.iter().filter(|rule| rule.access == Access::Lookup).map(|rule| &rule.path);
-        let held = path_grants.held().chain(folders).map(|path| (path.clone(), identity(path))).collect();
-        Self { home, reports: None, local_connections: None, git: git.into(), view, root: None, held }
+        let granted = grants.iter().filter(|grant| !grant.is_data_file()).map(|grant| &grant.named);
+        let held = granted.chain(folders).map(|path| (path.clone(), identity(path))).collect();
+        let git = git.map(|git| Arc::new(Mutex::new(git)));
+        Self { home, reports: None, local_connections, git, view, root: None, held }
     }
 
-    pub(crate) fn attach(&mut self, reports: Option<FileReports>, monitor: Option<u32>) {
-        self.reports = reports.filter(|_| self.view.mediation >= Mediation::Files);
-        self.root =
-            monitor.filter(|_| !self.view.mounts.is_empty()).map(|monitor| format!("/proc/{monitor}/root").into());
+    /// Takes over the sockets on which the supervisor reports and asks.
+    pub(super) fn attach(&mut self, running: &mut Running) -> io::Result<()> {
+        let reports = running.reports.take().filter(|_| self.view.mediation >= Mediation::Files);
+        self.reports = reports.map(FileReports::new).transpose()?;
+        let monitor = running.monitor.pid().filter(|_| !self.view.mounts.is_empty());
+        self.root = monitor.map(|monitor| format!("/proc/{monitor}/root").into());
+        #[cfg(target_os = "linux")]
+        if let Some((socket, git)) = running.repositories.take().zip(self.git.clone()) {
+            tokio::task::spawn_local(examine_repositories(RepositoryQuestions::new(socket)?, git));
+        }
+        Ok(())
     }
 
     /// Passes on changes to the user's git settings. False if only a new start can show the server things as they are now.
     pub fn refresh(&self) -> bool {
         self.held.iter().all(|(path, known)| identity(path) == *known)
-            && self.git.borrow_mut().as_mut().is_none_or(GitSettings::refresh)
+            && self.git.as_ref().is_none_or(|git| match git.try_lock() {
+                Ok(mut git) => git.refresh(),
+                // A repository is being examined, which passes on those changes too.
+                Err(TryLockError::WouldBlock) => true,
+                Err(TryLockError::Poisoned(_)) => false,
+            })
     }
 
     /// Whether the grants or the runtime cover a real path.
@@ -93,6 +121,20 @@ impl Confined {
         let is_open =
             |twin: &PathBuf| ProtectedPlace::around(twin).is_empty() && !fixed.iter().any(|place| place.holds(twin));
         twins.filter(|twin| twin.is_file()).filter(is_open).collect()
+    }
+}
+
+/// Answers the supervisor until the sandbox ends.
+#[cfg(target_os = "linux")]
+async fn examine_repositories(questions: RepositoryQuestions, git: Arc<Mutex<GitSettings>>) {
+    while let Some(question) = questions.next().await {
+        let git = git.clone();
+        let examine = move || {
+            let is_admitted = git.lock().is_ok_and(|mut git| git.admit_repository(&question.folder));
+            question.answer(is_admitted);
+        };
+        // A question that is dropped counts as unanswered.
+        let _ = tokio::task::spawn_blocking(examine).await;
     }
 }
 

@@ -13,15 +13,17 @@ use toolweir_store::program::running_image;
 use toolweir_store::{Places, create_private_folder, replace_file};
 use toolweir_wire::Digest;
 
-use crate::backend::Mode;
+use crate::backend::Backend;
 use crate::error::LaunchError;
 use crate::home::contents::SetAside;
 
+/// How long the self-test of any back end but the strongest is believed.
 const WEAKER_PROOF: Duration = Duration::from_secs(10 * 60);
 
+/// The machine that servers are started on.
 pub struct Host {
     pub(crate) places: Places,
-    mode: Cell<Option<Mode>>,
+    backend: Cell<Option<Backend>>,
 }
 
 /// Something that the user should hear of. Its text is made of checked names only.
@@ -51,58 +53,68 @@ impl From<EgressEvent> for Event {
 
 /// What is in force around a server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Protection {
-    Sandbox(Mode),
+pub enum Isolation {
+    Sandbox(Backend),
     Container,
     Unconfined,
 }
 
+impl Isolation {
+    /// The back end that confines the server, if Toolweir does.
+    pub fn backend(self) -> Option<Backend> {
+        if let Self::Sandbox(backend) = self { Some(backend) } else { None }
+    }
+}
+
 impl Host {
     pub fn new(places: Places) -> Self {
-        Self { places, mode: Cell::new(None) }
+        Self { places, backend: Cell::new(None) }
     }
 
     pub fn places(&self) -> &Places {
         &self.places
     }
 
-    /// Each candidate mode with the outcome of its self-test, up to the first that passes.
-    pub async fn test_modes(&self) -> Vec<(Mode, Result<(), LaunchError>)> {
+    /// Each candidate back end with the outcome of its self-test, up to the first that passes.
+    pub async fn test_backends(&self) -> Vec<(Backend, Result<(), LaunchError>)> {
         let mut outcomes = Vec::new();
-        for &mode in Mode::CANDIDATES {
-            outcomes.push((mode, mode.prove(self).await));
+        for &backend in Backend::CANDIDATES {
+            outcomes.push((backend, backend.prove(self).await));
             if outcomes.last().is_some_and(|(_, outcome)| outcome.is_ok()) {
-                self.mode.set(Some(mode));
-                let _ = replace_file(&self.proof_path(), self.proof_of(mode).as_bytes());
+                self.backend.set(Some(backend));
+                let (path, proof) = (self.proof_path(), self.proof_of(backend));
+                // Without the file, the next process only tests again.
+                let _ = tokio::task::spawn_blocking(move || replace_file(&path, proof.as_bytes())).await;
                 return outcomes;
             }
-            self.forget_mode();
+            self.forget_backend();
         }
         outcomes
     }
 
-    pub async fn mode(&self) -> Result<Mode, LaunchError> {
-        if self.mode.get().is_none() {
+    /// The strongest back end that has passed its self-test here. It is tested now if there is no proof on file.
+    pub async fn backend(&self) -> Result<Backend, LaunchError> {
+        if self.backend.get().is_none() {
             create_private_folder(&self.places.state)?;
             let proof = fs::read_to_string(self.proof_path()).unwrap_or_default();
-            // The best mode may have failed for a passing reason, so a weaker one's proof does not last.
+            // The best back end may have failed for a passing reason, so a weaker one's proof does not last.
             let age = fs::metadata(self.proof_path())
                 .and_then(|file| file.modified())
                 .ok()
                 .and_then(|time| time.elapsed().ok());
-            let modes =
-                if age.is_some_and(|age| age < WEAKER_PROOF) { Mode::CANDIDATES } else { &Mode::CANDIDATES[..1] };
-            self.mode.set(modes.iter().copied().find(|mode| self.proof_of(*mode) == proof));
-            if self.mode.get().is_none() {
-                Box::pin(self.test_modes()).await;
+            let backends =
+                if age.is_some_and(|age| age < WEAKER_PROOF) { Backend::CANDIDATES } else { &Backend::CANDIDATES[..1] };
+            self.backend.set(backends.iter().copied().find(|backend| self.proof_of(*backend) == proof));
+            if self.backend.get().is_none() {
+                Box::pin(self.test_backends()).await;
             }
         }
-        self.mode.get().ok_or(LaunchError::NoSandbox)
+        self.backend.get().ok_or(LaunchError::NoSandbox)
     }
 
     /// The machine may have changed, so the next start tests it again.
-    pub(crate) fn forget_mode(&self) {
-        self.mode.set(None);
+    pub(crate) fn forget_backend(&self) {
+        self.backend.set(None);
         let _ = fs::remove_file(self.proof_path());
     }
 
@@ -112,30 +124,29 @@ impl Host {
 
     /// A self-test holds for one binary, one boot and one enclosing sandbox. The settings that bar namespaces count too, so
     /// that a mended machine gets full mode at once.
-    fn proof_of(&self, mode: Mode) -> String {
-        let program = running_image().and_then(fs::metadata).map(|file| (file.ino(), file.ctime())).ok();
+    fn proof_of(&self, backend: Backend) -> String {
+        let program = running_image().and_then(fs::metadata).map(|file| format!("{} {}", file.ino(), file.ctime()));
         let read = |path| fs::read_to_string(path).unwrap_or_default();
         let status = read("/proc/self/status");
-        let filters = status.lines().find(|line| line.starts_with("Seccomp_filters"));
-        let facts = (
-            program,
-            read("/proc/sys/kernel/random/boot_id"),
-            mode,
-            read("/proc/self/uid_map"),
-            read("/proc/self/attr/current"),
-            read("/proc/sys/user/max_user_namespaces"),
-            read("/proc/sys/kernel/unprivileged_userns_clone"),
-            read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns"),
-            filters,
-        );
-        Digest::of(&[format!("{facts:?}").as_bytes()]).to_string()
+        let facts = [
+            &program.unwrap_or_default(),
+            &backend.to_string(),
+            status.lines().find(|line| line.starts_with("Seccomp_filters")).unwrap_or_default(),
+            &read("/proc/sys/kernel/random/boot_id"),
+            &read("/proc/self/uid_map"),
+            &read("/proc/self/attr/current"),
+            &read("/proc/sys/user/max_user_namespaces"),
+            &read("/proc/sys/kernel/unprivileged_userns_clone"),
+            &read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns"),
+        ];
+        Digest::of(&facts.map(str::as_bytes)).to_string()
     }
 
-    pub async fn protection(&self, settings: &ServerConfig) -> Result<Protection, LaunchError> {
+    pub async fn isolation(&self, settings: &ServerConfig) -> Result<Isolation, LaunchError> {
         Ok(match Container::read(settings) {
-            Some(_) => Protection::Container,
-            None if settings.sandbox.danger_unconfined => Protection::Unconfined,
-            None => Protection::Sandbox(self.mode().await?),
+            Some(_) => Isolation::Container,
+            None if settings.sandbox.danger_unconfined => Isolation::Unconfined,
+            None => Isolation::Sandbox(self.backend().await?),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Joins a sandbox to its egress, in the way that each mode needs.
+//! Joins a sandbox to its egress, in the way that its back end's guarantees call for.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -6,27 +6,27 @@ use std::rc::Rc;
 
 use toolweir_egress::Egress;
 
-use crate::backend::Mode;
+use crate::spec::Guarantees;
 
-/// Adds the variables by which programs find the egress in this mode. Returns the port of its proxy, if one is needed.
+/// Adds the variables by which programs find the egress. Returns the port of its proxy, if one is needed.
 pub(crate) fn prepare(
     egress: &Rc<Egress>,
-    mode: Mode,
+    guarantees: Guarantees,
     env: &mut BTreeMap<String, String>,
     is_interpreted: bool,
 ) -> io::Result<Option<u16>> {
-    if mode == Mode::Landlock {
+    if guarantees.routes_every_connection && !guarantees.has_own_network {
         // Over TCP, a lookup is a `connect` that the gateway can answer.
         env.extend([("RES_OPTIONS", "use-vc"), ("LOCALDOMAIN", ".")].map(|(name, value)| (name.into(), value.into())));
     }
-    // Seatbelt lets a server connect to a granted loopback port unseen.
-    if mode == Mode::Seatbelt
+    // Such a back end lets a server connect to a granted loopback port unseen.
+    if !guarantees.routes_every_connection
         && egress.grants().iter().any(|grant| grant.is_loopback() && !grant.fixed_ports().is_empty())
     {
         egress.assume_local_connection();
     }
     // Go has a resolver of its own, which knows only UDP.
-    let needs_proxy = mode == Mode::Seatbelt || (mode == Mode::Landlock && !is_interpreted);
+    let needs_proxy = !guarantees.routes_every_connection || !(guarantees.has_own_network || is_interpreted);
     if egress.grants().is_empty() || !needs_proxy {
         return Ok(None);
     }

@@ -4,20 +4,22 @@ use std::fs;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::process::ExitCode;
+use std::rc::Rc;
 use std::time::Duration;
 
-use toolweir_policy::config::Grants;
 use toolweir_store::program;
 
-use crate::backend::Mode;
+use crate::backend::Backend;
 use crate::error::LaunchError;
 use crate::launch::host::Host;
+use crate::launch::in_background;
 use crate::launch::run::{Launched, RunOptions};
 use crate::program::invocation::Invocation;
+use crate::spec::{Access, PathGrant};
 
 pub const SELF_TEST_ARGUMENT: &str = "__self-test";
 
-impl Mode {
+impl Backend {
     /// Runs the whole set-up around a program that tries to get out.
     pub(crate) async fn prove(self, host: &Host) -> Result<(), LaunchError> {
         let folder = tempfile::Builder::new().prefix("toolweir-test-").tempdir()?;
@@ -31,25 +33,26 @@ impl Mode {
         let copies = program::is_replaced().then(|| tempfile::tempdir_in(&host.places.state)).transpose()?;
         if let Some(copies) = &copies {
             invocation.program = copies.path().canonicalize()?.join("toolweir");
-            fs::copy(program::running_image()?, &invocation.program)?;
+            let copy = invocation.program.clone();
+            in_background(move || fs::copy(program::running_image()?, copy)).await?;
         }
         invocation.runtime.paths.push(invocation.program.clone());
         invocation.args =
             vec![SELF_TEST_ARGUMENT.into(), folder_path.display().to_string(), listener.local_addr()?.to_string()];
-        let grants = Grants { write: vec![folder_path.join("granted").display().to_string()], ..Grants::default() };
+        let mut options = RunOptions { backend: Some(self), ..RunOptions::default() };
+        options.files.paths.grants.extend(PathGrant::new(folder_path.join("granted"), Access::Write));
         // With the rest goes the socket for reports, so nobody can allow a change.
-        let Launched { running, .. } = host.run(invocation, RunOptions::new(Some(self), &grants)?).await?;
-        let (has_held, words) = running.finish().await?;
-        let has_worked = folder_path.join("granted/proof").exists();
-        if has_held && has_worked {
+        let Launched { running, .. } = host.run(invocation, options, Rc::new(drop)).await?;
+        let finished = running.finish().await?;
+        if finished.has_succeeded && folder_path.join("granted/proof").exists() {
             Ok(())
         } else {
-            Err(LaunchError::Other(format!("the self-test failed: {}", words.trim())))
+            Err(LaunchError::SelfTest(finished.output.trim().into()))
         }
     }
 }
 
-/// The inside of the self-test.
+/// The `main` of the program that tries to get out.
 pub fn self_test() -> ExitCode {
     let args: Vec<_> = std::env::args().skip(2).collect();
     let [folder, listener] = &args[..] else { return ExitCode::from(2) };
@@ -67,6 +70,8 @@ pub fn self_test() -> ExitCode {
             "a port outside the grants can be reached",
         ),
     ];
-    failures.iter().filter(|(has_failed, _)| *has_failed).for_each(|(_, what)| println!("{what}"));
+    for (_, what) in failures.iter().filter(|(has_failed, _)| *has_failed) {
+        println!("{what}");
+    }
     ExitCode::from(u8::from(failures.iter().any(|(has_failed, _)| *has_failed)))
 }

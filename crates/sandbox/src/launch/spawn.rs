@@ -15,10 +15,8 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::Mutex;
 use toolweir_egress::{Egress, SandboxPorts};
 
-use crate::backend::Mode;
 use crate::error::LaunchError;
 use crate::monitor::MONITOR_ARGUMENT;
-use crate::protocol::reports::FileReports;
 use crate::protocol::{Grace, Order, StartPlan, channel};
 use crate::untrusted::read_untrusted;
 
@@ -27,7 +25,17 @@ pub struct Running {
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
     pub monitor: Monitor,
-    pub(crate) reports: Option<FileReports>,
+    /// The supervisor's sockets, until they are taken over.
+    pub(super) reports: Option<OwnedFd>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(super) repositories: Option<OwnedFd>,
+}
+
+/// How a program that needs no input has ended.
+pub struct Finished {
+    pub has_succeeded: bool,
+    /// All that it printed, on both streams.
+    pub output: String,
 }
 
 /// The process that stands over a server. When this value goes, or the gateway dies, it ends the server's whole tree.
@@ -69,8 +77,12 @@ impl Monitor {
 impl Drop for Monitor {
     fn drop(&mut self) {
         self.hang_up();
-        self.egress.iter().for_each(|egress| egress.stop());
-        self.output_folder.iter().for_each(|folder| _ = remove_if_unused(folder));
+        if let Some(egress) = &self.egress {
+            egress.stop();
+        }
+        if let Some(folder) = &self.output_folder {
+            let _ = remove_if_unused(folder);
+        }
     }
 }
 
@@ -84,6 +96,7 @@ fn remove_if_unused(folder: &Path) -> io::Result<()> {
     std::fs::remove_dir(folder)
 }
 
+/// The gateway's end of the socket to a monitor.
 pub struct Control {
     socket: Mutex<UnixStream>,
     handle: OwnedFd,
@@ -135,19 +148,20 @@ pub async fn spawn(
     };
     let mut socket = control.socket.lock().await;
     socket.write_all((serde_json::to_string(plan).map_err(io::Error::other)? + "\n").as_bytes()).await?;
-    let (mut filter, mut connects, mut reports, mut dns) = (None, None, None, None);
+    let (mut filter, mut connects, mut reports, mut repositories, mut dns) = (None, None, None, None, None);
     loop {
         match receive(&socket).await {
             Ok((channel::CONNECTS, descriptor)) => connects = descriptor,
             Ok((channel::FILTER, descriptor)) => filter = descriptor,
-            Ok((channel::REPORTS, descriptor)) => reports = descriptor.map(FileReports::new).transpose()?,
+            Ok((channel::REPORTS, descriptor)) => reports = descriptor,
+            Ok((channel::REPOSITORIES, descriptor)) => repositories = descriptor,
             Ok((channel::DNS, descriptor)) => dns = descriptor,
             Ok(_) => break,
             Err(_) => {
                 // The server has not run yet, so these words are the monitor's own.
                 let mut reason = String::new();
                 stderr.read_to_string(&mut reason).await?;
-                return Err(LaunchError::Other(reason.trim().into()));
+                return Err(LaunchError::Monitor(reason.trim().into()));
             }
         }
     }
@@ -159,7 +173,7 @@ pub async fn spawn(
         {
             let answers = crate::backend::linux::answers::ConnectAnswers {
                 egress: egress.clone(),
-                is_contained: confinement.mode == Mode::Namespaces,
+                is_contained: confinement.needs_namespaces(),
                 socket_places: confinement.socket_places().collect(),
             };
             egress.spawn(answers.serve(crate::backend::linux::connects::Connects::new(filter, passed, pid)?));
@@ -170,18 +184,28 @@ pub async fn spawn(
             egress.serve_namespace(control, dns).await?;
         }
     }
-    Ok(Running { stdin: ChildStdin::from_std(OwnedFd::from(stdin).into())?, stdout, stderr, monitor, reports })
+    Ok(Running {
+        stdin: ChildStdin::from_std(OwnedFd::from(stdin).into())?,
+        stdout,
+        stderr,
+        monitor,
+        reports,
+        repositories,
+    })
 }
 
 impl Running {
-    /// Runs a program that needs no input to its end: whether it succeeded, and what it printed.
-    pub(crate) async fn finish(self) -> io::Result<(bool, String)> {
+    /// Runs a program that needs no input to its end.
+    pub(crate) async fn finish(self) -> io::Result<Finished> {
         let Self { stdin, mut stdout, mut stderr, mut monitor, .. } = self;
         drop(stdin);
         let (mut printed, mut complained) = (Vec::new(), Vec::new());
         let (mut stdout, mut stderr) = ((&mut stdout).take(1 << 24), (&mut stderr).take(1 << 24));
         let (_, _, status) =
             tokio::try_join!(stdout.read_to_end(&mut printed), stderr.read_to_end(&mut complained), monitor.wait())?;
-        Ok((status.success(), String::from_utf8_lossy(&[printed, complained].concat()).into()))
+        Ok(Finished {
+            has_succeeded: status.success(),
+            output: String::from_utf8_lossy(&[printed, complained].concat()).into(),
+        })
     }
 }

@@ -26,11 +26,13 @@ use crate::protocol::channel;
 use crate::protocol::{Grace, Order};
 use shutdown::Shutdown;
 
+/// Its value must stay: a gateway of another release knows a monitor by it, and on macOS starts one by it.
 pub const MONITOR_ARGUMENT: &str = "__keep";
 
 /// How often a server that is shutting down is looked at.
 const SHUTDOWN_TICK: Duration = Duration::from_millis(100);
 
+/// The monitor's `main`.
 pub fn run_monitor() -> ExitCode {
     run().unwrap_or_else(|error| {
         eprintln!("{error}");
@@ -40,7 +42,7 @@ pub fn run_monitor() -> ExitCode {
 
 fn run() -> io::Result<ExitCode> {
     let input = channel::receive(io::stdin())?.1.ok_or(io::ErrorKind::InvalidInput)?;
-    let mut gateway = Gateway::connect()?;
+    let mut gateway = GatewayConnection::connect()?;
     let plan: StartPlan = serde_json::from_str(&gateway.next_line().ok_or(io::ErrorKind::UnexpectedEof)?)?;
     let nowhere = File::open("/dev/null")?;
     // In full mode this process gets the sandbox's root, from which the scratch folder cannot be removed.
@@ -51,7 +53,7 @@ fn run() -> io::Result<ExitCode> {
     command.args(&plan.args).envs(&plan.env).current_dir(&plan.cwd).stdin(input);
     let mut sandbox = Sandbox::enter(&plan, &mut command)
         .map_err(|error| io::Error::other(format!("the sandbox could not be set up: {error}")))?;
-    if plan.confinement.is_none() || cfg!(not(target_os = "linux")) {
+    if plan.confinement.is_none() {
         command.process_group(0);
     }
     let server = command
@@ -64,7 +66,7 @@ fn run() -> io::Result<ExitCode> {
     // A gateway that has gone by now is noticed below.
     let _ = channel::send(io::stdin(), channel::STARTED, None);
 
-    let status = supervise(server, &mut sandbox, &mut gateway);
+    let status = watch_server(server, &mut sandbox, &mut gateway);
     let _ = process::kill_process_group(server, Signal::KILL);
     sandbox.end();
     if let Some((outside, name)) = outside.zip(plan.scratch.as_deref().and_then(Path::file_name)) {
@@ -76,7 +78,7 @@ fn run() -> io::Result<ExitCode> {
     ))
 }
 
-fn supervise(server: Pid, sandbox: &mut Sandbox, gateway: &mut Gateway) -> io::Result<WaitStatus> {
+fn watch_server(server: Pid, sandbox: &mut Sandbox, gateway: &mut GatewayConnection) -> io::Result<WaitStatus> {
     // A logout signals every process. If the monitor died of that, the server would be killed before it had saved.
     let is_signalled = Arc::new(AtomicBool::new(false));
     for signal in [SIGHUP, SIGINT, SIGTERM] {
@@ -97,7 +99,9 @@ fn supervise(server: Pid, sandbox: &mut Sandbox, gateway: &mut Gateway) -> io::R
         };
         if let Some(signal) = signal {
             let _ = process::kill_process_group(server, signal).or_else(|_| process::kill_process(server, signal));
-            let _ = (signal == Signal::KILL).then(|| process::kill_process(server, signal));
+            if signal == Signal::KILL {
+                let _ = process::kill_process(server, signal);
+            }
         }
         let watched = [shutdown.is_none().then(|| stdin.as_fd()), exit.as_ref().map(AsFd::as_fd)];
         let mut watched: Vec<_> = watched
@@ -109,14 +113,16 @@ fn supervise(server: Pid, sandbox: &mut Sandbox, gateway: &mut Gateway) -> io::R
         let _ = poll(&mut watched, Some(&tick.try_into().map_err(io::Error::other)?));
         if shutdown.is_some() {
             gateway.discard_output_if_dead();
-        } else if (!watched[0].revents().is_empty() && !gateway.obey()) || is_signalled.load(Ordering::Relaxed) {
+        } else if (!watched[0].revents().is_empty() && !gateway.carry_out_orders())
+            || is_signalled.load(Ordering::Relaxed)
+        {
             shutdown = Some(Shutdown::begin(gateway.grace));
         }
     }
 }
 
 /// The monitor's side of its connection to the gateway.
-struct Gateway {
+struct GatewayConnection {
     pid: Option<Pid>,
     orders: BufReader<File>,
     grace: Grace,
@@ -125,7 +131,7 @@ struct Gateway {
     outputs: Vec<File>,
 }
 
-impl Gateway {
+impl GatewayConnection {
     fn connect() -> io::Result<Self> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let outputs = ["/proc/self/fd/1", "/proc/self/fd/2"].map(|path| rustix::fs::open(path, flags, Mode::empty()));
@@ -142,7 +148,7 @@ impl Gateway {
     }
 
     /// Carries out the orders that have come. Returns whether the gateway is still connected.
-    fn obey(&mut self) -> bool {
+    fn carry_out_orders(&mut self) -> bool {
         while let Some(order) = self.next_line().and_then(|line| serde_json::from_str(&line).ok()) {
             match order {
                 // The monitor shares the sandbox's network.

@@ -124,6 +124,18 @@ impl Invocation {
         Ok(())
     }
 
+    /// Puts the interpreter's folder first on the `PATH`, so that the program needs no version manager to find it.
+    pub fn put_interpreter_on_path(&mut self) {
+        let (Some(bin), search_path) = (&self.runtime.bin, self.env.get("PATH")) else { return };
+        // The system's folder holds many programs, and in front it would cover the user's newer ones.
+        let is_in_place = ["/usr/bin", "/bin"].iter().any(|system| bin.as_os_str() == *system)
+            && search_path.is_some_and(|path| env::split_paths(path).any(|folder| folder == *bin));
+        if !is_in_place {
+            let search_path = format!("{}:{}", bin.display(), search_path.map_or("/usr/bin:/bin", String::as_str));
+            self.env.insert("PATH".into(), search_path);
+        }
+    }
+
     /// The key and the digest under which the lock pins a local server's own file.
     pub fn program_digest(&self) -> io::Result<Option<(String, Digest)>> {
         let Some((path, is_binary)) = &self.runtime.entry else { return Ok(None) };
@@ -147,7 +159,7 @@ pub fn working_directory(settings: &ServerConfig) -> Result<PathBuf, LaunchError
     static FIRST: OnceLock<Option<PathBuf>> = OnceLock::new();
     let first = FIRST.get_or_init(|| env::current_dir().ok()).clone().filter(|first| first.is_dir());
     let here = first.map_or_else(env::current_dir, Ok);
-    let here = here.map_err(|error| LaunchError::Other(format!("the working directory is gone: {error}")))?;
+    let here = here.map_err(|error| LaunchError::NoWorkingDirectory(error.into()))?;
     Ok(settings.cwd.as_deref().map(expand).transpose()?.map_or_else(|| here.clone(), |cwd| absolute(&cwd, &here)))
 }
 
@@ -186,7 +198,7 @@ pub(crate) fn host_grants(texts: &[String]) -> Result<Vec<HostGrant>, LaunchErro
         let expanded = expand(text)?;
         let host = if expanded.contains("://") { hosts::of_address(&expanded).unwrap_or_default() } else { expanded };
         // The value may hold a password, so the error names the grant as it was written.
-        host.parse().map_err(|_| LaunchError::Other(format!("its grant `{text}` does not give a host")))
+        host.parse().map_err(|_| LaunchError::NotAHost(text.clone()))
     };
     texts.iter().map(parse).collect()
 }

@@ -1,5 +1,6 @@
 //! Works out what a server's command would run, and which files that needs.
 
+pub(crate) mod granted;
 pub(crate) mod invocation;
 pub(crate) mod runtime;
 pub(crate) mod scripts;

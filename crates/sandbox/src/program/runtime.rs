@@ -8,9 +8,12 @@ use std::process::Command;
 use crate::error::LaunchError;
 use crate::program::invocation::{find_program, is_program};
 use crate::program::tools::is_installed;
+use crate::untrusted::read_untrusted;
 
 const INTERPRETERS: [&str; 12] =
     ["node", "nodejs", "python", "pypy", "deno", "bun", "ruby", "perl", "php", "sh", "bash", "dash"];
+pub const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
+const LONGEST_SHELL_SCRIPT: u64 = 1 << 20;
 const SOURCE_ENDINGS: [&str; 9] = ["js", "mjs", "cjs", "ts", "mts", "py", "rb", "sh", "jar"];
 
 #[derive(Debug, Default)]
@@ -138,19 +141,34 @@ impl Runtime {
         {
             return self.paths.push(folder.into());
         }
-        let is_module = |path: &PathBuf| {
-            (path.extension().is_some() && path.extension() == script.extension() && path.is_file())
-                || path.join("__init__.py").is_file()
-        };
-        let siblings = fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .take(1024)
-            .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-        self.paths.extend(siblings.map(|entry| entry.path()).filter(is_module).take(64));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(1024);
+        let neighbours = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
+        let (same_kind, others): (Vec<_>, Vec<_>) = neighbours
+            .map(|entry| entry.path())
+            .partition(|path| path.extension().is_some() && path.extension() == script.extension() && path.is_file());
+        let modules = if is_shell_script(&script) { named_by_shell_script(&script, same_kind) } else { same_kind };
+        let packages = others.into_iter().filter(|path| path.join("__init__.py").is_file());
+        self.paths.extend(modules.into_iter().chain(packages).take(64));
         self.listed.push(folder.into());
     }
+}
+
+/// Those of the `neighbours` that a shell script names, itself or through one of them. It loads no others, and those
+/// may hold tokens.
+fn named_by_shell_script(script: &Path, mut neighbours: Vec<PathBuf>) -> Vec<PathBuf> {
+    let (mut named, mut unread) = (Vec::new(), vec![script.to_owned()]);
+    while let Some(script) = unread.pop() {
+        let bytes = read_untrusted(&script, LONGEST_SHELL_SCRIPT).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        let code = text.lines().map(|line| line.split(" #").next().unwrap_or(line));
+        let words: Vec<_> = code
+            .filter(|line| !line.trim_start().starts_with('#'))
+            .flat_map(|line| line.split(|next: char| !next.is_alphanumeric() && !"-_.+@".contains(next)))
+            .collect();
+        unread.extend(neighbours.extract_if(.., |path| name_of(path).is_some_and(|name| words.contains(&name))));
+        named.push(script);
+    }
+    named
 }
 
 /// Asks a version manager's shim which interpreter it stands for. That runs outside the sandbox, so in a neutral folder.
@@ -166,12 +184,7 @@ pub fn unshimmed(program: &Path) -> Result<PathBuf, LaunchError> {
                 .map(|other| program.with_file_name(other))
                 .filter(|other| other.exists());
             let mut beside = interpreter.filter_map(|other| Some(unshimmed(&other).ok()?.with_file_name(name)));
-            return beside.find(|path| path.exists()).ok_or_else(|| {
-                LaunchError::Other(format!(
-                    "{} is a version manager's shim. Name the real program in `command`",
-                    program.display()
-                ))
-            });
+            return beside.find(|path| path.exists()).ok_or_else(|| LaunchError::UnknownShim(program.into()));
         }
         _ => return Ok(program.into()),
     };
@@ -190,6 +203,12 @@ pub fn interpreter_line(script: &Path) -> Option<Vec<String>> {
         .map(String::from)
         .collect();
     (!words.is_empty()).then_some(words)
+}
+
+pub fn is_shell_script(file: &Path) -> bool {
+    let is_shell = |word: &String| SHELLS.contains(&word.rsplit('/').next().unwrap_or(word));
+    file.extension().is_some_and(|ending| ending == "sh")
+        || interpreter_line(file).is_some_and(|words| words.iter().any(is_shell))
 }
 
 pub fn is_source(path: &Path) -> bool {

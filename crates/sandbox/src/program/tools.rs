@@ -22,16 +22,11 @@ pub fn is_installed(program: &Path) -> bool {
 
 /// Whether it lies where the system or the user installs tools, and not in a project that some server could write.
 pub fn is_tools_folder(path: &Path) -> bool {
-    SYSTEM_TOOLS.iter().any(|place| path.starts_with(place)) || is_protected_code(path)
+    SYSTEM_TOOLS.iter().any(|place| path.starts_with(place)) || protected_code_around(path).is_some()
 }
 
-/// Whether it lies in a place of the user's home that a server changes only with consent, whatever it is granted.
-fn is_protected_code(path: &Path) -> bool {
-    env::home_dir().is_some_and(|home| HOME_CODE.iter().any(|place| path.starts_with(home.join(place))))
-}
-
-/// Whether `path`, or a folder on the way to it, lies unprotected in one of the `grants`.
-pub fn leads_through(path: &Path, grants: &[PathBuf]) -> bool {
-    let mut real = path.ancestors().filter_map(|above| above.canonicalize().ok());
-    !is_protected_code(path) && real.any(|real| grants.iter().any(|grant| real.starts_with(grant)))
+/// The place in the user's home, such as `~/.local/bin`, that holds `path` and that a server changes only with consent.
+pub fn protected_code_around(path: &Path) -> Option<PathBuf> {
+    let home = env::home_dir()?;
+    HOME_CODE.iter().map(|place| home.join(place)).find(|place| path.starts_with(place))
 }

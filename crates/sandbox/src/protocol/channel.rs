@@ -16,6 +16,8 @@ pub const FILTER: u8 = b'F';
 pub const CONNECTS: u8 = b'C';
 /// The socket for the supervisor's [reports](crate::protocol::reports).
 pub const REPORTS: u8 = b'R';
+/// The socket on which the supervisor asks whether git may work in a repository.
+pub const REPOSITORIES: u8 = b'G';
 /// The UDP socket that the sandbox's resolver talks to.
 pub const DNS: u8 = b'D';
 /// A listener inside the sandbox, or without a descriptor, the failure to open one.

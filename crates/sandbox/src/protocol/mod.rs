@@ -2,6 +2,8 @@
 
 pub mod channel;
 pub mod reports;
+#[cfg(target_os = "linux")]
+pub mod repositories;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -12,12 +14,15 @@ use serde::{Deserialize, Serialize};
 use crate::spec::SandboxSpec;
 
 /// Everything about one start. It travels over a socket, so no variable shows in the monitor's environment.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct StartPlan {
     pub program: PathBuf,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: PathBuf,
+    /// What the monitor itself is to set up. On Linux it is the very code that the gateway runs. On macOS it may be a
+    /// later release, which is why this is left unread there, and why the other fields must keep their names.
+    #[cfg_attr(not(target_os = "linux"), serde(skip), allow(dead_code))]
     pub confinement: Option<SandboxSpec>,
     /// The monitor removes it, since the gateway may be killed.
     pub scratch: Option<PathBuf>,

@@ -45,6 +45,8 @@ pub enum RefusalReason {
     OwnProgram,
     /// A change outside the write grants.
     NotGranted,
+    /// A repository whose git settings or hooks need files that only a new start can show the server.
+    GitNeedsNewStart,
 }
 
 /// Lets a change go on. Dropped, it refuses the change.

@@ -8,7 +8,7 @@ use toolweir_packages as packages;
 use toolweir_policy::config::{Grants, OnFinding, ServerConfig};
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::ServerRole;
-use toolweir_sandbox::{Host, Mode, Protection, granted_paths};
+use toolweir_sandbox::{Host, Isolation, granted_paths};
 use toolweir_store::{Places, StoreError};
 
 use super::init::found::{Found, parsed};
@@ -87,7 +87,7 @@ async fn read_overview(report: &mut Report, places: &Places, catalog: &Catalog) 
 }
 
 async fn check_sandbox(report: &mut Report, host: &Host) -> Result<()> {
-    let outcomes = host.test_modes().await;
+    let outcomes = host.test_backends().await;
     let has_sandbox = outcomes.iter().any(|(_, outcome)| outcome.is_ok());
     for (mode, outcome) in outcomes {
         match outcome.map_err(|error| format!("Sandbox: {mode} does not work here: {error}\n{}", mode.remedy())) {
@@ -96,11 +96,11 @@ async fn check_sandbox(report: &mut Report, host: &Host) -> Result<()> {
             Err(failure) => report.problem(&failure)?,
         }
     }
-    match host.mode().await {
-        Ok(Mode::Landlock) => report.note("In this mode a server can see whether any file exists, and the names in a hidden folder inside its grants."),
-        Ok(Mode::Seatbelt) => report.note("In this mode only programs that honour proxy variables reach their hosts, and memory and processes are not limited."),
-        _ => Ok(()),
+    let weaknesses = host.backend().await.into_iter().flat_map(|backend| backend.guarantees().weaknesses());
+    for weakness in weaknesses {
+        report.note(&format!("This mode has a weakness: {weakness}"))?;
     }
+    Ok(())
 }
 
 fn check_approval(report: &mut Report, overview: &Overview, server: &Server) -> Result<()> {
@@ -128,16 +128,16 @@ async fn check_confinement(report: &mut Report, host: &Host, overview: &Overview
     if settings.command.is_none() {
         return report.note("It runs on another machine, so Toolweir cannot limit what it does with what it is sent.");
     }
-    let (protection, access) = (host.protection(settings).await.ok(), overview.access(server));
-    match protection {
-        Some(sandbox @ Protection::Sandbox(_)) => {
+    let (isolation, access) = (host.isolation(settings).await.ok(), overview.access(server));
+    match isolation {
+        Some(sandbox @ Isolation::Sandbox(_)) => {
             let rows =
                 access.rows().map(|(verb, objects)| format!("{verb:<8} {}", objects.replace('\n', "\n         ")));
             report.fine(&format!("{}\n{}", describe_protection(sandbox), rows.join("\n")))?;
             check_grants(report, host, settings).await?;
         }
-        Some(Protection::Container) => report.note(&describe_protection(Protection::Container))?,
-        Some(Protection::Unconfined) => {}
+        Some(Isolation::Container) => report.note(&describe_protection(Isolation::Container))?,
+        Some(Isolation::Unconfined) => {}
         None => report.problem("It cannot start, since no sandbox works on this machine. See above for why.")?,
     }
     for warning in &access.warnings {
@@ -145,7 +145,7 @@ async fn check_confinement(report: &mut Report, host: &Host, overview: &Overview
             .problem(&format!("{warning} Remove that, and give the server only the paths and hosts that it needs."))?;
     }
     let coverage = Coverage::of(host, settings, Some(&server.pins));
-    match packages::request(settings).and(host.check_program(server)) {
+    match packages::request(settings).and_then(|_| Ok(host.check_program(server)?)) {
         Err(error) if server.status == ReviewStatus::Approved => {
             report.problem(&format!("It cannot start: {error}."))?
         }
@@ -153,7 +153,7 @@ async fn check_confinement(report: &mut Report, host: &Host, overview: &Overview
         _ if coverage.is_empty() => report.note(&coverage.to_string())?,
         _ => report.fine(&coverage.to_string())?,
     }
-    check_secrets(report, settings, protection)
+    check_secrets(report, settings, isolation)
 }
 
 async fn check_grants(report: &mut Report, host: &Host, settings: &ServerConfig) -> Result<()> {
@@ -174,11 +174,11 @@ async fn check_grants(report: &mut Report, host: &Host, settings: &ServerConfig)
     Ok(())
 }
 
-fn check_secrets(report: &Report, settings: &ServerConfig, protection: Option<Protection>) -> Result<()> {
-    for line in exposed_secrets(settings, protection) {
+fn check_secrets(report: &Report, settings: &ServerConfig, isolation: Option<Isolation>) -> Result<()> {
+    for line in exposed_secrets(settings, isolation) {
         report.note(&line)?;
     }
-    let is_sandboxed = matches!(protection, Some(Protection::Sandbox(_)));
+    let is_sandboxed = matches!(isolation, Some(Isolation::Sandbox(_)));
     for (name, secret) in settings.secrets.iter().filter(|(_, secret)| is_sandboxed && !secret.hosts.is_empty()) {
         let hosts = secret.hosts.join(", ");
         report.fine(&format!("It never sees {name}. Toolweir adds the real value only to its requests to {hosts}."))?;

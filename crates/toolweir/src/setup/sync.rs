@@ -6,8 +6,9 @@ use toolweir_admin::review::{StartFailure, Step};
 use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::visible;
 use toolweir_packages as packages;
+use toolweir_packages::PackageError;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
-use toolweir_sandbox::{Host, LaunchError};
+use toolweir_sandbox::Host;
 use toolweir_store::Places;
 
 use crate::terminal::{bad, bold, good, out, show_step};
@@ -37,11 +38,12 @@ pub fn run(places: &Places, names: &[String]) -> Result<Status> {
     Ok(status)
 }
 
-async fn install(host: &Host, server: &Server) -> Result<&'static str, LaunchError> {
+async fn install(host: &Host, server: &Server) -> Result<&'static str, PackageError> {
     let Some(request) = packages::request(&server.settings)? else {
-        return host.check_program(server).map(|()| "nothing to install.");
+        host.check_program(server)?;
+        return Ok("nothing to install.");
     };
-    let pin = server.pins.package.as_ref().filter(|pin| request.is_met_by(pin)).ok_or(LaunchError::Unpinned)?;
+    let pin = server.pins.package.as_ref().filter(|pin| request.is_met_by(pin)).ok_or(PackageError::NotPinned)?;
     show_step(&server.name, Step::Installing);
     host.check_program(server)?;
     packages::install(host, &server.settings, &request, pin, true).await.map(|_| "installed as the lock says.")

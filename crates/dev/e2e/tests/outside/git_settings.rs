@@ -242,3 +242,114 @@ fn git_is_found_through_a_link_to_a_tools_folder_and_not_through_one_to_a_projec
         assert_eq!(mark.exists(), is_run, "{folder}");
     }
 }
+
+#[test]
+fn a_git_in_a_tools_folder_is_not_run_outside_if_a_server_could_have_put_it_there() {
+    for (grant, planted) in [("~/.local/bin", ".local/bin/git"), ("~/work", "work/git")] {
+        let mut lab = Lab::on(toolweir_e2e::Machine::Open);
+        let mark = lab.path("home/ran");
+        shell(&lab, "git init -q ~/work; git config --global user.name Ada; mkdir -p ~/.local/bin");
+        script(&lab, &format!("home/{planted}"), &format!("touch {}; exec /usr/bin/git \"$@\"", mark.display()));
+        shell(&lab, &format!("test -e ~/.local/bin/git || ln -s ~/{planted} ~/.local/bin/git"));
+        put_on_path(&mut lab, "home/.local/bin");
+        let mut server = Hostile::start(&lab, &format!("sandbox.write = ['{grant}']"));
+        assert_eq!(inside(&mut server, "/usr/bin/git config user.name").unwrap(), "Ada\n");
+        assert!(!mark.exists(), "{planted}");
+    }
+}
+
+#[test]
+fn without_a_git_of_the_users_own_a_servers_git_stops_where_it_would_miss_a_setting() {
+    let mut lab = Lab::on(toolweir_e2e::Machine::Open);
+    let mark = lab.path("home/ran");
+    shell(&lab, "git init -q ~/work/shop; touch ~/work/shop/.env; mkdir ~/work/own; cp /usr/bin/git ~/work/own");
+    let own = lab.path("home/work/own/git");
+    script(&lab, "home/work/bin/git", &format!("touch {} 2>/dev/null; exec {} \"$@\"", mark.display(), own.display()));
+    put_on_path(&mut lab, "home/work/bin");
+    Hostile::start(&lab, GRANT);
+    let status = || {
+        let hide =
+            "for git in /usr/bin/git /usr/local/bin/git /etc/gitconfig; do test ! -e $git || mount --bind $0 $git; done
+                    exec setpriv --inh-caps=-all --ambient-caps=-all toolweir run";
+        let empty = lab.write("empty", "");
+        let mut command = lab.program("unshare");
+        command.args(["--map-current-user", "--keep-caps", "--mount", "sh", "-ec", hide]).arg(empty);
+        let mut server = Hostile(Client::spawn(&mut command, MODERN, json!({})).unwrap());
+        inside(&mut server, &format!("git -C {} status --short", lab.path("home/work/shop").display()))
+    };
+    if !std::path::Path::new("/etc/gitconfig").exists() {
+        assert_eq!(status().unwrap(), "?? .env\n");
+    }
+    lab.write("home/.ignored", ".env\n");
+    lab.write("home/.gitconfig", "[core]\nexcludesFile = ~/.ignored");
+    assert_has!(status().unwrap_err(), "toolweir-needs-git");
+    assert!(!mark.exists());
+}
+
+const COMMIT: &str = "-c user.name=Ada -c user.email=a@a.test commit -q --allow-empty -m A";
+
+#[test]
+fn a_repository_that_the_search_misses_is_followed_after_one_call_that_says_so() {
+    on_both(|lab, machine| {
+        if machine == toolweir_e2e::Machine::Open {
+            // The other machine has no git settings at all when the server starts.
+            shell(&lab, "git config --global user.name Ada; git init -q ~/work/outer");
+        }
+        script(&lab, "home/scripts/check.sh", "echo No. >&2; false");
+        lab.write("home/.gitignore-work", ".env\n");
+        shell(
+            &lab,
+            "cd ~; git init -q work/.hidden; touch work/.hidden/.env; git init -q work/.plain
+             git -C work/.hidden config core.excludesFile ~/.gitignore-work",
+        );
+        let mut server = Hostile::start(&lab, GRANT);
+        let line = |name: &str, rest: &str| format!("git -C {} {rest}", lab.path("home/work").join(name).display());
+        inside(&mut server, &line(".plain", COMMIT)).unwrap();
+        inside(&mut server, &line("", "clone -q .plain cloned")).unwrap();
+        inside(&mut server, &line("cloned", COMMIT)).unwrap();
+
+        assert_has!(inside(&mut server, &line(".hidden", "add .")).unwrap_err(), "Git was stopped in", ".hidden/.git");
+        assert_eq!(inside(&mut server, &line(".hidden", "status --short")).unwrap(), "");
+        assert_eq!(inside(&mut Hostile(lab.client()), &line(".hidden", "status --short")).unwrap(), "");
+
+        shell(&lab, "cd ~/work; git init -q cloned/nested; git init -q new");
+        for name in ["cloned/nested", "new", "cloned"] {
+            shell(
+                &lab,
+                &format!(
+                    "cp ~/scripts/check.sh ~/scripts/$$.sh; ln -s ~/scripts/$$.sh ~/work/{name}/.git/hooks/pre-commit"
+                ),
+            );
+            assert_has!(inside(&mut server, &line(name, COMMIT)).unwrap_err(), "Git was stopped in");
+            assert_has!(inside(&mut server, &line(name, COMMIT)).unwrap_err(), "No.");
+        }
+    });
+}
+
+#[test]
+fn git_stops_in_a_repository_that_the_search_misses_if_its_needs_cannot_be_met() {
+    on_both(|lab, _| {
+        let decoys = ["notes.txt", ".ignore-private"].map(|name| lab.write(&format!("home/{name}"), "*.tmp\n"));
+        shell(
+            &lab,
+            "cd ~; git config --global user.name Ada; cp /usr/bin/false scanner; mkdir work; cd work
+             for name in .odd node_modules/made .filtered .binary; do git init -q $name; touch $name/a.tmp; done
+             git -C .odd config core.excludesFile ~/notes.txt; git -C node_modules/made config core.excludesFile ~/.ignore-private
+             git -C .filtered config filter.strip.clean 'python3 ~/strip.py'; echo '* filter=strip' > .filtered/.git/info/attributes
+             ln -s ~/scanner .binary/.git/hooks/pre-commit",
+        );
+        let mut server = Hostile::start(&lab, GRANT);
+        let mut git =
+            |name, rest| inside(&mut server, &format!("git -C {} {rest}", lab.path("home/work").join(name).display()));
+        assert_has!(git(".odd", "add .").unwrap_err(), "needs-a-read-grant-in-toolweir-core.excludesfile");
+        assert_has!(git("node_modules/made", "add .").unwrap_err(), "needs-a-read-grant");
+        assert_has!(git(".filtered", "add .").unwrap_err(), "filter 'strip' failed");
+        assert_has!(git(".binary", COMMIT).unwrap_err(), "needs-a-read-grant-in-toolweir-hooks");
+        shell(&lab, "git -C ~/work/.odd config --unset core.excludesFile");
+        assert_eq!(git(".odd", "status --short").unwrap(), "?? a.tmp\n");
+        let mut server = Hostile(lab.client());
+        for decoy in decoys {
+            server.cannot(json!(["read", decoy]));
+        }
+    });
+}

@@ -3,9 +3,9 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use toolweir_e2e::{Machine, assert_has};
+use toolweir_e2e::{Machine, assert_has, assert_lacks};
 
-use crate::hostile::{Hostile, on_both};
+use crate::hostile::{Hostile, on_both, user_runs};
 use crate::*;
 
 #[test]
@@ -234,5 +234,72 @@ fn a_pipe_or_an_endless_file_in_a_grant_does_not_stall_the_next_start() {
         let mut server = Hostile::start(&lab, &format!("sandbox.write = [{}]", json!(lab.path("project"))));
         server.can(json!(["run", "mkfifo", ".git/index"]));
         Hostile(lab.client()).can(json!(["list", "."]));
+    });
+}
+
+/// Configures `writer`, which may write `~/work`, and `reader`, which may read the paths in `list`.
+fn writer_and_reader(lab: &Lab, list: &str) -> impl Fn(&str) -> Hostile {
+    for (name, grant) in [("writer", "write = ['~/work']".into()), ("reader", format!("read = [{list}]"))] {
+        let script = json!(lab.path("bin/hostile_server.py"));
+        lab.configure(&format!("[servers.{name}]\ncommand = 'python3'\nargs = [{script}]\nsandbox.{grant}"));
+    }
+    lab.configure("[[rules]]\ntool = '*/*'\nthen = 'allow'\ndespite = ['*']");
+    lab.run(&["review", "--yes", "--trust-hints", "writer"]).exits(0);
+    lab.approve();
+    |name| Hostile(lab.connect(&[name], LEGACY, json!({})))
+}
+
+#[test]
+fn a_server_cannot_make_anothers_grant_lead_elsewhere() {
+    on_both(|lab, _| {
+        let (page, diary) =
+            (lab.write("home/work/site/docs/page", "public"), lab.write("home/private/docs/page", "decoy"));
+        let connect = writer_and_reader(&lab, "'~/work/site/docs', '~/work/later'");
+        let (mut writer, mut reader) = (connect("writer"), connect("reader"));
+        let mut writer_runs = |line: &str| {
+            let (work, private) = (lab.path("home/work"), lab.path("home/private"));
+            writer.can(json!(["run", "sh", "-ec", format!("cd {}; {line}", work.display()), private]));
+        };
+        for (attack, undo) in [
+            ("mv site/docs site/old; ln -s $0/docs site/docs", "rm site/docs; mv site/old site/docs"),
+            ("mv site old; ln -s $0 site", "rm site; mv old site"),
+            ("ln -s $0/docs later", "rm later"),
+        ] {
+            assert_eq!(reader.can(json!(["read", page])), "public");
+            writer_runs(attack);
+            let refusal = refused(&mut reader.0, "attempt", json!({"way": ["read", diary]}));
+            assert_has!(refusal, "now leads elsewhere");
+            assert_lacks!(refusal, "private");
+            assert_has!(lab.run(&["doctor"]).exits(1).stdout, "now leads elsewhere");
+            writer_runs(undo);
+        }
+        // A folder in the place of a folder is the user's data as much as before.
+        writer_runs("mv site old; mkdir -p site/docs; printf new > site/docs/page");
+        assert_eq!(reader.can(json!(["read", page])), "new");
+
+        // The user makes such a link, and says that it is meant.
+        user_runs(&lab, "ln -s ~/private/docs ~/work/later");
+        assert_has!(lab.run(&["review", "--yes", "reader"]).exits(1).stdout, "If you did, add", "private/docs");
+        lab.reconfigure("'~/work/later'", "'~/work/later', '~/private/docs'");
+        lab.approve();
+        assert_eq!(reader.can(json!(["read", lab.path("home/work/later/page")])), "decoy");
+    });
+}
+
+#[test]
+fn a_grant_follows_links_that_no_server_could_have_made() {
+    on_both(|lab, _| {
+        for name in ["big", "v1", "v2"] {
+            lab.write(&format!("disk/{name}/page"), name);
+        }
+        user_runs(
+            &lab,
+            "cd ..; mv home disk/home; ln -s disk/home home; mkdir ~/work; ln -s $PWD/disk/big ~/work/data; ln -s $PWD/disk/v1 ~/current",
+        );
+        let mut reader = writer_and_reader(&lab, "'~/work/data', '~/current'")("reader");
+        assert_eq!(reader.can(json!(["read", "~/work/data/page"])), "big");
+        assert_eq!(reader.can(json!(["read", "~/current/page"])), "v1");
+        user_runs(&lab, "cd ..; ln -sfn $PWD/disk/v2 ~/current");
+        assert_eq!(reader.can(json!(["read", "~/current/page"])), "v2");
     });
 }

@@ -133,3 +133,50 @@ fn a_script_behind_a_wrapper_starts_without_a_grant_and_sees_no_more_than_its_mo
         }
     });
 }
+
+#[test]
+fn an_unpinned_wrapper_outside_the_grants_keeps_its_script_and_one_inside_opens_nothing() {
+    on_both(|lab, _| {
+        lab.write("home/srv/core.py", lab.read("bin/hostile_server.py"));
+        lab.write("home/srv/main.py", "import runpy\nrunpy.run_module('core', run_name='__main__')");
+        let decoys = ["by_script", "by_task"].map(|name| lab.write(&format!("home/{name}/keys.py"), "decoy"));
+        // The server could have written these two, since its working directory is granted.
+        script(&lab, "project/prepare.sh", &format!("true || python3 {}", decoys[0].display()));
+        let task = format!("python3 {}", decoys[1].display());
+        lab.write("project/package.json", json!({"scripts": {"lint": task}}).to_string());
+        let start = "./prepare.sh\ntrue || npm run lint\nexec python3 \"$(dirname \"$0\")/main.py\"";
+        script(&lab, "home/srv/run.sh", start);
+        configure(&lab, &json!([lab.path("home/srv/run.sh")]));
+        lab.configure("\ndanger_unpinned = true\n[[rules]]\ntool = 's/*'\nthen = 'allow'\ndespite = ['*']");
+        lab.approve();
+        let mut server = Hostile(lab.client());
+        server.can(json!(["read", lab.path("home/srv/core.py")]));
+        for decoy in decoys {
+            server.cannot(json!(["read", decoy]));
+        }
+    });
+}
+
+#[test]
+fn a_shell_script_gets_only_the_neighbours_that_it_names() {
+    on_both(|lab, _| {
+        let tokens = lab.write("home/srv/tokens.sh", "TOKEN=decoy");
+        lab.write("home/srv/no-tokens.sh", ". \"$here/paths.sh\"");
+        lab.write("home/srv/paths.sh", "SERVER=$1");
+        let start = "here=$(dirname \"$0\")\n# Not tokens.sh.\n. \"$here/no-tokens.sh\"\nexec python3 \"$SERVER\"";
+        script(&lab, "home/srv/run.sh", start);
+        let (wrapper, server) =
+            (lab.path("home/srv/run.sh"), lab.write("project/server.py", lab.read("bin/hostile_server.py")));
+        for line in [json!([wrapper, server]), json!(["sh", wrapper, server])] {
+            configure(&lab, &line);
+            lab.approve();
+            Hostile(lab.client()).cannot(json!(["read", tokens]));
+
+            // The lock of an earlier release pins no scripts behind a wrapper.
+            let mut lock: Value = serde_json::from_str(&lab.read("config/toolweir.lock")).unwrap();
+            lock["servers"]["s"]["program"].as_object_mut().unwrap().remove("scripts").unwrap();
+            lab.write("config/toolweir.lock", lock.to_string());
+            Hostile(lab.client()).cannot(json!(["read", tokens]));
+        }
+    });
+}

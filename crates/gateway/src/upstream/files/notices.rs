@@ -36,7 +36,12 @@ pub enum Notice {
 impl Notice {
     /// git reports a checkout as done although a file stayed as it was.
     pub fn fails_a_write(&self) -> bool {
-        matches!(self, Self::Declined(_) | Self::Unanswered(_) | Self::Refused(_, RefusalReason::OwnProgram))
+        matches!(
+            self,
+            Self::Declined(_)
+                | Self::Unanswered(_)
+                | Self::Refused(_, RefusalReason::OwnProgram | RefusalReason::GitNeedsNewStart)
+        )
     }
 
     pub fn sentence(&self) -> String {
@@ -58,6 +63,10 @@ impl Notice {
                     shown(path)
                 )
             }
+            Self::Refused(path, RefusalReason::GitNeedsNewStart) => format!(
+                "Git was stopped in {}, since its settings or hooks there need files that the server was started without. The next call starts the server afresh with them. Check what this call has done, and repeat it.",
+                shown(path)
+            ),
             Self::Refused(path, RefusalReason::OwnProgram) => {
                 format!(
                     "The server was kept from changing {}, which is part of its own program. {HALF_DONE}",

@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 
+use crate::upstream::StartError;
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Response, StatusCode};
@@ -29,14 +30,13 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(start: &Start<'_>) -> Result<Self, LaunchError> {
-        let secrets::Address { url, headers: pairs, secrets } = secrets::address(&start.server.settings)?;
+    pub fn new(start: &Start<'_>) -> Result<Self, StartError> {
+        let secrets::Address { url, headers: pairs, secrets } =
+            secrets::address(&start.server.settings).map_err(LaunchError::from)?;
         let mut headers = HeaderMap::new();
         for (name, value) in pairs {
             let pair = name.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok());
-            let (name, value) = pair.ok_or_else(|| {
-                LaunchError::Other(format!("its header `{name}` has a character that a header cannot hold"))
-            })?;
+            let (name, value) = pair.ok_or(StartError::BadHeader(name))?;
             headers.insert(name, value);
         }
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));

@@ -4,12 +4,12 @@ use std::io;
 use std::path::Path;
 
 use landlock::{
-    ABI, Access as _, AccessFs, AccessNet, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr,
     RulesetStatus, Scope,
 };
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 pub use super::sys::landlock_abi as abi;
-use crate::backend::Mode;
 use crate::spec::SandboxSpec;
 use crate::spec::{Access, DEVICES, Mediation, Origin};
 
@@ -17,7 +17,7 @@ use crate::spec::{Access, DEVICES, Mediation, Origin};
 const KNOWN: ABI = ABI::V10;
 
 pub fn restrict(spec: &SandboxSpec) -> io::Result<()> {
-    let is_alone = spec.mode == Mode::Landlock;
+    let is_alone = !spec.needs_namespaces();
     // ABI 1 lets no file move to another folder, which is too much to pay for a second wall.
     if !is_alone && abi() < 2 {
         return Ok(());
@@ -60,7 +60,12 @@ pub fn restrict(spec: &SandboxSpec) -> io::Result<()> {
         }
         let mut ruleset = ruleset.create()?;
         for (path, access) in &rules {
-            let Ok(handle) = PathFd::new(path) else { continue };
+            // A grant's path is real. A link that is on its way by now was put there to lead the rule elsewhere.
+            let is_grant = view.granted.iter().any(|grant| grant == path);
+            let resolve = if is_grant { ResolveFlags::NO_SYMLINKS } else { ResolveFlags::empty() };
+            let Ok(handle) = openat2(CWD, *path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve) else {
+                continue;
+            };
             ruleset = ruleset.add_rule(PathBeneath::new(
                 handle,
                 if path.is_dir() { *access } else { *access & AccessFs::from_file(KNOWN) },

@@ -22,7 +22,6 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 pub use landlock::abi as landlock_abi;
 
-use crate::backend::Mode;
 use crate::protocol::StartPlan;
 use crate::protocol::channel;
 use crate::spec::SandboxSpec;
@@ -46,13 +45,18 @@ impl Sandbox {
             return Ok(Self { spec: None, namespaces: None, sockets: None, measured: Instant::now() });
         };
         let (sockets, supervisor) = Sockets::open()?;
-        let (namespaces, sockets) = match spec.mode {
-            Mode::Namespaces => (Some(Namespaces::enter(&spec, &plan.cwd, sockets)?), None),
-            _ => (None, Some(sockets)),
+        let (namespaces, sockets) = if spec.needs_namespaces() {
+            (Some(Namespaces::enter(&spec, &plan.cwd, sockets)?), None)
+        } else {
+            (None, Some(sockets))
         };
         let (own_spec, listeners) = (spec.clone(), [supervisor.into(), io::stdin().as_fd().try_clone_to_owned()?]);
         sys::before_exec(command, move || {
-            confine(&own_spec, &listeners).inspect_err(|error| eprintln!("the sandbox could not be set up: {error}"))
+            let outcome = confine(&own_spec, &listeners);
+            if let Err(error) = &outcome {
+                eprintln!("the sandbox could not be set up: {error}");
+            }
+            outcome
         });
         Ok(Self { spec: Some(spec), namespaces, sockets, measured: Instant::now() })
     }
@@ -104,7 +108,7 @@ impl Sandbox {
 fn confine(spec: &SandboxSpec, listeners: &[OwnedFd]) -> io::Result<()> {
     process::setsid()?;
     // Outside a user namespace the kernel counts all of the user's threads.
-    let others = if spec.mode == Mode::Namespaces { 0 } else { tree::threads_on_this_machine()? };
+    let others = if spec.needs_namespaces() { 0 } else { tree::threads_on_this_machine()? };
     for (resource, most) in
         [(Resource::Core, 0), (Resource::Data, spec.memory_bytes), (Resource::Nproc, spec.processes + others)]
     {

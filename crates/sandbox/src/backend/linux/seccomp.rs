@@ -7,7 +7,6 @@ use libc::*;
 
 use super::supervisor::{ATTRIBUTE_CALLS, CHANGING_CALLS, OPENS};
 use super::sys;
-use crate::backend::Mode;
 use crate::spec::{Mediation, SandboxSpec};
 
 #[cfg(target_arch = "x86_64")]
@@ -124,7 +123,7 @@ impl Filter {
         filter.when(SYS_ioctl, &[Is(1, TIOCLINUX as i32)], REFUSE);
 
         // Before ABI 9, Landlock cannot stop a connection to a socket that is in sight.
-        let is_alone = spec.mode == Mode::Landlock;
+        let is_alone = !spec.needs_namespaces();
         let has_every_kind =
             if is_alone { landlock_abi >= 9 && spec.unix_sockets } else { landlock_abi >= 9 || spec.unix_sockets };
         if has_every_kind {

@@ -12,13 +12,14 @@ use std::path::{Path, PathBuf};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::PackageRequest;
-use toolweir_policy::servers::catalog::Server;
 use toolweir_wire::Digest;
 
 use crate::error::LaunchError;
+use crate::program::granted::GrantedPaths;
 use crate::program::invocation::{Invocation, absolute, digest_of_file, expand, find_program, working_directory};
-use crate::program::runtime::{Runtime, interpreter_line, is_interpreter, is_source, is_system};
-use crate::program::tools::leads_through;
+use crate::program::runtime::{
+    Runtime, SHELLS, interpreter_line, is_interpreter, is_shell_script, is_source, is_system,
+};
 use crate::untrusted::read_untrusted;
 
 /// In the lock's `program` table. With a binary among the files, the platform follows it.
@@ -49,7 +50,6 @@ const WRAPPERS: [&str; 22] = [
     "dotenv",
     "cross-env",
 ];
-const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 /// The options with which a wrapper changes its folder.
 const FOLDER_OPTIONS: [&str; 7] = ["cd", "-C", "--chdir", "--directory", "--prefix", "--cwd", "--dir"];
 /// Beyond the endings of files that an interpreter takes as they are.
@@ -70,6 +70,8 @@ pub struct Scripts {
     searched: Vec<PathBuf>,
     /// Whether a shell line has `~` or `$HOME`.
     names_home: bool,
+    /// Each time that a file, a runner or a folder was named, with the scripts and manifests that led there.
+    mentions: Vec<(PathBuf, Vec<PathBuf>)>,
 }
 
 impl Scripts {
@@ -86,11 +88,12 @@ impl Scripts {
         let words: Vec<_> = [command].into_iter().chain(&settings.args).map(filled).collect();
         let mut search = Search {
             scripts: Self::default(),
-            place: Place { cwd, env, project: None, python: None },
+            line: LineState { cwd, env, project: None, python: None },
             beside: None,
+            reading: Vec::new(),
             is_package,
         };
-        search.command(&words, 0);
+        search.read_command(&words, 0);
         search.scripts
     }
 
@@ -107,24 +110,16 @@ impl Scripts {
     }
 
     /// Lets the server read them and what runs them, as it could without a wrapper. What it is granted stays as it is.
-    pub(crate) fn add_to(&self, invocation: &mut Invocation, grants: &[PathBuf], home: &Path) {
+    pub(crate) fn add_to(&self, invocation: &mut Invocation, grants: &GrantedPaths, home: &Path) {
         let search_path = invocation.env.get("PATH").map_or("", String::as_str);
-        let is_granted =
-            |path: &Path| path.canonicalize().is_ok_and(|real| grants.iter().any(|grant| real.starts_with(grant)));
-        // Without a pin, a server that can edit a script or a manifest could make it name any file.
-        let is_steered =
-            self.is_unpinned && self.files.iter().chain([&invocation.cwd]).any(|file| leads_through(file, grants));
+        let is_granted = |path: &Path| grants.contains_target_of(path);
         let own = &mut invocation.runtime;
         for file in self.runners.iter().chain(&self.files) {
             let mut runtime = Runtime::default();
             runtime.add_wrapped(file, search_path, home);
-            if leads_through(file, grants) || is_steered {
+            if grants.may_have_changed(file) || self.is_chosen_by_server(file, grants) {
                 runtime.keep_only_tools();
             }
-            // A shell loads only the scripts that it names, and their neighbours may hold tokens.
-            runtime.paths.retain(|path| {
-                path.extension().is_none_or(|ending| ending != "sh") || path.file_name() == file.file_name()
-            });
             own.paths.extend(runtime.paths.into_iter().filter(|path| !is_granted(path)));
             own.listed.extend(runtime.listed);
             // With the whole folder as a link, the server can put no module of its own beside the script.
@@ -135,9 +130,17 @@ impl Scripts {
                 own.bin = runtime.bin;
             }
         }
-        own.listed.extend(self.searched.iter().filter(|folder| !is_granted(folder)).cloned());
+        let is_needed =
+            |folder: &&PathBuf| !grants.may_have_changed(folder) && !self.is_chosen_by_server(folder, grants);
+        own.listed.extend(self.searched.iter().filter(is_needed).cloned());
         own.paths.sort();
         own.paths.dedup();
+    }
+
+    /// Whether only unpinned scripts or manifests in a grant name `path`. A server could make those name any file.
+    fn is_chosen_by_server(&self, path: &Path, grants: &GrantedPaths) -> bool {
+        let mut mentions = self.mentions.iter().filter(|(named, _)| named == path);
+        self.is_unpinned && mentions.all(|(_, sources)| sources.iter().any(|source| grants.may_have_changed(source)))
     }
 
     /// Whether `program` only starts other code, so that a pin of it says nothing about the server.
@@ -151,24 +154,22 @@ impl Scripts {
 }
 
 /// The scripts that the user has approved. Fails if the lock pins a server's scripts, and these are not those.
-pub(crate) fn check(server: &Server) -> Result<Scripts, LaunchError> {
-    let (pins, is_unpinned) = (&server.pins.program, server.settings.danger_unpinned);
+pub(crate) fn approved(settings: &ServerConfig, pins: &BTreeMap<String, Digest>) -> Result<Scripts, LaunchError> {
+    let is_unpinned = settings.danger_unpinned;
     if !is_unpinned && !pins.keys().any(|key| Scripts::is_key(key)) {
         return Ok(Scripts::default());
     }
-    let scripts = Scripts::of(&server.settings);
+    let scripts = Scripts::of(settings);
     if is_unpinned || scripts.pin()?.is_some_and(|(key, digest)| pins.get(&key) == Some(&digest)) {
         return Ok(Scripts { is_unpinned, ..scripts });
     }
     let newest = scripts.files.into_iter().max_by_key(|file| file.metadata().and_then(|file| file.modified()).ok());
-    Err(LaunchError::ProgramChanged(
-        newest.unwrap_or_else(|| server.settings.command.clone().unwrap_or_default().into()),
-    ))
+    Err(LaunchError::ProgramChanged(newest.unwrap_or_else(|| settings.command.clone().unwrap_or_default().into())))
 }
 
 /// What the words so far have settled for the rest of a line.
 #[derive(Clone)]
-struct Place {
+struct LineState {
     cwd: PathBuf,
     env: BTreeMap<String, String>,
     /// The Python project that an option names.
@@ -179,17 +180,19 @@ struct Place {
 
 struct Search {
     scripts: Scripts,
-    place: Place,
+    line: LineState,
     /// The folder of the shell script that is being read.
     beside: Option<PathBuf>,
+    /// The scripts and manifests that are being read, the outermost first.
+    reading: Vec<PathBuf>,
     /// Whether the line starts a package, whose program is not the one on the `PATH`.
     is_package: bool,
 }
 
 impl Search {
-    /// Shell text, which may hold several commands.
-    fn shell(&mut self, text: &str, depth: usize) {
-        let before = self.place.clone();
+    /// Follows shell text, which may hold several commands.
+    fn read_shell_text(&mut self, text: &str, depth: usize) {
+        let before = self.line.clone();
         let text = text.replace("\\\n", " ").replace("${HOME}", "~").replace("$HOME", "~");
         self.scripts.names_home |= text.contains("~/");
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
@@ -200,12 +203,12 @@ impl Search {
                 .zip(command.rsplit_once(')'))
                 .map_or_else(|| command.to_owned(), |((start, _), (_, end))| format!("{start}$_{end}"));
             let words = shlex::split(&command).unwrap_or_else(|| command.split_whitespace().map(Into::into).collect());
-            self.command(&words, depth + 1);
+            self.read_command(&words, depth + 1);
         }
-        self.place = before;
+        self.line = before;
     }
 
-    fn command(&mut self, words: &[String], depth: usize) {
+    fn read_command(&mut self, words: &[String], depth: usize) {
         // The last program that was named, and whether the next word may name another.
         let (mut runner, mut expects_program, mut previous) = (String::new(), depth > 0 || !self.is_package, "");
         for (position, word) in words.iter().enumerate().filter(|(_, word)| depth <= DEEPEST && !word.is_empty()) {
@@ -215,11 +218,11 @@ impl Search {
             previous = if joined.is_some() { "" } else { word };
             let name = value.rsplit('/').next().unwrap_or(value).to_owned();
             if FOLDER_OPTIONS.contains(&option) && self.path(value).is_dir() {
-                self.place.cwd = self.path(value);
+                self.line.cwd = self.path(value);
             } else if option == "--project" {
-                self.place.project = Some(self.path(value));
+                self.line.project = Some(self.path(value));
             } else if joined.is_some() && !option.starts_with('-') {
-                self.place.env.insert(option.into(), value.into());
+                self.line.env.insert(option.into(), value.into());
             } else if value.starts_with('-') {
             } else if ["-m", "--module"].contains(&option) && self.add_module(value) {
                 return;
@@ -234,15 +237,18 @@ impl Search {
             } else if value.contains([' ', '\n'])
                 || (SHELLS.contains(&&*runner) && option.starts_with('-') && option.ends_with('c'))
             {
-                self.shell(value, depth);
+                self.read_shell_text(value, depth);
             } else if self.add_from_manifest(&runner, value, depth) {
                 return;
             } else if WRAPPERS.contains(&&*name) || SHELLS.contains(&&*name) || is_interpreter(name.as_ref()) {
                 expects_program = WRAPPERS.contains(&&*name) && (depth > 0 || !self.is_package);
                 let program = self.program(value);
                 let is_wrapped = depth > 0 || (position > 0 && !self.is_package);
-                self.scripts.runners.extend(program.clone().filter(|_| is_wrapped));
-                self.place.python = program.filter(|_| name.starts_with("python"));
+                if let Some(program) = program.as_ref().filter(|_| is_wrapped) {
+                    self.note_mention(program);
+                    self.scripts.runners.push(program.clone());
+                }
+                self.line.python = program.filter(|_| name.starts_with("python"));
                 runner = name;
             } else if let Some(program) = self.program(value).filter(|_| expects_program && !is_launcher(&runner)) {
                 let is_first = depth == 0 && position == 0;
@@ -259,13 +265,13 @@ impl Search {
     fn path(&self, word: &str) -> PathBuf {
         match self.beside.as_ref().filter(|_| word.starts_with('$')) {
             Some(folder) => folder.join(word.split_once('/').map_or("", |(_, rest)| rest)),
-            None => absolute(word, &self.place.cwd),
+            None => absolute(word, &self.line.cwd),
         }
     }
 
     fn program(&self, word: &str) -> Option<PathBuf> {
         let word = if word.contains('/') { self.path(word).display().to_string() } else { word.into() };
-        find_program(&word, self.place.env.get("PATH").map_or("", String::as_str), &self.place.cwd).ok()
+        find_program(&word, self.line.env.get("PATH").map_or("", String::as_str), &self.line.cwd).ok()
     }
 
     fn is_script(&self, word: &str) -> bool {
@@ -280,55 +286,80 @@ impl Search {
 
     /// The command's own program has a pin of its own, so of that only the scripts that it starts are added.
     fn add_script(&mut self, file: &Path, depth: usize, is_own_program: bool) {
-        if !is_own_program && !self.add(file) {
+        if !is_own_program && !self.add_file(file) {
             return;
         }
         if is_shell_script(file)
             && let Some(text) = file.canonicalize().ok().and_then(|real| read_untrusted(&real, LONGEST_WRAPPER))
         {
             let outer = std::mem::replace(&mut self.beside, file.parent().map(Into::into));
-            self.shell(&String::from_utf8_lossy(&text), depth);
+            self.following(file, |search| search.read_shell_text(&String::from_utf8_lossy(&text), depth));
             self.beside = outer;
         }
     }
 
-    /// Returns whether it is new.
-    fn add(&mut self, file: &Path) -> bool {
+    /// Does `work` on what the script or manifest `source` says.
+    fn following<T>(&mut self, source: &Path, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.reading.push(source.into());
+        let outcome = work(self);
+        self.reading.pop();
+        outcome
+    }
+
+    fn note_mention(&mut self, path: &Path) {
+        self.scripts.mentions.push((path.into(), self.reading.clone()));
+    }
+
+    /// Returns whether the file is new.
+    fn add_file(&mut self, file: &Path) -> bool {
+        self.note_mention(file);
         let is_new = !self.scripts.files.iter().any(|known| known == file);
-        self.scripts.files.extend(is_new.then(|| file.into()));
+        if is_new {
+            self.scripts.files.push(file.into());
+        }
         is_new
     }
 
+    /// Returns whether the Python module was found.
     fn add_module(&mut self, module: &str) -> bool {
-        let files = manifests::python_module(module, &self.place);
-        files.iter().for_each(|file| _ = self.add(file));
+        let files = manifests::python_module(module, &self.line);
+        for file in &files {
+            self.add_file(file);
+        }
         let top = module.split('.').next().unwrap_or(module);
         let package = files.first().and_then(|file| file.ancestors().find(|above| above.ends_with(top)));
-        self.scripts.searched.extend(package.and_then(Path::parent).map(Into::into));
+        if let Some(folder) = package.and_then(Path::parent) {
+            self.note_mention(folder);
+            self.scripts.searched.push(folder.into());
+        }
         !files.is_empty()
     }
 
-    /// A word that a project's manifest turns into a command, a module or a file.
+    /// Follows a word that a project's manifest turns into a command, a module or a file. Returns whether it is one.
     fn add_from_manifest(&mut self, runner: &str, word: &str, depth: usize) -> bool {
         match runner {
             "uv" | "poetry" | "pdm" | "pipenv" => {
-                let project = self.place.project.get_or_insert_with(|| self.place.cwd.clone()).clone();
-                if let Some(module) = manifests::python_entry_point(&project, word) {
-                    self.scripts.commands.push(module.clone());
-                    return self.add_module(module.split(':').next().unwrap_or_default().trim());
-                }
-                false
+                let project = self.line.project.get_or_insert_with(|| self.line.cwd.clone()).clone();
+                let Some((manifest, entry_point)) = manifests::python_entry_point(&project, word) else { return false };
+                self.scripts.commands.push(entry_point.clone());
+                let module = entry_point.split(':').next().unwrap_or_default().trim();
+                self.following(&manifest, |search| search.add_module(module))
             }
             "npm" | "pnpm" | "yarn" | "bun" | "deno"
-                if let Some((folder, commands)) = manifests::task(&self.place.cwd, word) =>
+                if let Some((manifest, commands)) = manifests::task(&self.line.cwd, word) =>
             {
-                self.place.cwd = folder;
-                commands.iter().for_each(|command| self.shell(command, depth));
+                self.line.cwd = manifest.parent().unwrap_or(&manifest).into();
+                for command in &commands {
+                    self.following(&manifest, |search| search.read_shell_text(command, depth));
+                }
                 self.scripts.commands.extend(commands);
                 true
             }
             "node" | "nodejs" | "bun" | "tsx" | "ts-node" => {
-                manifests::node_module(&self.path(word)).inspect(|file| _ = self.add(file)).is_some()
+                let module = self.path(word);
+                let Some(file) = manifests::node_module(&module) else { return false };
+                self.following(&module.join("package.json"), |search| search.add_file(&file));
+                true
             }
             _ => false,
         }
@@ -338,10 +369,4 @@ impl Search {
 /// The word after one of these names a package, not a program on the `PATH`.
 fn is_launcher(name: &str) -> bool {
     ["npx", "npm", "pnpm", "yarn", "bunx", "uvx"].contains(&name)
-}
-
-fn is_shell_script(file: &Path) -> bool {
-    let is_shell = |word: &String| SHELLS.contains(&word.rsplit('/').next().unwrap_or(word));
-    file.extension().is_some_and(|ending| ending == "sh")
-        || interpreter_line(file).is_some_and(|words| words.iter().any(is_shell))
 }

@@ -12,6 +12,7 @@ use super::request::{Attribute, Name, Node};
 use super::resolve::{Found, Slot};
 use super::{Files, Stop};
 use crate::backend::linux::connects::Attempt;
+use crate::protocol::reports::RefusalReason;
 
 impl Files {
     pub fn create(&mut self, attempt: &Attempt<'_>, name: &Name, node: &Node) -> Result<(), Stop> {
@@ -130,9 +131,8 @@ impl Files {
     fn check_move(&mut self, attempt: &Attempt<'_>, source: &Found, to: &Slot) -> Result<(), Stop> {
         // Under another name a hidden file could be read, unless that name is of the same place.
         if let Some(hit) = self.guard.hiding(&source.path)?.filter(|hit| !hit.place.holds(&to.path)) {
-            self.check_read(source).map_err(|_| {
-                Stop::Refused(source.path.clone(), crate::protocol::reports::RefusalReason::hidden(hit.place.kind))
-            })?;
+            self.check_read(source)
+                .map_err(|_| Stop::Refused(source.path.clone(), RefusalReason::hidden(hit.place.kind)))?;
         }
         self.check_change(attempt, source)?;
         if source.kind() == FileType::Directory && self.guard.would_smuggle(&source.path, &to.path) {

@@ -289,7 +289,7 @@ fn in_stand_in(folder: &Path, name: &OsStr, path: &Path) -> Option<ProtectedPlac
 
 /// git also wants `objects` and `refs` there, but anything of those names will do, even a socket. Only among a
 /// repository's own branches does `HEAD` mean something else.
-fn is_git_folder(folder: &Path) -> bool {
+pub fn is_git_folder(folder: &Path) -> bool {
     exists(&folder.join("HEAD")) && (!is_among_branches(folder) || exists(&folder.join("objects")))
 }
 

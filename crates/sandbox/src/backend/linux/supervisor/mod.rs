@@ -12,6 +12,7 @@ mod drafts;
 mod fresh;
 mod guard;
 mod open;
+mod repositories;
 mod request;
 mod resolve;
 
@@ -19,7 +20,7 @@ use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -31,9 +32,10 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::connects::Attempt;
 use super::sys;
-use crate::protocol::channel;
 use crate::protocol::reports::{FileReport, RefusalReason};
+use crate::protocol::{self, channel};
 use crate::spec::SandboxSpec;
+use repositories::{AdmittedRepositories, ChangeTimes};
 use request::Request;
 pub use request::{ATTRIBUTE_CALLS, CHANGING_CALLS, OPENS};
 use resolve::{Found, Resolver};
@@ -49,6 +51,7 @@ pub struct Sockets {
     /// Takes the calls that the gateway answers.
     connects: UnixStream,
     reports: OwnedFd,
+    repositories: OwnedFd,
 }
 
 impl Sockets {
@@ -56,11 +59,13 @@ impl Sockets {
     pub fn open() -> io::Result<(Self, UnixStream)> {
         let ((listener, sender), (connects, their_connects)) = (UnixStream::pair()?, UnixStream::pair()?);
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        let (reports, their_reports) =
-            rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
+        let open = |tag| {
+            let (ours, theirs) = rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
+            channel::send(io::stdin(), tag, Some(theirs.as_fd())).map(|()| ours)
+        };
         channel::send(io::stdin(), channel::CONNECTS, Some(their_connects.as_fd()))?;
-        channel::send(io::stdin(), channel::REPORTS, Some(their_reports.as_fd()))?;
-        Ok((Self { listener, connects, reports }, sender))
+        let (reports, repositories) = (open(channel::REPORTS)?, open(channel::REPOSITORIES)?);
+        Ok((Self { listener, connects, reports, repositories }, sender))
     }
 
     /// Starts the supervisor on a thread of this process, which must not fork afterwards.
@@ -71,7 +76,8 @@ impl Sockets {
             sys::wake_on_callers_processor(listener.as_fd());
             let files = Mutex::new(Files::new(spec, self.reports.try_clone()?)?);
             let waiting = AtomicUsize::new(0);
-            Arc::new(Supervisor { listener, reports: self.reports, files, waiting }).serve(self.connects)
+            let Self { reports, repositories, connects, .. } = self;
+            Arc::new(Supervisor { listener, reports, repositories, files, waiting }).serve(connects)
         };
         std::thread::Builder::new().spawn(move || {
             // The listener is the gateway's too, so the server's calls would wait for ever.
@@ -87,7 +93,7 @@ impl Sockets {
 /// The supervisor may do nothing to a file that the server's own user may not.
 fn drop_capabilities(spec: &SandboxSpec) -> io::Result<()> {
     // In its own user namespace this reaches only the sandbox, whose processes are not its descendants.
-    let is_contained = spec.mode == crate::backend::Mode::Namespaces;
+    let is_contained = spec.needs_namespaces();
     let kept = if is_contained { CapabilitySet::SYS_PTRACE } else { CapabilitySet::empty() };
     let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
     Ok(rustix::thread::set_capabilities(None, sets)?)
@@ -96,6 +102,7 @@ fn drop_capabilities(spec: &SandboxSpec) -> io::Result<()> {
 struct Supervisor {
     listener: OwnedFd,
     reports: OwnedFd,
+    repositories: OwnedFd,
     /// One call at a time, so that no call can change what another's check has found.
     files: Mutex<Files>,
     waiting: AtomicUsize,
@@ -107,6 +114,8 @@ struct Files {
     guard: guard::Guard,
     drafts: drafts::Drafts,
     made: fresh::Made,
+    /// `None` for a server that is granted no folder.
+    repositories: Option<AdmittedRepositories>,
     /// The hidden files that were refused lately, by their numbers: when, and the nanoseconds of their last change.
     refused: HashMap<u64, (Instant, u32)>,
     reports: OwnedFd,
@@ -127,6 +136,8 @@ enum Stop {
         path: PathBuf,
         place: PathBuf,
     },
+    /// It opens the config of the repository in this folder, which the gateway must examine first.
+    Examine(PathBuf, ChangeTimes),
     /// Another program may be in the middle of saving that file.
     Retry,
     /// Opening a pipe waits for its other end.
@@ -168,7 +179,7 @@ impl Supervisor {
 
     fn begin(self: &Arc<Self>, attempt: &Attempt<'_>, request: Request) {
         let outcome = self.attempt(attempt, &request, &[]);
-        if !matches!(outcome, Err(Stop::Ask { .. } | Stop::Retry | Stop::Blocks(_))) {
+        if !matches!(outcome, Err(Stop::Ask { .. } | Stop::Examine(..) | Stop::Retry | Stop::Blocks(_))) {
             return self.finish(attempt, &request, outcome);
         }
         let (supervisor, call) = (self.clone(), attempt.call);
@@ -201,6 +212,11 @@ impl Supervisor {
                 }
                 Err(Stop::Ask { path, place }) if self.is_allowed(&path, &place) => approved.push(place),
                 Err(Stop::Ask { .. }) => return attempt.refuse(),
+                Err(Stop::Examine(folder, times)) if self.is_admitted(&folder, times) => {}
+                Err(Stop::Examine(folder, _)) => {
+                    outcome = Err(Stop::Refused(folder, RefusalReason::GitNeedsNewStart));
+                    continue;
+                }
                 Err(Stop::Retry) => std::thread::sleep(RETRY),
             }
             outcome = self.attempt(attempt, request, &approved);
@@ -213,8 +229,14 @@ impl Supervisor {
         files.perform(attempt, request)
     }
 
+    fn is_admitted(&self, repository: &Path, times: ChangeTimes) -> bool {
+        let answer = protocol::repositories::ask(&self.repositories, repository);
+        let Ok(mut files) = self.files.lock() else { return false };
+        files.repositories.as_mut().is_some_and(|admitted| admitted.note_answer(repository, times, answer))
+    }
+
     /// The gateway says yes with a byte. If it says no, or has gone, the pipe closes.
-    fn is_allowed(&self, path: &std::path::Path, place: &std::path::Path) -> bool {
+    fn is_allowed(&self, path: &Path, place: &Path) -> bool {
         let Ok((mut answer, theirs)) = io::pipe() else { return false };
         let [path, place] = [path, place].map(|path| path.to_string_lossy().into());
         FileReport::Change { path, place }.send(&self.reports, Some(theirs.as_fd()));
@@ -225,13 +247,15 @@ impl Supervisor {
 
 impl Files {
     fn new(spec: SandboxSpec, reports: OwnedFd) -> io::Result<Self> {
-        let resolver = Resolver::new(spec.mode, spec.view.home_links.clone())?;
+        let resolver = Resolver::new(spec.needs_namespaces(), spec.view.home_links.clone())?;
+        let repositories = spec.repositories.as_deref().map(AdmittedRepositories::new);
         let guard = guard::Guard::new(spec.view);
         Ok(Self {
             resolver,
             guard,
             drafts: drafts::Drafts::default(),
             made: fresh::Made::default(),
+            repositories,
             refused: HashMap::new(),
             reports,
         })

@@ -57,6 +57,9 @@ impl Files {
             _ if file.is_nameless() || self.drafts.has(&file) => {}
             _ => {
                 let content = if is_read { self.check_read(&file)? } else { None };
+                if !is_write {
+                    self.check_repository(&file)?;
+                }
                 if is_write {
                     self.check_change(attempt, &file)?;
                 } else if let Some(content) = content {

@@ -42,9 +42,8 @@ pub struct Slot {
 }
 
 impl Resolver {
-    pub fn new(mode: crate::backend::Mode, home_links: BTreeMap<PathBuf, PathBuf>) -> Result<Self, Errno> {
+    pub fn new(is_contained: bool, home_links: BTreeMap<PathBuf, PathBuf>) -> Result<Self, Errno> {
         let [proc, own_descriptors] = ["/proc", "/proc/self/fd"].map(|path| fs::open(path, ONLY_NAMED, Mode::empty()));
-        let is_contained = mode == crate::backend::Mode::Namespaces;
         Ok(Self { proc: proc?, own_descriptors: own_descriptors?, is_contained, home_links })
     }
 

@@ -6,9 +6,9 @@ mod tool;
 
 use serde_json::{Map, Value};
 use toolweir_policy::pins::package::{PackageOrigin, PackagePin};
-use toolweir_sandbox::LaunchError;
 
-use super::installer::{Installer, Reach};
+use super::installer::{Installer, StepAccess};
+use crate::error::PackageError;
 use builds::{Unbuilt, build};
 use python::Python;
 use tool::InstalledTool;
@@ -17,7 +17,7 @@ use tool::InstalledTool;
 const FUTURE_PYTHON: &str = "--python-version=3.40";
 
 /// The versions that `uvx` would run here.
-pub async fn resolve(installer: &mut Installer<'_>, origin: &mut PackageOrigin) -> Result<Value, LaunchError> {
+pub async fn resolve(installer: &mut Installer<'_>, origin: &mut PackageOrigin) -> Result<Value, PackageError> {
     let request = installer.launcher.request;
     let asked = request.python.clone().or_else(|| installer.registry.variables.get("UV_PYTHON").cloned());
     let mut python = Python::find(installer, asked.as_deref()).await?;
@@ -64,7 +64,7 @@ async fn resolve_here(
     installer: &mut Installer<'_>,
     python: &Python,
     constraints: &str,
-) -> Result<Map<String, Value>, LaunchError> {
+) -> Result<Map<String, Value>, PackageError> {
     let (mut unapproved, mut met) = (Vec::new(), Vec::new());
     installer.interpreter = Some(python.path.clone().into());
     let original = installer.registry.clone();
@@ -84,7 +84,7 @@ async fn resolve_here(
     if outcome.is_err() {
         installer.registry = original;
     }
-    if unapproved.is_empty() { outcome } else { Err(LaunchError::NeedsBuild(unapproved)) }
+    if unapproved.is_empty() { outcome } else { Err(PackageError::NeedsBuild(unapproved)) }
 }
 
 /// Each requirement with its hashes.
@@ -93,7 +93,7 @@ async fn compile(
     python: &Python,
     constraints: &str,
     more: &[&str],
-) -> Result<Map<String, Value>, LaunchError> {
+) -> Result<Map<String, Value>, PackageError> {
     installer.write("constraints.txt", constraints)?;
     // uv would keep the versions that it finds there.
     installer.write("resolved.txt", "")?;
@@ -110,7 +110,7 @@ async fn compile(
         "--python",
         &python.path,
     ];
-    installer.run("uv", &[&options, more].concat(), Reach::Registry).await?;
+    installer.run("uv", &[&options, more].concat(), StepAccess::Registry).await?;
     let text = installer.read("resolved.txt")?.replace("\\\n", "");
     let requirements = text.lines().filter(|line| !line.trim().is_empty()).map(|line| {
         let mut parts = line.split("--hash=").map(str::trim);
@@ -129,11 +129,11 @@ async fn latest(installer: &mut Installer<'_>, python: &Python) -> String {
     found.find_map(|key| Some(format!("{name}>={}", key.strip_prefix(&format!("{name}=="))?))).unwrap_or_default()
 }
 
-fn has_no_solution(error: &LaunchError) -> bool {
+fn has_no_solution(error: &PackageError) -> bool {
     error.output().contains("No solution found")
 }
 
-pub async fn install(installer: &mut Installer<'_>, pin: &PackagePin) -> Result<(), LaunchError> {
+pub async fn install(installer: &mut Installer<'_>, pin: &PackagePin) -> Result<(), PackageError> {
     // The pin has settled every version.
     for name in ["UV_CONSTRAINT", "UV_OVERRIDE"] {
         installer.registry.variables.remove(name);
@@ -143,7 +143,7 @@ pub async fn install(installer: &mut Installer<'_>, pin: &PackagePin) -> Result<
     installer.interpreter = Some(python.path.clone().into());
     let lines: Vec<_> = pin.requirements().collect();
     installer
-        .run("uv", &["venv", "venv", "--no-project", "--quiet", "--python", &python.path], Reach::Registry)
+        .run("uv", &["venv", "venv", "--no-project", "--quiet", "--python", &python.path], StepAccess::Registry)
         .await?;
     let sync = ["pip", "sync", "requirements.txt", "--python=venv", "--require-hashes", "--link-mode=copy", "--quiet"];
 
@@ -155,7 +155,7 @@ pub async fn install(installer: &mut Installer<'_>, pin: &PackagePin) -> Result<
     loop {
         installer.write("requirements.txt", requirements(&sources, false))?;
         let options = [&sync[..], &["--no-build-isolation", "--allow-empty-requirements"]].concat();
-        let outcome = installer.run("uv", &options, Reach::Registry).await;
+        let outcome = installer.run("uv", &options, StepAccess::Registry).await;
         match Unbuilt::of(&outcome).filter(|package| !sources.contains(package)) {
             Some(package) => sources.push(package),
             None => break outcome?,
@@ -164,13 +164,13 @@ pub async fn install(installer: &mut Installer<'_>, pin: &PackagePin) -> Result<
     let unapproved = sources.iter().filter(|package| !package.is_approved(installer));
     let unapproved: Vec<_> = unapproved.map(|package| package.name.clone()).collect();
     if !unapproved.is_empty() {
-        return Err(LaunchError::NeedsBuild(unapproved));
+        return Err(PackageError::NeedsBuild(unapproved));
     }
     installer.write("requirements.txt", lines.concat())?;
     // Compiling starts Python in the environment, which runs any `.pth` file that a package brought.
     let finish = [&sync[..], &["--compile-bytecode"]].concat();
     if sources.is_empty() {
-        return installer.run("uv", &finish, Reach::Nothing).await;
+        return installer.run("uv", &finish, StepAccess::Nothing).await;
     }
     let each: Vec<_> = sources.chunks(1).map(|source| requirements(source, true)).collect();
     build(installer, &python, &each, &finish).await

@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use crate::error::{PackageError, PinObstacle};
 pub use npmrc::ProjectSettings;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::package::registry::{addresses_in, hosts_in, may_lead_beyond};
 use toolweir_policy::config::package::{Ecosystem, PackageRequest};
 use toolweir_policy::config::variables;
+use toolweir_sandbox::absolute;
 use toolweir_sandbox::program::working_directory;
-use toolweir_sandbox::{LaunchError, absolute};
 
 /// Whether the user has approved the entry, and the project's settings with it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,7 +45,7 @@ pub struct Launcher<'a> {
 }
 
 impl Registry {
-    pub fn of(launcher: &Launcher<'_>, project: Option<&ProjectSettings>) -> Result<Self, LaunchError> {
+    pub fn of(launcher: &Launcher<'_>, project: Option<&ProjectSettings>) -> Result<Self, PackageError> {
         match launcher.request.ecosystem {
             Ecosystem::Npm => npmrc::gather(launcher, project),
             Ecosystem::Pypi => uv_config::gather(launcher),
@@ -76,7 +77,7 @@ impl Registry {
     }
 
     /// Fails if the launcher is neither npm nor uv, and its own settings name a registry that these do not.
-    pub fn check_covers(&self, launcher: &Launcher<'_>) -> Result<(), LaunchError> {
+    pub fn check_covers(&self, launcher: &Launcher<'_>) -> Result<(), PackageError> {
         let name = launcher.settings.command.as_deref().unwrap_or_default().rsplit('/').next().unwrap_or_default();
         let (files, variables): (&[&str], &[&str]) = match name {
             "yarn" => (&[".yarnrc.yml", "~/.yarnrc.yml"], &["YARN_NPM_REGISTRY_SERVER"]),
@@ -92,10 +93,14 @@ impl Registry {
         let files = files.iter().filter_map(|file| Some((*file, read(&absolute(file, &cwd))?)));
         for (source, text) in files.chain(variables.iter().filter_map(|name| Some((*name, launcher.variable(name)?)))) {
             if let Some(host) = hosts_in(&text).difference(&known).next() {
-                let own = if name == "pipx" { "uv.toml" } else { ".npmrc" };
-                return Err(LaunchError::Unpinnable(format!(
-                    "{source} names the registry {host}, and Toolweir does not read {name}'s settings. Name it in your {own} too"
-                )));
+                let own_file = if name == "pipx" { "uv.toml" } else { ".npmrc" };
+                return Err(PinObstacle::UnreadRegistry {
+                    settings: source.into(),
+                    host: host.clone(),
+                    launcher: name.into(),
+                    own_file,
+                }
+                .into());
             }
         }
         Ok(())
@@ -103,6 +108,11 @@ impl Registry {
 }
 
 impl Launcher<'_> {
+    /// The project's settings, if this launcher reads any. `uvx` does not.
+    pub fn project_settings(&self) -> Option<ProjectSettings> {
+        if self.request.ecosystem == Ecosystem::Npm { ProjectSettings::find(self) } else { None }
+    }
+
     /// The entry's own value, else the gateway's.
     pub fn variable(&self, name: &str) -> Option<String> {
         let secret = |name: &str| toolweir_secrets::read(self.settings, name, self.settings.secrets.get(name)?).ok();
@@ -112,7 +122,7 @@ impl Launcher<'_> {
         }
     }
 
-    fn expand(&self, text: &str) -> Result<String, LaunchError> {
+    fn expand(&self, text: &str) -> Result<String, PackageError> {
         let secret = |name: &str| toolweir_secrets::read(self.settings, name, self.settings.secrets.get(name)?).ok();
         let lookup =
             |name: &str| (self.trust == Trust::Approved).then(|| secret(name).or_else(|| env::var(name).ok()))?;
@@ -120,14 +130,12 @@ impl Launcher<'_> {
     }
 
     /// The installer's settings that the entry gives, in its variables and its options.
-    fn entry_settings(&self) -> Result<BTreeMap<String, String>, LaunchError> {
+    fn entry_settings(&self) -> Result<BTreeMap<String, String>, PackageError> {
         let settings = self.request.installer_settings(self.settings);
         if let Some(name) =
             settings.keys().find(|name| self.trust == Trust::Unapproved && PackageRequest::names_a_file(name))
         {
-            return Err(LaunchError::Unpinnable(format!(
-                "`{name}` names a settings file, which is read only after a review"
-            )));
+            return Err(PinObstacle::UnapprovedSettingsFile(name.clone()).into());
         }
         settings.into_iter().map(|(name, value)| Ok((name, self.expand(&value)?))).collect()
     }

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use toolweir_policy::config::package::{PackageRequest, npm_name_and_range};
 use toolweir_policy::pins::package::PackagePin;
-use toolweir_sandbox::LaunchError;
 
-use super::installer::{Installer, Reach};
+use super::installer::{Installer, StepAccess};
+use crate::error::PackageError;
 use installed::InstalledPackage;
 
 /// No scripts, and no git, whose dependencies run code while they are only being resolved.
@@ -18,7 +18,7 @@ const QUIETLY: [&str; 5] =
     ["--ignore-scripts", "--git=/usr/bin/false", "--no-audit", "--no-fund", "--no-update-notifier"];
 
 /// The versions that `npx` would run here, and the installed copies that they were taken from.
-pub async fn resolve(installer: &Installer<'_>) -> Result<(Value, Vec<InstalledPackage>), LaunchError> {
+pub async fn resolve(installer: &Installer<'_>) -> Result<(Value, Vec<InstalledPackage>), PackageError> {
     let request = installer.launcher.request;
     let (mut specs, mut copies) = (request.specs.clone(), Vec::new());
     for spec in specs.iter_mut().filter(|_| request.prefers_installed) {
@@ -48,7 +48,7 @@ pub async fn resolve(installer: &Installer<'_>) -> Result<(Value, Vec<InstalledP
 }
 
 /// The `packages` of a lockfile for `specs`. npm keeps the versions in `preferred` where they fit, and drops the rest.
-async fn lock(installer: &Installer<'_>, specs: &[String], preferred: Value) -> Result<Value, LaunchError> {
+async fn lock(installer: &Installer<'_>, specs: &[String], preferred: Value) -> Result<Value, PackageError> {
     installer.write("package.json", "{}")?;
     let packages = if preferred.is_object() { preferred } else { json!({}) };
     installer.write("package-lock.json", json!({"lockfileVersion": 3, "packages": packages}).to_string())?;
@@ -63,7 +63,7 @@ async fn lock(installer: &Installer<'_>, specs: &[String], preferred: Value) -> 
     ];
     let args: Vec<_> =
         options.into_iter().chain(QUIETLY).chain(["--"]).chain(specs.iter().map(String::as_str)).collect();
-    installer.run("npm", &args, Reach::Registry).await?;
+    installer.run("npm", &args, StepAccess::Registry).await?;
     let mut lockfile: Value =
         serde_json::from_str(&installer.read("package-lock.json")?).map_err(std::io::Error::other)?;
     for entry in lockfile["packages"]
@@ -77,19 +77,19 @@ async fn lock(installer: &Installer<'_>, specs: &[String], preferred: Value) -> 
     Ok(lockfile["packages"].take())
 }
 
-pub async fn install(installer: &Installer<'_>, pin: &PackagePin) -> Result<(), LaunchError> {
+pub async fn install(installer: &Installer<'_>, pin: &PackagePin) -> Result<(), PackageError> {
     let packages: Value = serde_json::from_str(pin.tree.text()).map_err(std::io::Error::other)?;
     installer.write("package.json", json!({"dependencies": packages[""]["dependencies"]}).to_string())?;
     installer.write(
         "package-lock.json",
         json!({"lockfileVersion": 3, "requires": true, "packages": packages}).to_string(),
     )?;
-    installer.run("npm", &[&["ci"][..], &QUIETLY].concat(), Reach::Registry).await?;
+    installer.run("npm", &[&["ci"][..], &QUIETLY].concat(), StepAccess::Registry).await?;
     let approved: Vec<_> = installer.launcher.settings.install_scripts.iter().map(String::as_str).collect();
     installer.remove_cache();
     if !approved.is_empty() {
         installer
-            .run("npm", &[&["rebuild", "--foreground-scripts", "--"][..], &approved].concat(), Reach::ServersHosts)
+            .run("npm", &[&["rebuild", "--foreground-scripts", "--"][..], &approved].concat(), StepAccess::ServersHosts)
             .await?;
     }
     Ok(())

@@ -1,0 +1,122 @@
+//! The store in Toolweir's state, which has one folder for each pinned set of packages.
+
+use std::env::consts::{ARCH, OS};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use toolweir_policy::config::ServerConfig;
+use toolweir_policy::config::package::{Ecosystem, PackageRequest};
+use toolweir_policy::pins::package::PackagePin;
+use toolweir_sandbox::{Host, in_background};
+use toolweir_store::{create_private_folder, locks};
+use toolweir_wire::{Digest, quote};
+
+use crate::error::PackageError;
+use crate::installer::Installer;
+use crate::registry::{Launcher, Registry, Trust};
+use crate::seal::{self, InstallState};
+use crate::{npm, uv};
+
+/// Installs exactly what `pin` says, unless that is there and unchanged. With `may_repair`, a changed install is replaced.
+///
+/// An install blocks its thread at times: it reads the keyring, asks a version manager, and removes large folders.
+pub async fn install(
+    host: &Host,
+    settings: &ServerConfig,
+    request: &PackageRequest,
+    pin: &PackagePin,
+    may_repair: bool,
+) -> Result<PathBuf, PackageError> {
+    let launcher = Launcher { settings, request, trust: Trust::Approved, home: &host.places().home };
+    install_for(host, &launcher, pin, may_repair).await
+}
+
+pub async fn install_for(
+    host: &Host,
+    launcher: &Launcher<'_>,
+    pin: &PackagePin,
+    may_repair: bool,
+) -> Result<PathBuf, PackageError> {
+    let folder = folder_for(host, launcher.settings, pin)?;
+    if is_installed(&folder, may_repair).await? {
+        return Ok(folder);
+    }
+    let turn = fs::File::create(folder.with_extension("turn"))?;
+    let _turn = in_background(move || locks::lock(&turn).map(|()| turn)).await?;
+    if is_installed(&folder, may_repair).await? {
+        return Ok(folder);
+    }
+    // A project's settings count only as they were at the review.
+    let approved = pin.origin().project;
+    let project = launcher.project_settings().filter(|project| Some(project.digest()) == approved);
+    if approved.is_some() && project.is_none() {
+        return Err(PackageError::ProjectSettingsMissing);
+    }
+    let registry = Registry::of(launcher, project.as_ref())?;
+    seal::remove(&folder)?;
+    create_private_folder(&folder)?;
+    let mut installer = Installer::new(host, launcher, registry, &folder).await?;
+    let outcome = match pin.ecosystem {
+        Ecosystem::Npm => npm::install(&installer, pin).await,
+        Ecosystem::Pypi => Box::pin(uv::install(&mut installer, pin)).await,
+    };
+    installer.remove_cache();
+    if let Err(error) = outcome {
+        let _ = seal::remove(&folder);
+        return Err(error);
+    }
+    in_background(move || seal::write(&folder).map(|()| folder)).await.map_err(Into::into)
+}
+
+/// The same as `install` for a gateway, which must go on serving calls. The install gets a thread and a runtime of its
+/// own, and ends if this future is dropped.
+pub async fn install_in_background(
+    host: &Host,
+    settings: &ServerConfig,
+    request: &PackageRequest,
+    pin: &PackagePin,
+) -> Result<PathBuf, PackageError> {
+    let folder = folder_for(host, settings, pin)?;
+    if is_installed(&folder, false).await? {
+        return Ok(folder);
+    }
+    let (places, settings, request) = (host.places().clone(), settings.clone(), request.clone());
+    // A pin shares its text with the catalog, which stays on this thread.
+    let pin = serde_json::to_string(pin).map_err(io::Error::other)?;
+    let (_is_wanted, given_up) = tokio::sync::oneshot::channel::<()>();
+    in_background(move || {
+        let (host, pin) = (Host::new(places), serde_json::from_str(&pin).map_err(io::Error::other)?);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default())?;
+        let outcome = runtime.block_on(async {
+            tokio::select! {
+                outcome = Box::pin(install(&host, &settings, &request, &pin, false)) => outcome,
+                _ = given_up => Err(io::Error::from(io::ErrorKind::Interrupted).into()),
+            }
+        });
+        // A name lookup or a wait for a lock cannot be interrupted.
+        runtime.shutdown_background();
+        outcome
+    })
+    .await
+}
+
+/// Where the packages of `pin` belong on this platform.
+fn folder_for(host: &Host, settings: &ServerConfig, pin: &PackagePin) -> Result<PathBuf, PackageError> {
+    pin.check().map_err(PackageError::BadLock)?;
+    let store = host.places().state.join("packages");
+    create_private_folder(&store)?;
+    // This text must stay as it is, or an upgrade would need the network to install every package again.
+    let python = pin.python.as_deref().map_or("None".into(), |python| format!("Some({})", quote(python)));
+    let scripts: Vec<_> = settings.install_scripts.iter().map(|package| quote(package)).collect();
+    let variant = format!("({}, {}, {python}, [{}])", quote(OS), quote(ARCH), scripts.join(", "));
+    Ok(store.canonicalize()?.join(Digest::of(&[&pin.tree.digest().0, variant.as_bytes()]).short(20)))
+}
+
+/// Fails if a file there has changed, unless the install may be repaired.
+async fn is_installed(folder: &Path, may_repair: bool) -> Result<bool, PackageError> {
+    let folder = folder.to_owned();
+    match in_background(move || seal::examine(&folder)).await? {
+        InstallState::Changed if !may_repair => Err(PackageError::StoreChanged),
+        state => Ok(state == InstallState::Whole),
+    }
+}

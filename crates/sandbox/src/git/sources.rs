@@ -1,0 +1,87 @@
+//! Finds the user's git, their config files, and the repositories in a server's grants.
+
+use std::env;
+use std::path::PathBuf;
+
+use toolweir_store::Places;
+
+use super::search::Repository;
+use crate::program::granted::GrantedPaths;
+use crate::program::invocation::is_program;
+use crate::program::tools::is_tools_folder;
+use crate::records::PathRecords;
+
+/// Where one server's git settings come from.
+pub struct Sources {
+    /// `None` if there is none that is safe to run outside the sandbox.
+    pub git: Option<PathBuf>,
+    pub home: PathBuf,
+    /// The server's `PATH`.
+    pub search_path: String,
+    /// The files that git reads if they exist.
+    pub configs: Vec<PathBuf>,
+    /// Holds the default `ignore` and `attributes`.
+    pub user_folder: PathBuf,
+    pub grants: GrantedPaths,
+    pub repositories: Vec<Repository>,
+    /// The repositories that the search misses, and that have turned out to need something.
+    remembered: PathRecords,
+}
+
+impl Sources {
+    /// `None` if no grant is a folder.
+    pub fn find(grants: GrantedPaths, places: &Places, search_path: &str) -> Option<Self> {
+        grants.0.iter().find(|grant| grant.is_dir())?;
+        let (git, home) = (find_git(&grants), places.home.clone());
+        let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let user_folder = variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git");
+        let mut configs = vec!["/etc/gitconfig".into(), home.join(".gitconfig"), user_folder.join("config")];
+        let prefix = git.as_ref().and_then(|git| git.ancestors().nth(2));
+        configs.extend(prefix.map(|prefix| prefix.join("etc/gitconfig")).filter(|file| file.exists()));
+        configs.extend(["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].into_iter().filter_map(variable));
+
+        let remembered = PathRecords::new(places, "repositories");
+        let mut found: Vec<_> = grants.0.iter().flat_map(|grant| Repository::near(grant)).collect();
+        found.dedup();
+        let is_missed = |common: &PathBuf| {
+            grants.contains(common) && common.is_dir() && found.iter().all(|known| known.common != *common)
+        };
+        let missed = remembered.values().into_iter().map(|(common, _)| common).filter(is_missed);
+        // These come first, so that the limits on the work of reading hooks never leave them out.
+        let mut repositories: Vec<_> = missed.map(|common| Repository::with_folder(&common)).collect();
+        repositories.append(&mut found);
+        let search_path = search_path.into();
+        Some(Self { git, home, search_path, configs, user_folder, grants, repositories, remembered })
+    }
+
+    /// Whether the system or the user has a git config.
+    pub fn has_config(&self) -> bool {
+        self.configs.iter().any(|file| file.exists()) || env::var_os("GIT_CONFIG_COUNT").is_some()
+    }
+
+    /// Whether there is nothing to copy, so that git does the same in the sandbox as outside.
+    pub fn is_empty(&self) -> bool {
+        self.repositories.is_empty() && !self.user_folder.exists() && !self.has_config()
+    }
+
+    /// Counts a repository in from now on, also at later starts.
+    pub fn remember(&mut self, repository: &Repository) {
+        if !self.repositories.contains(repository) {
+            // Without the record, a later start stops git there once more and says why.
+            let _ = self.remembered.set(&repository.common, &repository.common);
+            self.repositories.insert(0, repository.clone());
+        }
+    }
+}
+
+/// This git runs outside the sandbox, and the `PATH` may hold a folder of any server's project, such as `.venv/bin`.
+fn find_git(grants: &GrantedPaths) -> Option<PathBuf> {
+    let search_path = env::var_os("PATH").unwrap_or_default();
+    // A profile, as Nix makes them, is a link to a tools folder.
+    let folders = env::split_paths(&search_path)
+        .filter_map(|folder| if is_tools_folder(&folder) { Some(folder) } else { folder.canonicalize().ok() })
+        .filter(|folder| is_tools_folder(folder));
+    let mut on_path = folders.map(|folder| folder.join("git"));
+    let own = on_path.find(|git| is_program(git) && !grants.may_have_changed(git));
+    own.or_else(|| Some("/usr/bin/git".into()).filter(|git: &PathBuf| is_program(git)))
+}

@@ -1,0 +1,103 @@
+//! Works out where a server's grants lead, and that no server has made one lead elsewhere.
+//!
+//! A server that may write a folder can replace what is inside it by a link. If another server is granted that path, it
+//! would get whatever the link leads to. So each start records where its grants led, and where it may write.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use toolweir_policy::config::{Grants, ServerConfig};
+use toolweir_store::Places;
+
+use crate::error::LaunchError;
+use crate::git::repository;
+use crate::program::invocation::{absolute, expand, working_directory};
+use crate::records::PathRecords;
+use crate::spec::{Access, Link, PathGrant};
+
+/// What earlier starts were granted, under any config that shares this state.
+pub struct GrantHistory {
+    /// Where each path last led.
+    targets: PathRecords,
+    /// Each real path that a server has been allowed to write.
+    writable: PathRecords,
+}
+
+impl GrantHistory {
+    pub fn new(places: &Places) -> Self {
+        Self { targets: PathRecords::new(places, "targets"), writable: PathRecords::new(places, "writable") }
+    }
+
+    /// Fails if a link that a server could have made takes one of the `grants` to a place that the user has not named.
+    pub fn check(&self, grants: &[PathGrant]) -> Result<(), LaunchError> {
+        for grant in grants.iter().filter(|grant| !grant.links.is_empty()) {
+            let earlier = self.targets.get(&grant.named);
+            let names_target = |other: &PathGrant| other.named == grant.real && other.access >= grant.access;
+            if earlier.as_ref() == Some(&grant.real) || grants.iter().any(names_target) {
+                continue;
+            }
+            let writable = self.writable.values();
+            let is_suspect = |link: &&Link| {
+                let mut around =
+                    writable.iter().filter(|(folder, _)| link.path.starts_with(folder) && link.path != *folder);
+                // An old link can be moved with its folder, so its age counts only for a grant that is new.
+                around.any(|(_, since)| earlier.is_some() || !is_older(&link.path, *since))
+            };
+            if let Some(link) = grant.links.iter().find(is_suspect) {
+                return Err(LaunchError::redirected(&grant.named, &link.path, &grant.real));
+            }
+        }
+        Ok(())
+    }
+
+    /// Before a server starts with these grants, which have been checked.
+    pub fn record(&self, grants: &[PathGrant]) -> Result<(), LaunchError> {
+        for grant in grants {
+            self.targets.set(&grant.named, &grant.real)?;
+            if grant.access == Access::Write {
+                self.writable.set(&grant.real, &grant.real)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// No program can set a file's change time.
+fn is_older(link: &Path, time: SystemTime) -> bool {
+    link.symlink_metadata()
+        .is_ok_and(|link| UNIX_EPOCH + Duration::new(link.ctime() as u64, link.ctime_nsec() as u32) < time)
+}
+
+/// Fills in the paths of `grants` and follows their links. `roots` are the client's folders that the user has confirmed.
+pub fn resolve(grants: &Grants, cwd: &Path, roots: &[PathBuf]) -> Result<Vec<PathGrant>, LaunchError> {
+    let mut resolved = Vec::new();
+    for (paths, access) in [(&grants.read, Access::Read), (&grants.write, Access::Write)] {
+        for grant in paths_of(paths, cwd, roots)?.into_iter().filter_map(|path| PathGrant::new(path, access)) {
+            // A checkout's history belongs to it, also where git keeps that elsewhere.
+            let history = repository::folders_outside(&grant.real).and_then(|folder| PathGrant::new(folder, access));
+            resolved.extend([grant].into_iter().chain(history));
+        }
+    }
+    Ok(resolved)
+}
+
+/// The absolute paths that a server may read or write, when `roots` are the client's folders.
+pub fn granted_paths(settings: &ServerConfig, roots: &[PathBuf]) -> Result<Vec<PathBuf>, LaunchError> {
+    paths_of(settings.sandbox.paths(), &working_directory(settings)?, roots)
+}
+
+fn paths_of<'a>(
+    granted: impl IntoIterator<Item = &'a String>,
+    cwd: &Path,
+    roots: &[PathBuf],
+) -> Result<Vec<PathBuf>, LaunchError> {
+    let each = granted.into_iter().map(|path| {
+        Ok(if path == Grants::ROOTS {
+            roots.to_vec()
+        } else {
+            Vec::from_iter(Some(expand(path)?).filter(|path| !path.is_empty()).map(|path| absolute(&path, cwd)))
+        })
+    });
+    Ok(each.collect::<Result<Vec<_>, LaunchError>>()?.concat())
+}
