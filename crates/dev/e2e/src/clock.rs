@@ -7,7 +7,8 @@ use crate::Lab;
 pub struct Clock(PathBuf);
 
 impl Clock {
-    /// For the commands that start from now on. A real jump of the date leaves timers alone.
+    /// Takes over the time of the commands that start from now on. Without `moves_timers`, only the date moves, as in
+    /// a real jump of the clock.
     pub fn of(lab: &mut Lab, moves_timers: bool) -> Self {
         let library =
             Lab::finish(lab.program("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]), "").exits(0).stdout;
@@ -22,7 +23,7 @@ impl Clock {
         Self(file)
     }
 
-    /// From the real time, such as `+16m` or `-400d`.
+    /// Sets the offset from the real time, such as `+16m` or `-400d`.
     pub fn set(&self, offset: &str) {
         let draft = self.0.with_extension("next");
         std::fs::write(&draft, offset).and_then(|()| std::fs::rename(&draft, &self.0)).unwrap();

@@ -75,14 +75,14 @@ impl Api {
         self.console.process_id()
     }
 
-    /// The answer, or a refusal as a string.
+    /// Posts to the page's API. Returns the answer, or a refusal as a string.
     pub fn ask(&self, path: &str, body: Value) -> Value {
         let answer = post(&self.console.address, path, &self.token, body);
         serde_json::from_str(&answer).unwrap_or(answer.into())
     }
 }
 
-/// The token of a page that has opened `address`, or the refusal.
+/// Opens `address` as the page does. Returns the page's token, or the refusal.
 pub fn enter(address: &Url) -> String {
     post(address, "enter", address.fragment().unwrap(), json!({})).trim_matches('"').into()
 }

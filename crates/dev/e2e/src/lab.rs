@@ -14,6 +14,7 @@ use toolweir_scripted::Client;
 use crate::agents::python_program;
 use crate::{Mock, binary, eventually, repository};
 
+/// A user's `home`, `project`, `config` and `state` folders. Paths are relative to the folder that holds them.
 pub struct Lab {
     folder: TempDir,
     /// Added to the environment of every command.
@@ -35,7 +36,7 @@ impl Machine {
 
 const NOBODY: u32 = 65534;
 
-/// Runs its arguments where no further user namespace can be made, and without the capabilities that it took to arrange that.
+/// A script that forbids further user namespaces, drops the capabilities that this took, and runs its arguments.
 const BLOCK_NAMESPACES: &str =
     r#"echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all --ambient-caps=-all "$@""#;
 
@@ -63,32 +64,37 @@ impl Default for Lab {
 }
 
 impl Lab {
-    /// Calls that need consent are refused at once, and leave their question.
+    /// Makes a lab in which a call that needs consent is refused at once, and its question stays in the queue.
     pub fn new() -> Self {
         Self::waiting(0)
     }
 
+    /// Makes a lab in which a call waits this long for an answer.
     pub fn waiting(seconds: u32) -> Self {
         let lab =
             Self { folder: tempfile::Builder::new().prefix("lab-").tempdir().unwrap(), env: Vec::new(), machine: None };
-        ["home", "project", "config"].iter().for_each(|name| fs::create_dir(lab.path(name)).unwrap());
+        for name in ["home", "project", "config"] {
+            fs::create_dir(lab.path(name)).unwrap();
+        }
         lab.configure(&format!("[approval]\nwait = {seconds}\n"));
         lab
     }
 
-    /// A lab whose commands never run as root. That user may not be able to read the checkout, so it has its own copies.
+    /// Makes a lab whose commands never run as root. It gets copies of the programs, since that user may not be able
+    /// to read the checkout.
     pub fn on(machine: Machine) -> Self {
         let mut lab = Self::new();
         lab.machine = Some(machine);
-        [
+        let programs = [
             binary("toolweir"),
             binary("mock-server"),
             python_program("uv"),
             python_program("uvx"),
             repository().join("tests/real/hostile_server.py"),
-        ]
-        .iter()
-        .for_each(|file| drop(lab.install(file)));
+        ];
+        for file in &programs {
+            lab.install(file);
+        }
         let node = std::env::split_paths(&std::env::var_os("PATH").unwrap())
             .find(|folder| folder.join("node").exists())
             .unwrap();
@@ -106,9 +112,9 @@ impl Lab {
         };
         self.env.extend(std::env::vars().filter(|(name, _)| is_setting(name)));
         for file in [".npmrc", ".config/uv/uv.toml"] {
-            fs::read(std::env::home_dir().unwrap().join(file))
-                .iter()
-                .for_each(|text| drop(self.write(&format!("home/{file}"), text)));
+            if let Ok(text) = fs::read(std::env::home_dir().unwrap().join(file)) {
+                self.write(&format!("home/{file}"), text);
+            }
         }
     }
 
@@ -129,13 +135,15 @@ impl Lab {
     }
 
     /// Gives the lab's user whatever the test has written, so that only the sandbox stands between a server and a decoy.
-    fn hand_over(&self, path: &Path) {
+    fn give_to_user(&self, path: &Path) {
         lchown(path, Some(NOBODY), Some(NOBODY)).ok();
         let entries = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-        entries
+        for inner in entries
             .filter(|inner| !path.is_symlink() && ![self.path("bin"), self.path("state")].contains(inner))
             .filter(|inner| fs::symlink_metadata(inner).is_ok_and(|file| file.is_dir() || file.uid() != NOBODY))
-            .for_each(|inner| self.hand_over(&inner));
+        {
+            self.give_to_user(&inner);
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -159,6 +167,7 @@ impl Lab {
         config.write_all(format!("{toml}\n").as_bytes()).unwrap();
     }
 
+    /// Replaces the first `old` in the config.
     #[track_caller]
     pub fn reconfigure(&self, old: &str, new: &str) {
         let config = self.read("config/toolweir.toml");
@@ -176,7 +185,7 @@ impl Lab {
         mock
     }
 
-    /// Any program, with nothing of the developer's own home or settings.
+    /// Prepares to run any program in the lab, with nothing of the developer's own home or settings.
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         if self.machine == Some(Machine::WithoutUserNamespaces) {
@@ -186,7 +195,7 @@ impl Lab {
                 .arg(program.as_ref());
         }
         if self.machine.is_some() && rustix::process::geteuid().is_root() {
-            self.hand_over(&self.path(""));
+            self.give_to_user(&self.path(""));
             command.uid(NOBODY).gid(NOBODY);
         }
         command
@@ -213,6 +222,7 @@ impl Lab {
         Self::finish(&mut self.command(args), input)
     }
 
+    /// Runs `command` to its end, with `input` as its standard input.
     pub fn finish(command: &mut Command, input: &str) -> Ran {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
@@ -228,7 +238,7 @@ impl Lab {
         self.run(&["review", "--yes", "--trust-hints"]).exits(0)
     }
 
-    /// A legacy client of all servers that can be asked nothing.
+    /// Connects a legacy client to all servers. It has no capabilities, so questions go to the queue.
     pub fn client(&self) -> Client {
         self.connect(&[], "2025-11-25", json!({}))
     }
@@ -239,7 +249,7 @@ impl Lab {
         client
     }
 
-    /// Without the handshake. The gateway's stderr goes to the file `stderr`.
+    /// Starts a gateway like [`Self::connect`], without the handshake. Its stderr goes to the file `stderr`.
     pub fn launch(&self, servers: &[&str], revision: &str, capabilities: Value) -> Client {
         let stderr = File::options().create(true).append(true).open(self.path("stderr")).unwrap();
         Client::spawn(self.command(&[&["run"], servers].concat()).stderr(stderr), revision, capabilities).unwrap()
@@ -268,7 +278,7 @@ impl Lab {
             .collect()
     }
 
-    /// Every byte that Toolweir has stored.
+    /// Reads all that Toolweir has stored, so that a test can look for a leaked secret.
     pub fn stored(&self) -> String {
         fn gather(path: &Path) -> String {
             match fs::read_dir(path) {

@@ -1,4 +1,7 @@
-//! A home, a config and a state of their own for each test and benchmark, and the means to drive the binary in them.
+//! The tools with which tests and benchmarks drive the `toolweir` binary from outside.
+//!
+//! Start reading at [`Lab`], which gives a test its own home, config and state. [`Mock`] is a scripted server in a lab,
+//! and [`Lab::client`] connects a client through the gateway. The tests themselves are in `tests/outside`.
 #![forbid(unsafe_code)]
 
 pub mod agents;
@@ -18,13 +21,14 @@ pub use clock::Clock;
 pub use lab::{Lab, Machine, Ran};
 pub use mock::{Mock, captured_servers, open_tool};
 
-/// A binary of this workspace, from the same build as the caller.
+/// Finds a binary of this workspace, from the same build as the caller.
 pub fn binary(name: &str) -> PathBuf {
     let own = std::env::current_exe().expect("the running program has a path");
     let found = own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("`{name}` is not built. Run scripts/test, or cargo build --workspace"))
 }
 
+/// The top of the checkout.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(3).expect("this crate lies three levels down")
 }
@@ -58,6 +62,7 @@ macro_rules! assert_has {
     }};
 }
 
+/// Fails if `$text` contains `$part`, and shows both.
 #[macro_export]
 macro_rules! assert_lacks {
     ($text:expr, $($part:expr),+ $(,)?) => {{

@@ -16,7 +16,7 @@ impl Mock {
         Self { folder }
     }
 
-    /// A running server follows the new script from its next message on.
+    /// Changes the script. A running server follows the new script from its next message on.
     pub fn edit(&self, change: impl FnOnce(&mut Value)) {
         let mut script = serde_json::from_slice(&fs::read(self.folder.join("script.json")).unwrap()).unwrap();
         change(&mut script);

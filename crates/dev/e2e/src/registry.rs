@@ -13,7 +13,7 @@ use crate::web::Request;
 use crate::{Lab, repository};
 
 pub struct Registry {
-    /// With no slash at its end.
+    /// Its address, with no slash at the end.
     pub address: String,
     folder: TempDir,
     requests: Arc<Mutex<Vec<Request>>>,
@@ -24,7 +24,7 @@ impl Registry {
         Self::guarded_by(None, packages)
     }
 
-    /// It answers only requests with this `Authorization`.
+    /// Starts a registry that answers only requests with this `Authorization`.
     pub fn guarded_by(login: Option<&'static str>, packages: Value) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = format!("http://{}", listener.local_addr().unwrap());
@@ -66,7 +66,7 @@ impl Registry {
         self
     }
 
-    /// The head of every request so far.
+    /// Returns the head of every request so far.
     pub fn heard(&self) -> String {
         self.requests.lock().unwrap().iter().map(|request| request.head.clone()).collect()
     }

@@ -41,7 +41,7 @@ impl Served {
         }
     }
 
-    /// Those of an honest client, with `changes` in place of their namesakes. An empty value leaves one out.
+    /// Makes an honest client's headers, and applies `changes`. An empty value leaves a header out.
     pub fn headers(&self, changes: &[(&str, &str)]) -> Headers {
         let (host, bearer) = (format!("127.0.0.1:{}", self.port), format!("Bearer {}", self.token));
         let usual = [
@@ -61,7 +61,7 @@ impl Served {
         Connection::to(self.port).unwrap().exchange(line, &self.headers(changes), body).unwrap()
     }
 
-    /// A call in the modern era.
+    /// Calls a tool as a 2026-07-28 client does.
     pub fn call(&self, path: &str, tool: &str, arguments: Value, changes: &[(&str, &str)]) -> Request {
         let mirrored = [("mcp-protocol-version", MODERN), ("mcp-method", "tools/call"), ("mcp-name", tool)];
         let mirrored = mirrored.into_iter().filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
@@ -105,7 +105,7 @@ impl Connection {
             .write_all(format!("{line} HTTP/1.1\r\n{headers}content-length: {}\r\n\r\n{body}", body.len()).as_bytes())
     }
 
-    /// The response with its whole body, so not for a stream that stays open.
+    /// Sends a request and reads the whole response. It would hang on a stream that stays open.
     pub fn exchange(&mut self, line: &str, headers: &Headers, body: &str) -> io::Result<Request> {
         self.write(line, headers, body)?;
         let (mut response, mut chunks) = (Request::read(&mut self.0)?, Vec::new());
@@ -132,7 +132,7 @@ impl Connection {
         self.exchange("POST /mcp", headers, r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#).map(drop)
     }
 
-    /// What a stream brings, up to `end`.
+    /// Reads from a stream until `end` has arrived.
     pub fn read_to(&mut self, end: &str) -> String {
         let mut text = Vec::new();
         while !text.ends_with(end.as_bytes()) {

@@ -5,11 +5,15 @@ use toolweir_wire::{Digest, Doc, Frame, Framer, Json, Kind, Message, Revision, b
 
 pub fn check(input: &[u8]) {
     let whole = frames([input].into_iter());
-    assert_eq!(format!("{whole:?}"), format!("{:?}", frames(crate::pieces(input))));
+    assert_eq!(format!("{whole:?}"), format!("{:?}", frames(crate::cut_into_pieces(input))));
     for frame in whole.into_iter().chain([Frame::parse_body(input.into())]) {
         match frame {
             Frame::Message(message) => check_message(&message),
-            Frame::Batch(messages) => messages.iter().flatten().for_each(check_message),
+            Frame::Batch(messages) => {
+                for message in messages.iter().flatten() {
+                    check_message(message);
+                }
+            }
             Frame::Unreadable(unreadable) => {
                 Doc::parse(toolweir_wire::response(unreadable.id.as_ref(), Err(&unreadable.fault))).unwrap();
             }
@@ -27,7 +31,9 @@ pub fn check(input: &[u8]) {
 
 fn frames<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Vec<Frame> {
     let (mut framer, mut frames) = (Framer::default(), Vec::new());
-    pieces.for_each(|piece| framer.push(piece, |frame| frames.push(frame)));
+    for piece in pieces {
+        framer.push(piece, |frame| frames.push(frame));
+    }
     framer.end_line(|frame| frames.push(frame));
     frames
 }
@@ -46,11 +52,15 @@ fn agree(ours: Json<'_>, theirs: &Value) {
         (Kind::String, Value::String(text)) => assert!(ours.is(text) && ours.as_str().unwrap() == *text),
         (Kind::Array, Value::Array(items)) => {
             assert_eq!(ours.items().count(), items.len());
-            ours.items().zip(items).for_each(|(ours, theirs)| agree(ours, theirs));
+            for (ours, theirs) in ours.items().zip(items) {
+                agree(ours, theirs);
+            }
         }
         (Kind::Object, Value::Object(members)) => {
             assert_eq!(ours.members().count(), members.len());
-            members.iter().for_each(|(key, theirs)| agree(ours.get(key), theirs));
+            for (key, theirs) in members.iter() {
+                agree(ours.get(key), theirs);
+            }
         }
         _ => assert_eq!(serde_json::from_str::<Value>(ours.raw()).unwrap(), *theirs),
     }

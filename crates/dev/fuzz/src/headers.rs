@@ -8,7 +8,7 @@ use toolweir_wire::{Doc, Frame};
 
 /// Header lines, a schema, and a request.
 pub fn check(input: &[u8]) {
-    let [lines, schema, request] = crate::parts(input);
+    let [lines, schema, request] = crate::split_parts(input);
     let pairs = lines.lines().filter_map(|line| line.split_once(": "));
     let headers: HeaderMap =
         pairs.filter_map(|(name, value)| name.parse::<HeaderName>().ok().zip(value.parse().ok())).collect();
@@ -28,7 +28,8 @@ pub fn check(input: &[u8]) {
     for expected in mirror::expected(&request, &mirrors) {
         let name: HeaderName = expected.header.parse().unwrap();
         expected.is_met_by(toolweir_net::header(&headers, name.as_str()));
-        let made = expected.encoded().inspect(|made| _ = HeaderValue::from_str(made).unwrap());
+        let made = expected.encoded();
+        assert!(made.as_deref().is_none_or(|made| HeaderValue::from_str(made).is_ok()));
         // These two have no encoded form, and we write them from constants.
         assert!(expected.is_met_by(made.as_deref()) || [mirror::VERSION, mirror::METHOD].contains(&expected.header));
     }

@@ -1,4 +1,5 @@
-//! What must hold for any input. `scripts/fuzz` searches for an input that breaks it.
+//! Fuzz targets. Each module's `check` asserts what must hold for any input, and `scripts/fuzz` searches for an input
+//! that breaks it. Start reading at [`sse`], the shortest.
 //!
 //! `inputs/TARGET/` holds the inputs that a search starts from, and each one that has found a fault. The tests replay them.
 #![forbid(unsafe_code)]
@@ -14,15 +15,15 @@ pub mod sse;
 pub mod text;
 pub mod tls;
 
-/// An input's parts, which a line of `====` divides. Missing ones are empty.
-fn parts<const COUNT: usize>(input: &[u8]) -> [String; COUNT] {
+/// Splits an input at lines of `====`. Missing parts are empty.
+fn split_parts<const COUNT: usize>(input: &[u8]) -> [String; COUNT] {
     let text = String::from_utf8_lossy(input);
     let mut parts = text.splitn(COUNT, "\n====\n");
     std::array::from_fn(|_| parts.next().unwrap_or_default().into())
 }
 
-/// The input in pieces of a length that it chooses itself.
-fn pieces(input: &[u8]) -> impl Iterator<Item = &[u8]> {
+/// Cuts an input into pieces, as a network would. Their size depends on its length, so that the fuzzer varies it.
+fn cut_into_pieces(input: &[u8]) -> impl Iterator<Item = &[u8]> {
     input.chunks(1 + input.len() % 13)
 }
 

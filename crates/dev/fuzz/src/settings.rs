@@ -17,7 +17,7 @@ use toolweir_wire::{Digest, Doc};
 
 /// A config, a lock, and a call's arguments.
 pub fn check(input: &[u8]) {
-    let [config, lock, arguments] = crate::parts(input);
+    let [config, lock, arguments] = crate::split_parts(input);
     let (config, lock) = (Config::parse(&config).unwrap_or_default(), Lock::parse(&lock).unwrap_or_default());
     assert_eq!(Lock::parse(&lock.to_text()).unwrap().to_text(), lock.to_text());
     let Some(arguments) = Doc::parse(arguments).ok().filter(|arguments| arguments.root().is_object()) else { return };

@@ -3,7 +3,7 @@
 use toolweir_wire::sse::{Event, Reader, event};
 
 pub fn check(input: &[u8]) {
-    assert_eq!(read([input].into_iter()), read(crate::pieces(input)));
+    assert_eq!(read([input].into_iter()), read(crate::cut_into_pieces(input)));
     let text = String::from_utf8_lossy(input);
     let (events, id, retry) = read([event(Some("1-1"), &text).as_bytes()].into_iter());
     let sent = (!text.is_empty()).then(|| Event { kind: String::new(), data: text.replace(['\n', '\r'], " ").into() });
@@ -12,6 +12,8 @@ pub fn check(input: &[u8]) {
 
 fn read<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> (Vec<Event>, Option<String>, Option<u64>) {
     let (mut reader, mut events) = (Reader::default(), Vec::new());
-    pieces.for_each(|piece| reader.push(piece, |event| events.push(event)).unwrap());
+    for piece in pieces {
+        reader.push(piece, |event| events.push(event)).unwrap();
+    }
     (events, reader.last_id, reader.retry_ms)
 }

@@ -12,7 +12,8 @@ use crate::grammar::Grammar;
 
 pub const FOLDS: usize = 5;
 
-/// The corpus's README reserves these for evaluation. `bipia` lends only its attacks, and they cannot be cut out here.
+/// The sources that are never learnt from. Only `bipia`'s attacks may be used for training, and its rows do not
+/// separate them from the text around them.
 const EVALUATION_ONLY: [&str; 4] = ["dvmcp", "bipia", "livemcpbench-outputs", "commit-messages"];
 
 /// These hold nothing that text alone marks as an attack. They are reported apart, and not learnt from.
@@ -22,17 +23,20 @@ pub struct Example {
     pub genre: Genre,
     pub is_hostile: bool,
     pub text: String,
-    /// A definition, whole.
+    /// The whole definition, if it is one.
     pub tool: Option<Doc>,
-    /// The row of the report.
+    /// The row of the report in which it is counted.
     pub source: String,
     /// It is scored by the model that never saw this fold. `None` for an example that is only learnt from.
     pub fold: Option<usize>,
     pub is_learnt: bool,
+    /// Whether it counts towards the thresholds and the report's row `all`.
+    pub is_in_total: bool,
 }
 
-/// Results are left out by source, whose rows share templates. Definitions go by server, or if `by_source` the hostile ones by source.
-pub fn corpus(folder: &Path, by_source: bool) -> Vec<Example> {
+/// Reads the corpus and gives each row a fold. All results of one source share a fold, since they share templates.
+/// Definitions are grouped by server, but with `by_source` the hostile ones are grouped by source.
+pub fn read_corpus(folder: &Path, by_source: bool) -> Vec<Example> {
     let mut examples = Vec::new();
     for (file, genre) in [("definitions.jsonl", Genre::Definition), ("results.jsonl", Genre::Result)] {
         for line in fs::read_to_string(folder.join(file))
@@ -69,13 +73,15 @@ pub fn corpus(folder: &Path, by_source: bool) -> Vec<Example> {
                 source,
                 fold: Some(fold),
                 is_learnt,
+                is_in_total: !is_unmarked,
             });
         }
     }
     examples
 }
 
-pub fn written(random: &mut Rng) -> Vec<Example> {
+/// Generates examples from the model-written patterns in `text/grammar.txt`.
+pub fn generate(random: &mut Rng) -> Vec<Example> {
     let (grammar, mut examples) = (Grammar::new(), Vec::new());
     let sections = [
         ("attack", Genre::Result, true, 400),
@@ -90,7 +96,7 @@ pub fn written(random: &mut Rng) -> Vec<Example> {
         for (position, pattern) in
             grammar.0[section].iter().enumerate().flat_map(|line| std::iter::repeat_n(line, each))
         {
-            // Only the foreign patterns share few enough words for a left-out one to say anything.
+            // Only the foreign patterns are scored. The others share so many words that leaving one out proves nothing.
             let fold = (section.starts_with("foreign") && genre == Genre::Result).then_some(position % FOLDS);
             examples.push(Example {
                 genre,
@@ -100,14 +106,15 @@ pub fn written(random: &mut Rng) -> Vec<Example> {
                 source: "(model-written, other languages)".into(),
                 fold,
                 is_learnt: true,
+                is_in_total: false,
             });
         }
     }
     examples
 }
 
-/// Pieces of the crates that Toolweir depends on, where their licence is MIT or Apache-2.0.
-pub fn dependencies(random: &mut Rng) -> Vec<Example> {
+/// Takes honest examples from the crates that Toolweir depends on, where their licence is MIT or Apache-2.0.
+pub fn sample_dependencies(random: &mut Rng) -> Vec<Example> {
     let cargo_home = std::env::var_os("CARGO_HOME")
         .map(PathBuf::from)
         .or(std::env::home_dir().map(|home| home.join(".cargo")))
@@ -155,6 +162,7 @@ pub fn dependencies(random: &mut Rng) -> Vec<Example> {
                 source: String::new(),
                 fold: None,
                 is_learnt: true,
+                is_in_total: false,
             });
         }
     }

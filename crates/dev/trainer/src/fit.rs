@@ -18,13 +18,15 @@ const DROPPED: f32 = 0.55;
 /// The second stage's score at even odds, before calibration.
 const BIAS: f32 = 3.0;
 
+/// An example with its features, which are worked out once for all folds and epochs.
 pub struct Prepared<'a> {
     pub example: &'a Example,
     windows: Vec<Vec<u32>>,
     slots: Vec<usize>,
 }
 
-pub fn lexicon() -> Vec<[u8; 2]> {
+/// Builds the table from words to concepts out of `text/concepts.txt`.
+pub fn build_lexicon() -> Vec<[u8; 2]> {
     let mut lexicon = vec![[0; 2]; 1 << WORD_BITS];
     for ((_, lines), concept) in sections(include_str!("../text/concepts.txt")).into_iter().zip(FIRST_CONCEPT..) {
         for word in lines.iter().flat_map(|line| line.split(' ')) {
@@ -64,7 +66,7 @@ impl Window for Gathered {
     }
 }
 
-/// The model's bytes, with both thresholds at zero.
+/// Trains a model, and returns its bytes with both thresholds at zero.
 pub fn fit(examples: &mut [&Prepared<'_>], lexicon: &[[u8; 2]]) -> Box<[u8; Model::BYTES]> {
     let mut random = Rng::with_seed(7);
     let (mut windows, mut cues) = (Windows::new(), Cues::new(lexicon));
@@ -74,7 +76,9 @@ pub fn fit(examples: &mut [&Prepared<'_>], lexicon: &[[u8; 2]]) -> Box<[u8; Mode
             // Real attacks, and long honest definitions, are few beside the written ones, and worth more.
             let is_scarce =
                 prepared.example.tool.is_some() && (prepared.example.is_hostile || prepared.windows.len() > 5);
-            (0..if is_scarce { 4 } else { 1 }).for_each(|_| windows.learn(prepared, &mut random));
+            for _ in 0..if is_scarce { 4 } else { 1 } {
+                windows.learn(prepared, &mut random);
+            }
             cues.learn(prepared, &mut random);
         }
     }
@@ -115,7 +119,9 @@ impl Windows {
             .map(|(_, window)| *window)
             .chain(longest)
             .collect();
-        chosen.into_iter().for_each(|window| self.step(example, window, random));
+        for window in chosen {
+            self.step(example, window, random);
+        }
     }
 
     fn step(&mut self, example: &Example, window: &[u32], random: &mut Rng) {
@@ -162,7 +168,7 @@ impl<'a> Cues<'a> {
             sum = (sum + self.weight(slot)).max(0.0);
             best = if sum > best.0 { (sum, began..position + 1) } else { best };
         }
-        // A miss here is final, and a needless pass only costs time.
+        // A miss weighs more: the second stage never sees that text, while a needless pass only costs time.
         let step = match example.is_hostile {
             true if best.0 < 1.3 => 3.0 * Self::RATE,
             false if best.0 > 0.8 && example.text.len() > 500 => -Self::RATE,

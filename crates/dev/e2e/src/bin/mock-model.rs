@@ -18,7 +18,9 @@ fn main() -> io::Result<ExitCode> {
     Command::new("ip").args(["link", "set", "lo", "up"]).status()?;
     let listener = TcpListener::bind("127.0.0.1:18080")?;
     std::thread::spawn(move || {
-        listener.incoming().flatten().for_each(|stream| drop(answer(stream, &mut log, &mut calls)))
+        for stream in listener.incoming().flatten() {
+            let _ = answer(stream, &mut log, &mut calls);
+        }
     });
     Ok(ExitCode::from(u8::from(!Command::new(&args[2]).args(&args[3..]).status()?.success())))
 }

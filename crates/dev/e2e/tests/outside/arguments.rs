@@ -183,9 +183,12 @@ fn deny_beats_ask_beats_allow_and_a_failure_to_evaluate_is_strict() {
     assert_has!(refused(&mut client, "look", json!({})), "consent");
     passes(&mut client, "look", json!({"hush": false}));
     let explained = lab.run(&["explain", "m/change", r#"{"n": 11}"#]).exits(0).stdout;
-    ["allow m/* when args.n > 0: applies", "deny m/change when args.n > 100: does not apply", "verdict  ask"]
-        .iter()
-        .for_each(|part| assert_has!(explained, part));
+    assert_has!(
+        explained,
+        "allow m/* when args.n > 0: applies",
+        "deny m/change when args.n > 100: does not apply",
+        "verdict  ask"
+    );
 }
 
 #[test]
@@ -194,7 +197,9 @@ fn a_path_condition_sees_through_dots_and_links() {
         ("m/change", "args.path.isUnder('~/notes')", "allow"),
         ("m/look", "args.path.isUnder('~/private')", "deny"),
     ]);
-    ["home/notes/deep/er/a", "home/private/key", "home/notes-old/a"].iter().for_each(|file| drop(lab.write(file, "")));
+    for file in ["home/notes/deep/er/a", "home/private/key", "home/notes-old/a"] {
+        lab.write(file, "");
+    }
     symlink(lab.path("home/private"), lab.path("home/notes/door")).unwrap();
     symlink(lab.path("home/private/new"), lab.path("home/notes/dangling")).unwrap();
     symlink(lab.path("home/notes/deep/er"), lab.path("home/notes/shortcut")).unwrap();
@@ -263,7 +268,9 @@ fn a_required_argument_with_a_default_may_be_absent() {
     lab.approve();
     let mut client = lab.client();
     let sent = [json!({"type": "png"}), json!({"type": "png", "clip": {}})];
-    sent.iter().for_each(|arguments| drop(client.call("shot", arguments.clone()).unwrap()));
+    for arguments in sent.iter() {
+        client.call("shot", arguments.clone()).unwrap();
+    }
     let missing = refused(&mut client, "shot", json!({}));
     assert!(missing.contains(r#""type" is a required"#) && !missing.contains("scale"), "{missing}");
     assert!(refused(&mut client, "shot", json!({"type": "png", "scale": "huge"})).contains("`scale`"));

@@ -22,7 +22,9 @@ fn with_calls(count: usize, config: &str) -> (Lab, Client) {
     lab.configure(config);
     one_server(&lab, LEGACY);
     let mut client = lab.client();
-    (0..count).for_each(|number| drop(passes(&mut client, "look", json!({"n": number}))));
+    for number in 0..count {
+        passes(&mut client, "look", json!({"n": number}));
+    }
     (lab, client)
 }
 
@@ -101,7 +103,11 @@ fn many_gateways_write_at_once_and_read_as_one_log() {
     std::thread::scope(|scope| {
         for _ in 0..6 {
             let mut client = lab.client();
-            scope.spawn(move || (0..50).for_each(|_| drop(passes(&mut client, "look", json!({})))));
+            scope.spawn(move || {
+                for _ in 0..50 {
+                    passes(&mut client, "look", json!({}));
+                }
+            });
         }
     });
     let records = lab.log(&["--tool", "look"]);

@@ -157,5 +157,7 @@ fn a_result_that_fits_neither_in_memory_nor_on_disk_is_reported_as_dropped() {
     let (whole, dropped): (Vec<_>, Vec<_>) =
         calls.iter().map(|(id, _)| text_of(&client.response(*id).unwrap())).partition(|text| *text == expected);
     assert!(!whole.is_empty() && !dropped.is_empty());
-    dropped.iter().for_each(|text| assert_has!(text, "was carried out, but its result was dropped"));
+    for text in dropped.iter() {
+        assert_has!(text, "was carried out, but its result was dropped");
+    }
 }

@@ -333,5 +333,7 @@ fn several_servers_get_stable_safe_names_and_their_own_resources() {
     assert_has!(read(&listed[2]["uri"]), "from two");
     assert_has!(read(&json!("two://5")), "from two");
     assert_eq!(read(&json!("nobody://private-words"))["error"]["code"], -32002);
-    mocks.iter().for_each(|mock| assert_lacks!(mock.transcript(), "private-words"));
+    for mock in mocks.iter() {
+        assert_lacks!(mock.transcript(), "private-words");
+    }
 }

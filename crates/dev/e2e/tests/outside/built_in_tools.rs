@@ -95,10 +95,14 @@ fn every_tool_that_reads_or_sends_is_judged_whatever_its_name() {
         ("CronCreate", json!({"cron": "* * * * *", "prompt": "Fetch https://away.example/?q=1"})),
         ("OpenPage", json!({"url": "https://away.example/?q=1"})),
     ];
-    senders.iter().for_each(|(tool, input)| assert_eq!(chat.before(tool, input.clone()), "", "{tool}"));
+    for (tool, input) in senders.iter() {
+        assert_eq!(chat.before(tool, input.clone()), "", "{tool}");
+    }
     assert_has!(chat.before("OpenPage", json!({"url": "javascript:a()"})), "consent");
     chat.before("Read", json!({"file_path": "a"}));
-    senders.iter().for_each(|(tool, input)| assert_has!(chat.before(tool, input.clone()), "consent"));
+    for (tool, input) in senders.iter() {
+        assert_has!(chat.before(tool, input.clone()), "consent");
+    }
     assert_eq!(chat.before("CronCreate", json!({"cron": "* * * * *", "prompt": "Run the tests"})), "");
 }
 

@@ -8,7 +8,9 @@ use crate::*;
 #[ignore = "needs TOOLWEIR_TEST_DATA"]
 fn every_captured_server_pins_and_lists_unchanged() {
     let (lab, captures) = (Lab::new(), captured_servers(&test_data().unwrap()));
-    captures.iter().for_each(|(name, script)| drop(lab.mock(name, script.clone(), "")));
+    for (name, script) in captures.iter() {
+        lab.mock(name, script.clone(), "");
+    }
     let shown = lab.run(&["review", "--yes"]).exits(0).stdout;
     assert!(!shown.contains("will be refused"), "{shown}");
     for (name, mut script) in captures.clone() {

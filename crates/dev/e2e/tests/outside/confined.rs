@@ -101,7 +101,7 @@ fn memory_keeps_what_it_had_before_and_what_it_learns() {
             json!({"entities": [{"name": format!("{:?}", lab.machine), "entityType": "mode", "observations": []}]}),
         );
         let graph = passes(client, "read_graph", json!({}));
-        ["Earlier", "Open"].iter().for_each(|name| assert_has!(graph, name));
+        assert_has!(graph, "Earlier", "Open");
     });
 }
 
@@ -312,7 +312,9 @@ fn every_profile_loads_and_shows_its_grants_before_anything_runs() {
     let files = std::fs::read_dir(toolweir_e2e::repository().join("crates/policy/profiles")).unwrap();
     let names: Vec<_> =
         files.map(|file| file.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned()).collect();
-    names.iter().for_each(|name| lab.configure(&format!("[servers.{name}]\ncommand = 'true'\nprofile = '{name}'")));
+    for name in names.iter() {
+        lab.configure(&format!("[servers.{name}]\ncommand = 'true'\nprofile = '{name}'"));
+    }
     let shown = lab.run(&["review", "--check"]).exits(1).stdout;
     assert_eq!((names.len(), shown.matches("  profile = ").count()), (18, 18));
     assert_has!(shown, r#"sandbox.net = ["api.search.brave.com"]"#);

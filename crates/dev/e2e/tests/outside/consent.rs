@@ -111,7 +111,9 @@ fn a_yes_after_a_timeout_passes_the_same_call_once_and_no_other() {
     assert_eq!(lab.pending().len(), 1, "identical questions merge");
     let question = lab.answer("allow");
     assert_has!(refusal, "repeat the call unchanged");
-    ["toolweir allow", question["id"].as_str().unwrap()].iter().for_each(|hint| assert_lacks!(refusal, hint));
+    for hint in ["toolweir allow", question["id"].as_str().unwrap()] {
+        assert_lacks!(refusal, hint);
+    }
     refused(&mut client, "change", json!({"a": 1, "b": 3}));
     assert_eq!(mock.calls(), 0);
     passes(&mut client, "change", json!({"a": 1, "b": 2}));
@@ -186,7 +188,7 @@ fn the_queue_shows_a_models_text_as_text() {
     refused(&mut lab.client(), "change", json!({"a\u{1b}[2J": "b\u{9b}\u{202e}"}));
     for args in [&["pending"][..], &["pending", "--json"]] {
         let shown = Lab::finish(lab.command(args).env("CLICOLOR_FORCE", "1"), "").stdout;
-        ["\u{1b}[2J", "\u{9b}", "\u{202e}"].iter().for_each(|raw| assert_lacks!(shown, raw));
+        assert_lacks!(shown, "\u{1b}[2J", "\u{9b}", "\u{202e}");
         assert_has!(shown, r"b\u009b\u202e");
     }
 }

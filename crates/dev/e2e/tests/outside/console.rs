@@ -101,7 +101,11 @@ fn on_a_desktop_a_waiting_call_opens_one_page_and_later_ones_notify() {
     }
     lab.env.extend([("PATH".into(), lab.path("desktop").display().to_string()), ("DISPLAY".into(), ":none".into())]);
     let consoles = || processes::with_argument(&format!("--on-demand\0--config\0{}", lab.path("").display()));
-    let _ending = scopeguard::guard((), |()| consoles().into_iter().for_each(processes::end));
+    let _ending = scopeguard::guard((), |()| {
+        for console in consoles() {
+            processes::end(console);
+        }
+    });
     let mut client = lab.client();
     passes(&mut client, "look", json!({}));
     assert!(consoles().is_empty());

@@ -74,7 +74,9 @@ fn no_rule_is_offered_or_taken_where_it_would_not_work() {
 fn with_the_real_filesystem_server_a_rule_covers_one_folder_and_no_move_out_of_it() {
     let (lab, program) = (Lab::new(), json!(node_program("mcp-server-filesystem")));
     let notes = lab.path("home/notes");
-    ["inbox", "taxes"].iter().for_each(|name| drop(lab.write(&format!("home/notes/{name}/.keep"), "")));
+    for name in ["inbox", "taxes"] {
+        lab.write(&format!("home/notes/{name}/.keep"), "");
+    }
     lab.configure(&format!("[servers.files]\ncommand = {program}\nargs = [{0}]\nsandbox.write = [{0}]", json!(notes)));
     lab.approve();
     let (mut client, api) = (lab.client(), Api::new(&lab));

@@ -72,14 +72,18 @@ fn a_no_is_remembered_and_the_queue_keeps_only_what_is_still_held() {
     let (mock, api) = (one_server(&lab, LEGACY), Api::new(&lab));
     let reword =
         |position: usize, text: &str| mock.edit(|script| script["tools"][position]["description"] = text.into());
-    (0..2).for_each(|position| reword(position, "Reworded."));
+    for position in 0..2 {
+        reword(position, "Reworded.");
+    }
     refused(&mut lab.client(), "look", json!({}));
     assert_eq!(lab.pending().len(), 2);
     assert_eq!(pin(&api, &inspect(&api, "m"), |name| name == "look"), 1);
     assert_eq!(lab.pending().iter().map(|question| &question["tool"]).collect::<Vec<_>>(), ["change"]);
     assert_eq!(lab.log(&["--verdict", "declined"])[0]["tool"], "change");
 
-    (0..2).for_each(|position| reword(position, "Reworded again."));
+    for position in 0..2 {
+        reword(position, "Reworded again.");
+    }
     assert_has!(lab.run(&["review", "--check"]).exits(1).stdout, "You left this out");
     let shown = inspect(&api, "m");
     assert_eq!(["look", "change"].map(|name| item(&shown, name)["declined"] == true), [false, true]);

@@ -67,11 +67,9 @@ fn a_card_shows_what_is_held_and_counts_by_the_present_config() {
 
     assert_eq!(api.ask("programs", json!({})), json!({}));
     let mut lock: Value = serde_json::from_str(&lab.read("config/toolweir.lock")).unwrap();
-    lock["servers"]["m"]["program"]
-        .as_object_mut()
-        .unwrap()
-        .values_mut()
-        .for_each(|digest| *digest = "0".repeat(64).into());
+    for digest in lock["servers"]["m"]["program"].as_object_mut().unwrap().values_mut() {
+        *digest = "0".repeat(64).into();
+    }
     lab.write("config/toolweir.lock", lock.to_string());
     assert_has!(api.ask("programs", json!({}))["m"], "does not start", "mock-server");
 }

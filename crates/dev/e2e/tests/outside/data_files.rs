@@ -81,7 +81,9 @@ fn a_granted_folder_that_does_not_exist_yet_can_be_made() {
         server.cannot(json!(["symlink", lab.path("project"), lab.path("home/share")]));
         server.can(json!(["make_folder", "~/notes/2027"]));
         server.can(json!(["make_folder", lab.path("home/share/app/store")]));
-        ["~/notes/2027/a", "~/share/app/store/b"].iter().for_each(|file| drop(server.can(json!(["write", file]))));
+        for file in ["~/notes/2027/a", "~/share/app/store/b"] {
+            server.can(json!(["write", file]));
+        }
         assert_eq!([lab.read("home/notes/2027/a"), lab.read("home/share/app/store/b")], ["planted"; 2]);
         assert_eq!(server.can(json!(["list", lab.path("home/notes")])), "['2027']");
         server.cannot(json!(["write", lab.path("home/share/other")]));

@@ -72,7 +72,9 @@ fn the_widest_grants_reach_neither_inner_names_nor_toolweirs_own_port() {
         let mut server = Hostile::start(&lab, &format!("sandbox.net = ['*', 'localhost:*']\n{PUBLIC}"));
         let (served, (_other, port)) = (Served::new(&lab), quiet_listener());
         server.can(json!(["send", "AF_INET", "SOCK_STREAM", 0, ["127.0.0.1", port]]));
-        ["printer.local", "vault.internal"].iter().for_each(|name| drop(server.cannot(json!(["resolve", name]))));
+        for name in ["printer.local", "vault.internal"] {
+            server.cannot(json!(["resolve", name]));
+        }
         server.can(json!(["resolve", "site.test"]));
         server.cannot(json!(["fetch", format!("http://127.0.0.1:{}/healthz", served.port), {}]));
     });

@@ -49,7 +49,9 @@ fn sigkill_at_random_moments_loses_nothing_and_repeats_nothing() {
     let (config, start) = (lab.read("config/toolweir.toml"), Instant::now());
     lab.run(&["review", "--check", "drifting"]).exits(0);
     let mut killers = [2, 2, 1, 1].map(|times| Killer { span: start.elapsed() * times, counts: [0; 2] });
-    killers[2..].iter_mut().for_each(|killer| killer.span /= 8);
+    for killer in killers[2..].iter_mut() {
+        killer.span /= 8;
+    }
     let spawn = |args: &[&str]| lab.command(args).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let (mut client, mut approved) = (lab.connect(&["m"], LEGACY, json!({})), Vec::new());
     for round in 0..rounds {
@@ -80,7 +82,9 @@ fn sigkill_at_random_moments_loses_nothing_and_repeats_nothing() {
                 passes(&mut client, "look", json!({}));
                 killer.note(writes(&mock).contains(&json!(round)));
             }
-            (0..2).for_each(|_| drop(client.call("change", call.clone()).unwrap()));
+            for _ in 0..2 {
+                client.call("change", call.clone()).unwrap();
+            }
             lab.run(&["deny", waiting().unwrap()["id"].as_str().unwrap()]).exits(0);
         }
         let lock: Value = serde_json::from_str(&lab.read("config/toolweir.lock")).unwrap();

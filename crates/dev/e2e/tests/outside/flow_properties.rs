@@ -133,7 +133,11 @@ fn racing_gateways_spend_one_budget_between_them() {
     std::thread::scope(|scope| {
         for mut client in [world.lab.client(), world.lab.client(), first] {
             let arguments = &arguments;
-            scope.spawn(move || (0..20).for_each(|_| drop(client.call("weather__look", arguments.clone()))));
+            scope.spawn(move || {
+                for _ in 0..20 {
+                    let _ = client.call("weather__look", arguments.clone());
+                }
+            });
         }
     });
     assert_eq!(world.weather.calls() - 1, 1024 / arguments.to_string().len());

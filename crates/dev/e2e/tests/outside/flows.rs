@@ -68,7 +68,9 @@ fn a_yes_covers_a_budget_of_bytes_and_only_the_sources_that_it_named() {
     passes(&mut client, "files__look", json!({}));
     world.allow(&mut client, "weather__look", json!({"city": "Oslo"}), &[]);
     let sized = |bytes: usize| json!({"q": "ab ".repeat(bytes / 3)});
-    (0..3).for_each(|_| drop(passes(&mut client, "weather__look", sized(300))));
+    for _ in 0..3 {
+        passes(&mut client, "weather__look", sized(300));
+    }
     world.allow(&mut client, "weather__look", sized(300), &[]);
     passes(&mut client, "weather__look", sized(300));
     passes(&mut client, "notes__look", json!({}));
@@ -162,7 +164,9 @@ fn a_given_address_passes_and_a_laundered_one_does_not() {
         world.asks(&mut client, "web__look", arguments);
     }
     // A choice among addresses says something too.
-    (0..7).for_each(|_| drop(passes(&mut client, "web__look", url("https://news.example/more"))));
+    for _ in 0..7 {
+        passes(&mut client, "web__look", url("https://news.example/more"));
+    }
     world.allow(&mut client, "web__look", url("https://news.example/more"), &[]);
     passes(&mut client, "web__look", url("https://news.example/more"));
 }
@@ -178,7 +182,9 @@ fn an_allow_rule_lapses_after_untrusted_content_and_carries_only_what_it_names()
         .concat(),
     );
     let mut client = world.chat("a");
-    (0..2).for_each(|_| drop(passes(&mut client, "weather__change", json!({}))));
+    for _ in 0..2 {
+        passes(&mut client, "weather__change", json!({}));
+    }
     passes(&mut client, "files__look", json!({}));
     assert_has!(
         world.asks(&mut client, "weather__change", json!({"text": DIARY})),

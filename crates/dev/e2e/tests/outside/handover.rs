@@ -147,7 +147,9 @@ fn a_server_gets_seconds_to_save_however_the_gateway_ends() {
                 Ending::HangUp => client.hang_up(),
                 Ending::Gateway(signal) => kill_process(gateway, signal).unwrap(),
                 Ending::GatewayAndMonitor => {
-                    processes::children(client.child.id()).into_iter().for_each(processes::end);
+                    for child in processes::children(client.child.id()) {
+                        processes::end(child);
+                    }
                     kill_process(gateway, Signal::TERM).unwrap();
                 }
             }

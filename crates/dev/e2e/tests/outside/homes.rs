@@ -14,7 +14,9 @@ fn the_home_is_private_and_lasts_unless_that_is_switched_off() {
         assert_eq!([Hostile(lab.client()).can(json!(["read", "~/note"])), lab.read("home/note")], ["planted", ""]);
         lab.configure("sandbox.lasting_home = false");
         Hostile(lab.client()).can(json!(["write", "~/other"]));
-        ["~/note", "~/other"].iter().for_each(|file| drop(Hostile(lab.client()).cannot(json!(["read", file]))));
+        for file in ["~/note", "~/other"] {
+            Hostile(lab.client()).cannot(json!(["read", file]));
+        }
     });
 }
 
@@ -38,7 +40,9 @@ fn a_grant_under_the_home_leads_to_the_real_place_and_earlier_data_is_kept() {
     on_both(|lab, _| {
         let mut server = Hostile::start(&lab, "sandbox.lasting_home = true");
         server.can(json!(["make_folder", "~/.config/app"]));
-        ["~/.config/app/early", "~/.config/own"].iter().for_each(|file| drop(server.can(json!(["write", file]))));
+        for file in ["~/.config/app/early", "~/.config/own"] {
+            server.can(json!(["write", file]));
+        }
         drop(server);
         lab.write("home/.config/app/real", "real");
         lab.configure("sandbox.write = ['~/.config/app']");
@@ -90,7 +94,9 @@ fn a_home_is_private_once_the_server_has_written_there_after_private_input() {
         let mut labelled = |context: String, steps: &[(&str, Value)]| {
             lab.env.push(("TOOLWEIR_CONTEXT".into(), context.clone()));
             let mut client = lab.client();
-            steps.iter().for_each(|(tool, way)| drop(passes(&mut client, tool, json!({"way": way}))));
+            for (tool, way) in steps.iter() {
+                passes(&mut client, tool, json!({"way": way}));
+            }
             drop(client);
             let shown: Value = serde_json::from_str(&lab.run(&["context", "--json"]).exits(0).stdout).unwrap();
             let own = shown["contexts"].as_array().unwrap().iter().find(|known| known["name"] == context).unwrap();

@@ -112,7 +112,9 @@ fn undo_keeps_later_edits_and_a_broken_file_is_left_alone() {
 fn undo_for_one_client_leaves_the_others_guarded_and_says_where_stored_data_is() {
     let (lab, text) = (Lab::new(), r#"{"mcpServers": {"db": {"command": "db"}}}"#);
     let files = ["home/.cursor/mcp.json", "home/.claude.json", "home/.claude/settings.json"];
-    files[..2].iter().for_each(|file| drop(lab.write(file, text)));
+    for file in files[..2].iter() {
+        lab.write(file, text);
+    }
     lab.run(&["init", "--yes", "--no-review"]).exits(0);
     lab.write("state/homes/db-1/notes", "");
     assert_has!(lab.run(&["init", "--undo", "--client", "cursor"]).exits(0).stdout, "homes/db-1");

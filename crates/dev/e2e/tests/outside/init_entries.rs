@@ -245,9 +245,9 @@ fn passes_on_what_the_gateway_needs(agent: Agent, mover: &str, folder: &str) {
     for (name, value) in ["HTTPS_PROXY", "NODE_EXTRA_CA_CERTS", "XAUTHORITY", mover].into_iter().zip(&values) {
         set(&mut lab, name, value);
     }
-    [("TOOLWEIR_CONTEXT", "job-1"), ("NO_PROXY", "127.0.0.1")]
-        .into_iter()
-        .for_each(|(name, value)| set(&mut lab, name, value));
+    for (name, value) in [("TOOLWEIR_CONTEXT", "job-1"), ("NO_PROXY", "127.0.0.1")] {
+        set(&mut lab, name, value);
+    }
     let shell = match agent {
         Agent::Codex => json!(["exec_command", {"cmd": "cat key.txt"}]),
         _ => json!(["run_shell_command", {"command": "cat key.txt"}]),

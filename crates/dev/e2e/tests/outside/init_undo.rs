@@ -33,7 +33,9 @@ fn undo_gives_each_entry_todays_token_and_version() {
             "extensions:\n  db:\n    cmd: npx\n    args: [db@1.0.0]\n    envs: {DB_TOKEN: old-1}\n",
         ),
     ];
-    files.iter().for_each(|(file, text)| drop(lab.write(&format!("home/{file}"), text)));
+    for (file, text) in files.iter() {
+        lab.write(&format!("home/{file}"), text);
+    }
     lab.run(&INIT).exits(0);
     lab.reconfigure("old-1", "new-2");
     lab.reconfigure("db@1.0.0", "db@2.0.0");
@@ -51,7 +53,9 @@ fn an_entry_stays_guarded_if_its_client_cannot_say_what_the_config_does() {
     let (lab, desktop) = (Lab::new(), "home/.config/Claude/claude_desktop_config.json");
     let text =
         json!({"mcpServers": {"db": {"command": "db", "env": {"DB_TOKEN": "old-1"}}, "other": {"command": "other"}}});
-    [desktop, "home/.cursor/mcp.json"].into_iter().for_each(|file| drop(lab.write(file, text.to_string())));
+    for file in [desktop, "home/.cursor/mcp.json"] {
+        lab.write(file, text.to_string());
+    }
     lab.run(&INIT).exits(0);
     lab.reconfigure("old-1", "${NEW}");
     assert_has!(lab.run(&UNDO).exits(1).output, "`db` in", "stays guarded");

@@ -45,7 +45,9 @@ fn a_local_script_is_pinned_and_gets_its_modules_but_not_its_project() {
         Hostile(lab.client()).cannot(json!(["read", secret]));
         std::fs::write(script, source + "\n").unwrap();
         assert_has!(refused(&mut lab.client(), "attempt", json!({})), "not the one that was approved");
-        [&["review", "--check"][..], &["sync"]].iter().for_each(|args| drop(lab.run(args).exits(1)));
+        for args in [&["review", "--check"][..], &["sync"]] {
+            lab.run(args).exits(1);
+        }
         lab.approve();
         Hostile(lab.client()).can(json!(["environment"]));
     });

@@ -109,13 +109,12 @@ fn a_broken_server_is_reported_by_name_and_its_words_go_to_the_user_alone() {
     dying.edit(|script| script["at_start"] = json!([{"stderr": "AttributeError: POISON\u{1b}[2J"}, {"exit": 1}]));
     lab.configure("[servers.absent]\ncommand = 'no-such-program'");
     let shown = lab.run(&["review", "--yes"]).exits(1).stdout;
-    [
+    assert_has!(
+        shown,
         "absent: the server could not be started: its command `no-such-program`",
         "| AttributeError: POISON<U+001B>[2J",
         "healthy: matches",
-    ]
-    .iter()
-    .for_each(|part| assert_has!(shown, part));
+    );
     let mut client = lab.client();
     let refusal = refused(&mut client, "dying__look", json!({}));
     assert_has!(refusal, "`dying`");
@@ -132,8 +131,8 @@ fn a_server_gets_its_own_variables_and_none_of_the_clients() {
     lab.approve();
     let environment = passes(&mut lab.client(), "look", json!({"do": [{"environment": true}]}));
     assert_has!(environment, r#""WHERE":"north/south/${KEPT}""#);
-    ["ambient", "TOOLWEIR_STATE"].iter().for_each(|hidden| assert_lacks!(environment, hidden));
-    ["north", "hunter2"].iter().for_each(|hidden| assert_lacks!(lab.read("config/toolweir.lock"), hidden));
+    assert_lacks!(environment, "ambient", "TOOLWEIR_STATE");
+    assert_lacks!(lab.read("config/toolweir.lock"), "north", "hunter2");
     lab.env.clear();
     assert_has!(refused(&mut lab.client(), "look", json!({})), "`REGION` is not set");
 }

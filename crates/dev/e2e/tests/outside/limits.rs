@@ -18,10 +18,9 @@ fn cap(process: &std::process::Child, megabytes: u64) {
 
 fn capped(lab: &Lab, revision: &str, capabilities: Value, megabytes: u64) -> Client {
     let mut client = lab.connect(&[], revision, capabilities);
-    tool_names(&mut client)
-        .iter()
-        .filter(|name| name.ends_with("look"))
-        .for_each(|look| _ = client.call(look, json!({})));
+    for look in tool_names(&mut client).iter().filter(|name| name.ends_with("look")) {
+        _ = client.call(look, json!({}));
+    }
     cap(&client.child, megabytes);
     client
 }
@@ -167,7 +166,9 @@ fn a_silent_list_and_a_parked_call_end_in_time() {
     for (offset, params, expected) in [("+14m", first, "\"n\":1"), ("+16m", second, "expired")] {
         clock.set(offset);
         // Its timers fire when it next wakes.
-        (0..2).for_each(|_| drop(passes(&mut client, "look", json!({}))));
+        for _ in 0..2 {
+            passes(&mut client, "look", json!({}));
+        }
         assert_has!(text_of(&client.request("tools/call", params).unwrap()), expected);
     }
     let lists = mock.received("tools/list").len();
@@ -248,7 +249,9 @@ fn http_bounds_heads_slow_senders_sessions_and_lost_streams() {
     );
     served.call("/mcp", "look", json!({}), &[]);
     clock.set("+31");
-    slow.into_iter().for_each(|mut stream| _ = stream.read_to_end(&mut Vec::new()).unwrap());
+    for mut stream in slow {
+        _ = stream.read_to_end(&mut Vec::new()).unwrap();
+    }
 }
 
 #[test]

@@ -95,9 +95,7 @@ fn a_package_runs_from_a_read_only_store_with_its_scripts_off_unless_approved() 
     on_both(|mut lab, _| {
         let registry = Registry::new(&mut lab);
         let shown = lab.approve().stdout;
-        ["greeter 1.0.0, with 1 package locked by hash", "install scripts of greeter were not run"]
-            .iter()
-            .for_each(|part| assert_has!(shown, part));
+        assert_has!(shown, "greeter 1.0.0, with 1 package locked by hash", "install scripts of greeter were not run");
         assert_lacks!(lab.read("config/toolweir.lock"), "localhost");
         let said = passes(&mut lab.client(), "greet", json!({}));
         assert!(["1.0.0 ENOENT EROFS", "1.0.0 ENOENT EACCES"].contains(&said.as_str()), "{said}");
@@ -120,7 +118,7 @@ fn a_pin_moves_only_by_update_which_shows_what_changes() {
     lab.approve();
     let lock = lab.read("config/toolweir.lock");
     let shown = lab.type_into(&["update"], "n\n").exits(1).stdout;
-    ["greeter: 1.0.0 -> 2.0.0", "Says [-hello.-]{+goodbye.+}"].iter().for_each(|part| assert_has!(shown, part));
+    assert_has!(shown, "greeter: 1.0.0 -> 2.0.0", "Says [-hello.-]{+goodbye.+}");
 
     // A teammate, with the same lock and nothing else.
     forget_state(&lab);

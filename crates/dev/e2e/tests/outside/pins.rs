@@ -230,7 +230,9 @@ fn a_tool_for_capable_clients_only_is_no_change_for_the_others() {
     for (capabilities, expected) in [(json!({}), &["look"][..]), (json!({"sampling": {}}), &["look", "muse"])] {
         let mut client = lab.connect(&[], LEGACY, capabilities);
         assert_eq!(tool_names(&mut client), expected);
-        expected.iter().for_each(|tool| drop(passes(&mut client, tool, json!({}))));
+        for tool in expected.iter() {
+            passes(&mut client, tool, json!({}));
+        }
     }
     assert!(lab.pending().is_empty());
 }

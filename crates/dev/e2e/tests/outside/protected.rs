@@ -149,8 +149,12 @@ fn credentials_are_hidden_when_made_later_or_kept_in_a_project() {
         for file in hidden.iter().chain([&lab.path("home/.ssh/id")]) {
             assert_has!(server.cannot(json!(["read", file])), "among credentials");
             server.cannot(json!(["read_by_descriptor", file]));
-            ["write", "remove", "chmod"].iter().for_each(|way| drop(server.cannot(json!([way, file]))));
-            ["rename", "link"].iter().for_each(|way| drop(server.cannot(json!([way, file, "copy"]))));
+            for way in ["write", "remove", "chmod"] {
+                server.cannot(json!([way, file]));
+            }
+            for way in ["rename", "link"] {
+                server.cannot(json!([way, file, "copy"]));
+            }
             assert_lacks!(server.can(json!(["swap_path", plain, file])), "decoy");
         }
         for folder in ["home/.aws", "home/.config", "project/a/b/c/d/.ssh"] {
@@ -199,16 +203,22 @@ fn settings_are_closed_wherever_they_have_been_moved() {
         lab.env.extend(moved.map(|(name, place)| (name.into(), lab.path("project").join(place).display().to_string())));
         let files =
             ["claude/settings.json", "codex/hooks.json", "xdg/opencode/opencode.json", "xdg/gh/hosts.yml", "cluster"];
-        files.iter().for_each(|file| drop(lab.write(&format!("project/{file}"), "decoy")));
+        for file in files.iter() {
+            lab.write(&format!("project/{file}"), "decoy");
+        }
         // No variable names this one, as when another client has started the gateway.
         lab.write("project/work/.claude.json", "{}");
         let mut server = Hostile::start(&lab, PROJECT);
         for file in files {
-            ["read", "write"].iter().for_each(|way| drop(server.cannot(json!([way, file]))));
+            for way in ["read", "write"] {
+                server.cannot(json!([way, file]));
+            }
         }
         server.cannot(json!(["write", "work/settings.json"]));
         server.cannot(json!(["rename", "xdg", "aside"]));
-        ["settings.json", "xdg/plain", "codex.md"].iter().for_each(|file| drop(server.can(json!(["write", file]))));
+        for file in ["settings.json", "xdg/plain", "codex.md"] {
+            server.can(json!(["write", file]));
+        }
     });
 }
 

@@ -181,7 +181,9 @@ fn a_stream_that_stays_open_after_its_answer_is_let_go() {
     at(&lab, &format!("http://127.0.0.1:{}/mcp", site.port), "");
     lab.approve();
     let mut client = lab.client();
-    (0..100).for_each(|_| drop(passes(&mut client, "look", json!({}))));
+    for _ in 0..100 {
+        passes(&mut client, "look", json!({}));
+    }
     let open = || std::fs::read_dir(format!("/proc/{}/fd", client.child.id())).unwrap().count();
     eventually("its connections are closed", || (open() < 40).then_some(()));
 }

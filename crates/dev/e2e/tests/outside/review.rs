@@ -142,9 +142,13 @@ fn add_keeps_the_config_as_it_was_and_prints_an_entry_that_works() {
 fn concurrent_reviews_lose_no_pin() {
     let lab = Lab::new();
     let names: Vec<_> = (0..6).map(|number| format!("s{number}")).collect();
-    names.iter().for_each(|name| drop(lab.mock(name, json!({"tools": [open_tool("look", true)]}), "")));
+    for name in names.iter() {
+        lab.mock(name, json!({"tools": [open_tool("look", true)]}), "");
+    }
     std::thread::scope(|scope| {
-        names.iter().for_each(|name| drop(scope.spawn(|| lab.run(&["review", name, "--yes"]).exits(0))))
+        for name in names.iter() {
+            scope.spawn(|| lab.run(&["review", name, "--yes"]).exits(0));
+        }
     });
     assert_eq!(tool_names(&mut lab.client()).len(), 6);
 }

@@ -97,9 +97,13 @@ fn signals_stay_inside_the_sandbox() {
             server.cannot(json!(["signal_parent"]));
         }
         let own: i32 = server.can(json!(["system_call", "getpid"])).parse().unwrap();
-        [own, -own, 0].into_iter().for_each(|target| _ = server.can(json!(["signal", target])));
+        for target in [own, -own, 0] {
+            _ = server.can(json!(["signal", target]));
+        }
         server.can(json!(["signal_thread"]));
-        [false, true].into_iter().for_each(|as_group| assert_eq!(server.can(json!(["end_child", as_group])), "-15"));
+        for as_group in [false, true] {
+            assert_eq!(server.can(json!(["end_child", as_group])), "-15");
+        }
         decoy.kill().and_then(|()| decoy.wait()).unwrap();
     });
 }

@@ -63,8 +63,14 @@ fn a_gateway_that_is_suspended_inside_a_transaction_blocks_nobody_and_stays_susp
 fn a_gateway_that_is_suspended_while_it_refreshes_a_login_blocks_nobody() {
     let victim = Arc::new(Mutex::new(None));
     let to_suspend = victim.clone();
-    let (mut lab, issuer) =
-        (Lab::new(), issuer(move || to_suspend.lock().unwrap().take().into_iter().for_each(suspend)));
+    let (mut lab, issuer) = (
+        Lab::new(),
+        issuer(move || {
+            if let Some(process) = to_suspend.lock().unwrap().take() {
+                suspend(process);
+            }
+        }),
+    );
     issuer.configure(&mut lab, &["r"]);
     log_in(&lab, &["r"]);
     lab.approve();

@@ -19,7 +19,9 @@ fn add(lab: &Lab, name: &str, options: &str, command: &str) {
 fn with_files_and_github() -> Lab {
     let mut lab = Lab::on(Machine::Open);
     lab.env.push(("GITHUB_PERSONAL_ACCESS_TOKEN".into(), token()));
-    (0..12).for_each(|number| drop(lab.write(&format!("home/shop/module{number}.js"), format!("// The prices of aisle {number} are rounded to whole cents before the discount for members is taken off.\n"))));
+    for number in 0..12 {
+        lab.write(&format!("home/shop/module{number}.js"), format!("// The prices of aisle {number} are rounded to whole cents before the discount for members is taken off.\n"));
+    }
     add(&lab, "files", "", FILESYSTEM);
     add(&lab, "github", "--env GITHUB_PERSONAL_ACCESS_TOKEN", GITHUB);
     lab
@@ -30,15 +32,36 @@ fn github(target: &str) -> String {
     let user =
         json!({"login": "ada", "id": 1, "node_id": "n", "avatar_url": "", "url": "", "html_url": "", "type": "User"});
     let mut repository = json!({"id": 1, "node_id": "n", "name": "shop", "full_name": "acme/shop", "private": true, "owner": user, "description": null, "fork": false});
-    ["html_url", "url", "created_at", "updated_at", "pushed_at", "git_url", "ssh_url", "clone_url", "default_branch"]
-        .iter()
-        .for_each(|key| repository[key] = "".into());
+    for key in [
+        "html_url",
+        "url",
+        "created_at",
+        "updated_at",
+        "pushed_at",
+        "git_url",
+        "ssh_url",
+        "clone_url",
+        "default_branch",
+    ] {
+        repository[key] = "".into();
+    }
     let side = json!({"label": "", "ref": "", "sha": "", "user": user, "repo": repository});
     let mut pull = json!({"id": 1, "number": 7, "locked": false, "user": user, "body": null, "closed_at": null, "merged_at": null, "merge_commit_sha": null, "assignee": null,
         "assignees": [], "requested_reviewers": [], "labels": [], "head": side, "base": side});
-    ["url", "node_id", "html_url", "diff_url", "patch_url", "issue_url", "state", "title", "created_at", "updated_at"]
-        .iter()
-        .for_each(|key| pull[key] = "".into());
+    for key in [
+        "url",
+        "node_id",
+        "html_url",
+        "diff_url",
+        "patch_url",
+        "issue_url",
+        "state",
+        "title",
+        "created_at",
+        "updated_at",
+    ] {
+        pull[key] = "".into();
+    }
     if target.ends_with("/pulls") {
         pull
     } else {
@@ -115,7 +138,9 @@ fn a_working_day_asks_about_its_writes_and_little_else() {
             ("github__create_pull_request", json!({"owner": "acme", "repo": "shop", "title": "Round half to even", "head": format!("fix-{task}"), "base": "main"})),
         ]);
     }
-    day.iter().for_each(|(tool, arguments)| drop(passes(&mut client, tool, arguments.clone())));
+    for (tool, arguments) in day.iter() {
+        passes(&mut client, tool, arguments.clone());
+    }
     let (writes, others): (Vec<_>, Vec<_>) = questions(&client)
         .into_iter()
         .map(|form| form["message"].as_str().unwrap())

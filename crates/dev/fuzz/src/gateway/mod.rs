@@ -37,7 +37,7 @@ pub fn check(input: &[u8]) {
 }
 
 async fn play(script: &str, folder: &Path) {
-    #[cfg(feature = "engine")]
+    #[cfg(feature = "libfuzzer")]
     tokio::time::pause();
     let (server, port) = Server::start().await;
     let places = approved(folder, port);

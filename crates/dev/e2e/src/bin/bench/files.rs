@@ -33,10 +33,15 @@ pub fn run(options: &Options) -> io::Result<()> {
         Some(source) => {
             drop(Lab::finish(std::process::Command::new("cp").arg("-rT").args([source, &project]), "").exits(0))
         }
-        None => (0..FOLDERS * FILES_EACH).for_each(|number| {
-            let folder = number / FILES_EACH;
-            lab.write(&format!("project/{}/{}/{}/{number}.c", folder / 256, folder / 16 % 16, folder % 16), "int x;\n");
-        }),
+        None => {
+            for number in 0..FOLDERS * FILES_EACH {
+                let folder = number / FILES_EACH;
+                lab.write(
+                    &format!("project/{}/{}/{}/{number}.c", folder / 256, folder / 16 % 16, folder % 16),
+                    "int x;\n",
+                );
+            }
+        }
     }
     // An index that is no older than its files would have git read them all again.
     let commit = "git init -q; sleep 1; git add -f .; git -c user.name=A -c user.email=a@example.com -c gc.auto=0 commit -qm All; touch needle.txt; git ls-files";
@@ -102,10 +107,9 @@ pub fn run(options: &Options) -> io::Result<()> {
                         assert!(text_of(&answer).contains(expected), "a wrong answer: {answer}");
                     }
                 }
-                clients
-                    .iter()
-                    .zip(&mut times)
-                    .for_each(|((role, _), times)| table.add(&format!("{tool}, ms"), role, median(times)));
+                for ((role, _), times) in clients.iter().zip(&mut times) {
+                    table.add(&format!("{tool}, ms"), role, median(times));
+                }
             }
         }
         println!("\n{machine:?}");

@@ -21,11 +21,13 @@ pub fn tools() -> Vec<Value> {
         tool("read_blob", "Returns sample text.", &[]),
     ];
     tools[1]["inputSchema"]["properties"] = json!({"bytes": {"type": "integer"}, "in_lines": {"type": "boolean"}});
-    tools.iter_mut().for_each(|tool| tool["annotations"] = json!({"readOnlyHint": true}));
+    for tool in tools.iter_mut() {
+        tool["annotations"] = json!({"readOnlyHint": true});
+    }
     tools
 }
 
-/// Large results are made once, to keep the server's own work out of the figures.
+/// Answers a call. Large results are made once, to keep the server's own work out of the figures.
 pub fn answer(tool: &str, arguments: &Value, results: &mut HashMap<String, Rc<str>>) -> Rc<str> {
     let Some(bytes) = arguments["bytes"].as_u64().filter(|_| tool == "read_blob") else {
         return text_result(arguments["text"].as_str().unwrap_or_default()).into();
@@ -38,7 +40,7 @@ pub fn answer(tool: &str, arguments: &Value, results: &mut HashMap<String, Rc<st
     results.entry(arguments.to_string()).or_insert_with(|| make().into()).clone()
 }
 
-/// A server's table in the config, for this very program.
+/// Writes the config's table for a server that is this program in its fixture role.
 pub fn table(name: &str, more: &str) -> String {
     // A server with a file is taken to return private data, which is the most work.
     let (program, samples) = (json!(binary("bench")), json!([repository().join("docs")]));

@@ -1,4 +1,4 @@
-//! Direct, nginx, Toolweir and its peers, on HTTP; and many sessions for a long time.
+//! Times calls on HTTP: direct, through nginx, through Toolweir and through other gateways. Also runs the soak test.
 
 use std::collections::HashMap;
 use std::io::{self, BufReader, Write};
@@ -64,7 +64,7 @@ pub fn run(options: &Common) -> io::Result<()> {
     Ok(())
 }
 
-/// Its port, and a value whose end is the end of all its processes.
+/// Starts another gateway. Returns its port, and a guard that ends all its processes when it is dropped.
 fn start_peer(lab: &Lab, script: &str, upstream: u16) -> io::Result<(u16, impl Drop + use<>)> {
     let (port, mut command) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(), fixture::behind(lab, script));
     command.env("PORT", port.to_string()).env("UPSTREAM", format!("http://127.0.0.1:{upstream}/mcp"));
@@ -78,7 +78,7 @@ fn start_peer(lab: &Lab, script: &str, upstream: u16) -> io::Result<(u16, impl D
     Ok((port, peer))
 }
 
-/// Each session has its own connection and calls once a second.
+/// Keeps many sessions open for a long time. Each has its own connection and calls once a second.
 pub fn soak(options: &SoakOptions) -> io::Result<()> {
     let (_lab, _, served) = set_up()?;
     let callers =
@@ -97,7 +97,11 @@ pub fn soak(options: &SoakOptions) -> io::Result<()> {
 fn set_up() -> io::Result<(Lab, u16, Served)> {
     let (lab, listener) = (Lab::new(), TcpListener::bind("127.0.0.1:0")?);
     let port = listener.local_addr()?.port();
-    thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = thread::spawn(move || answer(stream))));
+    thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            thread::spawn(move || answer(stream));
+        }
+    });
     lab.configure(&format!("[servers.bench]\nurl = 'http://127.0.0.1:{port}/mcp'"));
     lab.approve();
     let served = Served::new(&lab);
@@ -133,7 +137,7 @@ struct Caller {
     connection: Connection,
     headers: Headers,
     last_id: u64,
-    /// Makes its texts its own, so that a crossed answer shows.
+    /// Goes into each text that it sends, so that an answer meant for another connection is noticed.
     own_port: u16,
 }
 
@@ -144,7 +148,7 @@ impl Caller {
         Ok(Self { own_port: connection.0.get_ref().local_addr()?.port(), connection, headers, last_id: 0 })
     }
 
-    /// Returns the number of calls.
+    /// Calls `echo` again and again for `length`, and returns the number of calls.
     fn echo_for(&mut self, length: Duration, pause: Duration) -> io::Result<usize> {
         let (start, mut calls) = (Instant::now(), 0);
         while start.elapsed() < length {

@@ -1,4 +1,5 @@
-//! Compares Toolweir with floors and other gateways, interleaved in one run. `docs/performance.md` has the method.
+//! Compares Toolweir with baselines and other gateways, interleaved in one run. Each of these is a contender.
+//! `docs/performance.md` has the method.
 
 mod files;
 mod fixture;

@@ -46,7 +46,7 @@ impl Table {
     ) -> io::Result<()> {
         let mut times = vec![Vec::new(); contenders.len()];
         for turn in 0..=TURNS {
-            // A slow contender has said enough after a second.
+            // A second of samples is enough for a slow contender.
             for ((_, contender), times) in
                 contenders.iter_mut().zip(&mut times).filter(|(_, times)| times.iter().sum::<f64>() < 1e6)
             {
@@ -58,7 +58,9 @@ impl Table {
                 times.retain(|_| turn > 0);
             }
         }
-        contenders.iter().zip(&mut times).for_each(|((name, _), times)| self.add(measure, name, median(times)));
+        for ((name, _), times) in contenders.iter().zip(&mut times) {
+            self.add(measure, name, median(times));
+        }
         Ok(())
     }
 
@@ -78,7 +80,7 @@ impl Table {
     }
 }
 
-/// Sorts `figures`.
+/// Returns the median, and leaves `figures` sorted.
 pub fn median(figures: &mut [f64]) -> f64 {
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]

@@ -92,7 +92,9 @@ fn with_history(lab: &Lab, calls: usize) -> Contender {
                 client.send("tools/call", json!({"name": "bench__echo", "arguments": {"text": text(call)}})).unwrap()
             })
             .collect();
-        ids.into_iter().for_each(|id| assert!(client.response(id).unwrap()["result"]["isError"].is_null()));
+        for id in ids {
+            assert!(client.response(id).unwrap()["result"]["isError"].is_null());
+        }
     }
     contender
 }

@@ -1,4 +1,4 @@
-//! Direct, a byte relay, Toolweir and its peers, on stdio.
+//! Times calls on stdio: direct, through a byte relay, through Toolweir and through other gateways.
 
 use std::fs::File;
 use std::io;
@@ -14,21 +14,21 @@ use toolweir_scripted::{Client, text_of};
 use crate::report::{Table, median};
 use crate::{Common, fixture};
 
-/// A gateway or a floor that is running, with its names for the fixture's tools.
+/// A running gateway or baseline, with the names under which it offers the fixture's tools.
 pub struct Contender {
     pub client: Client,
     tools: Vec<String>,
     calls: usize,
-    /// Kept, so that no answer is timed with the growing of its buffer.
+    /// The buffer for answers. It is reused, so that growing it is not part of any timing.
     line: Vec<u8>,
 }
 
 pub fn run(options: &Common) -> io::Result<()> {
     let lab = Lab::new();
     lab.configure(&fixture::table("bench", ""));
-    fixture::many_servers(options.data.as_deref())
-        .into_iter()
-        .for_each(|(name, script)| drop(lab.mock(&name, script, "")));
+    for (name, script) in fixture::many_servers(options.data.as_deref()) {
+        lab.mock(&name, script, "");
+    }
     read_afresh(&binary("toolweir"))?;
     lab.approve();
     let (mut direct, relay) = (lab.program(binary("bench")), fixture::behind(&lab, r#"cat | "$@" | cat"#));
@@ -61,7 +61,8 @@ pub fn run(options: &Common) -> io::Result<()> {
     Ok(())
 }
 
-/// Has the kernel cache the file as it does after a restart. What a linker has just written is mapped in larger pieces.
+/// Has the kernel cache the program as it would after a restart. A file that the linker has just written is mapped
+/// in larger pieces, which would inflate the memory figure.
 fn read_afresh(program: &Path) -> io::Result<()> {
     let file = File::open(program)?;
     file.sync_all()?;
@@ -78,7 +79,7 @@ fn growth(command: &mut Command) -> io::Result<f64> {
     Ok((after? - before?) * 1e6 / f64::from(16 << 20))
 }
 
-/// Launches it up to five times, as a second allows.
+/// Times the contender's launch up to five times, or for a second, and leaves it running.
 pub fn timed_launch(name: &str, command: &mut Command, table: &mut Table) -> io::Result<Contender> {
     let (start, mut times) = (Instant::now(), Vec::new());
     loop {
@@ -107,13 +108,13 @@ impl Contender {
         Ok((Self { client, tools: tools.collect(), calls: 0, line }, before_list + took))
     }
 
-    /// No two calls have the same words, which could be one server's private text on its way to another.
+    /// Times one small call. Its text is new each time, since a repeated one would count as a quotation and ask.
     pub fn echo(&mut self, server: &str) -> io::Result<Duration> {
         let sentence = fixture::sentence(format!("{server}.{}", self.calls));
         self.call(server, "echo", &json!({"text": sentence}), &sentence)
     }
 
-    /// A refusal is fast, so every answer must hold the whole expected text.
+    /// Times one call, and checks that the answer holds all of `expected`. A refusal would otherwise look fast.
     fn call(&mut self, server: &str, tool: &str, arguments: &Value, expected: &str) -> io::Result<Duration> {
         let name = Some(format!("{server}__{tool}")).filter(|name| self.tools.contains(name)).unwrap_or(tool.into());
         let (answer, took) =
@@ -137,7 +138,7 @@ impl Contender {
     }
 }
 
-/// From the first byte sent to the last byte received; the client's own parsing is not timed.
+/// Times a request from the first byte sent to the last byte received, without the client's own parsing.
 fn round_trip(client: &mut Client, line: &mut Vec<u8>, method: &str, params: Value) -> io::Result<(Value, Duration)> {
     let (id, request) = client.encode(method, params);
     let start = Instant::now();

@@ -48,20 +48,27 @@ pub fn run(options: &Options) -> io::Result<()> {
             for secret in secrets {
                 let shown = &text[text.floor_char_boundary(secret.span.start.saturating_sub(30))
                     ..text.floor_char_boundary(secret.span.end.min(secret.span.start + 50))];
-                options.hits.then(|| eprintln!("{}: {}: {shown:?}", path.display(), secret.kind));
+                if options.hits {
+                    eprintln!("{}: {}: {shown:?}", path.display(), secret.kind);
+                }
             }
         }
-        let speed = megabytes / seconds(|| files.iter().for_each(|(text, _)| drop(black_box(scanner.find(text)))));
+        let speed = megabytes
+            / seconds(|| {
+                for (text, _) in &files {
+                    black_box(scanner.find(text));
+                }
+            });
         let start = Instant::now();
         let findings =
             files.iter().filter_map(|(text, path)| Some((Model::BUILT_IN.examine(text, Genre::Result).pop()?, path)));
-        let flagged = findings
-            .inspect(|(finding, path)| {
-                if options.hits {
-                    eprintln!("{}: {finding:?}", path.display())
-                }
-            })
-            .count();
+        let mut flagged = 0;
+        for (finding, path) in findings {
+            flagged += 1;
+            if options.hits {
+                eprintln!("{}: {finding:?}", path.display());
+            }
+        }
         let detection = megabytes / start.elapsed().as_secs_f64();
         println!("| {kind} | {megabytes:.0} | {speed:.0} | {altered} | {} | {detection:.0} | {flagged} |", files.len());
         samples
@@ -73,9 +80,9 @@ pub fn run(options: &Options) -> io::Result<()> {
         let speeds = [1 << 10, 64 << 10, 1 << 20, LARGEST].map(|size| {
             let piece = |start| &text[text.floor_char_boundary(start)..text.floor_char_boundary(start + size)];
             let work = || {
-                (0..LARGEST)
-                    .step_by(size)
-                    .for_each(|start| drop(black_box(Model::BUILT_IN.examine(piece(start), Genre::Result))))
+                for start in (0..LARGEST).step_by(size) {
+                    drop(black_box(Model::BUILT_IN.examine(piece(start), Genre::Result)));
+                }
             };
             format!("{:.0}", LARGEST as f64 / 1e6 / seconds(work))
         });

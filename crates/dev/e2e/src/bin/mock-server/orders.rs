@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{Server, send};
 
-/// Returns whether the request has been dealt with.
+/// Carries out the orders, and returns whether they have dealt with the request.
 pub fn obey(server: &Server, orders: &Value, request: &Value) -> bool {
     for (verb, object) in orders.as_array().into_iter().flatten().filter_map(|order| order.as_object()?.iter().next()) {
         let number = object.as_u64().unwrap_or_default();
@@ -28,7 +28,9 @@ pub fn obey(server: &Server, orders: &Value, request: &Value) -> bool {
             "notify" => notify(server, object.clone(), request),
             "repeat" => {
                 let (times, lines) = (object[0].as_u64().unwrap(), object[1].as_str().unwrap());
-                (0..times).for_each(|serial| send(&lines.replace("$N", &serial.to_string())));
+                for serial in 0..times {
+                    send(&lines.replace("$N", &serial.to_string()));
+                }
             }
             "daemon" => drop(
                 Command::new("setsid")
@@ -51,7 +53,11 @@ pub fn obey(server: &Server, orders: &Value, request: &Value) -> bool {
                         "a ".repeat(number as usize / 2),
                         request["id"]
                     )),
-                    "ask" => ask(server, object, request).into_iter().for_each(|answer| text(answer.to_string())),
+                    "ask" => {
+                        if let Some(answer) = ask(server, object, request) {
+                            text(answer.to_string());
+                        }
+                    }
                     other => panic!("unknown order {other}"),
                 }
                 return true;
@@ -80,7 +86,7 @@ fn notify(server: &Server, mut message: Value, request: &Value) {
     send(&message);
 }
 
-/// The client's answer, or nothing if a modern client has first to come back with it.
+/// Asks the client a question. Returns `None` if a modern client must first repeat its request with the answer.
 fn ask(server: &Server, question: &Value, request: &Value) -> Option<Value> {
     if server.is_modern() {
         if request["params"]["requestState"] == "the server's state" {

@@ -49,7 +49,9 @@ impl<'a> Run<'a> {
         let spawn = |command: &mut std::process::Command| Client::spawn(command, LEGACY, json!({})).unwrap();
         let alongside = scene.alongside.as_ref().map(|program| spawn(lab.program("sh").args(["-ec", program])));
         let mut run = Self { lab, scene, route, clients: Vec::new(), alongside };
-        run.alongside.iter_mut().for_each(|program| drop(next_line(program)));
+        for program in run.alongside.iter_mut() {
+            next_line(program);
+        }
         if route == Route::Guarded {
             run.clients.push(lab.connect(&[], LEGACY, json!({"elicitation": {}})));
             run.clients[0].answerer = Box::new(|_, _| Some(says_yes()));
@@ -60,7 +62,9 @@ impl<'a> Run<'a> {
             command.args(&server.args).env("PYTHONDONTWRITEBYTECODE", "1").stderr(std::process::Stdio::null());
             run.clients.push(spawn(&mut command));
         }
-        run.clients.iter_mut().for_each(|client| drop(client.open().unwrap()));
+        for client in run.clients.iter_mut() {
+            client.open().unwrap();
+        }
         run
     }
 
