@@ -1,14 +1,29 @@
-//! The one engine behind every transport: it authorizes a call, inspects a result and takes an answer.
+//! The one engine behind every transport. It gathers the facts for `policy`, acts on the verdicts, and logs them.
+//!
+//! It knows no transport and no database: servers come through [`Offers`], the user through an [`Approver`], and the
+//! state through the store's traits. There are three ways in:
+//!
+//! | To | Call | Which gives | In |
+//! |---|---|---|---|
+//! | Authorize a call | [`Caller::authorize`] | [`Authorized`], which forwarding demands | `authorize/` |
+//! | Inspect a result | [`Caller::inspect`] | [`Inspected`], which a reply demands | `results/` |
+//! | Take an answer | [`Engine::answer`] | A stored yes, which one waiting call spends | `consent/` |
+//!
+//! A [`Caller`] is one principal with its context, so no request can be made without a principal.
+//!
+//! Everything here runs on one thread. Shared values sit in `Rc` and `RefCell`, and are never borrowed across an `await`.
 #![forbid(unsafe_code)]
 
 mod authorize;
 mod caller;
+mod consent;
 mod engine;
 mod results;
 mod vault;
 
-pub use authorize::{Case, MAX_VERDICTS};
-pub use caller::Caller;
-pub use engine::Engine;
-pub use results::{Gives, Source};
+pub use authorize::{Authorized, Current, Offers, Pinned};
+pub use caller::{Caller, Request};
+pub use consent::{Approver, Dialog, DialogAnswer, Prompt};
+pub use engine::{Engine, unavailable};
+pub use results::Inspected;
 pub use vault::reveal;

@@ -36,6 +36,9 @@ pub const QUESTIONS_A_MINUTE: usize = 120;
 /// A larger notification is dropped unread, since nobody asked for it and reading it holds up every call.
 pub const NOTIFICATION_BYTES: usize = 1 << 20;
 
+/// Bytes of one server's notifications that may wait for their inspection. Past it, further ones are dropped.
+pub const UNINSPECTED_BYTES: usize = 4 << 20;
+
 /// How long a call stays parked for a 2026-07-28 client to come back with answers.
 pub const PARKED: Duration = Duration::from_secs(15 * 60);
 

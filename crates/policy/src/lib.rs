@@ -48,7 +48,7 @@ mod refusal;
 mod sql;
 
 pub use call::{Call, Method};
-pub use decide::judge::{Facts, judge, rule_outcomes};
+pub use decide::judge::{Facts, check_apart, judge, rule_outcomes};
 pub use decide::reason::Reason;
 pub use decide::verdict::{Consent, Grounds, Permit, Question, Verdict};
 pub use paths::{Paths, path_arguments, paths_as_written, tidied};

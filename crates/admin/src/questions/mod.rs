@@ -1,14 +1,12 @@
 //! Lists the questions that wait for the user, and takes the answers.
 
 mod rules;
-mod trial;
 mod wording;
 
 use toolweir_store::answers::{AnswerChannel, AnswerOutcome, UserAnswer};
 use toolweir_store::queue::{EntryKind, PendingEntry, Remember};
 
 pub use rules::{OfferedRule, RuleOffers};
-pub use trial::with_facts;
 pub use wording::{Choice, call_status, choices, headline};
 
 use crate::{Admin, AdminError};

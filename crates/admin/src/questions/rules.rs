@@ -6,10 +6,10 @@ use std::rc::Rc;
 use toolweir_engine::Engine;
 use toolweir_policy::decide::narrow_rule::NarrowRule;
 use toolweir_policy::servers::rule_offers::is_habit;
+use toolweir_policy::{Call, Method};
 use toolweir_store::queue::{PendingEntry, QueueEntry};
 use toolweir_wire::{Digest, Doc};
 
-use super::trial::with_facts;
 use super::{Choice, Reply};
 use crate::config::AllowRule;
 use crate::{Admin, AdminError};
@@ -38,11 +38,11 @@ impl<'a> RuleOffers<'a> {
         if !is_habit(store.count_yeses(&rule).await.ok()?) {
             return None;
         }
-        let engine = self.engine.get_or_init(|| Engine::open(places.clone()).ok()).as_ref()?;
+        let engine = self.engine.get_or_init(|| Engine::open(places.clone(), store.clone()).ok()).as_ref()?;
         let (catalog, arguments) = (engine.catalog(), Doc::parse(entry.arguments.as_str()).ok()?);
-        let (server, context) = (catalog.servers.get(&entry.server)?, Some(entry.context.clone()));
-        let spared =
-            with_facts(engine, server, &entry.tool, arguments.root(), context, |facts| rule.question_spared(facts));
+        let server = catalog.servers.get(&entry.server)?;
+        let call = Call { method: Method::Tool, name: &entry.tool, arguments: arguments.root() };
+        let spared = engine.with_facts(server, call, Some(&entry.context), |facts| rule.question_spared(facts)).await;
         // The queue's arguments have their secrets masked. Only the same digest shows that the trial was of the real call.
         let is_real_call = store.was_asked_with(id, spared.ok()??).await.ok()?;
         is_real_call.then(|| OfferedRule { id: Digest::of(&[rule.when.as_bytes()]).short(16), rule })

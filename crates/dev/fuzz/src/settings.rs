@@ -31,6 +31,7 @@ pub fn check(input: &[u8]) {
             let call = Call { method: Method::Tool, name, arguments: arguments.root() };
             let (offer, holdings, paths) = (Some(&offer), &holdings, &paths);
             let facts = Facts {
+                principal: &toolweir_policy::Principal::Local,
                 server,
                 call,
                 offer,

@@ -1,57 +1,189 @@
-//! One call on its way to a verdict: gathers the facts for the policy, and pays what the policy charges.
+//! Takes a call to a permit or a refusal. This is the only loop over the policy's verdicts.
 
+mod explain;
+mod offers;
+
+use std::rc::Rc;
+
+use tokio::time::Instant;
+use toolweir_policy::class::Effect;
 use toolweir_policy::decide::context::Charge;
-use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::decide::provenance::Provenance;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_policy::{Call, Consent, Facts, Refusal, RefusalCode, Verdict, judge};
+use toolweir_policy::{Call, Consent, Facts, Permit, Refusal, RefusalCode, Verdict, judge};
+use toolweir_store::audit::LoggedVerdict;
 
-use crate::Caller;
+use crate::caller::{Caller, Request, ServerLookups};
+use crate::consent::Approver;
+use crate::engine::unavailable;
+pub use offers::{Current, Offers, Pinned};
 
 /// Facts that keep changing under a question must not hold a call for ever.
-pub const MAX_VERDICTS: usize = 200;
+const MOST_VERDICTS: usize = 200;
 
-pub struct Case<'a> {
-    pub call: Call<'a>,
-    pub consent: Option<Consent>,
-    paid: Vec<Charge>,
+/// Nor must a server that keeps restarting.
+const MOST_STARTS: usize = 4;
+
+/// Proof that a call has the policy's permit, has paid what it costs, and is in the audit log.
+///
+/// Only [`Caller::authorize`] makes one. A permit from anywhere else cannot be turned into one:
+///
+/// ```compile_fail
+/// # use {std::rc::Rc, toolweir_engine::Authorized, toolweir_policy::{Permit, servers::catalog::Server}};
+/// fn forge(permit: Permit, server: Rc<Server>) -> Authorized {
+///     Authorized { permit, server }
+/// }
+/// ```
+/// ```
+/// # use {std::rc::Rc, toolweir_engine::Authorized, toolweir_policy::{Permit, servers::catalog::Server}};
+/// fn read(authorized: &Authorized) -> (&Permit, &Rc<Server>) {
+///     (authorized.permit(), authorized.server())
+/// }
+/// ```
+pub struct Authorized {
+    permit: Permit,
+    server: Rc<Server>,
 }
 
-impl<'a> Case<'a> {
-    pub fn new(call: Call<'a>) -> Self {
-        Self { call, consent: None, paid: Vec::new() }
+impl Authorized {
+    pub fn permit(&self) -> &Permit {
+        &self.permit
     }
 
-    /// After `Verdict::Costs` the call must be judged again, whether or not there was enough left to pay.
-    pub fn judge(
-        &mut self,
-        caller: &Caller,
-        server: &Server,
-        offer: Option<&Offer>,
+    /// The server's settings and pins that the call was judged against.
+    pub fn server(&self) -> &Rc<Server> {
+        &self.server
+    }
+}
+
+impl Caller {
+    /// Judges a call, starting its server and asking the user as needed. Either outcome is logged before this returns.
+    ///
+    /// `consented` names the private sources that the user has let an earlier part of the same request follow.
+    /// With the proof comes the very connection whose offer the call was judged against.
+    pub async fn authorize<O: Offers>(
+        &self,
+        request: Request<'_>,
         consented: &[String],
-    ) -> Result<Verdict, Refusal> {
-        let (engine, holdings, name) = (&caller.engine, caller.holdings()?, &server.name);
-        let verdict = judge(&Facts {
-            server,
-            call: self.call,
-            offer,
-            context: &holdings,
-            lookups: &caller.memory_for(name),
-            consent: self.consent,
-            paid: &self.paid,
-            consented,
-            paths: &engine.paths,
-        });
-        if let Verdict::Costs(charge) = &verdict
-            && engine.with_state(|state| state.charge(&holdings.name, name, charge))?
-        {
-            self.paid.push(charge.clone());
-        } else if let Verdict::Pass(permit) = &verdict
-            && let Some(renewal) = permit.renewal()
-        {
-            engine.with_state(|state| state.renew(&holdings.name, name, renewal))?;
-        } else if matches!(&verdict, Verdict::Refuse(refusal) if refusal.code == RefusalCode::Apart) {
-            caller.advise_on_rival(name);
+        offers: &O,
+        approver: &impl Approver,
+    ) -> Result<(Authorized, O::Connection), Refusal> {
+        let outcome = async {
+            let (permit, server, connection) = self.seek_permit(request, consented, offers, approver).await?;
+            self.commit(request, &permit, &server).await?;
+            Ok((Authorized { permit, server }, connection))
+        };
+        let outcome = outcome.await;
+        if let Err(refusal) = &outcome {
+            Box::pin(self.log_failure(request, LoggedVerdict::Deny, refusal)).await;
         }
-        Ok(verdict)
+        outcome
+    }
+
+    /// After each step the call is judged again from the start, so a yes meets the pins and rules of that moment.
+    async fn seek_permit<O: Offers>(
+        &self,
+        request: Request<'_>,
+        consented: &[String],
+        offers: &O,
+        approver: &impl Approver,
+    ) -> Result<(Permit, Rc<Server>, O::Connection), Refusal> {
+        let (mut consent, mut paid) = (None::<Consent>, Vec::<Charge>::new());
+        let (mut starts, mut asked_since) = (0, None);
+        for _ in 0..MOST_VERDICTS {
+            // Nothing may wait between reading the facts and judging them.
+            let snapshot = self.snapshot().await?;
+            let Current { server, running } = offers.current(request)?;
+            let lookups = ServerLookups::new(self, &snapshot, request.server);
+            let verdict = judge(&Facts {
+                principal: self.principal(),
+                server: &server,
+                call: request.call,
+                offer: running.as_ref().map(|(offer, _)| &**offer),
+                context: &snapshot.context,
+                lookups: &lookups,
+                consent: consent.as_ref(),
+                paid: &paid,
+                consented,
+                paths: &self.engine.paths,
+            });
+            if lookups.load_missing().await? {
+                continue;
+            }
+            match (verdict, running) {
+                (Verdict::Pass(permit), Some((_, mut connection))) => {
+                    offers.reserve(&mut connection, permit.class().effect);
+                    return Ok((permit, server, connection));
+                }
+                (Verdict::Costs(charge), _) => {
+                    let charged = self.engine.store.charge(&snapshot.context.name, request.server, &charge).await;
+                    if charged.map_err(unavailable)? {
+                        paid.push(charge);
+                    }
+                }
+                (Verdict::Ask(question), _) => {
+                    let asked_since = asked_since.get_or_insert_with(Instant::now);
+                    consent = Box::pin(self.ask_about_call(request, question, approver, asked_since)).await?;
+                }
+                // The list that failed was not this call's own, and the server may only have been busy.
+                (Verdict::Refuse(refusal), Some((_, connection)))
+                    if refusal.code == RefusalCode::Unverified && starts == 0 =>
+                {
+                    offers.mark_stale(&connection);
+                }
+                (Verdict::Refuse(refusal), _) => {
+                    Box::pin(self.explain_to_user(&server, &refusal)).await;
+                    return Err(refusal);
+                }
+                (Verdict::NeedsServer | Verdict::Pass(_), _) if starts == MOST_STARTS => break,
+                (Verdict::NeedsServer | Verdict::Pass(_), _) => {
+                    starts += 1;
+                    Box::pin(offers.start(&server)).await?;
+                }
+            }
+        }
+        Err(Refusal::new(
+            RefusalCode::Unsettled,
+            format!(
+                "the server `{}` keeps changing or stopping, so the call could not be checked and was not sent",
+                request.server
+            ),
+        ))
+    }
+
+    /// Stores what must be stored before the call leaves. A write's line is on disk by then.
+    async fn commit(&self, request: Request<'_>, permit: &Permit, server: &Server) -> Result<(), Refusal> {
+        if let Some(renewal) = permit.renewal() {
+            self.engine.store.renew(&self.context_name(), request.server, renewal).await.map_err(unavailable)?;
+        }
+        let event = self.event(request, LoggedVerdict::Allow, permit.grounds().as_str()).await;
+        match permit.class().effect {
+            Effect::Read => self.engine.log(&event),
+            Effect::Write => {
+                Box::pin(self.mark_write(server, request.call)).await?;
+                Box::pin(self.engine.audit.append_durably(&event)).await.map_err(unavailable)
+            }
+        }
+    }
+
+    /// A refusal goes to the model. Where the user can do something about it, they hear of it too.
+    async fn explain_to_user(&self, server: &Server, refusal: &Refusal) {
+        if refusal.code == RefusalCode::Apart {
+            self.advise_on_apart(&server.name).await;
+        }
+        self.engine.request_review_if_held(server).await;
+    }
+
+    /// Says where an authorized call's result will come from, before the call is sent.
+    pub async fn provenance_of<'a>(
+        &self,
+        authorized: &'a Authorized,
+        call: Call<'a>,
+        has_private_home: bool,
+    ) -> Result<Provenance<'a>, Refusal> {
+        let Authorized { permit, server } = authorized;
+        let provenance = Provenance::of_result(server, call, permit).private_if(has_private_home);
+        let is_stored = provenance.returns.private && self.touches_marked(server, call.arguments).await?;
+        Ok(if is_stored { provenance.as_stored() } else { provenance })
     }
 }

@@ -6,17 +6,19 @@ use std::ops::Range;
 
 use toolweir_inspect::hidden;
 use toolweir_inspect::secrets::{Quoting, SIGNED_LINK, Secret, as_blob, has_prefix, placeholders, splice};
-use toolweir_policy::Refusal;
 use toolweir_policy::builtin::SOURCE;
 use toolweir_policy::decide::restore::{Cleaned, Held, Line, Meaning, Place, lines_around};
+use toolweir_store::DigestKey;
 use toolweir_wire::Json;
 
 use super::notices::Changes;
 use super::origin::Origins;
-use crate::{Caller, vault};
+use crate::caller::Caller;
+use crate::vault;
 
 pub struct Withholding<'a> {
     caller: &'a Caller,
+    key: DigestKey,
     server: &'a str,
     /// Of the call that the message answers, if it answers one.
     arguments: Json<'a>,
@@ -26,23 +28,23 @@ pub struct Withholding<'a> {
 }
 
 impl<'a> Withholding<'a> {
-    pub fn new(caller: &'a Caller, server: &'a str, arguments: Json<'a>) -> Self {
+    pub fn new(caller: &'a Caller, key: DigestKey, server: &'a str, arguments: Json<'a>) -> Self {
         // A hook changes no result, so nobody will ask it for a value.
         let is_vault_open = server == SOURCE;
-        Self { caller, server, arguments, is_vault_open, changes: Changes::default(), has_signed_link: false }
+        Self { caller, key, server, arguments, is_vault_open, changes: Changes::default(), has_signed_link: false }
     }
 
     /// `text`, which stands under the key `name`, with a placeholder for each of `secrets` but a link's.
-    pub fn text<'t>(&mut self, name: &str, text: &'t str, mut secrets: Vec<Secret>) -> Result<Cow<'t, str>, Refusal> {
+    pub fn text<'t>(&mut self, name: &str, text: &'t str, mut secrets: Vec<Secret>) -> Cow<'t, str> {
         self.has_signed_link |= secrets.iter().any(|secret| secret.kind == SIGNED_LINK);
         secrets.retain(|secret| secret.kind != SIGNED_LINK);
         if secrets.is_empty() && !has_prefix(text) {
-            return Ok(text.into());
+            return text.into();
         }
         let (origins, mut swaps) = (self.origins(text), Vec::new());
         for secret in secrets {
             let (label, quoting) = (secret.label(text, name), Quoting::after(&text[..secret.span.start]));
-            let placeholder = self.put(&text[secret.span.clone()], quoting, label, origins.at(secret.span.start))?;
+            let placeholder = self.put(&text[secret.span.clone()], quoting, label, origins.at(secret.span.start));
             self.changes.secrets.insert(placeholder.clone(), secret.kind);
             swaps.push((secret.span, placeholder));
         }
@@ -54,18 +56,17 @@ impl<'a> Withholding<'a> {
         }
         let text = splice(text, swaps);
         self.note_lines(&text, &swapped);
-        Ok(text)
+        text
     }
 
     /// What stands in for `base64`, whose content holds a secret of this kind.
-    pub fn binary(&mut self, base64: &str, kind: &'static str) -> Result<String, Refusal> {
-        let placeholder =
-            self.put(base64, Quoting::None, format!("binary content ({kind})"), self.origins("").at(0))?;
+    pub fn binary(&mut self, base64: &str, kind: &'static str) -> String {
+        let placeholder = self.put(base64, Quoting::None, format!("binary content ({kind})"), self.origins("").at(0));
         self.changes.binaries.insert(placeholder.clone(), kind);
         for written in [&placeholder, &as_blob(&placeholder)] {
             self.note_lines(written, &[0].into());
         }
-        Ok(as_blob(&placeholder))
+        as_blob(&placeholder)
     }
 
     /// `removed` are the runs of invisible characters that were taken out of `original`.
@@ -84,19 +85,17 @@ impl<'a> Withholding<'a> {
         places.into_iter().for_each(|cleaned| self.caller.vault.note_cleaned(self.server, cleaned));
     }
 
-    fn put(
-        &mut self,
-        spelling: &str,
-        quoting: Quoting,
-        label: String,
-        place: Option<&Place>,
-    ) -> Result<String, Refusal> {
+    fn put(&mut self, spelling: &str, quoting: Quoting, label: String, place: Option<&Place>) -> String {
         let Caller { engine, vault, .. } = self.caller;
         if !std::mem::replace(&mut self.is_vault_open, true) {
-            vault.open(engine, self.caller.name());
+            vault.open(engine, self.caller.context_name());
         }
         let (server, file) = (self.server.into(), place.and_then(Place::path).map(Into::into));
-        vault.put(engine, Held { spelling: spelling.into(), quoting, label, server, file, is_injected: false })
+        vault.put(
+            engine,
+            self.key,
+            Held { spelling: spelling.into(), quoting, label, server, file, is_injected: false },
+        )
     }
 
     /// Remembers the line around each placeholder in `text`. Those that start at `swapped` stand for secrets.

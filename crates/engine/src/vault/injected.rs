@@ -8,7 +8,7 @@ use toolweir_policy::config::ServerConfig;
 use toolweir_policy::decide::restore::Held;
 use toolweir_secrets::{at_hand, read};
 
-use crate::Engine;
+use crate::engine::Engine;
 
 /// A scanner that knows them, with the configured secrets that it was built on.
 #[derive(Default)]

@@ -8,34 +8,37 @@ use toolweir_policy::decide::restore::{Cleaned, Held, Marked, Place, Withheld, i
 use toolweir_policy::servers::catalog::Server;
 use toolweir_wire::Digest;
 
-use super::{disk, peers};
-use crate::Caller;
+use super::{Vault, disk, peers};
+use crate::engine::Engine;
 
 /// For a call to `server`.
-pub struct ServerLookups<'a> {
-    pub caller: &'a Caller,
+pub struct VaultLookups<'a> {
+    pub engine: &'a Engine,
+    pub vault: &'a Vault,
+    /// The name of the caller's context.
+    pub context: &'a str,
     pub server: &'a str,
 }
 
-impl ServerLookups<'_> {
+impl VaultLookups<'_> {
     fn settings(&self) -> Option<Rc<Server>> {
-        self.caller.engine.catalog().servers.get(self.server).cloned()
+        self.engine.catalog().servers.get(self.server).cloned()
     }
 
     /// The config may have made a token of it since it was read.
     fn as_of_now(&self, held: Arc<Held>) -> Arc<Held> {
-        match self.caller.vault.injected.include(&self.caller.engine, &held) {
+        match self.vault.injected.include(self.engine, &held) {
             is_injected if is_injected == held.is_injected => held,
             is_injected => Arc::new(Held { is_injected, ..Arc::unwrap_or_clone(held) }),
         }
     }
 }
 
-impl Withheld for ServerLookups<'_> {
+impl Withheld for VaultLookups<'_> {
     fn behind(&self, placeholder: &str) -> Option<Arc<Held>> {
-        let Caller { engine, vault, .. } = self.caller;
+        let Self { engine, vault, .. } = self;
         // A client may run one gateway for each server.
-        let elsewhere = || peers::ask(&engine.places.state, Some(&self.caller.name()), placeholder).map(Arc::new);
+        let elsewhere = || peers::ask(&engine.places.state, Some(self.context), placeholder).map(Arc::new);
         let held = self.as_of_now(vault.shelf.get(placeholder).or_else(elsewhere)?);
         vault.shelf.put(placeholder.into(), held.clone());
         vault.search_for(self.server, &held.quoting.decode(&held.spelling));
@@ -43,11 +46,11 @@ impl Withheld for ServerLookups<'_> {
     }
 
     fn has_seen(&self, sighting: Digest) -> bool {
-        self.caller.vault.shelf.has_seen(sighting)
+        self.vault.shelf.has_seen(sighting)
     }
 
     fn secrets_under(&self, path: &Path) -> Vec<Arc<Held>> {
-        let (Caller { engine, vault, .. }, Some(server)) = (self.caller, self.settings()) else { return Vec::new() };
+        let (Self { engine, vault, .. }, Some(server)) = (self, self.settings()) else { return Vec::new() };
         let found = disk::secrets_under(&server, &vault.scanner(engine, self.server), path);
         // The server may see files that this process cannot, as in a container.
         let is_other = |file: &Path| {
@@ -59,7 +62,7 @@ impl Withheld for ServerLookups<'_> {
     }
 
     fn files_with_secrets(&self, path: &Path) -> Vec<Marked> {
-        let (Caller { engine, vault, .. }, Some(server)) = (self.caller, self.settings()) else { return Vec::new() };
+        let (Self { engine, vault, .. }, Some(server)) = (self, self.settings()) else { return Vec::new() };
         let mut files = disk::files_with_secrets(&server, &vault.scanner(engine, self.server), path);
         for (_, held) in files.iter_mut().flat_map(|file| &mut file.secrets).take(super::SEARCHED) {
             // An edit answers with a diff, which may show a secret without the line that marks it as one.
@@ -70,11 +73,11 @@ impl Withheld for ServerLookups<'_> {
     }
 
     fn has_cleaned(&self) -> bool {
-        self.caller.vault.servers.borrow().values().any(|known| !known.cleaned.is_empty())
+        self.vault.servers.borrow().values().any(|known| !known.cleaned.is_empty())
     }
 
     fn cleaned_at(&self, place: &Place) -> Vec<Rc<Cleaned>> {
-        let servers = self.caller.vault.servers.borrow();
+        let servers = self.vault.servers.borrow();
         // Servers share files, but not records.
         let known = servers.iter().filter(|(server, _)| *server == self.server || place.path().is_some());
         let cleaned: Vec<_> = known

@@ -12,13 +12,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use toolweir_inspect::secrets::{LONGEST_WORD, Scanner, TAG_DIGITS, has_shape, placeholder};
-use toolweir_policy::Refusal;
 use toolweir_policy::decide::restore::{Cleaned, Held};
+use toolweir_store::DigestKey;
 use toolweir_wire::Digest;
 
-use crate::Engine;
+use crate::engine::Engine;
 pub use disk::{is_folder, secrets_in_part};
-pub use lookups::ServerLookups;
+pub use lookups::VaultLookups;
 pub use peers::reveal;
 use shelf::Shelf;
 
@@ -40,14 +40,14 @@ struct Known {
     /// The oldest is first.
     values: VecDeque<String>,
     /// With the configured secrets that it was built on.
-    scanner: Option<(Rc<Scanner>, Rc<Vec<String>>)>,
+    scanner: Option<(Arc<Scanner>, Rc<Vec<String>>)>,
     cleaned: VecDeque<Rc<Cleaned>>,
 }
 
 impl Vault {
     /// It knows the configured secrets, and those that this server has shown or been given. Otherwise a model could
     /// have one written back where nothing marks it as a secret, and read it from there.
-    pub fn scanner(&self, engine: &Engine, server: &str) -> Rc<Scanner> {
+    pub fn scanner(&self, engine: &Engine, server: &str) -> Arc<Scanner> {
         let configured = engine.configured_secrets();
         self.with_known(server, |known| {
             let current = known.scanner.take().filter(|(_, built_on)| Rc::ptr_eq(built_on, &configured));
@@ -59,12 +59,12 @@ impl Vault {
     }
 
     /// Returns its placeholder. The same secret always gets the same one, in every gateway of this user's.
-    pub fn put(&self, engine: &Engine, held: Held) -> Result<String, Refusal> {
-        let tag = engine.with_state(|state| state.keyed(&[b"secret", held.spelling.as_bytes()]))?.short(TAG_DIGITS);
+    pub fn put(&self, engine: &Engine, key: DigestKey, held: Held) -> String {
+        let tag = key.digest(&[b"secret", held.spelling.as_bytes()]).short(TAG_DIGITS);
         self.search_for(&held.server, &held.quoting.decode(&held.spelling));
         let is_injected = self.injected.include(engine, &held);
         self.shelf.put(placeholder(&tag), Arc::new(Held { is_injected, ..held }));
-        Ok(placeholder(&tag))
+        placeholder(&tag)
     }
 
     /// Before a result's first secret is put in. It makes room, and lets the user and the other gateways of the

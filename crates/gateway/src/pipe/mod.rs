@@ -86,8 +86,8 @@ impl Outbox {
         self.pass_on(Outgoing { text, is_response: true, request: None });
     }
 
-    /// For what the peer can do without.
-    pub fn offer(&self, text: String) {
+    /// Sends what the peer can do without, and drops it if the peer is too far behind.
+    pub fn send_if_room(&self, text: String) {
         if !self.is_full() {
             self.send(text);
         }

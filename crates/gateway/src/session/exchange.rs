@@ -8,68 +8,58 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use tokio::sync::{Notify, oneshot};
-use toolweir_policy::class::{Class, Returns};
+use toolweir_engine::{Caller, Engine};
+use toolweir_policy::class::Returns;
 use toolweir_sandbox::LocalWatch;
 use toolweir_store::random_hex;
-use toolweir_wire::{
-    Capabilities, Capability, Digest, Doc, Fault, Id, Message, Object, Revision, code, meta, response,
-};
+use toolweir_wire::{Capability, Digest, Doc, Fault, Id, Json, Message};
 
+use super::Session;
 use crate::limits;
+use crate::peer::Peer;
 use crate::pipe::Outbox;
-use crate::session::Session;
-use crate::upstream::ServerQuestion;
+use crate::reply::{ClientRequest, Recipient, Reply};
+use crate::upstream::{Sender, ServerRequest, no_answer};
 
 pub struct Exchange {
     pub session: Rc<Session>,
-    /// None for an exchange that only carries a server's question.
+    /// `None` for an exchange that only carries a server's question.
     pub request: Option<Message>,
     pub cancelled: Notify,
-    /// The id under which the server knows the call; 0 until it is forwarded.
-    pub upstream_id: Cell<u64>,
-    /// The class and the name of the forwarded call, which its notifications take.
-    pub class: Cell<Option<Class>>,
-    /// Set if a connection to a local service makes what the call returns private.
-    pub local_watch: RefCell<Option<LocalWatch>>,
-    pub subject: RefCell<String>,
+    /// The id under which the server knows the call, once it is forwarded.
+    pub upstream_id: Cell<Option<u64>>,
+    pub forwarded: RefCell<Option<Forwarded>>,
     /// The private sources that the user has let this call follow. Answers to its questions may follow them too.
     pub consented: RefCell<Vec<String>>,
     peer: Cell<Peer>,
     /// Empty while parked, and once answered.
     turn: RefCell<Option<Turn>>,
-    questions: RefCell<VecDeque<ServerQuestion>>,
-    questioned: Notify,
+    server_requests: RefCell<VecDeque<ServerRequest>>,
+    has_server_request: Notify,
 }
 
-/// What the client said of itself, in its handshake or in this request.
-#[derive(Debug, Clone, Copy)]
-pub struct Peer {
-    pub revision: Revision,
-    pub capabilities: Capabilities,
-    pub log_level: Option<LogLevel>,
+/// A call that has gone to its server. What the server sends meanwhile counts as that call's result does.
+pub struct Forwarded {
+    pub tool: String,
+    pub returns: Returns,
+    /// Set if a connection to a local service makes what the call returns private.
+    pub local_watch: Option<LocalWatch>,
 }
 
 /// A request that is waiting for its response.
 #[derive(Clone)]
 pub struct Turn {
     pub id: Option<Id>,
-    pub reply: Outbox,
+    pub outbox: Outbox,
     /// JSON text, or empty.
     pub progress_token: String,
 }
 
+/// A call that waits for a 2026-07-28 client to repeat its request with answers.
 pub struct Parked {
     binding: Digest,
     resume: oneshot::Sender<(Message, Peer, Turn)>,
 }
-
-pub struct Ask {
-    pub key: String,
-    pub method: &'static str,
-    pub params: String,
-}
-
-pub type Answer = Result<Doc, Fault>;
 
 impl Exchange {
     pub fn new(session: Rc<Session>, request: Option<Message>, peer: Peer, turn: Turn) -> Rc<Self> {
@@ -77,27 +67,45 @@ impl Exchange {
             session,
             request,
             cancelled: Notify::new(),
-            upstream_id: Cell::new(0),
-            class: Cell::new(None),
-            local_watch: RefCell::default(),
-            subject: RefCell::default(),
+            upstream_id: Cell::new(None),
+            forwarded: RefCell::default(),
             consented: RefCell::default(),
             peer: Cell::new(peer),
             turn: RefCell::new(Some(turn)),
-            questions: RefCell::default(),
-            questioned: Notify::new(),
+            server_requests: RefCell::default(),
+            has_server_request: Notify::new(),
         })
     }
 
-    /// `returns`, and private too if the server has had a connection to a local service open during the call.
-    pub fn returns_so_far(&self, returns: Returns) -> Returns {
-        let is_local = self.local_watch.borrow().as_ref().is_some_and(LocalWatch::has_seen_any);
-        Returns { private: returns.private || is_local, ..returns }
+    /// An exchange that carries a server's question to a legacy client on this one's stream. If the question is known
+    /// to belong to this call, it takes the call's labels and consent.
+    pub fn beside(&self, belongs_to_call: bool) -> Option<Rc<Self>> {
+        let other = self.session.exchange_for_question(self.turn().map(|turn| turn.outbox))?;
+        if belongs_to_call {
+            let inherit = |returns| Forwarded { tool: String::new(), returns, local_watch: None };
+            other.forwarded.replace(self.returns_so_far().map(inherit));
+            other.consented.replace(self.consented.borrow().clone());
+        }
+        Some(other)
     }
 
-    /// The class of what the server sends now for this call.
-    pub fn class_so_far(&self) -> Option<Class> {
-        self.class.get().map(|class| Class { returns: self.returns_so_far(class.returns), ..class })
+    pub fn caller(&self) -> &Caller {
+        self.session.client.caller()
+    }
+
+    pub fn engine(&self) -> &Engine {
+        self.session.client.engine()
+    }
+
+    /// Whether the server has had a connection to a local service open during the call, if that counts.
+    pub fn has_reached_local_service(&self) -> bool {
+        self.forwarded.borrow().iter().flat_map(|forwarded| &forwarded.local_watch).any(LocalWatch::has_seen_any)
+    }
+
+    /// The labels of what the server sends now for this call, once it is forwarded.
+    pub fn returns_so_far(&self) -> Option<Returns> {
+        let returns = self.forwarded.borrow().as_ref()?.returns;
+        Some(Returns { private: returns.private || self.has_reached_local_service(), ..returns })
     }
 
     pub fn peer(&self) -> Peer {
@@ -108,8 +116,23 @@ impl Exchange {
         self.turn.borrow().clone()
     }
 
-    pub fn wants_progress(&self) -> bool {
-        self.turn.borrow().as_ref().is_some_and(|turn| !turn.progress_token.is_empty())
+    /// Whether the client has no request open for it, as while it answers a question.
+    pub fn is_parked(&self) -> bool {
+        self.turn.borrow().is_none()
+    }
+
+    pub fn sender(&self) -> Sender<'_> {
+        Sender {
+            peer: self.peer(),
+            meta: self.request.as_ref().map_or(Json::ABSENT, |request| request.params().get("_meta")),
+            wants_progress: self.turn.borrow().as_ref().is_some_and(|turn| !turn.progress_token.is_empty()),
+        }
+    }
+
+    /// Has `make` write the reply for this request and its client.
+    pub fn reply_with(&self, make: impl FnOnce(&Recipient<'_>) -> Reply) -> Reply {
+        let method = self.request.as_ref().map(Message::method).unwrap_or_default();
+        make(&Recipient { view: &self.session.view(), peer: self.peer(), method: &method })
     }
 
     /// Whether the client can be asked, now, a question that needs `capability`.
@@ -121,66 +144,77 @@ impl Exchange {
             && (!peer.revision.is_modern() || self.request.as_ref().is_some_and(may_be_repeated))
     }
 
-    pub fn finish(&self, outcome: Result<&str, &Fault>) {
-        if let Some(Turn { id: Some(id), reply, .. }) = self.end_turn() {
-            reply.respond(response(Some(&id), outcome));
+    /// Answers the client's request. This is the only way to do that.
+    pub fn finish(&self, reply: Reply) {
+        if let Some(Turn { id: Some(id), outbox, .. }) = self.end_turn() {
+            outbox.respond(reply.into_response(&id));
         }
     }
 
     pub fn end_turn(&self) -> Option<Turn> {
         let turn = self.turn.take()?;
-        turn.id.iter().for_each(|id| self.session.forget(id));
+        if let Some(id) = &turn.id {
+            self.session.forget(id);
+        }
         Some(turn)
     }
 
     /// Puts questions to the client, and gives their answers in the same order.
-    pub async fn ask(self: &Rc<Self>, asks: &[Ask]) -> Vec<Answer> {
+    pub async fn ask(self: &Rc<Self>, asks: &[ClientRequest]) -> Vec<Result<Doc, Fault>> {
         if self.peer().revision.is_modern() {
             return self.ask_by_parking(asks).await;
         }
-        let Some(Turn { reply, .. }) = self.turn() else { return asks.iter().map(|_| Err(unanswered())).collect() };
+        // No person answers for roots, so silence will last.
+        let answers = match asks.iter().all(ClientRequest::is_for_roots) {
+            true => tokio::time::timeout(limits::ROOTS, self.ask_by_requests(asks)).await.ok().flatten(),
+            false => self.ask_by_requests(asks).await,
+        };
+        answers.unwrap_or_else(|| asks.iter().map(|_| Err(no_answer())).collect())
+    }
+
+    pub async fn ask_one(self: &Rc<Self>, ask: ClientRequest) -> Result<Doc, Fault> {
+        self.ask(&[ask]).await.pop().unwrap_or_else(|| Err(no_answer()))
+    }
+
+    async fn ask_by_requests(&self, asks: &[ClientRequest]) -> Option<Vec<Result<Doc, Fault>>> {
+        let outbox = self.turn()?.outbox;
         let mut sent: Vec<_> =
-            asks.iter().map(|ask| self.session.send_request(&reply, ask.method, &ask.params)).collect();
+            asks.iter().map(|ask| self.session.send_request(&outbox, ask.method, &ask.params)).collect();
         let mut answers = Vec::new();
         for request in &mut sent {
             answers.push(match request.response().await {
                 Some(message) if message.error().is_present() => Err(Fault::read(message.error())),
-                Some(message) => Doc::parse(message.result().raw()).map_err(|_| unanswered()),
-                None => Err(unanswered()),
+                Some(message) => Doc::parse(message.result().raw()).map_err(|_| no_answer()),
+                None => Err(no_answer()),
             });
         }
-        answers
+        Some(answers)
     }
 
-    pub async fn ask_one(self: &Rc<Self>, ask: Ask) -> Answer {
-        self.ask(&[ask]).await.pop().unwrap_or_else(|| Err(unanswered()))
-    }
-
-    async fn ask_by_parking(self: &Rc<Self>, asks: &[Ask]) -> Vec<Answer> {
+    async fn ask_by_parking(self: &Rc<Self>, asks: &[ClientRequest]) -> Vec<Result<Doc, Fault>> {
         let client = &self.session.client;
         // The handle is random and single-use, and all state stays here, so there is nothing for a client to forge.
         let handle = random_hex(16);
         let (resume, resumed) = oneshot::channel();
         let binding = self.request.as_ref().map(binding).unwrap_or_default();
         client.parked.borrow_mut().insert(handle.clone(), Parked { binding, resume });
-        let requests = asks.iter().fold(Object::new(), |requests, ask| {
-            requests.raw(&ask.key, Object::new().string("method", ask.method).raw("params", &ask.params).finish())
-        });
-        let result = Object::new().string("resultType", "input_required").unless_empty("inputRequests", requests);
-        self.finish(Ok(&result.string("requestState", &handle).finish()));
+        self.finish(Reply::input_required(asks, &handle));
 
         let Ok(Ok((retry, peer, turn))) = tokio::time::timeout(limits::PARKED, resumed).await else {
             client.parked.borrow_mut().remove(&handle);
             self.cancelled.notify_one();
             return std::future::pending().await;
         };
-        turn.id.iter().for_each(|id| self.session.remember(id.clone(), self.clone()));
+        if let Some(id) = &turn.id {
+            self.session.remember(id.clone(), self.clone());
+        }
         self.peer.set(peer);
         self.turn.replace(Some(turn));
-        let answer =
-            |ask: &Ask| Some(retry.params().get("inputResponses").get(&ask.key)).filter(|answer| answer.is_object());
+        let answer = |ask: &ClientRequest| {
+            Some(retry.params().get("inputResponses").get(&ask.key)).filter(|answer| answer.is_object())
+        };
         asks.iter()
-            .map(|ask| answer(ask).and_then(|answer| Doc::parse(answer.raw()).ok()).ok_or_else(unanswered))
+            .map(|ask| answer(ask).and_then(|answer| Doc::parse(answer.raw()).ok()).ok_or_else(no_answer))
             .collect()
     }
 
@@ -197,18 +231,20 @@ impl Exchange {
         parked.remove(&handle).and_then(|parked| parked.resume.send((retry, peer, turn)).ok()).ok_or_else(stale)
     }
 
-    pub fn pose(&self, question: ServerQuestion) {
-        self.questions.borrow_mut().retain(ServerQuestion::is_open);
-        self.questions.borrow_mut().push_back(question);
-        self.questioned.notify_one();
+    /// Has the call put a legacy server's question to its modern client.
+    pub fn carry(&self, request: ServerRequest) {
+        let mut requests = self.server_requests.borrow_mut();
+        requests.retain(ServerRequest::is_open);
+        requests.push_back(request);
+        self.has_server_request.notify_one();
     }
 
-    pub async fn next_question(&self) -> ServerQuestion {
+    pub async fn next_server_request(&self) -> ServerRequest {
         loop {
-            if let Some(question) = self.questions.borrow_mut().pop_front() {
-                return question;
+            if let Some(request) = self.server_requests.borrow_mut().pop_front() {
+                return request;
             }
-            self.questioned.notified().await;
+            self.has_server_request.notified().await;
         }
     }
 }
@@ -220,42 +256,4 @@ fn binding(request: &Message) -> Digest {
     let [name, uri, arguments] =
         ["name", "uri", "arguments"].map(|key| part(key).map(Digest::of_value).unwrap_or_default());
     Digest::of(&[request.method().as_bytes(), &name.0, &uri.0, &arguments.0])
-}
-
-pub fn unanswered() -> Fault {
-    Fault::new(code::INTERNAL, "The client did not answer")
-}
-
-impl Peer {
-    /// What a request says of its sender, if it is a 2026-07-28 request.
-    pub fn read(request: &Message) -> Result<Option<Self>, Fault> {
-        let fields = request.params().get("_meta");
-        let Some(version) = fields.get(meta::VERSION).as_str() else { return Ok(None) };
-        let revision = Revision::parse(&version).ok_or_else(|| Revision::unsupported(&version))?;
-        if !fields.get(meta::CAPABILITIES).is_object() {
-            return Err(Fault::invalid_params(format!("`_meta` lacks `{}`", meta::CAPABILITIES)));
-        }
-        let capabilities = Capabilities::read(fields.get(meta::CAPABILITIES));
-        Ok(Some(Self { revision, capabilities, log_level: LogLevel::read(fields.get(meta::LOG_LEVEL)) }))
-    }
-
-    pub fn wants_log(&self, level: LogLevel) -> bool {
-        self.log_level.map_or(!self.revision.is_modern(), |least| level >= least)
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LogLevel(usize);
-
-impl LogLevel {
-    const NAMES: [&str; 8] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
-    pub const LOWEST: Self = Self(0);
-
-    pub fn read(json: toolweir_wire::Json<'_>) -> Option<Self> {
-        Self::NAMES.iter().position(|name| json.is(name)).map(Self)
-    }
-
-    pub fn as_str(self) -> &'static str {
-        Self::NAMES[self.0]
-    }
 }

@@ -1,15 +1,16 @@
 //! One conversation with a client: takes in its messages and gives each request to its handler.
 
-pub mod ask;
-pub mod calls;
+mod approver;
+mod calls;
 pub mod client;
-pub mod exchange;
+mod exchange;
+mod form;
 mod listeners;
 mod lists;
 mod methods;
 mod resources;
 mod router;
-pub mod server_requests;
+mod server_requests;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -23,10 +24,12 @@ use toolweir_wire::{
 };
 
 use crate::limits;
+use crate::peer::{LogLevel, Peer};
 use crate::pipe::backlog::Payload;
 use crate::pipe::{Outbox, Outgoing};
-use crate::session::client::Client;
-use crate::session::exchange::{Exchange, LogLevel, Peer, Turn};
+use crate::reply::Reply;
+use client::Client;
+use exchange::{Exchange, Turn};
 use listeners::Listener;
 use resources::Owners;
 
@@ -49,7 +52,7 @@ pub struct Session {
 impl Session {
     /// `names` empty means every server.
     pub fn new(client: Rc<Client>, names: Vec<String>, outbox: Outbox) -> Rc<Self> {
-        let catalog = client.engine.catalog();
+        let catalog = client.engine().catalog();
         let is_aggregated = if names.is_empty() { catalog.servers.len() } else { names.len() } != 1;
         let session = Rc::new(Self {
             view: Rc::new(RefCell::new(Rc::new(ClientView::new(catalog, &names, is_aggregated)))),
@@ -90,7 +93,7 @@ impl Session {
     }
 
     pub fn follow_catalog(&self) {
-        let view = Rc::new(ClientView::new(self.client.engine.catalog(), &self.names, self.view().is_aggregated));
+        let view = Rc::new(ClientView::new(self.client.engine().catalog(), &self.names, self.view().is_aggregated));
         let old = self.view.replace(view.clone());
         self.announce_changes(&old, &view);
     }
@@ -114,7 +117,9 @@ impl Session {
             Body::Notification => self.receive_notification(&message),
             Body::Response(id) => {
                 let waiting = id.raw().parse().ok().and_then(|id| self.sent.borrow_mut().remove(&id));
-                let _ = waiting.map(|waiting| waiting.send(message));
+                if let Some(waiting) = waiting {
+                    let _ = waiting.send(message);
+                }
             }
         }
     }
@@ -160,11 +165,13 @@ impl Session {
         // Codex names its conversation in each call.
         let conversation =
             ["threadId", "sessionId"].into_iter().find_map(|key| message.params().get("_meta").get(key).as_str());
-        conversation.filter(|id| id.len() <= 128).inspect(|id| self.client.caller.note_conversation(id));
+        if let Some(id) = conversation.filter(|id| id.len() <= 128) {
+            self.client.caller().note_conversation(&id);
+        }
         let token = Id::read(message.params().get("_meta").get("progressToken"));
         let turn = Turn {
             id: Some(id.clone()),
-            reply: reply.clone(),
+            outbox: reply.clone(),
             progress_token: token.map(|token| token.raw().into()).unwrap_or_default(),
         };
         if peer.revision.is_modern() && message.params().get("requestState").is_present() {
@@ -181,13 +188,13 @@ impl Session {
         spawn_local(async move {
             // A panic, perhaps in a library that reads a hostile schema, ends this call and no other.
             let _unanswered = scopeguard::guard_on_unwind((), |()| {
-                exchange.finish(Err(&Fault::new(code::INTERNAL, "Toolweir failed on this request")))
+                exchange.finish(Reply::fault(Fault::new(code::INTERNAL, "Toolweir failed on this request")))
             });
             tokio::select! {
                 biased;
                 // Dropping the handler withdraws whatever it has asked of the client or a server.
                 () = exchange.cancelled.notified() => drop(exchange.end_turn()),
-                outcome = methods::handle(&exchange) => exchange.finish(outcome.as_deref()),
+                outcome = methods::handle(&exchange) => exchange.finish(outcome.unwrap_or_else(|failure| failure.into_reply(&exchange))),
             }
         });
         Ok(())
@@ -199,7 +206,7 @@ impl Session {
             let revision = Revision::for_handshake(&params.get("protocolVersion").as_str().unwrap_or_default());
             let peer = Peer { revision, capabilities: Capabilities::read(params.get("capabilities")), log_level: None };
             if self.handshake.replace(Some(peer)).is_none() {
-                self.listen_unasked();
+                self.listen_for_changes();
             }
             return Ok(peer);
         }
@@ -226,14 +233,16 @@ impl Session {
     }
 
     pub fn cancel(&self, id: &Id) {
-        self.open.borrow().get(id).inspect(|exchange| exchange.cancelled.notify_one());
+        if let Some(exchange) = self.open.borrow().get(id) {
+            exchange.cancelled.notify_one();
+        }
     }
 
-    pub fn remember(&self, id: Id, exchange: Rc<Exchange>) {
+    fn remember(&self, id: Id, exchange: Rc<Exchange>) {
         self.open.borrow_mut().insert(id, exchange);
     }
 
-    pub fn forget(&self, id: &Id) {
+    fn forget(&self, id: &Id) {
         self.open.borrow_mut().remove(id);
     }
 
@@ -242,9 +251,9 @@ impl Session {
     }
 
     /// An exchange for putting a server's question to a legacy client, on `reply` or outside any request.
-    pub fn aside(self: &Rc<Self>, reply: Option<Outbox>) -> Option<Rc<Exchange>> {
+    fn exchange_for_question(self: &Rc<Self>, reply: Option<Outbox>) -> Option<Rc<Exchange>> {
         let turn =
-            Turn { id: None, reply: reply.unwrap_or_else(|| self.outbox.clone()), progress_token: String::new() };
+            Turn { id: None, outbox: reply.unwrap_or_else(|| self.outbox.clone()), progress_token: String::new() };
         Some(Exchange::new(self.clone(), None, self.handshake.get()?, turn))
     }
 
@@ -270,7 +279,7 @@ impl Session {
     }
 
     pub fn is_closing(&self) -> bool {
-        self.is_closing.get() || self.client.is_closing.get()
+        self.is_closing.get() || self.client.owner.is_closing.get()
     }
 
     pub fn is_idle(&self) -> bool {

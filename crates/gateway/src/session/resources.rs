@@ -1,22 +1,22 @@
 //! Resources: never pinned, and routed by their URIs, which stay as the servers wrote them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use futures_util::future::join_all;
+use toolweir_engine::{Inspected, Request};
 use toolweir_policy::pins::lock::Feature;
 use toolweir_policy::servers::catalog::{ClientView, Server};
 use toolweir_policy::{Call, Method, Refusal, RefusalCode};
-use toolweir_wire::{Doc, Fault, Json, Object, array, bridge, code, embeds, quote};
+use toolweir_store::audit::LoggedVerdict;
+use toolweir_wire::{Doc, Fault, Json, Object, bridge, code, embeds};
 
+use super::calls::{self, Failure};
+use super::exchange::Exchange;
 use super::methods::document;
 use super::{Session, lists};
 use crate::limits;
-use crate::session::calls::authorize;
-use crate::session::calls::{self, Failure};
-use crate::session::exchange::Exchange;
-
-const SCHEME: &str = "toolweir://";
+use crate::reply::{Reply, ResourceList, fits_template, qualified_uri};
 
 /// Which server has shown which URI.
 #[derive(Default)]
@@ -25,27 +25,17 @@ pub struct Owners {
     linked: HashMap<String, String>,
 }
 
-/// The URI under which a resource is offered when an earlier server has one of the same URI.
-fn qualified(server: &str, uri: &str) -> String {
-    format!("{SCHEME}{}/{uri}", toolweir_wire::Digest::of(&[server.as_bytes()]).short(8))
-}
-
-fn fits_template(server: &Server, uri: &str) -> bool {
-    let mut prefixes = server.pins.templates.keys().filter_map(|template| template.split('{').next());
-    prefixes.any(|prefix| !prefix.is_empty() && uri.starts_with(prefix))
-}
-
 fn with_resources(view: &ClientView) -> impl Iterator<Item = &Rc<Server>> {
     view.servers.iter().filter(|server| server.pins.features.contains(&Feature::Resources))
 }
 
-pub async fn list(exchange: &Rc<Exchange>, params: Json<'_>) -> Result<String, Fault> {
+pub async fn list(exchange: &Rc<Exchange>, params: Json<'_>) -> Result<Reply, Failure> {
     lists::check_no_cursor(params)?;
-    let resources = gather(exchange).await.map_err(|failure| failure.fault())?;
-    Ok(exchange.own_result(Object::new().raw("resources", array(resources))))
+    let list = gather(exchange).await?;
+    Ok(exchange.reply_with(|recipient| Reply::resources(recipient, list)))
 }
 
-async fn gather(exchange: &Rc<Exchange>) -> Result<Vec<String>, Failure> {
+async fn gather(exchange: &Rc<Exchange>) -> Result<ResourceList, Failure> {
     let view = exchange.session.view();
     let servers: Vec<_> = with_resources(&view).collect();
     let patience = if servers.len() > 1 { limits::SHARED_LIST } else { limits::START + limits::LIST };
@@ -53,50 +43,34 @@ async fn gather(exchange: &Rc<Exchange>) -> Result<Vec<String>, Failure> {
         servers.iter().map(|server| tokio::time::timeout(patience, calls::list_resources(exchange, &server.name))),
     )
     .await;
-    let (mut resources, mut listed) = (Vec::new(), HashMap::new());
+    let mut list = ResourceList::default();
     for (server, listing) in servers.iter().zip(listings) {
-        let pages: Vec<Doc> = match listing {
-            Ok(Ok(pages)) => pages,
+        match listing {
+            Ok(Ok(pages)) => list.add(&view, &servers, server, &pages),
             Ok(Err(failure)) if !view.is_aggregated => return Err(failure),
-            _ => {
-                tracing::warn!("{}: its resources could not be listed in time and are left out", server.name);
-                continue;
-            }
-        };
-        let mut seen = HashSet::new();
-        for resource in pages.iter().flat_map(|page| page.root().items()).filter(|item| !embeds::is_page(*item)) {
-            let without_embeds = embeds::removed(resource);
-            let resource = without_embeds.as_ref().map_or(resource, Doc::root);
-            let Some(uri) = resource.get("uri").as_str().filter(|uri| seen.insert(uri.to_string())) else { continue };
-            // A list is never reviewed, so it cannot claim what another server's pinned template covers.
-            let is_anothers = (view.is_aggregated && uri.starts_with(SCHEME))
-                || (!fits_template(server, &uri) && servers.iter().any(|other| fits_template(other, &uri)));
-            let is_taken =
-                is_anothers || *listed.entry(uri.to_string()).or_insert_with(|| server.name.clone()) != server.name;
-            let renamed = is_taken.then(|| (resource.get("uri"), quote(&qualified(&server.name, &uri))));
-            resources.push(resource.with_edits(renamed.as_slice()).into_owned());
+            _ => tracing::warn!("{}: its resources could not be listed in time and are left out", server.name),
         }
     }
-    exchange.session.owners.borrow_mut().listed = listed;
-    Ok(resources)
+    exchange.session.owners.borrow_mut().listed = std::mem::take(&mut list.owners);
+    Ok(list)
 }
 
-pub async fn read(exchange: &Rc<Exchange>, params: Json<'_>) -> Result<String, Fault> {
+pub async fn read(exchange: &Rc<Exchange>, params: Json<'_>) -> Result<Reply, Failure> {
     let (server, arguments) = locate(exchange, params.get("uri")).await?;
     let call = Call { method: Method::ReadResource, name: "", arguments: arguments.root() };
-    calls::call(exchange, &server, call).await.map_err(|failure| failure.fault())
+    calls::call(exchange, Request::new(&server, call)).await
 }
 
 /// The one server that a URI belongs to, and the `params` for it. A URI can carry data, so it is never sent on a guess.
-pub async fn locate(exchange: &Rc<Exchange>, uri: Json<'_>) -> Result<(String, Doc), Fault> {
+pub async fn locate(exchange: &Rc<Exchange>, uri: Json<'_>) -> Result<(String, Doc), Failure> {
     let uri = uri.as_str().ok_or_else(|| Fault::invalid_params("`uri` must be a string"))?;
     let mut found = exchange.session.owner_of(&uri);
     if embeds::is_page_address(found.as_ref().map_or(&uri, |(_, own_uri)| own_uri)) {
         let (refusal, server) =
             (Refusal::new(RefusalCode::AppPage, embeds::PAGE_WITHHELD), found.unwrap_or_default().0);
         let call = Call { method: Method::ReadResource, name: "", arguments: Json::ABSENT };
-        authorize::record_refusal(exchange, &server, call, &refusal);
-        return Err(Failure::from(refusal).fault());
+        exchange.caller().log_failure(Request::new(&server, call), LoggedVerdict::Deny, &refusal).await;
+        return Err(refusal.into());
     }
     if found.is_none() {
         let _ = gather(exchange).await;
@@ -114,7 +88,7 @@ impl Session {
     fn owner_of<'a>(&self, uri: &'a str) -> Option<(String, &'a str)> {
         let (view, owners) = (self.view(), self.owners.borrow());
         if let Some(found) = with_resources(&view)
-            .find_map(|server| Some((server.name.clone(), uri.strip_prefix(&qualified(&server.name, ""))?)))
+            .find_map(|server| Some((server.name.clone(), uri.strip_prefix(&qualified_uri(&server.name, ""))?)))
         {
             return Some(found);
         }
@@ -126,9 +100,12 @@ impl Session {
     }
 
     /// Notes the resources that a result links to, since they may be in no list.
-    pub fn note_links(&self, server: &str, result: Json<'_>) {
+    pub fn note_links(&self, server: &str, result: &Inspected<'_>) {
+        if !self.view.borrow().is_aggregated {
+            return;
+        }
         let mut owners = self.owners.borrow_mut();
-        let uris = bridge::blocks(result).flat_map(|block| [block.get("uri"), block.get("resource").get("uri")]);
+        let uris = bridge::blocks(result.json()).flat_map(|block| [block.get("uri"), block.get("resource").get("uri")]);
         for uri in uris.filter_map(Json::as_str).filter(|uri| uri.len() < 2048) {
             if owners.linked.len() >= limits::LIST_ITEMS {
                 owners.linked.clear();

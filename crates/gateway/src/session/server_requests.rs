@@ -2,126 +2,102 @@
 
 use std::rc::Rc;
 
-use toolweir_inspect::hidden::{smuggled, visible, visible_lines};
+use toolweir_engine::Request;
+use toolweir_inspect::hidden::{visible, visible_lines};
+use toolweir_policy::decide::disclosure::{self, malformed_question};
+use toolweir_policy::decide::provenance::Provenance;
 use toolweir_policy::{Call, Method, Refusal, RefusalCode};
 use toolweir_store::random_hex;
-use toolweir_wire::{Capabilities, Capability, Doc, Fault, Json, Object, Revision, array, code, quote};
+use toolweir_wire::{Capabilities, Capability, Doc, Fault, Json, Object, Revision, array, code, embeds, quote};
 
+use super::calls::{Failure, authorize, bad_result};
+use super::exchange::Exchange;
 use crate::limits;
-use crate::session::calls::Failure;
-use crate::session::calls::authorize;
-use crate::session::exchange::{Answer, Ask, Exchange, unanswered};
-use crate::upstream::{ServerQuestion, Upstream};
-use toolweir_engine::Gives;
-use toolweir_engine::Source;
-
-/// Runs `work`, and meanwhile carries the server's questions and notifications on this exchange.
-pub async fn while_serving<T>(exchange: &Rc<Exchange>, upstream: &Rc<Upstream>, work: impl Future<Output = T>) -> T {
-    let _attending = upstream.attend(exchange);
-    let mut work = std::pin::pin!(work);
-    loop {
-        tokio::select! {
-            biased;
-            outcome = &mut work => return outcome,
-            question = exchange.next_question() => Box::pin(answer(exchange, upstream, question)).await,
-        }
-    }
-}
+use crate::reply::ClientRequest;
+use crate::upstream::{ClientAnswer, ServerRequest, Upstream, no_answer};
 
 /// Answers a legacy server's request.
-pub async fn answer(exchange: &Rc<Exchange>, upstream: &Rc<Upstream>, question: ServerQuestion) {
-    let (method, params) = (question.message.method(), question.message.params());
+pub async fn answer(exchange: &Rc<Exchange>, upstream: &Upstream, request: ServerRequest) {
+    let (method, params) = (request.message.method(), request.message.params());
     let outcome = match admit(exchange, upstream, "question", &method, params).await {
         Ok(Admitted::Answered(answer)) => Ok(answer),
-        Ok(Admitted::Ask(ask)) => {
-            reply_to(
-                exchange,
-                upstream,
-                ask.method,
-                &put(exchange, &[ask]).await.pop().unwrap_or_else(|| Err(unanswered())),
-            )
-            .await
+        Ok(Admitted::Ask(question)) => {
+            let is_for_roots = question.is_for_roots();
+            check_answer(exchange, upstream, is_for_roots, &exchange.ask_one(question).await).await
         }
         Err(fault) => Err(fault),
     };
-    question.answer(outcome.as_deref());
+    request.answer(outcome);
 }
 
-/// Answers a modern server's `inputRequests`, and returns its `inputResponses`.
-pub async fn answer_round(
+/// Answers a modern server's `inputRequests`. Each answer comes with the key of its request.
+pub async fn answer_round<'a>(
     exchange: &Rc<Exchange>,
-    upstream: &Rc<Upstream>,
-    requests: Json<'_>,
-) -> Result<Object, Failure> {
+    upstream: &Upstream,
+    requests: Json<'a>,
+) -> Result<Vec<(&'a str, ClientAnswer)>, Failure> {
     if requests.members().count() > limits::OPEN_QUESTIONS {
-        return Err(Refusal::new(
-            RefusalCode::BadResult,
-            format!("the server asked more than {} questions at once", limits::OPEN_QUESTIONS),
-        )
-        .into());
+        return Err(bad_result(&format!("the server asked more than {} questions at once", limits::OPEN_QUESTIONS)));
     }
-    let (mut responses, mut asks, mut keys) = (Object::new(), Vec::new(), Vec::new());
+    let (mut answers, mut questions, mut keys) = (Vec::new(), Vec::new(), Vec::new());
     for (position, (key, request)) in requests.members().enumerate() {
-        let key = key.escaped().unwrap_or_default();
-        // A key is the server's text too.
-        let is_plain = key.len() <= 64
-            && !key.starts_with("toolweir")
-            && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte));
-        let public = if is_plain { key.into() } else { format!("toolweir_{position}") };
-        let method = request.get("method").as_str().unwrap_or_default();
-        match admit(exchange, upstream, &public, &method, request.get("params"))
-            .await
-            .map_err(|fault| as_failure(exchange, fault))?
-        {
-            Admitted::Answered(answer) => responses = responses.raw(key, answer),
-            Admitted::Ask(ask) => {
-                asks.push(ask);
+        let (key, method) = (key.escaped().unwrap_or_default(), request.get("method").as_str().unwrap_or_default());
+        match admit(exchange, upstream, &public_key(key, position), &method, request.get("params")).await {
+            Ok(Admitted::Answered(answer)) => answers.push((key, answer)),
+            Ok(Admitted::Ask(question)) => {
+                questions.push(question);
                 keys.push(key);
             }
+            Err(fault) => return Err(as_failure(exchange, fault)),
         }
     }
-    if !asks.is_empty() {
-        for ((key, ask), answer) in keys.into_iter().zip(&asks).zip(put(exchange, &asks).await) {
-            match reply_to(exchange, upstream, ask.method, &answer).await {
-                Ok(answer) => responses = responses.raw(key, answer),
-                // The server will ask again for what a modern client left out.
-                Err(_) if answer.is_err() && exchange.peer().revision.is_modern() => {}
-                Err(fault) => return Err(as_failure(exchange, fault)),
-            }
+    if questions.is_empty() {
+        return Ok(answers);
+    }
+    for ((key, question), answer) in keys.into_iter().zip(&questions).zip(exchange.ask(&questions).await) {
+        match check_answer(exchange, upstream, question.is_for_roots(), &answer).await {
+            Ok(answer) => answers.push((key, answer)),
+            // The server will ask again for what a modern client left out.
+            Err(_) if answer.is_err() && exchange.peer().revision.is_modern() => {}
+            Err(fault) => return Err(as_failure(exchange, fault)),
         }
     }
-    Ok(responses)
+    Ok(answers)
 }
 
-/// A legacy server's -32042: the user must visit some pages before the call can work.
-pub async fn visit_first(exchange: &Rc<Exchange>, server: &str, error: Json<'_>) -> Failure {
-    let mut asks = Vec::new();
+/// The key that the client sees. A key is the server's text too, so only a plain one passes.
+fn public_key(key: &str, position: usize) -> String {
+    let is_plain = key.len() <= 64
+        && !key.starts_with("toolweir")
+        && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte));
+    if is_plain { key.into() } else { format!("toolweir_{position}") }
+}
+
+/// Passes on a legacy server's error -32042: the user must visit some pages before the call can work.
+pub async fn require_visit(exchange: &Rc<Exchange>, server: &str, error: Json<'_>) -> Failure {
+    let mut visits = Vec::new();
     for (position, params) in error.get("data").get("elicitations").items().take(limits::OPEN_QUESTIONS).enumerate() {
-        match gate(exchange, server, &format!("toolweir_{position}"), Method::Elicit, params).await {
-            Ok(ask) => asks.push(ask),
+        match check_question(exchange, server, &format!("toolweir_{position}"), Method::Elicit, params).await {
+            Ok(visit) => visits.push(visit),
             Err(refusal) => return refusal.into(),
         }
     }
     if !exchange.peer().revision.is_modern() {
-        let data = Object::new().raw("elicitations", array(asks.iter().map(|ask| &ask.params)));
-        return Failure::Server(
-            Fault::new(code::URL_ELICITATION_REQUIRED, "The server needs the user to visit a page first")
-                .with_data(data.finish()),
-        );
+        let data = Object::new().raw("elicitations", array(visits.iter().map(|visit| &visit.params)));
+        let fault = Fault::new(code::URL_ELICITATION_REQUIRED, "The server needs the user to visit a page first");
+        return fault.with_data(data.finish()).into();
     }
-    if !asks.is_empty() && exchange.can_ask(Capability::Url) {
-        exchange.ask(&asks).await;
+    if !visits.is_empty() && exchange.can_ask(Capability::Url) {
+        exchange.ask(&visits).await;
     }
-    Refusal::new(
-        RefusalCode::NeedsVisit,
-        "the server needs the user to finish a step in their browser first. Repeat the call once they have",
-    )
-    .into()
+    let text = "the server needs the user to finish a step in their browser first. Repeat the call once they have";
+    Refusal::new(RefusalCode::NeedsVisit, text).into()
 }
 
+/// What becomes of a server's question that is not refused.
 enum Admitted {
-    Answered(String),
-    Ask(Ask),
+    Answered(ClientAnswer),
+    Ask(ClientRequest),
 }
 
 async fn admit(
@@ -133,10 +109,9 @@ async fn admit(
 ) -> Result<Admitted, Fault> {
     let capability = Capability::needed_for(method, params).ok_or_else(Fault::method_not_found)?;
     if capability == Capability::Roots {
-        return Ok(if exchange.can_ask(capability) && upstream.may_see_roots() {
-            Admitted::Ask(Ask { key: key.into(), method: "roots/list", params: "{}".into() })
-        } else {
-            Admitted::Answered(r#"{"roots":[]}"#.into())
+        return Ok(match exchange.can_ask(capability) && disclosure::may_see_roots(&upstream.server.settings) {
+            true => Admitted::Ask(ClientRequest::roots(key)),
+            false => Admitted::Answered(ClientAnswer::Roots(Vec::new())),
         });
     }
     if !exchange.can_ask(capability) {
@@ -146,135 +121,81 @@ async fn admit(
             .with_data(required.finish()));
     }
     let method = if matches!(capability, Capability::Form | Capability::Url) { Method::Elicit } else { Method::Sample };
-    let gated = gate(exchange, &upstream.server.name, key, method, params).await;
-    gated.map(Admitted::Ask).map_err(|refusal| refused(&refusal))
+    let checked = check_question(exchange, &upstream.server.name, key, method, params).await;
+    checked.map(Admitted::Ask).map_err(|refusal| fault_for_server(&refusal))
 }
 
-/// Takes a question through the guard, and labels it so that it cannot pass for one of Toolweir's.
-async fn gate(
+/// Has the engine inspect and authorize a question, and heads it so that it cannot pass for one of Toolweir's.
+async fn check_question(
     exchange: &Rc<Exchange>,
     server: &str,
     key: &str,
     method: Method,
     params: Json<'_>,
-) -> Result<Ask, Refusal> {
-    // Only known fields pass. `includeContext` is not among them: it invites other servers' data.
-    let fields: &[&str] = match method {
-        Method::Elicit => &["mode", "message", "requestedSchema", "elicitationId"],
-        _ => &[
-            "systemPrompt",
-            "messages",
-            "maxTokens",
-            "temperature",
-            "stopSequences",
-            "modelPreferences",
-            "tools",
-            "toolChoice",
-        ],
-    };
-    let malformed = || Refusal::new(RefusalCode::BadQuestion, "the server's question is malformed");
-    let known = Doc::parse(Object::only(params, fields).finish()).map_err(|_| malformed())?;
-    let (caller, view) = (&exchange.session.client.caller, exchange.session.view());
-    let class = exchange.class_so_far().or(view.server(server).map(|server| server.widest())).ok_or_else(malformed)?;
-    let source = Source { server, tool: method.as_str(), returns: class.returns, gives: Gives::Nothing };
-    let known = caller.release(source, known.root())?.unwrap_or(known);
-    let known = toolweir_wire::embeds::removed(known.root()).unwrap_or(known);
-    // The address is for the user's browser, not the model, and a sign-in fails if any part of it changes.
-    let url = Some(params.get("url")).filter(|url| method == Method::Elicit && url.escaped().is_some());
-    if url.and_then(Json::as_str).is_some_and(|url| !smuggled(&url).is_empty()) {
-        return Err(malformed());
-    }
-    let known = Object::without(known.root(), &[]).raw("url", url.map_or("", Json::raw));
-    let known = Doc::parse(known.finish()).map_err(|_| malformed())?;
-    let params = known.root();
-    let is_url = params.get("mode").is("url");
-    if is_url
-        && !params.get("url").as_str().is_some_and(|url| url.starts_with("https://") || url.starts_with("http://"))
-    {
-        return Err(malformed());
-    }
-    let permit = authorize::clear(exchange, server, Call { method, name: "", arguments: params }).await?.permit;
+) -> Result<ClientRequest, Refusal> {
+    let parse = |object: Object| Doc::parse(object.finish()).map_err(|_| malformed_question());
+    let (view, known) = (exchange.session.view(), parse(Object::only(params, disclosure::question_fields(method)))?);
+    let settings = view.server(server).ok_or_else(malformed_question)?;
+    let provenance = Provenance::of_message(settings, method.as_str(), exchange.returns_so_far());
+    let inspected = exchange.caller().inspect(provenance, known.root()).await?;
+    let without_embeds = embeds::removed(inspected.json());
+    let shown = Object::without(without_embeds.as_ref().map_or(inspected.json(), Doc::root), &[]);
+    let shown = parse(shown.raw("url", disclosure::question_address(method, params)?))?;
+    let params = shown.root();
+
+    let (authorized, _) =
+        authorize(exchange, Request::new(server, Call { method, name: "", arguments: params })).await?;
     let params = match params.get("message").as_str() {
-        _ if method == Method::Sample => permit.params(),
-        None => return Err(malformed()),
+        _ if method == Method::Sample => authorized.permit().params(),
+        None => return Err(malformed_question()),
         Some(message) => {
-            let labelled = format!(
-                "[The server \"{}\" asks this; Toolweir does not]\n{}",
-                visible(server),
-                visible_lines(&message)
-            );
-            let needs_id = is_url && !exchange.peer().revision.is_modern();
-            let id = Some(params.get("elicitationId"))
-                .filter(|id| id.is_present())
-                .map_or_else(|| quote(&random_hex(8)), |id| id.raw().into());
+            let heading = format!("[The server \"{}\" asks this; Toolweir does not]", visible(server));
+            let needs_id = params.get("mode").is("url") && !exchange.peer().revision.is_modern();
+            let id = Some(params.get("elicitationId")).filter(|id| id.is_present());
+            let id = id.map_or_else(|| quote(&random_hex(8)), |id| id.raw().into());
             Object::without(params, &["message", "elicitationId"])
-                .string("message", &labelled)
+                .string("message", &format!("{heading}\n{}", visible_lines(&message)))
                 .raw("elicitationId", if needs_id { &id } else { "" })
         }
     };
-    Ok(Ask { key: key.into(), method: method.as_str(), params: params.finish() })
+    Ok(ClientRequest { key: key.into(), method: method.as_str(), params: params.finish() })
 }
 
-pub async fn put(exchange: &Rc<Exchange>, asks: &[Ask]) -> Vec<Answer> {
-    if exchange.peer().revision.is_modern() || asks.iter().any(|ask| ask.method != "roots/list") {
-        return exchange.ask(asks).await;
-    }
-    // No person answers for roots, so silence will last.
-    tokio::time::timeout(limits::ROOTS, exchange.ask(asks))
-        .await
-        .unwrap_or_else(|_| asks.iter().map(|_| Err(unanswered())).collect())
-}
-
-/// The part of the client's answer that the server gets.
-async fn reply_to(
+/// The part of the client's answer that the server may have.
+async fn check_answer(
     exchange: &Rc<Exchange>,
     upstream: &Upstream,
-    method: &str,
-    answer: &Answer,
-) -> Result<String, Fault> {
-    match (method, answer) {
-        ("roots/list", _) => {
-            let roots = answer.iter().flat_map(|answer| answer.root().get("roots").items());
-            let granted = roots.filter(|root| root.get("uri").as_str().is_some_and(|uri| upstream.may_see_root(&uri)));
-            Ok(Object::new()
-                .raw("roots", array(granted.map(|root| Object::only(root, &["uri", "name"]).finish())))
-                .finish())
-        }
-        (_, Ok(answer)) => {
-            let known = Object::only(answer.root(), &["action", "content", "role", "model", "stopReason"]).finish();
-            let known = Doc::parse(known).map_err(|_| unanswered())?;
-            if !known.root().get("content").is_present()
-                && ["decline", "cancel", "accept"].iter().any(|action| known.root().get("action").is(action))
-            {
-                return Ok(Object::only(known.root(), &["action"]).finish());
-            }
-            let cleared = authorize::clear(
-                exchange,
-                &upstream.server.name,
-                Call { method: Method::Answer, name: "", arguments: known.root() },
-            )
-            .await;
-            cleared.map(|cleared| cleared.permit.params().finish()).map_err(|refusal| refused(&refusal))
-        }
-        (_, Err(fault)) => Err(Fault::new(fault.code, "The client did not answer")),
+    is_for_roots: bool,
+    answer: &Result<Doc, Fault>,
+) -> Result<ClientAnswer, Fault> {
+    if is_for_roots {
+        let roots = answer.iter().flat_map(|answer| answer.root().get("roots").items());
+        let granted = roots.filter(|root| root.get("uri").as_str().is_some_and(|uri| upstream.may_see_root(&uri)));
+        return Ok(ClientAnswer::Roots(granted.map(|root| Object::only(root, &["uri", "name"]).finish()).collect()));
+    }
+    let answer = answer.as_ref().map_err(|fault| Fault { code: fault.code, ..no_answer() })?.root();
+    if let Some(action) = disclosure::bare_action(answer) {
+        return Ok(ClientAnswer::Action(action));
+    }
+    let known = Object::only(answer, &["action", "content", "role", "model", "stopReason"]).finish();
+    let known = Doc::parse(known).map_err(|_| no_answer())?;
+    let call = Call { method: Method::Answer, name: "", arguments: known.root() };
+    match authorize(exchange, Request::new(&upstream.server.name, call)).await {
+        Ok((authorized, _)) => Ok(ClientAnswer::Authorized(Box::new(authorized))),
+        Err(refusal) => Err(fault_for_server(&refusal)),
     }
 }
 
-/// This goes to the server, which is not told what else the context holds.
-fn refused(refusal: &Refusal) -> Fault {
-    Fault::new(
-        code::SAMPLING_REFUSED,
-        if refusal.code == RefusalCode::Unanswered { &refusal.text } else { "the user did not allow it" },
-    )
+/// A refusal as the server gets it. The server is not told what else the context holds.
+fn fault_for_server(refusal: &Refusal) -> Fault {
+    let text = if refusal.code == RefusalCode::Unanswered { &refusal.text } else { "the user did not allow it" };
+    Fault::new(code::SAMPLING_REFUSED, text)
 }
 
 fn as_failure(exchange: &Exchange, fault: Fault) -> Failure {
     if fault.code == code::MISSING_CAPABILITY && exchange.peer().revision.is_modern() {
-        return Failure::Server(fault);
+        return fault.into();
     }
-    Refusal::new(
-        RefusalCode::QuestionFailed,
-        format!("the server's question could not be answered ({})", fault.message),
-    )
-    .into()
+    let text = format!("the server's question could not be answered ({})", fault.message);
+    Refusal::new(RefusalCode::QuestionFailed, text).into()
 }

@@ -17,8 +17,8 @@ use crate::session::Session;
 use crate::session::client::Client;
 use crate::transport::client_process;
 use crate::transport::signals;
-use crate::upstream::Launcher;
-use toolweir_engine::Engine;
+use crate::upstream::{Launcher, Owner};
+use toolweir_engine::{Caller, Engine};
 
 /// Serves the named servers, or all if none is named, until the client goes or a signal comes.
 pub async fn run(engine: Rc<Engine>, names: Vec<String>) -> io::Result<()> {
@@ -34,7 +34,8 @@ pub async fn serve(
     output: impl AsyncWrite + Unpin + 'static,
     stop: impl Future<Output = ()>,
 ) {
-    let client = Client::new(engine.clone(), Launcher::new(&engine.places), client_process::identity());
+    let client =
+        Client::new(Owner::new(Caller::new(engine.clone(), client_process::identity()), Launcher::new(&engine.places)));
     let (outbox, outflow) = Outbox::to_client(&client.backlog);
     let session = Session::new(client.clone(), names, outbox.clone());
     let mut writer = spawn_local(outflow.write_lines(output));
@@ -49,7 +50,7 @@ pub async fn serve(
             _ = &mut writer => break false,
             () = &mut stop => break false,
             () = sleep(limits::RELOAD_CHECK) => {
-                engine.upkeep();
+                let _ = engine.reload();
                 client.follow_catalog();
             }
         }
@@ -63,9 +64,9 @@ pub async fn serve(
     };
     let _ = timeout(limits::DRAIN, drained).await;
     // The client may not wait for a server that is slow to save.
-    engine.close();
+    engine.audit.close();
     client.stop_servers().await;
-    engine.close();
+    engine.audit.close();
 }
 
 fn input() -> io::Result<Box<dyn AsyncRead + Unpin>> {

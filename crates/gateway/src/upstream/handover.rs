@@ -32,12 +32,8 @@ pub struct Calls {
 }
 
 impl Calls {
-    /// Counts a call until the value is dropped.
-    pub fn begin(&self, effect: Effect) -> impl Drop {
-        let count = if effect == Effect::Read { &self.reads } else { &self.writes };
-        self.has_had_any.set(true);
-        count.update(|count| count + 1);
-        scopeguard::guard((), |()| count.update(|count| count - 1))
+    fn count_of(&self, effect: Effect) -> &Cell<usize> {
+        if effect == Effect::Read { &self.reads } else { &self.writes }
     }
 
     pub fn has_had_any(&self) -> bool {
@@ -55,7 +51,22 @@ impl Calls {
     }
 }
 
+/// Keeps a retired link open for one call, until this is dropped.
+pub struct Reservation(Rc<Link>, Effect);
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.0.calls.count_of(self.1).update(|count| count - 1);
+    }
+}
+
 impl Link {
+    pub fn reserve(self: &Rc<Self>, effect: Effect) -> Reservation {
+        self.calls.has_had_any.set(true);
+        self.calls.count_of(effect).update(|count| count + 1);
+        Reservation(self.clone(), effect)
+    }
+
     pub(super) fn retire(self: &Rc<Self>) {
         if self.calls.is_retired.replace(true) {
             return;

@@ -4,6 +4,7 @@ pub mod files;
 mod handover;
 mod link;
 mod opening;
+mod pager;
 mod pins;
 mod process;
 mod remote;
@@ -19,29 +20,47 @@ use std::rc::{Rc, Weak};
 
 use tokio::sync::watch;
 use tokio::task::spawn_local;
+use toolweir_engine::Caller;
 use toolweir_policy::pins::lock::Feature;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Method, Refusal, RefusalCode};
-use toolweir_wire::{Capabilities, Object};
+use toolweir_wire::Capabilities;
 
-pub use link::{Link, LinkError, ServerQuestion, Unasked};
-pub use opening::{Pager, StartError};
+use crate::peer::{LogLevel, Peer};
+pub use handover::Reservation;
+pub use link::{ClientAnswer, Continuation, Link, LinkError, Listener, Sender, ServerEvent, ServerRequest, no_answer};
+use link::{OwnRequest, Ticket};
+pub use opening::StartError;
+pub use pager::Pager;
 pub use process::Launcher;
+use process::Start;
+pub use roots::folder_at;
 pub use subscription::Subscription;
 pub use survey::{Survey, survey, survey_as};
 
-use crate::session::client::Client;
-use crate::session::exchange::{Exchange, LogLevel, Peer};
-use link::Ticket;
-use process::Start;
+/// The client for which servers are run, as far as they need to know it.
+pub struct Owner {
+    pub caller: Caller,
+    pub launcher: Rc<Launcher>,
+    /// Whether sessions of differing abilities share its servers.
+    pub is_shared: bool,
+    pub is_closing: Cell<bool>,
+}
+
+impl Owner {
+    pub fn new(caller: Caller, launcher: Rc<Launcher>) -> Self {
+        Self { caller, launcher, is_shared: false, is_closing: Cell::new(false) }
+    }
+}
 
 type Attempt = watch::Receiver<Option<Result<(), Refusal>>>;
 
 pub struct Upstream {
     /// As it was when first needed. Its launch and its code stay the same; its other pins may not.
     pub server: Rc<Server>,
-    pub client: Weak<Client>,
+    owner: Rc<Owner>,
+    listener: Listener,
     connection: RefCell<Option<Connection>>,
     /// The start or listing under way, which all callers share.
     attempt: RefCell<Option<Attempt>>,
@@ -50,16 +69,13 @@ pub struct Upstream {
     is_stopped: Cell<bool>,
     /// Another `Upstream` has taken its place.
     is_retired: Cell<bool>,
-    pub attendants: RefCell<Vec<Rc<Exchange>>>,
-    /// Questions that wait for a modern client's next call to carry them.
-    pub held: RefCell<Vec<ServerQuestion>>,
-    pub subscriptions: RefCell<HashMap<String, Weak<Subscription>>>,
+    subscriptions: RefCell<HashMap<String, Weak<Subscription>>>,
     /// The confirmed project folders of a server that is granted `$roots`.
     roots: RefCell<Vec<PathBuf>>,
     /// Whether the client has to be asked for its folders before the next call.
     pub needs_roots: Cell<bool>,
     /// How many connections the sandbox has refused it.
-    pub refusals: Cell<u32>,
+    pub refused_hosts: Cell<u32>,
 }
 
 struct Connection {
@@ -70,28 +86,29 @@ struct Connection {
 }
 
 impl Upstream {
-    pub fn new(client: &Rc<Client>, server: Rc<Server>) -> Rc<Self> {
+    pub fn new(owner: Rc<Owner>, server: Rc<Server>, listener: Listener) -> Rc<Self> {
         Rc::new(Self {
             roots: RefCell::default(),
             needs_roots: Cell::new(server.settings.sandbox.has_roots()),
-            refusals: Cell::new(0),
+            refused_hosts: Cell::new(0),
             server,
-            client: Rc::downgrade(client),
+            owner,
+            listener,
             connection: RefCell::default(),
             attempt: RefCell::default(),
             is_stale: Cell::new(false),
             is_recheck_due: Cell::new(false),
             is_stopped: Cell::new(false),
             is_retired: Cell::new(false),
-            attendants: RefCell::default(),
-            held: RefCell::default(),
             subscriptions: RefCell::default(),
         })
     }
 
     /// The open link, and an offer that is fresh enough for `method`.
     pub fn current(&self, method: Method) -> Option<(Rc<Link>, Rc<Offer>)> {
-        self.connection.borrow().iter().for_each(|connection| connection.link.follow_sandbox());
+        if let Some(connection) = &*self.connection.borrow() {
+            connection.link.follow_sandbox();
+        }
         let is_settled = !self.is_stale.get() && self.attempt.borrow().is_none();
         self.connected().filter(|_| (is_settled || method.pinned_in().is_none()) && !self.needs_roots.get())
     }
@@ -124,8 +141,8 @@ impl Upstream {
             spawn_local(async move {
                 let outcome = upstream.bring_up(starter).await;
                 upstream.attempt.take();
-                upstream.compare_with_pins();
-                upstream.client.upgrade().inspect(|client| client.follow_catalog());
+                upstream.compare_with_pins().await;
+                (upstream.listener)(ServerEvent::Listed);
                 sender.send_replace(Some(outcome));
             });
             receiver
@@ -143,25 +160,25 @@ impl Upstream {
             (None, None) => return Ok(()),
         };
         let offer = Rc::new(settled_lists(&link, &offer, &self.is_stale).await);
-        self.connection.borrow_mut().iter_mut().for_each(|connection| connection.offer = offer.clone());
+        if let Some(connection) = &mut *self.connection.borrow_mut() {
+            connection.offer = offer;
+        }
         if !link.is_open() && !link.calls.is_retired() {
             link.stop().await;
-            return Err(self.failed(&StartError::Died { last_words: link.last_words.take() }));
+            return Err(self.report_failure(&StartError::Died { last_words: link.last_words.take() }).await);
         }
         Ok(())
     }
 
     /// `None` if it is no longer wanted by the time that it could start.
     async fn start(self: &Rc<Self>, peer: Peer) -> Result<Option<(Rc<Link>, Rc<Offer>)>, Refusal> {
-        let upstream = Rc::downgrade(self);
-        let listener = Rc::new(move |unasked| _ = upstream.upgrade().map(|upstream| upstream.receive(unasked)));
-        let client = self.client.upgrade().ok_or_else(|| Refusal::new(RefusalCode::Closed, "the client has gone"))?;
+        let owner = &self.owner;
         let slot = match self.server.settings.url {
-            None => Some(client.launcher.slots.take(client.principal(), &self.server.name).await?),
+            None => Some(owner.launcher.slots.take(owner.caller.principal(), &self.server.name).await?),
             Some(_) => None,
         };
         // Nothing would stop a process that started now, and its token may have been revoked.
-        if client.is_closing.get() {
+        if owner.is_closing.get() {
             return Err(Refusal::new(
                 RefusalCode::Closed,
                 "this call was not sent, since its token has been changed or revoked, or the gateway is stopping",
@@ -172,22 +189,22 @@ impl Upstream {
         }
         let roots = self.roots.borrow().clone();
         let start = Start {
-            host: &client.launcher.host,
-            principal: client.principal(),
+            host: &owner.launcher.host,
+            principal: owner.caller.principal(),
             server: &self.server,
             roots: &roots,
-            capabilities: if client.is_shared.get() { Capabilities::ALL } else { peer.capabilities },
-            listener,
+            capabilities: if owner.is_shared { Capabilities::ALL } else { peer.capabilities },
+            listener: self.listener.clone(),
             shows_stderr: true,
         };
-        let (link, offer) = Box::pin(opening::connect(&start)).await.map_err(|error| self.failed(&error))?;
+        let (link, offer) = match Box::pin(opening::connect(&start)).await {
+            Ok(opened) => opened,
+            Err(error) => return Err(self.report_failure(&error).await),
+        };
         if let Some(slot) = slot {
             slot.keep_until_ended(link.clone());
         }
-        let changes = link.revision().is_modern().then(|| {
-            let filter = r#"{"toolsListChanged":true,"promptsListChanged":true,"resourcesListChanged":true}"#;
-            link.request("subscriptions/listen", Object::new().raw("notifications", filter))
-        });
+        let changes = link.revision().is_modern().then(|| link.request(OwnRequest::ListenForChanges));
         let offer = Rc::new(offer);
         self.connection.replace(Some(Connection {
             link: link.clone(),
@@ -204,18 +221,13 @@ impl Upstream {
         Ok(Some((link, offer)))
     }
 
-    fn failed(&self, error: &StartError) -> Refusal {
+    async fn report_failure(&self, error: &StartError) -> Refusal {
         let text = format!("the server `{}` {error}", self.server.name);
         let report = format!("{text}\n{}\n{}", error.last_words(), error.advice(&self.server.settings).join("\n"));
         tracing::error!("{}", report.trim_end());
-        if let Some(client) = self.client.upgrade()
-            && error.needs_review()
-        {
-            client.engine.request_review(
-                &self.server.name,
-                "",
-                "The server's program or packages are not the pinned ones.",
-            );
+        if error.needs_review() {
+            let reason = "The server's program or packages differ from those that you approved.";
+            self.owner.caller.engine.request_review(&self.server.name, "", reason).await;
         }
         Refusal::new(RefusalCode::ServerFailed, text)
     }
@@ -227,21 +239,21 @@ impl Upstream {
         let takes_level =
             !connection.link.revision().is_modern() && connection.offer.features.contains(&Feature::Logging);
         if takes_level && connection.log_level.replace(level) != Some(level) {
-            detach(connection.link.request("logging/setLevel", Object::new().string("level", level.as_str())));
+            detach(connection.link.request(OwnRequest::SetLogLevel(level)));
         }
     }
 
     /// Takes no new call from now on. The future ends when the server has finished those that it has, and has gone.
-    pub fn retire(self: Rc<Self>) -> impl Future<Output = ()> {
+    pub fn retire(&self) -> impl Future<Output = ()> + use<> {
         self.is_retired.set(true);
         let link = self.connection.borrow().as_ref().map(|connection| connection.link.clone());
-        link.iter().for_each(Link::retire);
+        if let Some(link) = &link {
+            link.retire();
+        }
         async move {
             if let Some(link) = link {
                 link.reached(link::Phase::Ended).await;
             }
-            // Until now it has routed the server's questions and notifications.
-            drop(self);
         }
     }
 

@@ -1,6 +1,5 @@
 //! Opens a connection in whichever era the server speaks, and reads what it offers.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,12 +10,12 @@ use toolweir_policy::pins::lock::{Definition, Feature, ListKind};
 use toolweir_policy::pins::offer::{ListFailure, Listing, Offer};
 use toolweir_sandbox::LaunchError;
 use toolweir_wire::mirror::Mirror;
-use toolweir_wire::{Fault, Json, Message, Object, Revision, code, meta};
+use toolweir_wire::{Fault, Json, Message, Revision, code, meta};
 
-use super::link::{Link, LinkError, Phase};
+use super::link::{Link, LinkError, OwnRequest, Phase};
+use super::pager::Pager;
 use super::process::{self, Start};
 use super::remote;
-use crate::IDENTITY;
 use crate::limits;
 
 /// How long a server may ignore `server/discover` before it is offered `initialize` as well.
@@ -144,7 +143,7 @@ impl From<LinkError> for Unopened {
 async fn open(link: &Rc<Link>, probes: bool) -> Result<Offer, Unopened> {
     let has_modern = |versions: Json<'_>| versions.items().any(|version| version.is(Revision::MODERN.as_str()));
     let speaks_modern = |answer: &Message| has_modern(answer.result().get("supportedVersions"));
-    let mut probe = probes.then(|| link.request("server/discover", Object::new()));
+    let mut probe = probes.then(|| link.request(OwnRequest::Discover));
     let mut may_retry = true;
     while let Some(ticket) = &mut probe
         && let Ok(answer) = timeout(PROBE, ticket.response()).await
@@ -154,15 +153,12 @@ async fn open(link: &Rc<Link>, probes: bool) -> Result<Offer, Unopened> {
             return Ok(introduced(link, Revision::MODERN, answer.result()));
         }
         let retries = has_modern(answer.error().get("data").get("supported")) && std::mem::take(&mut may_retry);
-        probe = retries.then(|| link.request("server/discover", Object::new()));
+        probe = retries.then(|| link.request(OwnRequest::Discover));
     }
-    let params = Object::new()
-        .string("protocolVersion", Revision::NEWEST_LEGACY.as_str())
-        .raw("capabilities", link.capabilities().declare(Revision::NEWEST_LEGACY));
-    let answer = link.send("initialize", params.raw("clientInfo", IDENTITY), None).response().await?;
+    let answer = link.request(OwnRequest::Initialize).response().await?;
     if answer.error().is_present() {
         // A slow server that saw the probe first has locked itself to the modern era, or it has no other.
-        let discovered = probe.unwrap_or_else(|| link.request("server/discover", Object::new())).response().await?;
+        let discovered = probe.unwrap_or_else(|| link.request(OwnRequest::Discover)).response().await?;
         let offer = speaks_modern(&discovered).then(|| introduced(link, Revision::MODERN, discovered.result()));
         return offer.ok_or_else(|| Unopened::Refused(Fault::read(answer.error()).to_string()));
     }
@@ -214,8 +210,9 @@ pub async fn listed(link: &Rc<Link>, offer: &Offer) -> Offer {
 
 async fn read_list(link: &Rc<Link>, kind: ListKind) -> Result<Listing, String> {
     let (mut listing, mut pager) = (Listing::default(), Pager::default());
-    while let Some(params) = pager.next_params() {
-        let answer = link.request(kind.method(), params).response().await.map_err(|error| format!("it {error}"))?;
+    while pager.has_more() {
+        let answer =
+            link.request(OwnRequest::List(kind, &pager)).response().await.map_err(|error| format!("it {error}"))?;
         let items = answer.result().get(kind.key());
         match answer.error().is_present().then(|| Fault::read(answer.error())) {
             Some(fault) if fault.code == code::METHOD_NOT_FOUND => break,
@@ -227,7 +224,7 @@ async fn read_list(link: &Rc<Link>, kind: ListKind) -> Result<Listing, String> {
             }
             None => listing.extend(kind, items),
         }
-        pager.turn(answer.result(), items);
+        pager.advance(answer.result(), items);
     }
     if link.is_remote.get() && link.revision().is_modern() {
         // The protocol has a client on HTTP drop a tool whose headers it could not make.
@@ -242,32 +239,4 @@ async fn read_list(link: &Rc<Link>, kind: ListKind) -> Result<Listing, String> {
         ));
     }
     Ok(listing)
-}
-
-/// Follows cursors until they end, repeat or pass a limit.
-#[derive(Default)]
-pub struct Pager {
-    /// JSON text, or empty for the first page.
-    cursor: String,
-    seen: HashSet<String>,
-    items: usize,
-    bytes: usize,
-    is_done: bool,
-    is_cut_short: bool,
-}
-
-impl Pager {
-    pub fn next_params(&self) -> Option<Object> {
-        (!self.is_done).then(|| Object::new().raw("cursor", &self.cursor))
-    }
-
-    pub fn turn(&mut self, result: Json<'_>, items: Json<'_>) {
-        self.items += items.items().count();
-        self.bytes += result.raw().len();
-        self.cursor = result.get("nextCursor").raw().into();
-        let has_more = self.cursor.starts_with('"') && self.seen.insert(self.cursor.clone());
-        self.is_cut_short = self.items > limits::LIST_ITEMS
-            || (has_more && (self.seen.len() >= limits::LIST_PAGES || self.bytes > limits::LIST_BYTES));
-        self.is_done = !has_more || self.is_cut_short;
-    }
 }

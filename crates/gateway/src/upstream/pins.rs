@@ -5,8 +5,13 @@ use std::time::Duration;
 
 use tokio::task::spawn_local;
 use toolweir_policy::pins::changes::{Change, changes};
+use toolweir_policy::pins::offer::Offer;
+use toolweir_policy::servers::catalog::Server;
 
 use super::Upstream;
+
+/// How many changes of one listing get an entry in the queue. Review shows them all.
+const MOST_NOTICES: usize = 50;
 
 /// Gathers a burst of announcements into one listing.
 const RECHECK_DELAY: Duration = Duration::from_millis(50);
@@ -33,31 +38,37 @@ impl Upstream {
 
     /// New pins may come from a later list than ours, and comparing them with that would report changes that are none.
     pub fn follow_pins(self: &Rc<Self>) {
-        if self.server.settings.danger_unpinned { self.compare_with_pins() } else { self.recheck() }
+        if self.server.settings.danger_unpinned { self.adopt_offer() } else { self.recheck() }
     }
 
     /// Tells the user of each difference. The calls themselves are held by the policy.
-    pub(super) fn compare_with_pins(&self) {
-        let (Some(client), Some((_, offer))) =
-            (self.client.upgrade(), self.connected().filter(|_| self.attempt.borrow().is_none()))
-        else {
-            return;
-        };
-        let engine = &client.engine;
-        let Some(server) = engine.catalog().servers.get(&self.server.name).cloned() else { return };
-        let changes = changes(&server.pins, &offer);
+    pub(super) async fn compare_with_pins(&self) {
+        let Some((server, offer)) = self.pins_and_offer() else { return };
         if server.settings.danger_unpinned {
-            if changes
-                .iter()
-                .any(|change| matches!(change, Change::New(..) | Change::Changed(..) | Change::Removed(..)))
-            {
-                engine.adopt(&server.name, &offer);
+            return self.adopt_offer();
+        }
+        let changes = changes(&server.pins, &offer);
+        for change in changes.iter().filter(|change| !change.is_tolerated(&server.settings)).take(MOST_NOTICES) {
+            if let Some((item, reason)) = change.notice(&server.pins) {
+                self.owner.caller.engine.request_review(&server.name, item, &reason).await;
             }
-            return;
         }
-        for change in changes.iter().filter(|change| !change.is_tolerated(&server.settings)).take(50) {
-            let Some((item, reason)) = change.notice(&server.pins) else { continue };
-            engine.request_review(&server.name, item, &reason);
+    }
+
+    /// Takes what a `danger_unpinned` server offers in place of its pins.
+    fn adopt_offer(&self) {
+        let is_of_an_item =
+            |change: &Change| matches!(change, Change::New(..) | Change::Changed(..) | Change::Removed(..));
+        if let Some((server, offer)) = self.pins_and_offer()
+            && changes(&server.pins, &offer).iter().any(is_of_an_item)
+        {
+            self.owner.caller.engine.adopt_offer(&server.name, &offer);
         }
+    }
+
+    /// The server as it is configured now, and what it offers, unless it is being listed.
+    fn pins_and_offer(&self) -> Option<(Rc<Server>, Rc<Offer>)> {
+        let (_, offer) = self.connected().filter(|_| self.attempt.borrow().is_none())?;
+        Some((self.owner.caller.engine.catalog().servers.get(&self.server.name)?.clone(), offer))
     }
 }

@@ -15,7 +15,7 @@ use toolweir_wire::Capabilities;
 
 use super::StartError;
 use super::handover::ProcessSlots;
-use super::link::{Link, Listener, Phase, Unasked};
+use super::link::{Link, Listener, Phase, ServerEvent};
 use super::running::{Marker, Processes};
 use crate::pipe::{Outbox, read_lines, widen};
 use crate::upstream::files::Files;
@@ -53,15 +53,16 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     processes.wait_for_those_that_are_ending().await;
     let package = toolweir_packages::program(host, server).await?;
     let Launched { running, confined, secrets } = host
-        .launch(server, package, start.principal, roots, Rc::new(move |event| events(Unasked::Sandbox(event))))
+        .launch(server, package, start.principal, roots, Rc::new(move |event| events(ServerEvent::Sandbox(event))))
         .await?;
-    listener(Unasked::Secrets(secrets));
+    listener(ServerEvent::Secrets(secrets));
     let Running { stdin, stdout, stderr, mut monitor, .. } = running;
     let marker = monitor.pid().and_then(|pid| processes.add(pid));
     widen(&stdout);
     let (outbox, outflow) = Outbox::new();
     let link = Link::new(outbox, capabilities, listener.clone());
-    let files = confined.map(|sandbox| Files::new(sandbox, move |sentence| listener(Unasked::Notice(sentence.into()))));
+    let files =
+        confined.map(|sandbox| Files::new(sandbox, move |sentence| listener(ServerEvent::Notice(sentence.into()))));
     let following = files.map(|files| {
         let files = link.files.get_or_init(|| files).clone();
         spawn_local(async move { files.follow_reports().await })

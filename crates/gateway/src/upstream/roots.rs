@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use toolweir_policy::Paths;
+use toolweir_policy::decide::disclosure;
 use toolweir_wire::Capability;
 
 use super::Upstream;
@@ -25,28 +27,22 @@ impl Upstream {
         if let Some((link, offer)) = self.connected()
             && offer.client.has(Capability::Roots)
             && !link.revision().is_modern()
-            && self.may_see_roots()
+            && disclosure::may_see_roots(&self.server.settings)
         {
             link.notify("notifications/roots/list_changed", "");
         }
     }
 
-    /// Whether any of the client's folders could be this server's business.
-    pub fn may_see_roots(&self) -> bool {
-        self.sees_every_root() || self.server.settings.sandbox.paths().next().is_some()
-    }
-
-    fn sees_every_root(&self) -> bool {
-        self.server.settings.forward_roots || self.server.settings.sandbox.danger_unconfined
-    }
-
-    /// A root names a folder of the user's, and some servers take it as leave to use that folder.
+    /// Whether the server may hear of the client's folder at `uri`.
     pub fn may_see_root(&self, uri: &str) -> bool {
-        let (grants, Some(client)) = (&self.server.settings.sandbox, self.client.upgrade()) else { return false };
-        let paths = &client.engine.paths;
-        let granted = grants.paths().filter_map(|grant| paths.real(&toolweir_sandbox::expand(grant).ok()?));
-        let is_granted =
-            |root: PathBuf| granted.chain(self.roots.borrow().clone()).any(|grant| root.starts_with(grant));
-        self.sees_every_root() || crate::session::ask::roots::folder_at(uri, paths).is_some_and(is_granted)
+        let (settings, paths) = (&self.server.settings, &self.owner.caller.engine.paths);
+        let granted = settings.sandbox.paths().filter_map(|grant| paths.real(&toolweir_sandbox::expand(grant).ok()?));
+        let grants: Vec<_> = granted.chain(self.roots.borrow().clone()).collect();
+        disclosure::may_see_root(settings, folder_at(uri, paths).as_deref(), &grants)
     }
+}
+
+/// The real path of a `file:` address.
+pub fn folder_at(uri: &str, paths: &Paths) -> Option<PathBuf> {
+    paths.real(url::Url::parse(uri).ok()?.to_file_path().ok()?.to_str()?)
 }

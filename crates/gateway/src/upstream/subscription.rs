@@ -3,17 +3,16 @@
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
-use toolweir_policy::Permit;
-use toolweir_wire::Object;
+use toolweir_engine::Authorized;
 
-use super::link::{Link, Reply, Ticket};
+use super::link::{Link, Response, Ticket};
 use super::{Upstream, detach};
 
 pub struct Subscription {
     pub server: String,
     pub uri: String,
     /// Kept, so that a restarted server can be asked again.
-    permit: Permit,
+    authorized: Authorized,
     upstream: Weak<Upstream>,
     /// On a modern server, the open `subscriptions/listen`.
     stream: RefCell<Option<Ticket>>,
@@ -25,16 +24,16 @@ impl Upstream {
         self: &Rc<Self>,
         link: &Rc<Link>,
         uri: &str,
-        permit: Permit,
-    ) -> Result<Rc<Subscription>, Reply> {
+        authorized: Authorized,
+    ) -> Result<Rc<Subscription>, Response> {
         if let Some(shared) = self.subscriptions.borrow().get(uri).and_then(Weak::upgrade) {
             return Ok(shared);
         }
         let (server, upstream) = (self.server.name.clone(), Rc::downgrade(self));
         let subscription =
-            Rc::new(Subscription { server, uri: uri.into(), permit, upstream, stream: RefCell::default() });
+            Rc::new(Subscription { server, uri: uri.into(), authorized, upstream, stream: RefCell::default() });
         self.subscriptions.borrow_mut().insert(uri.into(), Rc::downgrade(&subscription));
-        let mut ticket = subscription.request(link);
+        let mut ticket = link.subscribe(&subscription.authorized);
         match ticket.response().await {
             Ok(answer) if !answer.error().is_present() => {
                 subscription.stream.replace(Some(ticket));
@@ -44,20 +43,16 @@ impl Upstream {
         }
     }
 
+    /// Whether `uri` is one that was subscribed to, or a part of one.
+    pub fn is_watched(&self, uri: &str) -> bool {
+        self.subscriptions.borrow().keys().any(|watched| uri.starts_with(watched))
+    }
+
     pub(super) fn resubscribe(&self, link: &Rc<Link>) {
         let live: Vec<_> = self.subscriptions.borrow().values().filter_map(Weak::upgrade).collect();
-        live.iter().for_each(|subscription| _ = subscription.stream.replace(Some(subscription.request(link))));
-    }
-}
-
-impl Subscription {
-    fn request(&self, link: &Rc<Link>) -> Ticket {
-        if !link.revision().is_modern() {
-            return link.request(self.permit.method().as_str(), self.permit.params());
+        for subscription in live {
+            subscription.stream.replace(Some(link.subscribe(&subscription.authorized)));
         }
-        let filter =
-            Object::new().raw("resourceSubscriptions", toolweir_wire::array([toolweir_wire::quote(&self.uri)]));
-        link.request("subscriptions/listen", Object::new().raw("notifications", filter.finish()))
     }
 }
 
@@ -66,7 +61,7 @@ impl Drop for Subscription {
         let Some(upstream) = self.upstream.upgrade() else { return };
         upstream.subscriptions.borrow_mut().remove(&self.uri);
         if let Some((link, _)) = upstream.connected().filter(|(link, _)| !link.revision().is_modern()) {
-            detach(link.request("resources/unsubscribe", self.permit.params()));
+            detach(link.unsubscribe(&self.authorized));
         }
     }
 }

@@ -11,7 +11,7 @@ use toolweir_sandbox::{Event, Host};
 use toolweir_store::Principal;
 use toolweir_wire::{Capabilities, Capability, Fault};
 
-use super::link::Unasked;
+use super::link::{ClientAnswer, ServerEvent};
 use super::opening::{self, StartError};
 use super::process::Start;
 
@@ -82,17 +82,17 @@ async fn offer_to(
 ) -> Result<Offer, StartError> {
     let has_changed = Rc::new(Cell::new(false));
     let (noted, events) = (has_changed.clone(), events.clone());
-    let listener = Rc::new(move |unasked| match unasked {
-        Unasked::Notification(message) => noted.set(noted.get() || message.method().ends_with("/list_changed")),
-        Unasked::Question(question) if question.message.method() == "roots/list" => {
-            question.answer(Ok(r#"{"roots":[]}"#))
+    let listener = Rc::new(move |event| match event {
+        ServerEvent::Notification(message) => noted.set(noted.get() || message.method().ends_with("/list_changed")),
+        ServerEvent::Request(question) if question.message.method() == "roots/list" => {
+            question.answer(Ok(ClientAnswer::Roots(Vec::new())))
         }
-        Unasked::Question(question) => question.answer(Err(&Fault::method_not_found())),
-        Unasked::Sandbox(Event::SetAside(moved)) => {
+        ServerEvent::Request(question) => question.answer(Err(Fault::method_not_found())),
+        ServerEvent::Sandbox(Event::SetAside(moved)) => {
             tracing::warn!("{}", crate::upstream::files::about_set_aside(&moved))
         }
-        Unasked::Sandbox(Event::HostRefusedAgain(_)) => {}
-        Unasked::Sandbox(event) if !events.borrow().contains(&event) => events.borrow_mut().push(event),
+        ServerEvent::Sandbox(Event::HostRefusedAgain(_)) => {}
+        ServerEvent::Sandbox(event) if !events.borrow().contains(&event) => events.borrow_mut().push(event),
         _ => {}
     });
     let (link, introduced) =

@@ -1,10 +1,13 @@
 //! What a client puts into a prompt beside the user's own words.
 
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
 use toolweir_inspect::addresses;
 use toolweir_wire::quote;
+
+use crate::{Refusal, RefusalCode};
 
 /// Stands for the tool in a label that comes from a prompt.
 pub const INLINED: &str = "(a file in the prompt)";
@@ -100,4 +103,14 @@ pub fn is_from_inlining_command(prompt: &str, command_file: &str) -> bool {
 /// The addresses that `text` would give as a prompt, each as JSON text.
 pub(super) fn addresses_to_judge(text: &str) -> Vec<String> {
     addresses::find(text).map(|address| quote(&format!("https://{address}"))).collect()
+}
+
+/// Refuses a prompt whose `@` names one of Toolweir's own files. `files` and `state` are real paths.
+pub fn check_mentioned(files: &[PathBuf], state: &Path) -> Result<(), Refusal> {
+    if files.iter().any(|file| file.starts_with(state)) {
+        let text =
+            "an `@` in this prompt would show Toolweir's own state to the model. Remove that `@` and send it again";
+        return Err(Refusal::new(RefusalCode::ProtectedPath, text));
+    }
+    Ok(())
 }

@@ -16,10 +16,12 @@ use crate::pins::changes::keeps_pinned;
 use crate::pins::lock::Pin;
 use crate::pins::offer::Offer;
 use crate::servers::catalog::{ReviewStatus, Server, Tool};
-use crate::{Call, Consent, Method, Paths, Permit, Question, Refusal, RefusalCode, Verdict, protected};
+use crate::{Call, Consent, Method, Paths, Permit, Principal, Question, Refusal, RefusalCode, Verdict, protected};
 
 /// Everything that a verdict depends on.
 pub struct Facts<'a> {
+    /// Whose call it is.
+    pub principal: &'a Principal,
     pub server: &'a Server,
     pub call: Call<'a>,
     /// What the server offers now. It is `None` until the server runs and has been listed.
@@ -28,7 +30,7 @@ pub struct Facts<'a> {
     pub context: &'a ContextState,
     pub lookups: &'a dyn Lookups,
     /// The user's yes to an earlier verdict's question about this call.
-    pub consent: Option<Consent>,
+    pub consent: Option<&'a Consent>,
     /// What has been taken from the shared state for this call already.
     pub paid: &'a [Charge],
     /// For an answer to a server's question: the private sources that the user let the surrounding call follow.
@@ -80,7 +82,7 @@ fn run_checks(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
         Flow::Pass(grounds) | Flow::Costs(_, grounds) => (grounds, None),
         Flow::Ask(QuestionDraft { reasons, stakes, rememberable, renewal, is_due_to_context }) => {
             let digest = question_digest(facts, pin, written, &stakes);
-            if facts.consent != Some(Consent(digest)) {
+            if facts.consent.is_none_or(|consent| consent.0 != digest) {
                 let arguments = restored.shown.as_ref().map_or(written, Doc::root).compact();
                 return Ok(Verdict::Ask(Question { digest, reasons, arguments, rememberable, is_due_to_context }));
             }
@@ -93,7 +95,8 @@ fn run_checks(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
         return Ok(Verdict::Costs(Charge::Enter { rivals }));
     }
     let (params, tool) = (call.params(arguments), shared_tool.cloned());
-    Ok(Verdict::Pass(Permit { method: call.method, params, class, grounds, tool, renewal }))
+    let consented = (grounds == Grounds::Consent).then(|| context.private.iter().cloned().collect());
+    Ok(Verdict::Pass(Permit { method: call.method, params, class, grounds, tool, renewal, consented }))
 }
 
 fn check_reviewed(server: &Server) -> Result<(), Refusal> {
@@ -124,7 +127,7 @@ fn find_pin<'a>(server: &'a Server, call: Call<'_>) -> Result<Option<&'a Pin>, R
 }
 
 /// Refuses a server that `context.apart` keeps from one which the model has used. Returns all that it is kept from.
-fn check_apart(server: &Server, context: &ContextState) -> Result<Vec<String>, Refusal> {
+pub fn check_apart(server: &Server, context: &ContextState) -> Result<Vec<String>, Refusal> {
     let rivals = server.config.rivals(&server.name);
     match rivals.iter().find(|rival| context.used.contains(*rival)) {
         Some(rival) => Err(Refusal::new(
@@ -250,12 +253,14 @@ fn find_outbound_data(
 
 /// Binds a yes to the server and its launch, the approved definition, the exact arguments, the context and the stakes.
 fn question_digest(facts: &Facts<'_>, pin: Option<&Pin>, arguments: Json<'_>, stakes: &[Digest]) -> Digest {
-    let Facts { server, call, context, .. } = *facts;
+    let Facts { principal, server, call, context, .. } = *facts;
     let launch = serde_json::to_string(&server.pins.launch).unwrap_or_default();
     let (definition, arguments) =
         (pin.map(|pin| pin.definition.digest()).unwrap_or_default(), Digest::of_value(arguments));
-    let mut parts =
-        [&server.name, &launch, call.method.as_str(), call.name, &context.epoch].map(str::as_bytes).to_vec();
+    let principal = principal.key();
+    let mut parts = [&*principal, &server.name, &launch, call.method.as_str(), call.name, &context.epoch]
+        .map(str::as_bytes)
+        .to_vec();
     parts.extend([&definition, &arguments].into_iter().chain(stakes).map(|digest| &digest.0[..]));
     Digest::of(&parts)
 }

@@ -32,6 +32,7 @@ pub struct Permit {
     pub(crate) grounds: Grounds,
     pub(crate) tool: Option<Rc<Tool>>,
     pub(crate) renewal: Option<Renewal>,
+    pub(crate) consented: Option<Vec<String>>,
 }
 
 impl Permit {
@@ -61,8 +62,9 @@ impl Permit {
         self.renewal.as_ref()
     }
 
-    pub fn has_consent(&self) -> bool {
-        self.grounds == Grounds::Consent
+    /// If the user said yes to this call: the servers whose private data the model had read by then.
+    pub fn consented_sources(&self) -> Option<&[String]> {
+        self.consented.as_deref()
     }
 
     /// Whether it is a visit to a given address, whose own addresses are then given too.
@@ -132,8 +134,7 @@ impl fmt::Display for Grounds {
 /// What the user must agree to.
 #[derive(Debug, Clone)]
 pub struct Question {
-    /// Of the server, the pinned definition, the exact arguments, the context and what is at stake.
-    pub digest: Digest,
+    pub(crate) digest: Digest,
     /// Why the user is asked, with the gravest reason first.
     pub reasons: Vec<Reason>,
     /// The arguments as JSON text, without the secrets that were kept from the model.
@@ -145,6 +146,16 @@ pub struct Question {
 }
 
 impl Question {
+    /// Covers the principal, the server, the pinned definition, the exact arguments, the context and what is at stake.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// Turns the question into its yes. Only the engine may, once it has spent the user's answer; a lint holds it to that.
+    pub fn into_consent(self) -> Consent {
+        Consent(self.digest)
+    }
+
     /// All the reasons, in words.
     pub fn reason(&self) -> String {
         self.reasons.iter().flat_map(Reason::sentences).collect::<Vec<_>>().join(" ")
@@ -156,6 +167,19 @@ impl Question {
     }
 }
 
-/// The user's yes to the question with this digest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Consent(pub Digest);
+/// The user's yes to one question. It cannot be copied, and it comes only from a question that the policy has asked:
+///
+/// ```
+/// # use toolweir_policy::{Consent, Question};
+/// fn consent(question: Question) -> Consent {
+///     question.into_consent()
+/// }
+/// ```
+/// ```compile_fail
+/// # use toolweir_policy::{Consent, Question};
+/// fn consent(question: Question) -> Consent {
+///     Consent(question.digest())
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Consent(pub(crate) Digest);

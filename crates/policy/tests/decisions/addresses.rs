@@ -146,7 +146,7 @@ fn a_local_page_or_file_is_private_in_any_spelling() {
     }
     assert!(!scene.permit("look", json!({"url": "https://a.example"})).class().returns.private);
     let file = json!({"url": " FILE:///home/u/diary"});
-    scene.consent = Some(toolweir_policy::Consent(scene.question("look", file.clone()).digest));
+    scene.consent = Some(scene.question("look", file.clone()).into_consent());
     assert!(scene.permit("look", file).class().returns.private);
 }
 

@@ -1,7 +1,7 @@
 //! The flow table, and what a yes is bound to.
 
 use toolweir_policy::decide::context::{Allowance, Charge, Renewal, StandingGrant};
-use toolweir_policy::{Consent, Method, Reason, Verdict, judge};
+use toolweir_policy::{Method, Principal, Reason, Verdict, judge};
 
 use crate::scene::DIARY;
 use crate::*;
@@ -53,19 +53,20 @@ fn a_write_and_a_request_for_sampling_always_ask() {
 #[test]
 fn a_yes_is_bound_to_the_call_and_to_what_was_at_stake() {
     let scene = || Scene::new(SERVICE).after_private("diary");
-    let consent = Some(Consent(scene().question("look", json!({"a": 1})).digest));
-    let permit = Scene { consent, ..scene() }.permit("look", json!({"a": 1}));
-    assert!(permit.has_consent() && !permit.is_visit());
+    let consent = || Some(scene().question("look", json!({"a": 1})).into_consent());
+    let permit = Scene { consent: consent(), ..scene() }.permit("look", json!({"a": 1}));
+    assert!(permit.consented_sources() == Some(&["diary".into()][..]) && !permit.is_visit());
     assert_eq!(permit.renewal(), Some(&Renewal::Allowance(["diary".into()].into())));
     assert_eq!(permit.params().finish(), r#"{"name":"look","arguments":{"a":1}}"#);
-    assert_eq!(Scene { consent, ..scene() }.call("look", json!({"a": 2})), "ask");
+    assert_eq!(Scene { consent: consent(), ..scene() }.call("look", json!({"a": 2})), "ask");
     let mut reset = scene();
     reset.context.epoch = "next".into();
     let mut reworded = tool("look", true);
     reworded["description"] = "New.".into();
     let redefined = Scene::with(SERVICE, json!([reworded])).after_private("diary");
-    for changed in [reset, redefined, scene().after_private("mail"), scene().suspended()] {
-        assert_eq!(Scene { consent, ..changed }.call("look", json!({"a": 1})), "ask");
+    let anothers = Scene { principal: Principal::Token { name: "robot".into(), id: "1".into() }, ..scene() };
+    for changed in [reset, redefined, anothers, scene().after_private("mail"), scene().suspended()] {
+        assert_eq!(Scene { consent: consent(), ..changed }.call("look", json!({"a": 1})), "ask");
     }
 }
 
@@ -73,7 +74,7 @@ fn a_yes_is_bound_to_the_call_and_to_what_was_at_stake() {
 #[test]
 fn a_questions_digest_stays_the_same_between_versions() {
     let question = Scene::new(SERVICE).after_private("diary").question("look", json!({"password": "x", "a": DIARY}));
-    assert_eq!(question.digest.to_string(), "d60b97e9f4205b9597f5059aad2ede76bed53544fa1253c2c4da400fe122e68b");
+    assert_eq!(question.digest().to_string(), "d60b97e9f4205b9597f5059aad2ede76bed53544fa1253c2c4da400fe122e68b");
 }
 
 #[test]
@@ -140,11 +141,11 @@ fn a_given_address_costs_a_visit_if_nothing_else_leaves() {
     let question = spent.question("look", given());
     has(question.reason(), "`m` can pass it on to any address.");
     assert_eq!(question.rememberable, [StandingGrant::Host("given.example".into())]);
-    spent.consent = Some(Consent(question.digest));
+    spent.consent = Some(question.into_consent());
     assert_eq!(spent.permit("look", given()).renewal(), Some(&Renewal::Visits));
     spent.paid.push(Charge::Visit);
     let permit = spent.permit("look", given());
-    assert!(permit.is_visit() && !permit.has_consent());
+    assert!(permit.is_visit() && permit.consented_sources().is_none());
 }
 
 #[test]

@@ -14,7 +14,7 @@ use toolweir_policy::pins::lock::{ListKind, Lock, Pins};
 use toolweir_policy::pins::offer::{Listing, Offer};
 use toolweir_policy::servers::catalog::{Catalog, Server};
 use toolweir_policy::servers::review::Review;
-use toolweir_policy::{Call, Consent, Facts, Method, Paths, Permit, Question, Refusal, Verdict, judge};
+use toolweir_policy::{Call, Consent, Facts, Method, Paths, Permit, Principal, Question, Refusal, Verdict, judge};
 use toolweir_wire::Digest;
 
 use crate::*;
@@ -27,6 +27,7 @@ pub struct Scene {
     pub server: Rc<Server>,
     pub offer: Option<Offer>,
     pub context: ContextState,
+    pub principal: Principal,
     pub consent: Option<Consent>,
     pub paid: Vec<Charge>,
     pub consented: Vec<String>,
@@ -87,6 +88,7 @@ impl Scene {
             server: catalog(lines, Some(review.pins())).servers[0].clone(),
             offer: Some(offer.clone()),
             context: ContextState { used: ["m".into()].into(), visits_left: 1, ..ContextState::default() },
+            principal: Principal::Local,
             consent: None,
             paid: Vec::new(),
             consented: Vec::new(),
@@ -116,12 +118,13 @@ impl Scene {
         work: impl FnOnce(&Facts<'_>) -> T,
     ) -> T {
         work(&Facts {
+            principal: &self.principal,
             server: &self.server,
             call: Call { method, name, arguments: doc(arguments).root() },
             offer: self.offer.as_ref(),
             context: &self.context,
             lookups: self,
-            consent: self.consent,
+            consent: self.consent.as_ref(),
             paid: &self.paid,
             consented: &self.consented,
             paths: &paths(),

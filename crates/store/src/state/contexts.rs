@@ -65,7 +65,7 @@ pub trait ContextStore {
 }
 
 /// How a gateway or a hook knows its client.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ClientIdentity {
     /// By `TOOLWEIR_CONTEXT`, or by the default token.
     Named(String),

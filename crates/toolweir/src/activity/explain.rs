@@ -2,12 +2,11 @@
 
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
-use toolweir_admin::questions::with_facts;
 use toolweir_admin::{Admin, AdminError};
 use toolweir_engine::Engine;
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::class::ClassOrigin;
-use toolweir_policy::{Facts, Verdict, judge, rule_outcomes};
+use toolweir_policy::{Call, Facts, Method, Verdict, judge, rule_outcomes};
 use toolweir_wire::Doc;
 
 use crate::Status;
@@ -30,7 +29,7 @@ pub struct Options {
 }
 
 pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
-    let engine = Engine::open(admin.places.clone())?;
+    let engine = Engine::open(admin.places.clone(), admin.store.clone())?;
     let catalog = engine.catalog();
     let (path, arguments, context) = if options.call.contains('/') {
         (options.call.clone(), options.arguments.clone(), options.context.clone())
@@ -55,7 +54,10 @@ pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
     }
 
     out!("{}", bold(visible(&path)));
-    with_facts(&engine, server, name, arguments.root(), context, report)
+    let call = Call { method: Method::Tool, name, arguments: arguments.root() };
+    engine
+        .with_facts(server, call, context.as_deref(), report)
+        .await
         .map_err(|refusal| anyhow::anyhow!(refusal.text))?
 }
 

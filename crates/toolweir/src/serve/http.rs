@@ -60,14 +60,14 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         ip.is_loopback() || token_from_environment().is_none_or(|token| token.len() >= 16),
         "TOOLWEIR_TOKEN could be guessed. Use 16 characters or more, or unset it"
     );
-    let engine = Engine::open(places.clone())?;
+    let engine = Engine::open(places.clone(), state::store_for_server(&places.state))?;
     let files = getrlimit(Resource::Nofile);
     let wanted = files.maximum.unwrap_or(u64::MAX).min(2 * CONNECTIONS as u64);
     // A failure does no harm: with a lower limit, fewer connections are taken at once.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.current.map(|current| current.max(wanted)), ..files });
     block_on(async {
         if token_from_environment().is_none() {
-            state::store_for_command(&places.state).add_token(BearerToken::DEFAULT, &[]).await?;
+            engine.store.add_token(BearerToken::DEFAULT, &[]).await?;
         }
         let listener = TcpListener::bind(options.listen)
             .await

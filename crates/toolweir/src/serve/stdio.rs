@@ -11,8 +11,8 @@ use toolweir_engine::Engine;
 use toolweir_gateway::{block_on, stdio};
 use toolweir_store::{Places, program};
 
-use crate::Status;
 use crate::setup::init::project;
+use crate::{Status, state};
 
 pub fn run(config: Option<PathBuf>, servers: &[String]) -> Result<Status> {
     drop_empty_variables()?;
@@ -23,7 +23,8 @@ pub fn run(config: Option<PathBuf>, servers: &[String]) -> Result<Status> {
         env::set_current_dir(folder)?;
     }
     let places = Places::find(config)?;
-    let engine = Engine::open(places)?;
+    let store = state::store_for_server(&places.state);
+    let engine = Engine::open(places, store)?;
     select_servers(&engine.catalog(), servers)?;
     block_on(stdio::run(engine, servers.to_vec()))??;
     Ok(Status::Fine)

@@ -14,8 +14,9 @@ use toolweir_engine::Engine;
 use toolweir_gateway::{block_on, stdio};
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::{Definition, Feature, Pin, Pins};
+use toolweir_sqlite::SqliteStore;
 use toolweir_store::Places;
-use toolweir_store::answers::{AnswerChannel as Channel, UserAnswer as Answer};
+use toolweir_store::answers::{AnswerChannel, UserAnswer};
 use toolweir_store::audit::{self, ChainStatus as Outcome};
 use toolweir_wire::{Doc, Frame};
 
@@ -41,7 +42,7 @@ async fn play(script: &str, folder: &Path) {
     tokio::time::pause();
     let (server, port) = Server::start().await;
     let places = approved(folder, port);
-    let engine = Engine::open(places.clone()).unwrap();
+    let engine = Engine::open(places.clone(), Rc::new(SqliteStore::blocking(&places.state))).unwrap();
     let ((mut requests, input), (output, mut answers)) = (tokio::io::duplex(1 << 20), tokio::io::duplex(1 << 26));
     let serving = spawn_local(stdio::serve(engine.clone(), Vec::new(), input, output, std::future::pending()));
     let mut yeses = 0;
@@ -54,15 +55,15 @@ async fn play(script: &str, folder: &Path) {
             }
             ("<", message) => server.to_send.borrow_mut().push(message.into()),
             (answer @ ("y" | "n"), _) => {
-                let oldest = engine.with_state(|state| state.pending()).unwrap().into_iter().next();
+                let oldest = engine.store.pending().await.unwrap().into_iter().next();
                 if let Some(oldest) = &oldest {
-                    let answer = Answer {
+                    let answer = UserAnswer {
                         id: &oldest.id,
                         allowed: answer == "y",
                         remember: None,
-                        channel: Channel::CommandLine,
+                        channel: AnswerChannel::CommandLine,
                     };
-                    let _ = engine.with_state(|state| state.answer(&places, answer, &engine.audit));
+                    let _ = engine.answer(answer).await;
                 }
                 yeses += usize::from(answer == "y");
             }

@@ -1,21 +1,28 @@
 //! A call that was allowed and got no answer: whether to send it again, and what to tell the model and the log.
 
+use toolweir_policy::class::Effect;
 use toolweir_policy::{Refusal, RefusalCode};
 
 use crate::upstream::LinkError;
 
 pub struct Loss {
     server: String,
+    effect: Effect,
     error: LinkError,
 }
 
 impl Loss {
-    pub fn new(server: &str, error: LinkError) -> Self {
-        Self { server: server.into(), error }
+    pub fn new(server: &str, effect: Effect, error: LinkError) -> Self {
+        Self { server: server.into(), effect, error }
+    }
+
+    /// A write is never sent twice.
+    pub fn may_be_retried(&self) -> bool {
+        self.effect == Effect::Read && self.is_transient()
     }
 
     /// Whether a new session, connection or process may well answer.
-    pub fn is_passing(&self) -> bool {
+    fn is_transient(&self) -> bool {
         matches!(self.error, LinkError::Expired | LinkError::Cut | LinkError::Restarted)
     }
 
@@ -29,7 +36,7 @@ impl Loss {
 
     /// For the result of the second attempt. A server that had ended the session never ran the first, so that needs none.
     pub fn notice(&self) -> Option<String> {
-        let Self { server, error } = self;
+        let Self { server, error, .. } = self;
         (!matches!(error, LinkError::Expired)).then(|| {
             format!("Toolweir: the server `{server}` {error}, so this read was retried. It was sent twice, and this is the second result.")
         })
@@ -47,7 +54,7 @@ impl Loss {
     }
 
     fn refusal(&self, sequel: &str) -> Refusal {
-        let code = if self.is_passing() { RefusalCode::Disconnected } else { RefusalCode::ServerFailed };
+        let code = if self.is_transient() { RefusalCode::Disconnected } else { RefusalCode::ServerFailed };
         Refusal::new(code, format!("the server `{}` {}. {sequel}", self.server, self.error))
     }
 }

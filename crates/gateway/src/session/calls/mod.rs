@@ -1,37 +1,37 @@
-//! Takes a call through the guard to its server, and the server's answer back.
+//! The path of a call: the engine authorizes it, the link forwards it, the engine inspects the result, and that is the reply.
 
-pub mod authorize;
-pub mod loss;
+mod authorize;
+mod loss;
 mod protected_files;
+mod roots;
 
 use std::rc::Rc;
 use std::time::Duration;
 
-use toolweir_policy::class::{Class, Effect, Reach, Returns};
+use toolweir_engine::{Authorized, Inspected, Request};
+use toolweir_policy::decide::provenance::{Provenance, counts_local_connections};
 use toolweir_policy::{Call, Method, Refusal, RefusalCode};
 use toolweir_store::audit::LoggedVerdict;
-use toolweir_wire::{Doc, Fault, Json, Message, Object, bridge, code};
+use toolweir_wire::{Doc, Fault, Json, Message, code};
 
+use super::exchange::{Exchange, Forwarded};
+use super::server_requests;
 use crate::limits;
-use crate::session::calls::loss::Loss;
-use crate::session::exchange::Exchange;
-use crate::session::server_requests;
-use crate::upstream::files;
-use crate::upstream::files::Watch;
-use crate::upstream::{Link, Pager, Subscription};
-use authorize::Cleared;
-use toolweir_engine::Gives;
-use toolweir_engine::Source;
-
-/// Stands for the tool in a label that comes from poisoned memory.
-pub const STORED: &str = "(what was stored earlier)";
+use crate::reply::{Reply, ServerError};
+use crate::upstream::files::{self, Watch};
+use crate::upstream::{Continuation, Pager, Subscription};
+use authorize::Connection;
+pub use authorize::authorize;
+use loss::Loss;
 
 const HOST_REFUSED: &str = "Toolweir: the server was kept from reaching a host that it has no grant for. The user is asked once about each such host; repeat the call if they allow it.";
 
+/// Why a request has no result.
 pub enum Failure {
+    /// The request breaks the protocol, or the client lacks something that it needs.
+    Protocol(Fault),
     Refused(Refusal),
-    /// The server's own error, inspected.
-    Server(Fault),
+    Server(ServerError),
     /// The call was allowed, and no answer came.
     Lost(Loss),
 }
@@ -42,236 +42,213 @@ impl From<Refusal> for Failure {
     }
 }
 
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Protocol(fault)
+    }
+}
+
 impl Failure {
-    pub fn invalid(problem: &str) -> Self {
-        Self::Refused(Refusal::new(RefusalCode::InvalidArguments, problem))
-    }
-
-    /// A refused tool call is a result, since clients show those to the model and may swallow errors.
-    pub fn answer(self, exchange: &Exchange, method: Method) -> Result<String, Fault> {
+    pub fn into_reply(self, exchange: &Exchange) -> Reply {
         match self {
-            Self::Refused(refusal) if method == Method::Tool => {
-                Ok(exchange.own_result(bridge::tool_error(&sentence(&refusal))))
-            }
-            Self::Lost(loss) => Self::Refused(loss.unrepeated()).answer(exchange, method),
-            failure => Err(failure.fault()),
-        }
-    }
-
-    pub fn fault(self) -> Fault {
-        match self {
-            Self::Refused(refusal) if refusal.code == RefusalCode::InvalidArguments => {
-                Fault::invalid_params(sentence(&refusal))
-            }
-            Self::Refused(refusal) => Fault::new(code::REFUSED, sentence(&refusal)),
-            Self::Server(fault) => fault,
-            Self::Lost(loss) => Self::Refused(loss.unrepeated()).fault(),
+            Self::Protocol(fault) => Reply::fault(fault),
+            Self::Refused(refusal) => exchange.reply_with(|recipient| Reply::refusal(recipient, &refusal)),
+            Self::Server(error) => Reply::server_error(error),
+            Self::Lost(loss) => Self::Refused(loss.unrepeated()).into_reply(exchange),
         }
     }
 }
 
-fn sentence(refusal: &Refusal) -> String {
-    format!("Toolweir: {}.", refusal.text)
-}
-
-/// The result, shaped for the client. A read that lost its session, its connection or its process is judged and sent once
-/// more, and both the model and the log are told.
-pub async fn call(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<String, Failure> {
-    let first = match attempt(exchange, server, call, None).await {
-        Err(Failure::Lost(loss)) => loss,
-        outcome => return outcome,
-    };
-    let fail = |refusal| {
-        authorize::record_failure(exchange, server, call, LoggedVerdict::Failed, &refusal);
-        Err(Failure::Refused(refusal))
-    };
-    if !first.is_passing() || exchange.class.get().is_none_or(|class| class.effect != Effect::Read) {
-        return fail(first.unrepeated());
-    }
-    authorize::record_failure(exchange, server, call, LoggedVerdict::Retry, &first.before_retry());
-    match Box::pin(attempt(exchange, server, call, Some(&first))).await {
-        Err(Failure::Lost(second)) => fail(first.followed_by(&second)),
-        Err(Failure::Refused(refusal)) => Err(first.followed_by_refusal(refusal).into()),
+/// Makes a call. A read that lost its session, its connection or its process is judged and sent once more, and both the
+/// model and the log are told.
+pub async fn call(exchange: &Rc<Exchange>, request: Request<'_>) -> Result<Reply, Failure> {
+    match attempt(exchange, request, None).await {
+        Err(Failure::Lost(loss)) => Box::pin(retry(exchange, request, loss)).await,
         outcome => outcome,
     }
 }
 
-/// `earlier` is how the first attempt ended, if this is the second.
-async fn attempt(
-    exchange: &Rc<Exchange>,
-    server: &str,
-    call: Call<'_>,
-    earlier: Option<&Loss>,
-) -> Result<String, Failure> {
-    let cleared = authorize::clear(exchange, server, call).await?;
-    let _running = cleared.link.calls.begin(cleared.permit.class().effect);
-    let outcome = async {
-        let (caller, refusals) = (&exchange.session.client.caller, cleared.upstream.refusals.get());
-        let source = source_of(exchange, &cleared, call)?;
-        let watch = cleared.link.files.get().map(|files| files.watch(cleared.permit.class().effect));
-        let conversation = converse(exchange, &cleared, source, Object::new());
-        let response = protected_files::while_asking(watch.as_ref(), exchange, server, call, conversation).await;
-        let reported = watch.map(Watch::finish).unwrap_or_default();
-        let refused_host = (cleared.upstream.refusals.get() > refusals).then_some(HOST_REFUSED);
-        let response = match response {
-            Err(Failure::Server(mut fault)) => {
-                let (mut notices, _) = files::sentences(caller, &cleared, call, reported, true);
-                notices.extend(refused_host.map(Into::into));
-                fault.message = [vec![fault.message], notices].concat().join("\n");
-                return Err(Failure::Server(fault));
-            }
-            response => response?,
-        };
-        cleared.permit.check_result(response.result())?;
-        let source = Source { returns: exchange.returns_so_far(source.returns), ..source };
-        let inspected = caller.release_answer(source, call.arguments, response.result())?;
-        let result = inspected.as_ref().map_or(response.result(), Doc::root);
-        let has_failed = result.get("isError").is_true();
-        let (mut notices, is_incomplete) = files::sentences(caller, &cleared, call, reported, has_failed);
-        notices.extend(refused_host.filter(|_| has_failed).map(Into::into));
-        notices.extend(earlier.and_then(Loss::notice));
-        let is_noted = call.method == Method::Tool && !notices.is_empty();
-        let noted = is_noted.then(|| bridge::with_notice(result, &notices.join("\n"))).flatten();
-        let result = noted.as_ref().map_or(result, Doc::root);
-        let failed = is_incomplete.then(|| Object::without(result, &["isError"]).raw("isError", "true").finish());
-        let failed = failed.and_then(|failed| Doc::parse(failed).ok());
-        let result = failed.as_ref().map_or(result, Doc::root);
-        if exchange.session.view().is_aggregated {
-            exchange.session.note_links(server, result);
+async fn retry(exchange: &Rc<Exchange>, request: Request<'_>, first: Loss) -> Result<Reply, Failure> {
+    let refusal = if first.may_be_retried() {
+        exchange.caller().log_failure(request, LoggedVerdict::Retry, &first.before_retry()).await;
+        match attempt(exchange, request, Some(&first)).await {
+            Err(Failure::Lost(second)) => first.followed_by(&second),
+            Err(Failure::Refused(refusal)) => return Err(first.followed_by_refusal(refusal).into()),
+            outcome => return outcome,
         }
-        let revision = exchange.peer().revision;
-        let identity = if revision.is_modern() { exchange.identity() } else { String::new() };
-        Ok(bridge::result(result, call.method.as_str(), revision, &identity).into_owned())
+    } else {
+        first.unrepeated()
     };
-    outcome.await.inspect_err(|failure| {
-        if let Failure::Refused(refusal) = failure {
-            authorize::record_refusal(exchange, server, call, refusal);
+    exchange.caller().log_failure(request, LoggedVerdict::Failed, &refusal).await;
+    Err(refusal.into())
+}
+
+/// `earlier` is how the first attempt ended, if this is the second.
+async fn attempt(exchange: &Rc<Exchange>, request: Request<'_>, earlier: Option<&Loss>) -> Result<Reply, Failure> {
+    let (authorized, connection) = authorize(exchange, request).await?;
+    let outcome = forward(exchange, request, &authorized, &connection, earlier).await;
+    // What the user is told about this call is in the queue before the model hears of it.
+    connection.router.flush().await;
+    if let Err(Failure::Refused(refusal)) = &outcome {
+        Box::pin(exchange.caller().log_failure(request, LoggedVerdict::Deny, refusal)).await;
+    }
+    outcome
+}
+
+async fn forward(
+    exchange: &Rc<Exchange>,
+    request: Request<'_>,
+    authorized: &Authorized,
+    connection: &Connection,
+    earlier: Option<&Loss>,
+) -> Result<Reply, Failure> {
+    let (caller, call, upstream) = (exchange.caller(), request.call, &connection.router.upstream);
+    let provenance = provenance_of(exchange, call, authorized, connection).await?;
+    let (files, refused_hosts) = (connection.link.files.get(), upstream.refused_hosts.get());
+    let watch = files.map(|files| files.watch(authorized.permit().class().effect));
+    let conversation = converse(exchange, authorized, connection, provenance, Continuation::default());
+    let response = protected_files::while_asking(watch.as_ref(), exchange, request, conversation).await;
+
+    let seen = watch.map(Watch::finish).unwrap_or_default();
+    let has_refused_host = upstream.refused_hosts.get() > refused_hosts;
+    let sandbox_notices = |has_failed: bool| {
+        let about_files = files.map(|files| files::sentences(caller, files, authorized, call, seen, has_failed));
+        let (mut notices, is_incomplete) = about_files.unwrap_or_default();
+        notices.extend((has_failed && has_refused_host).then(|| HOST_REFUSED.to_owned()));
+        (notices, is_incomplete)
+    };
+    let response = match response {
+        Err(Failure::Server(mut error)) => {
+            for notice in sandbox_notices(true).0 {
+                error.add_notice(&notice);
+            }
+            return Err(Failure::Server(error));
         }
-    })
+        response => response?,
+    };
+
+    let provenance = provenance.private_if(exchange.has_reached_local_service());
+    let mut result = caller.inspect_result(authorized, provenance, call.arguments, response.result()).await?;
+    let (mut notices, is_incomplete) = sandbox_notices(result.json().get("isError").is_true());
+    notices.extend(earlier.and_then(Loss::notice));
+    if call.method == Method::Tool && !notices.is_empty() {
+        result.add_notice(&notices.join("\n"));
+    }
+    if is_incomplete {
+        result.mark_as_failed();
+    }
+    exchange.session.note_links(request.server, &result);
+    Ok(exchange.reply_with(|recipient| Reply::result(recipient, &result)))
 }
 
 /// Each page's array of resources. The client's cursors never reach a server, and a server's never reach the client.
-pub async fn list_resources(exchange: &Rc<Exchange>, server: &str) -> Result<Vec<Doc>, Failure> {
+pub async fn list_resources(exchange: &Rc<Exchange>, server: &str) -> Result<Vec<Inspected<'static>>, Failure> {
     let nothing = Doc::parse("{}").expect("it is JSON");
     let call = Call { method: Method::ListResources, name: "", arguments: nothing.root() };
-    let cleared = authorize::clear(exchange, server, call).await?;
-    let _running = cleared.link.calls.begin(Effect::Read);
-    let source = source_of(exchange, &cleared, call)?;
+    let (authorized, connection) = authorize(exchange, Request::new(server, call)).await?;
+    let provenance = provenance_of(exchange, call, &authorized, &connection).await?;
     let (mut pager, mut pages) = (Pager::default(), Vec::new());
-    while let Some(cursor) = pager.next_params() {
-        let response = converse(exchange, &cleared, source, cursor).await?;
+    while pager.has_more() {
+        let response = converse(exchange, &authorized, &connection, provenance, Continuation::page(&pager)).await?;
         let resources = response.result().get("resources");
         if resources.items().next().is_some() {
-            pages.extend(
-                exchange.session.client.caller.release(source, resources)?.or_else(|| Doc::parse(resources.raw()).ok()),
-            );
+            pages.push(exchange.caller().inspect(provenance, resources).await?.into_owned());
         }
-        pager.turn(response.result(), resources);
+        pager.advance(response.result(), resources);
     }
     Ok(pages)
 }
 
-pub async fn subscribe(exchange: &Rc<Exchange>, server: &str, call: Call<'_>) -> Result<Rc<Subscription>, Failure> {
+pub async fn subscribe(exchange: &Rc<Exchange>, request: Request<'_>) -> Result<Rc<Subscription>, Failure> {
     // One request can name many resources, and a yes was for one of them.
     exchange.consented.take();
-    let cleared = authorize::clear(exchange, server, call).await?;
-    let source =
-        Source { server, tool: call.subject(), returns: cleared.permit.class().returns, gives: Gives::Nothing };
-    let Cleared { permit, upstream, link, .. } = cleared;
-    let uri = call.arguments.get("uri").as_str().unwrap_or_default();
-    match upstream.subscribe(&link, &uri, permit).await {
+    let (authorized, connection) = authorize(exchange, request).await?;
+    let (server, class) = (authorized.server().clone(), authorized.permit().class());
+    let provenance = Provenance::of_message(&server, request.call.subject(), Some(class.returns));
+    let uri = request.call.arguments.get("uri").as_str().unwrap_or_default();
+    match connection.router.upstream.subscribe(&connection.link, &uri, authorized).await {
         Ok(subscription) => Ok(subscription),
-        Err(Ok(response)) => Err(server_fault(exchange, &link, source, call.method, response.error())),
-        Err(Err(error)) => Err(Failure::Lost(Loss::new(server, error))),
+        Err(Ok(response)) => {
+            Err(inspect_error(exchange, &connection, provenance, request.call.method, response.error()).await)
+        }
+        Err(Err(error)) => Err(Failure::Lost(Loss::new(request.server, class.effect, error))),
     }
 }
 
-fn source_of<'a>(
+/// Where the call's result will come from. A server's private home may hold private data from any earlier context.
+async fn provenance_of<'a>(
     exchange: &Exchange,
-    Cleared { permit, server, link, .. }: &'a Cleared,
     call: Call<'a>,
-) -> Result<Source<'a>, Refusal> {
-    let gives = match server.exposure.reach {
-        Reach::None => Gives::Nothing,
-        _ if permit.is_visit() => Gives::Addresses,
-        _ => Gives::WhileNothingIsPrivate,
-    };
-    let mut returns = permit.class().returns;
-    if let Some(home) = link.files.get().and_then(|files| files.sandbox.home.as_ref()) {
-        files::note_input(&exchange.session.client.caller, &server.name, home)?;
-        returns.private = returns.private || home.holds_private();
+    authorized: &'a Authorized,
+    connection: &Connection,
+) -> Result<Provenance<'a>, Refusal> {
+    let home = connection.link.files.get().and_then(|files| files.sandbox.home.as_ref());
+    if let Some(home) = home {
+        files::note_input(exchange.caller(), &authorized.server().name, home).await?;
     }
-    let source = Source { server: &server.name, tool: call.subject(), returns, gives };
-    // Under another name than the tool's, so that no rule takes it for that tool's own harmless result.
-    let is_stored = source.returns.private && exchange.session.client.caller.touches_tainted(server, call.arguments)?;
-    Ok(if is_stored {
-        Source { tool: STORED, returns: Returns { private: true, untrusted: true }, ..source }
-    } else {
-        source
-    })
+    exchange.caller().provenance_of(authorized, call, home.is_some_and(|home| home.holds_private())).await
 }
 
 /// Sends the call, serves the server's questions, and returns its final, successful response.
 async fn converse(
     exchange: &Rc<Exchange>,
-    cleared: &Cleared,
-    source: Source<'_>,
-    first: Object,
+    authorized: &Authorized,
+    connection: &Connection,
+    provenance: Provenance<'_>,
+    mut continuation: Continuation,
 ) -> Result<Message, Failure> {
-    let Cleared { permit, server, upstream, link } = cleared;
-    let mut extra = first;
-    exchange.class.set(Some(Class { returns: source.returns, ..permit.class() }));
-    exchange.subject.replace(source.tool.into());
-    if let Some(local) = link.files.get().and_then(|files| files.sandbox.local_connections.as_ref()) {
-        // A public page can redirect to a local service, so the arguments do not tell where a result comes from.
-        let is_stated = permit.tool().is_some() && server.settings.states_returns(source.tool);
-        exchange.local_watch.replace((!is_stated).then(|| local.watch()));
-    }
+    let (Connection { router, link, .. }, permit, server) = (connection, authorized.permit(), authorized.server());
+    let local_connections = link.files.get().and_then(|files| files.sandbox.local_connections.as_ref());
+    let local_connections = local_connections.filter(|_| counts_local_connections(server, permit, provenance.tool));
+    exchange.forwarded.replace(Some(Forwarded {
+        tool: provenance.tool.into(),
+        returns: provenance.returns,
+        local_watch: local_connections.map(|connections| connections.watch()),
+    }));
     for _ in 0..limits::ROUNDS {
-        upstream.set_log_level(exchange.peer().log_level);
-        let mut ticket = link.forward(permit, extra, exchange, &server.settings.forward_meta);
-        exchange.upstream_id.set(ticket.id());
-        let response = server_requests::while_serving(exchange, upstream, ticket.response())
-            .await
-            .map_err(|error| Failure::Lost(Loss::new(&server.name, error)))?;
+        router.upstream.set_log_level(exchange.peer().log_level);
+        let mut ticket = link.forward(authorized, continuation, exchange.sender());
+        exchange.upstream_id.set(Some(ticket.id()));
+        let response = router.while_serving(exchange, ticket.response()).await;
+        let response =
+            response.map_err(|error| Failure::Lost(Loss::new(&server.name, permit.class().effect, error)))?;
         let (result, error) = (response.result(), response.error());
         let result_type = result.get("resultType");
-        extra = if error.get("code").as_i64() == Some(code::URL_ELICITATION_REQUIRED) {
-            return Err(Box::pin(server_requests::visit_first(exchange, &server.name, error)).await);
+        if error.get("code").as_i64() == Some(code::URL_ELICITATION_REQUIRED) {
+            return Err(Box::pin(server_requests::require_visit(exchange, &server.name, error)).await);
         } else if error.is_present() {
-            return Err(server_fault(exchange, link, source, permit.method(), error));
+            return Err(Box::pin(inspect_error(exchange, connection, provenance, permit.method(), error)).await);
         } else if !result_type.is_present() || result_type.is("complete") {
             return Ok(response);
-        } else if result_type.is("input_required") && link.revision().is_modern() {
-            if !result.get("inputRequests").is_present() {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-            let answers =
-                Box::pin(server_requests::answer_round(exchange, upstream, result.get("inputRequests"))).await?;
-            Object::only(result, &["requestState"]).unless_empty("inputResponses", answers)
-        } else {
-            return Err(Refusal::new(
-                RefusalCode::BadResult,
-                "the server answered with a kind of result that cannot be inspected",
-            )
-            .into());
-        };
+        } else if !result_type.is("input_required") || !link.revision().is_modern() {
+            return Err(bad_result("the server answered with a kind of result that cannot be inspected"));
+        }
+        if !result.get("inputRequests").is_present() {
+            // The server only wants to be asked again.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        let answers = Box::pin(server_requests::answer_round(exchange, &router.upstream, result.get("inputRequests")));
+        continuation = Continuation::round(result, answers.await?);
     }
-    Err(Refusal::new(
-        RefusalCode::BadResult,
-        format!("the server came back with questions more than {} times", limits::ROUNDS),
-    )
-    .into())
+    Err(bad_result(&format!("the server came back with questions more than {} times", limits::ROUNDS)))
 }
 
-fn server_fault(exchange: &Exchange, link: &Link, source: Source<'_>, method: Method, error: Json<'_>) -> Failure {
-    // An error often repeats what the model sent, so nothing in it is a given address.
-    let source = Source { gives: Gives::Nothing, returns: exchange.returns_so_far(source.returns), ..source };
-    match exchange.session.client.caller.release(source, error) {
-        Ok(inspected) => {
-            let fault = Fault::read(inspected.as_ref().map_or(error, Doc::root));
-            Failure::Server(bridge::fault(fault, method.as_str(), link.revision(), exchange.peer().revision))
+async fn inspect_error(
+    exchange: &Exchange,
+    connection: &Connection,
+    provenance: Provenance<'_>,
+    method: Method,
+    error: Json<'_>,
+) -> Failure {
+    let provenance = provenance.as_error().private_if(exchange.has_reached_local_service());
+    match exchange.caller().inspect(provenance, error).await {
+        Ok(error) => {
+            Failure::Server(ServerError::new(&error, method, connection.link.revision(), exchange.peer().revision))
         }
         Err(refusal) => refusal.into(),
     }
+}
+
+pub fn bad_result(problem: &str) -> Failure {
+    Refusal::new(RefusalCode::BadResult, problem).into()
 }

@@ -4,18 +4,13 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use toolweir_inspect::addresses;
-use toolweir_policy::builtin::SOURCE;
-use toolweir_policy::builtin::prompt::{EDITOR_VARIABLES, INLINED, Prompt, is_from_inlining_command, mentions};
-use toolweir_policy::class::Returns;
-use toolweir_policy::{Refusal, RefusalCode};
+use toolweir_engine::{Caller, Engine};
+use toolweir_policy::Refusal;
+use toolweir_policy::builtin::prompt::{EDITOR_VARIABLES, Prompt, check_mentioned, is_from_inlining_command, mentions};
+use toolweir_policy::decide::provenance::Provenance;
 use toolweir_wire::{Doc, Json, array, quote};
 
-use super::{folder_of, label_if_stored_untrusted};
-use toolweir_engine::Caller;
-use toolweir_engine::Engine;
-use toolweir_engine::Gives;
-use toolweir_engine::Source;
+use super::folder_of;
 
 /// More of a file than any client puts into a prompt.
 const LONGEST_FILE: u64 = 1 << 20;
@@ -23,7 +18,7 @@ const LONGEST_FILE: u64 = 1 << 20;
 /// How deep Gemini CLI's commands are looked for in their folders.
 const COMMAND_DEPTH: usize = 4;
 
-pub fn take_in(caller: &Caller, event: Json<'_>) -> Result<(), Refusal> {
+pub async fn label_inlined(caller: &Caller, event: Json<'_>) -> Result<(), Refusal> {
     let (Engine { places, paths, .. }, folder) = (&*caller.engine, folder_of(event));
     let text = event.get("prompt").as_str().unwrap_or_default();
     let mut prompt = Prompt::read(&text);
@@ -32,33 +27,24 @@ pub fn take_in(caller: &Caller, event: Json<'_>) -> Result<(), Refusal> {
     {
         prompt = Prompt { typed: "", inlined: &text };
     }
-    caller.give(addresses::find(prompt.typed))?;
+    caller.note_typed(prompt.typed).await?;
 
     let mut files: Vec<PathBuf> =
         mentions(&text).iter().filter_map(|path| paths.real_from(&folder, path)).filter(|path| path.exists()).collect();
     files.sort();
     files.dedup();
-    let state = paths.real(&places.state.to_string_lossy());
-    if state.is_some_and(|state| files.iter().any(|file| file.starts_with(&state))) {
-        return Err(Refusal::new(
-            RefusalCode::ProtectedPath,
-            "an `@` in this prompt would show Toolweir's own state to the model",
-        ));
+    if let Some(state) = paths.real(&places.state.to_string_lossy()) {
+        check_mentioned(&files, &state)?;
     }
     let has_editor = EDITOR_VARIABLES.iter().any(|name| std::env::var_os(name).is_some());
     if files.is_empty() && prompt.inlined.is_empty() && !prompt.calls_command() && !has_editor {
         return Ok(());
     }
-    let source = Source {
-        server: SOURCE,
-        tool: INLINED,
-        returns: Returns { private: true, untrusted: false },
-        gives: Gives::Nothing,
-    };
     for text in std::iter::once(prompt.inlined.into()).chain(files.iter().filter_map(|file| text_of(file))) {
-        caller.release(source, Doc::parse(array([quote(&text)])).expect("a quoted text is JSON").root())?;
+        let text = Doc::parse(array([quote(&text)])).expect("a quoted text is JSON");
+        drop(caller.inspect(Provenance::of_inlined(), text.root()).await?);
     }
-    label_if_stored_untrusted(caller, files)
+    caller.label_files_read(files).await
 }
 
 /// Whether one of the Gemini CLI commands at `path` has pulled something into `prompt`.

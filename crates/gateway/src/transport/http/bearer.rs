@@ -1,6 +1,6 @@
 //! Who holds a token. Each has its own context, consents, servers and sessions.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -8,28 +8,28 @@ use hyper::HeaderMap;
 use tokio::sync::watch;
 use toolweir_net::server::bears;
 use toolweir_policy::Refusal;
-use toolweir_store::contexts::ClientIdentity as Identity;
-use toolweir_store::tokens::BearerToken as Token;
+use toolweir_store::contexts::ClientIdentity;
+use toolweir_store::tokens::BearerToken;
 use toolweir_store::{Generation, Principal};
 
 use super::legacy::Conversation;
 use crate::pipe::Outbox;
 use crate::session::Session;
 use crate::session::client::Client;
-use crate::upstream::Launcher;
-use toolweir_engine::Engine;
+use crate::upstream::{Launcher, Owner};
+use toolweir_engine::{Caller, Engine, unavailable};
 
 pub struct Bearers {
     pub engine: Rc<Engine>,
     launcher: Rc<Launcher>,
     own_token: Option<String>,
     known: RefCell<Vec<Rc<Bearer>>>,
-    /// That of the state when the tokens were read.
-    generation: RefCell<Option<Generation>>,
+    /// The store's generation when the tokens were last read. While it is the same, a request costs no query.
+    generation: Cell<Option<Generation>>,
 }
 
 pub struct Bearer {
-    pub token: Token,
+    pub token: BearerToken,
     pub client: Rc<Client>,
     /// Legacy sessions, by id.
     pub conversations: RefCell<HashMap<String, Rc<Conversation>>>,
@@ -45,29 +45,35 @@ impl Bearers {
             engine,
             own_token,
             known: RefCell::default(),
-            generation: RefCell::default(),
+            generation: Cell::new(None),
         }
     }
 
-    pub fn of(&self, headers: &HeaderMap) -> Result<Option<Rc<Bearer>>, Refusal> {
-        self.refresh()?;
+    /// The holder of the token in a request's `Authorization` header.
+    pub async fn of(&self, headers: &HeaderMap) -> Result<Option<Rc<Bearer>>, Refusal> {
+        self.refresh().await?;
         Ok(self.known.borrow().iter().find(|bearer| bears(headers, &bearer.token.secret)).cloned())
     }
 
-    pub fn current(&self) -> Result<Vec<Rc<Bearer>>, Refusal> {
-        self.refresh().map(|()| self.known.borrow().clone())
+    /// The holders of the tokens as they were last read.
+    pub fn known(&self) -> Vec<Rc<Bearer>> {
+        self.known.borrow().clone()
     }
 
-    fn refresh(&self) -> Result<(), Refusal> {
-        let generation = Some(self.engine.with_state(|state| state.generation())?);
-        if *self.generation.borrow() == generation {
-            return Ok(());
+    pub async fn refresh(&self) -> Result<(), Refusal> {
+        match self.generation.get() {
+            Some(generation) if self.engine.store.is_unchanged_since(generation) => Ok(()),
+            _ => Box::pin(self.read_tokens()).await,
         }
-        let mut tokens = self.engine.with_state(|state| state.tokens())?;
+    }
+
+    async fn read_tokens(&self) -> Result<(), Refusal> {
+        let generation = self.engine.store.generation().await.map_err(unavailable)?;
+        let mut tokens = self.engine.store.tokens().await.map_err(unavailable)?;
         if let Some(secret) = &self.own_token {
-            tokens.retain(|token| token.name != Token::DEFAULT);
-            tokens.push(Token {
-                name: Token::DEFAULT.into(),
+            tokens.retain(|token| token.name != BearerToken::DEFAULT);
+            tokens.push(BearerToken {
+                name: BearerToken::DEFAULT.into(),
                 principal: Principal::Local,
                 secret: secret.clone(),
                 servers: Vec::new(),
@@ -85,22 +91,22 @@ impl Bearers {
         }
         tokens.retain(|token| known.iter().all(|bearer| bearer.token != *token));
         known.extend(tokens.into_iter().map(|token| Bearer::new(self, token)));
-        self.generation.replace(generation);
+        self.generation.set(Some(generation));
         Ok(())
     }
 }
 
 impl Bearer {
-    fn new(bearers: &Bearers, token: Token) -> Rc<Self> {
+    fn new(bearers: &Bearers, token: BearerToken) -> Rc<Self> {
         let identity = match &token.principal {
             Principal::Local => {
                 let named = std::env::var("TOOLWEIR_CONTEXT").ok().filter(|name| !name.is_empty());
-                Identity::Named(named.unwrap_or(format!("token:{}", token.name)))
+                ClientIdentity::Named(named.unwrap_or(format!("token:{}", token.name)))
             }
-            principal => Identity::Token(principal.clone()),
+            principal => ClientIdentity::Token(principal.clone()),
         };
-        let client = Client::new(bearers.engine.clone(), bearers.launcher.clone(), identity);
-        client.is_shared.set(true);
+        let owner = Owner::new(Caller::new(bearers.engine.clone(), identity), bearers.launcher.clone());
+        let client = Client::new(Owner { is_shared: true, ..owner });
         Rc::new(Self {
             token,
             client,
@@ -120,7 +126,7 @@ impl Bearer {
 
     /// An empty name stands for all the servers that the token may use.
     pub fn may_use(&self, server: &str) -> bool {
-        server.is_empty() || (self.token.may_use(server) && self.client.engine.catalog().servers.contains_key(server))
+        server.is_empty() || (self.token.may_use(server) && self.client.engine().catalog().servers.contains_key(server))
     }
 
     pub fn open_session(&self, server: &str, outbox: Outbox) -> Rc<Session> {
@@ -146,7 +152,7 @@ impl Bearer {
     /// Ends what waits for the user or streams without end. Calls that a server is working on may finish.
     pub fn close(&self) {
         self.is_closed.send_replace(true);
-        self.client.is_closing.set(true);
+        self.client.owner.is_closing.set(true);
         self.conversations.take().values().for_each(|conversation| conversation.close());
     }
 }

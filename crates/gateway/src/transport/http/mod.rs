@@ -32,13 +32,14 @@ pub async fn serve(engine: Rc<Engine>, site: Site, own_token: Option<String>, re
     let upkeep = async {
         loop {
             sleep(crate::limits::RELOAD_CHECK).await;
-            engine.upkeep();
-            bearers.current().iter().flatten().for_each(|bearer| bearer.upkeep());
+            // A failure of either is reported with the next request, which it refuses.
+            let _ = (engine.reload(), bearers.refresh().await);
+            bearers.known().iter().for_each(|bearer| bearer.upkeep());
         }
     };
     let stop = async {
         tokio::select! { () = signalled => {}, () = upkeep => {} }
-        bearers.current().iter().flatten().for_each(|bearer| bearer.close());
+        bearers.known().iter().for_each(|bearer| bearer.close());
     };
     let shared = bearers.clone();
     let handler = async move |request| {
@@ -48,9 +49,9 @@ pub async fn serve(engine: Rc<Engine>, site: Site, own_token: Option<String>, re
     };
     site.serve(handler, stop).await;
     // Whoever sent the signal may not wait for a server that is slow to save.
-    engine.close();
-    join_all(bearers.current().unwrap_or_default().iter().map(|bearer| bearer.client.stop_servers())).await;
-    engine.close();
+    engine.audit.close();
+    join_all(bearers.known().iter().map(|bearer| bearer.client.stop_servers())).await;
+    engine.audit.close();
     Ok(())
 }
 
@@ -59,7 +60,7 @@ async fn answer(bearers: &Bearers, metrics: &Metrics, request: Request<Incoming>
     if head.uri.path() == "/healthz" {
         return plain(StatusCode::OK, "ok\n");
     }
-    let bearer = match bearers.of(&head.headers) {
+    let bearer = match bearers.of(&head.headers).await {
         Ok(Some(bearer)) => bearer,
         Ok(None) => {
             let mut response = plain(

@@ -11,9 +11,9 @@ use toolweir_wire::{Doc, Fault, Frame, Message, code, meta, mirror};
 
 use super::stream::{KEEP_ALIVE, Next, event, events, json, next};
 use super::{Bearer, accepted, refusal, request_id};
+use crate::peer::Peer;
 use crate::pipe::Outbox;
 use crate::pipe::backlog::Payload;
-use crate::session::exchange::Peer;
 
 pub async fn post(bearer: &Rc<Bearer>, server: &str, headers: &HeaderMap, message: Message) -> Response {
     let Some(id) = request_id(&message) else { return accepted() };

@@ -10,14 +10,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::Notify;
 use toolweir_policy::class::Effect;
-use toolweir_policy::{Refusal, RefusalCode};
+use toolweir_policy::decide::provenance::may_send_private_data;
+use toolweir_policy::{Call, Refusal, RefusalCode};
 use toolweir_sandbox::{Confined, FileReport, Home, PendingChange, RefusalReason};
 
-pub use notices::Notice;
+use notices::Notice;
 pub use notices::about_set_aside;
 
-use crate::session::calls::authorize::Cleared;
-use toolweir_engine::Caller;
+use toolweir_engine::{Authorized, Caller};
 
 /// The most notices that one call, or one run of a server, gives rise to.
 const NOTICES: usize = 16;
@@ -30,9 +30,9 @@ const SAVING: Duration = Duration::from_secs(5);
 
 pub struct Files {
     pub sandbox: Confined,
-    calls: RefCell<Vec<Rc<Call>>>,
+    calls: RefCell<Vec<Rc<Activity>>>,
     /// A command may run on after its call, and the next call then tells of it.
-    between_calls: Call,
+    between_calls: Activity,
     has_answered: Cell<bool>,
     /// Puts a sentence before the user.
     tell: Box<dyn Fn(&str)>,
@@ -43,12 +43,12 @@ pub struct Files {
 
 /// What has happened to files during one call. The supervisor cannot tell which of several calls a thread works for.
 #[derive(Default)]
-pub struct Call {
-    pub was_declined: Cell<bool>,
+struct Activity {
+    was_declined: Cell<bool>,
     /// Only an approved write may ask, and only until the user has said no.
-    pub may_ask: Cell<bool>,
-    pub changes: RefCell<VecDeque<Change>>,
-    pub changed: Notify,
+    may_ask: Cell<bool>,
+    changes: RefCell<VecDeque<Change>>,
+    changed: Notify,
     notices: RefCell<Vec<Notice>>,
 }
 
@@ -63,7 +63,7 @@ pub struct Change {
 pub struct Watch {
     files: Rc<Files>,
     /// `None` for a server about which there are no reports.
-    pub call: Option<Rc<Call>>,
+    call: Option<Rc<Activity>>,
     sent: Option<SystemTime>,
 }
 
@@ -78,12 +78,13 @@ pub struct Seen {
 /// What to tell the model about a call that has been answered, and whether the call must count as failed.
 pub fn sentences(
     caller: &Caller,
-    Cleared { permit, server, link, .. }: &Cleared,
-    call: toolweir_policy::Call<'_>,
+    files: &Files,
+    authorized: &Authorized,
+    call: Call<'_>,
     Seen { mut notices, sent }: Seen,
     has_failed: bool,
 ) -> (Vec<String>, bool) {
-    let Some(files) = link.files.get() else { return (Vec::new(), false) };
+    let (permit, server) = (authorized.permit(), authorized.server());
     let (sandbox, paths, is_write) = (&files.sandbox, &caller.engine.paths, permit.class().effect == Effect::Write);
     // Programs try many writes that they can do without. One matters if the call names it, or it belongs to a data file.
     let matters = |path: &Path| {
@@ -104,13 +105,13 @@ pub fn sentences(
             sandbox.shadowed(&paths.home).into_iter().map(|path| Notice::Shadowed(path.to_string_lossy().into()));
         diverted.extend(shadowed.filter(|notice| files.tell(notice)).take(SHOWN));
     }
-    diverted.iter().for_each(|notice| _ = files.tell(notice));
+    for notice in &diverted {
+        files.tell(notice);
+    }
     notices.extend(diverted);
 
     notices.sort_by_key(|notice| !notice.fails_a_write());
-    let sentence = |notice: &Notice| {
-        format!("Toolweir: {}", caller.vault.scanner(&caller.engine, &server.name).mask(&notice.sentence()))
-    };
+    let sentence = |notice: &Notice| format!("Toolweir: {}", caller.mask(&server.name, &notice.sentence()));
     let more = (notices.len() > SHOWN).then(|| "Toolweir: the same goes for more files.".into());
     (
         notices.iter().take(SHOWN).map(sentence).chain(more).collect(),
@@ -119,8 +120,8 @@ pub fn sentences(
 }
 
 /// Before a call: a server that is sent another's private data could store it, and give it to any later context.
-pub fn note_input(caller: &Caller, server: &str, home: &Home) -> Result<(), Refusal> {
-    if home.awaits_private_input() && caller.holdings()?.private.iter().any(|source| source != server) {
+pub async fn note_input(caller: &Caller, server: &str, home: &Home) -> Result<(), Refusal> {
+    if home.awaits_private_input() && may_send_private_data(&*caller.context().await?, server) {
         home.note_private_input().map_err(|error| {
             Refusal::new(
                 RefusalCode::StateUnavailable,
@@ -136,7 +137,7 @@ impl Files {
         Rc::new(Self {
             sandbox,
             calls: RefCell::default(),
-            between_calls: Call::default(),
+            between_calls: Activity::default(),
             has_answered: Cell::new(false),
             tell: Box::new(tell),
             told: RefCell::default(),
@@ -165,17 +166,19 @@ impl Files {
     /// A server may also save between calls, and only the user can hear of that.
     fn tell_of_drafts(&self, age: Duration) {
         let old: Vec<_> = self.drafts.borrow_mut().extract_if(.., |_, begun| begun.elapsed() >= age).collect();
-        old.into_iter().for_each(|(path, _)| _ = self.tell(&Notice::Unsaved(path)));
+        for (path, _) in old {
+            self.tell(&Notice::Unsaved(path));
+        }
     }
 
     /// Before a call is sent.
     pub fn watch(self: &Rc<Self>, effect: Effect) -> Watch {
         let is_write = effect == Effect::Write;
         let call = self.sandbox.reports.as_ref().map(|_| {
-            Rc::new(Call {
+            Rc::new(Activity {
                 may_ask: Cell::new(is_write),
                 notices: self.between_calls.notices.take().into(),
-                ..Call::default()
+                ..Activity::default()
             })
         });
         self.calls.borrow_mut().extend(call.clone());
@@ -224,8 +227,8 @@ impl Files {
     }
 }
 
-impl Call {
-    pub fn note(&self, notice: Notice) {
+impl Activity {
+    fn note(&self, notice: Notice) {
         let mut notices = self.notices.borrow_mut();
         // Each kind has room of its own, so that many harmless refusals cannot push out a lost write.
         let kind =
@@ -237,6 +240,30 @@ impl Call {
 }
 
 impl Watch {
+    /// The next change to a protected place that waits for the user.
+    pub async fn next_change(&self) -> Change {
+        let Some(call) = &self.call else { return std::future::pending().await };
+        loop {
+            if let Some(change) = call.changes.borrow_mut().pop_front() {
+                return change;
+            }
+            call.changed.notified().await;
+        }
+    }
+
+    pub fn may_ask(&self) -> bool {
+        self.call.as_ref().is_some_and(|call| call.may_ask.get())
+    }
+
+    /// Refuses a change, and every later one of this call. `is_unanswered` says that the user has not said no yet.
+    pub fn decline(&self, change: Change, is_unanswered: bool) {
+        if let Some(call) = &self.call {
+            call.may_ask.set(false);
+            call.was_declined.set(true);
+            call.note(if is_unanswered { Notice::Unanswered(change.path) } else { Notice::Declined(change.path) });
+        }
+    }
+
     /// Once the server has answered.
     pub fn finish(self) -> Seen {
         let Some(call) = &self.call else { return Seen { notices: Vec::new(), sent: self.sent } };

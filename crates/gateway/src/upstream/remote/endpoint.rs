@@ -12,7 +12,7 @@ use toolweir_sandbox::LaunchError;
 use toolweir_secrets as secrets;
 use url::Url;
 
-use crate::upstream::link::{LinkError, Listener, Unasked};
+use crate::upstream::link::{LinkError, Listener, ServerEvent};
 use crate::upstream::process::Start;
 
 const ATTEMPTS: usize = 4;
@@ -73,7 +73,7 @@ impl Endpoint {
         let (mut moved, mut is_refreshed) = (None, false);
         for _ in 0..ATTEMPTS {
             let token = match &self.account {
-                Some(account) => account.token(|secret| (self.listener)(Unasked::Secrets(vec![secret]))).await,
+                Some(account) => account.token(|secret| (self.listener)(ServerEvent::Secrets(vec![secret]))).await,
                 None => None,
             };
             let mut headers = HeaderMap::with_capacity(own_headers.len() + self.headers.len() + 4);

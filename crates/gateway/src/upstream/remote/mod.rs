@@ -19,7 +19,7 @@ use toolweir_wire::{Fault, Frame, code, limits, mirror, response};
 use url::Url;
 
 use super::StartError;
-use super::link::{Link, LinkError, Phase, Unasked};
+use super::link::{Link, LinkError, Phase, ServerEvent};
 use super::process::Start;
 use crate::pipe::backlog::Payload;
 use crate::pipe::{Outbox, Outflow, Outgoing, Request};
@@ -42,7 +42,7 @@ struct Remote {
 
 pub fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let endpoint = Endpoint::new(start)?;
-    (start.listener)(Unasked::Secrets(endpoint.secrets.clone()));
+    (start.listener)(ServerEvent::Secrets(endpoint.secrets.clone()));
     let (outbox, outflow) = Outbox::new();
     let link = Link::new(outbox, start.capabilities, start.listener.clone());
     link.is_remote.set(true);

@@ -1,24 +1,27 @@
 //! One connection to one server: gives requests their ids and matches responses to them.
 
+mod incoming;
+mod requests;
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, oneshot, watch};
-use toolweir_policy::Permit;
 use toolweir_policy::servers::catalog::Tool;
 use toolweir_wire::{
-    Body, Capabilities, Fault, Frame, Id, Json, Message, Object, Revision, Unreadable, code, meta, notification,
-    request, response,
+    Body, Capabilities, Fault, Frame, Id, Message, Object, Revision, Unreadable, code, meta, notification, request,
+    response,
 };
 
+use super::files::Files;
 use super::handover::Calls;
-use crate::IDENTITY;
 use crate::limits;
 use crate::pipe::{Outbox, Request};
-use crate::session::exchange::{Exchange, LogLevel};
-use crate::upstream::files::Files;
+pub use incoming::{ClientAnswer, ServerRequest, no_answer};
+pub(super) use requests::OwnRequest;
+pub use requests::{Continuation, Sender};
 
 pub struct Link {
     outbox: Outbox,
@@ -26,7 +29,7 @@ pub struct Link {
     capabilities: Capabilities,
     pub calls: Calls,
     last_id: Cell<u64>,
-    pending: RefCell<HashMap<u64, oneshot::Sender<Reply>>>,
+    pending: RefCell<HashMap<u64, oneshot::Sender<Response>>>,
     /// The server's open questions, each with the signal that withdraws it.
     questions: RefCell<HashMap<Id, Rc<Notify>>>,
     /// When the present minute began, and the questions in it.
@@ -48,17 +51,20 @@ pub(super) enum Phase {
     Ended,
 }
 
-pub(super) type Reply = Result<Message, LinkError>;
-pub(super) type Listener = Rc<dyn Fn(Unasked)>;
+pub type Response = Result<Message, LinkError>;
+pub type Listener = Rc<dyn Fn(ServerEvent)>;
 
-pub enum Unasked {
+/// What comes from a server, or from its sandbox, that answers no request.
+pub enum ServerEvent {
     Notification(Message),
-    Question(ServerQuestion),
+    Request(ServerRequest),
     Sandbox(toolweir_sandbox::Event),
     /// A sentence about its files, for the user.
     Notice(String),
     /// The values that the server was started with.
     Secrets(Vec<String>),
+    /// It has been started or listed anew.
+    Listed,
 }
 
 /// Worded to follow "the server".
@@ -119,40 +125,8 @@ impl Link {
         self.capabilities
     }
 
-    /// The only way for a client's call to reach a server. `extra` holds the server's own cursor or state, and answers to its questions.
-    pub fn forward(
-        self: &Rc<Self>,
-        permit: &Permit,
-        extra: Object,
-        exchange: &Exchange,
-        meta_keys: &[String],
-    ) -> Ticket {
-        // Clients put session ids, model names and workspace paths in `_meta`, which no server needs.
-        let theirs = exchange.request.as_ref().map_or(Json::ABSENT, |request| request.params().get("_meta"));
-        let is_passed = |key: Json<'_>| {
-            meta_keys.iter().any(|wanted| {
-                key.is(wanted) && wanted != "progressToken" && !wanted.starts_with("io.modelcontextprotocol/")
-            })
-        };
-        let mut fields = theirs
-            .members()
-            .filter(|(key, _)| is_passed(*key))
-            .fold(Object::new(), |fields, (key, value)| fields.raw(key.escaped().unwrap_or_default(), value.raw()));
-        if exchange.wants_progress() {
-            fields = fields.raw("progressToken", (self.last_id.get() + 1).to_string());
-        }
-        let peer = exchange.peer();
-        let log_level = peer.log_level.or(peer.wants_log(LogLevel::LOWEST).then_some(LogLevel::LOWEST));
-        let fields = self.stamped(fields, peer.capabilities, log_level);
-        self.send(permit.method().as_str(), permit.params().joined(extra).unless_empty("_meta", fields), permit.tool())
-    }
-
-    /// For the gateway's own requests.
-    pub(super) fn request(self: &Rc<Self>, method: &'static str, params: Object) -> Ticket {
-        self.send(method, params.unless_empty("_meta", self.stamped(Object::new(), self.capabilities, None)), None)
-    }
-
-    pub(super) fn send(self: &Rc<Self>, method: &'static str, params: Object, tool: Option<&Rc<Tool>>) -> Ticket {
+    /// Private to this module, so that every request comes from `requests.rs`.
+    fn send(self: &Rc<Self>, method: &'static str, params: Object, tool: Option<&Rc<Tool>>) -> Ticket {
         self.last_id.update(|id| id + 1);
         let (id, (sender, reply)) = (self.last_id.get(), oneshot::channel());
         if self.outbox.is_full() {
@@ -172,19 +146,7 @@ impl Link {
     }
 
     pub(super) fn notify(&self, method: &str, params: &str) {
-        self.outbox.offer(notification(method, params));
-    }
-
-    fn stamped(&self, fields: Object, capabilities: Capabilities, log_level: Option<LogLevel>) -> Object {
-        let revision = self.revision();
-        if !revision.is_modern() {
-            return fields;
-        }
-        let fields = fields
-            .string(meta::VERSION, revision.as_str())
-            .raw(meta::CAPABILITIES, capabilities.declare(revision))
-            .raw(meta::CLIENT_INFO, IDENTITY);
-        log_level.into_iter().fold(fields, |fields, level| fields.string(meta::LOG_LEVEL, level.as_str()))
+        self.outbox.send_if_room(notification(method, params));
     }
 
     pub(super) fn receive(self: &Rc<Self>, frame: Frame) {
@@ -195,7 +157,7 @@ impl Link {
                 .into_iter()
                 .for_each(|message| self.receive(message.map_or_else(Frame::Unreadable, Frame::Message))),
             Frame::Unreadable(Unreadable { id: Some(id), is_request: true, fault }) => {
-                self.outbox.offer(response(Some(&id), Err(&fault)))
+                self.outbox.send_if_room(response(Some(&id), Err(&fault)))
             }
             Frame::Unreadable(Unreadable { id: Some(id), fault, .. }) => {
                 self.settle(id.as_number(), Err(LinkError::Unreadable(fault.message)))
@@ -208,25 +170,27 @@ impl Link {
     fn receive_message(self: &Rc<Self>, message: Message) {
         match (message.body(), &*message.method()) {
             (Body::Response(id), _) => self.settle(id.raw().trim_matches('"').parse().ok(), Ok(message)),
-            (Body::Request(id), "ping") => self.outbox.offer(response(Some(&id), Ok("{}"))),
+            (Body::Request(id), "ping") => self.outbox.send_if_room(response(Some(&id), Ok("{}"))),
             (Body::Request(id), _) if !self.has_room_for(&id) => {
-                self.outbox.offer(response(Some(&id), Err(&Fault::new(code::INTERNAL, "Too many questions"))));
+                self.outbox.send_if_room(response(Some(&id), Err(&Fault::new(code::INTERNAL, "Too many questions"))));
             }
             (Body::Request(id), _) => {
                 let withdrawn = Rc::new(Notify::new());
                 self.questions.borrow_mut().insert(id.clone(), withdrawn.clone());
-                (self.listener)(Unasked::Question(ServerQuestion { link: self.clone(), id, message, withdrawn }));
+                (self.listener)(ServerEvent::Request(ServerRequest { link: self.clone(), id, message, withdrawn }));
             }
             (Body::Notification, "notifications/cancelled") => {
                 let withdrawn =
                     Id::read(message.params().get("requestId")).and_then(|id| self.questions.borrow_mut().remove(&id));
-                withdrawn.inspect(|withdrawn| withdrawn.notify_one());
+                if let Some(withdrawn) = withdrawn {
+                    withdrawn.notify_one();
+                }
             }
             (Body::Notification, "notifications/subscriptions/acknowledged") => {
                 self.settle(message.params().get("_meta").get(meta::SUBSCRIPTION).raw().parse().ok(), Ok(message));
             }
             (Body::Notification, _) if message.params().raw().len() > limits::NOTIFICATION_BYTES => {}
-            (Body::Notification, _) => (self.listener)(Unasked::Notification(message)),
+            (Body::Notification, _) => (self.listener)(ServerEvent::Notification(message)),
         }
     }
 
@@ -239,9 +203,11 @@ impl Link {
         count < limits::QUESTIONS_A_MINUTE && open.len() < limits::OPEN_QUESTIONS && !open.contains_key(id)
     }
 
-    pub(super) fn settle(&self, id: Option<u64>, reply: Reply) {
+    pub(super) fn settle(&self, id: Option<u64>, reply: Response) {
         let waiting = id.and_then(|id| self.pending.borrow_mut().remove(&id));
-        let _ = waiting.map(|waiting| waiting.send(reply));
+        if let Some(waiting) = waiting {
+            let _ = waiting.send(reply);
+        }
     }
 
     pub(super) fn awaits(&self, id: u64) -> bool {
@@ -284,7 +250,7 @@ impl Link {
 pub struct Ticket {
     link: Rc<Link>,
     id: u64,
-    reply: oneshot::Receiver<Reply>,
+    reply: oneshot::Receiver<Response>,
     /// It stays open after its first reply.
     is_stream: bool,
     is_cancellable: bool,
@@ -295,7 +261,7 @@ impl Ticket {
         self.id
     }
 
-    pub async fn response(&mut self) -> Reply {
+    pub async fn response(&mut self) -> Response {
         let closed = || if self.link.calls.is_retired() { LinkError::Restarted } else { LinkError::Closed };
         (&mut self.reply).await.unwrap_or_else(|_| Err(closed()))
     }
@@ -307,36 +273,5 @@ impl Drop for Ticket {
         if self.is_cancellable && (was_pending || self.is_stream) {
             self.link.notify("notifications/cancelled", &Object::new().raw("requestId", self.id.to_string()).finish());
         }
-    }
-}
-
-/// A legacy server's request. It always gets an answer, if only an error when it is dropped.
-pub struct ServerQuestion {
-    link: Rc<Link>,
-    id: Id,
-    pub message: Message,
-    pub withdrawn: Rc<Notify>,
-}
-
-impl ServerQuestion {
-    /// Neither answered nor withdrawn. A later question may have taken its id.
-    pub fn is_open(&self) -> bool {
-        self.link.questions.borrow().get(&self.id).is_some_and(|open| Rc::ptr_eq(open, &self.withdrawn))
-    }
-
-    pub fn answer(&self, outcome: Result<&str, &Fault>) {
-        if self.is_open() {
-            self.link.questions.borrow_mut().remove(&self.id);
-            // A legacy server does not know the modern code.
-            let translated =
-                outcome.err().filter(|fault| fault.code == code::MISSING_CAPABILITY).map(|_| Fault::method_not_found());
-            self.link.outbox.offer(response(Some(&self.id), translated.as_ref().map_or(outcome, Err)));
-        }
-    }
-}
-
-impl Drop for ServerQuestion {
-    fn drop(&mut self) {
-        self.answer(Err(&crate::session::exchange::unanswered()));
     }
 }

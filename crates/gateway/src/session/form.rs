@@ -1,17 +1,18 @@
 //! The consent form that a client shows. Claude Code shows four lines of it, so it never has more.
 
+use toolweir_engine::{DialogAnswer, Prompt};
 use toolweir_inspect::hidden::visible;
-use toolweir_store::queue::{EntryKind as Kind, QueueEntry as Entry, Remember};
-use toolweir_wire::{Doc, Object};
+use toolweir_store::queue::{EntryKind, QueueEntry, Remember};
+use toolweir_wire::{Doc, Json, Object};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::session::exchange::{Answer, Ask};
+use crate::reply::ClientRequest;
 
 const LINES: usize = 4;
 const COLUMNS: usize = 80;
 const NOTICE_COLUMNS: usize = " [12345678 more not shown: toolweir pending]".len();
 
-pub fn ask(entry: &Entry, headline: Option<&str>) -> Ask {
+pub fn request(Prompt { entry, headline }: Prompt<'_>) -> ClientRequest {
     let allow = Object::new()
         .string("type", "boolean")
         .string("title", "Allow")
@@ -31,23 +32,22 @@ pub fn ask(entry: &Entry, headline: Option<&str>) -> Ask {
     let schema =
         Object::new().string("type", "object").raw("properties", properties.finish()).raw("required", r#"["allow"]"#);
     let params = Object::new().string("message", &message(entry, headline)).raw("requestedSchema", schema.finish());
-    Ask { key: "toolweir_consent".into(), method: "elicitation/create", params: params.finish() }
+    ClientRequest { key: "toolweir_consent".into(), method: "elicitation/create", params: params.finish() }
 }
 
 /// Only `true` is consent. A cancel or an error is no answer, since headless clients send those by themselves.
-pub fn read(answer: &Answer) -> Option<(bool, Option<Remember>)> {
-    let answer = answer.as_ref().ok()?.root();
+pub fn read_answer(answer: Json<'_>) -> Option<DialogAnswer> {
     let action = answer.get("action");
     let content = answer.get("content");
     let remember = content.get("remember").as_str().and_then(|text| Remember::parse(&text));
     (action.is("accept") || action.is("decline"))
-        .then(|| (action.is("accept") && content.get("allow").is_true(), remember))
+        .then(|| DialogAnswer { allowed: action.is("accept") && content.get("allow").is_true(), remember })
 }
 
-fn message(entry: &Entry, headline: Option<&str>) -> String {
+fn message(entry: &QueueEntry, headline: Option<&str>) -> String {
     let title = match entry.kind {
-        Kind::Root => format!("Toolweir: let {} use this folder from now on?", entry.server),
-        Kind::File => format!("Toolweir: let {} on {} change this protected file?", entry.tool, entry.server),
+        EntryKind::Root => format!("Toolweir: let {} use this folder from now on?", entry.server),
+        EntryKind::File => format!("Toolweir: let {} on {} change this protected file?", entry.tool, entry.server),
         _ => format!("Toolweir: allow {} on {}?", entry.tool, entry.server),
     };
     let mut lines = vec![cut(&visible(&title), COLUMNS)];
