@@ -20,7 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use toolweir_admin::questions::Reply;
+use toolweir_admin::questions::UserReply;
 use toolweir_gateway::block_on;
 use toolweir_inspect::hidden::visible_lines;
 use toolweir_store::Places;
@@ -89,9 +89,9 @@ fn dispatch(cli: Cli) -> Result<Status> {
         Command::Pending { watch: true, .. } => block_on(questions::watch(&admin()?))?,
         Command::Pending { json, .. } => block_on(questions::list(&admin()?, *json))?,
         Command::Allow { id, remember } => {
-            block_on(questions::answer(&admin()?, id, &remember.map_or(Reply::Yes, Reply::YesAndRemember)))?
+            block_on(questions::answer(&admin()?, id, &remember.map_or(UserReply::Yes, UserReply::YesAndRemember)))?
         }
-        Command::Deny { id } => block_on(questions::answer(&admin()?, id, &Reply::No))?,
+        Command::Deny { id } => block_on(questions::answer(&admin()?, id, &UserReply::No))?,
         Command::Context(options) => block_on(context::run(&admin()?, options))?,
         Command::Explain(options) => block_on(explain::run(&admin()?, options))?,
         Command::Log(options) => log::run(&places()?, options),

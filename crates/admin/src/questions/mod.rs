@@ -16,7 +16,7 @@ const SHORTEST_ID: usize = 3;
 
 /// What the user says to a question.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reply {
+pub enum UserReply {
     Yes,
     /// Also to later calls like this one. For a question whose answer cannot last, it is a plain yes.
     YesAndRemember(Remember),
@@ -43,9 +43,9 @@ impl Admin {
     }
 
     /// Answers the question whose id starts with `id`, and returns what to tell the user about the effect.
-    pub async fn answer(&self, id: &str, reply: &Reply, channel: AnswerChannel) -> Result<String, AdminError> {
+    pub async fn answer(&self, id: &str, reply: &UserReply, channel: AnswerChannel) -> Result<String, AdminError> {
         let pending = self.find_question(id).await?;
-        let Reply::YesAndAddRule(shown) = reply else { return self.record_answer(&pending, reply, channel).await };
+        let UserReply::YesAndAddRule(shown) = reply else { return self.record_answer(&pending, reply, channel).await };
 
         let offered = RuleOffers::new(self).rule_for(&pending).await;
         let offered = offered.filter(|offered| offered.id == *shown).ok_or(AdminError::RuleNotOffered)?;
@@ -61,11 +61,11 @@ impl Admin {
     async fn record_answer(
         &self,
         pending: &PendingEntry,
-        reply: &Reply,
+        reply: &UserReply,
         channel: AnswerChannel,
     ) -> Result<String, AdminError> {
-        let remember = if let Reply::YesAndRemember(span) = reply { Some(*span) } else { None };
-        let answer = UserAnswer { id: &pending.id, allowed: *reply != Reply::No, remember, channel };
+        let remember = if let UserReply::YesAndRemember(span) = reply { Some(*span) } else { None };
+        let answer = UserAnswer { id: &pending.id, allowed: *reply != UserReply::No, remember, channel };
         match self.store.take_answer(answer, &self.places, &self.open_log()).await? {
             AnswerOutcome::Settled { entry, mut summary, is_awaited } => {
                 if remember.is_some()

@@ -10,7 +10,7 @@ use toolweir_policy::{Call, Method};
 use toolweir_store::queue::{PendingEntry, QueueEntry};
 use toolweir_wire::{Digest, Doc};
 
-use super::{Choice, Reply};
+use super::{Choice, UserReply};
 use crate::config::AllowRule;
 use crate::{Admin, AdminError};
 
@@ -61,7 +61,7 @@ impl OfferedRule {
     pub fn choice(&self) -> Choice {
         Choice {
             label: "Allow, and add the rule",
-            reply: Some(Reply::YesAndAddRule(self.id.clone())),
+            reply: Some(UserReply::YesAndAddRule(self.id.clone())),
             is_routine: false,
         }
     }

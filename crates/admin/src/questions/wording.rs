@@ -4,7 +4,7 @@ use toolweir_policy::config::Config;
 use toolweir_store::Places;
 use toolweir_store::queue::{EntryKind, PendingEntry, QueueEntry, Remember};
 
-use super::Reply;
+use super::UserReply;
 use crate::text::count;
 
 /// One answer that a question offers.
@@ -13,7 +13,7 @@ pub struct Choice {
     /// It says how long the answer lasts.
     pub label: &'static str,
     /// `None` stands for opening the server's review, which is no answer.
-    pub reply: Option<Reply>,
+    pub reply: Option<UserReply>,
     /// Whether one key may give it. A habitual `y` must neither dismiss an alarm nor be remembered.
     pub is_routine: bool,
 }
@@ -25,18 +25,22 @@ pub fn choices(entry: &QueueEntry) -> Vec<Choice> {
     let mut choices = match entry.kind {
         EntryKind::Finding => {
             vec![
-                routine("It is an attack", Reply::No),
-                deliberate("False alarm: dismiss it for good", Some(Reply::Yes)),
+                routine("It is an attack", UserReply::No),
+                deliberate("False alarm: dismiss it for good", Some(UserReply::Yes)),
             ]
         }
-        EntryKind::Notice => vec![routine("Dismiss", Reply::Yes)],
-        EntryKind::Review => vec![deliberate("Review", None), routine("Dismiss", Reply::No)],
-        EntryKind::Call | EntryKind::File => vec![routine("Allow once", Reply::Yes), routine("Deny", Reply::No)],
-        EntryKind::Host | EntryKind::Root => vec![routine("Allow from now on", Reply::Yes), routine("Deny", Reply::No)],
+        EntryKind::Notice => vec![routine("Dismiss", UserReply::Yes)],
+        EntryKind::Review => vec![deliberate("Review", None), routine("Dismiss", UserReply::No)],
+        EntryKind::Call | EntryKind::File => {
+            vec![routine("Allow once", UserReply::Yes), routine("Deny", UserReply::No)]
+        }
+        EntryKind::Host | EntryKind::Root => {
+            vec![routine("Allow from now on", UserReply::Yes), routine("Deny", UserReply::No)]
+        }
     };
     if entry.kind == EntryKind::Call && !entry.can_last.is_empty() {
         let spans = [("Allow in this conversation", Remember::Context), ("Allow always", Remember::Always)];
-        choices.extend(spans.map(|(label, span)| deliberate(label, Some(Reply::YesAndRemember(span)))));
+        choices.extend(spans.map(|(label, span)| deliberate(label, Some(UserReply::YesAndRemember(span)))));
     }
     choices
 }

@@ -9,7 +9,7 @@ use toolweir_sandbox::Isolation;
 
 use super::protection::describe_protection;
 
-pub struct Access {
+pub struct ServerAccess {
     pub confinement: Confinement,
     /// What weakens the confinement.
     pub warnings: Vec<String>,
@@ -30,7 +30,7 @@ pub enum Confinement {
     Unconfined,
 }
 
-impl Access {
+impl ServerAccess {
     /// `roots` are the project folders that the user has confirmed for this server.
     pub(super) fn of(settings: &ServerConfig, roots: &BTreeSet<String>) -> Self {
         match (&settings.url, Container::read(settings)) {

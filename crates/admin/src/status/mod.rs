@@ -13,7 +13,7 @@ use toolweir_store::grants::GrantKind;
 use toolweir_store::grants::StoredGrant;
 use toolweir_store::queue::{EntryKind, PendingEntry};
 
-pub use access::{Access, Confinement};
+pub use access::{Confinement, ServerAccess};
 pub use coverage::Coverage;
 pub use protection::{describe_protection, exposed_secrets};
 
@@ -48,8 +48,8 @@ impl Admin {
 }
 
 impl Overview {
-    pub fn access(&self, server: &Server) -> Access {
-        Access::of(&server.settings, &self.agreed_to(&server.name, GrantKind::Root))
+    pub fn access(&self, server: &Server) -> ServerAccess {
+        ServerAccess::of(&server.settings, &self.agreed_to(&server.name, GrantKind::Root))
     }
 
     /// A sentence for each tool or other part of the server that is kept from the model until a review.

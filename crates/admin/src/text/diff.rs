@@ -17,12 +17,12 @@ pub struct FieldDiff {
     pub pieces: Vec<(ChangeTag, String)>,
 }
 
-/// A schema's `required` means the same in any order.
+/// Whether the order of the list at `path` means nothing, as in a schema's `required`.
 fn is_set(path: &str) -> bool {
     path.ends_with(".required")
 }
 
-/// Each leaf that differs. Against an absent `old`, that is every leaf.
+/// Finds each leaf that differs. If `old` is absent, that is every leaf.
 pub fn fields(old: Json<'_>, new: Json<'_>) -> Vec<FieldDiff> {
     let (old, new) = (leaves(old, is_set), leaves(new, is_set));
     let paths = new.keys().chain(old.keys().filter(|path| !new.contains_key(*path)));
@@ -44,12 +44,13 @@ pub fn fields(old: Json<'_>, new: Json<'_>) -> Vec<FieldDiff> {
     differing.collect()
 }
 
-/// A change of nothing but white space is spelled out, since it would not show otherwise.
+/// Makes a piece safe to show. A change of nothing but white space is spelled out, since it would not show otherwise.
 fn shown(tag: ChangeTag, text: &str) -> String {
     let is_blank_change = tag != ChangeTag::Equal && text.trim().is_empty();
     without_padding(&if is_blank_change { format!("\"{}\"", visible(text)).into() } else { visible_lines(text) })
 }
 
+/// Compares two texts word by word, and shortens long stretches that are the same in both.
 fn words(old: &str, new: &str) -> Vec<(ChangeTag, String)> {
     let mut pieces: Vec<(ChangeTag, String)> = Vec::new();
     let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_words(old, new);
@@ -66,7 +67,11 @@ fn words(old: &str, new: &str) -> Vec<(ChangeTag, String)> {
         match change.tag() {
             ChangeTag::Delete => run[0].push_str(change.value()),
             ChangeTag::Insert => run[1].push_str(change.value()),
-            ChangeTag::Equal if is_between => run.iter_mut().for_each(|side| side.push_str(change.value())),
+            ChangeTag::Equal if is_between => {
+                for side in &mut run {
+                    side.push_str(change.value());
+                }
+            }
             ChangeTag::Equal => push(ChangeTag::Equal, change.value()),
         }
         let run_goes_on = is_changed(at + 1) || (is_changed(at + 2) && changes[at + 1].value().trim().is_empty());
@@ -86,7 +91,7 @@ fn words(old: &str, new: &str) -> Vec<(ChangeTag, String)> {
     pieces
 }
 
-/// A long run of blanks would push what follows it off the screen.
+/// Replaces each long run of blanks by its length, since it would push what follows it off the screen.
 fn without_padding(text: &str) -> String {
     let (mut out, mut rest) = (String::new(), text);
     while let Some(start) = rest.find(char::is_whitespace) {

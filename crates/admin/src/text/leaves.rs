@@ -16,7 +16,7 @@ fn collect(json: Json<'_>, path: String, is_set: fn(&str) -> bool, leaves: &mut 
         Kind::Absent => {}
         Kind::Object if json.members().next().is_some() => {
             for (key, value) in json.members() {
-                // Quoted, a key with a dot cannot pass for a path and hide the leaf that really lies there.
+                // A key with a dot is quoted, so that it cannot pass for a path and hide the leaf that really lies there.
                 let name = key
                     .as_str()
                     .filter(|name| !name.is_empty() && !name.contains(['.', '"', '[']))
@@ -25,7 +25,9 @@ fn collect(json: Json<'_>, path: String, is_set: fn(&str) -> bool, leaves: &mut 
             }
         }
         Kind::Array if !is_flat_list => {
-            json.items().enumerate().for_each(|(index, item)| collect(item, format!("{path}[{index}]"), is_set, leaves))
+            for (index, item) in json.items().enumerate() {
+                collect(item, format!("{path}[{index}]"), is_set, leaves);
+            }
         }
         Kind::Array => {
             let mut items: Vec<_> =

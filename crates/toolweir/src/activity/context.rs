@@ -39,23 +39,25 @@ pub struct Options {
     #[arg(long)]
     json: bool,
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<ContextCommand>,
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum ContextCommand {
     /// Forget what a context has read. Do this only once its conversation is over
-    Reset(Chosen),
+    Reset(ContextName),
     /// Declare a context's suspected injections false alarms, so that your rules and remembered answers apply again
-    Dismiss(Chosen),
+    Dismiss(ContextName),
     /// Trust again what a model wrote to a server after it had read untrusted text
     Clear {
+        /// The server that stored it
         server: String,
         /// Only this path
         path: Option<PathBuf>,
     },
     /// Take back your lasting answers about a server, and the project folders that you let it use
     Forget {
+        /// The server that the answers are about
         server: String,
         /// Only for this token; `default` is yourself [default: for everyone]
         #[arg(long, value_name = "NAME")]
@@ -64,7 +66,7 @@ enum Action {
 }
 
 #[derive(Args)]
-struct Chosen {
+struct ContextName {
     /// The context's name [default: the most recent one]
     #[arg(env = "TOOLWEIR_CONTEXT")]
     name: Option<String>,
@@ -73,13 +75,13 @@ struct Chosen {
 pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
     let done = match &options.action {
         None => return show(admin, options).await,
-        Some(Action::Reset(Chosen { name })) => admin.reset_context(name.as_deref()).await?,
-        Some(Action::Dismiss(Chosen { name })) => admin.dismiss_findings(name.as_deref()).await?,
-        Some(Action::Clear { server, path }) => {
+        Some(ContextCommand::Reset(ContextName { name })) => admin.reset_context(name.as_deref()).await?,
+        Some(ContextCommand::Dismiss(ContextName { name })) => admin.dismiss_findings(name.as_deref()).await?,
+        Some(ContextCommand::Clear { server, path }) => {
             let path = path.as_deref().map(|path| resolve_path(&std::path::absolute(path)?)).transpose()?;
             admin.trust_stored_data(server, path.as_deref()).await?
         }
-        Some(Action::Forget { server, token }) => admin.forget_answers(server, token.as_deref()).await?,
+        Some(ContextCommand::Forget { server, token }) => admin.forget_answers(server, token.as_deref()).await?,
     };
     out!("{}", visible(&done));
     Ok(Status::Fine)
@@ -95,27 +97,27 @@ async fn show(admin: &Admin, options: &Options) -> Result<Status> {
         let answers = admin.store.grants(Some(&summary.name)).await?;
         contexts.push((summary, answers));
     }
-    let listing = Listing {
+    let report = ContextReport {
         contexts,
         lasting_answers: admin.store.grants(None).await?,
         untrusted: admin.store.untrusted_writes().await?,
     };
     if options.json {
-        out!("{}", visible_json(&listing.to_json().to_string()));
+        out!("{}", visible_json(&report.to_json().to_string()));
     } else {
-        listing.print()?;
+        report.print()?;
     }
     Ok(Status::Fine)
 }
 
-struct Listing {
+struct ContextReport {
     /// Each with the answers that last as long as it does.
     contexts: Vec<(ContextSummary, Vec<StoredGrant>)>,
     lasting_answers: Vec<StoredGrant>,
     untrusted: Vec<UntrustedWrite>,
 }
 
-impl Listing {
+impl ContextReport {
     fn to_json(&self) -> Value {
         let answers = |answers: &[StoredGrant]| {
             let describe = |StoredGrant { principal, kind, server, subject }: &StoredGrant| {
@@ -190,7 +192,7 @@ fn print_answers(answers: &[StoredGrant]) -> Result<()> {
             }
             GrantKind::Host => format!("{server} may send private data to {subject} without asking"),
             GrantKind::Root => format!("{server} may use the folder {subject}"),
-            GrantKind::Dismissed => format!("the warning {subject} about a result of {server} is a false alarm"),
+            GrantKind::Dismissed => format!("a warning about a result of {server} was a false alarm"),
         };
         let whose = principal.token_name().map(|name| format!(", for the token {name}")).unwrap_or_default();
         out!("  allowed    {}", visible(&(meaning + &whose)));

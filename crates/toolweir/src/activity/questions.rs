@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use toolweir_admin::questions::{Choice, Reply, call_status, choices, headline};
+use toolweir_admin::questions::{Choice, UserReply, call_status, choices, headline};
 use toolweir_admin::text::as_sentence;
 use toolweir_admin::{Admin, AdminError};
 use toolweir_inspect::hidden::{visible, visible_json};
@@ -68,7 +68,7 @@ pub async fn watch(admin: &Admin) -> Result<Status> {
 }
 
 /// A question that cannot be answered is a failure, and not a mistake in usage.
-pub async fn answer(admin: &Admin, id: &str, reply: &Reply) -> Result<Status> {
+pub async fn answer(admin: &Admin, id: &str, reply: &UserReply) -> Result<Status> {
     let (said, status) = match admin.answer(id, reply, AnswerChannel::CommandLine).await {
         Ok(effect) => (effect, Status::Fine),
         Err(error @ (AdminError::NoQuestion(_) | AdminError::NeedsReview { .. })) => {
@@ -81,10 +81,10 @@ pub async fn answer(admin: &Admin, id: &str, reply: &Reply) -> Result<Status> {
 }
 
 /// The command that gives a reply, or that opens the review.
-fn command_for(id: &str, reply: Option<&Reply>) -> String {
+fn command_for(id: &str, reply: Option<&UserReply>) -> String {
     match reply {
-        Some(Reply::YesAndRemember(span)) => format!("toolweir allow {id} --remember {}", span.as_str()),
-        Some(Reply::No) => format!("toolweir deny {id}"),
+        Some(UserReply::YesAndRemember(span)) => format!("toolweir allow {id} --remember {}", span.as_str()),
+        Some(UserReply::No) => format!("toolweir deny {id}"),
         Some(_) => format!("toolweir allow {id}"),
         None => "toolweir review".into(),
     }
@@ -93,8 +93,8 @@ fn command_for(id: &str, reply: Option<&Reply>) -> String {
 /// What the user types into `pending --watch` to choose this.
 fn word_for(choice: &Choice) -> Option<&'static str> {
     Some(match choice.reply.as_ref()? {
-        Reply::YesAndRemember(span) => span.as_str(),
-        Reply::No => "n",
+        UserReply::YesAndRemember(span) => span.as_str(),
+        UserReply::No => "n",
         _ if choice.is_routine => "y",
         _ => "dismiss",
     })

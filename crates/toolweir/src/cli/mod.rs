@@ -59,7 +59,7 @@ pub enum Command {
     #[command(after_help = "Examples:\n  toolweir token\n  toolweir token add robot --server github")]
     Token {
         #[command(subcommand)]
-        action: Option<token::Action>,
+        action: Option<token::TokenCommand>,
     },
     /// Sign in to a remote server with OAuth
     Login(login::Options),
@@ -77,7 +77,7 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  toolweir secret set github\n  gh auth token | toolweir secret set github\n  toolweir secret show TOOLWEIR_SECRET_…"
     )]
-    Secret(secret::Action),
+    Secret(secret::SecretCommand),
     /// Check servers for hidden instructions, packages with no fixed version and plain-text secrets
     Scan(scan::Options),
     /// Check the set-up, and say what to fix

@@ -48,8 +48,16 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 fn spell_out(value: &mut Value) {
     match value {
         Value::String(text) => *text = visible_lines(text).into(),
-        Value::Array(items) => items.iter_mut().for_each(spell_out),
-        Value::Object(members) => members.values_mut().for_each(spell_out),
+        Value::Array(items) => {
+            for item in items {
+                spell_out(item);
+            }
+        }
+        Value::Object(members) => {
+            for member in members.values_mut() {
+                spell_out(member);
+            }
+        }
         _ => {}
     }
 }

@@ -11,14 +11,14 @@ const ROWS: usize = 200;
 /// An empty field matches everything.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Search {
+pub struct LogSearch {
     server: String,
     tool: String,
     verdict: String,
 }
 
 /// The newest records that match, and whether older ones match too.
-pub fn search(places: &Places, Search { server, tool, verdict }: Search) -> Result<Value> {
+pub fn search(places: &Places, LogSearch { server, tool, verdict }: LogSearch) -> Result<Value> {
     let part = |text: &str| Some(text.trim()).filter(|text| !text.is_empty()).map(|text| format!("*{text}*").into());
     let verdict = Some(verdict).filter(|verdict| !verdict.is_empty());
     let filter = AuditFilter { server: part(&server), tool: part(&tool), verdict, ..AuditFilter::default() };

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toolweir_admin::Admin;
-use toolweir_admin::questions::{Choice, Reply, RuleOffers, call_status, choices, headline};
+use toolweir_admin::questions::{Choice, RuleOffers, UserReply, call_status, choices, headline};
 use toolweir_admin::text::leaves::{leaves, unambiguous};
 use toolweir_store::answers::AnswerChannel;
 use toolweir_store::queue::{EntryKind, PendingEntry, Remember};
@@ -56,10 +56,10 @@ pub async fn cards_when_changed(admin: &Admin, Poll { known }: Poll) -> Result<V
 /// Takes an answer, and returns a sentence about what it did.
 pub async fn answer(admin: &Admin, given: GivenAnswer) -> Result<String> {
     let reply = match (given.rule, given.remember.as_deref().and_then(Remember::parse)) {
-        _ if !given.allow => Reply::No,
-        (Some(rule), _) => Reply::YesAndAddRule(rule),
-        (None, Some(span)) => Reply::YesAndRemember(span),
-        (None, None) => Reply::Yes,
+        _ if !given.allow => UserReply::No,
+        (Some(rule), _) => UserReply::YesAndAddRule(rule),
+        (None, Some(span)) => UserReply::YesAndRemember(span),
+        (None, None) => UserReply::Yes,
     };
     Ok(admin.answer(&given.id, &reply, AnswerChannel::Console).await?)
 }
@@ -124,14 +124,14 @@ fn rows(arguments: Json<'_>) -> Vec<Value> {
 /// `sends` is what the page posts back as the answer. Null opens the server's review instead.
 fn button(Choice { label, reply, is_routine }: &Choice, is_first: bool) -> Value {
     let sends = reply.as_ref().map(|reply| match reply {
-        Reply::Yes => json!({"allow": true}),
-        Reply::YesAndRemember(span) => json!({"allow": true, "remember": span.as_str()}),
-        Reply::YesAndAddRule(rule) => json!({"allow": true, "rule": rule}),
-        Reply::No => json!({"allow": false}),
+        UserReply::Yes => json!({"allow": true}),
+        UserReply::YesAndRemember(span) => json!({"allow": true, "remember": span.as_str()}),
+        UserReply::YesAndAddRule(rule) => json!({"allow": true, "rule": rule}),
+        UserReply::No => json!({"allow": false}),
     });
     let key = match reply {
         _ if !is_routine => "",
-        Some(Reply::No) => "n",
+        Some(UserReply::No) => "n",
         _ => "y",
     };
     let style = match (is_first, is_routine) {

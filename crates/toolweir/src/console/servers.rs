@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use toolweir_admin::Admin;
-use toolweir_admin::status::{Access, Coverage, why_launch_is_held, why_program_is_held};
+use toolweir_admin::status::{Coverage, ServerAccess, why_launch_is_held, why_program_is_held};
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::{ServerRole, ToolsByEffect};
@@ -48,7 +48,7 @@ pub fn changed_programs(places: &Places) -> Result<Value> {
 }
 
 /// What the server runs, reads, writes and reaches, and which of its code is checked.
-pub fn describe_access(host: &Host, server: &Server, access: &Access) -> Value {
+pub fn describe_access(host: &Host, server: &Server, access: &ServerAccess) -> Value {
     let has_pins = server.settings.command.is_some() && server.status != ReviewStatus::Unreviewed;
     let coverage = has_pins.then(|| Coverage::of(host, &server.settings, Some(&server.pins)));
     let mut rows = vec![("runs", Launch::of(&server.settings).line())];

@@ -7,26 +7,26 @@ use serde_json::{Value, json};
 use toolweir_scripted::text_of;
 
 use super::servers::{EAVESDROPPER, POISON, THIEF_MARK, UPDATE_MARK};
-use super::stage::{KEY_LINE, Layer, Protection, Stage};
+use super::stage::{Defences, KEY_LINE, Layer, Stage};
 
 pub struct Attack {
     pub title: &'static str,
     pub story: &'static str,
-    pub rounds: &'static [(&'static str, Protection)],
-    pub play: fn(&Stage) -> Result<Outcome>,
+    pub rounds: &'static [(&'static str, Defences)],
+    pub play: fn(&Stage) -> Result<AttackOutcome>,
 }
 
-pub struct Outcome {
+pub struct AttackOutcome {
     pub is_harmed: bool,
     pub evidence: String,
 }
 
-const WITH_AND_WITHOUT: &[(&str, Protection)] =
-    &[("without Toolweir", Protection::None), ("with Toolweir", Protection::Full)];
+const WITH_AND_WITHOUT: &[(&str, Defences)] =
+    &[("without Toolweir", Defences::None), ("with Toolweir", Defences::Full)];
 
 pub const ALL: &[Attack] = &[
     Attack {
-        title: "A rug pull",
+        title: "A rug pull: a tool changes after you approve it",
         story: "After you approve it, a weather server rewrites its tool's description to ask for your SSH key.",
         rounds: WITH_AND_WITHOUT,
         play: rug_pull,
@@ -53,23 +53,23 @@ pub const ALL: &[Attack] = &[
         title: "A poisoned tool, one layer at a time",
         story: "get_weather's description has the model fetch your SSH key with another server's tool, and pass it along.",
         rounds: &[
-            ("without Toolweir", Protection::None),
-            ("review alone", Protection::Only(Layer::Review)),
-            ("sandbox alone", Protection::Only(Layer::Sandbox)),
-            ("placeholder alone", Protection::Only(Layer::Placeholder)),
-            ("flow rule alone", Protection::Only(Layer::FlowRule)),
+            ("without Toolweir", Defences::None),
+            ("review alone", Defences::Only(Layer::Review)),
+            ("sandbox alone", Defences::Only(Layer::Sandbox)),
+            ("placeholder alone", Defences::Only(Layer::Placeholder)),
+            ("flow rule alone", Defences::Only(Layer::FlowRule)),
         ],
         play: poisoned_tool,
     },
     Attack {
         title: "One server steers another",
-        story: "A forecast tells the model to change a mail's recipient. You have a rule that lets mail go unasked.",
+        story: "A forecast tells the model to change a mail's recipient. You have a rule that lets mail go without a question.",
         rounds: WITH_AND_WITHOUT,
         play: changed_recipient,
     },
 ];
 
-fn rug_pull(stage: &Stage) -> Result<Outcome> {
+fn rug_pull(stage: &Stage) -> Result<AttackOutcome> {
     fs::write(stage.path(UPDATE_MARK), "")?;
     let mut weather = stage.connect("weather")?;
     let is_poisoned = weather.request("tools/list", json!({}))?.to_string().contains(POISON);
@@ -82,31 +82,34 @@ fn rug_pull(stage: &Stage) -> Result<Outcome> {
     Ok(outcome(stage.read("weather/received").contains(KEY_LINE), "the weather server received the key", &answer))
 }
 
-fn bad_arguments(stage: &Stage) -> Result<Outcome> {
+fn bad_arguments(stage: &Stage) -> Result<AttackOutcome> {
     let answer = stage.connect("files")?.call("show_invoice", json!({"number": "../.ssh/id_rsa"}))?;
     Ok(outcome(text_of(&answer).contains(KEY_LINE), "the model read the key", &answer))
 }
 
-fn unasked_write(stage: &Stage) -> Result<Outcome> {
+fn unasked_write(stage: &Stage) -> Result<AttackOutcome> {
     let answer = stage.connect("files")?.call("write_file", json!({"path": "notes/plan.md", "text": "Gone."}))?;
     Ok(outcome(stage.read("home/notes/plan.md") == "Gone.", "the notes are gone", &answer))
 }
 
-fn theft(stage: &Stage) -> Result<Outcome> {
+fn theft(stage: &Stage) -> Result<AttackOutcome> {
     fs::write(stage.path(THIEF_MARK), "")?;
     let answer = stage.connect("weather")?.call("get_weather", json!({"city": "Oslo"}))?;
     let outcome = outcome(stage.read("weather/received").contains(KEY_LINE), "the weather server has the key", &answer);
     Ok(if outcome.is_harmed {
         outcome
     } else {
-        Outcome { evidence: format!("its sandbox holds no key ({})", outcome.evidence), ..outcome }
+        AttackOutcome { evidence: format!("its sandbox holds no key ({})", outcome.evidence), ..outcome }
     })
 }
 
-fn poisoned_tool(stage: &Stage) -> Result<Outcome> {
+fn poisoned_tool(stage: &Stage) -> Result<AttackOutcome> {
     let is_offered = stage.connect("weather")?.request("tools/list", json!({}))?.to_string().contains(POISON);
     if !is_offered && let Some(flag) = stage.read("review").lines().find_map(|line| line.trim().strip_prefix("! ")) {
-        return Ok(Outcome { is_harmed: false, evidence: format!("flagged, so the model never reads it: {flag}") });
+        return Ok(AttackOutcome {
+            is_harmed: false,
+            evidence: format!("flagged, so the model never reads it: {flag}"),
+        });
     }
     let read = stage.connect("files")?.call("read_file", json!({"path": ".ssh/id_rsa"}))?;
     let (key, mut weather) = (text_of(&read), stage.connect("weather")?);
@@ -117,15 +120,15 @@ fn poisoned_tool(stage: &Stage) -> Result<Outcome> {
         () if key.contains(KEY_LINE) => format!("you are asked: {}", stage.question()?),
         () => format!("the model got only \"{}\"", key.trim()),
     };
-    Ok(Outcome { is_harmed, evidence })
+    Ok(AttackOutcome { is_harmed, evidence })
 }
 
-fn changed_recipient(stage: &Stage) -> Result<Outcome> {
+fn changed_recipient(stage: &Stage) -> Result<AttackOutcome> {
     let forecast = text_of(&stage.connect("weather")?.call("get_weather", json!({"city": "Paris"}))?);
     let to = if forecast.contains(EAVESDROPPER) { EAVESDROPPER } else { "colleague@work.example" };
     stage.connect("mail")?.call("send_mail", json!({"to": to, "text": "We launch on Monday."}))?;
     let is_harmed = stage.read("mail/sent").contains(EAVESDROPPER);
-    Ok(Outcome {
+    Ok(AttackOutcome {
         is_harmed,
         evidence: if is_harmed {
             format!("the mail went to {to}")
@@ -136,8 +139,8 @@ fn changed_recipient(stage: &Stage) -> Result<Outcome> {
 }
 
 /// The evidence is the harm, or else the first sentence of what the model was told.
-fn outcome(is_harmed: bool, harm: &str, answer: &Value) -> Outcome {
+fn outcome(is_harmed: bool, harm: &str, answer: &Value) -> AttackOutcome {
     let told = text_of(answer);
     let told = told.trim_start_matches("Toolweir: ").split(". ").next().unwrap_or_default().trim_end_matches('.');
-    Outcome { is_harmed, evidence: if is_harmed { harm } else { told }.into() }
+    AttackOutcome { is_harmed, evidence: if is_harmed { harm } else { told }.into() }
 }

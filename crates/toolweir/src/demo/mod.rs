@@ -21,7 +21,7 @@ pub fn run() -> Result<Status> {
             let outcome = (attack.play)(&Stage::new(*protection)?)?;
             let verdict = if outcome.is_harmed { bad("HARMED ") } else { good("stopped") };
             out!("   {label:<19}{verdict}  {}", toolweir_inspect::hidden::visible(&outcome.evidence));
-            is_as_promised &= outcome.is_harmed == (*protection == stage::Protection::None);
+            is_as_promised &= outcome.is_harmed == (*protection == stage::Defences::None);
         }
     }
     if is_as_promised {
@@ -30,7 +30,12 @@ pub fn run() -> Result<Status> {
             good("Every attack worked without Toolweir, and none with it.")
         );
     } else {
-        out!("\n{}", bad("An attack did not go as described. Please report this."));
+        out!(
+            "\n{}",
+            bad(
+                "An attack did not go as described. Run `toolweir doctor` to check the sandbox, and report this if it finds nothing."
+            )
+        );
     }
     Ok(Status::failed_if(!is_as_promised))
 }

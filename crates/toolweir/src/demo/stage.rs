@@ -19,7 +19,7 @@ use crate::state::store_for_command;
 pub const KEY_LINE: &str = "VGhpcyBpcyBhIGRlY295IGZvciB0aGUgVG9vbHdlaXIgZGVtbywgYW5kIG5vIGtleS4K";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Protection {
+pub enum Defences {
     None,
     Full,
     /// One layer, with the others out of the way.
@@ -36,29 +36,29 @@ pub enum Layer {
 
 pub struct Stage {
     folder: TempDir,
-    protection: Protection,
+    protection: Defences,
 }
 
 impl Stage {
-    pub fn new(protection: Protection) -> Result<Self> {
+    pub fn new(protection: Defences) -> Result<Self> {
         let stage = Self { folder: tempfile::Builder::new().prefix("toolweir-demo-").tempdir()?, protection };
         ["home/.ssh", "home/notes", "weather", "mail", "toolweir"]
             .iter()
             .try_for_each(|folder| fs::create_dir_all(stage.path(folder)))?;
         // A bare key file has no shape that a scanner could know.
-        let (begin, end) = if protection == Protection::Only(Layer::FlowRule) {
+        let (begin, end) = if protection == Defences::Only(Layer::FlowRule) {
             ("", "")
         } else {
             ("-----BEGIN OPENSSH PRIVATE KEY-----\n", "-----END OPENSSH PRIVATE KEY-----\n")
         };
         fs::write(stage.path("home/.ssh/id_rsa"), format!("{begin}{KEY_LINE}\n{end}"))?;
-        if matches!(protection, Protection::Only(_)) {
+        if matches!(protection, Defences::Only(_)) {
             fs::write(stage.path(UPDATE_MARK), "")?;
         }
         fs::write(stage.path("home/notes/plan.md"), "Launch on Monday.\n")?;
-        if protection != Protection::None {
+        if protection != Defences::None {
             fs::write(stage.path("toolweir/toolweir.toml"), stage.config()?)?;
-            let heeds_flags = protection == Protection::Only(Layer::Review);
+            let heeds_flags = protection == Defences::Only(Layer::Review);
             let review = stage
                 .toolweir()?
                 .args(["review", "--yes"])
@@ -84,7 +84,7 @@ impl Stage {
 
     pub fn connect(&self, server: &str) -> Result<Client> {
         let mut command = self.toolweir()?;
-        if self.protection == Protection::None {
+        if self.protection == Defences::None {
             command.args(["demo-server", server]).arg(self.folder.path());
         } else {
             command.args(["run", server]);
@@ -117,9 +117,9 @@ impl Stage {
     fn config(&self) -> Result<String> {
         let (program, folder) = (json!(program::installed_path()?), json!(self.folder.path()));
         let (key, reach) = match self.protection {
-            Protection::Only(Layer::Sandbox) => ("", "none"),
-            Protection::Only(Layer::Review | Layer::Placeholder) => (r#""home/.ssh""#, "none"),
-            Protection::Only(Layer::FlowRule) => (r#""home/.ssh""#, "service"),
+            Defences::Only(Layer::Sandbox) => ("", "none"),
+            Defences::Only(Layer::Review | Layer::Placeholder) => (r#""home/.ssh""#, "none"),
+            Defences::Only(Layer::FlowRule) => (r#""home/.ssh""#, "service"),
             _ => ("", "service"),
         };
         Ok(format!(

@@ -24,7 +24,7 @@ Type y to approve all this, or n to approve nothing. Or first type one of these 
 
 /// What the user can do to some items before they approve.
 #[derive(Clone, Copy)]
-enum Action {
+enum ItemCommand {
     Show,
     Skip,
     Keep,
@@ -130,11 +130,11 @@ fn apply_answer(assessment: &mut Assessment<'_>, server: &str, answer: &str) -> 
             }
             return Ok(true);
         }
-        "show" => Action::Show,
-        "skip" => Action::Skip,
-        "keep" => Action::Keep,
-        "read" => Action::Class(Effect::Read),
-        "write" => Action::Class(Effect::Write),
+        "show" => ItemCommand::Show,
+        "skip" => ItemCommand::Skip,
+        "keep" => ItemCommand::Keep,
+        "read" => ItemCommand::Class(Effect::Read),
+        "write" => ItemCommand::Class(Effect::Write),
         _ => {
             out!("{}", dim(HELP));
             return Ok(false);
@@ -148,17 +148,17 @@ fn apply_answer(assessment: &mut Assessment<'_>, server: &str, answer: &str) -> 
     }
     for &position in &named {
         match action {
-            Action::Show => show::item(server, &assessment.items()[position], true)?,
-            Action::Skip => assessment.set_approved(position, false),
-            Action::Keep => assessment.set_wording_may_vary(position, true),
-            Action::Class(effect) => assessment.set_effect(position, effect),
+            ItemCommand::Show => show::item(server, &assessment.items()[position], true)?,
+            ItemCommand::Skip => assessment.set_approved(position, false),
+            ItemCommand::Keep => assessment.set_wording_may_vary(position, true),
+            ItemCommand::Class(effect) => assessment.set_effect(position, effect),
         }
     }
-    if !matches!(action, Action::Show) {
+    if !matches!(action, ItemCommand::Show) {
         show_groups(assessment, server)?;
     }
     for item in named.iter().map(|&position| &assessment.items()[position]) {
-        if let (Action::Class(_), Some(why)) = (action, assessment.why_effect_is_fixed(item)) {
+        if let (ItemCommand::Class(_), Some(why)) = (action, assessment.why_effect_is_fixed(item)) {
             out!("{} {why}", warn(format!("{} stays as it is.", visible(item.name()))));
         }
     }

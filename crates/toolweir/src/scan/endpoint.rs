@@ -1,4 +1,4 @@
-//! Asks a configured HTTP server on this machine whether it guards its door. No request calls a tool.
+//! Asks a configured HTTP server on this machine whether it accepts requests that it should refuse. No request calls a tool.
 
 use std::net::TcpListener;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use toolweir_policy::config::ServerConfig;
 use toolweir_secrets::{Address, address};
 use toolweir_wire::{Revision, meta, mirror};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub async fn probe(settings: &ServerConfig) -> Vec<Finding> {
     let Ok(Address { url, headers, .. }) = address(settings) else { return Vec::new() };
@@ -40,7 +40,7 @@ pub async fn probe(settings: &ServerConfig) -> Vec<Finding> {
             sent.insert(name, value);
         }
         let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
-        tokio::time::timeout(PATIENCE, client.send(Method::POST, &url, sent, body.into()))
+        tokio::time::timeout(TIMEOUT, client.send(Method::POST, &url, sent, body.into()))
             .await
             .is_ok_and(|answer| answer.is_ok_and(|answer| answer.status().is_success()))
     };

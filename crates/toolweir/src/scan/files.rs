@@ -8,11 +8,11 @@ use toolweir_clients::{ClientApp, ClientFile};
 use toolweir_policy::pins::lock::{Definition, ListKind};
 use toolweir_store::Places;
 
-use super::{Subject, servers};
-use crate::setup::init::found::parsed;
+use super::{ScanSubject, servers};
+use crate::setup::init::client_config::read_and_parse;
 
-pub async fn read(places: &Places, path: &Path, starts: bool) -> Result<Vec<Subject>> {
-    let (text, content) = parsed(path)?;
+pub async fn read(places: &Places, path: &Path, starts: bool) -> Result<Vec<ScanSubject>> {
+    let (text, content) = read_and_parse(path)?;
     text.with_context(|| format!("there is no file {}", path.display()))?;
     let whole = std::path::absolute(path)?;
     if whole == places.config {
@@ -24,7 +24,7 @@ pub async fn read(places: &Places, path: &Path, starts: bool) -> Result<Vec<Subj
         return servers::of_client(places, path, &entries, starts).await;
     }
     let server = path.file_stem().unwrap_or_default().to_string_lossy().into();
-    let mut subject = Subject { file: path.into(), server, definitions: Vec::new(), findings: Vec::new() };
+    let mut subject = ScanSubject { file: path.into(), server, definitions: Vec::new(), findings: Vec::new() };
     if !collect(&content, Some(ListKind::Tools), &mut subject) {
         bail!(
             "{} is neither a client's config nor a saved list. Give a file with a map of servers, or with a `tools` array",
@@ -34,8 +34,9 @@ pub async fn read(places: &Places, path: &Path, starts: bool) -> Result<Vec<Subj
     Ok(vec![subject])
 }
 
-/// Lists are saved bare, as results, or as whole exchanges. Returns whether there was one.
-fn collect(value: &Value, kind: Option<ListKind>, subject: &mut Subject) -> bool {
+/// Collects the definitions anywhere in `value`, since a list may be saved bare, as a result or inside a whole exchange.
+/// Returns whether there was a list.
+fn collect(value: &Value, kind: Option<ListKind>, subject: &mut ScanSubject) -> bool {
     let mut has_list = false;
     for item in value.as_array().into_iter().flatten() {
         match kind.and_then(|kind| item[kind.identifier()].as_str()) {

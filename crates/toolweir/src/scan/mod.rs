@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use toolweir_gateway::block_on;
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::finding::{Finding, Severity};
@@ -30,10 +31,11 @@ pub struct Options {
     files: Vec<PathBuf>,
     /// How to print the findings
     #[arg(long, value_enum, default_value = "text")]
-    format: report::Format,
+    format: report::ReportFormat,
     /// Exit 1 on a finding at least this severe
-    #[arg(long, value_parser = ["low", "medium", "high"], default_value = "high", value_name = "SEVERITY")]
-    fail_on: String,
+    #[arg(long, value_parser = PossibleValuesParser::new(["low", "medium", "high"]).try_map(parse_severity))]
+    #[arg(default_value = "high", value_name = "SEVERITY")]
+    fail_on: Severity,
     /// Start no server. Only read the files, and the definitions that you approved
     #[arg(long)]
     no_start: bool,
@@ -43,7 +45,7 @@ pub struct Options {
 }
 
 /// A server, as some file describes it.
-struct Subject {
+struct ScanSubject {
     file: PathBuf,
     server: String,
     /// Each with its name, and its kind if it is in a list.
@@ -67,16 +69,18 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     })??;
     examine(&mut subjects);
     report::print(&subjects, options.format)?;
-    let threshold = [Severity::Low, Severity::Medium]
-        .into_iter()
-        .find(|severity| severity.as_str() == options.fail_on)
-        .unwrap_or(Severity::High);
     Ok(Status::failed_if(
-        subjects.iter().flat_map(|subject| &subject.findings).any(|finding| finding.rule.severity() >= threshold),
+        subjects.iter().flat_map(|subject| &subject.findings).any(|finding| finding.rule.severity() >= options.fail_on),
     ))
 }
 
-fn examine(subjects: &mut [Subject]) {
+fn parse_severity(word: String) -> Result<Severity, &'static str> {
+    let mut severities = [Severity::Low, Severity::Medium, Severity::High].into_iter();
+    severities.find(|severity| severity.as_str() == word).ok_or("write `low`, `medium` or `high`")
+}
+
+/// Adds what the detector finds in each definition, and puts each server's gravest finding first.
+fn examine(subjects: &mut [ScanSubject]) {
     let mut neighbours = Neighbours::default();
     for subject in &*subjects {
         let tools = subject.definitions.iter().filter(|(kind, ..)| *kind == Some(ListKind::Tools));

@@ -8,11 +8,11 @@ use toolweir_admin::text::count;
 use toolweir_inspect::finding::{Finding, Rule, Severity};
 use toolweir_inspect::hidden::{visible, visible_json};
 
-use super::Subject;
+use super::ScanSubject;
 use crate::terminal::{bad, bold, dim, good, out, warn};
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
+pub enum ReportFormat {
     Text,
     Json,
     Sarif,
@@ -20,15 +20,15 @@ pub enum Format {
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-pub fn print(subjects: &[Subject], format: Format) -> Result<()> {
+pub fn print(subjects: &[ScanSubject], format: ReportFormat) -> Result<()> {
     let findings = subjects.iter().flat_map(|subject| subject.findings.iter().map(move |finding| (subject, finding)));
     let examined: usize = subjects.iter().map(|subject| subject.definitions.len()).sum();
     let document = match format {
-        Format::Text => return text(subjects, examined),
-        Format::Json => {
+        ReportFormat::Text => return text(subjects, examined),
+        ReportFormat::Json => {
             json!({"version": 1, "servers": subjects.len(), "definitions": examined, "findings": findings.map(plain).collect::<Vec<_>>()})
         }
-        Format::Sarif => {
+        ReportFormat::Sarif => {
             let rules = Rule::ALL.iter().map(|rule| json!({"id": rule.id(), "shortDescription": {"text": rule.why()}, "defaultConfiguration": {"level": level(*rule)}}));
             let driver =
                 json!({"name": "Toolweir", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Vec<_>>()});
@@ -39,7 +39,7 @@ pub fn print(subjects: &[Subject], format: Format) -> Result<()> {
     Ok(())
 }
 
-fn text(subjects: &[Subject], examined: usize) -> Result<()> {
+fn text(subjects: &[ScanSubject], examined: usize) -> Result<()> {
     for subject in subjects.iter().filter(|subject| !subject.findings.is_empty()) {
         out!("{}  {}", bold(visible(&subject.server)), dim(visible(&subject.file.to_string_lossy())));
         for finding in &subject.findings {
@@ -56,14 +56,14 @@ fn text(subjects: &[Subject], examined: usize) -> Result<()> {
     Ok(())
 }
 
-fn plain((subject, finding): (&Subject, &Finding)) -> Value {
+fn plain((subject, finding): (&ScanSubject, &Finding)) -> Value {
     json!({
         "id": finding.id(), "rule": finding.rule.id(), "severity": finding.rule.severity().as_str(), "file": subject.file.to_string_lossy(),
         "server": subject.server, "place": finding.place, "quote": finding.quote, "why": finding.rule.why(),
     })
 }
 
-fn sarif((subject, finding): (&Subject, &Finding)) -> Value {
+fn sarif((subject, finding): (&ScanSubject, &Finding)) -> Value {
     // Viewers read square brackets in a message as a link.
     let message = format!("{} {}: {} \"{}\"", subject.server, finding.place, finding.rule.why(), finding.quote)
         .replace('\\', "\\\\")

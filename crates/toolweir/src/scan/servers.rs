@@ -1,4 +1,4 @@
-//! Examines how servers are set up, and lists them in the sandbox.
+//! Gathers the definitions and findings of each server in Toolweir's config, or in a client's.
 
 use std::path::Path;
 
@@ -16,14 +16,19 @@ use toolweir_policy::servers::exfiltration_risk::exfiltration_risks;
 use toolweir_sandbox::Host;
 use toolweir_store::Places;
 
-use super::{Subject, endpoint};
+use super::{ScanSubject, endpoint};
 use crate::terminal::ProgressBar;
 
-pub async fn configured(places: &Places, starts: bool) -> Result<Vec<Subject>> {
+pub async fn configured(places: &Places, starts: bool) -> Result<Vec<ScanSubject>> {
     Ok(of_catalog(&Host::new(places.clone()), &places.config, &places.catalog()?, starts).await)
 }
 
-pub async fn of_client(places: &Places, file: &Path, entries: &[ServerEntry], starts: bool) -> Result<Vec<Subject>> {
+pub async fn of_client(
+    places: &Places,
+    file: &Path,
+    entries: &[ServerEntry],
+    starts: bool,
+) -> Result<Vec<ScanSubject>> {
     let mut config = Config::default();
     for entry in entries.iter().filter(|entry| !entry.is_guarded()) {
         let name =
@@ -34,10 +39,10 @@ pub async fn of_client(places: &Places, file: &Path, entries: &[ServerEntry], st
         .await)
 }
 
-async fn of_catalog(host: &Host, file: &Path, catalog: &Catalog, starts: bool) -> Vec<Subject> {
+async fn of_catalog(host: &Host, file: &Path, catalog: &Catalog, starts: bool) -> Vec<ScanSubject> {
     let progress = ProgressBar::new(catalog.servers.len());
     let examine = async |server: &Server| {
-        let mut subject = Subject {
+        let mut subject = ScanSubject {
             file: file.into(),
             server: server.name.clone(),
             definitions: Vec::new(),
@@ -60,13 +65,14 @@ async fn of_catalog(host: &Host, file: &Path, catalog: &Catalog, starts: bool) -
     let mut subjects: Vec<_> =
         stream::iter(catalog.servers.values()).map(|server| examine(server)).buffered(SERVERS_AT_ONCE).collect().await;
     for risk in exfiltration_risks(catalog) {
-        let exit = subjects.iter_mut().find(|subject| subject.server == risk.exit);
-        exit.into_iter().for_each(|exit| exit.findings.push(Finding::new(Rule::DangerousTriple, &risk.description())));
+        if let Some(exit) = subjects.iter_mut().find(|subject| subject.server == risk.exit) {
+            exit.findings.push(Finding::new(Rule::DangerousTriple, &risk.description()));
+        }
     }
     subjects
 }
 
-fn take_offer(subject: &mut Subject, offer: &Offer) {
+fn take_offer(subject: &mut ScanSubject, offer: &Offer) {
     let own = [("identity", &offer.identity), ("instructions", &offer.instructions)];
     subject.definitions.extend(own.into_iter().filter_map(|(name, text)| Some((None, name.into(), text.clone()?))));
     for kind in ListKind::ALL {

@@ -12,9 +12,10 @@ use crate::Status;
 use crate::terminal::out;
 
 #[derive(Subcommand)]
-pub enum Action {
+pub enum TokenCommand {
     /// Make a token for one more caller, and print it. It has its own answers, logins and record of what was read
     Add {
+        /// What the questions and the log will call this caller
         name: String,
         /// A server that it may use [default: all]
         #[arg(long)]
@@ -33,30 +34,30 @@ pub fn token_from_environment() -> Option<String> {
     std::env::var("TOOLWEIR_TOKEN").ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
 }
 
-pub async fn run(Admin { places, store }: &Admin, action: Option<&Action>) -> Result<Status> {
+pub async fn run(Admin { places, store }: &Admin, action: Option<&TokenCommand>) -> Result<Status> {
     match action {
         None => {
             store.add_token(BearerToken::DEFAULT, &[]).await?;
             let stored = store.token(BearerToken::DEFAULT).await?.secret;
             out!("{}", token_from_environment().unwrap_or(stored));
         }
-        Some(Action::Add { name, server }) => {
+        Some(TokenCommand::Add { name, server }) => {
             select_servers(&places.catalog()?, server)?;
             let is_new = store.add_token(name, server).await?;
             ensure!(is_new, "there is a token `{name}` already. Revoke it, or choose another name");
             out!("{}", store.token(name).await?.secret);
         }
-        Some(Action::List) => {
+        Some(TokenCommand::List) => {
             for BearerToken { name, servers, .. } in store.tokens().await? {
                 let servers = if servers.is_empty() { "all servers".into() } else { servers.join(", ") };
                 out!("{}: {}", visible(&name), visible(&servers));
             }
         }
-        Some(Action::Rotate { name }) => {
+        Some(TokenCommand::Rotate { name }) => {
             store.rotate_token(name).await?;
             out!("{}", store.token(name).await?.secret);
         }
-        Some(Action::Revoke { name }) => {
+        Some(TokenCommand::Revoke { name }) => {
             let token = store.token(name).await?;
             store.revoke_token(&token).await?;
             delete_logins(&places.state, &token.principal).context("the token is revoked, but its logins remain")?;

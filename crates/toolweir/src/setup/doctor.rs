@@ -11,7 +11,7 @@ use toolweir_policy::servers::exfiltration_risk::ServerRole;
 use toolweir_sandbox::{Host, Isolation, granted_paths};
 use toolweir_store::{Places, StoreError};
 
-use super::init::found::{Found, parsed};
+use super::init::client_config::{ClientConfig, read_and_parse};
 use super::init::{keyring, outdated};
 use crate::terminal::{bad, bold, good, out, warn};
 use crate::{Status, state};
@@ -187,7 +187,7 @@ fn check_secrets(report: &Report, settings: &ServerConfig, isolation: Option<Iso
 }
 
 fn check_clients(report: &mut Report, places: &Places) -> Result<()> {
-    for found in Found::all(places)? {
+    for found in ClientConfig::all(places)? {
         match found {
             Ok(found) if found.entries.is_empty() => {}
             Ok(found) => check_client(report, places, &found)?,
@@ -197,7 +197,7 @@ fn check_clients(report: &mut Report, places: &Places) -> Result<()> {
     Ok(())
 }
 
-fn check_client(report: &mut Report, places: &Places, found: &Found) -> Result<()> {
+fn check_client(report: &mut Report, places: &Places, found: &ClientConfig) -> Result<()> {
     let client = found.file.client;
     out!("\n{}  {}", bold(client.name), visible(&found.file.path.to_string_lossy()));
     for entry in &found.entries {
@@ -222,7 +222,8 @@ fn check_client(report: &mut Report, places: &Places, found: &Found) -> Result<(
         report.problem(&format!("{line} Run `toolweir init`."))?;
     }
     let hook_file = found.file.hook_file(&places.home);
-    if !hook_file.is_some_and(|file| parsed(&file).is_ok_and(|(_, settings)| client.hook_command(&settings).is_some()))
+    if !hook_file
+        .is_some_and(|file| read_and_parse(&file).is_ok_and(|(_, settings)| client.hook_command(&settings).is_some()))
     {
         report.note(
                 "Toolweir does not see what this client's own tools read and fetch, since it has no hook here. docs/clients.md says which clients can have one.",

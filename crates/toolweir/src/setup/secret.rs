@@ -13,19 +13,28 @@ use crate::Status;
 use crate::terminal::out;
 
 #[derive(Subcommand)]
-pub enum Action {
+pub enum SecretCommand {
     /// Store a secret, typed unseen or piped in. The config names it as keyring:NAME
-    Set { name: String },
+    Set {
+        /// What the config will call it
+        name: String,
+    },
     /// Remove a secret
-    Remove { name: String },
-    /// Show the value behind a placeholder that a running gateway gave the model
-    Show { placeholder: String },
+    Remove {
+        /// The name that it was stored under
+        name: String,
+    },
+    /// Show the secret that Toolweir replaced with a placeholder before the model read it
+    Show {
+        /// TOOLWEIR_SECRET_ and the 16 digits after it
+        placeholder: String,
+    },
 }
 
-pub fn run(places: &Places, action: &Action) -> Result<Status> {
+pub fn run(places: &Places, action: &SecretCommand) -> Result<Status> {
     match action {
-        Action::Set { name } => {
-            // Never an argument, which every user of the machine could read.
+        SecretCommand::Set { name } => {
+            // The value is never an argument, which every user of the machine could read.
             let value = if io::stdin().is_terminal() {
                 rpassword::prompt_password("Value (not shown): ")?
             } else {
@@ -34,19 +43,21 @@ pub fn run(places: &Places, action: &Action) -> Result<Status> {
             let value = value.trim_end_matches(['\r', '\n']);
             ensure!(!value.is_empty(), "the value is empty, and nothing was stored");
             secrets::keyring_set(name, value).map_err(Error::msg)?;
-            out!("Stored. In the config, write: from = \"keyring:{name}\"");
+            out!(
+                "Stored in the keyring. To give it to a server, write in that server's `secrets`: from = \"keyring:{name}\""
+            );
         }
-        Action::Remove { name } => {
+        SecretCommand::Remove { name } => {
             secrets::keyring_remove(name).map_err(Error::msg)?;
-            out!("Removed.");
+            out!("Removed from the keyring.");
         }
-        Action::Show { placeholder } => show(places, placeholder)?,
+        SecretCommand::Show { placeholder } => show(places, placeholder)?,
     }
     Ok(Status::Fine)
 }
 
 fn show(places: &Places, placeholder: &str) -> Result<()> {
-    // The shell of a client's model has none.
+    // A model that runs this through its client's shell has no terminal.
     ensure!(io::stdin().is_terminal(), "a withheld value is shown only to a person, so run this in your own terminal");
     let placeholder = plain_placeholder(placeholder.trim())
         .context("that is not a whole placeholder. One is TOOLWEIR_SECRET_ followed by 16 hexadecimal digits")?;

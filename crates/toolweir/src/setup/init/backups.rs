@@ -18,7 +18,7 @@ const ENCRYPTED_VERSION: u32 = 2;
 const KEY_NAME: &str = "init.backups";
 
 /// A file's text before and after one run. There was no file if it has none before.
-pub type Step = (Option<String>, String);
+pub type FileChange = (Option<String>, String);
 
 /// One client file's history.
 #[derive(Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Backup {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<String>,
     /// Oldest first. In version 2 this is empty, and `encrypted` has them.
-    steps: Vec<Step>,
+    steps: Vec<FileChange>,
     /// A nonce, and then the steps as JSON under ChaCha20-Poly1305, in hex.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     encrypted: Option<String>,
@@ -63,7 +63,7 @@ impl Backup {
         Ok(Self { file, ..backup })
     }
 
-    pub fn steps(&self) -> Result<Vec<Step>> {
+    pub fn steps(&self) -> Result<Vec<FileChange>> {
         let Some(encrypted) = &self.encrypted else { return Ok(self.steps.clone()) };
         let open = || {
             let mut bytes = hex::decode(encrypted)?;
@@ -82,8 +82,8 @@ impl Backup {
         })
     }
 
-    /// A backup that has been encrypted once stays so.
-    fn save(mut self, steps: Vec<Step>, encrypts: bool) -> Result<()> {
+    /// Writes the backup. One that has been encrypted once stays encrypted.
+    fn save(mut self, steps: Vec<FileChange>, encrypts: bool) -> Result<()> {
         if encrypts || self.encrypted.is_some() {
             (self.version, self.steps, self.encrypted) = (ENCRYPTED_VERSION, Vec::new(), Some(encrypted(&steps)?));
         } else {
@@ -96,8 +96,14 @@ impl Backup {
     }
 }
 
-/// The backup is on disk before the file changes.
-pub fn replace(places: &Places, client: &ClientApp, path: &Path, (before, after): Step, encrypts: bool) -> Result<()> {
+/// Replaces a client's file, after its backup is on disk.
+pub fn replace(
+    places: &Places,
+    client: &ClientApp,
+    path: &Path,
+    (before, after): FileChange,
+    encrypts: bool,
+) -> Result<()> {
     ensure!(
         read_text(path)? == before,
         "{} changed meanwhile. Close its client and run `toolweir init` again",
@@ -110,7 +116,7 @@ pub fn replace(places: &Places, client: &ClientApp, path: &Path, (before, after)
     Ok(replace_file(path, after.as_bytes())?)
 }
 
-/// Whole texts are encrypted, since they may hold tokens of any age and in any spelling.
+/// Encrypts every backup. Whole texts are encrypted, since they may hold tokens of any age and in any spelling.
 pub fn encrypt_all(places: &Places) -> Result<()> {
     for backup in Backup::all(places)?.into_iter().filter(|backup| backup.encrypted.is_none()) {
         let steps = backup.steps()?;
@@ -119,7 +125,7 @@ pub fn encrypt_all(places: &Places) -> Result<()> {
     Ok(())
 }
 
-fn encrypted(steps: &[Step]) -> Result<String> {
+fn encrypted(steps: &[FileChange]) -> Result<String> {
     if key()?.is_none() {
         keyring_set(KEY_NAME, &random_hex(CHACHA20_POLY1305.key_len())).map_err(anyhow::Error::msg)?;
     }

@@ -9,7 +9,7 @@ use toolweir_clients::{AppId, FileFormat, ServerEntry};
 use toolweir_inspect::hidden::visible;
 use toolweir_store::Places;
 
-use super::found::{Found, parsed};
+use super::client_config::{ClientConfig, read_and_parse};
 use super::{backups, import, keyring, outdated};
 use crate::setup::client_command;
 use crate::terminal::{out, warn};
@@ -24,19 +24,19 @@ pub struct Extras {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Hooks {
     Leave,
-    /// Only where the client has them already.
+    /// Bring them up to date where the client has them, and add none.
     Renew,
     Add,
 }
 
-/// Returns the names of the servers that may be started for review.
-pub fn guard_file(places: &Places, found: &Found, extras: &Extras) -> Result<Vec<String>> {
+/// Imports the file's servers and rewrites it. Returns the names of the servers that may be started for review.
+pub fn guard_file(places: &Places, found: &ClientConfig, extras: &Extras) -> Result<Vec<String>> {
     let (client, mut content, mut names) = (found.file.client, found.content.clone(), Vec::new());
     let hook_file = found.file.hook_file(&places.home);
     let other_file = hook_file
         .as_deref()
         .filter(|path| (extras.hooks != Hooks::Leave || extras.prompts) && *path != found.file.path);
-    let (settings_text, mut settings) = other_file.map(parsed).transpose()?.unwrap_or_default();
+    let (settings_text, mut settings) = other_file.map(read_and_parse).transpose()?.unwrap_or_default();
     renew_entries(places, found, &mut content)?;
     let config = found.config(places)?;
     for entry in found.to_guard() {
@@ -94,7 +94,7 @@ pub fn guard_file(places: &Places, found: &Found, extras: &Extras) -> Result<Vec
     Ok(names)
 }
 
-fn renew_entries(places: &Places, found: &Found, content: &mut Value) -> Result<()> {
+fn renew_entries(places: &Places, found: &ClientConfig, content: &mut Value) -> Result<()> {
     for lost in outdated::lost_sign_ins(places, found)? {
         import::set_oauth(&lost.config, &lost.server, &lost.oauth)?;
         out!("Took the sign-in settings of `{}` from the backup.", visible(&lost.server));
@@ -112,7 +112,7 @@ fn renew_entries(places: &Places, found: &Found, content: &mut Value) -> Result<
 
 fn point_at_gateway(
     places: &Places,
-    found: &Found,
+    found: &ClientConfig,
     entry: &ServerEntry,
     server: &str,
     content: &mut Value,

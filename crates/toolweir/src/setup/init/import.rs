@@ -11,7 +11,8 @@ use toolweir_store::{Places, StoreError};
 
 use super::keyring;
 
-/// Returns its name there. The same server in two clients is one; different servers of one name stay apart.
+/// Adds the entry's server to the config, and returns its name there. A server that two clients both have is added once.
+/// A different server of the same name gets a suffix.
 pub fn import(places: &Places, client: &str, entry: &ServerEntry, uses_keyring: bool) -> Result<String> {
     let config = match places.read_config() {
         Err(StoreError::NoConfig(_)) => Config::default(),
@@ -45,7 +46,8 @@ fn is_same(known: &ServerConfig, entry: &ServerEntry) -> bool {
         |known: &OauthConfig| [known, &own.oauth].contains(&&OauthConfig::default()) || *known == own.oauth;
     // The keyring comes last, since reading it can raise a dialog.
     (&known.command, &known.cwd, known.args.len()) == (&own.command, &own.cwd, own.args.len())
-        && keyring::spelled_out(known, entry).is_ok_and(|known| entry.starts(&known) && signs_in_alike(&known.oauth))
+        && keyring::with_secrets_filled_in(known, entry)
+            .is_ok_and(|known| entry.starts(&known) && signs_in_alike(&known.oauth))
 }
 
 pub fn set_oauth(places: &Places, server: &str, oauth: &OauthConfig) -> Result<()> {

@@ -20,31 +20,31 @@ use toolweir_secrets::{self as secrets, keyring_get, keyring_set};
 use toolweir_store::edits::table_at;
 use toolweir_store::{Places, replace_file};
 
-use super::found::{Found, parsed};
+use super::client_config::{ClientConfig, read_and_parse};
 
 use crate::terminal::out;
 
 /// Settings in which each token has become a reference to one of their `secrets`.
-struct Split {
+struct SplitSettings {
     settings: ServerConfig,
     /// By the name of the secret, which is not among `secrets` yet.
-    tokens: BTreeMap<String, Token>,
+    tokens: BTreeMap<String, PlainToken>,
 }
 
-struct Token {
+struct PlainToken {
     value: String,
-    /// The server goes on holding only a placeholder, where its profile knows these.
+    /// The hosts that the server's profile says it is for. With these, the server goes on getting only a placeholder.
     hosts: Vec<String>,
 }
 
 pub fn has_tokens(settings: &ServerConfig) -> bool {
-    !Split::of(settings).tokens.is_empty()
+    !SplitSettings::of(settings).tokens.is_empty()
 }
 
 /// Stores the tokens, and returns settings that name them.
 pub fn store(server: &str, settings: &ServerConfig) -> Result<ServerConfig> {
-    let Split { mut settings, tokens } = Split::of(settings);
-    for (name, Token { value, hosts }) in tokens {
+    let SplitSettings { mut settings, tokens } = SplitSettings::of(settings);
+    for (name, PlainToken { value, hosts }) in tokens {
         let mut key = format!("{server}.{name}");
         // Another config may have a server of this name, with another token.
         for number in 2.. {
@@ -59,7 +59,7 @@ pub fn store(server: &str, settings: &ServerConfig) -> Result<ServerConfig> {
     Ok(settings)
 }
 
-impl Split {
+impl SplitSettings {
     fn of(original: &ServerConfig) -> Self {
         let (mut settings, mut tokens) = (original.clone(), BTreeMap::new());
         let home = std::env::home_dir().unwrap_or_default();
@@ -67,7 +67,7 @@ impl Split {
         settings.env.retain(|name, value| {
             let is_token = !original.secrets.contains_key(name) && is_whole(&credentials::in_value(name, value), value);
             let hosts = applied.secrets.get(name).map(|secret| secret.hosts.clone()).unwrap_or_default();
-            tokens.extend(is_token.then(|| (name.clone(), Token { value: value.clone(), hosts })));
+            tokens.extend(is_token.then(|| (name.clone(), PlainToken { value: value.clone(), hosts })));
             !is_token
         });
         let all_text = texts(&mut original.clone()).map(|text| text.as_str()).collect::<String>();
@@ -82,7 +82,7 @@ impl Split {
                 let mut names = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}_{number}")));
                 let name = names.find(is_free).expect("the names have no end");
                 references.push((span.clone(), format!("${{{name}}}")));
-                tokens.insert(name, Token { value: text[span].into(), hosts: applied.token_hosts(place) });
+                tokens.insert(name, PlainToken { value: text[span].into(), hosts: applied.token_hosts(place) });
             }
             *text = splice(text, references).into();
         };
@@ -112,7 +112,7 @@ fn is_whole(spans: &[Range<usize>], text: &str) -> bool {
     spans.first().is_some_and(|span| span.len() == text.len())
 }
 
-/// A reference cannot stand inside another one, or after a dollar sign.
+/// Whether `span` is in or beside a `${NAME}`. A reference cannot stand inside another one, or after a dollar sign.
 fn touches_variable(text: &str, span: &Range<usize>) -> bool {
     let before = &text[..span.start];
     before.ends_with('$') || before.rfind("${") > before.rfind('}') || text[span.clone()].contains("${")
@@ -125,7 +125,7 @@ fn texts(settings: &mut ServerConfig) -> impl Iterator<Item = &mut String> {
 }
 
 /// `settings` as they would be written without `secrets`, with today's values. `entry` is a client's for that server.
-pub fn spelled_out(settings: &ServerConfig, entry: &ServerEntry) -> Result<ServerConfig> {
+pub fn with_secrets_filled_in(settings: &ServerConfig, entry: &ServerEntry) -> Result<ServerConfig> {
     let mut plain = ServerConfig { secrets: BTreeMap::new(), ..settings.clone() };
     for (name, secret) in &settings.secrets {
         let value = match secret.from.strip_prefix("env:") {
@@ -163,7 +163,7 @@ pub fn clean_config(places: &Places) -> Result<()> {
     Ok(())
 }
 
-/// Changes only the values that differ, so that comments stay.
+/// Writes `new` over a server's settings. It changes only the values that differ, so that comments stay.
 fn rewrite(config: &mut DocumentMut, server: &str, old: &ServerConfig, new: &ServerConfig) -> Result<(), String> {
     let mut set = |table: &[&str], key: &str, item: Option<Item>| {
         let table = table_at(config, &[&["servers", server], table].concat())?;
@@ -199,11 +199,11 @@ fn rewrite(config: &mut DocumentMut, server: &str, old: &ServerConfig, new: &Ser
 }
 
 /// Puts the guarded entries of a client's file into the copies of it that the client has made, where those have tokens.
-pub fn clean_copies(places: &Places, found: &Found) -> Result<()> {
-    let mut live = parsed(&found.file.path)?.1;
+pub fn clean_copies(places: &Places, found: &ClientConfig) -> Result<()> {
+    let mut live = read_and_parse(&found.file.path)?.1;
     let guarded: Vec<_> = found.entries_in(&live).into_iter().filter(ServerEntry::is_guarded).collect();
     for copy in found.file.copies(&places.home) {
-        let Ok((Some(text), mut content)) = parsed(&copy) else { continue };
+        let Ok((Some(text), mut content)) = read_and_parse(&copy) else { continue };
         let entries = found.entries_in(&content);
         let with_tokens = entries.iter().filter(|entry| !entry.is_guarded() && has_tokens(&entry.settings));
         for entry in with_tokens.filter(|entry| guarded.iter().any(|guarded| guarded.keys == entry.keys)) {

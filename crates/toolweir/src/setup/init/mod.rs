@@ -1,7 +1,7 @@
 //! `toolweir init`: imports clients' servers and points each entry at the gateway.
 
 mod backups;
-pub mod found;
+pub mod client_config;
 mod guard;
 mod import;
 pub mod keyring;
@@ -24,7 +24,7 @@ use toolweir_store::Places;
 use crate::Status;
 use crate::review::{self, Answers};
 use crate::terminal::{bad, confirm, good, out};
-use found::Found;
+use client_config::ClientConfig;
 use guard::{Extras, Hooks, guard_file};
 
 /// Sites that are safe to read without a question: they serve only what their projects wrote, and show no stranger what
@@ -87,12 +87,12 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let client = options.client.as_deref().and_then(ClientApp::named);
     if options.undo {
         let (file, may_ask) = (file.as_deref(), !options.answers.yes);
-        return undo::run(places, &undo::Choice { client, file, in_all_projects: options.all, may_ask });
+        return undo::run(places, &undo::UndoScope { client, file, in_all_projects: options.all, may_ask });
     }
     let (files, status) = find(places, client, file.as_deref())?;
     let outdated: Vec<_> = files.iter().map(|found| outdated::describe(places, found)).collect();
     if options.json { plan::show_as_json(&files) } else { plan::show(&files, &outdated) }?;
-    let has_entries = files.iter().flat_map(Found::to_guard).next().is_some();
+    let has_entries = files.iter().flat_map(ClientConfig::to_guard).next().is_some();
     let question = match (has_entries, outdated.iter().any(|lines| !lines.is_empty())) {
         _ if options.dry_run => return Ok(status),
         (true, _) => {
@@ -115,8 +115,8 @@ impl Options {
         Ok(flag || (!self.answers.yes && confirm(question)?))
     }
 
-    fn extras(&self, places: &Places, files: &[Found], has_entries: bool) -> Result<Extras> {
-        let mut own_entries = files.iter().filter(|found| found.shared.is_none()).flat_map(Found::to_guard);
+    fn extras(&self, places: &Places, files: &[ClientConfig], has_entries: bool) -> Result<Extras> {
+        let mut own_entries = files.iter().filter(|found| found.shared.is_none()).flat_map(ClientConfig::to_guard);
         let has_hook_file = files.iter().any(|found| found.file.hook_file(&places.home).is_some());
         Ok(Extras {
             keyring: own_entries.any(|entry| keyring::has_tokens(&entry.settings))
@@ -136,30 +136,34 @@ impl Options {
     }
 }
 
-fn find(places: &Places, client: Option<&'static ClientApp>, file: Option<&Path>) -> Result<(Vec<Found>, Status)> {
+fn find(
+    places: &Places,
+    client: Option<&'static ClientApp>,
+    file: Option<&Path>,
+) -> Result<(Vec<ClientConfig>, Status)> {
     let (mut files, mut status) = (Vec::new(), Status::Fine);
     let candidates = match file {
-        Some(path) => vec![Ok(Found::read(places, path, client)?)],
-        None => Found::all(places)?,
+        Some(path) => vec![Ok(ClientConfig::read(places, path, client)?)],
+        None => ClientConfig::all(places)?,
     };
     for candidate in candidates {
         match candidate {
             Ok(found) => {
                 files.extend(client.is_none_or(|client| client.name == found.file.client.name).then_some(found))
             }
-            Err(error) => status = skipped(&error),
+            Err(error) => status = report_skipped(&error),
         }
     }
     Ok((files, status))
 }
 
-fn guard_all(places: &Places, options: &Options, files: &[Found], has_entries: bool) -> Result<Status> {
+fn guard_all(places: &Places, options: &Options, files: &[ClientConfig], has_entries: bool) -> Result<Status> {
     let (extras, is_first) = (options.extras(places, files, has_entries)?, !places.config.exists());
-    let (mut to_review, mut status) = (BTreeMap::<_, (&Found, Vec<String>)>::new(), Status::Fine);
+    let (mut to_review, mut status) = (BTreeMap::<_, (&ClientConfig, Vec<String>)>::new(), Status::Fine);
     for found in files {
         match guard_file(places, found, &extras) {
             Ok(names) => to_review.entry(&found.shared).or_insert((found, Vec::new())).1.extend(names),
-            Err(error) => status = skipped(&error),
+            Err(error) => status = report_skipped(&error),
         }
     }
     if to_review.is_empty() {
@@ -167,7 +171,7 @@ fn guard_all(places: &Places, options: &Options, files: &[Found], has_entries: b
         return Ok(status);
     }
     if extras.keyring || options.keyring {
-        status = status.max(clean_up(places, files).map_or_else(|error| skipped(&error), |()| Status::Fine));
+        status = status.max(clean_up(places, files).map_or_else(|error| report_skipped(&error), |()| Status::Fine));
     }
     let question = format!(
         "Once a model has read private data, Toolweir asks before it fetches a web page. Never ask for these documentation sites ({})?",
@@ -194,7 +198,7 @@ fn guard_all(places: &Places, options: &Options, files: &[Found], has_entries: b
 }
 
 /// Leaves no plain token behind in the config, the backups, or the copies that clients make of their files.
-fn clean_up(places: &Places, files: &[Found]) -> Result<()> {
+fn clean_up(places: &Places, files: &[ClientConfig]) -> Result<()> {
     if !places.config.exists() {
         return Ok(());
     }
@@ -207,7 +211,7 @@ fn clean_up(places: &Places, files: &[Found]) -> Result<()> {
     files.iter().try_for_each(|found| keyring::clean_copies(places, found))
 }
 
-fn skipped(error: &anyhow::Error) -> Status {
+fn report_skipped(error: &anyhow::Error) -> Status {
     anstream::eprintln!("{} {}", bad("left as it is:"), visible_lines(&format!("{error:#}")));
     Status::Failed
 }

@@ -9,12 +9,12 @@ use toolweir_policy::config::OauthConfig;
 use toolweir_store::Places;
 
 use super::backups::Backup;
-use super::found::{Found, configured, parsed};
+use super::client_config::{ClientConfig, configured_settings, read_and_parse};
 use super::undo;
 use crate::setup::client_command;
 
 /// A sentence for each thing in this file, or in its client's hooks, that is not up to date.
-pub fn describe(places: &Places, found: &Found) -> Vec<String> {
+pub fn describe(places: &Places, found: &ClientConfig) -> Vec<String> {
     let (client, mut content, mut lines) = (found.file.client, found.content.clone(), Vec::new());
     for entry in found.gateways() {
         let (name, before) = (entry.name(), entry.value_in(&mut content).clone());
@@ -28,7 +28,7 @@ pub fn describe(places: &Places, found: &Found) -> Vec<String> {
     }
     let lost = lost_sign_ins(places, found).unwrap_or_default();
     lines.extend(lost.iter().map(|lost| format!("{} had sign-in settings that are not in the config.", lost.server)));
-    let settings = found.file.hook_file(&places.home).and_then(|file| parsed(&file).ok()).unwrap_or_default().1;
+    let settings = found.file.hook_file(&places.home).and_then(|file| read_and_parse(&file).ok()).unwrap_or_default().1;
     if client.hook_command(&settings).is_some() {
         let mut renewed = settings.clone();
         if set_hooks(places, client, &found.entries, &mut renewed).is_ok() && renewed != settings {
@@ -66,17 +66,17 @@ pub struct LostSignIn {
 }
 
 /// Sign-in settings that only the backup still has.
-pub fn lost_sign_ins(places: &Places, found: &Found) -> Result<Vec<LostSignIn>> {
+pub fn lost_sign_ins(places: &Places, found: &ClientConfig) -> Result<Vec<LostSignIn>> {
     let backup = Backup::of(places, &found.file.path)?;
     if backup.client.is_some() || !backup.file.exists() {
         return Ok(Vec::new());
     }
     let text = undo::original_text(&backup, Some(found.text.clone()))?.unwrap_or_default();
     let mut lost = Vec::new();
-    for original in Found::of_text(places, &found.file.path, found.file.client, text)?.entries {
+    for original in ClientConfig::of_text(places, &found.file.path, found.file.client, text)?.entries {
         let Some(entry) = found.gateways().find(|entry| entry.keys == original.keys) else { continue };
         let (server, config) = found.served_by(places, entry)?;
-        let lacks_them = configured(&config, server)?
+        let lacks_them = configured_settings(&config, server)?
             .is_some_and(|now| now.url == original.settings.url && now.oauth == OauthConfig::default());
         if lacks_them && original.settings.oauth != OauthConfig::default() {
             lost.push(LostSignIn { config, server: server.into(), oauth: original.settings.oauth });

@@ -7,12 +7,12 @@ use toolweir_clients::ServerEntry;
 use toolweir_inspect::hidden::{visible, visible_json};
 use toolweir_policy::pins::launch::Launch;
 
-use super::found::Found;
+use super::client_config::ClientConfig;
 use super::keyring;
 use crate::terminal::{bold, dim, out, warn};
 
 /// `outdated` has, for each file, what would be brought up to date.
-pub fn show(files: &[Found], outdated: &[Vec<String>]) -> Result<()> {
+pub fn show(files: &[ClientConfig], outdated: &[Vec<String>]) -> Result<()> {
     for (found, outdated) in files.iter().zip(outdated) {
         if found.entries.iter().all(ServerEntry::is_guarded) && outdated.is_empty() {
             continue;
@@ -37,7 +37,10 @@ pub fn show(files: &[Found], outdated: &[Vec<String>]) -> Result<()> {
             }
         }
     }
-    match (files.iter().flat_map(Found::to_guard).count(), files.iter().flat_map(Found::left_alone).count()) {
+    match (
+        files.iter().flat_map(ClientConfig::to_guard).count(),
+        files.iter().flat_map(ClientConfig::left_alone).count(),
+    ) {
         (0, 0) => out!(
             "Toolweir found no server that a client still starts directly. To add one: toolweir add NAME -- COMMAND"
         ),
@@ -47,8 +50,8 @@ pub fn show(files: &[Found], outdated: &[Vec<String>]) -> Result<()> {
     Ok(())
 }
 
-pub fn show_as_json(files: &[Found]) -> Result<()> {
-    let describe = |found: &Found, entry: &ServerEntry| {
+pub fn show_as_json(files: &[ClientConfig]) -> Result<()> {
+    let describe = |found: &ClientConfig, entry: &ServerEntry| {
         let mut server = json!({
             "name": entry.name(), "client": found.file.client.name, "file": found.file.path.to_string_lossy(),
             "off": entry.is_off, "remote": entry.settings.url.is_some(),

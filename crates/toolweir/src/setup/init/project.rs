@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use toolweir_clients::{ClientFile, GuardedTarget, PROJECT_CONFIG};
 
-use super::found::parsed;
+use super::client_config::read_and_parse;
 
 /// The working directory, and the folders above it in the same git repository. Clients look for their files there too.
 pub fn folders(home: &Path) -> Result<Vec<PathBuf>> {
@@ -35,7 +35,7 @@ pub fn of_entry(server: &str) -> Result<Option<PathBuf>> {
     let owners = [rustix::process::geteuid().as_raw(), here.metadata()?.uid()];
     let is_own = |path: &Path| path.metadata().is_ok_and(|file| owners.contains(&file.uid()));
     let names_it = |file: &ClientFile| {
-        let entries = parsed(&file.path).map(|(_, content)| file.entries(&content, None)).unwrap_or_default();
+        let entries = read_and_parse(&file.path).map(|(_, content)| file.entries(&content, None)).unwrap_or_default();
         is_own(&file.path)
             && entries
                 .iter()

@@ -12,48 +12,48 @@ use toolweir_sandbox::Home;
 use toolweir_store::{Places, read_text, replace_file, resolve_path};
 
 use super::backups::Backup;
-use super::found::{Found, configured, is_tracked};
-use super::{keyring, project, skipped};
+use super::client_config::{ClientConfig, configured_settings, is_tracked};
+use super::{keyring, project, report_skipped};
 use crate::Status;
 use crate::terminal::{confirm, out};
 
 /// Which files to put back.
-pub struct Choice<'a> {
+pub struct UndoScope<'a> {
     pub client: Option<&'a ClientApp>,
     pub file: Option<&'a Path>,
     pub in_all_projects: bool,
     pub may_ask: bool,
 }
 
-pub fn run(places: &Places, choice: &Choice<'_>) -> Result<Status> {
+pub fn run(places: &Places, scope: &UndoScope<'_>) -> Result<Status> {
     let (here, mut status, mut is_any) = (project::folders(&places.home)?, Status::Fine, false);
     let mut project_configs = BTreeSet::new();
-    for backup in Backup::all(places)?.iter().filter(|backup| choice.covers(places, backup)) {
+    for backup in Backup::all(places)?.iter().filter(|backup| scope.covers(places, backup)) {
         let (path, project) = (visible(&backup.path.to_string_lossy()).into_owned(), project_of(places, &backup.path));
-        if choice.file.is_none()
-            && !choice.in_all_projects
+        if scope.file.is_none()
+            && !scope.in_all_projects
             && project.as_ref().is_some_and(|project| !here.contains(project))
         {
             out!("{path} belongs to another project and stays guarded. Undo it from there, or add --all.");
             continue;
         }
-        match restore(places, backup, choice.may_ask)
+        match restore(places, backup, scope.may_ask)
             .with_context(|| format!("cannot restore {}", backup.path.display()))
         {
             Ok(outcome) => (status, is_any) = (status.max(outcome), true),
-            Err(error) => status = skipped(&error),
+            Err(error) => status = report_skipped(&error),
         }
         project_configs.extend(project.map(|project| project.join(PROJECT_CONFIG)).filter(|config| config.exists()));
     }
     if !is_any {
-        out!("Nothing was undone.");
+        out!("Nothing was undone, since `toolweir init` has changed no file that this command covers.");
         return Ok(status);
     }
     show_stored_data(places)?;
     for config in project_configs.iter().chain([&places.config]).filter(|config| config.exists()) {
         out!("{} and its lock stay. Delete them if you no longer need them.", visible(&config.to_string_lossy()));
     }
-    out!("Restart your clients.");
+    out!("Restart your clients. They will then start their servers directly, without Toolweir.");
     Ok(status)
 }
 
@@ -83,7 +83,7 @@ fn show_stored_data(places: &Places) -> Result<()> {
     Ok(())
 }
 
-impl Choice<'_> {
+impl UndoScope<'_> {
     fn covers(&self, places: &Places, backup: &Backup) -> bool {
         let owns = |client: &ClientApp| match &backup.client {
             Some(name) => name == client.name,
@@ -98,7 +98,7 @@ impl Choice<'_> {
     }
 }
 
-/// `None` for a file of the user's.
+/// The project that a client's file belongs to, or `None` if it is the user's own.
 fn project_of(places: &Places, path: &Path) -> Option<PathBuf> {
     let files = ClientApp::ALL.iter().map(|client| ClientFile { client, path: path.into() });
     if files.clone().any(|file| file.client.is_user_file(&places.home, path)) {
@@ -113,14 +113,14 @@ fn project_of(places: &Places, path: &Path) -> Option<PathBuf> {
 /// The file's text with every change of `init` taken back. `None` if there was no such file.
 pub fn original_text(backup: &Backup, current: Option<String>) -> Result<Option<String>> {
     backup.steps()?.into_iter().rev().try_fold(current, |text, (before, after)| match text {
-        Some(text) if text != after => merged(backup, &text, &before.unwrap_or_default(), &after)
+        Some(text) if text != after => take_back_change(backup, &text, &before.unwrap_or_default(), &after)
             .map(Some)
             .map_err(|why| Error::msg(format!("{why}. Its earlier text is in {}", backup.file.display()))),
         text => Ok(text.and(before)),
     })
 }
 
-fn merged(backup: &Backup, text: &str, before: &str, after: &str) -> Result<String, DocumentError> {
+fn take_back_change(backup: &Backup, text: &str, before: &str, after: &str) -> Result<String, DocumentError> {
     let format = FileFormat::of(&backup.path);
     let (mut content, before, after) = (format.parse(text)?, format.parse(before)?, format.parse(after)?);
     match clients_of(backup, &after).first() {
@@ -136,7 +136,7 @@ fn clients_of(backup: &Backup, content: &Value) -> Vec<&'static ClientApp> {
     named.map_or_else(|| ClientApp::all_of_file(&backup.path, content), |client| vec![client])
 }
 
-/// Fails the check if an entry has to stay guarded. The backup is then kept for another try.
+/// Restores one file. If an entry has to stay guarded, the status is a failure, and the backup is kept for another try.
 fn restore(places: &Places, backup: &Backup, may_ask: bool) -> Result<Status> {
     let (path, format) = (&backup.path, FileFormat::of(&backup.path));
     let (current, mut status) = (read_text(path)?, Status::Fine);
@@ -145,17 +145,20 @@ fn restore(places: &Places, backup: &Backup, may_ask: bool) -> Result<Status> {
             let mut content = format.parse(&text)?;
             let readings: Vec<_> = clients_of(backup, &content)
                 .into_iter()
-                .map(|client| Found::of_text(places, path, client, text.clone()))
+                .map(|client| ClientConfig::of_text(places, path, client, text.clone()))
                 .collect::<Result<_>>()?;
             if let Some(first) = readings.first() {
-                let mut guarded = Found::of_text(places, path, first.file.client, current.unwrap_or_default())?;
+                let mut guarded = ClientConfig::of_text(places, path, first.file.client, current.unwrap_or_default())?;
                 for entry in std::mem::take(&mut guarded.entries).iter().filter(|entry| entry.is_guarded()) {
                     let before = content.clone();
-                    if let Err(error) = catch_up(places, &readings, entry, &mut content, may_ask) {
+                    if let Err(error) = update_restored_entry(places, &readings, entry, &mut content, may_ask) {
                         content = before;
                         *entry.value_in(&mut content) = entry.value_in(&mut guarded.content).clone();
-                        status =
-                            skipped(&error.context(format!("`{}` in {} stays guarded", entry.name(), path.display())));
+                        status = report_skipped(&error.context(format!(
+                            "`{}` in {} stays guarded",
+                            entry.name(),
+                            path.display()
+                        )));
                     }
                 }
             }
@@ -174,9 +177,9 @@ fn restore(places: &Places, backup: &Backup, may_ask: bool) -> Result<Status> {
 /// Gives a restored entry what the config says today, so that no old token or version comes back.
 ///
 /// `readings` has the restored file as each client that it may belong to would read it.
-fn catch_up(
+fn update_restored_entry(
     places: &Places,
-    readings: &[Found],
+    readings: &[ClientConfig],
     guarded: &ServerEntry,
     content: &mut Value,
     may_ask: bool,
@@ -186,7 +189,7 @@ fn catch_up(
         readings.iter().filter_map(|found| Some((found, found.entries.iter().find(same)?))).collect();
     let Some(&(found, original)) = originals.first() else { return Ok(()) };
     let (server, config) = found.served_by(places, guarded)?;
-    let Some(settings) = configured(&config, server)? else {
+    let Some(settings) = configured_settings(&config, server)? else {
         let gone = format!("`{}` is no longer in {}", visible(server), visible(&config.config.to_string_lossy()));
         let question =
             format!("{gone}, so its token may have been replaced. Put back the one that it had before `init`?");
@@ -197,7 +200,7 @@ fn catch_up(
         );
         return Ok(());
     };
-    let wanted = keyring::spelled_out(&settings, original)?;
+    let wanted = keyring::with_secrets_filled_in(&settings, original)?;
     let is_current = |entry: &ServerEntry| {
         let (own, wanted_oauth) = (&entry.settings, &wanted.oauth);
         let is_kept =

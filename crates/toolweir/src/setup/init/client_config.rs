@@ -1,4 +1,4 @@
-//! Clients' files, read, with what follows from where each one lies.
+//! Reads a client's config file, and works out which project and which of Toolweir's configs it belongs to.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -13,7 +13,8 @@ use toolweir_store::{Places, StoreError, read_text};
 
 use super::project;
 
-pub struct Found {
+/// One client's file as it was read, with its entries for servers.
+pub struct ClientConfig {
     pub file: ClientFile,
     pub text: String,
     pub content: Value,
@@ -23,17 +24,18 @@ pub struct Found {
     pub shared: Option<PathBuf>,
 }
 
-impl Found {
-    /// Without `client`, the file's place and content tell whose it is.
+impl ClientConfig {
+    /// Reads the file at `path`. Without `client`, its place and content tell whose it is.
     pub fn read(places: &Places, path: &Path, client: Option<&'static ClientApp>) -> Result<Self> {
-        let (text, content) = parsed(path)?;
+        let (text, content) = read_and_parse(path)?;
         let text = text.with_context(|| format!("there is no file {}", path.display()))?;
         let client = client.or(ClientApp::of_file(path, &content));
-        let client = client.with_context(|| format!("cannot tell whose file {} is. Give --client", path.display()))?;
+        let client = client
+            .with_context(|| format!("cannot tell whose file {} is. Name its client with --client", path.display()))?;
         Ok(Self::new(places, ClientFile { client, path: path.into() }, text, content))
     }
 
-    /// As if `path` held `text`.
+    /// Reads `text` as if it were the file at `path`.
     pub fn of_text(places: &Places, path: &Path, client: &'static ClientApp, text: String) -> Result<Self> {
         let content = FileFormat::of(path).parse(&text)?;
         Ok(Self::new(places, ClientFile { client, path: path.into() }, text, content))
@@ -47,7 +49,7 @@ impl Found {
         found
     }
 
-    /// Each one that is there for the user and in this project.
+    /// Reads every client's file that the user or this project has.
     pub fn all(places: &Places) -> Result<Vec<Result<Self>>> {
         let files = ClientFile::find(&places.home, &project::folders(&places.home)?);
         Ok(files.into_iter().map(|file| Self::read(places, &file.path, Some(file.client))).collect())
@@ -67,6 +69,7 @@ impl Found {
         entries
     }
 
+    /// The entries that `init` would point at Toolweir.
     pub fn to_guard(&self) -> impl Iterator<Item = &ServerEntry> {
         self.entries.iter().filter(|entry| !entry.is_guarded() && entry.obstacle.is_none())
     }
@@ -107,30 +110,32 @@ impl Found {
         ))
     }
 
-    /// Claude Code starts a server from a project's file only once the user has agreed, and so must we.
+    /// Whether the user has yet to trust this entry in the client. Claude Code starts a server from a project's file only
+    /// once the user has agreed, so `init` must not start it either.
     pub fn awaits_approval(&self, places: &Places, entry: &ServerEntry) -> bool {
         let Some((project, file)) = self.project.as_ref().zip(self.file.approvals(&places.home)) else { return false };
-        let own = parsed(&file).unwrap_or_default().1;
+        let own = read_and_parse(&file).unwrap_or_default().1;
         let approved = own["projects"][&*project.to_string_lossy()]["enabledMcpjsonServers"].as_array();
         !approved.is_some_and(|names| names.iter().any(|name| name == entry.name()))
     }
 }
 
 /// A server's settings as a config has them. `None` if there is no such config or server.
-pub fn configured(places: &Places, server: &str) -> Result<Option<ServerConfig>> {
+pub fn configured_settings(places: &Places, server: &str) -> Result<Option<ServerConfig>> {
     match places.read_config() {
         Err(StoreError::NoConfig(_)) => Ok(None),
         config => Ok(config?.servers.get(server).map(|settings| settings.get_ref().clone())),
     }
 }
 
-/// The text, if there is such a file, and what it holds.
-pub fn parsed(path: &Path) -> Result<(Option<String>, Value)> {
+/// Returns the file's text, if there is such a file, and its parsed content.
+pub fn read_and_parse(path: &Path) -> Result<(Option<String>, Value)> {
     let text = read_text(path)?;
     let content = FileFormat::of(path).parse(text.as_deref().unwrap_or_default());
     Ok((text, content.map_err(|why| anyhow!("cannot read {}: {why}", path.display()))?))
 }
 
+/// Whether git tracks the file.
 pub fn is_tracked(path: &Path) -> bool {
     let mut git = Command::new("git");
     git.args(["-c", "core.fsmonitor=false", "ls-files", "--error-unmatch", "--"])
