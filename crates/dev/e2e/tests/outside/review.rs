@@ -1,6 +1,9 @@
 //! What a person sees and decides at review.
 
-use toolweir_e2e::{assert_has, assert_lacks, binary};
+use std::io::Write;
+use std::process::Stdio;
+
+use toolweir_e2e::{assert_has, assert_lacks, binary, eventually};
 
 use crate::*;
 
@@ -191,4 +194,45 @@ fn a_script_added_by_a_relative_path_starts_from_anywhere_and_its_edit_is_pinned
     lab.write("project/server.py", script + "# edited\n");
     let mut review = lab.command(&["review", "--yes"]);
     assert_has!(Lab::finish(review.current_dir(lab.path("home")), "").exits(0).stdout, "own: approved.");
+}
+
+#[test]
+fn a_check_needs_no_state_but_a_review_saves_nothing_without_one() {
+    let lab = Lab::new();
+    let mock = one_server(&lab, LEGACY);
+    lab.write("state/state.db", "This is no database. ".repeat(100));
+    lab.run(&["review", "--check"]).exits(0);
+    assert_has!(lab.run(&["doctor"]).exits(1).stdout, "the state cannot be read", "2 tools approved");
+    mock.edit(|script| script["tools"][0]["description"] = "Reworded.".into());
+    lab.run(&["review", "--yes"]).exits(2);
+    assert_lacks!(lab.read("config/toolweir.lock"), "Reworded.");
+}
+
+#[test]
+fn a_review_saves_nothing_if_the_settings_change_while_it_runs() {
+    let lab = Lab::new();
+    let mock = one_server(&lab, LEGACY);
+    let starts = mock.starts();
+    mock.edit(|script| script["tools"][0]["description"] = "Reworded.".into());
+    let mut review = lab.command(&["review"]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    eventually("the server is started", || (mock.starts() > starts).then_some(()));
+    lab.reconfigure("sandbox.write", "sandbox.net = ['*']\nsandbox.write");
+    review.stdin.take().unwrap().write_all(b"y\n").unwrap();
+    assert_eq!(review.wait().unwrap().code(), Some(2));
+    assert_lacks!(lab.read("config/toolweir.lock"), "Reworded.");
+    lab.type_into(&["review"], "y\ny\n").exits(0);
+}
+
+#[test]
+fn the_progress_bar_of_a_scan_shows_a_name_as_text_and_only_on_a_terminal() {
+    let lab = Lab::new();
+    let remote = json!({"url": "https://mcp.example/api"});
+    lab.write("project/.mcp.json", json!({"mcpServers": {"a\u{1b}]0;title\u{7}": remote, "b": remote}}).to_string());
+    let scan = ["scan", "--no-start", "--format", "json", ".mcp.json"];
+    assert_lacks!(lab.run(&scan).output, "/2 ");
+    let mut terminal = lab.program("/usr/bin/python3");
+    terminal.env("TERM", "xterm").args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]);
+    let shown = Lab::finish(terminal.arg(lab.binary("toolweir")).args(scan), "").stdout;
+    assert_has!(shown, "1/2 a<U+001B>]0;title");
+    assert_lacks!(shown, "\u{1b}]", "\u{7}");
 }

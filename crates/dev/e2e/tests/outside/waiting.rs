@@ -93,3 +93,15 @@ fn in_the_terminal_a_plain_yes_does_not_dismiss_an_alarm() {
         assert_eq!(lab.pending().len(), left);
     }
 }
+
+#[test]
+fn a_wish_to_remember_what_cannot_be_remembered_is_not_dropped_in_silence() {
+    let lab = Lab::new();
+    one_server(&lab, LEGACY);
+    let mut client = lab.client();
+    for (options, is_told) in [(&["--remember", "always"][..], true), (&[], false)] {
+        refused(&mut client, "change", json!({"told": is_told}));
+        let allowed = lab.run(&[&["allow", lab.pending()[0]["id"].as_str().unwrap()], options].concat()).exits(0);
+        assert_eq!(allowed.stdout.contains("cannot be remembered"), is_told, "{}", allowed.stdout);
+    }
+}
