@@ -146,7 +146,7 @@ impl Database {
     }
 }
 
-pub fn own_handle(client: &ClientIdentity) -> String {
+fn own_handle(client: &ClientIdentity) -> String {
     match client {
         ClientIdentity::Named(name) | ClientIdentity::Existing(name) => format!("name:{name}"),
         ClientIdentity::Token(principal) => format!("name:{principal}"),

@@ -6,7 +6,6 @@ use toolweir_store::contexts::{ClientIdentity, ContextSnapshot, ContextSummary, 
 use toolweir_store::queue::MAX_OPEN_PER_SERVER;
 use toolweir_store::{Principal, StoreError, fingerprints, random_hex};
 
-use super::clients::own_handle;
 use crate::database::Database;
 use crate::database::columns::{now, parse_column, read_principal, read_time};
 use crate::error::Result;
@@ -29,13 +28,13 @@ impl Database {
 
     pub fn add_labels(&self, client: &ClientIdentity, kinds: &[LabelKind], server: &str, tool: &str) -> Result<()> {
         let transaction = self.begin_write()?;
+        let name = self.context_of(client)?.ok_or(StoreError::NoContext)?;
         let mut insert = self.connection.prepare_cached(
-            "INSERT OR IGNORE INTO labels SELECT context, ?2, ?3, iif(?2 = 'finding' AND ?6 <= (
-                 SELECT count(*) FROM labels WHERE context = handles.context AND kind = ?2 AND server = ?3), '(more)', ?4), ?5
-             FROM handles WHERE handle = ?1",
+            "INSERT OR IGNORE INTO labels VALUES (?1, ?2, ?3, iif(?2 = 'finding' AND ?6 <= (
+                 SELECT count(*) FROM labels WHERE context = ?1 AND kind = ?2 AND server = ?3), '(more)', ?4), ?5)",
         )?;
         for kind in kinds {
-            insert.execute(params![own_handle(client), kind.as_str(), server, tool, now(), MAX_OPEN_PER_SERVER])?;
+            insert.execute(params![name, kind.as_str(), server, tool, now(), MAX_OPEN_PER_SERVER])?;
         }
         Ok(transaction.commit()?)
     }

@@ -29,7 +29,7 @@ pub trait ContextStore {
     /// Reads a context by its name, with the grants of the principal that owns it.
     async fn context_state(&self, name: &str) -> Result<Option<ContextState>, StoreError>;
 
-    /// Records what the model is about to read from `server`.
+    /// Records what the model is about to read from `server`. It fails if the client has not entered a context.
     ///
     /// It takes the client and not a name, so that no label lands in a context that has just been merged into another.
     /// Past [`MAX_OPEN_PER_SERVER`](super::queue::MAX_OPEN_PER_SERVER) findings from one server, the rest share a label.
