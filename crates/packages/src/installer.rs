@@ -9,7 +9,7 @@ use toolweir_policy::hosts;
 use toolweir_sandbox::program::{Invocation, is_installed};
 use toolweir_sandbox::{Backend, Finished, Host, absolute, find_program, read_untrusted};
 
-use super::registry::{Launcher, Registry};
+use super::registry::{PackageLauncher, RegistrySettings};
 use crate::error::{PackageError, PinObstacle};
 
 /// Python refuses to start with this variable set to no number, unless it is in isolated mode. uv asks an interpreter
@@ -23,8 +23,8 @@ const LONGEST_OUTPUT: u64 = 64 << 20;
 pub struct Installer<'a> {
     host: &'a Host,
     backend: Option<Backend>,
-    pub launcher: &'a Launcher<'a>,
-    pub registry: Registry,
+    pub launcher: &'a PackageLauncher<'a>,
+    pub registry: RegistrySettings,
     pub folder: PathBuf,
     /// An interpreter that the installer needs beside its own.
     pub interpreter: Option<PathBuf>,
@@ -46,8 +46,8 @@ pub enum StepAccess {
 impl<'a> Installer<'a> {
     pub async fn new(
         host: &'a Host,
-        launcher: &'a Launcher<'a>,
-        registry: Registry,
+        launcher: &'a PackageLauncher<'a>,
+        registry: RegistrySettings,
         folder: &Path,
     ) -> Result<Self, PackageError> {
         let backend = match host.backend().await {
@@ -57,7 +57,7 @@ impl<'a> Installer<'a> {
         Ok(Self { host, backend, launcher, registry, folder: folder.canonicalize()?, interpreter: None })
     }
 
-    /// Never through a link, which an earlier step may have left.
+    /// Writes a file in the installer's folder, and never through a link that an earlier step may have left.
     pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> Result<(), PackageError> {
         let _ = fs::remove_file(self.folder.join(name));
         Ok(fs::File::create_new(self.folder.join(name))?.write_all(text.as_ref())?)
@@ -69,19 +69,20 @@ impl<'a> Installer<'a> {
         text.ok_or_else(|| PackageError::NoInstallerOutput(file.as_ref().into()))
     }
 
-    /// A cache that outlived one install could poison the next: uv does not check its own again.
+    /// Removes the installer's cache. It could poison the next install, since uv does not check its own again.
     pub fn remove_cache(&self) {
         let _ = fs::remove_dir_all(self.folder.join(CACHE));
     }
 
-    /// The entry's `PATH` picks the Node or the Python that would run, as far as its folders are the user's own.
+    /// The installer's `PATH`. The entry's picks the Node or the Python, as far as its folders are the user's own.
     pub fn search_path(&self) -> String {
         let own = self.launcher.variable("PATH").unwrap_or_default();
         let folders = own.split(':').filter(|folder| is_installed(&Path::new(folder).join("program")));
         folders.map(|folder| format!("{folder}:")).collect::<String>() + &env::var("PATH").unwrap_or_default()
     }
 
-    /// The launcher that the config names by its path, or its sibling, if that is the user's own; else the one on `PATH`.
+    /// The launcher that the config names by its path, or its sibling, if that is the user's own; else the one on
+    /// `PATH`.
     pub fn tool(&self, name: &str) -> Result<PathBuf, PackageError> {
         let command = self.launcher.settings.command.as_ref().filter(|command| command.contains('/'));
         let beside = command.map(|command| absolute(command, Path::new("/")).with_file_name(name));
@@ -99,13 +100,15 @@ impl<'a> Installer<'a> {
         invocation.args = args.iter().map(|arg| (*arg).into()).collect();
         invocation.env.insert("PATH".into(), self.search_path());
         invocation.set_program(&self.tool(tool)?.to_string_lossy(), home)?;
-        self.interpreter.iter().for_each(|interpreter| invocation.runtime.add_interpreter(interpreter, home));
+        if let Some(interpreter) = &self.interpreter {
+            invocation.runtime.add_interpreter(interpreter, home);
+        }
         // Both installers resolve names through the C library.
         invocation.runtime.is_interpreted = true;
         let registry = match access {
             StepAccess::Registry => self.registry.clone(),
             StepAccess::RegistryWithoutLogins | StepAccess::Nothing => self.registry.without_logins(),
-            StepAccess::ServersHosts => Registry::default(),
+            StepAccess::ServersHosts => RegistrySettings::default(),
         };
         let net = match access {
             StepAccess::Registry | StepAccess::RegistryWithoutLogins => hosts_to_grant(&registry).await,
@@ -131,10 +134,11 @@ impl<'a> Installer<'a> {
         }
     }
 
-    /// The files last for one step. They lie in the state, where no server's grant reaches the logins in them.
+    /// Writes the settings for one step into files. They lie in the state, where no server's grant reaches the logins
+    /// in them.
     fn give_settings(
         &self,
-        registry: Registry,
+        registry: RegistrySettings,
         invocation: &mut Invocation,
     ) -> Result<tempfile::TempDir, PackageError> {
         toolweir_store::create_private_folder(&self.host.places().state)?;
@@ -150,8 +154,9 @@ impl<'a> Installer<'a> {
     }
 }
 
-/// Any public host, and the registries. A company's is often on a private address, which needs a grant of its own.
-async fn hosts_to_grant(registry: &Registry) -> Vec<String> {
+/// The hosts for a step: any public one, and the registries. A company's is often on a private address, which needs a
+/// grant of its own.
+async fn hosts_to_grant(registry: &RegistrySettings) -> Vec<String> {
     let mut net = vec!["*".to_owned()];
     let addresses = registry.addresses.iter();
     for (url, grant) in addresses.filter_map(|address| url::Url::parse(address).ok().zip(hosts::of_address(address))) {

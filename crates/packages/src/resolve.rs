@@ -9,7 +9,7 @@ use toolweir_sandbox::Host;
 
 use crate::error::{PackageError, PinObstacle};
 use crate::installer::Installer;
-use crate::registry::{Launcher, ProjectSettings, Registry, Trust};
+use crate::registry::{PackageLauncher, ProjectSettings, RegistrySettings, Trust};
 use crate::{npm, store, uv};
 
 /// What a server's command asks its launcher for. `None` for a server that is not launched by package.
@@ -28,7 +28,7 @@ pub fn project_settings(
     settings: &ServerConfig,
     request: &PackageRequest,
 ) -> Option<(ProjectSettings, BTreeSet<String>)> {
-    let launcher = Launcher { settings, request, trust: Trust::Approved, home: &host.places().home };
+    let launcher = PackageLauncher { settings, request, trust: Trust::Approved, home: &host.places().home };
     let project = launcher.project_settings()?;
     let variables = project.variables(&launcher);
     Some((project, variables))
@@ -42,7 +42,7 @@ pub async fn resolve(
     earlier: Option<&PackagePin>,
     trust: Trust,
 ) -> Result<PackagePin, PackageError> {
-    let launcher = Launcher { settings, request, trust, home: &host.places().home };
+    let launcher = PackageLauncher { settings, request, trust, home: &host.places().home };
     let project = launcher.project_settings();
     let mut origin = PackageOrigin {
         entry: request.settings_digest(settings),
@@ -55,7 +55,7 @@ pub async fn resolve(
     {
         return Err(PinObstacle::OtherProject.into());
     }
-    let registry = Registry::of(&launcher, project.as_ref())?;
+    let registry = RegistrySettings::of(&launcher, project.as_ref())?;
     registry.check_covers(&launcher)?;
     let folder = tempfile::Builder::new().prefix("toolweir-resolve-").tempdir()?;
     let mut installer = Installer::new(host, &launcher, registry, folder.path()).await?;

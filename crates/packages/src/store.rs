@@ -13,11 +13,12 @@ use toolweir_wire::{Digest, quote};
 
 use crate::error::PackageError;
 use crate::installer::Installer;
-use crate::registry::{Launcher, Registry, Trust};
+use crate::registry::{PackageLauncher, RegistrySettings, Trust};
 use crate::seal::{self, InstallState};
 use crate::{npm, uv};
 
-/// Installs exactly what `pin` says, unless that is there and unchanged. With `may_repair`, a changed install is replaced.
+/// Installs exactly what `pin` says, unless that is there and unchanged. With `may_repair`, a changed install is
+/// replaced.
 ///
 /// An install blocks its thread at times: it reads the keyring, asks a version manager, and removes large folders.
 pub async fn install(
@@ -27,13 +28,13 @@ pub async fn install(
     pin: &PackagePin,
     may_repair: bool,
 ) -> Result<PathBuf, PackageError> {
-    let launcher = Launcher { settings, request, trust: Trust::Approved, home: &host.places().home };
+    let launcher = PackageLauncher { settings, request, trust: Trust::Approved, home: &host.places().home };
     install_for(host, &launcher, pin, may_repair).await
 }
 
 pub async fn install_for(
     host: &Host,
-    launcher: &Launcher<'_>,
+    launcher: &PackageLauncher<'_>,
     pin: &PackagePin,
     may_repair: bool,
 ) -> Result<PathBuf, PackageError> {
@@ -52,7 +53,7 @@ pub async fn install_for(
     if approved.is_some() && project.is_none() {
         return Err(PackageError::ProjectSettingsMissing);
     }
-    let registry = Registry::of(launcher, project.as_ref())?;
+    let registry = RegistrySettings::of(launcher, project.as_ref())?;
     seal::remove(&folder)?;
     create_private_folder(&folder)?;
     let mut installer = Installer::new(host, launcher, registry, &folder).await?;

@@ -1,4 +1,5 @@
-//! Starts MCP servers confined: with none of the user's credentials, and with only the paths and hosts they are granted.
+//! Starts MCP servers confined: with none of the user's credentials, and with only the paths and hosts they are
+//! granted.
 //!
 //! Start reading at `launch/server.rs`. A start goes through the folders in this order:
 //!

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use toolweir_sandbox::program::{unshimmed, working_directory};
+use toolweir_sandbox::program::{resolve_shim, working_directory};
 use toolweir_sandbox::{absolute, find_program, read_untrusted};
 use walkdir::WalkDir;
 
@@ -93,7 +93,7 @@ pub fn not_from_registry(path: &Path) -> PackageError {
 
 fn global_prefix(installer: &Installer<'_>) -> Option<PathBuf> {
     let of_node = || {
-        let node = unshimmed(&find_program("node", &installer.search_path(), Path::new("/")).ok()?).ok()?;
+        let node = resolve_shim(&find_program("node", &installer.search_path(), Path::new("/")).ok()?).ok()?;
         node.canonicalize().ok()?.ancestors().nth(2).map(Into::into)
     };
     installer.registry.npm_setting("prefix").map(|prefix| absolute(&prefix, Path::new("/"))).or_else(of_node)

@@ -95,7 +95,8 @@ pub async fn install(installer: &Installer<'_>, pin: &PackagePin) -> Result<(), 
     Ok(())
 }
 
-/// As `npx` chooses: the program that was named, else the package's only one, else the one named after the package.
+/// The program that `npx` would run: the one that was named, else the package's only one, else the one named after the
+/// package.
 pub fn program(folder: &Path, request: &PackageRequest, pin: &PackagePin) -> Option<PathBuf> {
     let (modules, package) = (folder.join("node_modules"), request.name());
     let default = || {

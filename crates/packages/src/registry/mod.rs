@@ -1,4 +1,5 @@
-//! Gathers an installer's settings as the launcher would: from the user's files and variables, the project and the entry.
+//! Gathers an installer's settings as the launcher would: from the user's files and variables, the project and the
+//! entry.
 
 mod npmrc;
 mod uv_config;
@@ -26,7 +27,7 @@ pub enum Trust {
 
 /// What an installer is given.
 #[derive(Debug, Clone, Default)]
-pub struct Registry {
+pub struct RegistrySettings {
     pub variables: BTreeMap<String, String>,
     /// Each file's text, by the variable that must name it.
     pub files: BTreeMap<&'static str, String>,
@@ -37,15 +38,15 @@ pub struct Registry {
 }
 
 /// One server's launcher, with the variables that it would have had.
-pub struct Launcher<'a> {
+pub struct PackageLauncher<'a> {
     pub settings: &'a ServerConfig,
     pub request: &'a PackageRequest,
     pub trust: Trust,
     pub home: &'a Path,
 }
 
-impl Registry {
-    pub fn of(launcher: &Launcher<'_>, project: Option<&ProjectSettings>) -> Result<Self, PackageError> {
+impl RegistrySettings {
+    pub fn of(launcher: &PackageLauncher<'_>, project: Option<&ProjectSettings>) -> Result<Self, PackageError> {
         match launcher.request.ecosystem {
             Ecosystem::Npm => npmrc::gather(launcher, project),
             Ecosystem::Pypi => uv_config::gather(launcher),
@@ -77,7 +78,7 @@ impl Registry {
     }
 
     /// Fails if the launcher is neither npm nor uv, and its own settings name a registry that these do not.
-    pub fn check_covers(&self, launcher: &Launcher<'_>) -> Result<(), PackageError> {
+    pub fn check_covers(&self, launcher: &PackageLauncher<'_>) -> Result<(), PackageError> {
         let name = launcher.settings.command.as_deref().unwrap_or_default().rsplit('/').next().unwrap_or_default();
         let (files, variables): (&[&str], &[&str]) = match name {
             "yarn" => (&[".yarnrc.yml", "~/.yarnrc.yml"], &["YARN_NPM_REGISTRY_SERVER"]),
@@ -107,13 +108,13 @@ impl Registry {
     }
 }
 
-impl Launcher<'_> {
+impl PackageLauncher<'_> {
     /// The project's settings, if this launcher reads any. `uvx` does not.
     pub fn project_settings(&self) -> Option<ProjectSettings> {
         if self.request.ecosystem == Ecosystem::Npm { ProjectSettings::find(self) } else { None }
     }
 
-    /// The entry's own value, else the gateway's.
+    /// A variable's value: the entry's own, or else the gateway's.
     pub fn variable(&self, name: &str) -> Option<String> {
         let secret = |name: &str| toolweir_secrets::read(self.settings, name, self.settings.secrets.get(name)?).ok();
         match (self.trust, self.settings.env.get(name)) {

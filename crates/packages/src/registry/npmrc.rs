@@ -7,7 +7,7 @@ use toolweir_policy::config::package::registry::{hosts_in, is_npm_choice, is_npm
 use toolweir_sandbox::program::working_directory;
 use toolweir_wire::{Digest, quote};
 
-use super::{Launcher, Registry, Trust, own_variables, read};
+use super::{PackageLauncher, RegistrySettings, Trust, own_variables, read};
 use crate::error::PackageError;
 
 pub const FILE_VARIABLE: &str = "NPM_CONFIG_USERCONFIG";
@@ -23,8 +23,8 @@ pub struct ProjectSettings {
 }
 
 impl ProjectSettings {
-    /// npm reads the one in the nearest folder with a package, or in the workspace that holds that.
-    pub fn find(launcher: &Launcher<'_>) -> Option<Self> {
+    /// Finds the `.npmrc` in the nearest folder with a package, or in the workspace that holds that.
+    pub fn find(launcher: &PackageLauncher<'_>) -> Option<Self> {
         let cwd = working_directory(launcher.settings).ok()?;
         let is_package = |folder: &&Path| folder.join("package.json").exists() || folder.join("node_modules").exists();
         let nearest = cwd.ancestors().find(is_package).unwrap_or(&cwd);
@@ -41,7 +41,7 @@ impl ProjectSettings {
         })
     }
 
-    /// Stands for it in the lock. A login that is spelled out may differ from one checkout to the next.
+    /// Its digest for the lock. That leaves out a login that is spelled out, which may differ between checkouts.
     pub fn digest(&self) -> String {
         let counted = self.lines.iter().filter(|(key, value)| !is_npm_login(key) || value.contains("${"));
         Digest::of(&[without_logins(&to_text(counted)).as_bytes()]).short(16)
@@ -52,7 +52,7 @@ impl ProjectSettings {
     }
 
     /// The variables that it has sent somewhere, unless the user's own settings send them to the same place.
-    pub fn variables(&self, launcher: &Launcher<'_>) -> BTreeSet<String> {
+    pub fn variables(&self, launcher: &PackageLauncher<'_>) -> BTreeSet<String> {
         let own: Vec<_> = lines(&own_file(launcher, None)).collect();
         let new = self.lines.iter().filter(|line| !own.contains(line));
         let references = new.flat_map(|(key, value)| [key, value]).flat_map(|text| text.split("${").skip(1));
@@ -60,7 +60,10 @@ impl ProjectSettings {
     }
 }
 
-pub fn gather(launcher: &Launcher<'_>, project: Option<&ProjectSettings>) -> Result<Registry, PackageError> {
+pub fn gather(
+    launcher: &PackageLauncher<'_>,
+    project: Option<&ProjectSettings>,
+) -> Result<RegistrySettings, PackageError> {
     let keyed = |(name, value): (String, String)| Some((npm_key(&name)?, value));
     let entry: Vec<_> = launcher.entry_settings()?.into_iter().filter_map(keyed).collect();
     let file = entry.iter().find(|(key, _)| key == "userconfig").map(|(_, file)| file.clone());
@@ -76,7 +79,9 @@ pub fn gather(launcher: &Launcher<'_>, project: Option<&ProjectSettings>) -> Res
     if launcher.withholds_logins(&own_text, project.iter().chain(&entry).map(|(_, value)| value)) {
         for settings in [&mut own, &mut variables] {
             settings.retain(|(key, _)| !is_npm_login(key));
-            settings.iter_mut().for_each(|(_, value)| *value = without_logins(value));
+            for (_, value) in settings {
+                *value = without_logins(value);
+            }
         }
     }
     let mut all: Vec<_> = [own, project, variables, entry].concat();
@@ -86,11 +91,11 @@ pub fn gather(launcher: &Launcher<'_>, project: Option<&ProjectSettings>) -> Res
         paths.push(launcher.path(value));
         *value = launcher.path(value).display().to_string();
     }
-    Ok(Registry {
+    Ok(RegistrySettings {
         files: [(FILE_VARIABLE, to_text(&all))].into(),
         addresses: launcher.private_addresses(&own_text, &added),
         paths,
-        ..Registry::default()
+        ..RegistrySettings::default()
     })
 }
 
@@ -99,7 +104,7 @@ pub fn setting(text: &str, key: &str) -> Option<String> {
 }
 
 /// The text of `named`, else of the user's own file.
-fn own_file(launcher: &Launcher<'_>, named: Option<String>) -> String {
+fn own_file(launcher: &PackageLauncher<'_>, named: Option<String>) -> String {
     let named = named.or_else(|| Some(own_variables(FILE_VARIABLE).next()?.1));
     read(&named.map_or_else(|| launcher.home.join(".npmrc"), |file| launcher.path(&file))).unwrap_or_default()
 }
@@ -112,7 +117,7 @@ fn lines(text: &str) -> impl Iterator<Item = (String, String)> {
     })
 }
 
-/// Outside quotes, a comment ends the value.
+/// A key or a value without its quotes. Outside quotes, a comment ends it.
 fn unquoted(text: &str) -> String {
     let single = || text.strip_prefix('\'')?.strip_suffix('\'');
     let plain = || single().unwrap_or_else(|| text.split(['#', ';']).next().unwrap_or_default().trim()).into();

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use toml::{Table, Value};
 use toolweir_policy::config::package::registry::{self, hosts_in, is_uv_login};
 
-use super::{Launcher, Registry, own_variables, read};
+use super::{PackageLauncher, RegistrySettings, own_variables, read};
 use crate::error::{PackageError, PinObstacle};
 
 const CONFIG: &str = "UV_CONFIG_FILE";
@@ -15,7 +15,7 @@ const REQUIREMENT_FILES: [&str; 2] = ["UV_CONSTRAINT", "UV_OVERRIDE"];
 /// These have been applied already, or are about how to install, which Toolweir decides.
 const NOT_PASSED: [&str; 5] = [CONFIG, "UV_NO_CONFIG", "UV_COMPILE_BYTECODE", "UV_REQUIRE_HASHES", "UV_SYSTEM_PYTHON"];
 
-pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, PackageError> {
+pub fn gather(launcher: &PackageLauncher<'_>) -> Result<RegistrySettings, PackageError> {
     let (entry, variables) = (launcher.entry_settings()?, own_variables("UV_").collect::<BTreeMap<_, _>>());
     let setting = |name| entry.get(name).or(variables.get(name)).cloned().or_else(|| launcher.variable(name));
     let user_folder = setting("XDG_CONFIG_HOME").map_or_else(|| launcher.home.join(".config"), PathBuf::from);
@@ -38,7 +38,8 @@ pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, PackageError> {
     config.retain(|key, _| !["pip", "cache-dir", "compile-bytecode"].contains(&key));
 
     let netrc = setting(NETRC).map_or_else(|| launcher.home.join(".netrc"), |file| launcher.path(&file));
-    let mut own = Registry { variables, files: [(CONFIG, config.to_string())].into(), ..Registry::default() };
+    let mut own =
+        RegistrySettings { variables, files: [(CONFIG, config.to_string())].into(), ..RegistrySettings::default() };
     let (own_text, added) = (own.text(), entry.values().map(|value| format!("{value}\n")).collect::<String>());
     let logins = logins_for(&read(&netrc).unwrap_or_default(), &hosts_in(&format!("{own_text}{added}")));
     own.files.extend((!logins.is_empty()).then_some((NETRC, logins)));
@@ -52,10 +53,10 @@ pub fn gather(launcher: &Launcher<'_>) -> Result<Registry, PackageError> {
         registry.files.insert(name, texts.collect::<Result<Vec<_>, _>>()?.join("\n"));
     }
     registry.variables.retain(|name, _| name.starts_with("UV_") && !NOT_PASSED.contains(&name.as_str()));
-    Ok(Registry { addresses: launcher.private_addresses(&own_text, &added), ..registry })
+    Ok(RegistrySettings { addresses: launcher.private_addresses(&own_text, &added), ..registry })
 }
 
-pub fn without_logins(registry: &Registry) -> Registry {
+pub fn without_logins(registry: &RegistrySettings) -> RegistrySettings {
     let mut anonymous = registry.clone();
     anonymous.variables.retain(|name, _| !is_uv_login(name));
     anonymous.files.remove(NETRC);
@@ -66,7 +67,7 @@ pub fn without_logins(registry: &Registry) -> Registry {
 }
 
 /// `metadata` is the `METADATA` file of a built package.
-pub fn add_metadata(registry: &mut Registry, metadata: &str) {
+pub fn add_metadata(registry: &mut RegistrySettings, metadata: &str) {
     let field = |name: &str| -> Vec<Value> {
         let headers = metadata.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.split_once(": "));
         headers.filter(|(header, _)| header.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim().into()).collect()

@@ -1,4 +1,5 @@
-//! Builds the Python packages that have no wheel. A build runs the package's own code, so it gets none of the user's logins.
+//! Builds the Python packages that have no wheel. A build runs the package's own code, so it gets none of the user's
+//! logins.
 
 use std::fs;
 
@@ -33,7 +34,8 @@ impl Unbuilt {
     }
 }
 
-/// The package's `METADATA`. It is built in a folder of its own, so that it can leave nothing for a step that has logins.
+/// The package's `METADATA`. It is built in a folder of its own, so that it can leave nothing for a step that has
+/// logins.
 pub async fn metadata(installer: &Installer<'_>, python: &Python, package: &Unbuilt) -> Result<String, PackageError> {
     let folder = tempfile::Builder::new().prefix("toolweir-build-").tempdir()?;
     let mut installer = installer.clone();

@@ -50,7 +50,8 @@ pub async fn resolve(installer: &mut Installer<'_>, origin: &mut PackageOrigin) 
         }
     };
     origin.python = Some(python.version.clone());
-    // Other platforms and Pythons may need other packages. They are added if that changes no version here and needs no build.
+    // Other platforms and Pythons may need other packages. They are added if that changes no version here and needs no
+    // build.
     let constraint = |requirement: &String| match requirement.starts_with(&format!("{}==", request.name())) {
         true => format!("{requirement}\n"),
         false => format!("{requirement} ; python_version == '{}'\n", python.version),
@@ -87,7 +88,7 @@ async fn resolve_here(
     if unapproved.is_empty() { outcome } else { Err(PackageError::NeedsBuild(unapproved)) }
 }
 
-/// Each requirement with its hashes.
+/// Has uv resolve the request. Returns each requirement with its hashes.
 async fn compile(
     installer: &Installer<'_>,
     python: &Python,

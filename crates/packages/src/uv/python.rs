@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 use toolweir_policy::pins::package::PackagePin;
-use toolweir_sandbox::program::{is_installed, unshimmed};
+use toolweir_sandbox::program::{is_installed, resolve_shim};
 
 use crate::error::{PackageError, PinObstacle};
 use crate::installer::Installer;
@@ -42,7 +42,7 @@ impl Python {
         let path = ask_uv(installer, &[], wanted).await?;
         let version = ask_uv(installer, &["--show-version"], Some(&path)).await?;
         Ok(Self {
-            path: unshimmed(&PathBuf::from(path))?.canonicalize()?.display().to_string(),
+            path: resolve_shim(&PathBuf::from(path))?.canonicalize()?.display().to_string(),
             version: version.split('.').take(2).collect::<Vec<_>>().join("."),
         })
     }
@@ -56,7 +56,7 @@ impl Python {
     }
 }
 
-/// uv takes any other word for a program on the `PATH`, and runs that.
+/// Whether `--python` names a Python. uv takes any other word for a program on the `PATH`, and runs that.
 fn names_python(wanted: &str) -> bool {
     const STARTS: [&str; 12] = ["python", "cpython", "pypy", "graalpy", "cp3", "pp3", "3", "<", ">", "=", "~=", "!="];
     let name = wanted.rsplit('/').next().unwrap_or(wanted).to_lowercase();

@@ -9,7 +9,7 @@ use toolweir_policy::config::package::registry::{hosts_in, is_uv_choice};
 use super::python::Python;
 use crate::error::{PackageError, PinObstacle};
 use crate::installer::Installer;
-use crate::registry::Registry;
+use crate::registry::RegistrySettings;
 
 pub struct InstalledTool {
     /// Its Python's version, such as `3.12`.
@@ -54,8 +54,8 @@ impl InstalledTool {
     }
 }
 
-/// uvx passes over a tool that was installed from another registry, or under other rules for choosing versions.
-fn has_same_options(receipt: &str, registry: &Registry) -> bool {
+/// Whether a tool was installed from this registry and under these rules for versions. uvx passes over any other.
+fn has_same_options(receipt: &str, registry: &RegistrySettings) -> bool {
     let is_recorded = |name: &str| is_uv_choice(name) && !name.contains("PYTHON") && !registry.files.contains_key(name);
     let mut choices = registry.variables.iter().filter(|(name, _)| is_recorded(name));
     let recorded = hosts_in(receipt);

@@ -60,7 +60,8 @@ impl Backend {
         }
     }
 
-    /// Changes `plan` so that its program starts confined as `spec` says. `hosts` and `proxy_port` are what it may reach.
+    /// Changes `plan` so that its program starts confined as `spec` says. `hosts` and `proxy_port` are what it may
+    /// reach.
     pub(crate) fn confine(self, plan: &mut StartPlan, spec: SandboxSpec, hosts: &[HostGrant], proxy_port: Option<u16>) {
         match self {
             // The monitor sets these up itself.

@@ -6,7 +6,7 @@ use std::path::Path;
 use toolweir_policy::hosts::HostGrant;
 use toolweir_policy::protected::{Protection, all_names};
 
-use crate::spec::{Access, FileView, Origin, Rule, hidden};
+use crate::spec::{FileAccess, FileView, PathRule, RuleOrigin, hidden};
 use crate::untrusted;
 
 pub const PROGRAM: &str = "/usr/bin/sandbox-exec";
@@ -31,14 +31,16 @@ pub fn profile(view: &FileView, grants: &[HostGrant], proxy_port: Option<u16>) -
     for rule in &view.rules {
         let path = quoted(&rule.path);
         let _ = match rule.access {
-            Access::Lookup | Access::List => writeln!(profile, "(allow file-read-data (literal {path}))"),
-            Access::Read if rule.origin == Origin::Grant => writeln!(profile, "(allow file-read* (subpath {path}))"),
-            Access::Read => {
+            FileAccess::Lookup | FileAccess::List => writeln!(profile, "(allow file-read-data (literal {path}))"),
+            FileAccess::Read if rule.origin == RuleOrigin::Grant => {
+                writeln!(profile, "(allow file-read* (subpath {path}))")
+            }
+            FileAccess::Read => {
                 writeln!(profile, "(allow file-read* (subpath {path}))\n(deny file-write* (subpath {path}))")
             }
-            Access::Write => writeln!(profile, "(allow file-read* file-write* (subpath {path}))"),
+            FileAccess::Write => writeln!(profile, "(allow file-read* file-write* (subpath {path}))"),
         };
-        if rule.origin != Origin::Private {
+        if rule.origin != RuleOrigin::Private {
             profile.extend(denials(view, rule).into_iter().map(|line| line + "\n"));
         }
     }
@@ -51,9 +53,10 @@ pub fn profile(view: &FileView, grants: &[HostGrant], proxy_port: Option<u16>) -
 }
 
 /// Closes the protected places below a rule's path. Seatbelt cannot ask, so a change to one fails.
-fn denials(view: &FileView, rule: &Rule) -> Vec<String> {
+fn denials(view: &FileView, rule: &PathRule) -> Vec<String> {
     let operations = |kind| if kind == Protection::Code { "file-write*" } else { "file-read* file-write*" };
-    // A folder that can be neither unlinked nor made cannot be renamed, and so cannot take a place elsewhere or bring one.
+    // A folder that can be neither unlinked nor made cannot be renamed, and so cannot take a place elsewhere or bring
+    // one.
     let pinned = |filter: &str| format!("(deny file-write-create file-write-unlink {filter})");
     let mut lines = Vec::new();
     for place in view.protected.iter().filter(|place| place.path != rule.path && place.path.starts_with(&rule.path)) {
@@ -61,7 +64,7 @@ fn denials(view: &FileView, rule: &Rule) -> Vec<String> {
         let folders = place.path.ancestors().skip(1).take_while(|folder| *folder != rule.path);
         lines.extend(folders.map(|folder| pinned(&format!("(literal {})", quoted(folder)))));
     }
-    if rule.origin != Origin::Grant || !rule.path.is_dir() {
+    if rule.origin != RuleOrigin::Grant || !rule.path.is_dir() {
         return lines;
     }
     let below = |name: &str, rest: &str| {
@@ -108,8 +111,10 @@ mod tests {
             state: home.join("state"),
             home: home.clone(),
         };
-        let paths =
-            SandboxPaths { grants: Vec::from_iter(PathGrant::new(home.clone(), Access::Write)), ..Default::default() };
+        let paths = SandboxPaths {
+            grants: Vec::from_iter(PathGrant::new(home.clone(), FileAccess::Write)),
+            ..Default::default()
+        };
         let view = FileView::new(&paths, &home, &places, Backend::Seatbelt.guarantees()).unwrap();
         let grants = ["localhost:5432", "api.example:8443"].map(|grant| grant.parse().unwrap());
         (profile(&view, &grants, Some(4000)), home.display().to_string())

@@ -16,22 +16,23 @@ pub struct ConfigEntry {
 }
 
 /// Why a config file could not be listed.
-pub enum Unreadable {
+pub enum UnreadableConfig {
     /// Git refused it, as it would for the user.
     Broken,
     NoGit,
 }
 
-/// The entries of `file`, or else the system's and the user's, in the order in which git applies them. Includes are not followed.
-pub fn list(git: Option<&Path>, file: Option<&Path>) -> Result<Vec<ConfigEntry>, Unreadable> {
-    let mut command = Command::new(git.ok_or(Unreadable::NoGit)?);
+/// The entries of `file`, or else the system's and the user's, in the order in which git applies them. Includes are not
+/// followed.
+pub fn list(git: Option<&Path>, file: Option<&Path>) -> Result<Vec<ConfigEntry>, UnreadableConfig> {
+    let mut command = Command::new(git.ok_or(UnreadableConfig::NoGit)?);
     command.args(["config", "--list", "--null", "--show-origin", "--no-includes"]);
     if let Some(file) = file {
         command.arg("--file").arg(file);
     }
     // With no repository, none can add settings of its own.
     command.current_dir("/").env("GIT_DIR", "/dev/null").env_remove("GIT_CONFIG").stdin(Stdio::null());
-    let answer = command.output().ok().filter(|answer| answer.status.success()).ok_or(Unreadable::Broken)?;
+    let answer = command.output().ok().filter(|answer| answer.status.success()).ok_or(UnreadableConfig::Broken)?;
     let text = String::from_utf8_lossy(&answer.stdout);
     let fields: Vec<_> = text.split('\0').collect();
     Ok(fields.as_chunks().0.iter().filter_map(|[origin, setting]| ConfigEntry::read(origin, setting)).collect())

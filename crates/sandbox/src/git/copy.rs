@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-use super::snapshot::{MAIN_FILE, Snapshot};
-use super::sources::Sources;
+use super::snapshot::{GitSnapshot, MAIN_FILE};
+use super::sources::GitSources;
 
 /// Variables that git prefers to its config files.
 const VARIABLES: [&str; 5] =
@@ -18,7 +18,7 @@ const VARIABLES: [&str; 5] =
 pub struct SettingsCopy {
     /// Where the copies are. It is held open, so that no link can redirect a later write.
     folder: (PathBuf, File),
-    pub(super) snapshot: Snapshot,
+    pub(super) snapshot: GitSnapshot,
     /// The files that the sandbox was opened for when it started, with their inodes.
     opened: Vec<(PathBuf, u64)>,
     watched: WatchedFiles,
@@ -32,9 +32,9 @@ type Stamp = (u64, u64, i64, i64);
 
 impl SettingsCopy {
     /// Copies the settings into `folder`, which is new and which the server cannot write.
-    pub fn new(sources: &Sources, folder: PathBuf) -> io::Result<Self> {
+    pub fn new(sources: &GitSources, folder: PathBuf) -> io::Result<Self> {
         fs::create_dir(&folder)?;
-        let snapshot = Snapshot::take(sources, &folder);
+        let snapshot = GitSnapshot::take(sources, &folder);
         let copy = Self {
             opened: identities(&snapshot.read_only),
             watched: WatchedFiles::new(&snapshot.watched),
@@ -81,8 +81,8 @@ impl SettingsCopy {
     }
 
     /// Copies the settings again. Returns false if the server needs a new start to follow them.
-    pub(super) fn renew(&mut self, sources: &Sources) -> bool {
-        let old = std::mem::replace(&mut self.snapshot, Snapshot::take(sources, &self.folder.0));
+    pub(super) fn renew(&mut self, sources: &GitSources) -> bool {
+        let old = std::mem::replace(&mut self.snapshot, GitSnapshot::take(sources, &self.folder.0));
         for name in old.files.keys().filter(|name| !self.snapshot.files.contains_key(*name)) {
             let _ = rustix::fs::unlinkat(&self.folder.1, name, AtFlags::empty());
         }

@@ -33,7 +33,7 @@ pub fn of(entry: &ConfigEntry) -> Sensitivity {
     }
 }
 
-/// Git's names have no separators, as in `smtppass` and `oauthtoken`.
+/// Whether a setting's name is a credential's. Git's names have no separators, as in `smtppass` and `oauthtoken`.
 fn names_credential(name: &str) -> bool {
     is_secret_name(name)
         || ["extraheader", "pass", "pwd", "key", "auth", "credential", "credentials"]
@@ -42,7 +42,7 @@ fn names_credential(name: &str) -> bool {
         || ["pat", "session"].contains(&name)
 }
 
-/// A known shape, a login in an address, or a command that spells out a value under a credential's name.
+/// Whether a text has a token's shape, a login in an address, or a value under a credential's name.
 fn holds_credential(text: &str) -> bool {
     let has_login = text.split("://").enumerate().skip(1).any(|(position, rest)| {
         let login = rest.split(['/', ' ']).next().and_then(|authority| authority.rsplit_once('@'));

@@ -21,8 +21,8 @@ use std::time::{Duration, Instant};
 pub use copy::SettingsCopy;
 use copy::WatchedFiles;
 use search::Repository;
-use snapshot::Snapshot;
-pub use sources::Sources;
+use snapshot::GitSnapshot;
+pub use sources::GitSources;
 
 /// How often the settings are checked for a server in whose grants no repository was found.
 const RARELY: Duration = Duration::from_secs(1);
@@ -35,14 +35,16 @@ const ADMISSIONS_KEPT: usize = 4096;
 
 /// Keeps one running server's git in step with the user's settings and with the repositories that it works in.
 pub struct GitSettings {
-    sources: Sources,
+    sources: GitSources,
     /// `None` if there was nothing to copy at the start.
     copy: Option<SettingsCopy>,
     checked: Instant,
     /// By the folder that holds the repository's config.
     admitted: HashMap<PathBuf, Admission>,
-    /// A sandbox is shown more files only by a new start.
-    needs_new_start: bool,
+    /// Whether the user's settings have come to need files that the sandbox lacks. Only a new start can show it more.
+    lacks_users_files: bool,
+    /// Whether git has been stopped in a repository for the same reason.
+    has_stopped_git: bool,
 }
 
 /// A repository in which git was found to work as it does outside, or to stop with an error.
@@ -53,8 +55,15 @@ struct Admission {
 }
 
 impl GitSettings {
-    pub fn new(sources: Sources, copy: Option<SettingsCopy>) -> Self {
-        Self { sources, copy, checked: Instant::now(), admitted: HashMap::new(), needs_new_start: false }
+    pub fn new(sources: GitSources, copy: Option<SettingsCopy>) -> Self {
+        Self {
+            sources,
+            copy,
+            checked: Instant::now(),
+            admitted: HashMap::new(),
+            lacks_users_files: false,
+            has_stopped_git: false,
+        }
     }
 
     /// The folders with the configs of the repositories that have been read.
@@ -69,12 +78,16 @@ impl GitSettings {
             self.checked = Instant::now();
             self.follow_changes();
         }
-        !self.needs_new_start
+        !self.lacks_users_files && !self.has_stopped_git
     }
 
     /// Makes ready for git to read the config in the folder `common`. Returns false if that takes a new start.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a supervisor"))]
     pub fn admit_repository(&mut self, common: &Path) -> bool {
         self.follow_changes();
+        if self.lacks_users_files {
+            return false;
+        }
         let earlier = self.admitted.get(common);
         if earlier.is_some_and(|earlier| !earlier.read_from.have_changed()) {
             return true;
@@ -84,7 +97,7 @@ impl GitSettings {
         let repository = known.cloned().unwrap_or_else(|| Repository::with_folder(common));
         let needs = match &self.copy {
             Some(copy) => copy.snapshot.needs_of(&repository, &self.sources, copy.folder()),
-            None => Snapshot::default().needs_of(&repository, &self.sources, Path::new("/")),
+            None => GitSnapshot::default().needs_of(&repository, &self.sources, Path::new("/")),
         };
         let has_entries = !needs.for_repositories.is_empty();
         if has_entries || !needs.read_only.is_empty() {
@@ -105,7 +118,7 @@ impl GitSettings {
             self.admitted
                 .insert(common.into(), Admission { read_from: WatchedFiles::new(&needs.watched), has_entries });
         }
-        self.needs_new_start |= !is_admitted;
+        self.has_stopped_git |= !is_admitted;
         is_admitted
     }
 
@@ -113,7 +126,7 @@ impl GitSettings {
         let is_outdated = self.copy.as_ref().map_or_else(|| !self.sources.is_empty(), SettingsCopy::is_outdated);
         if is_outdated {
             self.admitted.clear();
-            self.needs_new_start |= !self.copy.as_mut().is_some_and(|copy| copy.renew(&self.sources));
+            self.lacks_users_files |= !self.copy.as_mut().is_some_and(|copy| copy.renew(&self.sources));
         }
     }
 }

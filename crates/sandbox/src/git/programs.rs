@@ -26,7 +26,7 @@ pub enum Author {
     Repository,
 }
 
-pub struct Programs<'a> {
+pub struct HookPrograms<'a> {
     home: &'a Path,
     search_path: &'a str,
     grants: &'a GrantedPaths,
@@ -36,7 +36,7 @@ pub struct Programs<'a> {
     pub scripts: Vec<PathBuf>,
 }
 
-impl<'a> Programs<'a> {
+impl<'a> HookPrograms<'a> {
     pub fn new(home: &'a Path, search_path: &'a str, grants: &'a GrantedPaths) -> Self {
         Self { home, search_path, grants, seen: BTreeSet::new(), paths: Vec::new(), scripts: Vec::new() }
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::config::ConfigEntry;
 
 /// What a setting's value is to git.
-pub enum Role {
+pub enum SettingRole {
     Include,
     /// A file that git reads. A repository may name one only if its name has one of these words.
     File(&'static [&'static str]),
@@ -17,7 +17,7 @@ pub enum Role {
     Other,
 }
 
-impl Role {
+impl SettingRole {
     pub fn of(entry: &ConfigEntry) -> Self {
         match entry.key() {
             ("include" | "includeif", "path") => Self::Include,

@@ -53,7 +53,7 @@ impl Repository {
         found
     }
 
-    /// Among installed packages nothing is protected, so a server could write a config or a hook there unasked.
+    /// The repository at `top`, unless it lies among installed packages, where a server may write hooks unasked.
     fn at(top: &Path, is_around_grant: bool) -> Option<Self> {
         let common = common_folder(top).filter(|common| !is_in_packages(common))?;
         Some(Self { top: top.into(), common, is_around_grant, is_protected: true })

@@ -6,12 +6,12 @@ use std::{env, fs};
 
 use toolweir_wire::Digest;
 
-use super::config::{self, ConfigEntry, Unreadable};
+use super::config::{self, ConfigEntry, UnreadableConfig};
 use super::credentials::{self, Sensitivity};
-use super::programs::{Author, Programs};
-use super::role::{Role, holds_only_hooks};
+use super::programs::{Author, HookPrograms};
+use super::role::{SettingRole, holds_only_hooks};
 use super::search::Repository;
-use super::sources::Sources;
+use super::sources::GitSources;
 use crate::program::invocation::absolute;
 use crate::untrusted::read_untrusted;
 
@@ -24,7 +24,7 @@ const LONGEST_FILE: u64 = 16 << 20;
 const DEEPEST_INCLUDE: usize = 10;
 
 #[derive(Default)]
-pub struct Snapshot {
+pub struct GitSnapshot {
     /// The copies, by name.
     pub files: BTreeMap<String, Vec<u8>>,
     pub read_only: Vec<PathBuf>,
@@ -40,7 +40,7 @@ pub struct Snapshot {
 }
 
 /// Why git must stop, since it could not do in the sandbox what it does outside.
-enum Obstacle {
+enum GitObstacle {
     BrokenConfig,
     NoGit,
     LinkedElsewhere,
@@ -48,7 +48,7 @@ enum Obstacle {
     NotGranted(String),
 }
 
-impl Obstacle {
+impl GitObstacle {
     /// Git's error names the config file that it cannot parse, so that file's name is the message.
     fn file_name(&self) -> String {
         match self {
@@ -62,9 +62,9 @@ impl Obstacle {
     }
 }
 
-impl Snapshot {
+impl GitSnapshot {
     /// Reads the user's settings and those of the known repositories. `folder` is where the copies will lie.
-    pub fn take(sources: &Sources, folder: &Path) -> Self {
+    pub fn take(sources: &GitSources, folder: &Path) -> Self {
         let snapshot = Self { watched: sources.configs.clone(), code: sources.configs.clone(), ..Self::default() };
         let mut builder = SnapshotBuilder::new(sources, folder, snapshot);
         let entries = builder.all_entries();
@@ -87,7 +87,7 @@ impl Snapshot {
     }
 
     /// Reads one repository's settings and hooks alone, to learn what it needs beyond the user's settings in `self`.
-    pub fn needs_of(&self, repository: &Repository, sources: &Sources, folder: &Path) -> Self {
+    pub fn needs_of(&self, repository: &Repository, sources: &GitSources, folder: &Path) -> Self {
         let start = Self { hook_folders: self.hook_folders.clone(), ..Self::default() };
         let mut builder = SnapshotBuilder::new(sources, folder, start);
         builder.add_repository(repository);
@@ -101,23 +101,23 @@ impl Snapshot {
 }
 
 struct SnapshotBuilder<'a> {
-    sources: &'a Sources,
+    sources: &'a GitSources,
     folder: &'a Path,
-    snapshot: Snapshot,
-    programs: Programs<'a>,
+    snapshot: GitSnapshot,
+    programs: HookPrograms<'a>,
     filters: BTreeSet<String>,
     /// Those of the present repository that have been read.
     local_configs: BTreeSet<PathBuf>,
 }
 
 impl<'a> SnapshotBuilder<'a> {
-    fn new(sources: &'a Sources, folder: &'a Path, mut snapshot: Snapshot) -> Self {
+    fn new(sources: &'a GitSources, folder: &'a Path, mut snapshot: GitSnapshot) -> Self {
         snapshot.hook_folders.insert(None);
-        let programs = Programs::new(&sources.home, &sources.search_path, &sources.grants);
+        let programs = HookPrograms::new(&sources.home, &sources.search_path, &sources.grants);
         Self { sources, folder, snapshot, programs, filters: BTreeSet::new(), local_configs: BTreeSet::new() }
     }
 
-    fn finish(self) -> Snapshot {
+    fn finish(self) -> GitSnapshot {
         let Self { mut snapshot, programs, sources, .. } = self;
         snapshot.read_only.extend(programs.paths);
         // A grant already shows these, and a rule of their own would make them read-only.
@@ -143,7 +143,8 @@ impl<'a> SnapshotBuilder<'a> {
         for repository in &sources.repositories {
             let (watched, scripts) = (self.snapshot.watched.len(), self.programs.scripts.len());
             self.add_repository(repository);
-            // Checking every repository of a wide grant would slow each call. The others are checked when git opens them.
+            // Checking every repository of a wide grant would slow each call. The others are checked when git opens
+            // them.
             if !repository.is_around_grant {
                 self.snapshot.watched.truncate(watched);
                 self.programs.scripts.truncate(scripts);
@@ -162,19 +163,19 @@ impl<'a> SnapshotBuilder<'a> {
             Ok(entries) if depth <= DEEPEST_INCLUDE => {
                 entries.into_iter().filter_map(|entry| self.copy_entry(entry, depth)).collect()
             }
-            Ok(_) | Err(Unreadable::Broken) => vec![self.stop_git(Obstacle::BrokenConfig)],
-            Err(Unreadable::NoGit) => vec![self.stop_git(Obstacle::NoGit)],
+            Ok(_) | Err(UnreadableConfig::Broken) => vec![self.stop_git(GitObstacle::BrokenConfig)],
+            Err(UnreadableConfig::NoGit) => vec![self.stop_git(GitObstacle::NoGit)],
         }
     }
 
     /// The entry as the sandbox gets it, if it does.
     fn copy_entry(&mut self, mut entry: ConfigEntry, depth: usize) -> Option<ConfigEntry> {
-        let role = Role::of(&entry);
+        let role = SettingRole::of(&entry);
         self.snapshot.watched.extend(entry.file.clone());
         self.filters.extend(filter_in(&entry).map(Into::into));
         match credentials::of(&entry) {
             // These give a path. Leaving one out would change what git does.
-            Sensitivity::HoldsCredential if !matches!(role, Role::Command | Role::Other) => {
+            Sensitivity::HoldsCredential if !matches!(role, SettingRole::Command | SettingRole::Other) => {
                 self.snapshot.hidden.extend(entry.file.clone());
             }
             Sensitivity::Plain => {}
@@ -185,34 +186,34 @@ impl<'a> SnapshotBuilder<'a> {
             }
             Sensitivity::HoldsCredential => {
                 self.snapshot.hidden.extend(entry.file.clone());
-                return matches!(role, Role::Command)
+                return matches!(role, SettingRole::Command)
                     .then(|| ConfigEntry { value: Some(WITHHELD_COMMAND.into()), ..entry });
             }
         }
         let beside = entry.file.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
         let (path, is_absolute) = (absolute(entry.text(), beside), entry.text().starts_with(['/', '~']));
         match role {
-            Role::Include => {
+            SettingRole::Include => {
                 entry.subsection = entry.subsection.as_ref().map(|condition| self.condition(condition, &entry));
                 entry.value = Some(self.copy_include(&path, depth + 1));
             }
-            Role::File(_) if is_absolute => return Some(self.copy_file(entry)),
-            Role::Hooks | Role::Template if is_absolute => {
-                let is_hooks = matches!(role, Role::Hooks);
+            SettingRole::File(_) if is_absolute => return Some(self.copy_file(entry)),
+            SettingRole::Hooks | SettingRole::Template if is_absolute => {
+                let is_hooks = matches!(role, SettingRole::Hooks);
                 let hooks = if is_hooks { path.clone() } else { path.join("hooks") };
                 if self.add_hooks(&hooks, Author::User).is_err() || self.sources.home.starts_with(&path) {
-                    return Some(self.stop_git(Obstacle::NotGranted(format!("{}.{}", entry.section, entry.name))));
+                    return Some(self.stop_git(GitObstacle::NotGranted(format!("{}.{}", entry.section, entry.name))));
                 }
                 entry.value = Some(path.display().to_string());
                 self.snapshot.code.push(path.clone());
                 self.snapshot.read_only.push(path);
             }
-            Role::Hooks => _ = self.snapshot.hook_folders.insert(entry.value.clone()),
-            Role::Command => self.programs.add_named_in(entry.text(), Author::User),
-            Role::Other if entry.key() == ("safe", "directory") && is_absolute => {
+            SettingRole::Hooks => _ = self.snapshot.hook_folders.insert(entry.value.clone()),
+            SettingRole::Command => self.programs.add_named_in(entry.text(), Author::User),
+            SettingRole::Other if entry.key() == ("safe", "directory") && is_absolute => {
                 entry.value = Some(path.display().to_string());
             }
-            Role::File(_) | Role::Template | Role::Other => {}
+            SettingRole::File(_) | SettingRole::Template | SettingRole::Other => {}
         }
         Some(entry)
     }
@@ -255,8 +256,8 @@ impl<'a> SnapshotBuilder<'a> {
         let (name, path) = self.name_for(&file);
         if let Some(real) = file.canonicalize().ok().filter(|real| real.is_file()) {
             // A server that is granted the user's dotfiles could put a link to a key there.
-            if real.file_name() != file.file_name() && !Role::of(&entry).suits(&real) {
-                return self.stop_git(Obstacle::LinkedElsewhere);
+            if real.file_name() != file.file_name() && !SettingRole::of(&entry).suits(&real) {
+                return self.stop_git(GitObstacle::LinkedElsewhere);
             }
             self.snapshot.files.extend(read_untrusted(&real, LONGEST_FILE).map(|bytes| (name, bytes)));
         }
@@ -272,17 +273,18 @@ impl<'a> SnapshotBuilder<'a> {
     }
 
     /// An entry that includes a config which git refuses.
-    fn stop_git(&mut self, obstacle: Obstacle) -> ConfigEntry {
+    fn stop_git(&mut self, obstacle: GitObstacle) -> ConfigEntry {
         self.snapshot.files.insert(obstacle.file_name(), b"!\n".into());
         ConfigEntry::new("include", None, "path", self.folder.join(obstacle.file_name()).display())
     }
 
-    fn add_hooks(&mut self, folder: &Path, author: Author) -> Result<(), Obstacle> {
+    fn add_hooks(&mut self, folder: &Path, author: Author) -> Result<(), GitObstacle> {
         self.snapshot.watched.push(folder.into());
-        if self.programs.add_hooks(folder, author) { Ok(()) } else { Err(Obstacle::NotGranted("hooks".into())) }
+        if self.programs.add_hooks(folder, author) { Ok(()) } else { Err(GitObstacle::NotGranted("hooks".into())) }
     }
 
-    /// Opens what a repository's own settings and hooks need. Where that is not safe, it has git stop in that repository.
+    /// Opens what a repository's own settings and hooks need. Where that is not safe, it has git stop in that
+    /// repository.
     fn add_repository(&mut self, repository: &Repository) {
         let outcome =
             if repository.is_protected { self.open_needs(repository) } else { self.check_has_no_needs(repository) };
@@ -294,7 +296,7 @@ impl<'a> SnapshotBuilder<'a> {
         }
     }
 
-    fn open_needs(&mut self, repository: &Repository) -> Result<(), Obstacle> {
+    fn open_needs(&mut self, repository: &Repository) -> Result<(), GitObstacle> {
         self.local_configs.clear();
         let common = &repository.common;
         let worktrees = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten().map(|own| own.path());
@@ -309,7 +311,7 @@ impl<'a> SnapshotBuilder<'a> {
             match folder.canonicalize() {
                 Ok(real) if !real.is_dir() || !folder.is_symlink() || self.sources.grants.contains(&real) => {}
                 Ok(real) if holds_only_hooks(&real) => self.snapshot.read_only.push(folder),
-                Ok(_) => return Err(Obstacle::NotGranted("hooks".into())),
+                Ok(_) => return Err(GitObstacle::NotGranted("hooks".into())),
                 Err(_) => {}
             }
         }
@@ -317,7 +319,7 @@ impl<'a> SnapshotBuilder<'a> {
     }
 
     /// For a repository whose settings a server may have written.
-    fn check_has_no_needs(&mut self, repository: &Repository) -> Result<(), Obstacle> {
+    fn check_has_no_needs(&mut self, repository: &Repository) -> Result<(), GitObstacle> {
         let as_if_protected = Repository { is_protected: true, ..repository.clone() };
         let needs = self.snapshot.needs_of(&as_if_protected, self.sources, self.folder);
         self.snapshot.watched.extend(needs.watched);
@@ -325,10 +327,10 @@ impl<'a> SnapshotBuilder<'a> {
         let filters = needs.for_repositories.iter().filter(|entry| entry.section == "filter");
         self.filters.extend(filters.filter_map(|entry| entry.subsection.clone()));
         self.snapshot.for_repositories.extend(needs.for_repositories);
-        if needs.read_only.is_empty() { Ok(()) } else { Err(Obstacle::NotGranted("hooks-or-config".into())) }
+        if needs.read_only.is_empty() { Ok(()) } else { Err(GitObstacle::NotGranted("hooks-or-config".into())) }
     }
 
-    fn add_local_config(&mut self, file: &Path, repository: &Repository, depth: usize) -> Result<(), Obstacle> {
+    fn add_local_config(&mut self, file: &Path, repository: &Repository, depth: usize) -> Result<(), GitObstacle> {
         /// Most configs have none of these, and need not be given to git.
         const RELEVANT: [&str; 8] = ["include", "file ", "file\t", "file=", "hook", "template", "filter", "driver"];
         self.snapshot.watched.push(file.into());
@@ -341,31 +343,31 @@ impl<'a> SnapshotBuilder<'a> {
         let entries = match config::list(self.sources.git.as_deref(), Some(file)) {
             Ok(entries) => entries,
             // Git in the sandbox refuses it too.
-            Err(Unreadable::Broken) => Vec::new(),
-            Err(Unreadable::NoGit) => return Err(Obstacle::NoGit),
+            Err(UnreadableConfig::Broken) => Vec::new(),
+            Err(UnreadableConfig::NoGit) => return Err(GitObstacle::NoGit),
         };
         // Git accepts a file that holds only a token, as a name without a section.
         let is_blank = text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with(['#', ';', '[']));
         if is_private && entries.is_empty() && !is_blank {
-            return Err(Obstacle::NotGranted("include.path".into()));
+            return Err(GitObstacle::NotGranted("include.path".into()));
         }
         for entry in entries {
             if is_private && matches!(credentials::of(&entry), Sensitivity::HoldsCredential) {
-                return Err(Obstacle::NotGranted("include.path".into()));
+                return Err(GitObstacle::NotGranted("include.path".into()));
             }
             if let Some(name) = filter_in(&entry) {
                 self.filters.insert(name.into());
                 self.snapshot.for_repositories.push(required(name));
             }
-            let role = Role::of(&entry);
+            let role = SettingRole::of(&entry);
             let base = match role {
-                Role::Include => file.parent().unwrap_or(file),
-                Role::File(_) | Role::Hooks => &repository.top,
-                Role::Command => {
+                SettingRole::Include => file.parent().unwrap_or(file),
+                SettingRole::File(_) | SettingRole::Hooks => &repository.top,
+                SettingRole::Command => {
                     self.programs.add_named_in(entry.text(), Author::Repository);
                     continue;
                 }
-                Role::Template | Role::Other => continue,
+                SettingRole::Template | SettingRole::Other => continue,
             };
             let path = absolute(entry.text(), base);
             let Some(real) = fs::canonicalize(&path).ok().filter(|real| real.is_file() || real.is_dir()) else {
@@ -374,15 +376,15 @@ impl<'a> SnapshotBuilder<'a> {
             // A repository may be a stranger's, so its settings open only what is plainly meant for git.
             let is_needed = !real.starts_with(&repository.top) && !self.sources.grants.contains(&real);
             if is_needed && !role.suits(&real) {
-                return Err(Obstacle::NotGranted(format!("{}.{}", entry.section, entry.name)));
+                return Err(GitObstacle::NotGranted(format!("{}.{}", entry.section, entry.name)));
             }
             match role {
-                Role::Include => self.add_local_config(&real, repository, depth + 1)?,
+                SettingRole::Include => self.add_local_config(&real, repository, depth + 1)?,
                 // Husky's own folder of stubs lies inside the folder of the user's hooks.
-                Role::Hooks if real.ends_with("_") => {
+                SettingRole::Hooks if real.ends_with("_") => {
                     self.add_hooks(real.parent().unwrap_or(&real), Author::Repository)?
                 }
-                Role::Hooks => self.add_hooks(&real, Author::Repository)?,
+                SettingRole::Hooks => self.add_hooks(&real, Author::Repository)?,
                 _ => self.snapshot.watched.push(real),
             }
             self.snapshot.read_only.extend(is_needed.then_some(path));
@@ -393,7 +395,10 @@ impl<'a> SnapshotBuilder<'a> {
 
 /// The name of the filter that `entry` gives a command for.
 fn filter_in(entry: &ConfigEntry) -> Option<&str> {
-    entry.subsection.as_deref().filter(|_| entry.section == "filter" && matches!(Role::of(entry), Role::Command))
+    entry
+        .subsection
+        .as_deref()
+        .filter(|_| entry.section == "filter" && matches!(SettingRole::of(entry), SettingRole::Command))
 }
 
 /// Git goes on unfiltered when a filter that is not required fails.

@@ -12,7 +12,7 @@ use crate::program::tools::is_tools_folder;
 use crate::records::PathRecords;
 
 /// Where one server's git settings come from.
-pub struct Sources {
+pub struct GitSources {
     /// `None` if there is none that is safe to run outside the sandbox.
     pub git: Option<PathBuf>,
     pub home: PathBuf,
@@ -28,7 +28,7 @@ pub struct Sources {
     remembered: PathRecords,
 }
 
-impl Sources {
+impl GitSources {
     /// `None` if no grant is a folder.
     pub fn find(grants: GrantedPaths, places: &Places, search_path: &str) -> Option<Self> {
         grants.0.iter().find(|grant| grant.is_dir())?;

@@ -15,7 +15,7 @@ use toolweir_store::{random_hex, resolve_path};
 use walkdir::WalkDir;
 
 use crate::git::SettingsCopy;
-use crate::spec::{Access, SandboxPaths};
+use crate::spec::{FileAccess, SandboxPaths};
 
 const GIT_CONFIG: &str = ".gitconfig";
 
@@ -51,6 +51,8 @@ pub struct PreparedHome {
     pub set_aside: Vec<SetAside>,
 }
 
+/// Links the grants under `~` into the private `home`, and chooses the `HOME` that the server gets.
+///
 /// `lasting_home` is the setting. A server for which it is on needs a home that it can write.
 pub fn prepare_home(
     home: &Path,
@@ -62,7 +64,7 @@ pub fn prepare_home(
     let holds_home = |real: &Path| resolve_path(real_home).is_ok_and(|home| home.starts_with(real));
     let of_whole_home = paths.grants.iter().filter(|grant| holds_home(&grant.real)).map(|grant| grant.access).max();
     let is_readable = of_whole_home.is_some();
-    if of_whole_home == Some(Access::Write) || (is_readable && lasting_home != Some(true)) {
+    if of_whole_home == Some(FileAccess::Write) || (is_readable && lasting_home != Some(true)) {
         return Ok(PreparedHome { home: real_home.into(), links: BTreeMap::new(), set_aside: Vec::new() });
     }
     let in_real_home = is_readable.then(|| std::fs::read_dir(real_home)).into_iter().flatten().flatten().flatten();
@@ -144,7 +146,7 @@ pub fn holds_data(path: &Path) -> bool {
     WalkDir::new(path).into_iter().any(|entry| entry.map_or(true, is_data))
 }
 
-/// Frees a name. Whatever data it held gets another.
+/// Frees a name in the home. Any data that it held is renamed, and never removed.
 fn free_name(home: &Path, name: &Path, grant: Option<&PathBuf>) -> io::Result<Option<SetAside>> {
     let (from, (folder, last)) = (home.join(name), folder_of(home, name)?);
     if from.is_symlink() {

@@ -27,8 +27,8 @@ pub struct Home {
     pub(crate) folder: PathBuf,
     /// Where the files that describe the home lie, without their ending. The server cannot reach them.
     records: PathBuf,
-    description: Description,
-    /// Shared by all that run in this home.
+    record: HomeRecord,
+    /// A file that every process which runs in this home holds a shared lock on.
     in_use: File,
     is_alone: bool,
     has_been_sent_private: Cell<bool>,
@@ -44,14 +44,14 @@ pub(crate) struct HomeOwner {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Description {
+struct HomeRecord {
     version: u32,
     config: PathBuf,
     server: String,
     principal: String,
-    /// What tells the same server under a new name.
+    /// A digest of its command line, by which the same server is known under a new name.
     program: String,
-    /// It was there before homes had owners, so the tokens of that time go on sharing it.
+    /// Whether the home is from a release without owners. If so, the tokens of that time go on sharing it.
     is_shared: bool,
     /// The links to grants that Toolweir has put there.
     links: Vec<PathBuf>,
@@ -64,11 +64,11 @@ impl Home {
         [&homes, &records].into_iter().try_for_each(|folder| create_private_folder(folder))?;
         let local = name_of(places, &server.name, &Principal::Local);
         let is_shared =
-            Description::read(&records.join(&local))?.map_or(homes.join(&local).exists(), |known| known.is_shared);
+            HomeRecord::read(&records.join(&local))?.map_or(homes.join(&local).exists(), |known| known.is_shared);
         let owner = if is_shared && principal.predates_owners() { &Principal::Local } else { principal };
         let name = name_of(places, &server.name, owner);
         let (folder, own_records) = (homes.join(&name), records.join(&name));
-        let mut description = Description {
+        let mut record = HomeRecord {
             version: VERSION,
             config: places.config.clone(),
             server: server.name.clone(),
@@ -78,7 +78,7 @@ impl Home {
             links: Vec::new(),
         };
         if !folder.exists() {
-            if let Some(earlier) = description.under_earlier_name(&records, server) {
+            if let Some(earlier) = record.under_earlier_name(&records, server) {
                 // Another gateway may have been quicker.
                 let _ = fs::rename(homes.join(&earlier), &folder);
                 for ending in ["json", "sent"] {
@@ -92,16 +92,16 @@ impl Home {
                 create_private_folder(&folder)?;
             }
         }
-        let known = Description::read(&own_records)?;
+        let known = HomeRecord::read(&own_records)?;
         if let Some(known) = &known {
-            (description.links, description.is_shared) = (known.links.clone(), known.is_shared);
+            (record.links, record.is_shared) = (known.links.clone(), known.is_shared);
         }
         let in_use = File::options().create(true).append(true).open(own_records.with_extension("lock"))?;
         let home = Self {
             is_alone: in_use.try_lock().is_ok(),
             folder: folder.canonicalize()?,
             records: own_records,
-            description,
+            record,
             in_use,
             has_been_sent_private: Cell::new(false),
             holds_private: Cell::new(false),
@@ -110,7 +110,7 @@ impl Home {
             let _ = fs::remove_file(home.sent());
         }
         locks::lock_shared(&home.in_use)?;
-        if known.as_ref() != Some(&home.description) {
+        if known.as_ref() != Some(&home.record) {
             home.save()?;
         }
         Ok(home)
@@ -134,19 +134,15 @@ impl Home {
     /// Removes the links to grants that the server no longer has, and notes those that it has now.
     pub(crate) fn replace_links(&mut self, links: impl Iterator<Item = PathBuf>) -> Result<(), LaunchError> {
         let mut links: Vec<_> = links.collect();
-        for stale in self.description.links.iter().filter(|known| !links.contains(known)).cloned().collect::<Vec<_>>() {
+        for stale in self.record.links.iter().filter(|known| !links.contains(known)).cloned().collect::<Vec<_>>() {
             // The same server may be running for another project.
             if self.is_alone { contents::unlink(&self.folder, &stale) } else { links.push(stale) }
         }
         links.sort();
-        if std::mem::replace(&mut self.description.links, links) != self.description.links {
-            self.save()
-        } else {
-            Ok(())
-        }
+        if std::mem::replace(&mut self.record.links, links) != self.record.links { self.save() } else { Ok(()) }
     }
 
-    /// The monitor locks it too, since a server may outlive its gateway.
+    /// The file that shows the home to be in use. The monitor locks it too, since a server may outlive its gateway.
     pub(crate) fn lock_file(&self) -> PathBuf {
         self.records.with_extension("lock")
     }
@@ -156,7 +152,7 @@ impl Home {
         !self.has_been_sent_private.get()
     }
 
-    /// Before the server is sent anything from a context with private data.
+    /// Records that the server is about to be sent something from a context with private data.
     pub fn note_private_input(&self) -> io::Result<()> {
         File::options().create(true).append(true).open(self.sent())?;
         self.has_been_sent_private.set(true);
@@ -186,17 +182,17 @@ impl Home {
     }
 
     fn save(&self) -> Result<(), LaunchError> {
-        let text = serde_json::to_vec(&self.description).map_err(io::Error::other)?;
+        let text = serde_json::to_vec(&self.record).map_err(io::Error::other)?;
         Ok(replace_file(&self.records.with_extension("json"), &text)?)
     }
 }
 
-impl Description {
+impl HomeRecord {
     fn read(records: &Path) -> Result<Option<Self>, LaunchError> {
         let file = records.with_extension("json");
         let Some(text) = read_text(&file)? else { return Ok(None) };
-        let description = serde_json::from_str::<Self>(&text).ok().filter(|description| description.version == VERSION);
-        description.map(Some).ok_or(LaunchError::UnreadableHomeRecord(file))
+        let record = serde_json::from_str::<Self>(&text).ok().filter(|record| record.version == VERSION);
+        record.map(Some).ok_or(LaunchError::UnreadableHomeRecord(file))
     }
 
     /// The one home of this very program whose server has left the config.
@@ -213,7 +209,7 @@ impl Description {
     }
 }
 
-/// Two configs may each have a server of one name, and must not share its data.
+/// The name of a home's folder. Two configs may each have a server of one name, and must not share its data.
 fn name_of(places: &Places, server: &str, principal: &Principal) -> String {
     let plain: String = server.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
     let config = Digest::of(&[server.as_bytes(), places.config.as_os_str().as_encoded_bytes()]).short(8);
@@ -224,7 +220,7 @@ fn name_of(places: &Places, server: &str, principal: &Principal) -> String {
     }
 }
 
-/// The command line without a package's version, and the variables.
+/// A digest of the command line without a package's version, and of the variables.
 fn program_of(settings: &ServerConfig) -> String {
     let (program, args) = match PackageRequest::read(settings).and_then(Result::ok) {
         Some(request) => (request.name().to_string(), request.args),

@@ -17,7 +17,7 @@ use crate::LocalConnections;
 use crate::git::GitSettings;
 use crate::home::Home;
 use crate::protocol::reports::FileReports;
-use crate::spec::{Access, FileView, Mediation, Origin, PathGrant};
+use crate::spec::{FileAccess, FileView, Mediation, PathGrant, RuleOrigin};
 
 #[cfg(target_os = "linux")]
 use crate::protocol::repositories::RepositoryQuestions;
@@ -38,7 +38,7 @@ pub struct Confined {
     view: FileView,
     /// The sandbox's root, as the gateway reaches it.
     root: Option<PathBuf>,
-    /// Mounts and Landlock hold on to these files and folders, wherever they are moved.
+    /// The granted files and folders as they were at the start. Mounts and Landlock hold on to them if they are moved.
     held: Vec<(PathBuf, Option<(u64, u64)>)>,
 }
 
@@ -50,7 +50,7 @@ impl Confined {
         git: Option<GitSettings>,
         local_connections: Option<Rc<LocalConnections>>,
     ) -> Self {
-        let folders = view.rules.iter().filter(|rule| rule.access == Access::Lookup).map(|rule| &rule.path);
+        let folders = view.rules.iter().filter(|rule| rule.access == FileAccess::Lookup).map(|rule| &rule.path);
         let granted = grants.iter().filter(|grant| !grant.is_data_file()).map(|grant| &grant.named);
         let held = granted.chain(folders).map(|path| (path.clone(), identity(path))).collect();
         let git = git.map(|git| Arc::new(Mutex::new(git)));
@@ -70,7 +70,8 @@ impl Confined {
         Ok(())
     }
 
-    /// Passes on changes to the user's git settings. False if only a new start can show the server things as they are now.
+    /// Passes on changes to the user's git settings. False if only a new start can show the server things as they are
+    /// now.
     pub fn refresh(&self) -> bool {
         self.held.iter().all(|(path, known)| identity(path) == *known)
             && self.git.as_ref().is_none_or(|git| match git.try_lock() {
@@ -83,8 +84,8 @@ impl Confined {
 
     /// Whether the grants or the runtime cover a real path.
     pub fn covers(&self, path: &Path, is_write: bool) -> bool {
-        let needed = if is_write { Access::Write } else { Access::Read };
-        self.view.rule_for(path, needed).is_some_and(|rule| rule.origin != Origin::Sandbox)
+        let needed = if is_write { FileAccess::Write } else { FileAccess::Read };
+        self.view.rule_for(path, needed).is_some_and(|rule| rule.origin != RuleOrigin::Sandbox)
     }
 
     pub fn is_beside_data_file(&self, path: &Path) -> bool {
@@ -93,7 +94,8 @@ impl Confined {
 
     /// Whether the server has lately written at this absolute path, in memory, where the user will not find it.
     pub fn has_written_in_memory(&self, path: &Path, since: SystemTime) -> bool {
-        let is_scratch = self.view.rule_for(path, Access::Write).is_some_and(|rule| rule.origin == Origin::Sandbox);
+        let is_scratch =
+            self.view.rule_for(path, FileAccess::Write).is_some_and(|rule| rule.origin == RuleOrigin::Sandbox);
         let inside = self.root.as_ref().zip(path.strip_prefix("/").ok()).map(|(root, path)| root.join(path));
         is_scratch && inside.is_some_and(|inside| has_changed(&inside, since))
     }
@@ -101,11 +103,13 @@ impl Confined {
     /// Where `~/name` is for the server, if that lies in its private home and has lately been written.
     pub fn written_in_private_home(&self, name: &Path, since: SystemTime) -> Option<PathBuf> {
         let real = self.view.home.join(name).canonicalize().ok().filter(|real| *real != self.view.home)?;
-        let is_private = self.view.rule_for(&real, Access::Write).is_some_and(|rule| rule.origin == Origin::Private);
+        let is_private =
+            self.view.rule_for(&real, FileAccess::Write).is_some_and(|rule| rule.origin == RuleOrigin::Private);
         (is_private && has_changed(&real, since)).then_some(real)
     }
 
-    /// The user's files whose names the server has in its private home too. It would have used those, but cannot see them.
+    /// The user's files whose names the server has in its private home too. It would have used those, but cannot see
+    /// them.
     pub fn shadowed(&self, real_home: &Path) -> Vec<PathBuf> {
         let is_data = |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy().to_lowercase();

@@ -14,7 +14,7 @@ use crate::error::LaunchError;
 use crate::git::repository;
 use crate::program::invocation::{absolute, expand, working_directory};
 use crate::records::PathRecords;
-use crate::spec::{Access, Link, PathGrant};
+use crate::spec::{FileAccess, PathGrant, Symlink};
 
 /// What earlier starts were granted, under any config that shares this state.
 pub struct GrantHistory {
@@ -33,12 +33,11 @@ impl GrantHistory {
     pub fn check(&self, grants: &[PathGrant]) -> Result<(), LaunchError> {
         for grant in grants.iter().filter(|grant| !grant.links.is_empty()) {
             let earlier = self.targets.get(&grant.named);
-            let names_target = |other: &PathGrant| other.named == grant.real && other.access >= grant.access;
-            if earlier.as_ref() == Some(&grant.real) || grants.iter().any(names_target) {
+            if earlier.as_ref() == Some(&grant.real) || is_target_granted(grant, grants) {
                 continue;
             }
             let writable = self.writable.values();
-            let is_suspect = |link: &&Link| {
+            let is_suspect = |link: &&Symlink| {
                 let mut around =
                     writable.iter().filter(|(folder, _)| link.path.starts_with(folder) && link.path != *folder);
                 // An old link can be moved with its folder, so its age counts only for a grant that is new.
@@ -51,11 +50,14 @@ impl GrantHistory {
         Ok(())
     }
 
-    /// Before a server starts with these grants, which have been checked.
+    /// Records the grants that a server is about to start with, once they have been checked.
     pub fn record(&self, grants: &[PathGrant]) -> Result<(), LaunchError> {
         for grant in grants {
-            self.targets.set(&grant.named, &grant.real)?;
-            if grant.access == Access::Write {
+            // Such a link has passed unexamined, and must not pass for another server because of this one.
+            if grant.links.is_empty() || !is_target_granted(grant, grants) {
+                self.targets.set(&grant.named, &grant.real)?;
+            }
+            if grant.access == FileAccess::Write {
                 self.writable.set(&grant.real, &grant.real)?;
             }
         }
@@ -63,16 +65,22 @@ impl GrantHistory {
     }
 }
 
-/// No program can set a file's change time.
+/// Whether one of the `grants` names the real place that `grant` leads to, so that its links add nothing.
+fn is_target_granted(grant: &PathGrant, grants: &[PathGrant]) -> bool {
+    grants.iter().any(|other| other.named == grant.real && other.access >= grant.access)
+}
+
+/// Whether a link was last made or moved before `time`. No program can set a file's change time.
 fn is_older(link: &Path, time: SystemTime) -> bool {
     link.symlink_metadata()
         .is_ok_and(|link| UNIX_EPOCH + Duration::new(link.ctime() as u64, link.ctime_nsec() as u32) < time)
 }
 
-/// Fills in the paths of `grants` and follows their links. `roots` are the client's folders that the user has confirmed.
+/// Fills in the paths of `grants` and follows their links. `roots` are the client's folders that the user has
+/// confirmed.
 pub fn resolve(grants: &Grants, cwd: &Path, roots: &[PathBuf]) -> Result<Vec<PathGrant>, LaunchError> {
     let mut resolved = Vec::new();
-    for (paths, access) in [(&grants.read, Access::Read), (&grants.write, Access::Write)] {
+    for (paths, access) in [(&grants.read, FileAccess::Read), (&grants.write, FileAccess::Write)] {
         for grant in paths_of(paths, cwd, roots)?.into_iter().filter_map(|path| PathGrant::new(path, access)) {
             // A checkout's history belongs to it, also where git keeps that elsewhere.
             let history = repository::folders_outside(&grant.real).and_then(|folder| PathGrant::new(folder, access));

@@ -112,7 +112,7 @@ impl Host {
         self.backend.get().ok_or(LaunchError::NoSandbox)
     }
 
-    /// The machine may have changed, so the next start tests it again.
+    /// Has the next start test the machine again, since it may have changed.
     pub(crate) fn forget_backend(&self) {
         self.backend.set(None);
         let _ = fs::remove_file(self.proof_path());
@@ -122,8 +122,8 @@ impl Host {
         self.places.state.join("sandbox-proof")
     }
 
-    /// A self-test holds for one binary, one boot and one enclosing sandbox. The settings that bar namespaces count too, so
-    /// that a mended machine gets full mode at once.
+    /// A self-test holds for one binary, one boot and one enclosing sandbox. The settings that bar namespaces count
+    /// too, so that a mended machine gets full mode at once.
     fn proof_of(&self, backend: Backend) -> String {
         let program = running_image().and_then(fs::metadata).map(|file| format!("{} {}", file.ino(), file.ctime()));
         let read = |path| fs::read_to_string(path).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! The gateway's side of a start, from a server's settings to a running sandbox.
 //!
-//! `server.rs` works out what to run, `run.rs` and `prepare.rs` describe its sandbox, and `spawn.rs` starts the monitor.
+//! `server.rs` works out what to run, `run.rs` and `prepare.rs` describe its sandbox, and `spawn.rs` starts the
+//! monitor.
 
 pub mod confined;
 pub mod grants;

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use toolweir_store::Places;
 
 use crate::error::LaunchError;
-use crate::git::{GitSettings, SettingsCopy, Sources};
+use crate::git::{GitSettings, GitSources, SettingsCopy};
 use crate::home::Home;
 use crate::home::contents::{SetAside, prepare_home};
 use crate::program::invocation::TRUST;
@@ -21,7 +21,7 @@ pub struct FileOptions {
     /// Without one, its home lasts for this start only.
     pub home: Option<Home>,
     /// `None` if it is granted no folder.
-    pub git: Option<Sources>,
+    pub git: Option<GitSources>,
     /// The certificates that it must trust, if the gateway reads its requests in order to put a token in.
     pub trusted_roots: Option<String>,
 }

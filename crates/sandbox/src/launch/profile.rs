@@ -11,7 +11,7 @@ use toolweir_policy::config::profile::Profile;
 use super::run::RunOptions;
 use crate::home::left_by_npx;
 use crate::program::invocation::{Invocation, absolute};
-use crate::spec::{Access, PathGrant};
+use crate::spec::{FileAccess, PathGrant};
 
 /// For a `PATH` that must not be empty, and must find nothing. Every sandbox can look into it, which Node's `spawn` and
 /// Python's `subprocess` need in order to report a program as missing.
@@ -61,7 +61,7 @@ fn add_runtime(profile: &Profile, home: &Path, invocation: &mut Invocation) {
 /// Makes each write grant that is meant as a folder for the server's data.
 fn make_data_folders(profile: &Profile, invocation: &Invocation, grants: &[PathGrant]) {
     let data_file = profile.data_file.as_ref().and_then(|data| invocation.env.get(&data.variable));
-    for grant in grants.iter().filter(|grant| grant.access == Access::Write && grant.named.extension().is_none()) {
+    for grant in grants.iter().filter(|grant| grant.access == FileAccess::Write && grant.named.extension().is_none()) {
         let is_the_file =
             invocation.args.iter().chain(data_file).any(|word| absolute(word, &invocation.cwd) == grant.named);
         if !is_the_file {
@@ -81,6 +81,6 @@ fn add_output_folder(profile: &Profile, invocation: &mut Invocation, options: &m
         // The server keeps git out of that folder only when it has chosen the folder itself.
         let _ = fs::File::create_new(folder.join(".gitignore")).and_then(|mut file| file.write_all(b"*\n"));
     }
-    options.files.paths.grants.extend(PathGrant::new(folder.clone(), Access::Write));
+    options.files.paths.grants.extend(PathGrant::new(folder.clone(), FileAccess::Write));
     options.output_folder = Some(folder);
 }

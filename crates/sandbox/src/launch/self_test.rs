@@ -15,7 +15,7 @@ use crate::launch::host::Host;
 use crate::launch::in_background;
 use crate::launch::run::{Launched, RunOptions};
 use crate::program::invocation::Invocation;
-use crate::spec::{Access, PathGrant};
+use crate::spec::{FileAccess, PathGrant};
 
 pub const SELF_TEST_ARGUMENT: &str = "__self-test";
 
@@ -40,7 +40,7 @@ impl Backend {
         invocation.args =
             vec![SELF_TEST_ARGUMENT.into(), folder_path.display().to_string(), listener.local_addr()?.to_string()];
         let mut options = RunOptions { backend: Some(self), ..RunOptions::default() };
-        options.files.paths.grants.extend(PathGrant::new(folder_path.join("granted"), Access::Write));
+        options.files.paths.grants.extend(PathGrant::new(folder_path.join("granted"), FileAccess::Write));
         // With the rest goes the socket for reports, so nobody can allow a change.
         let Launched { running, .. } = host.run(invocation, options, Rc::new(drop)).await?;
         let finished = running.finish().await?;

@@ -18,7 +18,7 @@ use super::run::{Launched, RunOptions};
 use super::{in_background, profile};
 use crate::backend::Backend;
 use crate::error::LaunchError;
-use crate::git::Sources;
+use crate::git::GitSources;
 use crate::home::{Home, HomeOwner};
 use crate::program::granted::GrantedPaths;
 use crate::program::invocation::{Invocation, expand, host_grants, working_directory};
@@ -115,10 +115,9 @@ impl ServerStart {
         let is_confined = self.backend.is_some();
         let mut options = RunOptions::new(self.backend, &settings.sandbox)?;
         let grants = grants::resolve(&settings.sandbox, &working_directory(settings)?, roots)?;
+        let history = GrantHistory::new(places);
         if is_confined {
-            let history = GrantHistory::new(places);
             history.check(&grants)?;
-            history.record(&grants)?;
         }
         options.files.paths.grants = grants;
 
@@ -149,8 +148,9 @@ impl ServerStart {
         }
         profile::apply(settings, &places.home, &mut invocation, &mut options)?;
         if is_confined {
+            history.record(&options.files.paths.grants)?;
             let search_path = invocation.env.get("PATH").map_or("", String::as_str);
-            options.files.git = Sources::find(real_paths(&options), places, search_path);
+            options.files.git = GitSources::find(real_paths(&options), places, search_path);
         }
         Ok((invocation, options, real))
     }

@@ -41,24 +41,25 @@ pub struct Finished {
 /// The process that stands over a server. When this value goes, or the gateway dies, it ends the server's whole tree.
 pub struct Monitor {
     process: Child,
-    control: Rc<Control>,
+    control: Rc<MonitorSocket>,
     egress: Option<Rc<Egress>>,
     _scratch: Option<TempDir>,
     output_folder: Option<PathBuf>,
 }
 
 impl Monitor {
-    /// `None` once it has ended.
+    /// The monitor's process id, or `None` once it has ended.
     pub fn pid(&self) -> Option<u32> {
         self.process.id()
     }
 
-    /// The server's own status, once it and all its descendants are gone.
+    /// Waits for the server's own status, which comes once it and all its descendants are gone.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.process.wait().await
     }
 
-    /// Sets how much time the program gets to save when it is stopped, or when the gateway dies. At first it gets little.
+    /// Sets how much time the program gets to save when it is stopped, or when the gateway dies. At first it gets
+    /// little.
     pub async fn allow(&self, grace: Grace) {
         // A monitor that has gone needs no order.
         let _ = self.control.socket.lock().await.write_all(line_of(&Order::Allow(grace)).as_bytes()).await;
@@ -97,12 +98,12 @@ fn remove_if_unused(folder: &Path) -> io::Result<()> {
 }
 
 /// The gateway's end of the socket to a monitor.
-pub struct Control {
+pub struct MonitorSocket {
     socket: Mutex<UnixStream>,
     handle: OwnedFd,
 }
 
-impl SandboxPorts for Control {
+impl SandboxPorts for MonitorSocket {
     /// Has the monitor listen on `address` inside the sandbox.
     fn listen(&self, address: SocketAddr) -> LocalBoxFuture<'_, io::Result<OwnedFd>> {
         Box::pin(async move {
@@ -138,7 +139,7 @@ pub async fn spawn(
 
     ours.set_nonblocking(true)?;
     let control =
-        Rc::new(Control { handle: ours.try_clone()?.into(), socket: Mutex::new(UnixStream::from_std(ours)?) });
+        Rc::new(MonitorSocket { handle: ours.try_clone()?.into(), socket: Mutex::new(UnixStream::from_std(ours)?) });
     let monitor = Monitor {
         process,
         control: control.clone(),
@@ -176,7 +177,7 @@ pub async fn spawn(
                 is_contained: confinement.needs_namespaces(),
                 socket_places: confinement.socket_places().collect(),
             };
-            egress.spawn(answers.serve(crate::backend::linux::connects::Connects::new(filter, passed, pid)?));
+            egress.spawn(answers.serve(crate::backend::linux::connects::ConnectListener::new(filter, passed, pid)?));
         }
         #[cfg(not(target_os = "linux"))]
         drop((filter, connects));

@@ -32,7 +32,8 @@ impl Shutdown {
         Self { grace, began: now, waiting_since: now, has_sent_term: false, bytes_written: None }
     }
 
-    /// The signal that is due now. SIGTERM is due only once, since many servers take a second one as an order to quit at once.
+    /// The signal that is due now. SIGTERM is due only once, since many servers take a second one as an order to quit
+    /// at once.
     pub fn due_signal(&mut self, processes: &[i32]) -> Option<Signal> {
         if self.grace == Grace::LongIfWriting && processes.iter().any(|&pid| has_file_open_for_writing(pid)) {
             self.grace = Grace::Long;
@@ -53,13 +54,13 @@ impl Shutdown {
     }
 }
 
-/// What goes to pipes and sockets does not count.
+/// How much a process has written to disks. What goes to pipes and sockets does not count.
 fn bytes_written(pid: i32) -> Option<u64> {
     let counters = fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
     counters.lines().find_map(|line| line.strip_prefix("write_bytes: ")?.parse().ok())
 }
 
-/// The mode of a link in `/proc/PID/fd` shows how its file was opened.
+/// Whether a process may be saving a file. The mode of a link in `/proc/PID/fd` shows how its file was opened.
 fn has_file_open_for_writing(pid: i32) -> bool {
     fs::read_dir(format!("/proc/{pid}/fd"))
         .into_iter()

@@ -25,7 +25,7 @@ const HARMLESS: [&str; 6] = ["PATH", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ"];
 const UNCONFINED: [&str; 7] =
     ["HOME", "TMPDIR", "SHELL", "XDG_RUNTIME_DIR", "DOCKER_HOST", "DOCKER_CONTEXT", "CONTAINER_HOST"];
 
-/// Where the user keeps the roots that they trust, if not in the system's place.
+/// The variables that say where the user keeps the certificates that they trust, if not in the system's place.
 pub const TRUST: [&str; 5] =
     ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"];
 
@@ -39,7 +39,7 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    /// With the least environment, and no program yet.
+    /// An invocation with the least environment, and no program yet.
     pub fn bare(cwd: PathBuf, is_confined: bool) -> Self {
         let names = HARMLESS.iter().chain(&TRUST).chain(UNCONFINED.iter().filter(|_| !is_confined));
         let mut env: BTreeMap<_, _> = names.filter_map(|&name| Some((name.into(), env::var(name).ok()?))).collect();
@@ -85,8 +85,8 @@ impl Invocation {
         Ok(())
     }
 
-    /// Replaces each token in a flag or variable that the server's profile knows by a placeholder, and adds it to `held`.
-    /// Returns the real values.
+    /// Replaces each token in a flag or variable that the server's profile knows by a placeholder, and adds it to
+    /// `held`. Returns the real values.
     pub fn withhold_tokens(
         &mut self,
         settings: &ServerConfig,

@@ -7,5 +7,5 @@ pub(crate) mod scripts;
 pub(crate) mod tools;
 
 pub use invocation::{Invocation, digest_of_file, working_directory};
-pub use runtime::unshimmed;
+pub use runtime::resolve_shim;
 pub use tools::is_installed;

@@ -27,14 +27,14 @@ pub struct Runtime {
     pub bin: Option<PathBuf>,
     /// The file that is the server itself, and whether it is a binary.
     pub entry: Option<(PathBuf, bool)>,
-    /// Node and Python resolve names through the C library, so they need no proxy in any Linux mode.
+    /// Whether it runs on Node or Python. These look names up through the C library, so they need no proxy on Linux.
     pub is_interpreted: bool,
 }
 
 impl Runtime {
     /// Returns the program to execute, which is not `program` if that is a version manager's shim.
     pub fn add_program(&mut self, program: &Path, search_path: &str, home: &Path) -> Result<PathBuf, LaunchError> {
-        let program = unshimmed(program)?;
+        let program = resolve_shim(program)?;
         self.add_file(&program, home);
         match interpreter_line(&program) {
             Some(words) => {
@@ -43,7 +43,7 @@ impl Runtime {
                     .skip(usize::from(words[0].ends_with("/env")))
                     .find(|word| !word.starts_with('-') && !word.contains('='));
                 let interpreter = find_program(named.unwrap_or(&words[0]), search_path, Path::new("/"))?;
-                self.add_interpreter(&unshimmed(&interpreter)?, home);
+                self.add_interpreter(&resolve_shim(&interpreter)?, home);
                 self.add_script(&program, home);
             }
             None if is_interpreter(&program) => self.add_interpreter(&program, home),
@@ -54,7 +54,7 @@ impl Runtime {
         Ok(program)
     }
 
-    /// The script that an interpreter is given, if one of the arguments is one.
+    /// Adds the script that an interpreter is given, if one of the arguments is one.
     pub fn add_script_among(&mut self, args: &[String], cwd: &Path, home: &Path) {
         let mut files = args
             .iter()
@@ -70,14 +70,14 @@ impl Runtime {
         }
     }
 
-    /// For a program that a server may have written, whose interpreter line or links could name anything.
+    /// Drops all but the user's installed tools. If a server has written a program, its first line could name any file.
     pub fn keep_only_tools(&mut self) {
         let is_tool = |real: PathBuf| is_installed(&real) && (real.is_dir() || is_program(&real));
         self.paths.retain(|path| path.canonicalize().is_ok_and(is_tool));
         self.listed.clear();
     }
 
-    /// A script, its modules, and the interpreter that its first line names.
+    /// Adds a script, its modules, and the interpreter that its first line names.
     pub fn add_wrapped(&mut self, script: &Path, search_path: &str, home: &Path) {
         // If that interpreter is missing, the wrapper may name another.
         let _ = self.add_program(script, search_path, home);
@@ -100,7 +100,7 @@ impl Runtime {
         }
     }
 
-    /// The file, and the virtual environment or `node_modules` that it is part of.
+    /// Adds the file, and the virtual environment or `node_modules` that it is part of.
     fn add_file(&mut self, file: &Path, home: &Path) {
         self.paths.push(file.into());
         for path in [Some(file.into()), fs::canonicalize(file).ok()].into_iter().flatten() {
@@ -116,7 +116,7 @@ impl Runtime {
         }
     }
 
-    /// A script's own modules, without the rest of its project: no `.env`, no data, no history.
+    /// Adds a script's own modules, without the rest of its project: no `.env`, no data, no history.
     fn add_script(&mut self, script: &Path, home: &Path) {
         let Ok(script) = fs::canonicalize(script) else { return };
         self.entry = self.entry.take().or((!is_system(&script)).then(|| (script.clone(), false)));
@@ -171,8 +171,9 @@ fn named_by_shell_script(script: &Path, mut neighbours: Vec<PathBuf>) -> Vec<Pat
     named
 }
 
-/// Asks a version manager's shim which interpreter it stands for. That runs outside the sandbox, so in a neutral folder.
-pub fn unshimmed(program: &Path) -> Result<PathBuf, LaunchError> {
+/// Asks a version manager's shim which interpreter it stands for. That runs outside the sandbox, so in a neutral
+/// folder.
+pub fn resolve_shim(program: &Path) -> Result<PathBuf, LaunchError> {
     let is_shim = program.parent().is_some_and(|folder| folder.ends_with("shims") || folder.ends_with(".volta/bin"))
         && is_installed(program);
     let question: &[&str] = match name_of(program) {
@@ -183,7 +184,7 @@ pub fn unshimmed(program: &Path) -> Result<PathBuf, LaunchError> {
                 .into_iter()
                 .map(|other| program.with_file_name(other))
                 .filter(|other| other.exists());
-            let mut beside = interpreter.filter_map(|other| Some(unshimmed(&other).ok()?.with_file_name(name)));
+            let mut beside = interpreter.filter_map(|other| Some(resolve_shim(&other).ok()?.with_file_name(name)));
             return beside.find(|path| path.exists()).ok_or_else(|| LaunchError::UnknownShim(program.into()));
         }
         _ => return Ok(program.into()),

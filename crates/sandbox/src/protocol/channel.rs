@@ -1,4 +1,5 @@
-//! The socket between the gateway and a monitor. The gateway sends lines; the monitor sends one-byte tags, some with a descriptor.
+//! The socket between the gateway and a monitor. The gateway sends lines; the monitor sends one-byte tags, some with a
+//! descriptor.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;

@@ -24,7 +24,7 @@ pub struct StartPlan {
     /// later release, which is why this is left unread there, and why the other fields must keep their names.
     #[cfg_attr(not(target_os = "linux"), serde(skip), allow(dead_code))]
     pub confinement: Option<SandboxSpec>,
-    /// The monitor removes it, since the gateway may be killed.
+    /// The folder for this start only. The monitor removes it, since the gateway may be killed.
     pub scratch: Option<PathBuf>,
     /// The monitor holds a shared lock on it while the server runs.
     pub home_lock: Option<PathBuf>,

@@ -9,10 +9,10 @@ use tokio::net::UnixStream;
 
 use crate::protocol::channel;
 
-/// Two paths, each byte of which may be escaped.
+/// The longest report: two paths, each byte of which may be escaped.
 const LONGEST: usize = 64 << 10;
 
-/// A server chooses the paths, so they are its text.
+/// Something that happened to a file. A server chooses the paths, so they are untrusted text.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileReport {
     /// The server waits to change `path`, which lies in the protected `place`.
@@ -49,7 +49,7 @@ pub enum RefusalReason {
     GitNeedsNewStart,
 }
 
-/// Lets a change go on. Dropped, it refuses the change.
+/// A change that waits for an answer. Dropping this refuses the change.
 pub struct PendingChange(Option<OwnedFd>);
 
 pub struct FileReports(UnixStream);
@@ -66,7 +66,7 @@ impl FileReports {
         UnixStream::from_std(socket.into()).map(Self)
     }
 
-    /// `None` once the supervisor has gone.
+    /// Waits for the next one. `None` once the supervisor has gone.
     pub async fn next(&self) -> Option<(FileReport, PendingChange)> {
         self.0.async_io(Interest::READABLE, || self.receive()).await.ok()
     }
@@ -87,7 +87,7 @@ impl FileReports {
 
 #[cfg(target_os = "linux")]
 impl FileReport {
-    /// It is dropped if the gateway has gone, or if the server floods it.
+    /// Sends it to the gateway. It is lost if the gateway has gone, or if the server floods it.
     pub(crate) fn send(&self, socket: &OwnedFd, pipe: Option<std::os::fd::BorrowedFd<'_>>) {
         let _ = serde_json::to_vec(self).map(|message| channel::send_message(socket, &message, pipe));
     }

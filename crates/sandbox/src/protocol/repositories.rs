@@ -1,4 +1,5 @@
-//! The supervisor's question whether git may work in a repository. It names the folder, and brings a pipe for the answer.
+//! The supervisor's question whether git may work in a repository. It names the folder, and brings a pipe for the
+//! answer.
 
 use std::ffi::OsStr;
 use std::io::{self, PipeWriter, Read, Write};
@@ -33,7 +34,7 @@ impl RepositoryQuestions {
         UnixStream::from_std(socket.into()).map(Self)
     }
 
-    /// `None` once the supervisor has gone.
+    /// Waits for the next one. `None` once the supervisor has gone.
     pub async fn next(&self) -> Option<RepositoryQuestion> {
         let receive = || {
             let mut path = vec![0; libc::PATH_MAX as usize];

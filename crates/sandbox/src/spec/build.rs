@@ -8,9 +8,9 @@ use toolweir_policy::protected::{ProtectedPlace, Protection};
 use toolweir_store::{Places, program, resolve_path};
 
 use super::guarantees::Guarantees;
-use super::paths::{Link, PathGrant, SandboxPaths, follow_links, with_companions};
+use super::paths::{PathGrant, SandboxPaths, Symlink, follow_links, with_companions};
 use super::system::{SYSTEM, SYSTEM_UNCONTAINED};
-use super::{Access, FileView, Mediation, Origin, Rule, is_within, mounts};
+use super::{FileAccess, FileView, Mediation, PathRule, RuleOrigin, is_within, mounts};
 use crate::error::LaunchError;
 use crate::git::repository;
 
@@ -26,19 +26,19 @@ impl FileView {
         let mut builder = ViewBuilder { has_own_root, rules: BTreeMap::new(), view };
         let system = SYSTEM.iter().chain(SYSTEM_UNCONTAINED.iter().filter(|_| !has_own_root));
         for path in system.map(Path::new).chain(paths.runtime.iter().map(PathBuf::as_path)) {
-            builder.allow(path, Access::Read, Origin::Runtime);
+            builder.allow(path, FileAccess::Read, RuleOrigin::Runtime);
         }
         for path in paths.listed.iter().filter(|_| !has_own_root) {
-            builder.allow(path, Access::List, Origin::Runtime);
+            builder.allow(path, FileAccess::List, RuleOrigin::Runtime);
         }
         for path in &paths.private {
-            builder.allow(path, Access::Write, Origin::Private);
+            builder.allow(path, FileAccess::Write, RuleOrigin::Private);
         }
         for grant in &paths.grants {
             builder.add_grant(grant, paths.reaches_visible_sockets);
         }
         let ViewBuilder { rules, mut view, .. } = builder;
-        view.rules = rules.into_iter().map(|(path, (access, origin))| Rule { path, access, origin }).collect();
+        view.rules = rules.into_iter().map(|(path, (access, origin))| PathRule { path, access, origin }).collect();
         view.protect(places, paths)?;
         if has_own_root {
             mounts::plan(&mut view, &places.home);
@@ -87,7 +87,7 @@ impl FileView {
 
     /// Whether a rule for a folder above `place` would let the server read it.
     pub fn shows(&self, place: &ProtectedPlace) -> bool {
-        self.rule_for(&place.path, Access::Read).is_some_and(|rule| rule.path != place.path)
+        self.rule_for(&place.path, FileAccess::Read).is_some_and(|rule| rule.path != place.path)
     }
 }
 
@@ -113,13 +113,13 @@ pub fn with_real_paths(mut places: Vec<ProtectedPlace>) -> Vec<ProtectedPlace> {
 
 struct ViewBuilder {
     has_own_root: bool,
-    rules: BTreeMap<PathBuf, (Access, Origin)>,
+    rules: BTreeMap<PathBuf, (FileAccess, RuleOrigin)>,
     view: FileView,
 }
 
 impl ViewBuilder {
     /// A path that does not exist is passed over.
-    fn allow(&mut self, path: &Path, access: Access, origin: Origin) {
+    fn allow(&mut self, path: &Path, access: FileAccess, origin: RuleOrigin) {
         let Ok(real) = fs::canonicalize(path) else { return };
         if real != path
             && let Some((_, links)) = follow_links(path)
@@ -129,7 +129,7 @@ impl ViewBuilder {
         self.insert(real, access, origin);
     }
 
-    fn insert(&mut self, real: PathBuf, access: Access, origin: Origin) {
+    fn insert(&mut self, real: PathBuf, access: FileAccess, origin: RuleOrigin) {
         if !self.has_own_root || !(real.starts_with("/proc") || real.starts_with("/dev")) {
             let known = self.rules.entry(real).or_insert((access, origin));
             *known = (access, origin).max(*known);
@@ -143,7 +143,7 @@ impl ViewBuilder {
         if !grant.is_data_file() {
             self.view.granted.push(real.clone());
             if real.exists() {
-                self.insert(real.clone(), access, Origin::Grant);
+                self.insert(real.clone(), access, RuleOrigin::Grant);
             }
             return;
         }
@@ -151,20 +151,20 @@ impl ViewBuilder {
         // Mounting `/` or `/etc` would cover the sandbox's own settings for looking up names.
         let can_show = !reaches_visible_sockets && !is_within(Path::new("/etc"), &folder);
         if self.has_own_root && can_show {
-            self.insert(folder, Access::Lookup, Origin::Grant);
-        } else if self.has_own_root && access == Access::Write && grant.has_database_ending() {
+            self.insert(folder, FileAccess::Lookup, RuleOrigin::Grant);
+        } else if self.has_own_root && access == FileAccess::Write && grant.has_database_ending() {
             // Only a file that exists can be mounted alone.
             let _ = fs::File::create_new(real);
         }
         for path in with_companions(real) {
             self.view.granted.push(path.clone());
-            self.insert(path, access, Origin::Grant);
+            self.insert(path, access, RuleOrigin::Grant);
         }
-        self.view.data_files.extend((access == Access::Write).then(|| real.clone()));
+        self.view.data_files.extend((access == FileAccess::Write).then(|| real.clone()));
         self.view.mediation = Mediation::Folders;
     }
 
-    fn add_links(&mut self, links: &[Link]) {
+    fn add_links(&mut self, links: &[Symlink]) {
         self.view.links.extend(links.iter().map(|link| (link.path.clone(), link.text.clone())));
     }
 }

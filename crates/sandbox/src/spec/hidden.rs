@@ -17,7 +17,8 @@ pub fn may_show(path: &Path, kind: Protection, content: &[u8]) -> bool {
         || repository::is_staged(path, content)
 }
 
-/// Whether a text is settings, none of which has a secret's name or shape. A short token has no shape, so names count too.
+/// Whether a text is settings, none of which has a secret's name or shape. A short token has no shape, so names count
+/// too.
 fn are_plain_settings(text: &str) -> bool {
     let words: Vec<_> = text
         .split(['"', '\'', '\n', ':', '=', ',', '{', '}', '[', ']'])

@@ -13,10 +13,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use guarantees::Guarantees;
-pub use paths::{Link, PathGrant, SandboxPaths};
-pub use view::{Access, FileView, Mediation, Origin, Rule, is_within};
+pub use paths::{PathGrant, SandboxPaths, Symlink};
+pub use view::{FileAccess, FileView, Mediation, PathRule, RuleOrigin, is_within};
 #[cfg(target_os = "linux")]
-pub use {build::with_real_paths, mounts::Mount, system::DEVICES};
+pub use {build::with_real_paths, mounts::MountKind, system::DEVICES};
 
 /// All that a back end needs to know in order to confine one program.
 #[derive(Debug, Clone, Serialize, Deserialize)]

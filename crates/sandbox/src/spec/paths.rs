@@ -5,7 +5,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::view::Access;
+use super::view::FileAccess;
 
 /// What databases and lock libraries add to a file's name, for the files that they keep beside it.
 const COMPANIONS: [&str; 8] = ["-wal", "-shm", "-journal", "-lock", ".wal", ".lock", ".tmp", ".new"];
@@ -44,13 +44,13 @@ pub struct PathGrant {
     /// As the config names it.
     pub named: PathBuf,
     pub real: PathBuf,
-    pub links: Vec<Link>,
-    pub access: Access,
+    pub links: Vec<Symlink>,
+    pub access: FileAccess,
 }
 
 /// A symbolic link on the way to a path.
 #[derive(Debug, Clone)]
-pub struct Link {
+pub struct Symlink {
     /// Where it lies, in a real folder.
     pub path: PathBuf,
     pub text: PathBuf,
@@ -58,7 +58,7 @@ pub struct Link {
 
 impl PathGrant {
     /// `None` for a path that can lead nowhere, such as a circle of links.
-    pub fn new(named: PathBuf, access: Access) -> Option<Self> {
+    pub fn new(named: PathBuf, access: FileAccess) -> Option<Self> {
         let (real, links) = follow_links(&named)?;
         // Seatbelt compares paths as the disk spells them, in upper and lower case.
         let real = if cfg!(target_os = "macos") { toolweir_store::resolve_path(&real).ok()? } else { real };
@@ -70,7 +70,7 @@ impl PathGrant {
     pub fn is_data_file(&self) -> bool {
         let is_database =
             || self.has_database_ending() || with_companions(&self.real).skip(1).any(|path| path.exists());
-        self.real.metadata().map_or(true, |file| file.is_file()) && (self.access == Access::Write || is_database())
+        self.real.metadata().map_or(true, |file| file.is_file()) && (self.access == FileAccess::Write || is_database())
     }
 
     pub fn has_database_ending(&self) -> bool {
@@ -93,7 +93,7 @@ pub fn with_companions(path: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// The real path that an absolute path leads to, which need not exist, and the links on the way.
-pub fn follow_links(path: &Path) -> Option<(PathBuf, Vec<Link>)> {
+pub fn follow_links(path: &Path) -> Option<(PathBuf, Vec<Symlink>)> {
     let (mut real, mut links) = (PathBuf::new(), Vec::new());
     let mut names: Vec<OsString> = path.iter().rev().map(Into::into).collect();
     while let Some(name) = names.pop() {
@@ -104,7 +104,7 @@ pub fn follow_links(path: &Path) -> Option<(PathBuf, Vec<Link>)> {
             match fs::read_link(&next) {
                 Ok(text) if links.len() < MOST_LINKS => {
                     names.extend(text.iter().rev().map(Into::into));
-                    links.push(Link { path: next, text });
+                    links.push(Symlink { path: next, text });
                 }
                 // It is no link, or is not there.
                 Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::NotFound) => real = next,

@@ -1,7 +1,6 @@
 //! What a server may do with the file system, for whichever mode will enforce it.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -12,11 +11,11 @@ use super::mounts;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct FileView {
     /// Real paths, each after its ancestors.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<PathRule>,
     /// The symbolic links on the way to those paths, with their targets.
     pub links: BTreeMap<PathBuf, PathBuf>,
-    /// For full mode.
-    pub mounts: BTreeMap<PathBuf, mounts::Mount>,
+    /// What a root of its own is built from. Empty without one.
+    pub mounts: BTreeMap<PathBuf, mounts::MountKind>,
     /// The server's `HOME`.
     pub home: PathBuf,
     /// The links in a private home that lead to grants, with their targets.
@@ -31,24 +30,24 @@ pub struct FileView {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rule {
+pub struct PathRule {
     pub path: PathBuf,
-    pub access: Access,
-    pub origin: Origin,
+    pub access: FileAccess,
+    pub origin: RuleOrigin,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Access {
+pub enum FileAccess {
     /// A real folder that is there only to hold a granted name.
     Lookup,
-    /// The names in a folder, for Landlock only.
+    /// The names in a folder, where the sandbox has no root of its own to show them in.
     List,
     Read,
     Write,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Origin {
+pub enum RuleOrigin {
     /// The root, `/tmp` and shared memory of full mode, which hold nothing of the user's.
     Sandbox,
     /// The system's programs, and the server's own.
@@ -73,15 +72,15 @@ pub enum Mediation {
 
 impl FileView {
     /// The deepest rule that gives `needed` at a real path.
-    pub fn rule_for(&self, path: &Path, needed: Access) -> Option<&Rule> {
+    pub fn rule_for(&self, path: &Path, needed: FileAccess) -> Option<&PathRule> {
         let mut is_deepest = true;
         for rule in self.rules.iter().rev().filter(|rule| is_within(path, &rule.path)) {
             // A real folder that is mounted under `/tmp` is not scratch space.
-            if rule.access >= needed && (is_deepest || rule.origin != Origin::Sandbox) {
+            if rule.access >= needed && (is_deepest || rule.origin != RuleOrigin::Sandbox) {
                 return Some(rule);
             }
             // A server's own program stays as it was approved, also inside a write grant.
-            if rule.origin == Origin::Runtime && rule.access == Access::Read {
+            if rule.origin == RuleOrigin::Runtime && rule.access == FileAccess::Read {
                 return None;
             }
             is_deepest = false;
@@ -89,16 +88,20 @@ impl FileView {
         None
     }
 
-    pub fn grants(&self) -> impl Iterator<Item = &Rule> {
-        self.rules.iter().filter(|rule| rule.origin == Origin::Grant && rule.access >= Access::Read)
+    pub fn grants(&self) -> impl Iterator<Item = &PathRule> {
+        self.rules.iter().filter(|rule| rule.origin == RuleOrigin::Grant && rule.access >= FileAccess::Read)
     }
 }
 
-impl Rule {
-    /// A socket can be reached only if it is granted by its own name, or is the server's own.
+#[cfg(target_os = "linux")]
+impl PathRule {
+    /// Whether it lets the server connect to sockets. One can be reached only if it is granted by its own name, or is
+    /// the server's own.
     pub fn opens_sockets(&self) -> bool {
-        self.access >= Access::Read
-            && (self.origin == Origin::Private || self.path.metadata().is_ok_and(|file| file.file_type().is_socket()))
+        use std::os::unix::fs::FileTypeExt;
+        self.access >= FileAccess::Read
+            && (self.origin == RuleOrigin::Private
+                || self.path.metadata().is_ok_and(|file| file.file_type().is_socket()))
     }
 }
 

@@ -283,6 +283,9 @@ fn a_server_cannot_make_anothers_grant_lead_elsewhere() {
         lab.reconfigure("'~/work/later'", "'~/work/later', '~/private/docs'");
         lab.approve();
         assert_eq!(reader.can(json!(["read", lab.path("home/work/later/page")])), "decoy");
+        // That says nothing of the link itself.
+        lab.reconfigure(", '~/private/docs'", "");
+        assert_has!(refused(&mut reader.0, "attempt", json!({"way": ["read", diary]})), "now leads elsewhere");
     });
 }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use futures_util::StreamExt;
 use toolweir_egress::{DNS_PORT, Egress};
 
-use super::connects::{Attempt, Connects};
+use super::connects::{ConnectListener, PendingCall};
 
 /// The most calls that wait for a decision at once. Others wait their turn.
 const UNDECIDED: usize = 256;
@@ -22,13 +22,13 @@ pub struct ConnectAnswers {
 
 impl ConnectAnswers {
     /// Runs until the sandbox ends. A call whose decision takes long holds up no other.
-    pub async fn serve(self, mut connects: Connects) {
+    pub async fn serve(self, mut connects: ConnectListener) {
         // From ABI 9, Landlock refuses every TCP connection and every socket that is not the server's own.
         let kernel_refuses = self.is_contained || super::landlock_abi() >= 9;
-        connects.attempts().for_each_concurrent(UNDECIDED, |attempt| self.answer(attempt, kernel_refuses)).await;
+        connects.pending_calls().for_each_concurrent(UNDECIDED, |attempt| self.answer(attempt, kernel_refuses)).await;
     }
 
-    async fn answer(&self, attempt: Attempt<'_>, kernel_refuses: bool) {
+    async fn answer(&self, attempt: PendingCall<'_>, kernel_refuses: bool) {
         if attempt.is_listen() {
             return attempt.listen_if_local();
         } else if attempt.is_signal() {
@@ -43,7 +43,7 @@ impl ConnectAnswers {
     }
 
     /// An admitted connection goes to a listener that the egress opens inside the namespace.
-    async fn answer_inside_namespace(&self, attempt: Attempt<'_>, address: SocketAddr) {
+    async fn answer_inside_namespace(&self, attempt: PendingCall<'_>, address: SocketAddr) {
         if !attempt.is_tcp() {
             attempt.let_the_kernel_decide();
         } else if self.admits(address).await {
@@ -57,7 +57,7 @@ impl ConnectAnswers {
     }
 
     /// The caller's socket is replaced by one that is already connected to the egress.
-    async fn answer_with_socket(&self, attempt: Attempt<'_>, address: SocketAddr) {
+    async fn answer_with_socket(&self, attempt: PendingCall<'_>, address: SocketAddr) {
         let socket = if self.egress.is_proxy(address) {
             std::net::TcpStream::connect(address)
         } else if self.admits(address).await {
@@ -75,7 +75,7 @@ impl ConnectAnswers {
         address.port() == DNS_PORT || self.egress.admit_address(address).await.is_some()
     }
 
-    fn refuse(&self, attempt: Attempt<'_>, address: SocketAddr) {
+    fn refuse(&self, attempt: PendingCall<'_>, address: SocketAddr) {
         self.egress.report_refused_address(address);
         attempt.refuse();
     }

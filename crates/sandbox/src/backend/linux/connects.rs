@@ -23,7 +23,7 @@ const ADDRESS_BYTES: usize = size_of::<libc::sockaddr_un>();
 /// The numbers of one call: its id, the caller, the call and six arguments.
 const ENCODED: usize = 9;
 
-pub struct Connects {
+pub struct ConnectListener {
     listener: OwnedFd,
     /// The supervisor receives every call, and passes on those that are not about files.
     passed: UnixStream,
@@ -32,13 +32,13 @@ pub struct Connects {
 }
 
 /// A call that is waiting. Dropped unanswered, it waits until the sandbox ends.
-pub struct Attempt<'a> {
+pub struct PendingCall<'a> {
     listener: BorrowedFd<'a>,
     proc: &'a Path,
     pub(super) call: libc::seccomp_notif,
 }
 
-impl Connects {
+impl ConnectListener {
     pub fn new(listener: OwnedFd, passed: OwnedFd, monitor: u32) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&passed, true)?;
         Ok(Self {
@@ -49,7 +49,7 @@ impl Connects {
     }
 
     /// Ends once the supervisor has gone.
-    pub fn attempts(&mut self) -> impl Stream<Item = Attempt<'_>> {
+    pub fn pending_calls(&mut self) -> impl Stream<Item = PendingCall<'_>> {
         let (listener, proc) = (self.listener.as_fd(), self.proc.as_path());
         stream::unfold(&mut self.passed, move |passed| async move {
             // A sandbox's threads can keep the socket ready for ever.
@@ -59,12 +59,12 @@ impl Connects {
             let [id, pid, nr, args @ ..] = numbers.map(u64::from_ne_bytes);
             let data = libc::seccomp_data { nr: nr as i32, arch: 0, instruction_pointer: 0, args };
             let call = libc::seccomp_notif { id, pid: pid as u32, flags: 0, data };
-            Some((Attempt { listener, proc, call }, passed))
+            Some((PendingCall { listener, proc, call }, passed))
         })
     }
 }
 
-impl<'a> Attempt<'a> {
+impl<'a> PendingCall<'a> {
     pub(super) fn new(listener: BorrowedFd<'a>, call: libc::seccomp_notif) -> Self {
         Self { listener, proc: Path::new("/proc"), call }
     }
@@ -87,12 +87,13 @@ impl<'a> Attempt<'a> {
         libc::c_long::from(self.call.data.nr) == call
     }
 
-    /// What was read under the caller's number before this was asked is the caller's.
+    /// Whether the caller still waits. If so, its process id has not passed on, so what was read under it is the
+    /// caller's.
     pub(super) fn is_waiting(&self) -> bool {
         sys::is_still_waiting(self.listener, self.call.id)
     }
 
-    /// The one whose thread is calling.
+    /// The process whose thread is calling.
     pub(super) fn process(&self) -> Option<Pid> {
         tree::process_of(self.call.pid as i32)
     }
@@ -108,7 +109,7 @@ impl<'a> Attempt<'a> {
         Some((address.to_canonical(), u16::from_be_bytes([bytes[2], bytes[3]])).into())
     }
 
-    /// Its family, and the whole of it filled up with zeros.
+    /// Copies the address that the call names. Returns its family, and its bytes filled up with zeros.
     fn copy_address(&self) -> Option<(i32, [u8; ADDRESS_BYTES])> {
         let mut bytes = [0; ADDRESS_BYTES];
         let length = (self.call.data.args[2] as usize).min(bytes.len());
@@ -143,7 +144,8 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Resolvers connect UDP sockets just to learn a route. In a namespace that sends nothing, and is no news.
+    /// Whether the socket is anything but UDP. Resolvers connect UDP sockets just to learn a route, which in a
+    /// namespace sends nothing and need not be reported.
     pub fn is_tcp(&self) -> bool {
         let path = self.in_proc(format_args!("fd/{}", self.call.data.args[0] as u32));
         let mut name = [0; 16];
@@ -163,7 +165,8 @@ impl<'a> Attempt<'a> {
             })
     }
 
-    /// Another thread can change the address before the kernel reads it, so something else must be the boundary.
+    /// Lets the call go on. Another thread can change the address before the kernel reads it, so a namespace or
+    /// Landlock must be the boundary.
     pub fn let_the_kernel_decide(self) {
         self.respond(0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
     }

@@ -11,7 +11,7 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 pub use super::sys::landlock_abi as abi;
 use crate::spec::SandboxSpec;
-use crate::spec::{Access, DEVICES, Mediation, Origin};
+use crate::spec::{DEVICES, FileAccess, Mediation, RuleOrigin};
 
 /// The newest that this code has been tried with. An older kernel enforces the part that it knows.
 const KNOWN: ABI = ABI::V10;
@@ -28,22 +28,24 @@ pub fn restrict(spec: &SandboxSpec) -> io::Result<()> {
     let view = &spec.view;
     let mut rules: Vec<(&Path, BitFlags<AccessFs>)> = Vec::new();
     for rule in &view.rules {
-        // Rights pass to all that is mounted below, so a folder of the sandbox's own opens sockets only if it holds no grant.
-        let is_own = rule.origin == Origin::Sandbox && !view.grants().any(|grant| grant.path.starts_with(&rule.path));
-        let opens_sockets = rule.opens_sockets() || (is_own && rule.access == Access::Write);
+        // Rights pass to all that is mounted below, so a folder of the sandbox's own opens sockets only if it holds no
+        // grant.
+        let is_own =
+            rule.origin == RuleOrigin::Sandbox && !view.grants().any(|grant| grant.path.starts_with(&rule.path));
+        let opens_sockets = rule.opens_sockets() || (is_own && rule.access == FileAccess::Write);
         let sockets = if opens_sockets { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
         let write = match view.mediation {
             Mediation::None | Mediation::Attributes => write,
             // The supervisor makes every change but `bind`, so a call that it does not know changes nothing.
-            _ if spec.unix_sockets || is_own || rule.origin == Origin::Private => read | AccessFs::MakeSock,
+            _ if spec.unix_sockets || is_own || rule.origin == RuleOrigin::Private => read | AccessFs::MakeSock,
             _ => read,
         };
         rules.extend(match rule.access {
-            Access::Lookup => None,
-            Access::Read if rule.origin == Origin::Sandbox && view.mediation == Mediation::Folders => None,
-            Access::List => Some((&*rule.path, AccessFs::ReadDir.into())),
-            Access::Read => Some((&*rule.path, read | sockets)),
-            Access::Write => Some((&*rule.path, write | sockets)),
+            FileAccess::Lookup => None,
+            FileAccess::Read if rule.origin == RuleOrigin::Sandbox && view.mediation == Mediation::Folders => None,
+            FileAccess::List => Some((&*rule.path, AccessFs::ReadDir.into())),
+            FileAccess::Read => Some((&*rule.path, read | sockets)),
+            FileAccess::Write => Some((&*rule.path, write | sockets)),
         });
     }
     rules.extend(

@@ -26,12 +26,12 @@ use crate::protocol::StartPlan;
 use crate::protocol::channel;
 use crate::spec::SandboxSpec;
 use namespaces::Namespaces;
-use supervisor::Sockets;
+use supervisor::SupervisorSockets;
 
 pub struct Sandbox {
     spec: Option<SandboxSpec>,
     namespaces: Option<Namespaces>,
-    sockets: Option<Sockets>,
+    sockets: Option<SupervisorSockets>,
     measured: Instant,
 }
 
@@ -44,7 +44,7 @@ impl Sandbox {
         let Some(spec) = plan.confinement.clone() else {
             return Ok(Self { spec: None, namespaces: None, sockets: None, measured: Instant::now() });
         };
-        let (sockets, supervisor) = Sockets::open()?;
+        let (sockets, supervisor) = SupervisorSockets::open()?;
         let (namespaces, sockets) = if spec.needs_namespaces() {
             (Some(Namespaces::enter(&spec, &plan.cwd, sockets)?), None)
         } else {
@@ -61,7 +61,7 @@ impl Sandbox {
         Ok(Self { spec: Some(spec), namespaces, sockets, measured: Instant::now() })
     }
 
-    /// Once the server runs. In full mode, process 1 has done so already.
+    /// Starts the supervisor, once the server runs. In full mode, process 1 has done so already.
     pub fn start_supervisor(&mut self) -> io::Result<()> {
         self.sockets.take().zip(self.spec.clone()).map_or(Ok(()), |(sockets, own_spec)| sockets.supervise(own_spec))
     }
@@ -74,7 +74,7 @@ impl Sandbox {
         Duration::from_secs(1)
     }
 
-    /// The kernel limits each process; the sum is measured here.
+    /// Whether the sandbox's processes together keep to its limits. The kernel limits only each one.
     pub fn is_within_limits(&mut self) -> bool {
         let Some(spec) = &self.spec else { return true };
         if self.measured.elapsed() < Duration::from_secs(if self.namespaces.is_some() { 1 } else { 2 }) {
@@ -104,7 +104,7 @@ impl Sandbox {
     }
 }
 
-/// Runs in the server's own process. Each of the `listeners` is sent the filter's descriptor.
+/// Confines the server's own process, just before it executes. Each of the `listeners` is sent the filter's descriptor.
 fn confine(spec: &SandboxSpec, listeners: &[OwnedFd]) -> io::Result<()> {
     process::setsid()?;
     // Outside a user namespace the kernel counts all of the user's threads.
@@ -126,6 +126,6 @@ fn confine(spec: &SandboxSpec, listeners: &[OwnedFd]) -> io::Result<()> {
 }
 
 /// Says which step an error comes from.
-fn step<T>(name: impl std::fmt::Display, outcome: Result<T, impl Into<io::Error>>) -> io::Result<T> {
+fn name_step<T>(name: impl std::fmt::Display, outcome: Result<T, impl Into<io::Error>>) -> io::Result<T> {
     outcome.map_err(Into::into).map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))
 }

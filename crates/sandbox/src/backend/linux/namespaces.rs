@@ -9,8 +9,8 @@ use std::path::Path;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketType};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-use super::supervisor::Sockets;
-use super::{root, step, sys};
+use super::supervisor::SupervisorSockets;
+use super::{name_step, root, sys};
 use crate::protocol::channel;
 use crate::spec::SandboxSpec;
 
@@ -22,16 +22,17 @@ pub struct Namespaces {
 }
 
 impl Namespaces {
-    /// Process 1 becomes the supervisor.
-    pub fn enter(spec: &SandboxSpec, cwd: &Path, sockets: Sockets) -> io::Result<Self> {
+    /// Moves this process into new namespaces, and forks their process 1, which builds the root and becomes the
+    /// supervisor.
+    pub fn enter(spec: &SandboxSpec, cwd: &Path, sockets: SupervisorSockets) -> io::Result<Self> {
         let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
-        step("creating user namespaces", sys::unshare_namespaces())?;
+        name_step("creating user namespaces", sys::unshare_namespaces())?;
         for (file, text) in [
             ("setgroups", "deny".into()),
             ("uid_map", format!("{user} {user} 1")),
             ("gid_map", format!("{group} {group} 1")),
         ] {
-            step(format_args!("writing {file}"), fs::write(format!("/proc/self/{file}"), text))?;
+            name_step(format_args!("writing {file}"), fs::write(format!("/proc/self/{file}"), text))?;
         }
         rustix::system::sethostname(b"sandbox")?;
 
@@ -49,7 +50,7 @@ impl Namespaces {
             std::process::exit(0);
         };
         drop((report, sockets));
-        step("configuring the sandbox's network", configure_loopback())?;
+        name_step("configuring the sandbox's network", configure_loopback())?;
         channel::send(io::stdin(), channel::DNS, Some(UdpSocket::bind("127.0.0.1:53")?.as_fd()))?;
         let mut outcome = String::new();
         report_end.read_to_string(&mut outcome)?;

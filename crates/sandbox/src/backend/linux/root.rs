@@ -10,21 +10,21 @@ use rustix::fs::{Mode, chmod};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 use rustix::process;
 
-use super::{step, sys};
-use crate::spec::{DEVICES, FileView, Mount};
+use super::{name_step, sys};
+use crate::spec::{DEVICES, FileView, MountKind};
 
 const NEW: &str = "/new";
 const OLD: &str = "/old";
 
 pub fn build(view: &FileView, cwd: &Path, user: u32, group: u32) -> io::Result<()> {
     // Both roots hang under a small one, so that no part of the old one is covered while the new one is made.
-    step(
+    name_step(
         "making mounts private",
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC),
     )?;
-    step("mounting a tmpfs", memory_folder(Path::new("/tmp")))?;
+    name_step("mounting a tmpfs", memory_folder(Path::new("/tmp")))?;
     [NEW, OLD].iter().try_for_each(|folder| fs::create_dir(format!("/tmp{folder}")))?;
-    step("changing the root", process::pivot_root("/tmp", format!("/tmp{OLD}")))?;
+    name_step("changing the root", process::pivot_root("/tmp", format!("/tmp{OLD}")))?;
     process::chdir("/")?;
     memory_folder(Path::new(NEW))?;
 
@@ -39,11 +39,11 @@ pub fn build(view: &FileView, cwd: &Path, user: u32, group: u32) -> io::Result<(
         fs::write(format!("{NEW}/etc/{name}"), text)?;
     }
     for (path, mount) in &view.mounts {
-        step(path.display(), apply(path, *mount))?;
+        name_step(path.display(), apply(path, *mount))?;
     }
     // These come last, so that no broad grant covers them with the real ones.
     fresh_devices()?;
-    step(
+    name_step(
         "mounting /proc",
         mount::mount(
             "proc",
@@ -62,10 +62,10 @@ pub fn build(view: &FileView, cwd: &Path, user: u32, group: u32) -> io::Result<(
     // A write outside the grants must fail, where it would otherwise succeed in memory and be lost.
     let is_open = !view.is_sealed_by_supervisor();
     let in_memory =
-        view.mounts.iter().filter(|(_, mount)| **mount == Mount::Mask || (**mount == Mount::Empty && is_open));
+        view.mounts.iter().filter(|(_, mount)| **mount == MountKind::Mask || (**mount == MountKind::Empty && is_open));
     let root = Some(Path::new("/")).filter(|root| is_open && !view.mounts.contains_key(*root));
     for path in in_memory.map(|(path, _)| path.as_path()).chain(root).chain([Path::new("/dev")]) {
-        step(path.display(), sys::restrict_mount(&under(NEW, path), MOUNT_ATTR_RDONLY, false))?;
+        name_step(path.display(), sys::restrict_mount(&under(NEW, path), MOUNT_ATTR_RDONLY, false))?;
     }
 
     process::chdir(NEW)?;
@@ -74,15 +74,19 @@ pub fn build(view: &FileView, cwd: &Path, user: u32, group: u32) -> io::Result<(
     Ok(process::chdir("/")?)
 }
 
-fn apply(path: &Path, mount: Mount) -> io::Result<()> {
+fn apply(path: &Path, mount: MountKind) -> io::Result<()> {
     let (source, target) = (under(OLD, path), under(NEW, path));
     match mount {
         // An empty listing would be a wrong answer, so the folder cannot be listed.
-        Mount::Mask if target.is_dir() => return memory_folder(&target).and_then(|()| Ok(chmod(&target, Mode::XUSR)?)),
+        MountKind::Mask if target.is_dir() => {
+            return memory_folder(&target).and_then(|()| Ok(chmod(&target, Mode::XUSR)?));
+        }
         // A device that may not be opened.
-        Mount::Mask => return bind(&under(OLD, Path::new("/dev/null")), &target, MOUNT_ATTR_RDONLY),
-        Mount::Scratch | Mount::Empty => return fs::create_dir_all(&target).and_then(|()| memory_folder(&target)),
-        Mount::ReadOnly | Mount::Writable => {}
+        MountKind::Mask => return bind(&under(OLD, Path::new("/dev/null")), &target, MOUNT_ATTR_RDONLY),
+        MountKind::Scratch | MountKind::Empty => {
+            return fs::create_dir_all(&target).and_then(|()| memory_folder(&target));
+        }
+        MountKind::ReadOnly | MountKind::Writable => {}
     }
     let Ok(file) = fs::symlink_metadata(&source) else { return Ok(()) };
     // The view's paths hold no link. One that appears now was put there to lead the mount elsewhere.
@@ -95,7 +99,7 @@ fn apply(path: &Path, mount: Mount) -> io::Result<()> {
         fs::create_dir_all(target.parent().unwrap_or(&target))?;
         File::create(&target)?;
     }
-    bind(&source, &target, if mount == Mount::Writable { 0 } else { MOUNT_ATTR_RDONLY })
+    bind(&source, &target, if mount == MountKind::Writable { 0 } else { MOUNT_ATTR_RDONLY })
 }
 
 fn bind(source: &Path, target: &Path, attributes: u64) -> io::Result<()> {
@@ -105,7 +109,7 @@ fn bind(source: &Path, target: &Path, attributes: u64) -> io::Result<()> {
 
 fn fresh_devices() -> io::Result<()> {
     memory_folder(&under(NEW, Path::new("/dev")))?;
-    apply(Path::new("/dev/shm"), Mount::Scratch)?;
+    apply(Path::new("/dev/shm"), MountKind::Scratch)?;
     for device in DEVICES {
         File::create(format!("{NEW}{device}"))?;
         mount::mount_bind(format!("{OLD}{device}"), format!("{NEW}{device}"))?;

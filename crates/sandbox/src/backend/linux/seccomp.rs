@@ -33,34 +33,35 @@ const SUBVOLUME_REQUESTS: [i32; 2] = [0x9400, 0xbc00];
 
 /// A test on the low half of an argument.
 #[derive(Clone, Copy)]
-enum Test {
+enum ArgumentTest {
     Is(usize, i32),
     HasAny(usize, i32),
     /// The argument, a mask, and what is left of the argument under it.
     Masked(usize, i32, i32),
 }
 
-use Test::{HasAny, Is, Masked};
+use ArgumentTest::{HasAny, Is, Masked};
 
-fn socket_type_is(kind: i32) -> Test {
+fn socket_type_is(kind: i32) -> ArgumentTest {
     Masked(1, 0xf, kind)
 }
 
 /// The first rule whose tests all hold decides. A call that meets none is allowed.
 #[derive(Default)]
-struct Filter(Vec<(c_long, Vec<Test>, u32)>);
+struct Filter(Vec<(c_long, Vec<ArgumentTest>, u32)>);
 
 /// Returns the supervisor's listener, where there is one.
 pub fn install(spec: &SandboxSpec, landlock_abi: u32) -> io::Result<Option<OwnedFd>> {
     let install =
         |is_listening| sys::install_filter(&Filter::of(spec, landlock_abi, is_listening).compile(), is_listening);
     match install(true) {
-        // Only one listener can exist, and WSL2 may have it. In a network namespace, grants of fixed ports work without.
+        // Only one listener can exist, and WSL2 may have it. In a network namespace, grants of fixed ports work
+        // without.
         Err(error) if error.raw_os_error() == Some(EBUSY) && spec.view.mediation == Mediation::None => install(false),
         Err(error) if error.raw_os_error() == Some(EBUSY) => Err(io::Error::other(
             "another program supervises system calls here already, so the server's files cannot be guarded. On WSL2, switch mirrored networking off",
         )),
-        outcome => super::step("installing the seccomp filter", outcome),
+        outcome => super::name_step("installing the seccomp filter", outcome),
     }
 }
 
@@ -134,18 +135,18 @@ impl Filter {
                 filter.when(SYS_socket, &[Is(0, AF_UNIX), socket_type_is(SOCK_STREAM)], SECCOMP_RET_ALLOW);
             }
             // A datagram pair can be pointed at any path.
-            [SOCK_STREAM, SOCK_SEQPACKET].into_iter().for_each(|kind| {
-                filter.when(SYS_socketpair, &[Is(0, AF_UNIX), socket_type_is(kind)], SECCOMP_RET_ALLOW)
-            });
+            for kind in [SOCK_STREAM, SOCK_SEQPACKET] {
+                filter.when(SYS_socketpair, &[Is(0, AF_UNIX), socket_type_is(kind)], SECCOMP_RET_ALLOW);
+            }
             filter.always(&[SYS_socketpair], REFUSE);
         }
         if is_alone {
             filter.without_namespaces(landlock_abi, spec.unix_sockets);
         } else {
             // Not AF_VSOCK, which ignores network namespaces.
-            [AF_INET, AF_INET6, AF_NETLINK]
-                .into_iter()
-                .for_each(|family| filter.when(SYS_socket, &[Is(0, family)], SECCOMP_RET_ALLOW));
+            for family in [AF_INET, AF_INET6, AF_NETLINK] {
+                filter.when(SYS_socket, &[Is(0, family)], SECCOMP_RET_ALLOW);
+            }
         }
         filter.always(&[SYS_socket], NO_SUCH_FAMILY);
         if is_listening {
@@ -171,13 +172,18 @@ impl Filter {
         }
         if mediation >= Mediation::Attributes {
             self.always(&ATTRIBUTE_CALLS.concat(), SECCOMP_RET_USER_NOTIF);
-            FILE_REQUESTS.into_iter().for_each(|request| self.when(SYS_ioctl, &[Is(1, request as i32)], REFUSE));
+            for request in FILE_REQUESTS {
+                self.when(SYS_ioctl, &[Is(1, request as i32)], REFUSE);
+            }
             // These two share btrfs's kind, and need a descriptor that may be written.
-            [FICLONE, FICLONERANGE]
-                .into_iter()
-                .for_each(|request| self.when(SYS_ioctl, &[Is(1, request as i32)], SECCOMP_RET_ALLOW));
-            SUBVOLUME_REQUESTS.into_iter().for_each(|kind| self.when(SYS_ioctl, &[Masked(1, 0xff00, kind)], REFUSE));
-            // The supervisor could no longer read its paths. The call reports success, since gpg and Chromium demand that.
+            for request in [FICLONE, FICLONERANGE] {
+                self.when(SYS_ioctl, &[Is(1, request as i32)], SECCOMP_RET_ALLOW);
+            }
+            for kind in SUBVOLUME_REQUESTS {
+                self.when(SYS_ioctl, &[Masked(1, 0xff00, kind)], REFUSE);
+            }
+            // The supervisor could no longer read its paths. The call reports success, since gpg and Chromium demand
+            // that.
             self.when(SYS_prctl, &[Is(0, PR_SET_DUMPABLE)], SECCOMP_RET_ERRNO);
         }
     }
@@ -189,9 +195,9 @@ impl Filter {
             self.when(SYS_socket, &[Is(0, family), socket_type_is(SOCK_STREAM), Is(2, protocol)], SECCOMP_RET_ALLOW);
         }
         // Fast Open connects without `connect`.
-        [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)]
-            .into_iter()
-            .for_each(|(call, flags)| self.when(call, &[HasAny(flags, MSG_FASTOPEN)], REFUSE));
+        for (call, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)] {
+            self.when(call, &[HasAny(flags, MSG_FASTOPEN)], REFUSE);
+        }
         // `listen` opens a port even without `bind`.
         if has_unix_sockets {
             self.always(&[SYS_listen], SECCOMP_RET_USER_NOTIF);
@@ -218,15 +224,19 @@ impl Filter {
                 [(SYS_fcntl, F_SETOWN), (SYS_fcntl, F_SETOWN_EX), (SYS_ioctl, 0x8901), (SYS_ioctl, 0x8902)];
             self.always(&[SYS_kill, SYS_tgkill], SECCOMP_RET_USER_NOTIF);
             self.always(&[SYS_tkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_send_signal], REFUSE);
-            OWNER_REQUESTS.into_iter().for_each(|(call, request)| self.when(call, &[Is(1, request)], REFUSE));
+            for (call, request) in OWNER_REQUESTS {
+                self.when(call, &[Is(1, request)], REFUSE);
+            }
         }
     }
 
     fn always(&mut self, calls: &[c_long], action: u32) {
-        calls.iter().for_each(|&call| self.when(call, &[], action));
+        for &call in calls {
+            self.when(call, &[], action);
+        }
     }
 
-    fn when(&mut self, call: c_long, tests: &[Test], action: u32) {
+    fn when(&mut self, call: c_long, tests: &[ArgumentTest], action: u32) {
         self.0.push((call, tests.into(), action));
     }
 

@@ -3,10 +3,10 @@
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal};
 
-use super::connects::Attempt;
+use super::connects::PendingCall;
 use super::tree;
 
-impl Attempt<'_> {
+impl PendingCall<'_> {
     pub fn is_signal(&self) -> bool {
         self.is(libc::SYS_kill) || self.is(libc::SYS_tgkill)
     }
@@ -18,7 +18,7 @@ impl Attempt<'_> {
             return self.let_the_kernel_decide();
         }
         // Any other could, if the caller held its call back. So the gateway sends the signal itself, at once.
-        let pid = self.fellow(target);
+        let pid = self.find_in_own_sandbox(target);
         // The answer goes first, since a signal to the caller's own group would make it call again.
         self.respond(pid.err().map_or(0, Errno::raw_os_error), 0);
         if let Some((pid, signal)) = pid.ok().zip(Signal::from_named_raw(self.call.data.args[1] as i32)) {
@@ -28,7 +28,7 @@ impl Attempt<'_> {
     }
 
     /// The process, or the group's leader, if it is in the caller's sandbox.
-    fn fellow(&self, target: i32) -> Result<Pid, Errno> {
+    fn find_in_own_sandbox(&self, target: i32) -> Result<Pid, Errno> {
         let pid = target.checked_abs().and_then(Pid::from_raw).ok_or(Errno::SRCH)?;
         process::test_kill_process(pid)?;
         let monitor = tree::monitor_of(self.call.pid as i32).filter(|_| self.is(libc::SYS_kill) && self.is_waiting());

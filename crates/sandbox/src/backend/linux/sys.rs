@@ -40,13 +40,13 @@ pub fn unshare_namespaces() -> io::Result<()> {
     Ok(unsafe { rustix::thread::unshare_unsafe(flags) }?)
 }
 
-/// The kernel then reaps this process's children by itself.
+/// Ignores SIGCHLD, so that the kernel reaps this process's children by itself.
 pub fn ignore_children() {
     // SAFETY: no handler is installed, so no code can run at a bad moment.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
 }
 
-/// A client may have left descriptors of its own open for the gateway.
+/// Keeps inherited descriptors from the server. A client may have left some of its own open for the gateway.
 pub fn close_inherited_on_exec() -> io::Result<()> {
     for entry in std::fs::read_dir("/proc/self/fd")? {
         if let Some(descriptor @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse::<i32>().ok()) {
@@ -75,14 +75,14 @@ pub fn restrict_mount(path: &Path, attributes: u64, is_recursive: bool) -> io::R
     .map(drop)
 }
 
-/// 0 where the kernel has no Landlock. The `landlock` crate keeps this number to itself.
+/// The version of the kernel's Landlock, or 0 where it has none. The `landlock` crate keeps this number to itself.
 pub fn landlock_abi() -> u32 {
     const VERSION: u32 = 1;
     // SAFETY: with this flag the kernel reads no memory.
     checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, VERSION) }).unwrap_or(0) as u32
 }
 
-/// Returns the listener, if one is asked for.
+/// Installs a seccomp filter on this process. Returns the listener, if one is asked for.
 pub fn install_filter(program: &[sock_filter], wants_listener: bool) -> io::Result<Option<OwnedFd>> {
     let program = libc::sock_fprog {
         len: program.len().try_into().map_err(io::Error::other)?,
@@ -99,7 +99,8 @@ pub fn install_filter(program: &[sock_filter], wants_listener: bool) -> io::Resu
     Ok(wants_listener.then(|| unsafe { OwnedFd::from_raw_fd(outcome as i32) }))
 }
 
-/// From Linux 6.6, the supervisor can run at once on the processor that the caller leaves, which is several times as fast.
+/// From Linux 6.6, the supervisor can run at once on the processor that the caller leaves, which is several times as
+/// fast.
 pub fn wake_on_callers_processor(listener: BorrowedFd<'_>) {
     const SYNC_WAKE_UP: u64 = 1;
     // SAFETY: the request takes its flags by value.

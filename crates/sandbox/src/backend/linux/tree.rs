@@ -5,15 +5,15 @@ use std::{fs, io};
 
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-struct Process {
+struct ProcessEntry {
     pid: i32,
     parent: i32,
 }
 
-fn processes() -> Vec<Process> {
+fn processes() -> Vec<ProcessEntry> {
     let read = |entry: fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
-        Some(Process { pid, parent: parent_of(pid)? })
+        Some(ProcessEntry { pid, parent: parent_of(pid)? })
     };
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect()
 }
@@ -85,10 +85,9 @@ fn status_numbers(pid: i32, fields: &[&str]) -> Vec<u64> {
 pub fn kill_descendants() {
     while process::wait(WaitOptions::NOHANG).is_ok() {
         let doomed = descendants();
-        doomed
-            .iter()
-            .filter_map(|&pid| Pid::from_raw(pid))
-            .for_each(|pid| _ = process::kill_process(pid, Signal::KILL));
+        for pid in doomed.iter().filter_map(|&pid| Pid::from_raw(pid)) {
+            let _ = process::kill_process(pid, Signal::KILL);
+        }
         let _ = process::wait(if doomed.is_empty() { WaitOptions::NOHANG } else { WaitOptions::empty() });
     }
 }

@@ -10,7 +10,7 @@ use super::LineState;
 use crate::untrusted::read_untrusted;
 
 const LONGEST_MANIFEST: u64 = 1 << 20;
-/// Each start reads them all.
+/// The most files of one Python package that are pinned, since each start reads them all.
 const MOST_FILES: usize = 512;
 
 /// The source files of the top package that holds `module`, since its `__main__.py` is seldom more than an import.

@@ -1,4 +1,5 @@
-//! Finds the user's own scripts behind a wrapper, such as `env`, `sh -c`, `npx tsx`, `uv run`, `python -m` or `npm start`.
+//! Finds the user's own scripts behind a wrapper, such as `env`, `sh -c`, `npx tsx`, `uv run`, `python -m` or `npm
+//! start`.
 //!
 //! No list of wrappers could be whole, so every word of the command line that names a script counts as one. The known
 //! wrappers only add the files that a line does not spell out.
@@ -22,7 +23,7 @@ use crate::program::runtime::{
 };
 use crate::untrusted::read_untrusted;
 
-/// In the lock's `program` table. With a binary among the files, the platform follows it.
+/// The scripts' key in the lock's `program` table. With a binary among the files, the platform follows it.
 const KEY: &str = "scripts";
 
 /// Programs that run the rest of their line, and are no part of a server.
@@ -52,7 +53,7 @@ const WRAPPERS: [&str; 22] = [
 ];
 /// The options with which a wrapper changes its folder.
 const FOLDER_OPTIONS: [&str; 7] = ["cd", "-C", "--chdir", "--directory", "--prefix", "--cwd", "--dir"];
-/// Beyond the endings of files that an interpreter takes as they are.
+/// The endings of scripts that are compiled first, or whose interpreter is seldom named.
 const COMPILED_ENDINGS: [&str; 8] = ["tsx", "jsx", "cts", "go", "php", "pl", "dll", "java"];
 const DEEPEST: usize = 6;
 const LONGEST_WRAPPER: u64 = 64 << 10;
@@ -86,7 +87,7 @@ impl Scripts {
         let filled =
             |word: &String| crate::program::invocation::expand_without_secrets(word, settings).unwrap_or_default();
         let words: Vec<_> = [command].into_iter().chain(&settings.args).map(filled).collect();
-        let mut search = Search {
+        let mut search = ScriptSearch {
             scripts: Self::default(),
             line: LineState { cwd, env, project: None, python: None },
             beside: None,
@@ -178,7 +179,7 @@ struct LineState {
     python: Option<PathBuf>,
 }
 
-struct Search {
+struct ScriptSearch {
     scripts: Scripts,
     line: LineState,
     /// The folder of the shell script that is being read.
@@ -189,7 +190,7 @@ struct Search {
     is_package: bool,
 }
 
-impl Search {
+impl ScriptSearch {
     /// Follows shell text, which may hold several commands.
     fn read_shell_text(&mut self, text: &str, depth: usize) {
         let before = self.line.clone();
@@ -261,7 +262,8 @@ impl Search {
         }
     }
 
-    /// In a shell script, a path that starts with a variable most often starts at the script's own folder.
+    /// The path that a word names. In a shell script, one that starts with a variable most often starts at its own
+    /// folder.
     fn path(&self, word: &str) -> PathBuf {
         match self.beside.as_ref().filter(|_| word.starts_with('$')) {
             Some(folder) => folder.join(word.split_once('/').map_or("", |(_, rest)| rest)),
@@ -284,7 +286,7 @@ impl Search {
             && (is_source(&path) || is_compiled || interpreter_line(&path).is_some())
     }
 
-    /// The command's own program has a pin of its own, so of that only the scripts that it starts are added.
+    /// Adds a script and those that it starts. The command's own program has a pin of its own, and is left out.
     fn add_script(&mut self, file: &Path, depth: usize, is_own_program: bool) {
         if !is_own_program && !self.add_file(file) {
             return;
@@ -366,7 +368,7 @@ impl Search {
     }
 }
 
-/// The word after one of these names a package, not a program on the `PATH`.
+/// Whether the word after this program names a package, and not a program on the `PATH`.
 fn is_launcher(name: &str) -> bool {
     ["npx", "npm", "pnpm", "yarn", "bunx", "uvx"].contains(&name)
 }

@@ -8,50 +8,56 @@ use rustix::fs::{self, AtFlags, CWD, FileType, Gid, OFlags, RenameFlags, Uid};
 use rustix::io::Errno;
 
 use super::open::adopt_umask;
-use super::request::{Attribute, Name, Node};
-use super::resolve::{Found, Slot};
-use super::{Files, Stop};
-use crate::backend::linux::connects::Attempt;
+use super::request::{Attribute, CallerPath, NewFile};
+use super::resolve::{OpenFile, Slot};
+use super::{FileCalls, Unfinished};
+use crate::backend::linux::connects::PendingCall;
 use crate::protocol::reports::RefusalReason;
 
-impl Files {
-    pub fn create(&mut self, attempt: &Attempt<'_>, name: &Name, node: &Node) -> Result<(), Stop> {
-        let slot = self.vacant_slot(attempt, name)?;
+impl FileCalls {
+    pub fn create(&mut self, attempt: &PendingCall<'_>, name: &CallerPath, node: &NewFile) -> Result<(), Unfinished> {
+        let slot = self.find_vacant_slot(attempt, name)?;
         adopt_umask(attempt)?;
         let kind = match node {
-            Node::Symlink(_) => FileType::Symlink,
-            Node::Plain(FileType::Unknown, _) => FileType::RegularFile,
-            Node::Plain(kind @ (FileType::Directory | FileType::RegularFile | FileType::Fifo), _) => *kind,
-            Node::Plain(..) => return Err(Errno::PERM.into()),
+            NewFile::Symlink(_) => FileType::Symlink,
+            NewFile::Plain(FileType::Unknown, _) => FileType::RegularFile,
+            NewFile::Plain(kind @ (FileType::Directory | FileType::RegularFile | FileType::Fifo), _) => *kind,
+            NewFile::Plain(..) => return Err(Errno::PERM.into()),
         };
-        self.guard.arrive(&slot.path, kind, None)?;
-        if let Node::Symlink(target) = node {
-            self.guard.link_to(&slot.path, Path::new(OsStr::from_bytes(target)))?;
+        self.guard.check_arrival(&slot.path, kind, None)?;
+        if let NewFile::Symlink(target) = node {
+            self.guard.check_link(&slot.path, Path::new(OsStr::from_bytes(target)))?;
         }
         Ok(match node {
-            Node::Symlink(target) => fs::symlinkat(target, &slot.folder, &slot.name),
-            Node::Plain(FileType::Directory, mode) => fs::mkdirat(&slot.folder, &slot.name, *mode),
-            Node::Plain(_, mode) => fs::mknodat(&slot.folder, &slot.name, kind, *mode, 0),
+            NewFile::Symlink(target) => fs::symlinkat(target, &slot.folder, &slot.name),
+            NewFile::Plain(FileType::Directory, mode) => fs::mkdirat(&slot.folder, &slot.name, *mode),
+            NewFile::Plain(_, mode) => fs::mknodat(&slot.folder, &slot.name, kind, *mode, 0),
         }?)
     }
 
-    pub fn remove(&mut self, attempt: &Attempt<'_>, name: &Name, flags: AtFlags) -> Result<(), Stop> {
-        let slot = self.resolver.slot(attempt, name)?;
-        let file = self.resolver.occupant(&slot)?;
+    pub fn remove(&mut self, attempt: &PendingCall<'_>, name: &CallerPath, flags: AtFlags) -> Result<(), Unfinished> {
+        let slot = self.resolver.find_slot(attempt, name)?;
+        let file = self.resolver.find_occupant(&slot)?;
         if self.drop_draft(&slot, file.as_ref())? {
             return Ok(());
         }
         let file = file.ok_or(Errno::NOENT)?;
         self.check_change(attempt, &file)?;
         if file.kind() == FileType::Symlink {
-            self.guard.depart(&file.path)?;
+            self.guard.check_departure(&file.path)?;
         }
         Ok(fs::unlinkat(&slot.folder, &slot.name, flags)?)
     }
 
-    pub fn rename(&mut self, attempt: &Attempt<'_>, from: &Name, to: &Name, flags: RenameFlags) -> Result<(), Stop> {
-        let (from, to) = (self.resolver.slot(attempt, from)?, self.resolver.slot(attempt, to)?);
-        let (source, replaced) = (self.resolver.occupant(&from)?, self.resolver.occupant(&to)?);
+    pub fn rename(
+        &mut self,
+        attempt: &PendingCall<'_>,
+        from: &CallerPath,
+        to: &CallerPath,
+        flags: RenameFlags,
+    ) -> Result<(), Unfinished> {
+        let (from, to) = (self.resolver.find_slot(attempt, from)?, self.resolver.find_slot(attempt, to)?);
+        let (source, replaced) = (self.resolver.find_occupant(&from)?, self.resolver.find_occupant(&to)?);
         if flags.intersects(!(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE)) {
             return Err(Errno::INVAL.into());
         } else if flags.contains(RenameFlags::NOREPLACE) && replaced.is_some() {
@@ -63,7 +69,7 @@ impl Files {
         self.check_move(attempt, &source, &to)?;
         match replaced {
             Some(replaced) if flags.contains(RenameFlags::EXCHANGE) => self.check_move(attempt, &replaced, &from)?,
-            Some(replaced) if replaced.kind() == FileType::Symlink => self.guard.depart(&replaced.path)?,
+            Some(replaced) if replaced.kind() == FileType::Symlink => self.guard.check_departure(&replaced.path)?,
             Some(replaced) => self.wait_until_settled(&replaced, false)?,
             None => {}
         }
@@ -78,14 +84,14 @@ impl Files {
         }
     }
 
-    /// Whoever has a second name for a file can read and change it there, so linking is judged as moving is.
-    pub fn link(&mut self, attempt: &Attempt<'_>, from: &Name, to: &Name) -> Result<(), Stop> {
-        let (source, to) = (self.find(attempt, from)?, self.vacant_slot(attempt, to)?);
+    /// Makes a hard link. A file can be read and changed under its second name, so this is judged as a move is.
+    pub fn link(&mut self, attempt: &PendingCall<'_>, from: &CallerPath, to: &CallerPath) -> Result<(), Unfinished> {
+        let (source, to) = (self.find(attempt, from)?, self.find_vacant_slot(attempt, to)?);
         if self.drafts.has(&source) && !self.guard.view.data_files.contains(&to.path) {
             return Err(Errno::ACCESS.into());
         } else if !self.drafts.has(&source) {
             // A yes is for one change, and a second name would last. Programs copy the file when they get this error.
-            if self.guard.guarding(&source.path).map_err(|_| Errno::XDEV)?.is_some() {
+            if self.guard.find_guarding_place(&source.path).map_err(|_| Errno::XDEV)?.is_some() {
                 return Err(Errno::XDEV.into());
             }
             self.check_move(attempt, &source, &to)?;
@@ -93,7 +99,12 @@ impl Files {
         Ok(fs::linkat(CWD, source.held_path(), &to.folder, &to.name, AtFlags::SYMLINK_FOLLOW)?)
     }
 
-    pub fn set(&mut self, attempt: &Attempt<'_>, name: &Name, attribute: &Attribute) -> Result<(), Stop> {
+    pub fn set(
+        &mut self,
+        attempt: &PendingCall<'_>,
+        name: &CallerPath,
+        attribute: &Attribute,
+    ) -> Result<(), Unfinished> {
         let file = self.find(attempt, name)?;
         if !file.is_nameless() && !self.drafts.has(&file) && !self.is_file_mode_probe(&file, attribute)? {
             self.check_change(attempt, &file)?;
@@ -118,39 +129,39 @@ impl Files {
         }?)
     }
 
-    /// Before a file that exists is written, changed or removed.
-    pub fn check_change(&mut self, attempt: &Attempt<'_>, file: &Found) -> Result<(), Stop> {
+    /// Checks that a file which exists may be written, changed or removed.
+    pub fn check_change(&mut self, attempt: &PendingCall<'_>, file: &OpenFile) -> Result<(), Unfinished> {
         // The supervisor could write to its own memory there.
         if file.path.starts_with("/proc") || !attempt.is_waiting() {
             return Err(Errno::ACCESS.into());
         }
-        self.guard.change(&file.path, file.kind())?;
+        self.guard.check_change(&file.path, file.kind())?;
         self.wait_until_settled(file, false)
     }
 
-    fn check_move(&mut self, attempt: &Attempt<'_>, source: &Found, to: &Slot) -> Result<(), Stop> {
+    fn check_move(&mut self, attempt: &PendingCall<'_>, source: &OpenFile, to: &Slot) -> Result<(), Unfinished> {
         // Under another name a hidden file could be read, unless that name is of the same place.
-        if let Some(hit) = self.guard.hiding(&source.path)?.filter(|hit| !hit.place.holds(&to.path)) {
+        if let Some(hit) = self.guard.find_hiding_place(&source.path)?.filter(|hit| !hit.place.holds(&to.path)) {
             self.check_read(source)
-                .map_err(|_| Stop::Refused(source.path.clone(), RefusalReason::hidden(hit.place.kind)))?;
+                .map_err(|_| Unfinished::Refused(source.path.clone(), RefusalReason::hidden(hit.place.kind)))?;
         }
         self.check_change(attempt, source)?;
         if source.kind() == FileType::Directory && self.guard.would_smuggle(&source.path, &to.path) {
-            self.guard.guarding(&to.path)?;
+            self.guard.find_guarding_place(&to.path)?;
             return Err(Errno::XDEV.into());
         } else if matches!(source.kind(), FileType::Directory | FileType::Symlink) {
-            self.guard.depart(&source.path)?;
+            self.guard.check_departure(&source.path)?;
         }
         if source.kind() == FileType::Symlink {
             let target = fs::readlinkat(&source.handle, "", Vec::new())?;
-            self.guard.link_to(&to.path, Path::new(OsStr::from_bytes(target.as_bytes())))?;
+            self.guard.check_link(&to.path, Path::new(OsStr::from_bytes(target.as_bytes())))?;
         }
-        self.guard.arrive(&to.path, source.kind(), Some(&source.path))
+        self.guard.check_arrival(&to.path, source.kind(), Some(&source.path))
     }
 
-    /// `mkdir -p` makes each folder of a path, and expects to hear that it exists whether or not it could be made.
-    fn vacant_slot(&self, attempt: &Attempt<'_>, name: &Name) -> Result<Slot, Errno> {
-        let slot = self.resolver.slot(attempt, name)?;
-        self.resolver.occupant(&slot)?.map_or(Ok(slot), |_| Err(Errno::EXIST))
+    /// Fails with `EEXIST` before any other check, since `mkdir -p` expects that of folders that it could not make.
+    fn find_vacant_slot(&self, attempt: &PendingCall<'_>, name: &CallerPath) -> Result<Slot, Errno> {
+        let slot = self.resolver.find_slot(attempt, name)?;
+        self.resolver.find_occupant(&slot)?.map_or(Ok(slot), |_| Err(Errno::EXIST))
     }
 }

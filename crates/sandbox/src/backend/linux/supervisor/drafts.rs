@@ -11,45 +11,50 @@ use rustix::io::Errno;
 use toolweir_policy::protected::{ends_with, git_config};
 use toolweir_store::random_hex;
 
-use super::guard::Hit;
-use super::request::{Attribute, Name};
-use super::resolve::{Found, Slot, reopening};
-use super::{Files, Stop};
-use crate::backend::linux::connects::Attempt;
+use super::guard::ProtectedHit;
+use super::request::{Attribute, CallerPath};
+use super::resolve::{OpenFile, Slot, reopening};
+use super::{FileCalls, Unfinished};
+use crate::backend::linux::connects::PendingCall;
 use crate::git::repository::CONFIG_BYTES;
 use crate::protocol::reports::FileReport;
-use crate::spec::Access;
+use crate::spec::FileAccess;
 use crate::untrusted::read_plain;
 
 const MOST: usize = 256;
 
-/// Each draft by the path that the server knows it under. Holding it open keeps its number from passing to another file.
+/// Each draft by the path that the server knows it under. Holding it open keeps its number from passing to another
+/// file.
 #[derive(Default)]
 pub struct Drafts {
-    /// Beside a data file. They have no name on the disk, so a server can leave nothing in a folder that is not its own.
-    unnamed: HashMap<PathBuf, Found>,
+    /// Beside a data file. They have no name on the disk, so a server can leave nothing in a folder that is not its
+    /// own.
+    unnamed: HashMap<PathBuf, OpenFile>,
     /// `config.lock`, which is on the disk so that the user's own git waits for it.
-    git_locks: HashMap<PathBuf, Found>,
+    git_locks: HashMap<PathBuf, OpenFile>,
 }
 
 impl Drafts {
-    pub fn has(&self, file: &Found) -> bool {
+    pub fn has(&self, file: &OpenFile) -> bool {
         self.unnamed.values().chain(self.git_locks.values()).any(|draft| is_same(draft, file))
     }
 }
 
-impl Files {
+impl FileCalls {
     /// The file that `name` leads to, which may be a draft without a name on the disk.
-    pub fn find(&self, attempt: &Attempt<'_>, name: &Name) -> Result<Found, Errno> {
-        match self.resolver.file(attempt, name) {
+    pub fn find(&self, attempt: &PendingCall<'_>, name: &CallerPath) -> Result<OpenFile, Errno> {
+        match self.resolver.find_file(attempt, name) {
             Err(Errno::NOENT) if !self.drafts.unnamed.is_empty() => {
-                let draft = self.drafts.unnamed.get(&self.resolver.slot(attempt, name)?.path).ok_or(Errno::NOENT)?;
-                self.resolver.found(rustix::io::fcntl_dupfd_cloexec(&draft.handle, 0)?)
+                let draft =
+                    self.drafts.unnamed.get(&self.resolver.find_slot(attempt, name)?.path).ok_or(Errno::NOENT)?;
+                self.resolver.identify(rustix::io::fcntl_dupfd_cloexec(&draft.handle, 0)?)
             }
             outcome => outcome,
         }
     }
 
+    /// Whether a new file beside a data file is named like a draft of it.
+    ///
     /// Any other neighbour is refused at once, which a server can tell its user. A draft that is never renamed is lost.
     pub fn is_draft_of_data_file(&self, slot: &Slot, flags: OFlags) -> bool {
         let (view, name) = (&self.guard.view, String::from_utf8_lossy(&slot.name).to_lowercase());
@@ -69,42 +74,48 @@ impl Files {
         };
         view.data_files.iter().any(|file| file.parent() == slot.path.parent() && has_draft_name(file))
             && ![".bak", ".backup", ".old", ".orig"].iter().any(|ending| name.ends_with(ending))
-            && view.rule_for(&slot.path, Access::Write).is_none()
+            && view.rule_for(&slot.path, FileAccess::Write).is_none()
     }
 
-    pub fn begin_draft(&mut self, slot: &Slot, flags: OFlags, mode: Mode) -> Result<OwnedFd, Stop> {
+    pub fn begin_draft(&mut self, slot: &Slot, flags: OFlags, mode: Mode) -> Result<OwnedFd, Unfinished> {
         if self.drafts.unnamed.len() >= MOST {
             return Err(Errno::NOSPC.into());
         }
         let flags = reopening(flags).difference(OFlags::WRONLY) | OFlags::RDWR | OFlags::TMPFILE;
         let file = self.note_made(fs::openat(&slot.folder, ".", flags, mode)?)?;
-        self.drafts.unnamed.insert(slot.path.clone(), self.hold(&file)?);
+        self.drafts.unnamed.insert(slot.path.clone(), self.hold_open(&file)?);
         FileReport::Drafted { path: slot.path.to_string_lossy().into() }.send(&self.reports, None);
         Ok(file)
     }
 
-    pub fn is_git_config_lock(&mut self, slot: &Slot) -> Result<bool, Stop> {
-        let is_lock = |hit: Hit| is_git_config(&hit) && slot.path == hit.place.path.with_added_extension("lock");
+    pub fn is_git_config_lock(&mut self, slot: &Slot) -> Result<bool, Unfinished> {
+        let is_lock =
+            |hit: ProtectedHit| is_git_config(&hit) && slot.path == hit.place.path.with_added_extension("lock");
         Ok(slot.name.ends_with(b".lock")
             && self.drafts.git_locks.len() < MOST
-            && self.guard.guarding(&slot.path)?.is_some_and(is_lock))
+            && self.guard.find_guarding_place(&slot.path)?.is_some_and(is_lock))
     }
 
-    pub fn hold_git_config_lock(&mut self, slot: &Slot, file: &OwnedFd) -> Result<(), Stop> {
-        self.drafts.git_locks.insert(slot.path.clone(), self.hold(file)?);
+    pub fn hold_git_config_lock(&mut self, slot: &Slot, file: &OwnedFd) -> Result<(), Unfinished> {
+        self.drafts.git_locks.insert(slot.path.clone(), self.hold_open(file)?);
         Ok(())
     }
 
+    /// Whether this change is git's harmless probe.
+    ///
     /// `git init` switches its config's executable bit on and off, to see whether the file system keeps it.
-    pub fn is_file_mode_probe(&mut self, file: &Found, attribute: &Attribute) -> Result<bool, Stop> {
+    pub fn is_file_mode_probe(&mut self, file: &OpenFile, attribute: &Attribute) -> Result<bool, Unfinished> {
         let Attribute::Mode(mode) = attribute else { return Ok(false) };
         let is_probe = *mode ^ Mode::from_raw_mode(file.status.stx_mode.into()) == Mode::XUSR && self.is_made(file);
         Ok(is_probe
-            && self.guard.guarding(&file.path)?.is_some_and(|hit| is_git_config(&hit) && hit.place.path == file.path))
+            && self
+                .guard
+                .find_guarding_place(&file.path)?
+                .is_some_and(|hit| is_git_config(&hit) && hit.place.path == file.path))
     }
 
     /// Removes the draft at `slot`, if there is one. `file` is what stands there on the disk.
-    pub fn drop_draft(&mut self, slot: &Slot, file: Option<&Found>) -> Result<bool, Stop> {
+    pub fn drop_draft(&mut self, slot: &Slot, file: Option<&OpenFile>) -> Result<bool, Unfinished> {
         if self.drafts.unnamed.remove(&slot.path).is_some() {
             FileReport::Settled { path: slot.path.to_string_lossy().into() }.send(&self.reports, None);
             return Ok(true);
@@ -118,24 +129,24 @@ impl Files {
     }
 
     /// Renames the draft at `from`, if there is one. `source` is what stands there on the disk.
-    pub fn commit_draft(&mut self, from: &Slot, source: Option<&Found>, to: &Slot) -> Result<bool, Stop> {
+    pub fn commit_draft(&mut self, from: &Slot, source: Option<&OpenFile>, to: &Slot) -> Result<bool, Unfinished> {
         if let Some(draft) = self.drafts.unnamed.get(&from.path) {
-            self.guard.arrive(&to.path, FileType::RegularFile, None)?;
+            self.guard.check_arrival(&to.path, FileType::RegularFile, None)?;
             replace(to, |name| Ok(fs::linkat(CWD, draft.held_path(), &to.folder, name, AtFlags::SYMLINK_FOLLOW)?))?;
         } else if let Some(lock) = source.filter(|source| self.drafts.has(source)) {
-            let read = |file: &Found| {
+            let read = |file: &OpenFile| {
                 read_plain(
                     self.resolver.reopen(&file.handle, OFlags::RDONLY | OFlags::NONBLOCK).ok()?.into(),
                     CONFIG_BYTES,
                 )
             };
             let new = read(lock).ok_or(Errno::FBIG)?;
-            let old = self.resolver.occupant(to)?.map_or(Some(Vec::new()), |old| read(&old));
+            let old = self.resolver.find_occupant(to)?.map_or(Some(Vec::new()), |old| read(&old));
             let texts = old.as_deref().and_then(|old| str::from_utf8(old).ok()).zip(str::from_utf8(&new).ok());
             if from.path != to.path.with_added_extension("lock")
                 || !texts.is_some_and(|(old, new)| git_config::is_bookkeeping(old, new))
             {
-                self.guard.arrive(&to.path, FileType::RegularFile, None)?;
+                self.guard.check_arrival(&to.path, FileType::RegularFile, None)?;
             }
             // The server may still have its own file open, and could write to it after the check.
             self.replace_by_copy(to, &mut &new[..], lock.status.stx_mode & 0o775)?;
@@ -146,7 +157,7 @@ impl Files {
     }
 
     /// Whether a file goes from the private home to a data file, or back. To the server, both lie in one folder.
-    pub fn is_across_home_link(&self, source: &Found, to: &Slot) -> bool {
+    pub fn is_across_home_link(&self, source: &OpenFile, to: &Slot) -> bool {
         let is_beside = |linked: &PathBuf, other: &PathBuf| {
             self.guard.view.home_links.iter().any(|(link, target)| target == linked && link.parent() == other.parent())
         };
@@ -154,13 +165,13 @@ impl Files {
             && (is_beside(&to.path, &source.path) || is_beside(&source.path, &to.path))
     }
 
-    pub fn move_by_copy(&mut self, from: &Slot, source: &Found, to: &Slot) -> Result<(), Stop> {
+    pub fn move_by_copy(&mut self, from: &Slot, source: &OpenFile, to: &Slot) -> Result<(), Unfinished> {
         let mut content = File::from(self.resolver.reopen(&source.handle, OFlags::RDONLY)?);
         self.replace_by_copy(to, &mut content, source.status.stx_mode)?;
         Ok(fs::unlinkat(&from.folder, &from.name, AtFlags::empty())?)
     }
 
-    fn replace_by_copy(&mut self, slot: &Slot, content: &mut impl io::Read, mode: u16) -> Result<(), Stop> {
+    fn replace_by_copy(&mut self, slot: &Slot, content: &mut impl io::Read, mode: u16) -> Result<(), Unfinished> {
         replace(slot, |name| {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
             let mut copy =
@@ -171,13 +182,13 @@ impl Files {
         })
     }
 
-    fn hold(&self, file: &OwnedFd) -> Result<Found, Errno> {
-        self.resolver.found(self.resolver.reopen(file, OFlags::PATH)?)
+    fn hold_open(&self, file: &OwnedFd) -> Result<OpenFile, Errno> {
+        self.resolver.identify(self.resolver.reopen(file, OFlags::PATH)?)
     }
 }
 
 /// Replaces what is at `slot`, whole or not at all, by the file that `make` puts at a name beside it.
-fn replace(slot: &Slot, make: impl FnOnce(&[u8]) -> Result<(), Stop>) -> Result<(), Stop> {
+fn replace(slot: &Slot, make: impl FnOnce(&[u8]) -> Result<(), Unfinished>) -> Result<(), Unfinished> {
     let name = [b".", &slot.name[..], b".", random_hex(8).as_bytes()].concat();
     let outcome = make(&name).and_then(|()| Ok(fs::renameat(&slot.folder, &name, &slot.folder, &slot.name)?));
     if outcome.is_err() {
@@ -186,11 +197,11 @@ fn replace(slot: &Slot, make: impl FnOnce(&[u8]) -> Result<(), Stop>) -> Result<
     outcome
 }
 
-fn is_git_config(hit: &Hit) -> bool {
+fn is_git_config(hit: &ProtectedHit) -> bool {
     !hit.is_fixed && ["config", "config.worktree"].iter().any(|name| ends_with(&hit.place.path, name))
 }
 
-fn is_same(one: &Found, other: &Found) -> bool {
-    let identity = |file: &Found| (file.status.stx_dev_major, file.status.stx_dev_minor, file.status.stx_ino);
+fn is_same(one: &OpenFile, other: &OpenFile) -> bool {
+    let identity = |file: &OpenFile| (file.status.stx_dev_major, file.status.stx_dev_minor, file.status.stx_ino);
     identity(one) == identity(other)
 }

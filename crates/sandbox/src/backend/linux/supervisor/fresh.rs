@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{FileType, OFlags, Statx, StatxFlags, StatxTimestamp};
 
-use super::resolve::Found;
-use super::{Files, Stop};
+use super::resolve::OpenFile;
+use super::{FileCalls, Unfinished};
 use crate::backend::linux::sys;
 
 /// No file is waited for once it is this old.
@@ -21,9 +21,9 @@ const QUIET: Duration = Duration::from_millis(250);
 
 /// The fresh files that the server has made itself, the oldest first.
 #[derive(Default)]
-pub struct Made(VecDeque<(u64, SystemTime)>);
+pub struct OwnNewFiles(VecDeque<(u64, SystemTime)>);
 
-impl Made {
+impl OwnNewFiles {
     pub fn add(&mut self, status: &Statx) {
         while self.0.pop_front_if(|(_, born)| !is_within(*born, FRESH)).is_some() {}
         self.0.push_back((status.stx_ino, birth(status)));
@@ -35,13 +35,13 @@ impl Made {
     }
 }
 
-impl Files {
+impl FileCalls {
     /// Whether the server itself has just made it.
-    pub fn is_made(&self, file: &Found) -> bool {
+    pub fn is_made(&self, file: &OpenFile) -> bool {
         self.made.has(&file.status)
     }
 
-    pub fn wait_until_settled(&self, file: &Found, is_read: bool) -> Result<(), Stop> {
+    pub fn wait_until_settled(&self, file: &OpenFile, is_read: bool) -> Result<(), Unfinished> {
         let is_others = file.kind() == FileType::RegularFile
             && is_within(birth(&file.status), FRESH)
             && self.guard.is_granted(&file.path)
@@ -53,19 +53,19 @@ impl Files {
             readable.is_ok_and(|readable| sys::is_open_for_writing(readable.as_fd()))
         };
         if is_others && is_at_stake() && (is_within(time(file.status.stx_ctime), QUIET) || is_being_written()) {
-            return Err(Stop::Retry);
+            return Err(Unfinished::Retry);
         }
         Ok(())
     }
 }
 
-/// Programs that share a database keep these open, and never rename them.
-fn is_shared_by_databases(file: &Found) -> bool {
+/// Whether it is a database file. Programs that share one keep it open, and never rename it.
+fn is_shared_by_databases(file: &OpenFile) -> bool {
     let path = file.path.as_os_str().as_encoded_bytes();
     ["-wal", "-shm", "-journal", ".db", ".sqlite", ".sqlite3"].iter().any(|ending| path.ends_with(ending.as_bytes()))
 }
 
-/// Not every file system records when a file was made.
+/// When a file was made, or last changed where the file system does not record that.
 fn birth(status: &Statx) -> SystemTime {
     time(if status.stx_mask & StatxFlags::BTIME.bits() != 0 { status.stx_btime } else { status.stx_ctime })
 }
@@ -74,7 +74,7 @@ fn time(stamp: StatxTimestamp) -> SystemTime {
     UNIX_EPOCH + Duration::new(stamp.tv_sec.clamp(0, i64::from(u32::MAX)) as u64, stamp.tv_nsec)
 }
 
-/// A time in the future comes from another clock, and is not waited for.
+/// Whether `time` is less than `span` ago. A time in the future comes from another clock, and is not waited for.
 fn is_within(time: SystemTime, span: Duration) -> bool {
     time.elapsed().is_ok_and(|age| age < span)
 }

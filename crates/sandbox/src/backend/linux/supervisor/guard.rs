@@ -11,17 +11,17 @@ use rustix::io::Errno;
 use toolweir_policy::protected::{self, ProtectedPlace, Protection, all_names, ends_with, names_below, names_in};
 use walkdir::WalkDir;
 
-use super::Stop;
+use super::Unfinished;
 use crate::git::repository;
 use crate::protocol::reports::RefusalReason;
-use crate::spec::{Access, FileView, Origin, Rule, is_within, with_real_paths};
+use crate::spec::{FileAccess, FileView, PathRule, RuleOrigin, is_within, with_real_paths};
 
-/// How long it is believed where links and settings lead. What they lead to was open to the server until they did.
+/// How long the targets of links and settings are cached. A new target was open to the server until then anyway.
 const BELIEVED: Duration = Duration::from_secs(1);
 const FOLDERS_KEPT: usize = 4096;
 const ENTRIES_READ: usize = 256;
 
-pub struct Guard {
+pub struct FileGuard {
     pub view: FileView,
     /// The places that the user has let the present system call change.
     pub approved: Vec<PathBuf>,
@@ -31,117 +31,119 @@ pub struct Guard {
 }
 
 /// A protected place that a path lies in.
-pub struct Hit {
+pub struct ProtectedHit {
     pub place: ProtectedPlace,
     /// It has a fixed path, such as `~/.ssh`, and is no part of a project.
     pub is_fixed: bool,
 }
 
-impl Guard {
+impl FileGuard {
     pub fn new(view: FileView) -> Self {
         Self { view, approved: Vec::new(), indirect: HashMap::new(), refreshed: Instant::now() }
     }
 
-    /// Fails outside the grants. Else gives the place that hides `path`, if one does.
-    pub fn hiding(&mut self, path: &Path) -> Result<Option<Hit>, Stop> {
-        Ok(self.hit(path, Access::Read)?.filter(|hit| hit.place.kind >= Protection::Settings))
+    /// The protected place that hides `path`, if one does. Fails outside the grants.
+    pub fn find_hiding_place(&mut self, path: &Path) -> Result<Option<ProtectedHit>, Unfinished> {
+        Ok(self.find_place(path, FileAccess::Read)?.filter(|hit| hit.place.kind >= Protection::Settings))
     }
 
     /// The place that guards `path` against a change, if one does.
-    pub fn guarding(&mut self, path: &Path) -> Result<Option<Hit>, Stop> {
-        self.hit(path, Access::Write).map_err(|stop| {
+    pub fn find_guarding_place(&mut self, path: &Path) -> Result<Option<ProtectedHit>, Unfinished> {
+        self.find_place(path, FileAccess::Write).map_err(|stop| {
             // git would report a checkout as done that left one of the server's own files as it was.
-            let is_granted = self.view.grants().any(|rule| rule.access == Access::Write && is_within(path, &rule.path));
+            let is_granted =
+                self.view.grants().any(|rule| rule.access == FileAccess::Write && is_within(path, &rule.path));
             let is_cache = path.iter().any(|name| name == "__pycache__" || name == ".cache");
             let why = if is_granted { RefusalReason::OwnProgram } else { RefusalReason::NotGranted };
-            if is_cache { stop } else { Stop::Refused(path.into(), why) }
+            if is_cache { stop } else { Unfinished::Refused(path.into(), why) }
         })
     }
 
-    /// Before a file of this `kind` is written, changed or removed at `path`.
-    pub fn change(&mut self, path: &Path, kind: FileType) -> Result<(), Stop> {
-        match self.guarding(path)? {
-            Some(hit) => self.consent(path, hit),
+    /// Checks that a file of this `kind` may be written, changed or removed at `path`.
+    pub fn check_change(&mut self, path: &Path, kind: FileType) -> Result<(), Unfinished> {
+        match self.find_guarding_place(path)? {
+            Some(hit) => self.require_consent(path, hit),
             // A file of this name points git at other settings and hooks.
             None if kind != FileType::Directory && ends_with(path, ".git") && self.is_granted(path) => {
-                self.consent(path, Hit::code(path))
+                self.require_consent(path, ProtectedHit::code(path))
             }
             None => Ok(()),
         }
     }
 
-    /// Before a file of this `kind` appears at `path`. It is the one at `source`, if it is moved.
-    pub fn arrive(&mut self, path: &Path, kind: FileType, source: Option<&Path>) -> Result<(), Stop> {
+    /// Checks that a file of this `kind` may appear at `path`. It is the one at `source`, if it is moved.
+    pub fn check_arrival(&mut self, path: &Path, kind: FileType, source: Option<&Path>) -> Result<(), Unfinished> {
         let leads_to_grant = self.view.granted.iter().any(|grant| is_within(grant, path));
         let holds_grant = || self.view.granted.iter().any(|grant| grant != path && is_within(grant, path));
         // At the next start, a link on the way to a grant would give the server whatever it leads to.
         if leads_to_grant && (kind == FileType::Symlink || (source.is_some() && holds_grant())) {
             return Err(Errno::ACCESS.into());
-        } else if leads_to_grant && kind == FileType::Directory && self.view.rule_for(path, Access::Write).is_none() {
+        } else if leads_to_grant && kind == FileType::Directory && self.view.rule_for(path, FileAccess::Write).is_none()
+        {
             let is_on_the_way =
-                self.view.grants().any(|rule| rule.access == Access::Write && is_within(&rule.path, path));
+                self.view.grants().any(|rule| rule.access == FileAccess::Write && is_within(&rule.path, path));
             return if is_on_the_way { Ok(()) } else { Err(Errno::ACCESS.into()) };
         }
         if source.is_some() || !is_from_template(path, kind) {
-            self.change(path, kind)?;
+            self.check_change(path, kind)?;
         } else {
-            self.guarding(path)?;
+            self.find_guarding_place(path)?;
         }
         if !self.is_granted(path) {
             return Ok(());
         }
         if kind == FileType::Symlink || (kind == FileType::Directory && source.is_some()) {
-            self.move_git_folder(path)?;
+            self.check_git_folder_move(path)?;
         }
         for below in self.places_below(path) {
             let is_brought = source.is_some_and(|source| exists(&source.join(&below)));
             if kind == FileType::Symlink || (kind == FileType::Directory && is_brought) {
-                self.change(&path.join(below), FileType::RegularFile)?;
+                self.check_change(&path.join(below), FileType::RegularFile)?;
             }
         }
         match path.parent().filter(|folder| completes_repository(folder, path, kind)) {
-            Some(folder) => self.consent(folder, Hit::code(folder)),
+            Some(folder) => self.require_consent(folder, ProtectedHit::code(folder)),
             None => Ok(()),
         }
     }
 
-    /// Before the folder or link at `path` goes away with all that is below it. Elsewhere, that would be unprotected.
-    pub fn depart(&mut self, path: &Path) -> Result<(), Stop> {
+    /// Checks that the folder or link at `path` may go with all that is below it. Elsewhere, that would be unprotected.
+    pub fn check_departure(&mut self, path: &Path) -> Result<(), Unfinished> {
         if !self.is_granted(path) {
             return Ok(());
         } else if self.view.links.keys().any(|link| is_within(link, path)) {
             // It leads to a grant or to the runtime, and another in its place would lead elsewhere at the next start.
             return Err(Errno::ACCESS.into());
         }
-        self.move_git_folder(path)?;
+        self.check_git_folder_move(path)?;
         for below in self.places_below(path).iter().map(|below| path.join(below)).filter(|below| exists(below)) {
-            if self.hiding(&below)?.is_some_and(|hit| hit.place.kind >= Protection::Credential) {
-                return Err(Stop::Refused(below, RefusalReason::Credential));
+            if self.find_hiding_place(&below)?.is_some_and(|hit| hit.place.kind >= Protection::Credential) {
+                return Err(Unfinished::Refused(below, RefusalReason::Credential));
             }
-            self.change(&below, FileType::RegularFile)?;
+            self.check_change(&below, FileType::RegularFile)?;
         }
         Ok(())
     }
 
-    /// A submodule or a worktree points at its git folder, so whatever takes that folder's place is obeyed.
-    fn move_git_folder(&self, path: &Path) -> Result<(), Stop> {
+    /// Asks before a git folder moves. A submodule or a worktree points at it, and obeys whatever takes its place.
+    fn check_git_folder_move(&self, path: &Path) -> Result<(), Unfinished> {
         let is_git_folder =
             protected::has_git_folder_name(&path.join("any")) || (!path.is_symlink() && is_git_folder(path));
-        if is_git_folder { self.consent(path, Hit::code(path)) } else { Ok(()) }
+        if is_git_folder { self.require_consent(path, ProtectedHit::code(path)) } else { Ok(()) }
     }
 
-    /// Before a link to `target` appears at `path`. Behind a link into the private home, no name would be protected.
-    pub fn link_to(&self, path: &Path, target: &Path) -> Result<(), Stop> {
+    /// Asks before a grant gets a link into the private home, behind which no name would be protected.
+    pub fn check_link(&self, path: &Path, target: &Path) -> Result<(), Unfinished> {
         if self.is_granted(path) && self.leads_to_private_files(target) {
-            self.consent(path, Hit::code(path))
+            self.require_consent(path, ProtectedHit::code(path))
         } else {
             Ok(())
         }
     }
 
-    /// Any chain of links to such a folder must spell that folder's name, or go through `/proc`.
+    /// Whether a link could lead to the server's own folders. Any chain of links must spell their name, or use `/proc`.
     fn leads_to_private_files(&self, target: &Path) -> bool {
-        let private = self.view.rules.iter().filter(|rule| rule.origin == Origin::Private);
+        let private = self.view.rules.iter().filter(|rule| rule.origin == RuleOrigin::Private);
         // The temporary `home` and `tmp` lie in a folder with a random name.
         let mut names = private.filter_map(|rule| rule.path.iter().rfind(|name| *name != "home" && *name != "tmp"));
         target.iter().any(|part| part == "proc")
@@ -162,7 +164,7 @@ impl Guard {
         zone(from) != zone(to) && WalkDir::new(from).into_iter().any(|entry| entry.map_or(true, is_at_stake))
     }
 
-    /// After a folder or a link has moved, what was found out about its paths is no longer so.
+    /// Drops the cached targets of links and settings, after a folder or a link has moved.
     pub fn forget_paths(&mut self) {
         self.indirect.clear();
     }
@@ -177,10 +179,14 @@ impl Guard {
     }
 
     pub fn is_granted(&self, path: &Path) -> bool {
-        self.view.rule_for(path, Access::Read).is_some_and(|rule| rule.origin == Origin::Grant)
+        self.view.rule_for(path, FileAccess::Read).is_some_and(|rule| rule.origin == RuleOrigin::Grant)
     }
 
-    pub fn consent(&self, path: &Path, Hit { place, is_fixed }: Hit) -> Result<(), Stop> {
+    pub fn require_consent(
+        &self,
+        path: &Path,
+        ProtectedHit { place, is_fixed }: ProtectedHit,
+    ) -> Result<(), Unfinished> {
         // Whoever may change one of a repository's own files can run code, so one yes covers them all.
         let outermost = place.path.ancestors().skip(1).filter(|above| protected::has_repository_name(above)).last();
         let folder = place.path.parent().filter(|_| !is_fixed && place.kind == Protection::Code);
@@ -192,44 +198,44 @@ impl Guard {
         });
         let place = ProtectedPlace { path: repository.unwrap_or(&place.path).into(), ..place };
         match place.kind {
-            Protection::Closed => Err(Stop::Refused(path.into(), RefusalReason::Closed)),
-            Protection::Credential if is_fixed => Err(Stop::Refused(path.into(), RefusalReason::Credential)),
+            Protection::Closed => Err(Unfinished::Refused(path.into(), RefusalReason::Closed)),
+            Protection::Credential if is_fixed => Err(Unfinished::Refused(path.into(), RefusalReason::Credential)),
             _ if self.approved.contains(&place.path) => Ok(()),
-            _ => Err(Stop::Ask { path: path.into(), place: place.path }),
+            _ => Err(Unfinished::Ask { path: path.into(), place: place.path }),
         }
     }
 
     /// The most guarded of the places that `path` lies in, leaving out those that a rule names itself.
-    fn hit(&mut self, path: &Path, needed: Access) -> Result<Option<Hit>, Stop> {
-        let Rule { path: root, origin, .. } = self.view.rule_for(path, needed).ok_or(Errno::ACCESS)?;
+    fn find_place(&mut self, path: &Path, needed: FileAccess) -> Result<Option<ProtectedHit>, Unfinished> {
+        let PathRule { path: root, origin, .. } = self.view.rule_for(path, needed).ok_or(Errno::ACCESS)?;
         let (root, origin) = (root.clone(), *origin);
-        if origin == Origin::Sandbox || origin == Origin::Private {
+        if origin == RuleOrigin::Sandbox || origin == RuleOrigin::Private {
             return Ok(None);
         }
         self.refresh();
         let is_wanted = |place: &&ProtectedPlace| {
-            (needed == Access::Write || place.kind >= Protection::Settings) && place.holds(path)
+            (needed == FileAccess::Write || place.kind >= Protection::Settings) && place.holds(path)
         };
         let fixed = self.view.protected.iter().filter(is_wanted);
-        let mut hits: Vec<_> = fixed.map(|place| Hit { place: place.clone(), is_fixed: true }).collect();
+        let mut hits: Vec<_> = fixed.map(|place| ProtectedHit { place: place.clone(), is_fixed: true }).collect();
         // A server can make a part of its grant look like its own code, by giving it a module's name.
         if self.view.grants().any(|grant| is_within(path, &grant.path)) {
             let mut places = ProtectedPlace::around(path);
             places.retain(|place| !is_submodule(&place.path));
             // Reads are many, and a link to credentials is looked for only at the top of a grant.
-            let folders = if needed == Access::Write { path.ancestors().skip(1).collect() } else { vec![&*root] };
+            let folders = if needed == FileAccess::Write { path.ancestors().skip(1).collect() } else { vec![&*root] };
             for folder in folders {
                 if !self.indirect.contains_key(folder) {
                     self.indirect.insert(folder.into(), indirect_places(folder, folder == root));
                 }
                 places.extend(self.indirect[folder].iter().filter(is_wanted).cloned());
             }
-            if needed == Access::Write {
+            if needed == FileAccess::Write {
                 places.extend(
                     path.ancestors().filter_map(|entry| in_stand_in(entry.parent()?, entry.file_name()?, path)),
                 );
             }
-            hits.extend(places.into_iter().map(|place| Hit { place, is_fixed: false }));
+            hits.extend(places.into_iter().map(|place| ProtectedHit { place, is_fixed: false }));
         }
         hits.retain(|hit| !hit.place.holds(&root));
         Ok(hits.into_iter().max_by_key(|hit| (hit.place.kind, hit.is_fixed)))
@@ -252,7 +258,7 @@ impl Guard {
     }
 }
 
-impl Hit {
+impl ProtectedHit {
     fn code(path: &Path) -> Self {
         Self { place: ProtectedPlace { path: path.into(), kind: Protection::Code }, is_fixed: false }
     }
@@ -287,7 +293,9 @@ fn in_stand_in(folder: &Path, name: &OsStr, path: &Path) -> Option<ProtectedPlac
     })
 }
 
-/// git also wants `objects` and `refs` there, but anything of those names will do, even a socket. Only among a
+/// Whether git would take `folder` for a repository's own.
+///
+/// Git also wants `objects` and `refs` there, but anything of those names will do, even a socket. Only among a
 /// repository's own branches does `HEAD` mean something else.
 pub fn is_git_folder(folder: &Path) -> bool {
     exists(&folder.join("HEAD")) && (!is_among_branches(folder) || exists(&folder.join("objects")))
@@ -312,7 +320,8 @@ fn completes_repository(folder: &Path, entry: &Path, kind: FileType) -> bool {
     is_last_part && !protected::has_repository_name(folder) && names_in(".git").any(|(name, _)| has(name))
 }
 
-/// Whether a place such as `.git/modules/deploy/config` is no file of git's, but the folder of a submodule of that name.
+/// Whether a place such as `.git/modules/deploy/config` is no file of git's, but the folder of a submodule of that
+/// name.
 fn is_submodule(place: &Path) -> bool {
     let is_between = |folder: &Path| {
         protected::has_git_folder_name(folder)
@@ -322,6 +331,8 @@ fn is_submodule(place: &Path) -> bool {
     place.parent().is_some_and(is_between) && place.join("HEAD").is_file()
 }
 
+/// Whether it is part of git's template, which needs no consent.
+///
 /// `git init` and `git clone` make the folder of hooks and its samples, which never run, before they make `HEAD`.
 fn is_from_template(path: &Path, kind: FileType) -> bool {
     let is_sample = kind == FileType::RegularFile && path.extension().is_some_and(|ending| ending == "sample");
@@ -334,7 +345,8 @@ fn is_from_template(path: &Path, kind: FileType) -> bool {
     })
 }
 
-/// What cannot be looked at counts as being there: a server could have taken the permission away.
+/// Whether something is at `path`. What cannot be looked at counts as being there: a server could have taken the
+/// permission away.
 fn exists(path: &Path) -> bool {
     path.symlink_metadata()
         .err()

@@ -30,22 +30,22 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use super::connects::Attempt;
+use super::connects::PendingCall;
 use super::sys;
 use crate::protocol::reports::{FileReport, RefusalReason};
 use crate::protocol::{self, channel};
 use crate::spec::SandboxSpec;
 use repositories::{AdmittedRepositories, ChangeTimes};
-use request::Request;
+use request::FileRequest;
 pub use request::{ATTRIBUTE_CALLS, CHANGING_CALLS, OPENS};
-use resolve::{Found, Resolver};
+use resolve::{OpenFile, PathResolver};
 
 /// Calls that wait at once, each on a thread of its own. More fail.
 const WAITING: usize = 64;
 const RETRY: Duration = Duration::from_millis(50);
 
 /// The supervisor's sockets, made before the server exists.
-pub struct Sockets {
+pub struct SupervisorSockets {
     /// Brings the seccomp listener from the server's process.
     listener: UnixStream,
     /// Takes the calls that the gateway answers.
@@ -54,7 +54,7 @@ pub struct Sockets {
     repositories: OwnedFd,
 }
 
-impl Sockets {
+impl SupervisorSockets {
     /// Gives the gateway its ends. Also returns the socket that the listener is to be sent on.
     pub fn open() -> io::Result<(Self, UnixStream)> {
         let ((listener, sender), (connects, their_connects)) = (UnixStream::pair()?, UnixStream::pair()?);
@@ -74,7 +74,7 @@ impl Sockets {
             let Ok((_, Some(listener))) = channel::receive(&self.listener) else { return Ok(()) };
             drop_capabilities(&spec)?;
             sys::wake_on_callers_processor(listener.as_fd());
-            let files = Mutex::new(Files::new(spec, self.reports.try_clone()?)?);
+            let files = Mutex::new(FileCalls::new(spec, self.reports.try_clone()?)?);
             let waiting = AtomicUsize::new(0);
             let Self { reports, repositories, connects, .. } = self;
             Arc::new(Supervisor { listener, reports, repositories, files, waiting }).serve(connects)
@@ -90,7 +90,7 @@ impl Sockets {
     }
 }
 
-/// The supervisor may do nothing to a file that the server's own user may not.
+/// Gives up privileges, so that the supervisor can do nothing to a file that the server's own user may not.
 fn drop_capabilities(spec: &SandboxSpec) -> io::Result<()> {
     // In its own user namespace this reaches only the sandbox, whose processes are not its descendants.
     let is_contained = spec.needs_namespaces();
@@ -104,16 +104,16 @@ struct Supervisor {
     reports: OwnedFd,
     repositories: OwnedFd,
     /// One call at a time, so that no call can change what another's check has found.
-    files: Mutex<Files>,
+    files: Mutex<FileCalls>,
     waiting: AtomicUsize,
 }
 
 /// What the supervisor keeps from one call to the next.
-struct Files {
-    resolver: Resolver,
-    guard: guard::Guard,
+struct FileCalls {
+    resolver: PathResolver,
+    guard: guard::FileGuard,
     drafts: drafts::Drafts,
-    made: fresh::Made,
+    made: fresh::OwnNewFiles,
     /// `None` for a server that is granted no folder.
     repositories: Option<AdmittedRepositories>,
     /// The hidden files that were refused lately, by their numbers: when, and the nanoseconds of their last change.
@@ -121,13 +121,13 @@ struct Files {
     reports: OwnedFd,
 }
 
-enum Reply {
+enum FileReply {
     Done,
     Opened(OwnedFd),
 }
 
 /// RefusalReason a call has not been made.
-enum Stop {
+enum Unfinished {
     Failed(Errno),
     /// The user and the model should hear of it.
     Refused(PathBuf, RefusalReason),
@@ -141,16 +141,16 @@ enum Stop {
     /// Another program may be in the middle of saving that file.
     Retry,
     /// Opening a pipe waits for its other end.
-    Blocks(Box<Found>),
+    Blocks(Box<OpenFile>),
 }
 
-impl From<Errno> for Stop {
+impl From<Errno> for Unfinished {
     fn from(error: Errno) -> Self {
         Self::Failed(error)
     }
 }
 
-impl From<io::Error> for Stop {
+impl From<io::Error> for Unfinished {
     fn from(error: io::Error) -> Self {
         Self::Failed(Errno::from_io_error(&error).unwrap_or(Errno::IO))
     }
@@ -167,9 +167,9 @@ impl Supervisor {
                 }
                 continue;
             };
-            let attempt = Attempt::new(self.listener.as_fd(), call);
-            match Request::read(&attempt) {
-                Ok(Some(request)) => self.begin(&attempt, request),
+            let attempt = PendingCall::new(self.listener.as_fd(), call);
+            match FileRequest::read(&attempt) {
+                Ok(Some(request)) => self.begin_call(&attempt, request),
                 Ok(None) if connects.write_all(&attempt.encoded()).is_ok() => {}
                 Ok(None) => attempt.refuse(),
                 Err(error) => attempt.respond(error.raw_os_error(), 0),
@@ -177,14 +177,17 @@ impl Supervisor {
         }
     }
 
-    fn begin(self: &Arc<Self>, attempt: &Attempt<'_>, request: Request) {
-        let outcome = self.attempt(attempt, &request, &[]);
-        if !matches!(outcome, Err(Stop::Ask { .. } | Stop::Examine(..) | Stop::Retry | Stop::Blocks(_))) {
-            return self.finish(attempt, &request, outcome);
+    fn begin_call(self: &Arc<Self>, attempt: &PendingCall<'_>, request: FileRequest) {
+        let outcome = self.try_call(attempt, &request, &[]);
+        if !matches!(
+            outcome,
+            Err(Unfinished::Ask { .. } | Unfinished::Examine(..) | Unfinished::Retry | Unfinished::Blocks(_))
+        ) {
+            return self.finish_call(attempt, &request, outcome);
         }
         let (supervisor, call) = (self.clone(), attempt.call);
         let wait = move || {
-            supervisor.finish(&Attempt::new(supervisor.listener.as_fd(), call), &request, outcome);
+            supervisor.finish_call(&PendingCall::new(supervisor.listener.as_fd(), call), &request, outcome);
             supervisor.waiting.fetch_sub(1, Ordering::Relaxed);
         };
         if self.waiting.fetch_add(1, Ordering::Relaxed) >= WAITING || std::thread::Builder::new().spawn(wait).is_err() {
@@ -194,36 +197,46 @@ impl Supervisor {
     }
 
     /// Waits as `outcome` demands, tries again, and answers the call.
-    fn finish(&self, attempt: &Attempt<'_>, request: &Request, mut outcome: Result<Reply, Stop>) {
+    fn finish_call(
+        &self,
+        attempt: &PendingCall<'_>,
+        request: &FileRequest,
+        mut outcome: Result<FileReply, Unfinished>,
+    ) {
         let mut approved = Vec::new();
         loop {
             match outcome {
-                Ok(Reply::Done) => return attempt.respond(0, 0),
-                Ok(Reply::Opened(file)) => return attempt.answer_with(file, request.closes_on_exec()),
-                Err(Stop::Failed(error)) => return attempt.respond(error.raw_os_error(), 0),
-                Err(Stop::Refused(path, why)) => {
+                Ok(FileReply::Done) => return attempt.respond(0, 0),
+                Ok(FileReply::Opened(file)) => return attempt.answer_with(file, request.closes_on_exec()),
+                Err(Unfinished::Failed(error)) => return attempt.respond(error.raw_os_error(), 0),
+                Err(Unfinished::Refused(path, why)) => {
                     // Before the answer, so that the gateway has it before the server's result.
                     FileReport::Refused { path: path.to_string_lossy().into(), why }.send(&self.reports, None);
                     return attempt.refuse();
                 }
-                Err(Stop::Blocks(pipe)) => {
+                Err(Unfinished::Blocks(pipe)) => {
                     outcome = open::wait_for_other_end(attempt, &pipe, request);
                     continue;
                 }
-                Err(Stop::Ask { path, place }) if self.is_allowed(&path, &place) => approved.push(place),
-                Err(Stop::Ask { .. }) => return attempt.refuse(),
-                Err(Stop::Examine(folder, times)) if self.is_admitted(&folder, times) => {}
-                Err(Stop::Examine(folder, _)) => {
-                    outcome = Err(Stop::Refused(folder, RefusalReason::GitNeedsNewStart));
+                Err(Unfinished::Ask { path, place }) if self.is_allowed(&path, &place) => approved.push(place),
+                Err(Unfinished::Ask { .. }) => return attempt.refuse(),
+                Err(Unfinished::Examine(folder, times)) if self.is_admitted(&folder, times) => {}
+                Err(Unfinished::Examine(folder, _)) => {
+                    outcome = Err(Unfinished::Refused(folder, RefusalReason::GitNeedsNewStart));
                     continue;
                 }
-                Err(Stop::Retry) => std::thread::sleep(RETRY),
+                Err(Unfinished::Retry) => std::thread::sleep(RETRY),
             }
-            outcome = self.attempt(attempt, request, &approved);
+            outcome = self.try_call(attempt, request, &approved);
         }
     }
 
-    fn attempt(&self, attempt: &Attempt<'_>, request: &Request, approved: &[PathBuf]) -> Result<Reply, Stop> {
+    fn try_call(
+        &self,
+        attempt: &PendingCall<'_>,
+        request: &FileRequest,
+        approved: &[PathBuf],
+    ) -> Result<FileReply, Unfinished> {
         let mut files = self.files.lock().map_err(|_| Errno::ACCESS)?;
         files.guard.approved = approved.into();
         files.perform(attempt, request)
@@ -235,7 +248,7 @@ impl Supervisor {
         files.repositories.as_mut().is_some_and(|admitted| admitted.note_answer(repository, times, answer))
     }
 
-    /// The gateway says yes with a byte. If it says no, or has gone, the pipe closes.
+    /// Asks the gateway about a change. It says yes with a byte. If it says no, or has gone, the pipe closes.
     fn is_allowed(&self, path: &Path, place: &Path) -> bool {
         let Ok((mut answer, theirs)) = io::pipe() else { return false };
         let [path, place] = [path, place].map(|path| path.to_string_lossy().into());
@@ -245,31 +258,33 @@ impl Supervisor {
     }
 }
 
-impl Files {
+impl FileCalls {
     fn new(spec: SandboxSpec, reports: OwnedFd) -> io::Result<Self> {
-        let resolver = Resolver::new(spec.needs_namespaces(), spec.view.home_links.clone())?;
+        let resolver = PathResolver::new(spec.needs_namespaces(), spec.view.home_links.clone())?;
         let repositories = spec.repositories.as_deref().map(AdmittedRepositories::new);
-        let guard = guard::Guard::new(spec.view);
+        let guard = guard::FileGuard::new(spec.view);
         Ok(Self {
             resolver,
             guard,
             drafts: drafts::Drafts::default(),
-            made: fresh::Made::default(),
+            made: fresh::OwnNewFiles::default(),
             repositories,
             refused: HashMap::new(),
             reports,
         })
     }
 
-    fn perform(&mut self, attempt: &Attempt<'_>, request: &Request) -> Result<Reply, Stop> {
+    fn perform(&mut self, attempt: &PendingCall<'_>, request: &FileRequest) -> Result<FileReply, Unfinished> {
         match request {
-            Request::Open { name, flags, mode } => return self.open(attempt, name, *flags, *mode).map(Reply::Opened),
-            Request::Create { name, node } => self.create(attempt, name, node),
-            Request::Remove { name, flags } => self.remove(attempt, name, *flags),
-            Request::Rename { from, to, flags } => self.rename(attempt, from, to, *flags),
-            Request::Link { from, to } => self.link(attempt, from, to),
-            Request::Set { name, attribute } => self.set(attempt, name, attribute),
+            FileRequest::Open { name, flags, mode } => {
+                return self.open(attempt, name, *flags, *mode).map(FileReply::Opened);
+            }
+            FileRequest::Create { name, node } => self.create(attempt, name, node),
+            FileRequest::Remove { name, flags } => self.remove(attempt, name, *flags),
+            FileRequest::Rename { from, to, flags } => self.rename(attempt, from, to, *flags),
+            FileRequest::Link { from, to } => self.link(attempt, from, to),
+            FileRequest::Set { name, attribute } => self.set(attempt, name, attribute),
         }
-        .map(|()| Reply::Done)
+        .map(|()| FileReply::Done)
     }
 }

@@ -11,14 +11,14 @@ use rustix::fs::{self, FileType, MemfdFlags, Mode, OFlags, Statx, StatxTimestamp
 use rustix::io::Errno;
 use toolweir_policy::protected::Protection;
 
-use super::guard::Hit;
-use super::request::{Name, Request};
-use super::resolve::{Found, Slot, process_in, reopening};
-use super::{Files, Reply, Stop};
-use crate::backend::linux::connects::Attempt;
+use super::guard::ProtectedHit;
+use super::request::{CallerPath, FileRequest};
+use super::resolve::{OpenFile, Slot, process_in, reopening};
+use super::{FileCalls, FileReply, Unfinished};
+use crate::backend::linux::connects::PendingCall;
 use crate::backend::linux::tree;
 use crate::protocol::reports::RefusalReason;
-use crate::spec::{Access, DEVICES, Mount, hidden, is_within};
+use crate::spec::{DEVICES, FileAccess, MountKind, hidden, is_within};
 use crate::untrusted;
 
 /// What `ps` shows of any process. The kernel would give the supervisor more than it gives the server.
@@ -27,13 +27,19 @@ const PUBLIC_IN_PROC: [&str; 5] = ["stat", "statm", "status", "comm", "cmdline"]
 /// For this long a refused file stays refused unless it changes, so that a server cannot test guesses of its content.
 const NEXT_GUESS: Duration = Duration::from_secs(5);
 
-impl Files {
-    pub fn open(&mut self, attempt: &Attempt<'_>, name: &Name, flags: OFlags, mode: Mode) -> Result<OwnedFd, Stop> {
+impl FileCalls {
+    pub fn open(
+        &mut self,
+        attempt: &PendingCall<'_>,
+        name: &CallerPath,
+        flags: OFlags,
+        mode: Mode,
+    ) -> Result<OwnedFd, Unfinished> {
         let file = match self.find(attempt, name) {
             Err(Errno::NOENT) if flags.contains(OFlags::CREATE) && !flags.contains(OFlags::DIRECTORY) => {
-                return match self.open_new(attempt, &self.resolver.new_slot(attempt, name)?, flags, mode) {
+                return match self.open_new(attempt, &self.resolver.find_new_slot(attempt, name)?, flags, mode) {
                     // Someone else has made it meanwhile.
-                    Err(Stop::Failed(Errno::EXIST)) if !flags.contains(OFlags::EXCL) => Err(Stop::Retry),
+                    Err(Unfinished::Failed(Errno::EXIST)) if !flags.contains(OFlags::EXCL) => Err(Unfinished::Retry),
                     outcome => outcome,
                 };
             }
@@ -43,7 +49,7 @@ impl Files {
         if flags.contains(OFlags::CREATE | OFlags::EXCL) {
             return Err(Errno::EXIST.into());
         } else if flags.contains(OFlags::TMPFILE) {
-            self.guard.change(&file.path.join("#"), FileType::RegularFile)?;
+            self.guard.check_change(&file.path.join("#"), FileType::RegularFile)?;
             adopt_umask(attempt)?;
             return self.note_made(fs::openat(&file.handle, ".", flags | OFlags::CLOEXEC, mode)?);
         }
@@ -63,18 +69,18 @@ impl Files {
                 if is_write {
                     self.check_change(attempt, &file)?;
                 } else if let Some(content) = content {
-                    return self.snapshot(&content, &file);
+                    return self.copy_to_memory(&content, &file);
                 }
             }
         }
         if file.kind() == FileType::Fifo && !flags.contains(OFlags::NONBLOCK) {
-            return Err(Stop::Blocks(file.into()));
+            return Err(Unfinished::Blocks(file.into()));
         }
         Ok(self.resolver.reopen(&file.handle, flags)?)
     }
 
     /// Returns the content of a protected file that may be shown as it is now.
-    pub fn check_read(&mut self, file: &Found) -> Result<Option<Vec<u8>>, Stop> {
+    pub fn check_read(&mut self, file: &OpenFile) -> Result<Option<Vec<u8>>, Unfinished> {
         match process_in(&file.path) {
             Some(process) if self.resolver.is_in_sandbox(process) => return Ok(None),
             Some(_) if !PUBLIC_IN_PROC.iter().any(|name| file.path.ends_with(name)) => return Err(Errno::ACCESS.into()),
@@ -83,7 +89,7 @@ impl Files {
             None if file.path == *"/" => return Err(Errno::ACCESS.into()),
             _ => {}
         }
-        let Some(Hit { place, is_fixed }) = self.guard.hiding(&file.path)? else {
+        let Some(ProtectedHit { place, is_fixed }) = self.guard.find_hiding_place(&file.path)? else {
             return self.wait_until_settled(file, true).map(|()| None);
         };
         // A project's own config and lock are often tracked, and git must be able to compare them.
@@ -101,19 +107,25 @@ impl Files {
                 self.refused
                     .entry(file.status.stx_ino)
                     .or_insert_with(|| (Instant::now(), file.status.stx_ctime.tv_nsec));
-                Err(Stop::Refused(file.path.clone(), RefusalReason::hidden(place.kind)))
+                Err(Unfinished::Refused(file.path.clone(), RefusalReason::hidden(place.kind)))
             }
         }
     }
 
-    fn open_new(&mut self, attempt: &Attempt<'_>, slot: &Slot, flags: OFlags, mode: Mode) -> Result<OwnedFd, Stop> {
+    fn open_new(
+        &mut self,
+        attempt: &PendingCall<'_>,
+        slot: &Slot,
+        flags: OFlags,
+        mode: Mode,
+    ) -> Result<OwnedFd, Unfinished> {
         adopt_umask(attempt)?;
         if self.is_draft_of_data_file(slot, flags) {
             return self.begin_draft(slot, flags, mode);
         }
         let is_config_lock = flags.contains(OFlags::EXCL) && self.is_git_config_lock(slot)?;
         if !is_config_lock {
-            self.guard.arrive(&slot.path, FileType::RegularFile, None)?;
+            self.guard.check_arrival(&slot.path, FileType::RegularFile, None)?;
         }
         let only_new = OFlags::EXCL | OFlags::CLOEXEC;
         let file = self.note_made(fs::openat(&slot.folder, &slot.name, flags | only_new, mode)?)?;
@@ -123,9 +135,9 @@ impl Files {
         Ok(file)
     }
 
-    fn open_folder(&mut self, folder: &Found, flags: OFlags) -> Result<OwnedFd, Stop> {
+    fn open_folder(&mut self, folder: &OpenFile, flags: OFlags) -> Result<OwnedFd, Unfinished> {
         let is_own_process = process_in(&folder.path).is_some_and(|process| self.resolver.is_in_sandbox(process));
-        if is_own_process || self.guard.view.rule_for(&folder.path, Access::List).is_some() {
+        if is_own_process || self.guard.view.rule_for(&folder.path, FileAccess::List).is_some() {
             return Ok(self.resolver.reopen(&folder.handle, flags)?);
         }
         // A careful program opens a data file's folder to flush it. An empty file takes that, and lists no neighbour.
@@ -134,17 +146,17 @@ impl Files {
             return Err(Errno::ACCESS.into());
         }
         fs::fsync(self.resolver.reopen(&folder.handle, OFlags::RDONLY)?)?;
-        self.snapshot(&[], folder)
+        self.copy_to_memory(&[], folder)
     }
 
-    pub fn note_made(&mut self, file: OwnedFd) -> Result<OwnedFd, Stop> {
-        let made = self.resolver.found(file)?;
+    pub fn note_made(&mut self, file: OwnedFd) -> Result<OwnedFd, Unfinished> {
+        let made = self.resolver.identify(file)?;
         self.made.add(&made.status);
         Ok(made.handle)
     }
 
-    /// A copy in memory, since the real file could be given a secret while the server holds it open.
-    fn snapshot(&self, content: &[u8], original: &Found) -> Result<OwnedFd, Stop> {
+    /// Opens a copy in memory, since the real file could be given a secret while the server holds it open.
+    fn copy_to_memory(&self, content: &[u8], original: &OpenFile) -> Result<OwnedFd, Unfinished> {
         let mut copy = File::from(fs::memfd_create("snapshot", MemfdFlags::CLOEXEC)?);
         copy.write_all(content)?;
         let readable = self.resolver.reopen(&copy, OFlags::RDONLY)?;
@@ -155,28 +167,32 @@ impl Files {
         Ok(readable)
     }
 
-    /// Under a mask, every file seems to be missing.
-    fn missing_or_masked(&self, name: &Name) -> Stop {
+    /// Tells a file that is missing from one that a mask hides, so that the model learns why it failed.
+    fn missing_or_masked(&self, name: &CallerPath) -> Unfinished {
         let (path, view) = (Path::new(std::ffi::OsStr::from_bytes(&name.text)), &self.guard.view);
         let mount = view.mounts.iter().rev().find(|(folder, _)| is_within(path, folder));
-        let mask = mount.filter(|(folder, mount)| **mount == Mount::Mask && self.guard.is_granted(folder));
+        let mask = mount.filter(|(folder, mount)| **mount == MountKind::Mask && self.guard.is_granted(folder));
         match mask.and_then(|(folder, _)| view.protected.iter().find(|place| place.path == *folder)) {
-            Some(place) => Stop::Refused(path.into(), RefusalReason::hidden(place.kind)),
+            Some(place) => Unfinished::Refused(path.into(), RefusalReason::hidden(place.kind)),
             None => Errno::NOENT.into(),
         }
     }
 }
 
 /// Opens a pipe, while other calls go on.
-pub fn wait_for_other_end(attempt: &Attempt<'_>, pipe: &Found, request: &Request) -> Result<Reply, Stop> {
-    let Request::Open { flags, .. } = request else { return Err(Errno::INVAL.into()) };
+pub fn wait_for_other_end(
+    attempt: &PendingCall<'_>,
+    pipe: &OpenFile,
+    request: &FileRequest,
+) -> Result<FileReply, Unfinished> {
+    let FileRequest::Open { flags, .. } = request else { return Err(Errno::INVAL.into()) };
     let open = |flags| fs::open(pipe.held_path(), reopening(flags), Mode::empty());
     let (sender, opened) = std::sync::mpsc::channel();
     std::thread::scope(|threads| {
         std::thread::Builder::new().spawn_scoped(threads, || sender.send(open(*flags)))?;
         loop {
             match opened.recv_timeout(super::RETRY) {
-                Ok(pipe) => return Ok(Reply::Opened(pipe?)),
+                Ok(pipe) => return Ok(FileReply::Opened(pipe?)),
                 // The caller has been killed, and only another end can release the thread.
                 Err(_) if !attempt.is_waiting() => drop(open(OFlags::RDWR | OFlags::NONBLOCK)),
                 Err(_) => {}
@@ -186,14 +202,14 @@ pub fn wait_for_other_end(attempt: &Attempt<'_>, pipe: &Found, request: &Request
 }
 
 /// Has the next file made as the server would make it. It also shows that the caller's number is still the caller's.
-pub fn adopt_umask(attempt: &Attempt<'_>) -> Result<(), Errno> {
+pub fn adopt_umask(attempt: &PendingCall<'_>) -> Result<(), Errno> {
     let mask = tree::umask_of(attempt.call.pid as i32).filter(|_| attempt.is_waiting()).ok_or(Errno::SRCH)?;
     rustix::process::umask(Mode::from_raw_mode(mask));
     Ok(())
 }
 
-/// A second `/proc`, such as a container's, shows processes under other paths.
-fn is_proc_elsewhere(file: &Found) -> bool {
+/// Whether the file lies in a second `/proc`, such as a container's, which shows processes under other paths.
+fn is_proc_elsewhere(file: &OpenFile) -> bool {
     file.status.stx_size == 0
         && !file.path.starts_with("/proc")
         && fs::fstatfs(&file.handle).is_ok_and(|system| system.f_type == fs::PROC_SUPER_MAGIC)

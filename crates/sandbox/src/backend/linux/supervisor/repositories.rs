@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::guard::is_git_folder;
-use super::resolve::Found;
-use super::{Files, Stop};
+use super::resolve::OpenFile;
+use super::{FileCalls, Unfinished};
 
 /// How long an answer holds while the config and the list of hooks stay the same. One git command opens a config often.
 const ANSWER_HOLDS: Duration = Duration::from_secs(1);
@@ -29,8 +29,8 @@ impl AdmittedRepositories {
         Self { answers: known_at_start.iter().map(|folder| (folder.clone(), None)).collect() }
     }
 
-    /// Notes the gateway's answer, and returns whether git may go on. Once the gateway has gone, a server can still save
-    /// in the repositories that were admitted before.
+    /// Notes the gateway's answer, and returns whether git may go on. Once the gateway has gone, a server can still
+    /// save in the repositories that were admitted before.
     pub fn note_answer(&mut self, folder: &Path, times: ChangeTimes, answer: Option<bool>) -> bool {
         let was_admitted = self.answers.remove(folder).is_some();
         let is_admitted = answer.unwrap_or(was_admitted);
@@ -44,9 +44,9 @@ impl AdmittedRepositories {
     }
 }
 
-impl Files {
-    /// Before `file` is opened for reading.
-    pub fn check_repository(&self, file: &Found) -> Result<(), Stop> {
+impl FileCalls {
+    /// Stops the opening of a repository's config until the gateway has examined that repository.
+    pub fn check_repository(&self, file: &OpenFile) -> Result<(), Unfinished> {
         let folder = file.path.parent().filter(|_| file.path.ends_with("config"));
         let (Some(folder), Some(admitted)) = (folder, &self.repositories) else { return Ok(()) };
         if !self.guard.is_granted(folder) || !is_git_folder(folder) {
@@ -56,7 +56,7 @@ impl Files {
         let times = ["config", "hooks"].map(changed);
         match admitted.answers.get(folder) {
             Some(Some((answered, known))) if *known == times && answered.elapsed() < ANSWER_HOLDS => Ok(()),
-            _ => Err(Stop::Examine(folder.into(), times)),
+            _ => Err(Unfinished::Examine(folder.into(), times)),
         }
     }
 }

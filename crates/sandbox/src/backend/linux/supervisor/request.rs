@@ -4,7 +4,7 @@ use libc::*;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, RenameFlags, Timespec, Timestamps, XattrFlags};
 use rustix::io::Errno;
 
-use crate::backend::linux::connects::Attempt;
+use crate::backend::linux::connects::PendingCall;
 use crate::backend::linux::sys;
 
 /// The same number on every architecture, and `libc` does not have it for all.
@@ -33,17 +33,17 @@ pub const ATTRIBUTE_CALLS: &[&[c_long]] = &[
 const PAGE: usize = 4096;
 const XATTR_BYTES: usize = 64 << 10;
 
-pub enum Request {
-    Open { name: Name, flags: OFlags, mode: Mode },
-    Create { name: Name, node: Node },
-    Remove { name: Name, flags: AtFlags },
-    Rename { from: Name, to: Name, flags: RenameFlags },
-    Link { from: Name, to: Name },
-    Set { name: Name, attribute: Attribute },
+pub enum FileRequest {
+    Open { name: CallerPath, flags: OFlags, mode: Mode },
+    Create { name: CallerPath, node: NewFile },
+    Remove { name: CallerPath, flags: AtFlags },
+    Rename { from: CallerPath, to: CallerPath, flags: RenameFlags },
+    Link { from: CallerPath, to: CallerPath },
+    Set { name: CallerPath, attribute: Attribute },
 }
 
 /// A path as the server gave it.
-pub struct Name {
+pub struct CallerPath {
     /// The server's descriptor that a relative path starts from.
     pub base: i32,
     /// Empty where the call is about the descriptor itself.
@@ -52,7 +52,7 @@ pub struct Name {
     pub follows: bool,
 }
 
-pub enum Node {
+pub enum NewFile {
     Plain(FileType, Mode),
     Symlink(Vec<u8>),
 }
@@ -65,19 +65,19 @@ pub enum Attribute {
     Extended { name: Vec<u8>, value: Option<(Vec<u8>, XattrFlags)> },
 }
 
-impl Request {
+impl FileRequest {
     /// `None` for a call that is not about a file.
     #[allow(non_upper_case_globals, reason = "the calls have the kernel's names")]
-    pub fn read(attempt: &Attempt<'_>) -> Result<Option<Self>, Errno> {
+    pub fn read(attempt: &PendingCall<'_>) -> Result<Option<Self>, Errno> {
         let call = Arguments { pid: attempt.call.pid, values: attempt.call.data.args };
         let (int, mode) = (|at: usize| call.values[at] as i32, |at: usize| Mode::from_raw_mode(call.values[at] as u32));
         let open = |base, at: usize, flags: i32, mode| {
             let follows = flags & O_NOFOLLOW == 0 && flags & (O_CREAT | O_EXCL) != O_CREAT | O_EXCL;
-            let name = Name { follows, ..call.name(base, at, 0)? };
+            let name = CallerPath { follows, ..call.name(base, at, 0)? };
             Ok::<_, Errno>(Self::Open { name, flags: OFlags::from_bits_retain(flags as u32), mode })
         };
         let create = |base, at, node| Ok::<_, Errno>(Self::Create { name: call.name(base, at, 0)?, node });
-        let node = |at: usize| Node::Plain(FileType::from_raw_mode(int(at) as u32), mode(at));
+        let node = |at: usize| NewFile::Plain(FileType::from_raw_mode(int(at) as u32), mode(at));
         let remove = |base, at, flags: i32| {
             Ok::<_, Errno>(Self::Remove {
                 name: call.name(base, at, 0)?,
@@ -90,20 +90,23 @@ impl Request {
         let owner = |at: usize| Attribute::Owner(int(at) as u32, int(at + 1) as u32);
         let here = |at| call.name(AT_FDCWD, at, 0);
         let link_itself = |at| call.name(AT_FDCWD, at, AT_SYMLINK_NOFOLLOW);
-        let descriptor = || Name { base: int(0), text: Vec::new(), follows: true };
+        let descriptor = || CallerPath { base: int(0), text: Vec::new(), follows: true };
         let or_descriptor = |flags| if call.values[1] == 0 { Ok(descriptor()) } else { call.name(int(0), 1, flags) };
 
         Ok(Some(match c_long::from(attempt.call.data.nr) {
             SYS_openat => open(int(0), 1, int(2), mode(3))?,
-            SYS_mkdirat => create(int(0), 1, Node::Plain(FileType::Directory, mode(2)))?,
+            SYS_mkdirat => create(int(0), 1, NewFile::Plain(FileType::Directory, mode(2)))?,
             SYS_mknodat => create(int(0), 1, node(2))?,
-            SYS_symlinkat => create(int(1), 2, Node::Symlink(call.text(0)?))?,
+            SYS_symlinkat => create(int(1), 2, NewFile::Symlink(call.text(0)?))?,
             SYS_unlinkat => remove(int(0), 1, int(2))?,
             SYS_renameat => rename(call.name(int(0), 1, 0)?, call.name(int(2), 3, 0)?, 0),
             SYS_renameat2 => rename(call.name(int(0), 1, 0)?, call.name(int(2), 3, 0)?, int(4)),
             SYS_linkat => {
                 let follows = int(4) & AT_SYMLINK_FOLLOW != 0;
-                Self::Link { from: Name { follows, ..call.name(int(0), 1, int(4))? }, to: call.name(int(2), 3, 0)? }
+                Self::Link {
+                    from: CallerPath { follows, ..call.name(int(0), 1, int(4))? },
+                    to: call.name(int(2), 3, 0)?,
+                }
             }
             SYS_truncate => set(here(0)?, Attribute::Size(call.values[1])),
             SYS_fchmod => set(descriptor(), Attribute::Mode(mode(1))),
@@ -122,9 +125,9 @@ impl Request {
             older => match older {
                 SYS_open => open(AT_FDCWD, 0, int(1), mode(2))?,
                 SYS_creat => open(AT_FDCWD, 0, O_CREAT | O_WRONLY | O_TRUNC, mode(1))?,
-                SYS_mkdir => create(AT_FDCWD, 0, Node::Plain(FileType::Directory, mode(1)))?,
+                SYS_mkdir => create(AT_FDCWD, 0, NewFile::Plain(FileType::Directory, mode(1)))?,
                 SYS_mknod => create(AT_FDCWD, 0, node(1))?,
-                SYS_symlink => create(AT_FDCWD, 1, Node::Symlink(call.text(0)?))?,
+                SYS_symlink => create(AT_FDCWD, 1, NewFile::Symlink(call.text(0)?))?,
                 SYS_unlink => remove(AT_FDCWD, 0, 0)?,
                 SYS_rmdir => remove(AT_FDCWD, 0, AT_REMOVEDIR)?,
                 SYS_rename => rename(here(0)?, here(1)?, 0),
@@ -169,12 +172,12 @@ struct Arguments {
 
 impl Arguments {
     /// `flags` are the call's `AT_*` flags.
-    fn name(&self, base: i32, at: usize, flags: i32) -> Result<Name, Errno> {
+    fn name(&self, base: i32, at: usize, flags: i32) -> Result<CallerPath, Errno> {
         let text = self.text(at)?;
         if text.is_empty() && flags & AT_EMPTY_PATH == 0 {
             return Err(Errno::NOENT);
         }
-        Ok(Name { base, text, follows: flags & AT_SYMLINK_NOFOLLOW == 0 })
+        Ok(CallerPath { base, text, follows: flags & AT_SYMLINK_NOFOLLOW == 0 })
     }
 
     /// It may end just before a page that cannot be read, so no read crosses into another page.

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags};
 use rustix::io::Errno;
 
-use super::request::Name;
-use crate::backend::linux::connects::Attempt;
+use super::request::CallerPath;
+use crate::backend::linux::connects::PendingCall;
 use crate::backend::linux::tree;
 
 /// Bounds the work on one path, whose links may form a circle.
@@ -18,7 +18,7 @@ const STEPS: u32 = 256;
 
 const ONLY_NAMED: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
-pub struct Resolver {
+pub struct PathResolver {
     proc: OwnedFd,
     own_descriptors: OwnedFd,
     is_contained: bool,
@@ -26,7 +26,7 @@ pub struct Resolver {
 }
 
 /// A file that exists.
-pub struct Found {
+pub struct OpenFile {
     pub handle: OwnedFd,
     pub status: Statx,
     /// Its real path. A pipe or a socket has a name that does not start with a slash.
@@ -41,34 +41,36 @@ pub struct Slot {
     pub path: PathBuf,
 }
 
-impl Resolver {
+impl PathResolver {
     pub fn new(is_contained: bool, home_links: BTreeMap<PathBuf, PathBuf>) -> Result<Self, Errno> {
         let [proc, own_descriptors] = ["/proc", "/proc/self/fd"].map(|path| fs::open(path, ONLY_NAMED, Mode::empty()));
         Ok(Self { proc: proc?, own_descriptors: own_descriptors?, is_contained, home_links })
     }
 
-    pub fn file(&self, attempt: &Attempt<'_>, name: &Name) -> Result<Found, Errno> {
-        let found = match self.base(attempt, name)? {
-            Some(descriptor) if name.text.is_empty() => self.found(descriptor)?,
+    pub fn find_file(&self, attempt: &PendingCall<'_>, name: &CallerPath) -> Result<OpenFile, Errno> {
+        let found = match self.open_base(attempt, name)? {
+            Some(descriptor) if name.text.is_empty() => self.identify(descriptor)?,
             base => {
                 let base = base.as_ref().map_or(CWD, AsFd::as_fd);
-                self.found(self.walk(attempt, base, &name.text, name.follows, &mut { STEPS })?)?
+                self.identify(self.walk(attempt, base, &name.text, name.follows, &mut { STEPS })?)?
             }
         };
         match self.home_links.get(&found.path) {
-            Some(target) => self.found(self.walk(attempt, CWD, target.as_os_str().as_bytes(), true, &mut { STEPS })?),
+            Some(target) => {
+                self.identify(self.walk(attempt, CWD, target.as_os_str().as_bytes(), true, &mut { STEPS })?)
+            }
             None => Ok(found),
         }
     }
 
-    pub fn slot(&self, attempt: &Attempt<'_>, name: &Name) -> Result<Slot, Errno> {
-        let base = self.base(attempt, name)?;
+    pub fn find_slot(&self, attempt: &PendingCall<'_>, name: &CallerPath) -> Result<Slot, Errno> {
+        let base = self.open_base(attempt, name)?;
         self.slot_from(attempt, base.as_ref().map_or(CWD, AsFd::as_fd), &name.text)
     }
 
     /// Where opening `name` would make a new file: a link that leads nowhere has its target made.
-    pub fn new_slot(&self, attempt: &Attempt<'_>, name: &Name) -> Result<Slot, Errno> {
-        let mut slot = self.slot(attempt, name)?;
+    pub fn find_new_slot(&self, attempt: &PendingCall<'_>, name: &CallerPath) -> Result<Slot, Errno> {
+        let mut slot = self.find_slot(attempt, name)?;
         for _ in 0..STEPS {
             match fs::readlinkat(&slot.folder, &slot.name, Vec::new()) {
                 Ok(target) if name.follows => slot = self.slot_from(attempt, slot.folder.as_fd(), target.as_bytes())?,
@@ -79,10 +81,10 @@ impl Resolver {
     }
 
     /// What stands at `slot`, if anything does.
-    pub fn occupant(&self, slot: &Slot) -> Result<Option<Found>, Errno> {
+    pub fn find_occupant(&self, slot: &Slot) -> Result<Option<OpenFile>, Errno> {
         match fs::openat(&slot.folder, without_slashes(&slot.name), ONLY_NAMED | OFlags::NOFOLLOW, Mode::empty()) {
             Err(Errno::NOENT) => Ok(None),
-            handle => self.found(handle?).map(Some),
+            handle => self.identify(handle?).map(Some),
         }
     }
 
@@ -100,12 +102,12 @@ impl Resolver {
         }
     }
 
-    pub fn found(&self, handle: OwnedFd) -> Result<Found, Errno> {
+    pub fn identify(&self, handle: OwnedFd) -> Result<OpenFile, Errno> {
         let status = fs::statx(&handle, "", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS | StatxFlags::BTIME)?;
-        Ok(Found { path: self.path_of(&handle)?, status, handle })
+        Ok(OpenFile { path: self.path_of(&handle)?, status, handle })
     }
 
-    /// A file that has been removed or replaced counts as still having its name.
+    /// The real path of an open file. One that has been removed or replaced counts as still having its name.
     fn path_of(&self, handle: impl AsFd) -> Result<PathBuf, Errno> {
         const REMOVED: &[u8] = b" (deleted)";
         let mut path = fs::readlinkat(&self.own_descriptors, number(&handle), Vec::with_capacity(512))?.into_bytes();
@@ -120,8 +122,8 @@ impl Resolver {
         Ok(OsString::from_vec(path).into())
     }
 
-    /// `None` for an absolute path, since the supervisor has the server's root.
-    fn base(&self, attempt: &Attempt<'_>, name: &Name) -> Result<Option<OwnedFd>, Errno> {
+    /// The folder that a path starts from. `None` for an absolute path, since the supervisor has the server's root.
+    fn open_base(&self, attempt: &PendingCall<'_>, name: &CallerPath) -> Result<Option<OwnedFd>, Errno> {
         let pid = attempt.call.pid;
         let link = match name.base {
             _ if name.text.starts_with(b"/") => return Ok(None),
@@ -132,7 +134,7 @@ impl Resolver {
         base.map(Some).map_err(|error| if error == Errno::NOENT { Errno::BADF } else { error })
     }
 
-    fn slot_from(&self, attempt: &Attempt<'_>, base: BorrowedFd<'_>, text: &[u8]) -> Result<Slot, Errno> {
+    fn slot_from(&self, attempt: &PendingCall<'_>, base: BorrowedFd<'_>, text: &[u8]) -> Result<Slot, Errno> {
         let open = |base, text: &[u8]| {
             let (folder, name) = split(text);
             let folder = self.walk(attempt, base, folder, true, &mut { STEPS })?;
@@ -144,10 +146,10 @@ impl Resolver {
         self.home_links.get(&slot.path).map_or(Ok(slot), |target| open(CWD, target.as_os_str().as_bytes()))
     }
 
-    /// The kernel follows no link here, since it would take `/proc/self` to mean the supervisor.
+    /// Opens a path, and follows its links by hand. The kernel would take `/proc/self` to mean the supervisor.
     fn walk(
         &self,
-        attempt: &Attempt<'_>,
+        attempt: &PendingCall<'_>,
         base: BorrowedFd<'_>,
         text: &[u8],
         follows: bool,
@@ -183,7 +185,7 @@ impl Resolver {
     }
 }
 
-impl Found {
+impl OpenFile {
     pub fn kind(&self) -> FileType {
         FileType::from_raw_mode(self.status.stx_mode.into())
     }
