@@ -15,7 +15,7 @@ use crate::files::places::Places;
 use crate::files::{lock_folder, read_text, replace_file};
 
 /// Differs whenever the config or the lock has been written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SettingsStamp([Option<(u64, u64, i64, i64)>; 2]);
 
 impl Places {

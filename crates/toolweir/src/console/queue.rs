@@ -1,6 +1,7 @@
 //! The queue's cards. The page knows no kind of question: it shows the words and the answers that it is given here.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -11,7 +12,7 @@ use toolweir_admin::questions::{Choice, RuleOffers, UserReply, call_status, choi
 use toolweir_admin::text::leaves::{leaves, unambiguous};
 use toolweir_store::answers::AnswerChannel;
 use toolweir_store::queue::{EntryKind, PendingEntry, Remember};
-use toolweir_wire::{Digest, Doc, Json};
+use toolweir_wire::{Doc, Json};
 
 const LONGEST_POLL: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(100);
@@ -64,7 +65,7 @@ pub async fn answer(admin: &Admin, given: GivenAnswer) -> Result<String> {
     Ok(admin.answer(&given.id, &reply, AnswerChannel::Console).await?)
 }
 
-/// A digest of all that the cards depend on: the questions, their contexts and the config. It never leaves this process
+/// A hash of all that the cards depend on: the questions, their contexts and the config. It never leaves this process
 /// but to come back from the page, so its form may change freely.
 async fn version(admin: &Admin, questions: &[PendingEntry]) -> Result<String> {
     let ids: Vec<_> =
@@ -74,7 +75,8 @@ async fn version(admin: &Admin, questions: &[PendingEntry]) -> Result<String> {
         let context = admin.store.context_state(name).await?.unwrap_or_default();
         labels.push((context.private, context.untrusted, context.is_suspended));
     }
-    Ok(Digest::of(&[format!("{:?}", (ids, labels, admin.places.stamp())).as_bytes()]).short(16))
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((ids, labels, admin.places.stamp()));
+    Ok(format!("{hash:016x}"))
 }
 
 async fn card(admin: &Admin, offers: &RuleOffers<'_>, pending: &PendingEntry) -> Result<Value> {

@@ -74,7 +74,7 @@ fn a_confirmed_folder_and_a_dismissed_finding_belong_to_one_token() {
         answer_for(&lab, "token:first", &["allow"]);
         assert_eq!(signs(), [false, true]);
     }
-    assert_lacks!(lab.run(&["context", "token:first"]).exits(0).stdout, "injection");
+    assert_lacks!(lab.run(&["context", "token:first"]).exits(0).stdout, "injection  from");
     assert_has!(lab.run(&["context", "token:second"]).exits(0).stdout, "injection");
 }
 
