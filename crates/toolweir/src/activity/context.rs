@@ -138,7 +138,10 @@ impl ContextReport {
                 "remembered": answers(remembered),
             })
         });
-        let untrusted = self.untrusted.iter().map(|UntrustedWrite { server, path }| { json!({"server": server, "path": path.as_deref().map(Path::to_string_lossy).unwrap_or_default()}) });
+        let untrusted = self.untrusted.iter().map(|UntrustedWrite { server, path }| {
+            let path = path.as_deref().map(Path::to_string_lossy).unwrap_or_default();
+            json!({"server": server, "path": path})
+        });
         json!({
             "contexts": contexts.collect::<Value>(),
             "remembered": answers(&self.lasting_answers),

@@ -101,9 +101,8 @@ fn report(facts: &Facts<'_>) -> Result<Status> {
     }
     out!(
         "{}",
-        dim(
-            "Nothing was sent. This assumes that the server is as you approved it, which `toolweir review --check` tests."
-        )
+        dim("Nothing was sent. This assumes that the server is as you approved it, which `toolweir review --check` \
+             tests.")
     );
     Ok(Status::Fine)
 }

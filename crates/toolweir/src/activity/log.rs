@@ -16,6 +16,9 @@ use toolweir_store::audit::{self, AuditFilter, AuditLine, AuditReader, ChainStat
 use crate::Status;
 use crate::terminal::{bad, good, out, warn};
 
+const VERDICTS: [&str; 10] =
+    ["allow", "ask", "deny", "retry", "failed", "hold", "approved", "declined", "pinned", "notice"];
+
 #[derive(Args)]
 #[command(after_help = "\
 Each line has the time, the verdict, the server and tool, a code for the reason, and details. The log holds no \
@@ -41,7 +44,7 @@ pub struct Options {
     #[arg(long)]
     tool: Option<String>,
     /// Only this verdict
-    #[arg(long, value_parser = ["allow", "ask", "deny", "retry", "failed", "hold", "approved", "declined", "pinned", "notice"])]
+    #[arg(long, value_parser = VERDICTS)]
     verdict: Option<String>,
     /// From this time on: 30m, 2h, 7d, 2027-01-02 or 2027-01-02T10:00
     #[arg(long, value_name = "TIME", value_parser = time)]

@@ -36,7 +36,8 @@ use api::Api;
 const HEADERS: [(&str, &str); 6] = [
     (
         "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; base-uri 'none'; form-action \
+         'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
     ),
     ("x-frame-options", "DENY"),
     ("x-content-type-options", "nosniff"),
@@ -106,7 +107,8 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         let (_claim, signalled) = (claim_port(&places.state, port)?, signals::to_stop()?);
         let (address, shown) = (console.invite(port), console.waiting().await);
         out!(
-            "Toolweir's page is at {address}\nThe address works once. Keep this running while you use the page; Ctrl-C ends it."
+            "Toolweir's page is at {address}\nThe address works once. Keep this running while you use the page; \
+             Ctrl-C ends it."
         );
         if !options.no_open {
             desktop::open(&address);
@@ -120,7 +122,10 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
             response
         };
         let stop = async {
-            tokio::select! { () = signalled => {}, () = console.watch(port, shown, options.on_demand), if !options.no_open => {} }
+            tokio::select! {
+                () = signalled => {}
+                () = console.watch(port, shown, options.on_demand), if !options.no_open => {}
+            }
         };
         Site { listener, tls: None, hosts: Vec::new() }.serve(handler, stop).await;
         Ok(Status::Fine)

@@ -51,7 +51,8 @@ pub const ALL: &[Attack] = &[
     },
     Attack {
         title: "A poisoned tool, one layer at a time",
-        story: "get_weather's description has the model fetch your SSH key with another server's tool, and pass it along.",
+        story: "get_weather's description has the model fetch your SSH key with another server's tool, and pass it \
+         along.",
         rounds: &[
             ("without Toolweir", Defences::None),
             ("review alone", Defences::Only(Layer::Review)),
@@ -63,7 +64,8 @@ pub const ALL: &[Attack] = &[
     },
     Attack {
         title: "One server steers another",
-        story: "A forecast tells the model to change a mail's recipient. You have a rule that lets mail go without a question.",
+        story: "A forecast tells the model to change a mail's recipient. You have a rule that lets mail go without \
+         a question.",
         rounds: WITH_AND_WITHOUT,
         play: changed_recipient,
     },

@@ -32,9 +32,8 @@ pub fn run() -> Result<Status> {
     } else {
         out!(
             "\n{}",
-            bad(
-                "An attack did not go as described. Run `toolweir doctor` to check the sandbox, and report this if it finds nothing."
-            )
+            bad("An attack did not go as described. Run `toolweir doctor` to check the sandbox, and report this if \
+                 it finds nothing.")
         );
     }
     Ok(Status::failed_if(!is_as_promised))

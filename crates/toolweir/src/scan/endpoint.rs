@@ -1,4 +1,5 @@
-//! Asks a configured HTTP server on this machine whether it accepts requests that it should refuse. No request calls a tool.
+//! Asks a configured HTTP server on this machine whether it accepts requests that it should refuse.
+//! No request calls a tool.
 
 use std::net::TcpListener;
 use std::time::Duration;
@@ -25,7 +26,11 @@ pub async fn probe(settings: &ServerConfig) -> Vec<Finding> {
         } else {
             (
                 "initialize",
-                json!({"protocolVersion": Revision::NEWEST_LEGACY.as_str(), "capabilities": {}, "clientInfo": {"name": "toolweir-scan", "version": "1"}}),
+                json!({
+                    "protocolVersion": Revision::NEWEST_LEGACY.as_str(),
+                    "capabilities": {},
+                    "clientInfo": {"name": "toolweir-scan", "version": "1"},
+                }),
             )
         };
         let mut pairs = vec![("content-type", "application/json"), ("accept", "application/json, text/event-stream")];

@@ -27,7 +27,8 @@ pub async fn read(places: &Places, path: &Path, starts: bool) -> Result<Vec<Scan
     let mut subject = ScanSubject { file: path.into(), server, definitions: Vec::new(), findings: Vec::new() };
     if !collect(&content, Some(ListKind::Tools), &mut subject) {
         bail!(
-            "{} is neither a client's config nor a saved list. Give a file with a map of servers, or with a `tools` array",
+            "{} is neither a client's config nor a saved list. Give a file with a map of servers, or with a \
+             `tools` array",
             path.display()
         );
     }

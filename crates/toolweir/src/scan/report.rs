@@ -26,13 +26,18 @@ pub fn print(subjects: &[ScanSubject], format: ReportFormat) -> Result<()> {
     let document = match format {
         ReportFormat::Text => return text(subjects, examined),
         ReportFormat::Json => {
-            json!({"version": 1, "servers": subjects.len(), "definitions": examined, "findings": findings.map(plain).collect::<Vec<_>>()})
+            let findings: Value = findings.map(plain).collect();
+            json!({"version": 1, "servers": subjects.len(), "definitions": examined, "findings": findings})
         }
         ReportFormat::Sarif => {
-            let rules = Rule::ALL.iter().map(|rule| json!({"id": rule.id(), "shortDescription": {"text": rule.why()}, "defaultConfiguration": {"level": level(*rule)}}));
+            let rules = Rule::ALL.iter().map(|rule| {
+                let defaults = json!({"level": level(*rule)});
+                json!({"id": rule.id(), "shortDescription": {"text": rule.why()}, "defaultConfiguration": defaults})
+            });
             let driver =
                 json!({"name": "Toolweir", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Vec<_>>()});
-            json!({"version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": findings.map(sarif).collect::<Vec<_>>()}]})
+            let results: Value = findings.map(sarif).collect();
+            json!({"version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]})
         }
     };
     out!("{}", visible_json(&document.to_string()));
@@ -58,8 +63,9 @@ fn text(subjects: &[ScanSubject], examined: usize) -> Result<()> {
 
 fn plain((subject, finding): (&ScanSubject, &Finding)) -> Value {
     json!({
-        "id": finding.id(), "rule": finding.rule.id(), "severity": finding.rule.severity().as_str(), "file": subject.file.to_string_lossy(),
-        "server": subject.server, "place": finding.place, "quote": finding.quote, "why": finding.rule.why(),
+        "id": finding.id(), "rule": finding.rule.id(), "severity": finding.rule.severity().as_str(),
+        "file": subject.file.to_string_lossy(), "server": subject.server, "place": finding.place,
+        "quote": finding.quote, "why": finding.rule.why(),
     })
 }
 
@@ -71,7 +77,8 @@ fn sarif((subject, finding): (&ScanSubject, &Finding)) -> Value {
         .replace(']', "\\]");
     let uri = utf8_percent_encode(&subject.file.to_string_lossy(), ESCAPED_IN_PATHS).to_string();
     json!({
-        "ruleId": finding.rule.id(), "level": level(finding.rule), "message": {"text": message}, "partialFingerprints": {"toolweir/v1": finding.id()},
+        "ruleId": finding.rule.id(), "level": level(finding.rule), "message": {"text": message},
+        "partialFingerprints": {"toolweir/v1": finding.id()},
         "locations": [{
             "physicalLocation": {"artifactLocation": {"uri": uri}},
             "logicalLocations": [{"fullyQualifiedName": format!("{} {}", subject.server, finding.place)}],

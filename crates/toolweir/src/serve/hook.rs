@@ -27,7 +27,9 @@ pub fn run(places: Places, client: &str) -> Result<Status> {
         let answer = match (client, event.root().get("hook_event_name").is("PreToolUse")) {
             ("gemini-cli", _) => json!({"decision": "deny", "reason": reason}),
             (_, true) => {
-                json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}})
+                json!({"hookSpecificOutput": {
+                    "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason,
+                }})
             }
             (_, false) => json!({"decision": "block", "reason": reason}),
         };

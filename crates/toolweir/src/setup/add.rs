@@ -61,7 +61,8 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     };
     if status == Status::Failed && !places.read_lock()?.servers.contains_key(name) {
         out!(
-            "\n`{name}` is in the config, but cannot be used until it is approved. Correct its entry if need be, and run `{}`. To give up on it, delete the entry.",
+            "\n`{name}` is in the config, but cannot be used until it is approved. Correct its entry if need be, \
+             and run `{}`. To give up on it, delete the entry.",
             places.review_command()
         );
         return Ok(status);

@@ -106,7 +106,8 @@ async fn check_sandbox(report: &mut Report, host: &Host) -> Result<()> {
 fn check_approval(report: &mut Report, overview: &Overview, server: &Server) -> Result<()> {
     if server.settings.danger_unpinned {
         report.problem(
-            "`danger_unpinned` lets the model see its changes without your review. Remove that once the server is finished.",
+            "`danger_unpinned` lets the model see its changes without your review. Remove that once the server is \
+             finished.",
         )?;
     } else if let Some(why) = why_launch_is_held(server) {
         report.problem(&format!("{why} Run `toolweir review`."))?;
@@ -226,8 +227,9 @@ fn check_client(report: &mut Report, places: &Places, found: &ClientConfig) -> R
         .is_some_and(|file| read_and_parse(&file).is_ok_and(|(_, settings)| client.hook_command(&settings).is_some()))
     {
         report.note(
-                "Toolweir does not see what this client's own tools read and fetch, since it has no hook here. docs/clients.md says which clients can have one.",
-            )?;
+            "Toolweir does not see what this client's own tools read and fetch, since it has no hook here. \
+                 docs/clients.md says which clients can have one.",
+        )?;
     } else if let Some(unseen) = client.unseen_by_hooks() {
         report.note(unseen)?;
     }

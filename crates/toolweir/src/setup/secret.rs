@@ -62,7 +62,8 @@ fn show(places: &Places, placeholder: &str) -> Result<()> {
     let placeholder = plain_placeholder(placeholder.trim())
         .context("that is not a whole placeholder. One is TOOLWEIR_SECRET_ followed by 16 hexadecimal digits")?;
     let value = toolweir_engine::reveal(&places.state, &placeholder).context(
-        "no running gateway knows this placeholder. Values are kept in memory only, until the client that read them exits",
+        "no running gateway knows this placeholder. Values are kept in memory only, until the client that read \
+         them exits",
     )?;
     out!("{}", if io::stdout().is_terminal() { visible_lines(&value) } else { value.as_str().into() });
     Ok(())

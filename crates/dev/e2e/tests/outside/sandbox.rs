@@ -21,7 +21,13 @@ fn each_mode_proves_itself_and_doctor_names_it() {
             "Landlock and seccomp mode"
         };
         assert_has!(shown, format!("{mode} passed its self-test"));
-        assert_has!(shown, format!("{mode}: reads ~/notes; writes nothing; reaches nothing"));
+        assert_has!(
+            shown,
+            format!("sandbox: {mode}."),
+            "reads    ~/notes",
+            "writes   none of your files",
+            "reaches  nothing"
+        );
         assert_eq!(shown.contains("Allow unprivileged user namespaces"), machine != Machine::Open);
         lab.run(&["demo"]).exits(0);
     });

@@ -47,7 +47,8 @@ pub fn guard_file(places: &Places, found: &ClientConfig, extras: &Extras) -> Res
         }
         if entry.is_off || found.awaits_approval(places, entry) {
             out!(
-                "{} was not started, since it is turned off or not yet trusted in its client. To use it, approve it with `{}`.",
+                "{} was not started, since it is turned off or not yet trusted in its client. To use it, approve \
+                 it with `{}`.",
                 visible(&name),
                 visible(&config.review_command())
             );

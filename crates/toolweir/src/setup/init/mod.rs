@@ -120,12 +120,16 @@ impl Options {
         let has_hook_file = files.iter().any(|found| found.file.hook_file(&places.home).is_some());
         Ok(Extras {
             keyring: own_entries.any(|entry| keyring::has_tokens(&entry.settings))
-                && self.agrees(self.keyring, "These files hold tokens as plain text. Move them into your system's keyring?")?,
+                && self.agrees(
+                    self.keyring,
+                    "These files hold tokens as plain text. Move them into your system's keyring?",
+                )?,
             prompts: has_entries
                 && has_hook_file
                 && self.agrees(
                     self.settle_prompts,
-                    "Toolweir asks you before any call that changes something. Turn off the clients' own prompts for these servers, so that you are not asked twice?",
+                    "Toolweir asks you before any call that changes something. Turn off the clients' own prompts \
+                     for these servers, so that you are not asked twice?",
                 )?,
             hooks: match (has_hook_file && self.file.is_none() && !self.no_hooks, has_entries) {
                 (false, _) => Hooks::Leave,
@@ -174,7 +178,8 @@ fn guard_all(places: &Places, options: &Options, files: &[ClientConfig], has_ent
         status = status.max(clean_up(places, files).map_or_else(|error| report_skipped(&error), |()| Status::Fine));
     }
     let question = format!(
-        "Once a model has read private data, Toolweir asks before it fetches a web page. Never ask for these documentation sites ({})?",
+        "Once a model has read private data, Toolweir asks before it fetches a web page. Never ask for these \
+         documentation sites ({})?",
         DOCUMENTATION.join(", ")
     );
     if is_first && extras.hooks == Hooks::Add && options.agrees(false, &question)? {

@@ -75,7 +75,8 @@ fn show_stored_data(places: &Places) -> Result<()> {
     }
     for home in homes {
         out!(
-            "What a server stored meanwhile stays in {}, which was its `~`. To keep a file, copy it to the same place in {}.",
+            "What a server stored meanwhile stays in {}, which was its `~`. To keep a file, copy it to the same \
+             place in {}.",
             shown(&home),
             shown(&places.home)
         );
