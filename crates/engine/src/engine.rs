@@ -3,11 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use tokio::sync::Mutex;
 use toolweir_policy::config::Config;
 use toolweir_policy::pins::lock::Lock;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::{Paths, Refusal, RefusalCode};
+use toolweir_secrets::{SecretFiles, known_values};
 use toolweir_store::answers::{AnswerOutcome, UserAnswer};
 use toolweir_store::audit::{AuditEvent, AuditLog, LoggedVerdict};
 use toolweir_store::queue::{Enqueued, EntryKind, QueueEntry};
@@ -24,6 +26,11 @@ pub struct Engine {
     is_config_broken: Cell<bool>,
     /// The values of configured secrets. They are read when first needed, and added to as servers start.
     secrets: RefCell<Option<Rc<Vec<String>>>>,
+    pub(crate) secret_files: RefCell<SecretFiles>,
+    /// Whether `secret_files` have yet to be read for the present config.
+    are_secret_files_stale: Cell<bool>,
+    /// Held while they are read, so that the callers who wait for them share one reading.
+    secret_files_turn: Mutex<()>,
 }
 
 impl Engine {
@@ -53,6 +60,9 @@ impl Engine {
             stamp: Cell::new(stamp),
             is_config_broken: Cell::new(false),
             secrets: RefCell::default(),
+            secret_files: RefCell::default(),
+            are_secret_files_stale: Cell::new(true),
+            secret_files_turn: Mutex::new(()),
             places,
         }))
     }
@@ -66,15 +76,13 @@ impl Engine {
     pub fn reload(&self) -> Result<(), Refusal> {
         let stamp = self.places.stamp();
         if self.stamp.replace(stamp) != stamp {
-            let known = self.secrets.take();
             let loaded = self.places.catalog().map(|catalog| self.catalog.replace(Rc::new(catalog)));
             if let Err(error) = &loaded {
                 tracing::error!("every call is refused until you fix this: {error}");
             }
             self.is_config_broken.set(loaded.is_err());
-            if let Some(known) = known {
-                self.learn_secrets(known.to_vec());
-            }
+            self.are_secret_files_stale.set(true);
+            self.gather_secrets_again();
         }
         if self.is_config_broken.get() {
             return Err(Refusal::new(
@@ -148,11 +156,43 @@ impl Engine {
     /// is left alone until a server needs it, because reading it can raise a dialog.
     pub(crate) fn configured_secrets(&self) -> Rc<Vec<String>> {
         let read = || {
-            let catalog = self.catalog();
-            let each = catalog.servers.values().map(|server| toolweir_secrets::at_hand(&server.settings));
+            let (catalog, files) = (self.catalog(), self.secret_files.borrow());
+            let each = catalog.servers.values().map(|server| known_values(&server.settings, &files));
             Rc::new(each.flatten().collect())
         };
         self.secrets.borrow_mut().get_or_insert_with(read).clone()
+    }
+
+    /// Reads the files that hold servers' secrets, on another thread, unless that has been done for the present config.
+    /// It must come before anything is masked or withheld. Returns whether there was anything to do.
+    pub async fn read_secret_files(&self) -> bool {
+        let are_stale = self.are_secret_files_stale.get();
+        if are_stale {
+            Box::pin(self.read_stale_secret_files()).await;
+        }
+        are_stale
+    }
+
+    async fn read_stale_secret_files(&self) {
+        let _turn = self.secret_files_turn.lock().await;
+        while self.are_secret_files_stale.get() {
+            let catalog = self.catalog();
+            let files = SecretFiles::read(catalog.servers.values().map(|server| &server.settings)).await;
+            let has_values = !files.is_empty();
+            self.secret_files.replace(files);
+            if has_values {
+                self.gather_secrets_again();
+            }
+            // The config may have changed meanwhile.
+            self.are_secret_files_stale.set(!Rc::ptr_eq(&catalog, &self.catalog()));
+        }
+    }
+
+    /// Adds what the config and the secret files say now to the values that are withheld. No earlier value is dropped.
+    fn gather_secrets_again(&self) {
+        if let Some(known) = self.secrets.take() {
+            self.learn_secrets(known.to_vec());
+        }
     }
 
     /// Withholds these values from every result from now on.

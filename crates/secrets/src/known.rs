@@ -1,22 +1,69 @@
 //! Lists the real values of a server's secrets, so that they can be kept out of whatever a model reads.
 
-use toolweir_policy::config::ServerConfig;
-use toolweir_policy::config::credentials;
+use std::collections::BTreeMap;
+use std::fs;
 
-use crate::sources::{SecretSource, read};
+use toolweir_policy::config::{SecretConfig, ServerConfig, credentials};
+
+use crate::blocking::run_blocking;
+use crate::sources::{SecretSource, locate_file, read_secret_blocking, trimmed};
 use crate::variables::expand;
 
-/// The real values that a server's settings name, as far as they can be had without the keyring.
-pub fn at_hand(settings: &ServerConfig) -> Vec<String> {
-    let declared = settings
-        .secrets
-        .iter()
-        .filter(|(_, secret)| !matches!(SecretSource::of(secret), SecretSource::Keyring(_)))
-        .filter_map(|(name, secret)| Some(without_scheme(&read(settings, name, secret).ok()?).to_owned()));
-    declared.chain(undeclared(settings)).collect()
+/// The secrets that servers keep in files, by the path as the config writes it. They are read ahead, so that listing
+/// the values needs no I/O.
+#[derive(Default)]
+pub struct SecretFiles(BTreeMap<String, String>);
+
+impl SecretFiles {
+    /// Reads them on another thread, which is not started if there are none.
+    ///
+    /// A file that cannot be read is left out, and its server reports that when it starts. So is a named pipe, since
+    /// reading it could wait for ever, or take the value that the server is to get.
+    pub async fn read<'a>(servers: impl Iterator<Item = &'a ServerConfig>) -> Self {
+        let sources = servers.flat_map(|settings| settings.secrets.values()).map(SecretSource::of);
+        let paths: Vec<String> = sources
+            .filter_map(|source| if let SecretSource::File(path) = source { Some(path.into()) } else { None })
+            .collect();
+        if paths.is_empty() {
+            return Self::default();
+        }
+        let read = |written: String| {
+            let path = locate_file(&written).ok().filter(|path| path.is_file())?;
+            Some((written, trimmed(&fs::read_to_string(path).ok()?).to_owned()))
+        };
+        Self(run_blocking(move || paths.into_iter().filter_map(read).collect()).await)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The keyring is left alone, since reading it can raise a dialog.
+    fn value_of(&self, settings: &ServerConfig, name: &str, secret: &SecretConfig) -> Option<String> {
+        match SecretSource::of(secret) {
+            SecretSource::Variable(_) | SecretSource::OwnSetting => read_secret_blocking(settings, name, secret).ok(),
+            SecretSource::File(path) => self.0.get(path).cloned(),
+            SecretSource::Keyring(_) => None,
+        }
+    }
 }
 
-/// The tokens in its arguments, variables, headers and address.
+/// The real values that a server's settings name, as far as they can be had without the keyring.
+pub fn known_values(settings: &ServerConfig, files: &SecretFiles) -> Vec<String> {
+    let declared = settings.secrets.iter().filter_map(|(name, secret)| files.value_of(settings, name, secret));
+    declared.map(|value| without_scheme(&value).to_owned()).chain(undeclared(settings)).collect()
+}
+
+/// Those of the known values that Toolweir itself puts into the server's requests.
+pub fn injected_values(settings: &ServerConfig, files: &SecretFiles) -> Vec<String> {
+    if settings.url.is_some() {
+        return known_values(settings, files);
+    }
+    let injected = settings.secrets.iter().filter(|(_, secret)| !secret.hosts.is_empty());
+    injected.filter_map(|(name, secret)| files.value_of(settings, name, secret)).collect()
+}
+
+/// The tokens that stand in a server's arguments, variables, headers and address.
 fn undeclared(settings: &ServerConfig) -> Vec<String> {
     let filled = |text: &String| expand(text).unwrap_or_else(|_| text.clone());
     let args: Vec<_> = settings.args.iter().map(filled).collect();

@@ -1,33 +1,54 @@
 //! Fills a remote server's secrets into its address, its headers and its OAuth client.
 
+use std::collections::BTreeMap;
+
 use toolweir_policy::config::ServerConfig;
 use url::Url;
 
 use crate::error::SecretError;
 use crate::known::without_scheme;
-use crate::sources::read_all;
+use crate::sources::{read_secret, read_secret_blocking};
 use crate::variables::expand_with;
 
 /// Where a remote server is, and what it is sent.
-pub struct Address {
+pub struct RemoteAddress {
     pub url: Url,
     pub headers: Vec<(String, String)>,
     /// The values of its `secrets`, which `${NAME}` in the address and the headers may name.
     pub secrets: Vec<String>,
 }
 
-pub fn address(settings: &ServerConfig) -> Result<Address, SecretError> {
-    let secrets = read_all(settings)?;
-    let fill = |text: &str| expand_with(text, &secrets);
-    let url = Url::parse(&fill(settings.url.as_deref().unwrap_or_default())?).ok();
-    let url = url.filter(|url| ["http", "https"].contains(&url.scheme())).ok_or(SecretError::BadUrl)?;
-    let headers = settings.headers.iter().map(|(name, value)| Ok((name.clone(), fill(value)?)));
-    let headers = headers.collect::<Result<_, SecretError>>()?;
-    Ok(Address { url, headers, secrets: secrets.values().map(|value| without_scheme(value).into()).collect() })
+impl RemoteAddress {
+    /// Reads the server's secrets, and fills them in.
+    pub async fn read(settings: &ServerConfig) -> Result<Self, SecretError> {
+        let mut secrets = BTreeMap::new();
+        for (name, secret) in &settings.secrets {
+            secrets.insert(name.clone(), read_secret(settings, name, secret).await?);
+        }
+        Self::fill(settings, &secrets)
+    }
+
+    /// The same as [`Self::read`], on this thread.
+    pub fn read_blocking(settings: &ServerConfig) -> Result<Self, SecretError> {
+        Self::fill(settings, &read_all_blocking(settings)?)
+    }
+
+    fn fill(settings: &ServerConfig, secrets: &BTreeMap<String, String>) -> Result<Self, SecretError> {
+        let url = Url::parse(&expand_with(settings.url.as_deref().unwrap_or_default(), secrets)?).ok();
+        let url = url.filter(|url| ["http", "https"].contains(&url.scheme())).ok_or(SecretError::BadUrl)?;
+        let headers = settings.headers.iter().map(|(name, value)| Ok((name.clone(), expand_with(value, secrets)?)));
+        let headers = headers.collect::<Result<_, SecretError>>()?;
+        Ok(Self { url, headers, secrets: secrets.values().map(|value| without_scheme(value).into()).collect() })
+    }
 }
 
-/// The secret of the OAuth client that a server's settings name.
-pub fn client_secret(settings: &ServerConfig) -> Result<Option<String>, SecretError> {
+/// Returns the secret of the OAuth client that a server's settings name, if they name one.
+pub fn read_client_secret_blocking(settings: &ServerConfig) -> Result<Option<String>, SecretError> {
     let Some(written) = &settings.oauth.client_secret else { return Ok(None) };
-    Ok(Some(expand_with(written, &read_all(settings)?)?))
+    Ok(Some(expand_with(written, &read_all_blocking(settings)?)?))
+}
+
+fn read_all_blocking(settings: &ServerConfig) -> Result<BTreeMap<String, String>, SecretError> {
+    let read = |(name, secret): (&String, _)| Ok((name.clone(), read_secret_blocking(settings, name, secret)?));
+    settings.secrets.iter().map(read).collect()
 }

@@ -94,6 +94,10 @@ impl Caller {
             // Nothing may wait between reading the facts and judging them.
             let snapshot = self.snapshot().await?;
             let Current { server, running } = offers.current(request)?;
+            // That may have loaded a new config, which can name new secrets.
+            if self.engine.read_secret_files().await {
+                continue;
+            }
             let lookups = ServerLookups::new(self, &snapshot, request.server);
             let verdict = judge(&Facts {
                 principal: self.principal(),

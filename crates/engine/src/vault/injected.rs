@@ -4,9 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use toolweir_inspect::secrets::Scanner;
-use toolweir_policy::config::ServerConfig;
 use toolweir_policy::decide::restore::Held;
-use toolweir_secrets::{at_hand, read};
+use toolweir_secrets::{injected_values, known_values};
 
 use crate::engine::Engine;
 
@@ -25,18 +24,9 @@ impl Tokens {
 
 /// The keyring is not read for this, so whatever came from it, or from a login, counts as injected.
 fn scanner(engine: &Engine, configured: &[String]) -> Scanner {
-    let catalog = engine.catalog();
+    let (catalog, files) = (engine.catalog(), engine.secret_files.borrow());
     let settings = || catalog.servers.values().map(|server| &server.settings);
-    let plain: Vec<_> = settings().flat_map(at_hand).collect();
-    let injected: Vec<_> = settings().flat_map(injected_at_hand).collect();
+    let plain: Vec<_> = settings().flat_map(|settings| known_values(settings, &files)).collect();
+    let injected: Vec<_> = settings().flat_map(|settings| injected_values(settings, &files)).collect();
     Scanner::knowing(configured.iter().filter(|value| !plain.contains(value)).chain(&injected).map(String::as_str))
-}
-
-fn injected_at_hand(settings: &ServerConfig) -> Vec<String> {
-    if settings.url.is_some() {
-        return at_hand(settings);
-    }
-    let injected =
-        settings.secrets.iter().filter(|(_, secret)| !secret.hosts.is_empty() && !secret.from.starts_with("keyring:"));
-    injected.filter_map(|(name, secret)| read(settings, name, secret).ok()).collect()
 }

@@ -102,6 +102,7 @@ async fn view_with(exchange: &Rc<Exchange>, kind: ListKind, public: &str) -> Rc<
 
 /// Logs a name that no pin has. A tool that awaits review gets the same error as one that does not exist.
 async fn unknown(exchange: &Exchange, kind: ListKind, name: &str) -> Failure {
+    exchange.engine().read_secret_files().await;
     let (view, name) = (exchange.session.view(), exchange.caller().mask("", name));
     let name = visible(&name[..name.floor_char_boundary(128)]);
     let server = view.servers.first().filter(|_| !view.is_aggregated).map_or("", |server| &server.name);

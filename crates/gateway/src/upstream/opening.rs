@@ -99,7 +99,8 @@ pub async fn connect(start: &Start<'_>) -> Result<(Rc<Link>, Offer), StartError>
     let patience = server.settings.start_timeout.map_or(limits::START, |seconds| Duration::from_secs(seconds.into()));
     let mut probes = server.pins.revision.as_deref().and_then(Revision::parse).is_none_or(Revision::is_modern);
     loop {
-        let link = if server.settings.url.is_some() { remote::start(start)? } else { process::start(start).await? };
+        let link =
+            if server.settings.url.is_some() { remote::start(start).await? } else { process::start(start).await? };
         let abandoned = scopeguard::guard(&link, |link| link.enter(Phase::Closed));
         let failure = match timeout(patience, open(&link, probes)).await {
             Ok(Ok(offer)) => {

@@ -116,7 +116,9 @@ impl PackageLauncher<'_> {
 
     /// A variable's value: the entry's own, or else the gateway's.
     pub fn variable(&self, name: &str) -> Option<String> {
-        let secret = |name: &str| toolweir_secrets::read(self.settings, name, self.settings.secrets.get(name)?).ok();
+        let secret = |name: &str| {
+            toolweir_secrets::read_secret_blocking(self.settings, name, self.settings.secrets.get(name)?).ok()
+        };
         match (self.trust, self.settings.env.get(name)) {
             (Trust::Unapproved, _) => env::var(name).ok(),
             (Trust::Approved, own) => secret(name).or_else(|| self.expand(own?).ok()).or_else(|| env::var(name).ok()),
@@ -124,7 +126,9 @@ impl PackageLauncher<'_> {
     }
 
     fn expand(&self, text: &str) -> Result<String, PackageError> {
-        let secret = |name: &str| toolweir_secrets::read(self.settings, name, self.settings.secrets.get(name)?).ok();
+        let secret = |name: &str| {
+            toolweir_secrets::read_secret_blocking(self.settings, name, self.settings.secrets.get(name)?).ok()
+        };
         let lookup =
             |name: &str| (self.trust == Trust::Approved).then(|| secret(name).or_else(|| env::var(name).ok()))?;
         Ok(variables::expand(text, lookup)?)

@@ -123,7 +123,7 @@ impl ServerStart {
 
         let (mut shown, mut real) = (BTreeMap::new(), Vec::new());
         for (name, secret) in &settings.secrets {
-            let value = toolweir_secrets::read(settings, name, secret)?;
+            let value = toolweir_secrets::read_secret_blocking(settings, name, secret)?;
             let hosts = host_grants(&secret.hosts)?;
             options.hosts.extend(hosts.clone());
             real.push(value.clone());

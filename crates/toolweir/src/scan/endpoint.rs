@@ -9,13 +9,13 @@ use serde_json::json;
 use toolweir_inspect::finding::{Finding, Rule};
 use toolweir_net::HttpClient;
 use toolweir_policy::config::ServerConfig;
-use toolweir_secrets::{Address, address};
+use toolweir_secrets::RemoteAddress;
 use toolweir_wire::{Revision, meta, mirror};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub async fn probe(settings: &ServerConfig) -> Vec<Finding> {
-    let Ok(Address { url, headers, .. }) = address(settings) else { return Vec::new() };
+    let Ok(RemoteAddress { url, headers, .. }) = RemoteAddress::read(settings).await else { return Vec::new() };
     if !["localhost", "127.0.0.1", "[::1]"].contains(&url.host_str().unwrap_or_default()) {
         return Vec::new();
     }

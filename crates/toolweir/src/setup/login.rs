@@ -9,7 +9,7 @@ use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_oauth::{Account, LoginOptions, TokenPlace, USUAL_REDIRECT, login};
 use toolweir_policy::config::{OauthConfig, ServerConfig};
 use toolweir_sandbox::{Host, expand};
-use toolweir_secrets as secrets;
+use toolweir_secrets::{RemoteAddress, read_client_secret_blocking};
 use toolweir_store::Principal;
 use url::Url;
 
@@ -54,7 +54,7 @@ pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
         "`{}` runs on this machine, so there is nothing to sign in to. Give it a token with `toolweir secret set`",
         server.name
     );
-    let url = secrets::address(&server.settings)?.url;
+    let url = RemoteAddress::read_blocking(&server.settings)?.url;
     let principal = match &options.token {
         Some(token) => admin.principal_of(token).await?,
         None => Principal::Local,
@@ -95,7 +95,7 @@ fn login_options(options: &Options, settings: &ServerConfig) -> Result<LoginOpti
     let client_secret = match std::env::var("TOOLWEIR_CLIENT_SECRET").ok().filter(|secret| !secret.is_empty()) {
         // The config's secret belongs to the config's client.
         None if options.client_id.is_none() || options.client_id == oauth.client_id => {
-            secrets::client_secret(settings)?
+            read_client_secret_blocking(settings)?
         }
         given => given,
     };
@@ -128,7 +128,9 @@ async fn forget(admin: &Admin, account: &Account, address: &Url) -> Result<Statu
 async fn sharers(Admin { places, store }: &Admin, address: &Url) -> Result<Vec<String>> {
     let (catalog, tokens, mut sharers) = (places.catalog()?, store.tokens().await?, Vec::new());
     let remote = catalog.servers.values().filter(|server| server.settings.url.is_some());
-    for server in remote.filter(|server| secrets::address(&server.settings).is_ok_and(|found| found.url == *address)) {
+    for server in
+        remote.filter(|server| RemoteAddress::read_blocking(&server.settings).is_ok_and(|found| found.url == *address))
+    {
         let shares = |principal| Account::of(places, principal, server, address).uses_shared_login();
         if shares(&Principal::Local)? {
             sharers.push(server.name.clone());

@@ -55,6 +55,7 @@ mod secret_forms;
 mod secret_moves;
 mod secrets;
 mod settings;
+mod slow_secrets;
 mod sql;
 mod stored;
 mod suspension;

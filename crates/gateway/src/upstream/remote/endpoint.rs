@@ -9,7 +9,7 @@ use hyper::{Method, Response, StatusCode};
 use toolweir_net::{HttpClient, header};
 use toolweir_oauth::{Account, Challenge};
 use toolweir_sandbox::LaunchError;
-use toolweir_secrets as secrets;
+use toolweir_secrets::RemoteAddress;
 use url::Url;
 
 use crate::upstream::link::{LinkError, Listener, ServerEvent};
@@ -30,9 +30,9 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(start: &Start<'_>) -> Result<Self, StartError> {
-        let secrets::Address { url, headers: pairs, secrets } =
-            secrets::address(&start.server.settings).map_err(LaunchError::from)?;
+    pub async fn new(start: &Start<'_>) -> Result<Self, StartError> {
+        let RemoteAddress { url, headers: pairs, secrets } =
+            RemoteAddress::read(&start.server.settings).await.map_err(LaunchError::from)?;
         let mut headers = HeaderMap::new();
         for (name, value) in pairs {
             let pair = name.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok());

@@ -40,8 +40,8 @@ struct Remote {
     is_opening_stream: watch::Sender<bool>,
 }
 
-pub fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
-    let endpoint = Endpoint::new(start)?;
+pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
+    let endpoint = Endpoint::new(start).await?;
     (start.listener)(ServerEvent::Secrets(endpoint.secrets.clone()));
     let (outbox, outflow) = Outbox::new();
     let link = Link::new(outbox, start.capabilities, start.listener.clone());

@@ -130,7 +130,7 @@ pub fn with_secrets_filled_in(settings: &ServerConfig, entry: &ServerEntry) -> R
     for (name, secret) in &settings.secrets {
         let value = match secret.from.strip_prefix("env:") {
             Some(variable) => format!("${{{variable}}}"),
-            None => secrets::read(settings, name, secret)?.replace("${", "$${"),
+            None => secrets::read_secret_blocking(settings, name, secret)?.replace("${", "$${"),
         };
         let (reference, mut is_named) = (format!("${{{name}}}"), false);
         for text in texts(&mut plain).filter(|text| text.contains(&reference)) {
