@@ -16,7 +16,6 @@ use toolweir_policy::hosts::HostGrant;
 use toolweir_store::Places;
 
 use crate::credentials::{CertificateAuthority, Credential};
-use crate::local::LocalConnections;
 use crate::policy::{EgressEvent, EgressPolicy};
 
 /// The most connections and lookups that one sandbox can have open at once.
@@ -46,8 +45,6 @@ pub struct Egress {
     pub(crate) proxy_port: Cell<Option<u16>>,
     /// The listeners inside the sandbox, the oldest first.
     pub(crate) listeners: RefCell<VecDeque<(SocketAddr, AbortHandle)>>,
-    /// `None` unless the sandbox is granted a local service.
-    pub local: Option<Rc<LocalConnections>>,
     tasks: RefCell<JoinSet<()>>,
     /// Each open connection holds a clone, so the reference count says how many there are.
     connections: Rc<()>,
@@ -66,7 +63,6 @@ impl Egress {
                 .then(CertificateAuthority::new)
                 .transpose()
                 .map_err(io::Error::other)?,
-            local: grants.iter().any(HostGrant::is_local).then(Rc::default),
             policy,
             grants,
             credentials,
@@ -144,9 +140,7 @@ impl Egress {
 
     /// For a sandbox that can reach a local service without passing through here. It then counts as connected for good.
     pub fn assume_local_connection(&self) {
-        if let Some(local) = &self.local {
-            std::mem::forget(local.open());
-        }
+        self.policy.handle_event(EgressEvent::LocalConnectionOpened);
     }
 
     /// Runs `work` until it ends or [`Self::stop`] is called.

@@ -16,8 +16,8 @@ use toolweir_policy::decide::network::{ConnectionPermit, is_public};
 
 use crate::credentials::{self, Scrubber};
 use crate::egress::Egress;
-use crate::local::OpenConnection;
 use crate::policy::{EgressEvent, RequestRefusal};
+use crate::relay::LocalConnection;
 
 pub(crate) type Reply = Response<Either<Channel<Bytes, hyper::Error>, Full<Bytes>>>;
 
@@ -129,7 +129,7 @@ impl Egress {
     async fn handshake(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
-        local: Option<OpenConnection>,
+        local: Option<LocalConnection>,
     ) -> io::Result<SendRequest<Incoming>> {
         let (sender, connection) = client::Builder::new()
             .preserve_header_case(true)

@@ -33,7 +33,13 @@ pub enum EgressEvent {
     /// The same, when this host has been reported before, or too many others have.
     HostRefusedAgain(String),
     /// A request was refused that no grant would have allowed. Each is reported once.
-    RequestRefused { host: String, why: RequestRefusal },
+    RequestRefused {
+        host: String,
+        why: RequestRefusal,
+    },
+    /// A connection to a service on this machine or a private network is open, and none of its bytes has passed yet.
+    LocalConnectionOpened,
+    LocalConnectionClosed,
 }
 
 /// Why a request to a granted host was not passed on. The sandboxed server and the user both read the text.

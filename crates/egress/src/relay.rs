@@ -11,11 +11,10 @@ use tokio_rustls::TlsAcceptor;
 use toolweir_net::tls::server_name;
 use toolweir_net::{RewoundStream, rewind};
 use toolweir_policy::decide::network::{ConnectionPermit, may_dial};
-use toolweir_policy::hosts;
+use toolweir_policy::hosts::{self, HostGrant};
 
 use crate::egress::Egress;
-use crate::local::OpenConnection;
-use crate::policy::{EgressEvent, RequestRefusal};
+use crate::policy::{EgressEvent, EgressPolicy, RequestRefusal};
 
 /// How long a connection that must be read may stay silent at its start.
 const FIRST_BYTES_TIMEOUT: Duration = Duration::from_secs(60);
@@ -64,7 +63,7 @@ impl Egress {
 
     /// Connects to the permit's host, at an address that the policy allows. The caller keeps the second value for as long
     /// as the connection.
-    pub(crate) async fn dial(&self, permit: &ConnectionPermit) -> io::Result<(RewoundStream, Option<OpenConnection>)> {
+    pub(crate) async fn dial(&self, permit: &ConnectionPermit) -> io::Result<(RewoundStream, Option<LocalConnection>)> {
         let mut refused = None;
         let mut admit = |address| {
             let is_allowed = may_dial(&self.grants, &self.machine, address);
@@ -89,7 +88,11 @@ impl Egress {
             Err(error) => tracing::debug!("A sandbox could not connect to {host}, port {port}: {error}"),
         }
         let stream = outcome?;
-        let local = self.local.as_ref().filter(|_| self.is_local(permit, &stream)).map(|local| local.open());
+        let local = if self.grants.iter().any(HostGrant::is_local) && self.is_local(permit, &stream) {
+            Some(LocalConnection::open(self.policy.clone()))
+        } else {
+            None
+        };
         Ok((stream, local))
     }
 
@@ -100,5 +103,21 @@ impl Egress {
             return hosts::is_local(permit.host());
         }
         stream.writer().peer_addr().ok().is_none_or(|peer| hosts::is_local(&peer.ip().to_string()))
+    }
+}
+
+/// A connection to a local service, which the policy takes for open until this value is dropped.
+pub(crate) struct LocalConnection(Rc<dyn EgressPolicy>);
+
+impl LocalConnection {
+    fn open(policy: Rc<dyn EgressPolicy>) -> Self {
+        policy.handle_event(EgressEvent::LocalConnectionOpened);
+        Self(policy)
+    }
+}
+
+impl Drop for LocalConnection {
+    fn drop(&mut self) {
+        self.0.handle_event(EgressEvent::LocalConnectionClosed);
     }
 }

@@ -1,12 +1,13 @@
 //! The one engine behind every transport. It gathers the facts for `policy`, acts on the verdicts, and logs them.
 //!
 //! It knows no transport and no database: servers come through [`Offers`], the user through an [`Approver`], and the
-//! state through the store's traits. There are three ways in:
+//! state through the store's traits. There are four ways in:
 //!
 //! | To | Call | Which gives | In |
 //! |---|---|---|---|
 //! | Authorize a call | [`Caller::authorize`] | [`Authorized`], which forwarding demands | `authorize/` |
 //! | Inspect a result | [`Caller::inspect`] | [`Inspected`], which a reply demands | `results/` |
+//! | Authorize a sandbox's connection | [`Caller::authorize_connection`] | A permit, which the egress demands | `connections.rs` |
 //! | Take an answer | [`Engine::answer`] | A stored yes, which one waiting call spends | `consent/` |
 //!
 //! A [`Caller`] is one principal with its context, so no request can be made without a principal.
@@ -16,6 +17,7 @@
 
 mod authorize;
 mod caller;
+mod connections;
 mod consent;
 mod engine;
 mod results;
@@ -23,6 +25,7 @@ mod vault;
 
 pub use authorize::{Authorized, Current, Offers, Pinned};
 pub use caller::{Caller, Request};
+pub use connections::{LocalConnections, LocalSighting, LocalWatch, question_about_host};
 pub use consent::{Approver, Dialog, DialogAnswer, Prompt};
 pub use engine::{Engine, unavailable};
 pub use results::Inspected;

@@ -13,7 +13,6 @@ use toolweir_policy::pins::lock::ListKind;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::approval::Decider;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
-use toolweir_sandbox::Event;
 
 use super::code::{CodeChanges, pin_code};
 use super::launch::ApprovedLaunch;
@@ -60,7 +59,7 @@ impl Reviewer {
                 Examination { survey: survey(&self.host, &candidate).await, server, candidate }
             }
             Err(error) => {
-                let survey = Survey { offer: Err(error.into()), events: Vec::new() };
+                let survey = Survey { offer: Err(error.into()), refused_hosts: Vec::new() };
                 Examination { candidate: server.clone(), server, survey }
             }
         }
@@ -99,8 +98,7 @@ impl Examination {
 
     /// The hosts that its sandbox kept it from, and that the user should hear of.
     pub fn refused_hosts(&self) -> Vec<&str> {
-        let events = self.survey.events.iter();
-        let hosts = events.filter_map(|event| if let Event::HostRefused(host) = event { Some(host) } else { None });
+        let hosts = self.survey.refused_hosts.iter();
         hosts.map(String::as_str).filter(|host| !self.server.settings.is_blocked_quietly(host)).collect()
     }
 

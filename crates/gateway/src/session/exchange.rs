@@ -8,9 +8,8 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use tokio::sync::{Notify, oneshot};
-use toolweir_engine::{Caller, Engine};
+use toolweir_engine::{Caller, Engine, LocalSighting, LocalWatch};
 use toolweir_policy::class::Returns;
-use toolweir_sandbox::LocalWatch;
 use toolweir_store::random_hex;
 use toolweir_wire::{Capability, Digest, Doc, Fault, Id, Json, Message};
 
@@ -97,15 +96,20 @@ impl Exchange {
         self.session.client.engine()
     }
 
-    /// Whether the server has had a connection to a local service open during the call, if that counts.
-    pub fn has_reached_local_service(&self) -> bool {
-        self.forwarded.borrow().iter().flat_map(|forwarded| &forwarded.local_watch).any(LocalWatch::has_seen_any)
+    /// The server's connections to local services that bear on this call so far, if those count for it.
+    pub fn local_connections(&self) -> LocalSighting {
+        let forwarded = self.forwarded.borrow();
+        forwarded
+            .as_ref()
+            .and_then(|forwarded| forwarded.local_watch.as_ref())
+            .map(LocalWatch::look)
+            .unwrap_or_default()
     }
 
     /// The labels of what the server sends now for this call, once it is forwarded.
     pub fn returns_so_far(&self) -> Option<Returns> {
         let returns = self.forwarded.borrow().as_ref()?.returns;
-        Some(Returns { private: returns.private || self.has_reached_local_service(), ..returns })
+        Some(Returns { private: returns.private || self.local_connections().is_private(), ..returns })
     }
 
     pub fn peer(&self) -> Peer {

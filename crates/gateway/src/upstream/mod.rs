@@ -3,6 +3,7 @@
 pub mod files;
 mod handover;
 mod link;
+mod network;
 mod opening;
 mod pager;
 mod pins;
@@ -20,7 +21,7 @@ use std::rc::{Rc, Weak};
 
 use tokio::sync::watch;
 use tokio::task::spawn_local;
-use toolweir_engine::Caller;
+use toolweir_engine::{Caller, LocalConnections};
 use toolweir_policy::pins::lock::Feature;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Server;
@@ -31,6 +32,7 @@ use crate::peer::{LogLevel, Peer};
 pub use handover::Reservation;
 pub use link::{ClientAnswer, Continuation, Link, LinkError, Listener, Sender, ServerEvent, ServerRequest, no_answer};
 use link::{OwnRequest, Ticket};
+use network::EngineEgress;
 pub use opening::StartError;
 pub use pager::Pager;
 pub use process::Launcher;
@@ -76,6 +78,7 @@ pub struct Upstream {
     pub needs_roots: Cell<bool>,
     /// How many connections the sandbox has refused it.
     pub refused_hosts: Cell<u32>,
+    pub local_connections: Rc<LocalConnections>,
 }
 
 struct Connection {
@@ -91,6 +94,7 @@ impl Upstream {
             roots: RefCell::default(),
             needs_roots: Cell::new(server.settings.sandbox.has_roots()),
             refused_hosts: Cell::new(0),
+            local_connections: Rc::default(),
             server,
             owner,
             listener,
@@ -195,6 +199,7 @@ impl Upstream {
             roots: &roots,
             capabilities: if owner.is_shared { Capabilities::ALL } else { peer.capabilities },
             listener: self.listener.clone(),
+            network: Rc::new(EngineEgress { owner: owner.clone(), listener: self.listener.clone() }),
             shows_stderr: true,
         };
         let (link, offer) = match Box::pin(opening::connect(&start)).await {

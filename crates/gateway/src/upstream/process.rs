@@ -8,8 +8,9 @@ use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
+use toolweir_egress::EgressPolicy;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_sandbox::{Grace, Host, Launched, Running};
+use toolweir_sandbox::{Grace, Host, Launched, Running, SandboxOwner};
 use toolweir_store::{Places, Principal};
 use toolweir_wire::Capabilities;
 
@@ -43,6 +44,8 @@ pub struct Start<'a> {
     pub roots: &'a [PathBuf],
     pub capabilities: Capabilities,
     pub listener: Listener,
+    /// Decides on the lookups and connections of its sandbox.
+    pub network: Rc<dyn EgressPolicy>,
     pub shows_stderr: bool,
 }
 
@@ -52,9 +55,9 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let processes = Processes::of(host.places(), start.principal, &server.name);
     processes.wait_for_those_that_are_ending().await;
     let package = toolweir_packages::program(host, server).await?;
-    let Launched { running, confined, secrets } = host
-        .launch(server, package, start.principal, roots, Rc::new(move |event| events(ServerEvent::Sandbox(event))))
-        .await?;
+    let on_set_aside = Box::new(move |moved| events(ServerEvent::SetAside(moved)));
+    let owner = SandboxOwner { network: start.network.clone(), on_set_aside };
+    let Launched { running, confined, secrets } = host.launch(server, package, start.principal, roots, owner).await?;
     listener(ServerEvent::Secrets(secrets));
     let Running { stdin, stdout, stderr, mut monitor, .. } = running;
     let marker = monitor.pid().and_then(|pid| processes.add(pid));

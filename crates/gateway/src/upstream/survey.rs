@@ -4,10 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use toolweir_egress::{EgressEvent, FixedGrants};
 use toolweir_policy::pins::lock::ListKind;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_sandbox::{Event, Host};
+use toolweir_sandbox::Host;
 use toolweir_store::Principal;
 use toolweir_wire::{Capabilities, Capability, Fault};
 
@@ -18,8 +19,8 @@ use super::process::Start;
 pub struct Survey {
     /// To a client that can do everything, with each item marked by what a client needs to be offered it.
     pub offer: Result<Offer, StartError>,
-    /// What the sandbox refused meanwhile.
-    pub events: Vec<Event>,
+    /// The hosts that the sandbox kept it from meanwhile, each once.
+    pub refused_hosts: Vec<String>,
 }
 
 /// The caller must have the user's approval of the server's command, since listing a server runs it.
@@ -29,13 +30,14 @@ pub async fn survey(host: &Host, server: &Server) -> Survey {
 
 /// The same with another principal's login.
 pub async fn survey_as(principal: &Principal, host: &Host, server: &Server) -> Survey {
-    let events = Rc::default();
+    let refused_hosts = Rc::default();
     // A server that needs a folder in order to start gets an empty one.
     let stand_in = server.settings.sandbox.has_roots().then(tempfile::tempdir).and_then(Result::ok);
     let roots = Vec::from_iter(stand_in.as_ref().map(|folder| folder.path().to_owned()));
     let offer =
-        merged(async |capabilities| offer_to(principal, host, server, &roots, capabilities, &events).await).await;
-    Survey { offer, events: events.take() }
+        merged(async |capabilities| offer_to(principal, host, server, &roots, capabilities, &refused_hosts).await)
+            .await;
+    Survey { offer, refused_hosts: refused_hosts.take() }
 }
 
 async fn merged(offer_to: impl AsyncFn(Capabilities) -> Result<Offer, StartError>) -> Result<Offer, StartError> {
@@ -78,26 +80,39 @@ async fn offer_to(
     server: &Server,
     roots: &[PathBuf],
     capabilities: Capabilities,
-    events: &Rc<RefCell<Vec<Event>>>,
+    refused_hosts: &Rc<RefCell<Vec<String>>>,
 ) -> Result<Offer, StartError> {
     let has_changed = Rc::new(Cell::new(false));
-    let (noted, events) = (has_changed.clone(), events.clone());
+    let (noted, refused_hosts) = (has_changed.clone(), refused_hosts.clone());
     let listener = Rc::new(move |event| match event {
         ServerEvent::Notification(message) => noted.set(noted.get() || message.method().ends_with("/list_changed")),
         ServerEvent::Request(question) if question.message.method() == "roots/list" => {
             question.answer(Ok(ClientAnswer::Roots(Vec::new())))
         }
         ServerEvent::Request(question) => question.answer(Err(Fault::method_not_found())),
-        ServerEvent::Sandbox(Event::SetAside(moved)) => {
+        ServerEvent::SetAside(moved) => {
             tracing::warn!("{}", crate::upstream::files::about_set_aside(&moved))
         }
-        ServerEvent::Sandbox(Event::HostRefusedAgain(_)) => {}
-        ServerEvent::Sandbox(event) if !events.borrow().contains(&event) => events.borrow_mut().push(event),
         _ => {}
     });
-    let (link, introduced) =
-        opening::connect(&Start { host, principal, server, roots, capabilities, listener, shows_stderr: false })
-            .await?;
+    let network = Rc::new(FixedGrants(move |event| {
+        if let EgressEvent::HostRefused(host) = event
+            && !refused_hosts.borrow().contains(&host)
+        {
+            refused_hosts.borrow_mut().push(host);
+        }
+    }));
+    let (link, introduced) = opening::connect(&Start {
+        host,
+        principal,
+        server,
+        roots,
+        capabilities,
+        listener,
+        network,
+        shows_stderr: false,
+    })
+    .await?;
     let offer = super::settled_lists(&link, &introduced, &has_changed).await;
     let has_died = !link.is_open();
     link.stop().await;

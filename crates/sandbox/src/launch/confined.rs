@@ -1,11 +1,10 @@
-//! What the gateway knows about a running server's files and connections.
+//! What the gateway knows about a running server's files.
 
 use std::cell::LazyCell;
 use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::{Arc, Mutex, TryLockError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -13,7 +12,6 @@ use toolweir_policy::protected::ProtectedPlace;
 use walkdir::{DirEntry, WalkDir};
 
 use super::spawn::Running;
-use crate::LocalConnections;
 use crate::git::GitSettings;
 use crate::home::Home;
 use crate::protocol::reports::FileReports;
@@ -31,8 +29,6 @@ pub struct Confined {
     pub home: Option<Home>,
     /// `None` where the supervisor has nothing to report.
     pub reports: Option<FileReports>,
-    /// `None` unless it is granted a local service.
-    pub local_connections: Option<Rc<LocalConnections>>,
     /// Shared with the thread that examines repositories.
     git: Option<Arc<Mutex<GitSettings>>>,
     view: FileView,
@@ -43,18 +39,12 @@ pub struct Confined {
 }
 
 impl Confined {
-    pub(super) fn new(
-        view: FileView,
-        grants: &[PathGrant],
-        home: Option<Home>,
-        git: Option<GitSettings>,
-        local_connections: Option<Rc<LocalConnections>>,
-    ) -> Self {
+    pub(super) fn new(view: FileView, grants: &[PathGrant], home: Option<Home>, git: Option<GitSettings>) -> Self {
         let folders = view.rules.iter().filter(|rule| rule.access == FileAccess::Lookup).map(|rule| &rule.path);
         let granted = grants.iter().filter(|grant| !grant.is_data_file()).map(|grant| &grant.named);
         let held = granted.chain(folders).map(|path| (path.clone(), identity(path))).collect();
         let git = git.map(|git| Arc::new(Mutex::new(git)));
-        Self { home, reports: None, local_connections, git, view, root: None, held }
+        Self { home, reports: None, git, view, root: None, held }
     }
 
     /// Takes over the sockets on which the supervisor reports and asks.

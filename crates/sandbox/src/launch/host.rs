@@ -6,7 +6,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use toolweir_egress::{EgressEvent, RequestRefusal};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
 use toolweir_store::program::running_image;
@@ -15,7 +14,6 @@ use toolweir_wire::Digest;
 
 use crate::backend::Backend;
 use crate::error::LaunchError;
-use crate::home::contents::SetAside;
 
 /// How long the self-test of any back end but the strongest is believed.
 const WEAKER_PROOF: Duration = Duration::from_secs(10 * 60);
@@ -24,31 +22,6 @@ const WEAKER_PROOF: Duration = Duration::from_secs(10 * 60);
 pub struct Host {
     pub(crate) places: Places,
     backend: Cell<Option<Backend>>,
-}
-
-/// Something that the user should hear of. Its text is made of checked names only.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Event {
-    /// A connection that this grant would have allowed.
-    HostRefused(String),
-    /// The same, when the user has heard of this host already, or of too many.
-    HostRefusedAgain(String),
-    /// A request that no grant would have allowed.
-    RequestRefused {
-        host: String,
-        why: RequestRefusal,
-    },
-    SetAside(SetAside),
-}
-
-impl From<EgressEvent> for Event {
-    fn from(event: EgressEvent) -> Self {
-        match event {
-            EgressEvent::HostRefused(host) => Self::HostRefused(host),
-            EgressEvent::HostRefusedAgain(host) => Self::HostRefusedAgain(host),
-            EgressEvent::RequestRefused { host, why } => Self::RequestRefused { host, why },
-        }
-    }
 }
 
 /// What is in force around a server.

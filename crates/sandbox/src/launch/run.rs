@@ -3,17 +3,18 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use toolweir_egress::{Credential, Egress, EgressEvent, FixedGrants};
+use toolweir_egress::{Credential, Egress, EgressPolicy, FixedGrants};
 use toolweir_policy::config::Grants;
 use toolweir_policy::hosts::HostGrant;
 
 use super::confined::Confined;
-use super::host::{Event, Host};
+use super::host::Host;
 use super::prepare::{FileOptions, PreparedFiles};
 use super::spawn::{Finished, Running, spawn};
 use super::{in_background, network};
 use crate::backend::Backend;
 use crate::error::LaunchError;
+use crate::home::contents::SetAside;
 use crate::program::invocation::{Invocation, host_grants};
 use crate::protocol::StartPlan;
 use crate::spec::SandboxSpec;
@@ -27,6 +28,20 @@ pub struct Launched {
     pub confined: Option<Confined>,
     /// The real values, for keeping them out of whatever a model reads.
     pub secrets: Vec<String>,
+}
+
+/// Whoever a sandbox is run for. The default allows what the grants cover, and listens to nothing.
+pub struct SandboxOwner {
+    /// Decides on its lookups and connections.
+    pub network: Rc<dyn EgressPolicy>,
+    /// Is told of each file in its private home that had to be moved out of the way.
+    pub on_set_aside: Box<dyn Fn(SetAside)>,
+}
+
+impl Default for SandboxOwner {
+    fn default() -> Self {
+        Self { network: Rc::new(FixedGrants(drop)), on_set_aside: Box::new(drop) }
+    }
 }
 
 /// What one program is allowed and given, with variables filled in.
@@ -60,14 +75,14 @@ impl Host {
     ) -> Result<Finished, LaunchError> {
         let mut options = RunOptions::new(backend, settings)?;
         options.files.paths.private.push(invocation.cwd.clone());
-        Ok(self.run(invocation, options, Rc::new(drop)).await?.running.finish().await?)
+        Ok(self.run(invocation, options, SandboxOwner::default()).await?.running.finish().await?)
     }
 
     pub(super) async fn run(
         &self,
         mut invocation: Invocation,
         options: RunOptions,
-        listener: Rc<dyn Fn(Event)>,
+        owner: SandboxOwner,
     ) -> Result<Launched, LaunchError> {
         invocation.put_interpreter_on_path();
         let Invocation { program, args, env, cwd, runtime } = invocation;
@@ -78,9 +93,7 @@ impl Host {
         };
         let guarantees = backend.guarantees();
 
-        let network_listener = listener.clone();
-        let policy = Rc::new(FixedGrants(move |event: EgressEvent| network_listener(event.into())));
-        let egress = Egress::new(policy, hosts.clone(), credentials, &self.places)?;
+        let egress = Egress::new(owner.network, hosts.clone(), credentials, &self.places)?;
         let proxy_port = network::prepare(&egress, guarantees, &mut plan.env, runtime.is_interpreted)?;
 
         (files.paths.runtime, files.paths.listed, files.paths.linked) = (runtime.paths, runtime.listed, runtime.linked);
@@ -104,10 +117,10 @@ impl Host {
         let stop_unless_started = scopeguard::guard(egress.clone(), |egress| egress.stop());
         let (plan, PreparedFiles { view, grants, home, git, scratch, set_aside }) = in_background(prepare).await?;
         for set_aside in set_aside {
-            listener(Event::SetAside(set_aside));
+            (owner.on_set_aside)(set_aside);
         }
 
-        let mut confined = Confined::new(view, &grants, home, git, egress.local.clone());
+        let mut confined = Confined::new(view, &grants, home, git);
         let running = spawn(&plan, Some(egress), scratch).await;
         if running.is_err() {
             self.forget_backend();

@@ -4,7 +4,6 @@ use std::fs;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::process::ExitCode;
-use std::rc::Rc;
 use std::time::Duration;
 
 use toolweir_store::program;
@@ -13,7 +12,7 @@ use crate::backend::Backend;
 use crate::error::LaunchError;
 use crate::launch::host::Host;
 use crate::launch::in_background;
-use crate::launch::run::{Launched, RunOptions};
+use crate::launch::run::{Launched, RunOptions, SandboxOwner};
 use crate::program::invocation::Invocation;
 use crate::spec::{FileAccess, PathGrant};
 
@@ -42,7 +41,7 @@ impl Backend {
         let mut options = RunOptions { backend: Some(self), ..RunOptions::default() };
         options.files.paths.grants.extend(PathGrant::new(folder_path.join("granted"), FileAccess::Write));
         // With the rest goes the socket for reports, so nobody can allow a change.
-        let Launched { running, .. } = host.run(invocation, options, Rc::new(drop)).await?;
+        let Launched { running, .. } = host.run(invocation, options, SandboxOwner::default()).await?;
         let finished = running.finish().await?;
         if finished.has_succeeded && folder_path.join("granted/proof").exists() {
             Ok(())

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use toolweir_egress::Credential;
 use toolweir_policy::config::ServerConfig;
@@ -13,8 +12,8 @@ use toolweir_store::{Places, Principal};
 use toolweir_wire::Digest;
 
 use super::grants::{self, GrantHistory};
-use super::host::{Event, Host};
-use super::run::{Launched, RunOptions};
+use super::host::Host;
+use super::run::{Launched, RunOptions, SandboxOwner};
 use super::{in_background, profile};
 use crate::backend::Backend;
 use crate::error::LaunchError;
@@ -54,7 +53,7 @@ impl Host {
         package: Option<PackageProgram>,
         principal: &Principal,
         roots: &[PathBuf],
-        listener: Rc<dyn Fn(Event)>,
+        owner: SandboxOwner,
     ) -> Result<Launched, LaunchError> {
         let configured = server.config.servers.keys().cloned().collect();
         let start = ServerStart {
@@ -67,7 +66,7 @@ impl Host {
             roots: roots.into(),
         };
         let (invocation, options, secrets) = in_background(move || start.gather()).await?;
-        Ok(Launched { secrets, ..self.run(invocation, options, listener).await? })
+        Ok(Launched { secrets, ..self.run(invocation, options, owner).await? })
     }
 
     /// The key and digest for the lock of a server that is a local file.

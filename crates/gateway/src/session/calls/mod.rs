@@ -127,8 +127,10 @@ async fn forward(
         response => response?,
     };
 
-    let provenance = provenance.private_if(exchange.has_reached_local_service());
+    let local = exchange.local_connections();
+    let provenance = provenance.private_if(local.is_private());
     let mut result = caller.inspect_result(authorized, provenance, call.arguments, response.result()).await?;
+    local.mark_as_labelled();
     let (mut notices, is_incomplete) = sandbox_notices(result.json().get("isError").is_true());
     notices.extend(earlier.and_then(Loss::notice));
     if call.method == Method::Tool && !notices.is_empty() {
@@ -152,7 +154,11 @@ pub async fn list_resources(exchange: &Rc<Exchange>, server: &str) -> Result<Vec
         let response = converse(exchange, &authorized, &connection, provenance, Continuation::page(&pager)).await?;
         let resources = response.result().get("resources");
         if resources.items().next().is_some() {
-            pages.push(exchange.caller().inspect(provenance, resources).await?.into_owned());
+            let local = exchange.local_connections();
+            pages.push(
+                exchange.caller().inspect(provenance.private_if(local.is_private()), resources).await?.into_owned(),
+            );
+            local.mark_as_labelled();
         }
         pager.advance(response.result(), resources);
     }
@@ -198,12 +204,11 @@ async fn converse(
     mut continuation: Continuation,
 ) -> Result<Message, Failure> {
     let (Connection { router, link, .. }, permit, server) = (connection, authorized.permit(), authorized.server());
-    let local_connections = link.files.get().and_then(|files| files.sandbox.local_connections.as_ref());
-    let local_connections = local_connections.filter(|_| counts_local_connections(server, permit, provenance.tool));
+    let counts_local = counts_local_connections(server, permit, provenance.tool);
     exchange.forwarded.replace(Some(Forwarded {
         tool: provenance.tool.into(),
         returns: provenance.returns,
-        local_watch: local_connections.map(|connections| connections.watch()),
+        local_watch: counts_local.then(|| router.upstream.local_connections.watch()),
     }));
     for _ in 0..limits::ROUNDS {
         router.upstream.set_log_level(exchange.peer().log_level);
@@ -240,9 +245,11 @@ async fn inspect_error(
     method: Method,
     error: Json<'_>,
 ) -> Failure {
-    let provenance = provenance.as_error().private_if(exchange.has_reached_local_service());
+    let local = exchange.local_connections();
+    let provenance = provenance.as_error().private_if(local.is_private());
     match exchange.caller().inspect(provenance, error).await {
         Ok(error) => {
+            local.mark_as_labelled();
             Failure::Server(ServerError::new(&error, method, connection.link.revision(), exchange.peer().revision))
         }
         Err(refusal) => refusal.into(),

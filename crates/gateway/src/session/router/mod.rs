@@ -8,8 +8,9 @@ use std::rc::{Rc, Weak};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
+use toolweir_egress::EgressEvent;
+use toolweir_engine::question_about_host;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_sandbox::Event;
 use toolweir_store::queue::{EntryKind, QueueEntry};
 use toolweir_wire::Message;
 
@@ -114,8 +115,9 @@ impl Router {
         match event {
             ServerEvent::Notification(message) => self.receive_notification(message),
             ServerEvent::Request(request) => self.route_request(request),
-            ServerEvent::Sandbox(event) => self.receive_from_sandbox(event),
-            ServerEvent::Notice(sentence) => self.notify_user(EntryKind::Notice, "", &sentence),
+            ServerEvent::Network(event) => self.receive_from_egress(event),
+            ServerEvent::SetAside(moved) => self.notify_user("", &files::about_set_aside(&moved)),
+            ServerEvent::Notice(sentence) => self.notify_user("", &sentence),
             ServerEvent::Secrets(values) => client.engine().learn_secrets(values),
             ServerEvent::Listed => client.follow_catalog(),
         }
@@ -133,32 +135,33 @@ impl Router {
         }
     }
 
-    fn receive_from_sandbox(&self, event: Event) {
+    fn receive_from_egress(&self, event: EgressEvent) {
         let upstream = &self.upstream;
         match event {
-            Event::HostRefused(host) | Event::HostRefusedAgain(host)
+            EgressEvent::LocalConnectionOpened => upstream.local_connections.note_opened(),
+            EgressEvent::LocalConnectionClosed => upstream.local_connections.note_closed(),
+            EgressEvent::HostRefused(host) | EgressEvent::HostRefusedAgain(host)
                 if upstream.server.settings.is_blocked_quietly(&host) => {}
-            Event::HostRefusedAgain(_) => upstream.refused_hosts.update(|count| count + 1),
-            Event::HostRefused(host) => {
+            EgressEvent::HostRefusedAgain(_) => upstream.refused_hosts.update(|count| count + 1),
+            EgressEvent::HostRefused(host) => {
                 upstream.refused_hosts.update(|count| count + 1);
-                let reason = format!(
-                    "The server was kept from reaching {host}. A yes adds that to its grants in the config, which hold for every client and token."
-                );
-                self.notify_user(EntryKind::Host, &host, &reason);
+                self.put_before_user(question_about_host(&upstream.server.name, &host));
             }
-            Event::RequestRefused { host, why } => {
-                let reason = format!("A request of the server's to {host} was refused: {why}.");
-                self.notify_user(EntryKind::Notice, &host, &reason);
+            EgressEvent::RequestRefused { host, why } => {
+                self.notify_user(&host, &format!("Toolweir refused a request from the server to {host}: {why}."));
             }
-            Event::SetAside(moved) => self.notify_user(EntryKind::Notice, "", &files::about_set_aside(&moved)),
         }
     }
 
-    fn notify_user(&self, kind: EntryKind, subject: &str, reason: &str) {
-        let entry = QueueEntry::about(kind, &self.upstream.server.name, subject, reason);
+    fn notify_user(&self, subject: &str, reason: &str) {
+        self.put_before_user(QueueEntry::about(EntryKind::Notice, &self.upstream.server.name, subject, reason));
+    }
+
+    fn put_before_user(&self, entry: QueueEntry) {
+        let bytes = entry.reason.len() + MESSAGE_OVERHEAD_BYTES;
         // A flood of notifications cannot crowd these out, since they have as much room again.
         if self.undelivered_bytes.get() < 2 * limits::UNINSPECTED_BYTES {
-            self.enqueue(Delivery::Notice(Box::new(entry)), reason.len() + MESSAGE_OVERHEAD_BYTES);
+            self.enqueue(Delivery::Notice(Box::new(entry)), bytes);
         }
     }
 

@@ -58,7 +58,9 @@ pub type Listener = Rc<dyn Fn(ServerEvent)>;
 pub enum ServerEvent {
     Notification(Message),
     Request(ServerRequest),
-    Sandbox(toolweir_sandbox::Event),
+    Network(toolweir_egress::EgressEvent),
+    /// A file in its private home had to be moved out of the way.
+    SetAside(toolweir_sandbox::SetAside),
     /// A sentence about its files, for the user.
     Notice(String),
     /// The values that the server was started with.
