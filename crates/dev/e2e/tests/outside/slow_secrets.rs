@@ -13,7 +13,7 @@ use crate::*;
 /// Approves `site` as the remote server `r` with these settings, and a local server `other`.
 fn approve_beside_another(lab: &Lab, site: &Site, settings: &str) {
     at(lab, &format!("http://127.0.0.1:{}/mcp", site.port), settings);
-    lab.mock("other", json!({"tools": [open_tool("look", true)]}), "");
+    lab.mock("other", json!({"tools": [open_tool("look", true)]}), "tools.look.returns = []");
     lab.approve();
 }
 
