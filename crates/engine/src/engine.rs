@@ -45,6 +45,11 @@ impl Engine {
         })
     }
 
+    /// Opens without reading the config either, so that a question can be answered while that is broken.
+    pub fn open_for_answers(places: Places, store: Rc<dyn Store>) -> Result<Rc<Self>, StoreError> {
+        Self::open_with(places, store, |places| Ok(Catalog::new(Config::default(), &Lock::default(), &places.home)))
+    }
+
     fn open_with(
         places: Places,
         store: Rc<dyn Store>,

@@ -3,6 +3,7 @@
 mod rules;
 mod wording;
 
+use toolweir_engine::Engine;
 use toolweir_store::answers::{AnswerChannel, AnswerOutcome, UserAnswer};
 use toolweir_store::queue::{EntryKind, PendingEntry, Remember};
 
@@ -66,7 +67,8 @@ impl Admin {
     ) -> Result<String, AdminError> {
         let remember = if let UserReply::YesAndRemember(span) = reply { Some(*span) } else { None };
         let answer = UserAnswer { id: &pending.id, allowed: *reply != UserReply::No, remember, channel };
-        match self.store.take_answer(answer, &self.places, &self.open_log()).await? {
+        let engine = Engine::open_for_answers(self.places.clone(), self.store.clone())?;
+        match engine.answer(answer).await? {
             AnswerOutcome::Settled { entry, mut summary, is_awaited } => {
                 if remember.is_some()
                     && entry.can_last.is_empty()

@@ -97,8 +97,10 @@ impl Caller {
     pub(crate) async fn advise_on_apart(&self, server: &str) {
         let context = self.context_name();
         if self.engine.store.has_old_label(&context, true).await.is_ok_and(|is_old| is_old) {
-            let reason =
-                format!("Your config keeps it apart from a server that the model has used.{}", self.reset_advice());
+            let reason = format!(
+                "It is kept apart, by your config, from a server that the model has used.{}",
+                self.reset_advice()
+            );
             self.notify(QueueEntry { context, ..QueueEntry::about(EntryKind::Notice, server, "", &reason) }).await;
         }
     }

@@ -2,6 +2,7 @@
 
 mod citations;
 mod imports;
+mod layers;
 mod layout;
 mod refusals;
 

@@ -12,33 +12,33 @@ use toolweir_store::contexts::ClientIdentity;
 use toolweir_store::tokens::BearerToken;
 use toolweir_store::{Generation, Principal};
 
-use super::legacy::Conversation;
+use super::legacy::LegacySession;
 use crate::pipe::Outbox;
 use crate::session::Session;
 use crate::session::client::Client;
 use crate::upstream::{Launcher, Owner};
 use toolweir_engine::{Caller, Engine, unavailable};
 
-pub struct Bearers {
+pub struct TokenHolders {
     pub engine: Rc<Engine>,
     launcher: Rc<Launcher>,
     own_token: Option<String>,
-    known: RefCell<Vec<Rc<Bearer>>>,
+    known: RefCell<Vec<Rc<TokenHolder>>>,
     /// The store's generation when the tokens were last read. While it is the same, a request costs no query.
     generation: Cell<Option<Generation>>,
 }
 
-pub struct Bearer {
+pub struct TokenHolder {
     pub token: BearerToken,
     pub client: Rc<Client>,
     /// Legacy sessions, by id.
-    pub conversations: RefCell<HashMap<String, Rc<Conversation>>>,
+    pub legacy_sessions: RefCell<HashMap<String, Rc<LegacySession>>>,
     /// What the requests of the modern era share, by the server in their path.
     stateless: RefCell<HashMap<String, Rc<Session>>>,
     pub is_closed: watch::Sender<bool>,
 }
 
-impl Bearers {
+impl TokenHolders {
     pub fn new(engine: Rc<Engine>, own_token: Option<String>) -> Self {
         Self {
             launcher: Launcher::new(&engine.places),
@@ -50,13 +50,13 @@ impl Bearers {
     }
 
     /// The holder of the token in a request's `Authorization` header.
-    pub async fn of(&self, headers: &HeaderMap) -> Result<Option<Rc<Bearer>>, Refusal> {
+    pub async fn of(&self, headers: &HeaderMap) -> Result<Option<Rc<TokenHolder>>, Refusal> {
         self.refresh().await?;
-        Ok(self.known.borrow().iter().find(|bearer| bears(headers, &bearer.token.secret)).cloned())
+        Ok(self.known.borrow().iter().find(|holder| bears(headers, &holder.token.secret)).cloned())
     }
 
     /// The holders of the tokens as they were last read.
-    pub fn known(&self) -> Vec<Rc<Bearer>> {
+    pub fn known(&self) -> Vec<Rc<TokenHolder>> {
         self.known.borrow().clone()
     }
 
@@ -81,7 +81,7 @@ impl Bearers {
         }
         self.engine.learn_secrets(tokens.iter().map(|token| token.secret.clone()).collect());
         let mut known = self.known.borrow_mut();
-        for ended in known.extract_if(.., |bearer| !tokens.contains(&bearer.token)) {
+        for ended in known.extract_if(.., |holder| !tokens.contains(&holder.token)) {
             ended.close();
             // A new secret must not cut a write in half.
             let is_rotated = tokens.iter().any(|token| token.principal == ended.token.principal);
@@ -89,15 +89,15 @@ impl Bearers {
                 if is_rotated { ended.client.retire_servers().await } else { ended.client.stop_servers().await }
             });
         }
-        tokens.retain(|token| known.iter().all(|bearer| bearer.token != *token));
-        known.extend(tokens.into_iter().map(|token| Bearer::new(self, token)));
+        tokens.retain(|token| known.iter().all(|holder| holder.token != *token));
+        known.extend(tokens.into_iter().map(|token| TokenHolder::new(self, token)));
         self.generation.set(Some(generation));
         Ok(())
     }
 }
 
-impl Bearer {
-    fn new(bearers: &Bearers, token: BearerToken) -> Rc<Self> {
+impl TokenHolder {
+    fn new(holders: &TokenHolders, token: BearerToken) -> Rc<Self> {
         let identity = match &token.principal {
             Principal::Local => {
                 let named = std::env::var("TOOLWEIR_CONTEXT").ok().filter(|name| !name.is_empty());
@@ -105,12 +105,12 @@ impl Bearer {
             }
             principal => ClientIdentity::Token(principal.clone()),
         };
-        let owner = Owner::new(Caller::new(bearers.engine.clone(), identity), bearers.launcher.clone());
+        let owner = Owner::new(Caller::new(holders.engine.clone(), identity), holders.launcher.clone());
         let client = Client::new(Owner { is_shared: true, ..owner });
         Rc::new(Self {
             token,
             client,
-            conversations: RefCell::default(),
+            legacy_sessions: RefCell::default(),
             stateless: RefCell::default(),
             is_closed: watch::Sender::new(false),
         })
@@ -120,7 +120,7 @@ impl Bearer {
     pub fn upkeep(&self) {
         self.client.follow_catalog();
         if self.client.backlog.is_full() {
-            self.conversations.borrow().values().for_each(|conversation| conversation.drop_abandoned_streams());
+            self.legacy_sessions.borrow().values().for_each(|legacy| legacy.drop_abandoned_streams());
         }
     }
 
@@ -153,6 +153,6 @@ impl Bearer {
     pub fn close(&self) {
         self.is_closed.send_replace(true);
         self.client.owner.is_closing.set(true);
-        self.conversations.take().values().for_each(|conversation| conversation.close());
+        self.legacy_sessions.take().values().for_each(|legacy| legacy.close());
     }
 }

@@ -14,12 +14,12 @@ use toolweir_wire::{Fault, Frame, Revision, code, mirror};
 
 use super::modern::check_headers;
 use super::stream::{Next, Resumable, events, json, next};
-use super::{Bearer, accepted, refusal, request_id};
+use super::{TokenHolder, accepted, refusal, request_id};
 use crate::limits;
 use crate::pipe::Outbox;
 use crate::session::Session;
 
-pub struct Conversation {
+pub struct LegacySession {
     session: Rc<Session>,
     server: String,
     used: Cell<Instant>,
@@ -28,23 +28,25 @@ pub struct Conversation {
     last_stream: Cell<u64>,
 }
 
-impl Conversation {
+impl LegacySession {
     pub fn drop_abandoned_streams(&self) {
         self.streams.borrow_mut().retain(|number, stream| *number == 0 || !stream.is_abandoned());
     }
 
     pub fn close(&self) {
         self.session.close();
-        self.streams.borrow().get(&0).inspect(|unasked| unasked.detach());
+        if let Some(notifications) = self.streams.borrow().get(&0) {
+            notifications.detach();
+        }
     }
 }
 
-pub async fn post(bearer: &Bearer, server: &str, headers: &HeaderMap, frame: Frame) -> Response {
+pub async fn post(holder: &TokenHolder, server: &str, headers: &HeaderMap, frame: Frame) -> Response {
     let is_opening =
         matches!(&frame, Frame::Message(message) if message.method() == "initialize" && request_id(message).is_some());
-    let opened = is_opening.then(|| open(bearer, server));
-    let conversation = match find(bearer, server, headers, opened.as_deref()) {
-        Ok(conversation) => conversation,
+    let opened = is_opening.then(|| open(holder, server));
+    let legacy = match find(holder, server, headers, opened.as_deref()) {
+        Ok(legacy) => legacy,
         Err((status, fault)) => return refusal(status, None, &fault),
     };
     let messages: Vec<_> = match &frame {
@@ -53,13 +55,13 @@ pub async fn post(bearer: &Bearer, server: &str, headers: &HeaderMap, frame: Fra
         Frame::Unreadable(_) => Vec::new(),
     };
     for (message, id) in messages.iter().filter_map(|message| Some((message, request_id(message)?))) {
-        if let Err(fault) = check_headers(&conversation.session.view(), headers, message, false) {
+        if let Err(fault) = check_headers(&legacy.session.view(), headers, message, false) {
             return refusal(StatusCode::BAD_REQUEST, Some(&id), &fault);
         }
     }
-    let (reply, mut outflow) = Outbox::to_client(&bearer.client.backlog);
+    let (reply, mut outflow) = Outbox::to_client(&holder.client.backlog);
     let has_request = messages.iter().any(|message| request_id(message).is_some());
-    conversation.session.receive(frame, &reply);
+    legacy.session.receive(frame, &reply);
     drop(reply);
     let first = match next(&mut outflow).await {
         Next::Message(outgoing) if outgoing.is_response => {
@@ -73,38 +75,40 @@ pub async fn post(bearer: &Bearer, server: &str, headers: &HeaderMap, frame: Fra
         Next::Message(outgoing) => Some(outgoing.text),
         Next::Silence | Next::End => None,
     };
-    conversation.last_stream.update(|number| number + 1);
-    let stream = Resumable::new(conversation.last_stream.get(), outflow);
+    legacy.last_stream.update(|number| number + 1);
+    let stream = Resumable::new(legacy.last_stream.get(), outflow);
     // Only this revision lets a stream begin with an empty event, whose id a client can resume from.
     let is_primed = first.is_none() && header(headers, mirror::VERSION) == Some(Revision::NEWEST_LEGACY.as_str());
     if let Some(first) = first.or(is_primed.then(|| "".into())) {
         stream.keep(first);
     }
-    let mut streams = conversation.streams.borrow_mut();
+    let mut streams = legacy.streams.borrow_mut();
     let finished: Vec<_> = streams
         .iter()
         .filter(|(number, stream)| **number > 0 && !stream.is_attached())
         .map(|(number, _)| *number)
         .collect();
-    finished.iter().rev().skip(limits::RESUMABLE_STREAMS).for_each(|number| _ = streams.remove(number));
-    streams.insert(conversation.last_stream.get(), stream.clone());
+    for number in finished.iter().rev().skip(limits::RESUMABLE_STREAMS) {
+        streams.remove(number);
+    }
+    streams.insert(legacy.last_stream.get(), stream.clone());
     events(stream.attach(Some(0)))
 }
 
-pub fn get_or_delete(bearer: &Bearer, server: &str, head: &Parts) -> Response {
-    let conversation = match find(bearer, server, &head.headers, None) {
-        Ok(conversation) => conversation,
+pub fn get_or_delete(holder: &TokenHolder, server: &str, head: &Parts) -> Response {
+    let legacy = match find(holder, server, &head.headers, None) {
+        Ok(legacy) => legacy,
         Err((status, fault)) => return refusal(status, None, &fault),
     };
     if head.method == Method::DELETE {
-        bearer.conversations.borrow_mut().remove(header(&head.headers, mirror::SESSION).unwrap_or_default());
-        conversation.close();
+        holder.legacy_sessions.borrow_mut().remove(header(&head.headers, mirror::SESSION).unwrap_or_default());
+        legacy.close();
         return plain(StatusCode::OK, "");
     }
     let position = header(&head.headers, "last-event-id")
         .map(Resumable::position)
         .map_or(Some((0, None)), |position| position.map(|(number, seen)| (number, Some(seen))));
-    match position.and_then(|(number, seen)| Some(conversation.streams.borrow().get(&number)?.clone().attach(seen))) {
+    match position.and_then(|(number, seen)| Some(legacy.streams.borrow().get(&number)?.clone().attach(seen))) {
         Some(stream) => events(stream),
         None => plain(
             StatusCode::BAD_REQUEST,
@@ -114,31 +118,32 @@ pub fn get_or_delete(bearer: &Bearer, server: &str, head: &Parts) -> Response {
 }
 
 /// Returns the new session's id. Few clients end theirs, so at the limit the one that has rested longest goes.
-fn open(bearer: &Bearer, server: &str) -> String {
-    let mut conversations = bearer.conversations.borrow_mut();
-    if conversations.len() >= limits::SESSIONS {
-        let oldest =
-            conversations.iter().min_by_key(|(_, conversation)| conversation.used.get()).map(|(id, _)| id.clone());
-        oldest.and_then(|id| conversations.remove(&id)).inspect(|conversation| conversation.close());
+fn open(holder: &TokenHolder, server: &str) -> String {
+    let mut legacy_sessions = holder.legacy_sessions.borrow_mut();
+    if legacy_sessions.len() >= limits::SESSIONS {
+        let oldest = legacy_sessions.iter().min_by_key(|(_, legacy)| legacy.used.get()).map(|(id, _)| id.clone());
+        if let Some(oldest) = oldest.and_then(|id| legacy_sessions.remove(&id)) {
+            oldest.close();
+        }
     }
-    let (id, (outbox, outflow)) = (random_hex(16), Outbox::to_client(&bearer.client.backlog));
-    let conversation = Conversation {
-        session: bearer.open_session(server, outbox.with_capacity(limits::REPLAY_BYTES)),
+    let (id, (outbox, outflow)) = (random_hex(16), Outbox::to_client(&holder.client.backlog));
+    let legacy = LegacySession {
+        session: holder.open_session(server, outbox.with_capacity(limits::REPLAY_BYTES)),
         server: server.into(),
         used: Cell::new(Instant::now()),
         streams: RefCell::new([(0, Resumable::new(0, outflow))].into()),
         last_stream: Cell::new(0),
     };
-    conversations.insert(id.clone(), Rc::new(conversation));
+    legacy_sessions.insert(id.clone(), Rc::new(legacy));
     id
 }
 
 fn find(
-    bearer: &Bearer,
+    holder: &TokenHolder,
     server: &str,
     headers: &HeaderMap,
     opened: Option<&str>,
-) -> Result<Rc<Conversation>, (StatusCode, Fault)> {
+) -> Result<Rc<LegacySession>, (StatusCode, Fault)> {
     if let Some(version) =
         header(headers, mirror::VERSION).filter(|version| opened.is_none() && Revision::parse(version).is_none())
     {
@@ -149,8 +154,9 @@ fn find(
     let id = id.ok_or_else(|| {
         problem(StatusCode::BAD_REQUEST, "Send `initialize` first, and then its Mcp-Session-Id with each request")
     })?;
-    let known = bearer.conversations.borrow().get(id).filter(|conversation| conversation.server == server).cloned();
-    known
-        .inspect(|conversation| conversation.used.set(Instant::now()))
-        .ok_or_else(|| problem(StatusCode::NOT_FOUND, "This session has ended. Send `initialize` again"))
+    let known = holder.legacy_sessions.borrow().get(id).filter(|legacy| legacy.server == server).cloned();
+    let known =
+        known.ok_or_else(|| problem(StatusCode::NOT_FOUND, "This session has ended. Send `initialize` again"))?;
+    known.used.set(Instant::now());
+    Ok(known)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use hyper::StatusCode;
 
-use super::{Bearer, Bearers};
+use super::{TokenHolder, TokenHolders};
 
 #[derive(Default)]
 pub struct Metrics {
@@ -17,7 +17,7 @@ impl Metrics {
         *self.responses.borrow_mut().entry(status.as_u16()).or_default() += 1;
     }
 
-    pub fn render(&self, bearers: &Bearers, asker: &Bearer) -> String {
+    pub fn render(&self, holders: &TokenHolders, asker: &TokenHolder) -> String {
         let mut text = String::from("# TYPE toolweir_http_responses_total counter\n");
         text.extend(
             self.responses
@@ -27,13 +27,13 @@ impl Metrics {
         );
         text += "# TYPE toolweir_verdicts_total counter\n";
         text.extend(
-            bearers
+            holders
                 .engine
                 .audit
                 .counts()
                 .iter()
                 .map(|(verdict, count)| format!("toolweir_verdicts_total{{verdict=\"{verdict}\"}} {count}\n")),
         );
-        text + &format!("# TYPE toolweir_sessions gauge\ntoolweir_sessions {}\n", asker.conversations.borrow().len())
+        text + &format!("# TYPE toolweir_sessions gauge\ntoolweir_sessions {}\n", asker.legacy_sessions.borrow().len())
     }
 }

@@ -20,28 +20,28 @@ use toolweir_net::{header, is_of_type, read_body};
 use toolweir_wire::{Body, Fault, Frame, Id, Message, Revision, code, limits, meta, mirror, response};
 
 use crate::transport::signals;
-use bearer::{Bearer, Bearers};
+use bearer::{TokenHolder, TokenHolders};
 use metrics::Metrics;
 use toolweir_engine::Engine;
 
 /// `own_token` stands in for the stored default one. `ready` is called once a signal would be heard.
 pub async fn serve(engine: Rc<Engine>, site: Site, own_token: Option<String>, ready: impl FnOnce()) -> io::Result<()> {
-    let (bearers, metrics) = (Rc::new(Bearers::new(engine.clone(), own_token)), Metrics::default());
+    let (holders, metrics) = (Rc::new(TokenHolders::new(engine.clone(), own_token)), Metrics::default());
     let signalled = signals::to_stop()?;
     ready();
     let upkeep = async {
         loop {
             sleep(crate::limits::RELOAD_CHECK).await;
             // A failure of either is reported with the next request, which it refuses.
-            let _ = (engine.reload(), bearers.refresh().await);
-            bearers.known().iter().for_each(|bearer| bearer.upkeep());
+            let _ = (engine.reload(), holders.refresh().await);
+            holders.known().iter().for_each(|holder| holder.upkeep());
         }
     };
     let stop = async {
         tokio::select! { () = signalled => {}, () = upkeep => {} }
-        bearers.known().iter().for_each(|bearer| bearer.close());
+        holders.known().iter().for_each(|holder| holder.close());
     };
-    let shared = bearers.clone();
+    let shared = holders.clone();
     let handler = async move |request| {
         let response = answer(&shared, &metrics, request).await;
         metrics.count(response.status());
@@ -50,18 +50,18 @@ pub async fn serve(engine: Rc<Engine>, site: Site, own_token: Option<String>, re
     site.serve(handler, stop).await;
     // Whoever sent the signal may not wait for a server that is slow to save.
     engine.audit.close();
-    join_all(bearers.known().iter().map(|bearer| bearer.client.stop_servers())).await;
+    join_all(holders.known().iter().map(|holder| holder.client.stop_servers())).await;
     engine.audit.close();
     Ok(())
 }
 
-async fn answer(bearers: &Bearers, metrics: &Metrics, request: Request<Incoming>) -> Response {
+async fn answer(holders: &TokenHolders, metrics: &Metrics, request: Request<Incoming>) -> Response {
     let (head, body) = request.into_parts();
     if head.uri.path() == "/healthz" {
         return plain(StatusCode::OK, "ok\n");
     }
-    let bearer = match bearers.of(&head.headers).await {
-        Ok(Some(bearer)) => bearer,
+    let holder = match holders.of(&head.headers).await {
+        Ok(Some(holder)) => holder,
         Ok(None) => {
             let mut response = plain(
                 StatusCode::UNAUTHORIZED,
@@ -73,11 +73,11 @@ async fn answer(bearers: &Bearers, metrics: &Metrics, request: Request<Incoming>
         Err(refusal) => return plain(StatusCode::SERVICE_UNAVAILABLE, &refusal.text),
     };
     let server = match head.uri.path() {
-        "/metrics" => return whole(StatusCode::OK, "text/plain; version=0.0.4", metrics.render(bearers, &bearer)),
+        "/metrics" => return whole(StatusCode::OK, "text/plain; version=0.0.4", metrics.render(holders, &holder)),
         "/mcp" | "/mcp/" => Some("".into()),
         path => path.strip_prefix("/mcp/").and_then(|name| percent_decode_str(name).decode_utf8().ok()),
     };
-    let Some(server) = server.filter(|server| bearer.may_use(server)) else {
+    let Some(server) = server.filter(|server| holder.may_use(server)) else {
         return plain(StatusCode::NOT_FOUND, "There is nothing here for this token. Use /mcp, or /mcp/SERVER.");
     };
     if let Some(name) = repeated(&head.headers) {
@@ -88,9 +88,9 @@ async fn answer(bearers: &Bearers, metrics: &Metrics, request: Request<Incoming>
         );
     }
     match head.method {
-        Method::POST => post(&bearer, &server, &head.headers, body).await,
+        Method::POST => post(&holder, &server, &head.headers, body).await,
         Method::GET | Method::DELETE if head.headers.contains_key(mirror::SESSION) => {
-            legacy::get_or_delete(&bearer, &server, &head)
+            legacy::get_or_delete(&holder, &server, &head)
         }
         _ => {
             let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "Without a session, only POST is taken.");
@@ -100,7 +100,7 @@ async fn answer(bearers: &Bearers, metrics: &Metrics, request: Request<Incoming>
     }
 }
 
-async fn post(bearer: &Rc<Bearer>, server: &str, headers: &HeaderMap, body: Incoming) -> Response {
+async fn post(holder: &Rc<TokenHolder>, server: &str, headers: &HeaderMap, body: Incoming) -> Response {
     if !is_of_type(headers, "application/json") {
         return plain(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send the header `Content-Type: application/json`.");
     }
@@ -117,17 +117,17 @@ async fn post(bearer: &Rc<Bearer>, server: &str, headers: &HeaderMap, body: Inco
     let claims_modern = header(headers, mirror::VERSION).and_then(Revision::parse).is_some_and(Revision::is_modern);
     match frame {
         Frame::Unreadable(unreadable) => refusal(StatusCode::BAD_REQUEST, unreadable.id.as_ref(), &unreadable.fault),
-        Frame::Message(message) if claims_modern || is_stamped(&message) => {
-            modern::post(bearer, server, headers, message).await
+        Frame::Message(message) if claims_modern || names_its_revision(&message) => {
+            modern::post(holder, server, headers, message).await
         }
-        Frame::Batch(messages) if claims_modern || messages.iter().flatten().any(is_stamped) => {
+        Frame::Batch(messages) if claims_modern || messages.iter().flatten().any(names_its_revision) => {
             refusal(StatusCode::BAD_REQUEST, None, &Fault::new(code::INVALID_REQUEST, "This revision has no batches"))
         }
-        frame => legacy::post(bearer, server, headers, frame).await,
+        frame => legacy::post(holder, server, headers, frame).await,
     }
 }
 
-fn is_stamped(message: &Message) -> bool {
+fn names_its_revision(message: &Message) -> bool {
     message.params().get("_meta").get(meta::VERSION).is_present()
 }
 

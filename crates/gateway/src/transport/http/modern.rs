@@ -10,14 +10,14 @@ use toolweir_policy::servers::catalog::ClientView;
 use toolweir_wire::{Doc, Fault, Frame, Message, code, meta, mirror};
 
 use super::stream::{KEEP_ALIVE, Next, event, events, json, next};
-use super::{Bearer, accepted, refusal, request_id};
+use super::{TokenHolder, accepted, refusal, request_id};
 use crate::peer::Peer;
 use crate::pipe::Outbox;
 use crate::pipe::backlog::Payload;
 
-pub async fn post(bearer: &Rc<Bearer>, server: &str, headers: &HeaderMap, message: Message) -> Response {
+pub async fn post(holder: &Rc<TokenHolder>, server: &str, headers: &HeaderMap, message: Message) -> Response {
     let Some(id) = request_id(&message) else { return accepted() };
-    let session = bearer.stateless(server);
+    let session = holder.stateless(server);
     let peer = || {
         if !message.params().get("_meta").get(meta::VERSION).is_present() {
             return Err(Fault::invalid_params(format!("`_meta` lacks `{}`", meta::VERSION)));
@@ -32,7 +32,7 @@ pub async fn post(bearer: &Rc<Bearer>, server: &str, headers: &HeaderMap, messag
         return refusal(StatusCode::NOT_FOUND, Some(&id), &Fault::method_not_found());
     }
     let is_endless = message.method() == "subscriptions/listen";
-    let (reply, mut outflow) = Outbox::to_client(&bearer.client.backlog);
+    let (reply, mut outflow) = Outbox::to_client(&holder.client.backlog);
     session.receive(Frame::Message(message), &reply);
     drop(reply);
     let cancel_on_drop = scopeguard::guard(session, move |session| session.cancel(&id));
@@ -45,7 +45,7 @@ pub async fn post(bearer: &Rc<Bearer>, server: &str, headers: &HeaderMap, messag
         Next::Message(outgoing) => event(None, outgoing.text),
         Next::Silence | Next::End => KEEP_ALIVE.into(),
     };
-    let state = Some((outflow, cancel_on_drop, bearer.is_closed.subscribe()));
+    let state = Some((outflow, cancel_on_drop, holder.is_closed.subscribe()));
     let rest = stream::unfold(state, move |state| async move {
         let (mut outflow, guard, mut is_closed) = state?;
         let following = tokio::select! {

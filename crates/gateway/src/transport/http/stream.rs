@@ -17,7 +17,7 @@ use crate::pipe::{Outflow, Outgoing};
 pub const KEEP_ALIVE: &str = ":\n\n";
 
 /// After this much silence, a client and any proxy get a sign of life.
-const PULSE: Duration = Duration::from_secs(10);
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub enum Next {
     Message(Outgoing),
@@ -26,7 +26,7 @@ pub enum Next {
 }
 
 pub async fn next(outflow: &mut Outflow) -> Next {
-    tokio::time::timeout(PULSE, outflow.next())
+    tokio::time::timeout(KEEP_ALIVE_INTERVAL, outflow.next())
         .await
         .map_or(Next::Silence, |outgoing| outgoing.map_or(Next::End, Next::Message))
 }
