@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from subprocess import PIPE
 
 from harness import TOOLS, Home, home
 
@@ -14,7 +15,13 @@ def call_first_tool(toolweir: Home) -> str:
     opening = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "harness", "version": "1"}}
     requests = [("initialize", opening), ("tools/call", {"name": "test-tool", "arguments": {}})]
     lines = [{"jsonrpc": "2.0", "id": at, "method": name, "params": it} for at, (name, it) in enumerate(requests)]
-    return toolweir.run("run", stdin="".join(json.dumps(line) + "\n" for line in lines))
+    # The input stays open until the answer has come, since a gateway soon gives up on a client that has left.
+    with subprocess.Popen([toolweir.binary, "run"], env=toolweir.env, stdin=PIPE, stdout=PIPE, text=True) as gateway:
+        assert gateway.stdin and gateway.stdout
+        print(*map(json.dumps, lines), sep="\n", file=gateway.stdin, flush=True)
+        answer = next((line for line in gateway.stdout if json.loads(line).get("id") == 1), "")
+        gateway.communicate()
+        return answer
 
 
 def sign_in(toolweir: Home) -> None:

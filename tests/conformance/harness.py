@@ -42,8 +42,8 @@ class Home:
         }
         self.binary = os.environ["TOOLWEIR_BINARY"]
 
-    def run(self, *args: str, stdin: str = "") -> str:
-        ran = subprocess.run([self.binary, *args], env=self.env, input=stdin, capture_output=True, text=True)
+    def run(self, *args: str) -> str:
+        ran = subprocess.run([self.binary, *args], env=self.env, input="", capture_output=True, text=True)
         return ran.stdout + ran.stderr
 
     def review(self) -> str:

@@ -56,9 +56,11 @@ def as_server(revision: str, options: list[str]) -> bool:
 
 
 def as_client(revision: str, options: list[str]) -> bool:
-    command = f"{sys.executable} {HERE / 'as_client.py'}"
+    # The suite starts all scenarios at once, and its mock servers then answer too late for the gateway's own timeouts.
+    # The lock makes them take turns. The suite's timeout includes the wait for it.
+    command = f"flock --close {TOOLS / 'turn.lock'} {sys.executable} {HERE / 'as_client.py'}"
     chosen = selection(f"client-{revision}", revision, options)
-    return suite("client", "--command", command, "--timeout", "150000", *chosen)
+    return suite("client", "--command", command, "--timeout", "900000", *chosen)
 
 
 roles = [as_server if role == "server" else as_client for role in sys.argv[1:2] or ["server", "client"]]
