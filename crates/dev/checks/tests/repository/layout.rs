@@ -5,7 +5,7 @@ use std::path::Path;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::GraphMap;
 
-use crate::{files_under, imports, sample};
+use crate::{files_under, imports, repository, sample};
 
 const MAX_LOOSE_FILES: usize = 12;
 
@@ -37,6 +37,12 @@ fn find_problems(folder: &Path) -> Vec<String> {
         }
     }
     problems
+}
+
+#[test]
+fn no_crate_has_too_many_loose_files_or_a_circle_of_modules() {
+    let problems = find_problems(&repository().join("crates"));
+    assert!(problems.is_empty(), "{}", problems.join("\n"));
 }
 
 #[test]
