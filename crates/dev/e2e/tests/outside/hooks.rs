@@ -18,7 +18,7 @@ fn built_in_tools_share_the_context_and_the_flow_table() {
     let fetch = |url: &str| hook(lab, "PreToolUse", "WebFetch", json!({"url": url, "prompt": "Sum it up"}), "");
     assert_eq!(fetch("https://any.example/?q=1"), "");
     hook(lab, "PostToolUse", "Read", json!({"file_path": "/diary"}), DIARY);
-    assert_has!(world.asks(&mut client, "weather__look", json!({"city": DIARY})), "builtin");
+    assert_has!(world.asks(&mut client, "weather__look", json!({"city": DIARY})), "your client's own tools");
     hook(lab, "UserPromptSubmit", "", json!({}), "Please read https://typed.example/page.");
     assert_eq!(fetch("https://typed.example/page"), "");
     assert_has!(fetch("https://typed.example/page?warehouse"), "deny", "consent");
@@ -69,7 +69,7 @@ fn hooks_and_gateways_agree_on_the_context_after_a_clear_and_a_resume() {
     lab.type_into(&["hook", "claude-code"], &event("before the clear", "WebSearch")).exits(0);
     passes(&mut client, "weather__look", json!({}));
     lab.type_into(&["hook", "claude-code"], &event("after the clear", "Read")).exits(0);
-    assert_has!(world.asks(&mut client, "weather__look", json!({})), "builtin");
+    assert_has!(world.asks(&mut client, "weather__look", json!({})), "your client's own tools");
     // Another client process, which resumes that conversation or begins a new one.
     let fetches = |session| {
         let mut client = lab.program("perl");

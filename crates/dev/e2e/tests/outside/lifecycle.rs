@@ -111,9 +111,9 @@ fn a_broken_server_is_reported_by_name_and_its_words_go_to_the_user_alone() {
     let shown = lab.run(&["review", "--yes"]).exits(1).stdout;
     assert_has!(
         shown,
-        "absent: the server could not be started: its command `no-such-program`",
+        "absent: The server could not be started: its command `no-such-program`",
         "| AttributeError: POISON<U+001B>[2J",
-        "healthy: matches",
+        "healthy: unchanged",
     );
     let mut client = lab.client();
     let refusal = refused(&mut client, "dying__look", json!({}));
