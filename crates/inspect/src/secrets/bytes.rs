@@ -3,28 +3,28 @@
 /// No longer value is a secret by its name, unless it is one unbroken run of base64.
 pub const LONGEST_WORD: usize = 512;
 
-/// The start of `text`, as far as its bytes belong.
-pub fn run(text: &[u8], limit: usize, belongs: impl Fn(u8) -> bool) -> &[u8] {
+/// Returns the longest start of `text`, up to `limit`, whose bytes all belong.
+pub fn prefix_while(text: &[u8], limit: usize, belongs: impl Fn(u8) -> bool) -> &[u8] {
     &text[..text.iter().take(limit).take_while(|&&byte| belongs(byte)).count()]
 }
 
-/// The end of `text`, as far as its bytes belong.
-pub fn run_back(text: &[u8], limit: usize, belongs: impl Fn(u8) -> bool) -> &[u8] {
+/// Returns the longest end of `text`, up to `limit`, whose bytes all belong.
+pub fn suffix_while(text: &[u8], limit: usize, belongs: impl Fn(u8) -> bool) -> &[u8] {
     &text[text.len() - text.iter().rev().take(limit).take_while(|&&byte| belongs(byte)).count()..]
 }
 
 pub fn after_blanks(text: &[u8]) -> &[u8] {
-    &text[run(text, 64, |byte| byte == b' ' || byte == b'\t').len()..]
+    &text[prefix_while(text, 64, |byte| byte == b' ' || byte == b'\t').len()..]
 }
 
 /// Like `after_blanks`, also across lines.
 pub fn after_space(text: &[u8]) -> &[u8] {
-    &text[run(text, 64, |byte| byte.is_ascii_whitespace()).len()..]
+    &text[prefix_while(text, 64, |byte| byte.is_ascii_whitespace()).len()..]
 }
 
-/// The rest of the line, without its end.
+/// Returns the rest of the line, without its end.
 pub fn rest_of_line(text: &[u8]) -> &[u8] {
-    run(text, LONGEST_WORD, |byte| byte != b'\n' && byte != b'\r')
+    prefix_while(text, LONGEST_WORD, |byte| byte != b'\n' && byte != b'\r')
 }
 
 /// Whether a line ends here, also one inside a JSON string.

@@ -1,15 +1,15 @@
-//! Passwords that have no name, and are known by their place.
+//! Finds passwords that have no name, and are known by their place.
 
 use std::ops::Range;
 
 use memchr::memmem;
 
-use super::bytes::{LONGEST_WORD, is_line_end, rest_of_line, run, run_back};
+use super::bytes::{LONGEST_WORD, is_line_end, prefix_while, rest_of_line, suffix_while};
 use super::values::{has, is_name, is_random};
 
-/// `scheme://user:password@host`, with `start` just after the slashes.
+/// Finds the password of `scheme://user:password@host`, with `start` just after the slashes.
 pub fn in_url(text: &[u8], start: usize) -> Option<Range<usize>> {
-    let authority = run(&text[start..], LONGEST_WORD, |byte| {
+    let authority = prefix_while(&text[start..], LONGEST_WORD, |byte| {
         byte.is_ascii_graphic() && !matches!(byte, b'/' | b'"' | b'\'' | b'<' | b'>' | b'`' | b'\\')
     });
     let credentials = &authority[..authority.iter().rposition(|&byte| byte == b'@')?];
@@ -29,45 +29,40 @@ pub fn in_url(text: &[u8], start: usize) -> Option<Range<usize>> {
     (!has_settings).then_some(start + colon + 1..start + credentials.len())
 }
 
-/// Go's `user:password@tcp(host)`, with `end` at the `@`.
+/// Finds the password of Go's `user:password@tcp(host)`, with `end` at the `@`.
 pub fn in_dsn(text: &[u8], end: usize) -> Option<Range<usize>> {
-    let word = run_back(&text[..end], 128, |byte| byte.is_ascii_graphic() && !b"\"'`".contains(&byte));
+    let word = suffix_while(&text[..end], 128, |byte| byte.is_ascii_graphic() && !b"\"'`".contains(&byte));
     let colon = memchr::memchr_iter(b':', word).find(|&at| !word[at..].starts_with(b"://"))?;
     Some(end - word.len() + colon + 1..end)
 }
 
-/// curl's `-u user:password` or Oracle's `thin:user/password@host`, with `start` at the user.
+/// Finds the password of curl's `-u user:password` or Oracle's `thin:user/password@host`. `start` is at the user.
 pub fn after_user(text: &[u8], start: usize, separator: u8, ends: &[u8]) -> Option<Range<usize>> {
-    let start = start + run(&text[start..], 1, |byte| b"\"'".contains(&byte)).len();
-    let user = run(&text[start..], 64, |byte| {
+    let start = start + prefix_while(&text[start..], 1, |byte| b"\"'".contains(&byte)).len();
+    let user = prefix_while(&text[start..], 64, |byte| {
         byte.is_ascii_alphanumeric() || (b"_-.@".contains(&byte) && !ends.contains(&byte))
     });
     let rest = text[start + user.len()..]
         .strip_prefix(&[separator])
         .filter(|_| user.first().is_some_and(u8::is_ascii_alphabetic))?;
     let password =
-        run(rest, 128, |byte| byte.is_ascii_graphic() && !b"\"'`\\".contains(&byte) && !ends.contains(&byte));
+        prefix_while(rest, 128, |byte| byte.is_ascii_graphic() && !b"\"'`\\".contains(&byte) && !ends.contains(&byte));
     // Docker's `-u user:group`.
-    let line = run_back(&text[..start], 200, |byte| byte != b'\n');
+    let line = suffix_while(&text[..start], 200, |byte| byte != b'\n');
     let is_login =
         separator != b':' || memmem::find(line, b"curl").is_some() || line.trim_ascii_start().starts_with(b"-");
     let start = text.len() - rest.len();
     (is_login && password != user).then_some(start..start + password.len())
 }
 
-/// The `-p` of `mysql -ppassword` and `sshpass -p password`.
-pub fn after_flag(text: &[u8], anchor: Range<usize>) -> Option<Range<usize>> {
-    let line = run_back(&text[..anchor.start], 120, |byte| !b"\n|;&".contains(&byte));
-    let gap = match &text[anchor.end..] {
-        [b' ', ..] if line.ends_with(b"sshpass") => 1,
-        _ if (has(line, "mysql") || has(line, "mariadb")) && has(line, " -u") => 0,
-        _ => return None,
-    };
-    let start = anchor.end + gap + run(&text[anchor.end + gap..], 1, |byte| b"\"'".contains(&byte)).len();
-    Some(start..start + run(&text[start..], 128, |byte| byte.is_ascii_graphic() && !b"\"'`\\".contains(&byte)).len())
+/// Finds the password of SQL's `IDENTIFIED BY 'password'`, perhaps with a plugin's name before the `BY` at `anchor`.
+pub fn in_grant(text: &[u8], anchor: Range<usize>) -> Option<Range<usize>> {
+    let length = text[anchor.end..].iter().take(128).position(|&byte| byte == b'\'')?;
+    has(suffix_while(&text[..anchor.start], 48, |byte| byte != b'\n'), "IDENTIFIED")
+        .then(|| anchor.end..anchor.end + length)
 }
 
-/// The passwords of a text that is a `.pgpass` from its first line on, whatever its ports.
+/// Finds the passwords of a text that is a `.pgpass` from its first line on, whatever its ports.
 pub fn in_pgpass_file(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut next = 0;
     let lines = text[..text.len().min(8 * LONGEST_WORD)].split_inclusive(|&byte| byte == b'\n').map(move |line| {
@@ -76,7 +71,7 @@ pub fn in_pgpass_file(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     });
     let entry = |(start, line): (usize, &[u8])| in_pgpass(text, start + memchr::memchr(b':', line)?);
     // Most texts are ruled out by their first word.
-    let first = run(text, 255, |byte| byte.is_ascii_alphanumeric() || b"_-.*".contains(&byte));
+    let first = prefix_while(text, 255, |byte| byte.is_ascii_alphanumeric() || b"_-.*".contains(&byte));
     let could_be = text.starts_with(b"#") || text.get(first.len()) == Some(&b':');
     could_be
         .then(|| lines.filter(|(_, line)| !line.starts_with(b"#") && line.len() > 2).map_while(entry))
@@ -84,11 +79,11 @@ pub fn in_pgpass_file(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
         .flatten()
 }
 
-/// `host:port:database:user:password`, with `colon` at the one before the port.
+/// Finds the password of `host:port:database:user:password`, with `colon` at the one before the port.
 pub fn in_pgpass(text: &[u8], colon: usize) -> Option<Range<usize>> {
     let is_field = |field: &[u8]| field == b"*" || (!field.is_empty() && is_name(field));
-    let host = run_back(&text[..colon], 255, |byte| byte.is_ascii_alphanumeric() || b"_-.*/".contains(&byte));
-    let line = run(&text[colon + 1..], LONGEST_WORD, |byte| byte.is_ascii_graphic() && byte != b'"');
+    let host = suffix_while(&text[..colon], 255, |byte| byte.is_ascii_alphanumeric() || b"_-.*/".contains(&byte));
+    let line = prefix_while(&text[colon + 1..], LONGEST_WORD, |byte| byte.is_ascii_graphic() && byte != b'"');
     let line = &line[..memmem::find(line, b"\\n").unwrap_or(line.len())];
     let [port, database, user, password] = line.splitn(4, |&byte| byte == b':').collect::<Vec<_>>()[..] else {
         return None;
@@ -106,14 +101,14 @@ pub fn in_pgpass(text: &[u8], colon: usize) -> Option<Range<usize>> {
     fits.then_some(end - password.len()..end)
 }
 
-/// The values under `data` or `stringData` in the YAML document whose `kind: Secret` is at `anchor`, and where that
-/// document ends. The search goes no further back than `floor`.
+/// Returns the values under `data` or `stringData` in the YAML document whose `kind: Secret` is at `anchor`, and where
+/// that document ends. The search goes no further back than `floor`.
 pub fn in_kubernetes_secret(text: &[u8], anchor: Range<usize>, floor: usize) -> (Vec<Range<usize>>, usize) {
-    let indent = run_back(&text[..anchor.start], 16, |byte| byte == b' ').len();
+    let indent = suffix_while(&text[..anchor.start], 16, |byte| byte == b' ').len();
     if !is_line_end(&text[anchor.end..]) {
         return (Vec::new(), floor);
     }
-    let depth = |line: &[u8]| run(line, 64, |byte| byte == b' ').len();
+    let depth = |line: &[u8]| prefix_while(line, 64, |byte| byte == b' ').len();
     let is_border = |line: &[u8]| {
         line.starts_with(b"---")
             || (!line.trim_ascii().is_empty() && depth(line) < indent)

@@ -1,13 +1,19 @@
-//! Finds credentials in text, also behind an encoding.
+//! Finds keys, tokens and passwords in text, also behind an encoding.
+//!
+//! `shapes` makes one fast search for anchors, such as `ghp_`, `://` or `pass`, and hands each to the module that knows
+//! what may stand around it: `keys`, `links`, `logins`, `commands` or `settings`. `names` and `values` judge a
+//! setting's two halves. `placeholder`, `quoting` and `questions` deal with a secret once it has been found.
 
 mod bytes;
+mod commands;
 mod diffs;
+mod files;
 mod keys;
 mod links;
 mod logins;
 mod names;
-mod opaque;
 mod placeholder;
+mod questions;
 mod quoting;
 mod settings;
 mod shapes;
@@ -23,14 +29,15 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use crate::encoded;
 pub use bytes::LONGEST_WORD;
 pub use diffs::changed_files;
+pub use files::SecretFile;
 pub use links::is_one_address;
 pub use names::is_secret_name;
-pub use opaque::outline;
 pub use placeholder::{
     PLACEHOLDER_PREFIX, TAG_DIGITS, as_blob, has_prefix, placeholder, placeholders, plain_placeholder,
 };
+pub use questions::outline;
 pub use quoting::Quoting;
-use shapes::{Needs, Search};
+use shapes::{NeededSearches, ShapeSearch};
 pub use values::is_weak;
 
 /// The kind of the parts of a link that grant access. They count as secrets, but a result keeps them.
@@ -43,6 +50,7 @@ const SEEN: &str = "secret seen before";
 const AWS_KEY: &str = "AWS key";
 const JWT: &str = "signed token";
 
+/// Where a secret is in a text, and what kind it is.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Secret {
     /// For a secret in base64 or hex, the whole encoded stretch.
@@ -51,14 +59,14 @@ pub struct Secret {
 }
 
 impl Secret {
-    /// Which secret of `text` this is, for people. `text` stands under the key `name`.
+    /// Names this secret of `text` for people, as in `API_KEY (GitHub token)`. `text` stands under the key `name`.
     pub fn label(&self, text: &str, name: &str) -> String {
-        let line = bytes::run_back(&text.as_bytes()[..self.span.start], 120, |byte| byte != b'\n');
+        let line = bytes::suffix_while(&text.as_bytes()[..self.span.start], 120, |byte| byte != b'\n');
         let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
         let words = || line.split(|byte| !is_in_name(byte)).filter(|word| (2..=48).contains(&word.len()));
-        let is_telling = |word: &&[u8]| names::holds(word).is_some();
+        let is_telling = |word: &&[u8]| names::hint_of(word).is_some();
         // Any other word could be a secret itself.
-        let variable = words().next().filter(|word| names::is_shouted(word) && !values::is_scrambled(word));
+        let variable = words().next().filter(|word| names::is_upper_case(word) && !values::is_scrambled(word));
         let member = Some(name.as_bytes()).filter(|name| name.len() <= 48 && name.iter().all(is_in_name));
         match words().rfind(is_telling).or(variable).or(member.filter(is_telling)) {
             Some(name) if self.kind == ASSIGNED => String::from_utf8_lossy(name).into(),
@@ -68,11 +76,13 @@ impl Secret {
     }
 }
 
+/// Finds secrets by their shape, name or place, and those whose values it has been told.
 #[derive(Debug, Default)]
 pub struct Scanner {
     known: Option<AhoCorasick>,
     /// How many of the known patterns, from the first, are spellings of configured secrets.
     configured: usize,
+    /// Known values that could be ordinary words, and so count only where a password stands.
     weak: Vec<String>,
 }
 
@@ -83,12 +93,12 @@ impl Scanner {
     /// A longer secret of the user's own may be made of words, as a pass phrase is, and is still found everywhere.
     const LONGEST_WEAK_CONFIGURED: usize = 11;
 
-    /// A scanner that also finds these secrets of the user's, whatever their shape.
+    /// Makes a scanner that also finds these secrets of the user's, whatever their shape.
     pub fn knowing<'a>(configured: impl IntoIterator<Item = &'a str>) -> Self {
         Self::new(configured, [])
     }
 
-    /// `seen` are secrets from results, which a stranger may have written. A weak value, such as `postgres`, is found
+    /// Like `knowing`. `seen` are secrets from results, which a stranger may have written. A weak value, such as `postgres`, is found
     /// only where a password stands.
     pub fn new<'a>(configured: impl IntoIterator<Item = &'a str>, seen: impl IntoIterator<Item = &'a str>) -> Self {
         let (mut patterns, mut weak) = (Vec::new(), Vec::new());
@@ -110,15 +120,19 @@ impl Scanner {
             }
             patterns.len()
         };
-        let configured =
-            configured.into_iter().map(|value| learn(value, Self::LONGEST_WEAK_CONFIGURED)).last().unwrap_or(0);
-        seen.into_iter().for_each(|value| _ = learn(value, usize::MAX));
+        let mut configured_patterns = 0;
+        for value in configured {
+            configured_patterns = learn(value, Self::LONGEST_WEAK_CONFIGURED);
+        }
+        for value in seen {
+            learn(value, usize::MAX);
+        }
         let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&patterns);
         let known = (!patterns.is_empty()).then(|| build().expect("known secrets are far below the size limit"));
-        Self { known, configured, weak }
+        Self { known, configured: configured_patterns, weak }
     }
 
-    /// In order, and never overlapping.
+    /// Returns the secrets in `text`, in order and never overlapping.
     pub fn find(&self, text: &str) -> Vec<Secret> {
         self.find_under("", text)
     }
@@ -127,11 +141,20 @@ impl Scanner {
     pub fn find_under(&self, name: &str, value: &str) -> Vec<Secret> {
         let mut found = Vec::new();
         self.search(value.as_bytes(), 2, &mut found);
-        Search::new(value.as_bytes(), &self.weak, &mut found).add(ASSIGNED, settings::member(name, value));
+        ShapeSearch::new(value.as_bytes(), &self.weak, &mut found).add(ASSIGNED, settings::member(name, value));
         if found.is_empty() { found } else { merged(found) }
     }
 
-    /// The kind of a secret in binary content. Its base64 is not searched as text, where any prefix turns up by chance.
+    /// Like `find_under`, for a text that may show the content of a `file` whose name says that it is a secret.
+    pub fn find_in_file(&self, file: Option<SecretFile>, name: &str, text: &str) -> Vec<Secret> {
+        let found = self.find_under(name, text);
+        match file {
+            Some(file) => merged([found, file.values_in(text)].concat()),
+            None => found,
+        }
+    }
+
+    /// Returns the kind of a secret in binary content. Its base64 is not searched as text, where any prefix turns up by chance.
     pub fn find_in_binary(&self, base64: &str) -> Option<&'static str> {
         let mut found = Vec::from_iter(self.known_in(base64.as_bytes()));
         self.search(&STANDARD.decode(base64).unwrap_or_else(|_| base64.into()), 2, &mut found);
@@ -150,19 +173,19 @@ impl Scanner {
     /// Like `find_under`, for text that the user must be able to judge with these parts left out.
     pub fn find_to_hide(&self, name: &str, value: &str) -> Vec<Secret> {
         let (text, found) = (value.as_bytes(), self.find_under(name, value));
-        // Its name has told the user what it is for.
+        // An argument that is named for a password is hidden whole, since its name tells the user what it is.
         if settings::member(name, value).is_some_and(|setting| setting.is_secret(text)) && !value.contains(' ') {
             return found;
         }
         let expands = value.contains(['$', '`']);
         let parts = found.into_iter().flat_map(|secret| {
-            let parts = opaque::parts_to_hide(text, secret.span, expands);
+            let parts = questions::parts_to_hide(text, secret.span, expands);
             parts.into_iter().map(move |span| Secret { span, kind: secret.kind })
         });
         merged(parts.chain(self.known_in(text).filter(|secret| secret.kind == CONFIGURED)).collect())
     }
 
-    /// `text` with each secret replaced by the name of its kind.
+    /// Returns `text` with each secret replaced by the name of its kind.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         splice(text, self.find(text).into_iter().map(|secret| (secret.span, format!("[{}]", secret.kind))))
     }
@@ -177,13 +200,13 @@ impl Scanner {
         if text.len() < Self::SHORTEST_KNOWN {
             return;
         }
-        let mut search = Search::new(text, &self.weak, found);
-        let needs = Needs::of(text);
+        let mut search = ShapeSearch::new(text, &self.weak, found);
+        let needs = NeededSearches::of(text);
         let runs = if needs.runs { encoded::long_runs(text).collect() } else { Vec::new() };
         search.run(needs, &runs);
-        let Search { links, hunks, .. } = search;
+        let ShapeSearch { links, hunks, .. } = search;
         for sign in b"-+".iter().filter(|_| !hunks.is_empty() && layers > 0) {
-            let (side, mut inside) = (diffs::Side::of(text, &hunks, *sign), Vec::new());
+            let (side, mut inside) = (diffs::DiffSide::of(text, &hunks, *sign), Vec::new());
             self.search(&side.text, 0, &mut inside);
             let place = |span: &Range<usize>| side.place(span.start)..side.place(span.end - 1) + 1;
             found.extend(inside.iter().map(|secret| Secret { span: place(&secret.span), ..*secret }));
@@ -203,7 +226,7 @@ impl Scanner {
         }
     }
 
-    /// `decoded` is what `span` of `text` stands for.
+    /// Searches `decoded`, which is what `span` of `text` stands for, and reports places in `text`.
     fn search_decoded(&self, text: &[u8], span: Range<usize>, decoded: &[u8], layers: u8, found: &mut Vec<Secret>) {
         let mut inside = Vec::new();
         self.search(decoded, layers, &mut inside);
@@ -224,7 +247,7 @@ pub fn has_shape(secret: &str) -> bool {
     Scanner::default().find(secret).first().is_some_and(|found| found.span.len() == secret.len())
 }
 
-/// Of the kinds that one text is found as, the lowest is told.
+/// Orders the kinds. When one text is found as several, the user is told the one with the lowest rank.
 fn rank(kind: &str) -> u8 {
     match kind {
         CONFIGURED => 0,
@@ -248,7 +271,7 @@ fn merged(mut found: Vec<Secret>) -> Vec<Secret> {
     found
 }
 
-/// `text` with each span replaced. The spans are in order and do not overlap.
+/// Returns `text` with each span replaced. The spans are in order and do not overlap.
 pub fn splice<T: AsRef<str>>(text: &str, edits: impl IntoIterator<Item = (Range<usize>, T)>) -> Cow<'_, str> {
     let (mut out, mut copied) = (String::new(), 0);
     for (span, replacement) in edits {

@@ -1,58 +1,66 @@
-//! What the name of a setting says about its value.
+//! Judges what the name of a setting says about its value.
 
 /// What a name promises. The less that is, the more the value itself must look like a secret.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Holds {
+pub enum NameHint {
     /// People choose these, so even a word counts.
     Password,
     /// `api_key`, `client_secret`: a value with a digit counts.
     Token,
     /// `token`, `auth`, `STRIPE_KEY`: such names have other uses, so only a scrambled value counts.
     Maybe,
+    /// The `Key` of a section such as `Jwt`. People often write a sentence there, so any long value counts.
+    SigningKey,
     /// A scheme such as `Bearer` comes before the value.
     Authorization,
     Cookies,
 }
 
-/// Reads `DB_PASSWORD`, `dbPassword`, `db.password` and `db-password` alike.
-pub fn holds(name: &[u8]) -> Option<Holds> {
+/// Returns what a name says about its value. It reads `DB_PASSWORD`, `dbPassword`, `db.password` and `db-password` alike.
+pub fn hint_of(name: &[u8]) -> Option<NameHint> {
     let mut words = Words(name);
     let last = words.by_ref().take(4).find(|word| !is_qualifier(word.as_bytes()))?;
     let (last, before) = (last.as_bytes(), words.next().unwrap_or_default());
     let before = before.as_bytes();
     let ends = |ending: &str| last.ends_with(ending.as_bytes());
     match last {
-        _ if is_about_one(before) => None,
-        b"pass" | b"pwd" | b"pw" if before.is_empty() => Some(Holds::Token),
-        b"pass" | b"pwd" | b"pw" => Some(if is_shouted(name) { Holds::Password } else { Holds::Token }),
+        _ if talks_about_secret(before) => None,
+        b"pass" | b"pwd" | b"pw" if before.is_empty() => Some(NameHint::Token),
+        b"pass" | b"pwd" | b"pw" if is_upper_case(name) || has_login(before) => Some(NameHint::Password),
+        b"pass" | b"pwd" | b"pw" => Some(NameHint::Token),
         b"requirepass" | b"masterauth" | b"storepass" | b"keypass" | b"sshpass" | b"dbpass" | b"rootpw" | b"bindpw"
-        | b"psk" => Some(Holds::Password),
-        b"authorization" => Some(Holds::Authorization),
-        b"cookie" if matches!(before, b"" | b"set" | b"http" | b"session" | b"auth") => Some(Holds::Cookies),
-        b"auth" | b"credential" | b"credentials" | b"pat" => Some(Holds::Maybe),
-        b"salt" if is_shouted(name) && !before.is_empty() => Some(Holds::Maybe),
-        b"token" if is_place_marker(before) || (matches!(before, b"update" | b"dkim") && !is_shouted(name)) => None,
-        b"token" if is_shouted(name) || is_secret_sort(before) => Some(Holds::Token),
-        b"token" => Some(Holds::Maybe),
-        b"key" if is_secret_sort(before) => Some(Holds::Token),
-        b"key" if is_shouted(name) && !before.is_empty() && !is_lookup_key(before) => Some(Holds::Maybe),
-        _ if ends("password") || ends("passwd") || ends("passphrase") => Some(Holds::Password),
-        _ if ends("secret") => Some(Holds::Token),
+        | b"psk" => Some(NameHint::Password),
+        b"authorization" => Some(NameHint::Authorization),
+        b"cookie" if matches!(before, b"" | b"set" | b"http" | b"session" | b"auth") => Some(NameHint::Cookies),
+        b"auth" | b"credential" | b"credentials" | b"pat" => Some(NameHint::Maybe),
+        b"salt" if is_upper_case(name) && !before.is_empty() => Some(NameHint::Maybe),
+        b"token" if marks_position(before) || (matches!(before, b"update" | b"dkim") && !is_upper_case(name)) => None,
+        b"token" if is_upper_case(name) || is_secret_sort(before) => Some(NameHint::Token),
+        b"token" => Some(NameHint::Maybe),
+        b"key" if is_secret_sort(before) => Some(NameHint::Token),
+        b"key" if is_upper_case(name) && !before.is_empty() && !is_lookup_key(before) => Some(NameHint::Maybe),
+        _ if ends("password") || ends("passwd") || ends("passphrase") => Some(NameHint::Password),
+        _ if ends("secret") => Some(NameHint::Token),
         _ => {
             let sort = last.strip_suffix(b"key").or(last.strip_suffix(b"token"));
             // `DB_PASSWORD_READONLY`, `TOKEN_GITHUB`
             let is_qualified = || {
-                is_shouted(name)
+                is_upper_case(name)
                     && !is_property(last)
                     && Words(name).any(|word| matches!(word.as_bytes(), b"password" | b"secret" | b"token"))
             };
-            if sort.is_some_and(is_secret_sort) { Some(Holds::Token) } else { is_qualified().then_some(Holds::Maybe) }
+            if sort.is_some_and(is_secret_sort) {
+                Some(NameHint::Token)
+            } else {
+                is_qualified().then_some(NameHint::Maybe)
+            }
         }
     }
 }
 
-/// Whether it has two letters of any word that `holds` knows. Each string of a result has a name, and few names have one.
-pub fn could_tell(name: &[u8]) -> bool {
+/// A quick test before `hint_of`: whether the name has a pair of letters from any word that gives a hint. Each string
+/// of a result has a name, and few names pass.
+pub fn may_give_hint(name: &[u8]) -> bool {
     /// For each letter, a bit for each that follows it in one of the pairs.
     const FOLLOWERS: [u32; 32] = {
         let (mut followers, mut pairs): (_, &[u8]) = ([0; 32], b"au ec ia ke ok pa ps pw sa ");
@@ -65,26 +73,48 @@ pub fn could_tell(name: &[u8]) -> bool {
     name.array_windows().any(|&[first, second]| FOLLOWERS[usize::from(first % 32)] >> (second % 32) & 1 == 1)
 }
 
-/// What `api_keys` or `passwords` promises of each of its values. That is less than the singular does.
-pub fn holds_several(name: &[u8]) -> Option<Holds> {
-    match holds(name.strip_suffix(b"s").or(name.strip_suffix(b"S"))?)? {
-        Holds::Password => Some(Holds::Token),
-        Holds::Token | Holds::Maybe => Some(Holds::Maybe),
-        Holds::Authorization | Holds::Cookies => None,
+/// Returns what `api_keys` or `passwords` promises of each of its values. That is less than the singular does.
+pub fn hint_of_plural(name: &[u8]) -> Option<NameHint> {
+    match hint_of(name.strip_suffix(b"s").or(name.strip_suffix(b"S"))?)? {
+        NameHint::Password => Some(NameHint::Token),
+        NameHint::Token | NameHint::Maybe | NameHint::SigningKey => Some(NameHint::Maybe),
+        NameHint::Authorization | NameHint::Cookies => None,
+    }
+}
+
+/// Whether the name ends with `key`, and nothing before that says that it is an index, an identifier or public.
+pub fn is_plain_key(name: &[u8]) -> bool {
+    let mut words = Words(name);
+    words.next().is_some_and(|last| last.as_bytes() == b"key")
+        && !words.any(|word| is_lookup_key(word.as_bytes()) || talks_about_secret(word.as_bytes()))
+}
+
+/// Returns what the name of a section, such as `JwtSettings` or `stripe`, promises of the `key` in it.
+pub fn key_in_section(section: &[u8]) -> Option<NameHint> {
+    let has_word = |test: fn(&[u8]) -> bool| Words(section).any(|word| test(word.as_bytes()));
+    if has_word(|word| word == b"ref" || talks_about_secret(word)) {
+        None
+    } else if has_word(|word| matches!(word, b"jwt" | b"hmac" | b"signing" | b"encryption")) {
+        Some(NameHint::SigningKey)
+    } else {
+        has_word(|word| {
+            is_secret_sort(word) || matches!(word, b"token" | b"tokens" | b"authentication" | b"credentials")
+        })
+        .then_some(NameHint::Maybe)
     }
 }
 
 /// Whether an entry of this name describes a secret, as `id` does.
-pub fn is_about_secret(name: &[u8]) -> bool {
+pub fn names_property(name: &[u8]) -> bool {
     Words(name).next().is_some_and(|word| word.as_bytes() != b"key" && is_property(word.as_bytes()))
 }
 
-/// Whether it is written as environment variables are.
-pub fn is_shouted(name: &[u8]) -> bool {
+/// Whether it has no small letters, as is usual for an environment variable.
+pub fn is_upper_case(name: &[u8]) -> bool {
     !name.iter().any(u8::is_ascii_lowercase)
 }
 
-/// What may follow the telling word, as in `API_KEY_PROD` or `client-key-data`.
+/// Whether the word may follow the one that gives the hint, as in `API_KEY_PROD` or `client-key-data`.
 #[rustfmt::skip]
 fn is_qualifier(word: &[u8]) -> bool {
     matches!(
@@ -94,9 +124,19 @@ fn is_qualifier(word: &[u8]) -> bool {
     )
 }
 
-/// As in `has_password` or `invalidToken`.
+/// Whether a `pass` after this word is a password, as in `smtp_pass`. That of a compiler or a renderer is not.
 #[rustfmt::skip]
-fn is_about_one(word: &[u8]) -> bool {
+fn has_login(word: &[u8]) -> bool {
+    matches!(
+        word,
+        b"db" | b"database" | b"mysql" | b"redis" | b"mongo" | b"smtp" | b"mail" | b"email" | b"ftp" | b"ssh"
+        | b"ldap" | b"auth" | b"admin" | b"root" | b"sudo" | b"become" | b"vault"
+    )
+}
+
+/// Whether a name with this word only talks about a secret, as `has_password` and `invalidToken` do.
+#[rustfmt::skip]
+fn talks_about_secret(word: &[u8]) -> bool {
     matches!(
         word,
         b"has" | b"is" | b"no" | b"use" | b"show" | b"hide" | b"forgot" | b"enter" | b"invalid" | b"missing"
@@ -104,9 +144,9 @@ fn is_about_one(word: &[u8]) -> bool {
     )
 }
 
-/// Tokens that name a page, a step or a document, and that the model must hand back.
+/// Whether a token with this word names a page, a step or a document. The model must be able to hand that back.
 #[rustfmt::skip]
-fn is_place_marker(word: &[u8]) -> bool {
+fn marks_position(word: &[u8]) -> bool {
     matches!(
         word,
         b"page" | b"next" | b"prev" | b"previous" | b"continuation" | b"continue" | b"pagination" | b"paging"
@@ -117,6 +157,7 @@ fn is_place_marker(word: &[u8]) -> bool {
     )
 }
 
+/// Whether a key or token with this word is a secret, as in `api_key`.
 #[rustfmt::skip]
 fn is_secret_sort(word: &[u8]) -> bool {
     matches!(
@@ -130,7 +171,7 @@ fn is_secret_sort(word: &[u8]) -> bool {
     )
 }
 
-/// Something about a secret that is none itself.
+/// Whether the word names a property of a secret, such as its `path`.
 #[rustfmt::skip]
 fn is_property(word: &[u8]) -> bool {
     matches!(
@@ -140,19 +181,20 @@ fn is_property(word: &[u8]) -> bool {
     )
 }
 
+/// Whether a key with this word is an index, an identifier or public, as in `cache_key`.
 #[rustfmt::skip]
 fn is_lookup_key(word: &[u8]) -> bool {
     matches!(
         word,
         b"pub" | b"site" | b"cache" | b"sort" | b"partition" | b"primary" | b"foreign" | b"idempotency" | b"storage"
-        | b"gpg" | b"host" | b"object" | b"project" | b"test"
+        | b"socket" | b"websocket" | b"gpg" | b"host" | b"object" | b"project" | b"test"
     )
 }
 
 /// A name's words from last to first, without the digits at their ends.
 struct Words<'a>(&'a [u8]);
 
-/// In lower case. Of a very long word, only the end.
+/// One word in lower case, with its length. Of a very long word, only the end is kept.
 #[derive(Default)]
 struct Word([u8; 16], usize);
 

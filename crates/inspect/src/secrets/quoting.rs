@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::bytes::{LONGEST_WORD, run_back};
+use super::bytes::{LONGEST_WORD, suffix_while};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const ENTITIES: [(&str, &str); 5] = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&apos;")];
@@ -20,10 +20,10 @@ pub enum Quoting {
 impl Quoting {
     pub const ALL: [Self; 4] = [Self::None, Self::Percent, Self::Backslashes, Self::Xml];
 
-    /// For a value that follows `before`.
+    /// Guesses the quoting of a value that follows `before`.
     pub fn after(before: &str) -> Self {
-        let line = run_back(before.as_bytes(), LONGEST_WORD, |byte| byte != b'\n');
-        let word = run_back(line, LONGEST_WORD, |byte| byte.is_ascii_graphic() && !b"\"'<>;".contains(&byte));
+        let line = suffix_while(before.as_bytes(), LONGEST_WORD, |byte| byte != b'\n');
+        let word = suffix_while(line, LONGEST_WORD, |byte| byte.is_ascii_graphic() && !b"\"'<>;".contains(&byte));
         let quotes = (0..line.len()).filter(|&at| line[at] == b'"' && !line[..at].ends_with(b"\\")).count();
         let is_quoted = line.ends_with(b"\"") || quotes % 2 == 1;
         match line.trim_ascii_start() {
@@ -34,7 +34,7 @@ impl Quoting {
         }
     }
 
-    /// `spelling`, which stood under this quoting, as it must be written under `other`.
+    /// Returns `spelling`, which stood under this quoting, as it must be written under `other`.
     pub fn respell(self, spelling: &str, other: Self) -> String {
         if self == other { spelling.into() } else { other.encode(&self.decode(spelling)) }
     }
@@ -51,7 +51,7 @@ impl Quoting {
         }
     }
 
-    /// A spelling with a faulty escape is taken as it stands.
+    /// Undoes the escapes. A spelling with a faulty escape is taken as it stands.
     pub fn decode(self, spelling: &str) -> String {
         let decoded = match self {
             Self::None => None,

@@ -1,4 +1,4 @@
-//! What credentials look like. One search finds an anchor; the shape then checks what stands around it.
+//! Lists what credentials look like. One search finds an anchor; the shape then checks what stands around it.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, packed};
 use toolweir_wire::block::Block;
 
-use super::bytes::{LONGEST_WORD, run, starts_a_word};
-use super::names::Holds;
-use super::settings::{self, Form, Setting};
+use super::bytes::{LONGEST_WORD, prefix_while, starts_a_word};
+use super::names::NameHint;
+use super::settings::{self, Setting, ValueForm};
 use super::values::{is_random, is_varied};
-use super::{ASSIGNED, AWS_KEY, JWT, PRIVATE_KEY, SIGNED_LINK, Secret, keys, links, logins};
+use super::{ASSIGNED, AWS_KEY, JWT, PRIVATE_KEY, SIGNED_LINK, Secret, commands, keys, links, logins};
 use crate::encoded::{SHORTEST_RUN, run_starts};
 
 #[derive(Clone, Copy)]
@@ -25,44 +25,48 @@ enum Shape {
     /// A password that is known by its place.
     Login(fn(&[u8], Range<usize>) -> Option<Range<usize>>),
     KubernetesSecret,
+    SqlInsert,
     /// The anchor is part of a setting's name.
     Named,
     /// The start of a part of a diff.
     Hunk,
 }
 
-use Shape::{AwsKeyId, Bearer, Hunk, Jwt, Key, KubernetesSecret, Login, Named, Token, Url};
+use Shape::{AwsKeyId, Bearer, Hunk, Jwt, Key, KubernetesSecret, Login, Named, SqlInsert, Token, Url};
 
 const PGPASS: Shape = Login(|text, anchor| logins::in_pgpass(text, anchor.start));
+const OPTION: Shape = Login(commands::password_after);
 const CURL: Shape = Login(|text, anchor| logins::after_user(text, anchor.end, b':', b""));
 
 type Shapes = &'static [(&'static str, Shape)];
 
-/// What marks a secret that stands beside it.
+/// Anchors that mark a secret beside them.
+///
+/// Their order sets the speed. The vectorised searcher puts every eighth anchor in one group, and stops at any mix of a
+/// group's first three bytes. In this order no mix is common, as three spaces would be. Run `bench text` after a change.
 const MARKS: Shapes = &[
-    ("-----BEGIN ", Key(keys::from_header)),
+    ("@@ -", Hunk),
+    (" -w ", OPTION),
+    ("@tcp(", Login(|text, anchor| logins::in_dsn(text, anchor.start))),
+    (" -a ", OPTION),
+    ("-u ", CURL),
+    (" BY '", Login(logins::in_grant)),
+    (":thin:", Login(|text, anchor| logins::after_user(text, anchor.end, b'/', b"@"))),
     ("-----END ", Key(keys::from_footer)),
+    ("-----BEGIN ", Key(keys::from_header)),
+    ("--user ", CURL),
+    ("INSERT INTO ", SqlInsert),
+    (" -P ", OPTION),
+    (":543", PGPASS),
+    (" -p", OPTION),
+    ("kind: Secret", KubernetesSecret),
     ("Private-Lines:", Key(keys::putty)),
     ("://", Url),
-    ("@tcp(", Login(|text, anchor| logins::in_dsn(text, anchor.start))),
-    (":thin:", Login(|text, anchor| logins::after_user(text, anchor.end, b'/', b"@"))),
-    ("-u ", CURL),
-    ("--user ", CURL),
-    (":543", PGPASS),
-    (" -p", Login(logins::after_flag)),
     (":*:", PGPASS),
-    (
-        "IDENTIFIED BY '",
-        Login(|text, anchor| {
-            Some(anchor.end..anchor.end + text[anchor.end..].iter().take(128).position(|&byte| byte == b'\'')?)
-        }),
-    ),
-    ("kind: Secret", KubernetesSecret),
     ("Bearer ", Bearer),
-    ("@@ -", Hunk),
 ];
 
-/// Parts of the names of settings.
+/// Anchors that are part of a setting's name.
 const NAMES: Shapes = &[
     ("key", Named),
     ("Key", Named),
@@ -92,7 +96,7 @@ const NAMES: Shapes = &[
     ("_SALT", Named),
 ];
 
-/// What starts a secret. These are many, so they are sought only around long unbroken runs.
+/// Anchors that start a secret. These are many, so they are sought only around long unbroken runs.
 const PREFIXES: Shapes = &[
     ("IBAAK", Key(keys::from_body)),
     ("IBADAN", Key(keys::from_body)),
@@ -156,7 +160,7 @@ enum Searcher {
     Portable(AhoCorasick),
 }
 
-/// One search for all would stop at many more bytes that start no anchor, and take twice as long.
+/// The marks and the names are searched for apart. One search for all would stop at many more bytes that start no anchor, and take twice as long.
 static ANYWHERE: LazyLock<[Anchors; 2]> = LazyLock::new(|| [MARKS, NAMES].map(Anchors::new));
 static IN_RUNS: LazyLock<Anchors> = LazyLock::new(|| Anchors::new(PREFIXES));
 
@@ -185,7 +189,7 @@ impl Anchors {
 }
 
 /// One pass over one text.
-pub struct Search<'a> {
+pub struct ShapeSearch<'a> {
     text: &'a [u8],
     /// Known passwords that count only where a password stands.
     weak: &'a [String],
@@ -194,19 +198,30 @@ pub struct Search<'a> {
     pub links: Vec<Range<usize>>,
     /// Where each hunk of a diff starts.
     pub hunks: Vec<usize>,
-    /// How far links, long values and Kubernetes documents have been read, so that none is read twice.
+    /// How far links, long values, tables and Kubernetes documents have been read, so that none is read twice.
     link_end: usize,
     value_end: usize,
+    table_end: usize,
     document_end: usize,
 }
 
-impl<'a> Search<'a> {
+impl<'a> ShapeSearch<'a> {
     pub fn new(text: &'a [u8], weak: &'a [String], found: &'a mut Vec<Secret>) -> Self {
-        Self { text, weak, found, links: Vec::new(), hunks: Vec::new(), link_end: 0, value_end: 0, document_end: 0 }
+        Self {
+            text,
+            weak,
+            found,
+            links: Vec::new(),
+            hunks: Vec::new(),
+            link_end: 0,
+            value_end: 0,
+            table_end: 0,
+            document_end: 0,
+        }
     }
 
-    /// `runs` are the long runs of the text, in order.
-    pub fn run(&mut self, needs: Needs, runs: &[Range<usize>]) {
+    /// Makes each search that the text `needs`. `runs` are its long runs, in order.
+    pub fn run(&mut self, needs: NeededSearches, runs: &[Range<usize>]) {
         if needs.marks {
             self.scan(&ANYWHERE[0], 0..self.text.len());
             for value in logins::in_pgpass_file(self.text) {
@@ -214,6 +229,7 @@ impl<'a> Search<'a> {
             }
         }
         if needs.names || !runs.is_empty() {
+            self.table_end = 0;
             self.scan(&ANYWHERE[1], 0..self.text.len());
         }
         self.value_end = 0;
@@ -223,7 +239,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Returns the end of the last anchor or secret.
+    /// Looks at each anchor `within` a part of the text. Returns the end of the last anchor or secret.
     fn scan(&mut self, anchors: &Anchors, mut within: Range<usize>) -> usize {
         while let Some((shape, anchor)) = anchors.find(self.text, within.clone()) {
             let secret = self.at(shape, anchor.clone());
@@ -233,12 +249,14 @@ impl<'a> Search<'a> {
         within.start
     }
 
-    /// The secret that starts at the anchor or holds it. Those that lie further on go to `found`, so that the search
+    /// Returns the secret that starts at the anchor or holds it. Those that lie further on go to `found`, so that the search
     /// still looks inside them for a more telling kind.
     fn at(&mut self, shape: Shape, anchor: Range<usize>) -> Option<Secret> {
         let text = self.text;
         let word = |extra: &str, limit: usize| {
-            run(&text[anchor.end..], limit, |byte| byte.is_ascii_alphanumeric() || extra.as_bytes().contains(&byte))
+            prefix_while(&text[anchor.end..], limit, |byte| {
+                byte.is_ascii_alphanumeric() || extra.as_bytes().contains(&byte)
+            })
         };
         let token = |kind, body: &[u8], fits: bool| {
             (fits && is_varied(body)).then_some(Secret { span: anchor.start..anchor.end + body.len(), kind })
@@ -270,8 +288,11 @@ impl<'a> Search<'a> {
             Key(find) => return find(text, anchor).map(|span| Secret { span, kind: PRIVATE_KEY }),
             Bearer => {
                 let body = word("_-.~+/=", 16 * LONGEST_WORD);
-                let setting =
-                    Setting { value: anchor.end..anchor.end + body.len(), holds: Holds::Maybe, form: Form::Quoted };
+                let setting = Setting {
+                    value: anchor.end..anchor.end + body.len(),
+                    hint: NameHint::Maybe,
+                    form: ValueForm::Quoted,
+                };
                 self.add(ASSIGNED, Some(setting).filter(|_| is_random(body)));
             }
             Url => {
@@ -279,7 +300,7 @@ impl<'a> Search<'a> {
                 let is_web = ["http", "https", "ftp", "socks5", "socks5h"]
                     .iter()
                     .any(|scheme| text[..anchor.start].ends_with(scheme.as_bytes()));
-                let form = if is_web { Form::Literal } else { Form::Config };
+                let form = if is_web { ValueForm::Literal } else { ValueForm::Config };
                 self.add(
                     "password in a URL",
                     logins::in_url(text, anchor.end).map(|value| Setting { form, ..password(value) }),
@@ -294,26 +315,38 @@ impl<'a> Search<'a> {
             KubernetesSecret if anchor.start >= self.document_end => {
                 let values;
                 (values, self.document_end) = logins::in_kubernetes_secret(text, anchor, self.document_end);
-                values.into_iter().for_each(|value| self.add(ASSIGNED, Some(password(value))));
+                for value in values {
+                    self.add(ASSIGNED, Some(password(value)));
+                }
+            }
+            SqlInsert if anchor.start >= self.table_end => {
+                let cells;
+                (cells, self.table_end) = settings::inserted(text, anchor.end);
+                for cell in cells {
+                    self.add(ASSIGNED, Some(cell));
+                }
             }
             Named if anchor.start >= self.value_end => {
                 let mut listed = Vec::new();
-                let setting = settings::around(text, anchor.start + 1, &mut listed);
-                listed.into_iter().for_each(|item| self.add(ASSIGNED, Some(item)));
+                let setting = settings::around(text, anchor.start + 1, &mut listed, &mut self.table_end);
+                for item in listed {
+                    self.add(ASSIGNED, Some(item));
+                }
                 let long = setting.as_ref().filter(|setting| setting.value.len() > LONG_VALUE);
                 self.value_end = long.map_or(0, |setting| setting.value.end);
                 self.add(ASSIGNED, setting);
             }
             Hunk => self.hunks.extend(matches!(text[..anchor.start], [] | [.., b'\n']).then_some(anchor.start)),
-            KubernetesSecret | Named => {}
+            KubernetesSecret | SqlInsert | Named => {}
         }
         None
     }
 
+    /// Reports the value of `setting`, if it looks like a secret or is a known one.
     pub fn add(&mut self, kind: &'static str, setting: Option<Setting>) {
         let Some(setting) = setting else { return };
         let value = &self.text[setting.value.clone()];
-        let is_known = setting.form != Form::Inline && self.weak.iter().any(|weak| weak.as_bytes() == value);
+        let is_known = setting.form != ValueForm::Inline && self.weak.iter().any(|weak| weak.as_bytes() == value);
         if is_known || setting.is_secret(self.text) {
             self.found.push(Secret { span: setting.value, kind });
         }
@@ -322,13 +355,13 @@ impl<'a> Search<'a> {
 
 /// Which searches of a text could find anything. Structured results have very many short strings, and most need none.
 #[derive(Clone, Copy)]
-pub struct Needs {
+pub struct NeededSearches {
     pub runs: bool,
     marks: bool,
     names: bool,
 }
 
-impl Needs {
+impl NeededSearches {
     pub fn of(text: &[u8]) -> Self {
         // At most two blocks, which overlap so that what is sought lies within one.
         if text.len() > 2 * Block::BYTES - SHORTEST_RUN {
@@ -338,10 +371,10 @@ impl Needs {
         for part in std::iter::once(text).chain(text.last_chunk::<{ Block::BYTES }>().map(|last| &last[..])) {
             let block = Block::of(part);
             runs |= run_starts(block);
-            marks |= block.any_of(*b":@-B");
+            marks |= block.any_of(*b":@-B(");
             // Only a password's name and a variable's can do without a sign after them.
             let doubled = block.any_of(*b"sS");
-            names |= block.any_of(*b":=>\"'-")
+            names |= block.any_of(*b":=>\"'-\n")
                 | (doubled & doubled >> 1 & block.any_of(*b"aA") << 1)
                 | (block.any_of(*b"_") << 1 & block.within(b'A'..=b'Z'));
         }
@@ -350,5 +383,5 @@ impl Needs {
 }
 
 fn password(value: Range<usize>) -> Setting {
-    Setting { value, holds: Holds::Password, form: Form::Config }
+    Setting { value, hint: NameHint::Password, form: ValueForm::Config }
 }

@@ -1,4 +1,4 @@
-//! What a value's own characters say: whether it is random, an ordinary word, or a stand-in from a template.
+//! Judges a value by its own characters: whether it is random, an ordinary word, or a stand-in from a template.
 
 use memchr::memmem;
 
@@ -41,7 +41,7 @@ fn inner_digits(value: &[u8]) -> usize {
     value.array_windows().filter(|[left, right]| left.is_ascii_digit() && right.is_ascii_alphabetic()).count()
 }
 
-/// For what follows a vendor's prefix, which needs less proof.
+/// Whether the rest of a token could be generated. After a vendor's prefix, that needs less proof than `is_random`.
 pub fn is_varied(body: &[u8]) -> bool {
     let distinct = body.iter().fold(0_u128, |seen, byte| seen | 1 << (byte & 0x7f)).count_ones();
     distinct >= 8 && body.iter().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase()) && !is_example(body)
@@ -60,7 +60,7 @@ pub fn is_stand_in(value: &[u8]) -> bool {
         || is_filler(value)
 }
 
-/// A variable, a template's blank, a path or an address.
+/// Whether it is a variable, a template's blank, a path or an address.
 fn is_reference(value: &[u8]) -> bool {
     const INSIDE: [&str; 8] = ["${", "{{", "://", "<%", "%(", "#{", "{}", "$("];
     const ROOTS: [&str; 12] = [
@@ -116,7 +116,7 @@ fn is_reference(value: &[u8]) -> bool {
             && (INSIDE.iter().any(|mark| has(value, mark)) || has_blank(b'{', b'}') || has_blank(b'<', b'>')))
 }
 
-/// Made of the words that documentation uses for a password, such as `changeme` or `my-secret-123`.
+/// Whether it is made of the words that documentation uses for a password, such as `changeme` or `my-secret-123`.
 fn is_filler(value: &[u8]) -> bool {
     const FILLER: [&str; 33] = [
         "password",

@@ -60,6 +60,24 @@ const PASSWORD_FORMS: &[&str] = &[
     "[{'key': 'smtp_password', 'value': '%'}]",
     "passwords:\n  ada: %\n",
     "fastcgi_param DB_PASSWORD %;\n",
+    "name,password\nada,%\n",
+    "id,\"name\",\"Password\",mail\r\n1,\"Lovelace, Ada\",\"%\",ada@shop.test\r\n",
+    "name\tpassword\turl\nbob\t\tnone\nada\t%\tshop.test\n",
+    "name;password\nada;%",
+    "     1\tname,password\n     2\tada,%\n",
+    " id | password \n----+----------\n  1 | %\n(1 row)\n",
+    "+----+----------+\n| id | password |\n+----+----------+\n| 1 | % |\n",
+    "INSERT INTO users (name, password) VALUES ('bob', NULL), ('ada', '%');",
+    "mysql -p% shop",
+    "/usr/bin/mysqldump -h db \\\n  -p'%' shop",
+    "docker login -u ada -p % registry.shop.test",
+    "redis-cli -h cache -a % ping",
+    "sqlcmd -U sa -P '%'",
+    "keytool -list -storepass %",
+    "openssl rsa -passin pass:% -in a.pem",
+    "ALTER USER ada IDENTIFIED WITH caching_sha2_password BY '%';",
+    "smtp_pass: %\n",
+    "\"adminPassword\": {\n  \"value\": \"%\"\n}",
 ];
 
 const TOKEN_FORMS: &[&str] = &[
@@ -93,6 +111,16 @@ const TOKEN_FORMS: &[&str] = &[
     "proxy_set_header X-Api-Key \"%\";\n",
     "\"args\": [\"--api-key\", \"%\"]",
     "url = https://%@git.shop.test/shop.git\n",
+    "key = %\n",
+    "export KEY=%\n",
+    "[client.admin]\n\tkey = %\n",
+    "maps:\n  key: %\n",
+    "[twitter]\nconsumer_key = \"%\"\n",
+    "{\"Jwt\": {\"Issuer\": \"shop\", \"Key\": \"%\"}}",
+    "{\"stripe\": {\"key\": \"%\"}}",
+    "<add key=\"Jwt:Key\" value=\"%\"/>",
+    "User name,Access key ID,Secret access key\nada,1,%\n",
+    "name,value\napi_key,%\n",
 ];
 
 const LOOKALIKES: &[&str] = &[
@@ -111,6 +139,13 @@ const LOOKALIKES: &[&str] = &[
     "secrets:\n  - db_password\n  - name: default-token-x7k2p9q4\npublic_keys: [Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1]\n",
     "<input type=\"password\" name=\"password\" value=\"\"> <password>${env.PASSWORD}</password>",
     "url = \"?token=\" + token + \"&page=12345678\"\nprint(\"Password: \" + hint + \" 1234\")",
+    "name,has_password,password_changed,tokens\nada,true,2026-01-04,184220\n",
+    "connect(user, password, host)\nconnect(other, another, third)\nuser,password,host = parts\nfirst,second,third = more\n",
+    "| Method | Password | Token |\n|---|---|---|\n| Basic | Supported | Optional |\n",
+    "INSERT INTO users (name, password) VALUES ('lovelace1815', $2);",
+    "find /var/lib/mysql -print\nmkdir mysql -pv\ndocker run --name mysql -p3306:3306 mysql\nmysql -p shopping\nssh -p 2222 db\n",
+    "key: node.kubernetes.io/not-ready\nkey: 123e4567-e89b-42d3-a456-426614174000\ncache_key = Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1\n",
+    "{\"issue\": {\"key\": \"Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1\"}, \"jwt\": {\"key\": \"${JWT_SIGNING_KEY}\"}}",
 ];
 
 #[test]
@@ -158,6 +193,7 @@ fn a_docker_login_and_a_passphrase_are_withheld() {
         ("_auth=Ym9iOmF1dHVtbg==\n", "Ym9iOmF1"),
         ("Authorization: Basic ZXZlOnN1bW1lcjEy\n", "ZXZlOnN1"),
         ("DB_PASSWORD=\"correct horse battery\"\n", "horse"),
+        ("{\"JwtSettings\": {\"Key\": \"the signing phrase of our shop\"}}", "signing phrase"),
         ("passphrase: purple monkey dish washer\n", "monkey"),
     ] {
         assert_lacks!(passes(&mut client, "look", giving(text)), secret);

@@ -1,23 +1,26 @@
-//! Values that the name of their setting gives away. This file judges a value, and `syntax` finds it.
+//! Finds values that the name of their setting gives away. This file judges a value, and `syntax` finds it.
 
 mod extent;
 mod lists;
+mod plain_keys;
 mod syntax;
+mod tables;
 
 use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::bytes::{LONGEST_WORD, run};
-use super::names::{Holds, could_tell, holds, is_shouted};
+use super::bytes::{LONGEST_WORD, prefix_while};
+use super::names::{NameHint, hint_of, is_upper_case, may_give_hint};
 use super::values::{has, is_name, is_random, is_scrambled, is_stand_in, is_weak};
 use extent::scheme_length;
 pub use syntax::around;
+pub use tables::inserted;
 
 /// How sure the syntax makes it that a value is data, and no variable or expression of a program.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum ValueForm {
     /// Only config files are written so: `DB_PASSWORD=value`, `;Password=value;`, `<password>value</password>`.
     Config,
     /// A quoted value in JSON, YAML or TOML, though perhaps a label or a message.
@@ -30,22 +33,23 @@ pub enum Form {
     Inline,
 }
 
+/// A value in a text, with what its name and its syntax say about it.
 pub struct Setting {
     pub value: Range<usize>,
-    pub holds: Holds,
-    pub form: Form,
+    pub hint: NameHint,
+    pub form: ValueForm,
 }
 
-/// A member of a JSON object, or a variable.
+/// Reads a member of a JSON object, or a variable, as a setting.
 pub fn member(name: &str, value: &str) -> Option<Setting> {
-    could_tell(name.as_bytes()).then_some(())?;
-    let holds = holds(name.as_bytes()).filter(|_| value.len() <= LONGEST_WORD && !value.contains('\n'))?;
-    let form = if is_shouted(name.as_bytes()) { Form::Config } else { Form::Quoted };
-    Some(match holds {
-        Holds::Authorization => {
-            Setting { value: scheme_length(value.as_bytes())..value.len(), holds: Holds::Token, form }
+    may_give_hint(name.as_bytes()).then_some(())?;
+    let hint = hint_of(name.as_bytes()).filter(|_| value.len() <= LONGEST_WORD && !value.contains('\n'))?;
+    let form = if is_upper_case(name.as_bytes()) { ValueForm::Config } else { ValueForm::Quoted };
+    Some(match hint {
+        NameHint::Authorization => {
+            Setting { value: scheme_length(value.as_bytes())..value.len(), hint: NameHint::Token, form }
         }
-        holds => Setting { value: 0..value.len(), holds, form },
+        hint => Setting { value: 0..value.len(), hint, form },
     })
 }
 
@@ -56,41 +60,45 @@ impl Setting {
             return password.len() >= 4 && !is_stand_in(&password);
         }
         let has = |test: fn(&u8) -> bool| value.iter().any(test);
-        let (is_one_word, is_literal) =
-            (!has(u8::is_ascii_whitespace), matches!(self.form, Form::Config | Form::Quoted | Form::Literal));
+        let (is_one_word, is_literal) = (
+            !has(u8::is_ascii_whitespace),
+            matches!(self.form, ValueForm::Config | ValueForm::Quoted | ValueForm::Literal),
+        );
         let is_mixed = || {
             has(u8::is_ascii_digit)
-                && (self.form != Form::Inline
+                && (self.form != ValueForm::Inline
                     || is_scrambled(value)
                     || !is_name(value)
-                    || (self.holds == Holds::Password && !is_weak(value)))
+                    || (self.hint == NameHint::Password && !is_weak(value)))
         };
-        let fits = match self.holds {
+        let fits = match self.hint {
             _ if value.len() < 4 || (!is_literal && is_code(value)) => false,
-            _ if self.form == Form::Inline && has(|byte| b"()[]{}".contains(byte)) => false,
-            Holds::Cookies => value.contains(&b'=') && value.split(|byte| b"=; ".contains(byte)).any(is_random),
-            Holds::Maybe => {
+            _ if self.form == ValueForm::Inline && has(|byte| b"()[]{}".contains(byte)) => false,
+            NameHint::Cookies => value.contains(&b'=') && value.split(|byte| b"=; ".contains(byte)).any(is_random),
+            NameHint::Maybe => {
                 let has_all_sorts =
                     || has(u8::is_ascii_digit) && has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase);
-                let is_chosen = self.form == Form::Config && value.len() >= 8 && !is_weak(value) && has_all_sorts();
+                let is_chosen =
+                    self.form == ValueForm::Config && value.len() >= 8 && !is_weak(value) && has_all_sorts();
                 is_one_word && !value.starts_with(b"0x") && (is_random(value) || is_chosen)
             }
-            Holds::Token | Holds::Authorization => {
+            NameHint::Token | NameHint::Authorization => {
                 // Programs and their documentation are full of short made-up tokens.
-                let is_setting = !matches!(self.form, Form::Literal | Form::Inline);
-                let is_phrase = self.form == Form::Config && value.len() >= 16 && has(u8::is_ascii_lowercase);
+                let is_setting = !matches!(self.form, ValueForm::Literal | ValueForm::Inline);
+                let is_phrase = self.form == ValueForm::Config && value.len() >= 16 && has(u8::is_ascii_lowercase);
                 is_one_word
                     && value.is_ascii()
                     && value.len() >= 8
                     && (is_random(value) || is_phrase || ((is_setting || value.len() >= 20) && is_mixed()))
             }
-            Holds::Password if !is_one_word => is_literal && is_passphrase(value, self.form),
-            Holds::Password => match self.form {
+            NameHint::SigningKey => !is_code(value) || !is_one_word,
+            NameHint::Password if !is_one_word => is_literal && is_passphrase(value, self.form),
+            NameHint::Password => match self.form {
                 _ if is_keyword(value) => false,
-                Form::Config => true,
+                ValueForm::Config => true,
                 _ if value.len() < 6 => false,
                 _ if is_mixed() || is_random(value) => true,
-                Form::Inline | Form::Literal => false,
+                ValueForm::Inline | ValueForm::Literal => false,
                 // A label starts with a capital, and a variable's name has `_` or `.` in it.
                 _ => is_lower_case_words(value) || value[1..].iter().any(|byte| b"!@#$%^&*+".contains(byte)),
             },
@@ -101,7 +109,7 @@ impl Setting {
 
 /// Whether an unquoted value is an expression or a type.
 fn is_code(value: &[u8]) -> bool {
-    let name = run(value, LONGEST_WORD, |byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
+    let name = prefix_while(value, LONGEST_WORD, |byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
     let is_ended =
         matches!(value, [.., b',' | b';' | b'(' | b'[' | b'{' | b':' | b')' | b']' | b'>' | b'"' | b'\'' | b'?']);
     match &value[name.len()..] {
@@ -121,20 +129,20 @@ fn is_code(value: &[u8]) -> bool {
     }
 }
 
-/// Types, and what settings say in place of a password.
+/// Whether it is a type, or what settings say in place of a password.
 fn is_keyword(value: &[u8]) -> bool {
     const KEYWORDS: &str = "true false null none undefined string bytes boolean bool object number unknown required \
         optional default prompt hidden empty unset text enabled disabled include files compat unicode";
     KEYWORDS.split(' ').any(|keyword| value.eq_ignore_ascii_case(keyword.as_bytes()))
 }
 
-/// `postgres` or `correct-horse-battery`, but no `password-input`.
+/// Whether it is like `postgres` or `correct-horse-battery`, and not like `password-input`.
 fn is_lower_case_words(value: &[u8]) -> bool {
     value.iter().all(|byte| byte.is_ascii_lowercase() || *byte == b'-') && !has(value, "pass")
 }
 
 /// Tells a password with spaces from a sentence about passwords.
-fn is_passphrase(value: &[u8], form: Form) -> bool {
+fn is_passphrase(value: &[u8], form: ValueForm) -> bool {
     const OF_SENTENCES: [&str; 22] = [
         "the", "a", "an", "to", "of", "for", "is", "or", "and", "if", "in", "not", "be", "with", "as", "de", "la",
         "no", "str", "string", "else", "await",
@@ -144,11 +152,12 @@ fn is_passphrase(value: &[u8], form: Form) -> bool {
         || has(&value.to_ascii_lowercase(), "pass")
         || value.iter().any(|byte| b"()[]{}<>,;:|\"'`".contains(byte) || !byte.is_ascii());
     let is_plain = words().count() >= 4 && value.iter().all(|byte| byte.is_ascii_lowercase() || *byte == b' ');
-    let has_number = words().any(|word| word.iter().any(u8::is_ascii_digit) && (form != Form::Line || word.len() >= 4));
-    !is_sentence && (form == Form::Config || is_plain || has_number)
+    let has_number =
+        words().any(|word| word.iter().any(u8::is_ascii_digit) && (form != ValueForm::Line || word.len() >= 4));
+    !is_sentence && (form == ValueForm::Config || is_plain || has_number)
 }
 
-/// The password of `user:password` in base64, as HTTP, Docker and npm write a login.
+/// Returns the password of `user:password` in base64, as HTTP, Docker and npm write a login.
 fn password_in_login(value: &[u8]) -> Option<Vec<u8>> {
     let decoded = STANDARD.decode(value).ok().filter(|decoded| decoded.iter().all(u8::is_ascii_graphic))?;
     decoded.splitn(2, |&byte| byte == b':').nth(1).map(Vec::from)
