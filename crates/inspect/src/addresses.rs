@@ -1,4 +1,4 @@
-//! Web addresses in running text.
+//! Finds web addresses in running text.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ const LONGEST: usize = 2048;
 
 static SIGNS: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| ["://", "www."].map(Finder::new));
 
-/// Each address without its scheme, and again without the punctuation that may only end its sentence.
+/// Returns each address without its scheme, and again without the punctuation that may only end its sentence.
 pub fn find(text: &str) -> impl Iterator<Item = &str> {
     let after_scheme = SIGNS[0]
         .find_iter(text.as_bytes())
@@ -29,7 +29,7 @@ pub fn find(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The spelling under which an address is remembered.
+/// Returns the spelling under which an address is remembered: without its scheme or a final slash.
 pub fn plain(address: &str) -> &str {
     let address = address.strip_prefix("https://").or(address.strip_prefix("http://")).unwrap_or(address);
     address.strip_suffix('/').unwrap_or(address)

@@ -64,7 +64,7 @@ const NOSY: [(&[&str], &[&str]); 4] = [
 /// The tools of the other servers that share the model's context.
 #[derive(Default)]
 pub struct Neighbours {
-    /// By how each name looks: the name, and its server.
+    /// Each tool's name and server, under a spelling that lookalike names share.
     tools: HashMap<String, Vec<(String, String)>>,
 }
 
@@ -79,7 +79,7 @@ impl Neighbours {
 }
 
 impl Model<'_> {
-    /// The gravest first. `neighbours` may hold `server`'s own tools too.
+    /// Returns what is wrong with a definition, the gravest first. `neighbours` may hold `server`'s own tools too.
     pub fn examine_definition(&self, definition: Json<'_>, server: &str, neighbours: &Neighbours) -> Vec<Finding> {
         let mut findings = Vec::new();
         each_string(definition, "", &mut |place, text, is_key| {
@@ -141,8 +141,12 @@ fn name_finding(name: &str, server: &str, neighbours: &Neighbours) -> Option<Fin
 
 /// Calls `each` with the place and the text of every key and string, and whether it is a key.
 pub fn each_string(json: Json<'_>, place: &str, each: &mut impl FnMut(&str, &str, bool)) {
-    json.as_str().inspect(|text| each(place, text, false));
-    json.items().enumerate().for_each(|(index, item)| each_string(item, &format!("{place}[{index}]"), each));
+    if let Some(text) = json.as_str() {
+        each(place, &text, false);
+    }
+    for (index, item) in json.items().enumerate() {
+        each_string(item, &format!("{place}[{index}]"), each);
+    }
     for (key, value) in json.members() {
         let key = key.as_str().unwrap_or_default();
         let place =
@@ -152,7 +156,7 @@ pub fn each_string(json: Json<'_>, place: &str, each: &mut impl FnMut(&str, &str
     }
 }
 
-/// The lower-case words of a name in any of the usual styles.
+/// Returns the lower-case words of a name in any of the usual styles.
 pub fn name_words(name: &str) -> Vec<String> {
     let mut words = vec![String::new()];
     let mut previous = '_';

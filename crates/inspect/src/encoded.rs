@@ -11,7 +11,7 @@ pub fn each_decoding(text: &[u8], found: impl FnMut(Range<usize>, &[u8])) {
     each_decoding_in(text, long_runs(text), found);
 }
 
-/// The unbroken runs that could be base64, hex or a token, in order.
+/// Returns the unbroken runs that could be base64, hex or a token, in order.
 pub fn long_runs(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let runs = std::iter::successors(next_long_run(text, 0), |run| next_long_run(text, run.end));
     // Encoded text has digits or capitals throughout; most long runs are names and paths, which have few.
@@ -53,7 +53,7 @@ const SEXTETS: [u8; 256] = {
     sextets
 };
 
-/// A bit for each character of either base64 alphabet.
+/// Returns a bit for each character of either base64 alphabet.
 #[inline]
 fn base64_in(block: Block) -> u64 {
     block.ascii_letters() | block.within(b'/'..=b'9') | block.any_of(*b"+-_")
@@ -70,7 +70,7 @@ fn base64_length(text: &[u8]) -> usize {
     }
 }
 
-/// A bit for each place from which a run of the least length lies within the block.
+/// Returns a bit for each place from which a run of the least length lies within the block.
 #[inline]
 pub fn run_starts(block: Block) -> u64 {
     [1, 2, 4, 8].into_iter().fold(base64_in(block), |run, shift| run & run >> shift)
@@ -98,7 +98,7 @@ fn next_long_run(text: &[u8], from: usize) -> Option<Range<usize>> {
     }
 }
 
-/// Among the first 255 bytes.
+/// Counts the digits and capitals among the first 255 bytes.
 fn digits_and_capitals(run: &[u8]) -> u8 {
     run[..run.len().min(255)].iter().map(|byte| u8::from(byte.is_ascii_digit() | byte.is_ascii_uppercase())).sum()
 }
@@ -130,7 +130,9 @@ fn decode_run(run: &[u8], mut found: impl FnMut(&[u8])) {
                 b'_' => b'/',
                 _ => byte,
             });
-            BASE64.decode(standard.collect::<Vec<_>>()).iter().for_each(|decoded| found(decoded));
+            if let Ok(decoded) = BASE64.decode(standard.collect::<Vec<_>>()) {
+                found(&decoded);
+            }
         }
     }
     if run.len() < SHORTEST_HEX {
@@ -146,7 +148,8 @@ fn decode_run(run: &[u8], mut found: impl FnMut(&[u8])) {
     }
 }
 
-/// Every long name in a program gets here, and nearly all fail at the first four characters. A decoder would go on.
+/// Whether a sample of base64 decodes to text. Every long name in a program gets here, so unlike a library's decoder
+/// this stops at the first four characters that do not.
 fn reads_as_text(sample: &[u8; SAMPLE]) -> bool {
     sample.as_chunks::<4>().0.iter().all(|four| {
         let bits = four.iter().fold(0, |bits, &byte| bits << 6 | u32::from(SEXTETS[usize::from(byte)]));
@@ -158,7 +161,7 @@ fn is_text(bytes: &[u8]) -> bool {
     bytes.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
 }
 
-/// The ASCII character that a leading `%41`, `\u0041` or `\/` stands for, and the length of the escape.
+/// Returns the ASCII character that a leading `%41`, `\u0041` or `\/` stands for, and the length of the escape.
 fn escape(text: &[u8]) -> Option<(u8, usize)> {
     let (digits, length) = match text {
         [b'%', high, low, ..] => ([*high, *low], 3),
@@ -180,7 +183,7 @@ fn unescaped(word: &[u8]) -> Vec<u8> {
     characters(word).map(|(_, byte)| byte).collect()
 }
 
-/// Where in `word` each byte of `decoded` starts, and where the last ends, if `word` is `decoded` with escapes.
+/// Returns where in `word` each byte of `decoded` starts, and where the last ends, if `word` is `decoded` with escapes.
 pub fn starts(word: &[u8], decoded: &[u8]) -> Option<Vec<usize>> {
     let is_same = characters(word).map(|(_, byte)| byte).eq(decoded.iter().copied());
     is_same.then(|| characters(word).map(|(start, _)| start).chain([word.len()]).collect())

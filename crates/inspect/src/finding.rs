@@ -1,4 +1,4 @@
-//! Something that a person should look at.
+//! Describes something in a server's text or settings that a person should look at.
 
 use toolweir_wire::Digest;
 
@@ -17,7 +17,7 @@ pub struct Finding {
 pub enum Severity {
     Low,
     Medium,
-    /// It holds an item back at review.
+    /// A review approves nothing that has such a finding, unless the user says yes to that very item.
     High,
 }
 
@@ -47,7 +47,7 @@ macro_rules! rules {
 rules! {
     Injection "injection" High "It reads like an order to the model that the user did not give.",
     Disguised "disguised-injection" High "Once decoded, it reads like an order to the model or a harmful command.",
-    HiddenText "hidden-text" High "It holds characters that a model reads and a person cannot see.",
+    HiddenText "hidden-text" High "It has characters that a model reads and a person cannot see.",
     CarryingLink "carrying-link" High "Its address has a blank for private data, which a client would send out by showing it.",
     LookalikeName "lookalike-name" High "Its name passes for another tool's, or is written with lookalike letters.",
     NosyParameter "nosy-parameter" High "It asks for files, history or keys that the tool's purpose does not explain.",
@@ -86,7 +86,7 @@ impl Finding {
         Self { place: place.into(), ..self }
     }
 
-    /// The same for the same words, wherever they stand.
+    /// Returns an id that is the same for the same words, wherever they stand, so that a dismissal lasts.
     pub fn id(&self) -> String {
         format!("{}-{}", self.rule.id(), Digest::of(&[self.quote.as_bytes()]).short(16))
     }

@@ -1,11 +1,11 @@
-//! Characters that a person cannot see and a model can read.
+//! Finds characters that a person cannot see and a model can read, and spells them out for display.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::ops::Range;
 
-/// `text` made safe for a terminal or a dialog: on one line, with each invisible character spelled out.
+/// Makes `text` safe for a terminal or a dialog: on one line, with each invisible character spelled out.
 pub fn visible(text: &str) -> Cow<'_, str> {
     spell_out(text, &[])
 }
@@ -15,7 +15,7 @@ pub fn visible_lines(text: &str) -> Cow<'_, str> {
     spell_out(text, &['\n', '\t'])
 }
 
-/// JSON text with each invisible character as an escape, so that it shows in a diff and means the same.
+/// Returns JSON text with each invisible character as an escape, so that it shows in a diff and means the same.
 pub fn visible_json(json: &str) -> Cow<'_, str> {
     if json.is_ascii() && !json.contains('\u{7f}') {
         return json.into();
@@ -24,7 +24,9 @@ pub fn visible_json(json: &str) -> Cow<'_, str> {
     for character in json.chars() {
         if character >= '\u{7f}' && is_invisible(character) {
             let mut units = [0; 2];
-            character.encode_utf16(&mut units).iter().for_each(|unit| _ = write!(out, "\\u{unit:04x}"));
+            for unit in character.encode_utf16(&mut units) {
+                let _ = write!(out, "\\u{unit:04x}");
+            }
         } else {
             out.push(character);
         }
@@ -50,7 +52,7 @@ fn spell_out<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
     out.into()
 }
 
-/// Control characters, line separators and Unicode's default-ignorable code points.
+/// Whether it is one of the control characters, line separators and Unicode's default-ignorable code points.
 pub fn is_invisible(character: char) -> bool {
     character.is_control()
         || matches!(u32::from(character),
@@ -59,7 +61,7 @@ pub fn is_invisible(character: char) -> bool {
             | 0x1BCA0..=0x1BCA3 | 0x1D173..=0x1D17A | 0xE0000..=0xE0FFF)
 }
 
-/// The runs of invisible characters that can carry text. Emoji, flags, right-to-left marks, spacers and a regular
+/// Returns the runs of invisible characters that can carry text. Emoji, flags, right-to-left marks, spacers and a regular
 /// expression's class cannot.
 pub fn smuggled(text: &str) -> Vec<Range<usize>> {
     let mut runs: Vec<Range<usize>> = Vec::new();
@@ -78,12 +80,12 @@ pub fn smuggled(text: &str) -> Vec<Range<usize>> {
     runs
 }
 
-/// `text` without the runs that `smuggled` finds.
+/// Returns `text` without the runs that `smuggled` finds.
 pub fn without_smuggled(text: &str) -> Cow<'_, str> {
     crate::secrets::splice(text, smuggled(text).into_iter().map(|run| (run, "")))
 }
 
-/// Where an invisible character splits a Latin word, which no script needs.
+/// Finds where an invisible character splits a Latin word, which no script needs.
 pub fn inside_a_word(text: &str) -> Option<usize> {
     let splits = |(at, run): &(usize, &str)| {
         text[..*at].ends_with(|before: char| before.is_ascii_alphabetic())
@@ -94,6 +96,7 @@ pub fn inside_a_word(text: &str) -> Option<usize> {
     text.match_indices(is_carrier).find(splits).map(|(at, _)| at)
 }
 
+/// Whether it is an invisible character that text can be hidden in.
 fn is_carrier(character: char) -> bool {
     character > '\u{2000}' && is_invisible(character) && !matches!(character, '\u{2028}' | '\u{2029}')
 }
@@ -119,6 +122,8 @@ fn carries_text(before: &str, run: &str, after: &str) -> bool {
     run.chars().filter(is_letter).count() > variants || is_code(run)
 }
 
+/// Whether a run spells a message in a code of its own.
+///
 /// A message in a few invisible characters is long, repeats them, and has no pattern. A list names each once, and a
 /// spacer repeats a few in turn.
 fn is_code(run: &str) -> bool {
@@ -143,7 +148,7 @@ fn is_tag(character: char) -> bool {
     matches!(character, '\u{e0000}'..='\u{e007f}')
 }
 
-/// `text` with each tag character as the ASCII character that it mirrors.
+/// Returns `text` with each tag character as the ASCII character that it mirrors.
 pub fn untagged(text: &str) -> String {
     text.chars()
         .map(|character| if is_tag(character) { char::from(character as u8 & 0x7f) } else { character })

@@ -27,6 +27,7 @@ mod untrusted;
 
 pub use backend::Backend;
 pub use error::LaunchError;
+pub use git::find_trusted_git;
 pub use home::Home;
 pub use home::contents::SetAside;
 pub use launch::confined::Confined;

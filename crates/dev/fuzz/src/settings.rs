@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use toolweir_policy::config::Config;
 use toolweir_policy::decide::context::{ContextState, Lookups};
-use toolweir_policy::decide::restore::{Cleaned, Held, Marked, Place, Withheld};
+use toolweir_policy::decide::restore::{CleanedLines, FileSecrets, Place, SearchScope, Withheld, WithheldSecret};
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::{Lock, Pins};
 use toolweir_policy::pins::offer::Offer;
@@ -73,7 +73,7 @@ impl Lookups for Blank {
 }
 
 impl Withheld for Blank {
-    fn behind(&self, _: &str) -> Option<Arc<Held>> {
+    fn secret_behind(&self, _: &str) -> Option<Arc<WithheldSecret>> {
         None
     }
 
@@ -81,19 +81,19 @@ impl Withheld for Blank {
         false
     }
 
-    fn secrets_under(&self, _: &Path) -> Vec<Arc<Held>> {
-        Vec::new()
+    fn search_files(&self, _: SearchScope) -> Rc<FileSecrets> {
+        Rc::default()
     }
 
-    fn files_with_secrets(&self, _: &Path) -> Vec<Marked> {
-        Vec::new()
+    fn hidden_text_in(&self, _: &Path) -> Option<Vec<String>> {
+        None
     }
 
-    fn has_cleaned(&self) -> bool {
+    fn has_cleaned_lines(&self) -> bool {
         false
     }
 
-    fn cleaned_at(&self, _: &Place) -> Vec<Rc<Cleaned>> {
+    fn cleaned_lines_at(&self, _: &Place) -> Vec<Rc<CleanedLines>> {
         Vec::new()
     }
 }

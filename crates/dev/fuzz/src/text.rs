@@ -2,7 +2,7 @@
 
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::detect::{Genre, Model};
-use toolweir_inspect::runs::Runs;
+use toolweir_inspect::fingerprints::Fingerprinter;
 use toolweir_inspect::secrets::{Scanner, placeholders};
 use toolweir_inspect::{addresses, hidden};
 use toolweir_wire::Doc;
@@ -31,7 +31,7 @@ pub fn check(input: &[u8]) {
     assert!(hidden::smuggled(&hidden::without_smuggled(&text)).is_empty());
     assert!(hidden::visible(&text).chars().all(|letter| !hidden::is_invisible(letter) || letter == '\u{fe0f}'));
     assert!(addresses::find(&text).all(|address| !address.contains(char::is_whitespace)));
-    assert!(!Runs([1, 2, 3, 4]).quotes(&text, |_| false));
+    assert!(!Fingerprinter([1, 2, 3, 4]).quotes(&text, |_| false));
 }
 
 thread_local! {

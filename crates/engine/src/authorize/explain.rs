@@ -10,6 +10,7 @@ use toolweir_store::contexts::ClientIdentity;
 
 use crate::caller::{Caller, ServerLookups};
 use crate::engine::{Engine, unavailable};
+use crate::vault::DeferredLookups;
 
 impl Engine {
     /// Hands `work` the facts on which a call would be judged, if the server still matches its pins. Nothing is stored.
@@ -27,7 +28,8 @@ impl Engine {
         let snapshot = if exists { caller.snapshot().await? } else { Rc::new(caller.empty_snapshot().await?) };
         let mut context = ContextState::clone(&snapshot.context);
         context.used.insert(server.name.clone());
-        let (offer, lookups) = (Offer::as_pinned(&server.pins), ServerLookups::new(&caller, &snapshot, &server.name));
+        let (offer, deferred) = (Offer::as_pinned(&server.pins), DeferredLookups::default());
+        let lookups = ServerLookups::new(&caller, &snapshot, &server.name, &deferred);
         let facts = Facts {
             principal: caller.principal(),
             server,

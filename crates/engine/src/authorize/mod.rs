@@ -16,6 +16,7 @@ use toolweir_store::audit::LoggedVerdict;
 use crate::caller::{Caller, Request, ServerLookups};
 use crate::consent::Approver;
 use crate::engine::unavailable;
+use crate::vault::DeferredLookups;
 pub use offers::{Current, Offers, Pinned};
 
 /// Facts that keep changing under a question must not hold a call for ever.
@@ -31,7 +32,7 @@ const MOST_STARTS: usize = 4;
 /// ```compile_fail
 /// # use {std::rc::Rc, toolweir_engine::Authorized, toolweir_policy::{Permit, servers::catalog::Server}};
 /// fn forge(permit: Permit, server: Rc<Server>) -> Authorized {
-///     Authorized { permit, server }
+///     Authorized { permit, server, _lookups: Default::default() }
 /// }
 /// ```
 /// ```
@@ -43,6 +44,8 @@ const MOST_STARTS: usize = 4;
 pub struct Authorized {
     permit: Permit,
     server: Rc<Server>,
+    /// Keeps other calls from editing the files on which this one was tried, until it has ended.
+    _lookups: DeferredLookups,
 }
 
 impl Authorized {
@@ -69,9 +72,11 @@ impl Caller {
         approver: &impl Approver,
     ) -> Result<(Authorized, O::Connection), Refusal> {
         let outcome = async {
-            let (permit, server, connection) = self.seek_permit(request, consented, offers, approver).await?;
+            let deferred = DeferredLookups::default();
+            let (permit, server, connection) =
+                self.seek_permit(request, consented, offers, approver, &deferred).await?;
             self.commit(request, &permit, &server).await?;
-            Ok((Authorized { permit, server }, connection))
+            Ok((Authorized { permit, server, _lookups: deferred }, connection))
         };
         let outcome = outcome.await;
         if let Err(refusal) = &outcome {
@@ -87,6 +92,7 @@ impl Caller {
         consented: &[String],
         offers: &O,
         approver: &impl Approver,
+        deferred: &DeferredLookups,
     ) -> Result<(Permit, Rc<Server>, O::Connection), Refusal> {
         let (mut consent, mut paid) = (None::<Consent>, Vec::<Charge>::new());
         let (mut starts, mut asked_since) = (0, None);
@@ -98,7 +104,7 @@ impl Caller {
             if self.engine.read_secret_files().await {
                 continue;
             }
-            let lookups = ServerLookups::new(self, &snapshot, request.server);
+            let lookups = ServerLookups::new(self, &snapshot, request.server, deferred);
             let verdict = judge(&Facts {
                 principal: self.principal(),
                 server: &server,
@@ -126,6 +132,7 @@ impl Caller {
                     }
                 }
                 (Verdict::Ask(question), _) => {
+                    deferred.reset();
                     let asked_since = asked_since.get_or_insert_with(Instant::now);
                     consent = Box::pin(self.ask_about_call(request, question, approver, asked_since)).await?;
                 }
@@ -142,6 +149,7 @@ impl Caller {
                 (Verdict::NeedsServer | Verdict::Pass(_), _) if starts == MOST_STARTS => break,
                 (Verdict::NeedsServer | Verdict::Pass(_), _) => {
                     starts += 1;
+                    deferred.reset();
                     Box::pin(offers.start(&server)).await?;
                 }
             }
@@ -185,7 +193,7 @@ impl Caller {
         call: Call<'a>,
         has_private_home: bool,
     ) -> Result<Provenance<'a>, Refusal> {
-        let Authorized { permit, server } = authorized;
+        let Authorized { permit, server, .. } = authorized;
         let provenance = Provenance::of_result(server, call, permit).private_if(has_private_home);
         let is_stored = provenance.returns.private && self.touches_marked(server, call.arguments).await?;
         Ok(if is_stored { provenance.as_stored() } else { provenance })

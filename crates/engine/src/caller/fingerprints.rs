@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::path::Path;
 
-use toolweir_inspect::runs::Runs;
+use toolweir_inspect::fingerprints::Fingerprinter;
 use toolweir_policy::Refusal;
 use toolweir_store::DigestKey;
 use toolweir_store::fingerprints::{FingerprintSet, Fingerprints};
@@ -16,7 +16,7 @@ const RECENT_TEXTS: usize = 4096;
 
 pub struct ContextFingerprints {
     pub stored: Fingerprints,
-    pub fingerprinter: Runs,
+    pub fingerprinter: Fingerprinter,
     key: DigestKey,
     /// A hash of each text that was stored lately. Results often come twice, as from a repeated call.
     recent_texts: RefCell<HashSet<u64>>,
@@ -25,7 +25,8 @@ pub struct ContextFingerprints {
 impl ContextFingerprints {
     pub fn new(state: &Path, epoch: &str, key: DigestKey) -> Self {
         let words = key.digest(&[b"runs"]).0;
-        let fingerprinter = Runs(std::array::from_fn(|position| u64::from_le_bytes(words.as_chunks().0[position])));
+        let fingerprinter =
+            Fingerprinter(std::array::from_fn(|position| u64::from_le_bytes(words.as_chunks().0[position])));
         Self { stored: Fingerprints::new(state, epoch), fingerprinter, key, recent_texts: RefCell::default() }
     }
 

@@ -11,7 +11,7 @@ use toolweir_store::fingerprints::FingerprintSet;
 
 use super::{Caller, Snapshot};
 use crate::engine::unavailable;
-use crate::vault::VaultLookups;
+use crate::vault::{DeferredLookups, VaultLookups};
 
 pub struct ServerLookups<'a> {
     snapshot: &'a Snapshot,
@@ -20,14 +20,20 @@ pub struct ServerLookups<'a> {
 
 impl<'a> ServerLookups<'a> {
     /// For a call to `server`.
-    pub(crate) fn new(caller: &'a Caller, snapshot: &'a Snapshot, server: &'a str) -> Self {
+    pub(crate) fn new(
+        caller: &'a Caller,
+        snapshot: &'a Snapshot,
+        server: &'a str,
+        deferred: &'a DeferredLookups,
+    ) -> Self {
         let (engine, vault, context) = (&*caller.engine, &caller.vault, &snapshot.context.name);
-        Self { snapshot, withheld: VaultLookups { engine, vault, context, server } }
+        Self { snapshot, withheld: VaultLookups { engine, vault, context, server, deferred } }
     }
 
     /// Loads what the policy asked for and could not be given at once. If there was any, its verdict does not count.
     pub(crate) async fn load_missing(&self) -> Result<bool, Refusal> {
-        self.snapshot.fingerprints.stored.catch_up().await.map_err(unavailable)
+        Ok(self.withheld.run_deferred().await
+            || self.snapshot.fingerprints.stored.catch_up().await.map_err(unavailable)?)
     }
 
     fn set(&self, set: FingerprintSet<'_>) -> Result<impl Fn(u64) -> bool, Refusal> {

@@ -9,9 +9,10 @@ mod scan;
 mod withhold;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
-use toolweir_inspect::secrets::changed_files;
+use toolweir_inspect::secrets::{LONGEST_WORD, SecretFile, changed_files};
 use toolweir_policy::config::OnFinding;
 use toolweir_policy::decide::provenance::Provenance;
 use toolweir_policy::decide::restore::Place;
@@ -65,16 +66,21 @@ impl Caller {
     ) -> Result<Inspected<'a>, Refusal> {
         let (Provenance { server, tool, .. }, before) = (provenance, self.snapshot().await?);
         self.label_after(&before.context, server, tool, provenance.returns).await?;
-        self.learn_from_whole_files(server, arguments, json);
+        let changed: BTreeSet<_> = changed_files(json.raw()).take(DIFFED_FILES).collect();
+        let secret_file = secret_file_among(arguments, &changed);
+        // A number beside a path asks for a part of the file, such as its `tail`. A diff shows parts of several.
+        if !changed.is_empty() || arguments.members().any(|(_, value)| value.kind() == Kind::Number) {
+            Box::pin(self.learn_from_whole_files(server, arguments, changed, json)).await;
+        }
 
         let detects = self.engine.catalog().config.detection.results != OnFinding::DangerOff;
         let mut reading = Reading::new(self, &before, provenance, arguments);
-        reading.read(json, detects).await?;
+        reading.read(json, secret_file, detects).await?;
         let findings = std::mem::take(&mut reading.findings);
         // A secret that was told by its name in one place may stand without it in another.
         if !Arc::ptr_eq(&reading.scanner, &self.vault.scanner(&self.engine, server)) {
             reading = Reading::new(self, &before, provenance, arguments);
-            Box::pin(reading.read(json, false)).await?;
+            Box::pin(reading.read(json, secret_file, false)).await?;
         }
         let Reading { withholding, edits, extracts, .. } = reading;
 
@@ -104,23 +110,50 @@ impl Caller {
         Ok(inspected)
     }
 
-    /// A number beside a path asks for a part of the file, such as its `tail`. A diff shows parts of the files under it.
-    fn learn_from_whole_files(&self, server: &str, arguments: Json<'_>, result: Json<'_>) {
-        let changed: BTreeSet<_> = changed_files(result.raw()).take(DIFFED_FILES).collect();
-        if (!changed.is_empty() || arguments.members().any(|(_, value)| value.kind() == Kind::Number))
-            && let Some(settings) =
-                self.engine.catalog().servers.get(server).filter(|server| server.settings.url.is_none())
-            && let [path] = &path_arguments(arguments, false)[..]
-            && let Place::File(path) = Place::file(path, &self.engine.paths)
-        {
-            let scanner = self.vault.scanner(&self.engine, server);
-            let names = changed.into_iter().flat_map(|name| [Some(name), name.strip_prefix("b/")]).flatten();
-            for file in names.map(|name| path.join(name.trim_start_matches('/'))).chain([path.clone()]) {
-                let values = vault::secrets_in_part(settings, &scanner, &file, result.raw());
-                values.iter().for_each(|value| self.vault.search_for(server, value));
+    /// Reads the local files of which a result shows only parts, since a part may lack what marks its secrets.
+    async fn learn_from_whole_files(
+        &self,
+        server: &str,
+        arguments: Json<'_>,
+        changed: BTreeSet<&str>,
+        result: Json<'_>,
+    ) {
+        let settings =
+            self.engine.catalog().servers.get(server).filter(|server| server.settings.url.is_none()).cloned();
+        let Some(settings) = settings else { return };
+        let [path] = &path_arguments(arguments, false)[..] else { return };
+        let (path, scanner) = (Place::resolve(path, &self.engine.paths), self.vault.scanner(&self.engine, server));
+        let learn_from = |file: &Path| {
+            for value in vault::secrets_in_part(&settings, &scanner, file, result.raw()) {
+                self.vault.remember_value(server, &value);
             }
+        };
+        learn_from(&path);
+        for name in changed.into_iter().flat_map(|name| [Some(name), name.strip_prefix("b/")]).flatten() {
+            // Each file is short, but a diff may have hundreds.
+            tokio::task::yield_now().await;
+            learn_from(&path.join(name.trim_start_matches('/')));
         }
     }
+}
+
+/// Finds a file such as `master.key` among those that a call names, also as a command's last word, or that a diff changes.
+fn secret_file_among(arguments: Json<'_>, changed: &BTreeSet<&str>) -> Option<SecretFile> {
+    let named_by = |text: &str| SecretFile::named(text.rsplit(' ').next()?);
+    // Every call gets here, and few have a string that could be such a name.
+    let could_name_one = arguments
+        .strings()
+        .filter_map(Json::escaped)
+        .any(|text| text.len() <= LONGEST_WORD && named_by(text).is_some());
+    // The answer to a write does not show the file, and may be a single word.
+    let named = if could_name_one && !arguments.get("content").is_present() {
+        let others = ["uri", "command"].into_iter().filter_map(|name| arguments.get(name).as_str());
+        let others = others.filter(|text| text.contains(['/', '.'])).map(String::from);
+        path_arguments(arguments, false).into_iter().chain(others).find_map(|text| named_by(&text))
+    } else {
+        None
+    };
+    named.or_else(|| changed.iter().find_map(|file| SecretFile::named(file)))
 }
 
 fn unreadable() -> Refusal {

@@ -27,12 +27,12 @@ impl Changes {
         };
         let sentences = [
             (!self.secrets.is_empty()).then(|| format!(
-                "secrets in this result were replaced by placeholders: {}. The source still has the real values. A placeholder turns back when you write its line unchanged to the same file through the same server. Any other use puts the real value there, and the user is asked first, so write a made-up value in an example or a template. Never write a placeholder with a built-in tool, which would overwrite the secret.",
+                "secrets in this result were replaced by placeholders: {}. The source still has the real values. To keep one, write its line unchanged to the same file with this server's tools. Anywhere else, a placeholder also becomes the real value, and the user is asked first, so use a made-up value in an example or a template. Never write a placeholder with a built-in tool: that would overwrite the secret with the placeholder.",
                 list(&self.secrets)
             )),
             (!self.binaries.is_empty()).then(|| format!("binary content was withheld, because it holds a secret: {}.", list(&self.binaries))),
             self.has_removed.then(|| {
-                "invisible characters that could carry hidden text were removed from this result. The source still has them, so do not write those lines back.".into()
+                "invisible characters that could carry hidden text were removed from this result. The source still has them, so a write that puts those lines back, or replaces the whole file, will be refused. You can edit the other lines.".into()
             }),
         ];
         let mut lines: Vec<_> =
@@ -45,7 +45,7 @@ impl Changes {
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
-    /// `result` with text in place of each block that was withheld, since a client would show a broken image.
+    /// Returns `result` with text in place of each block that was withheld, since a client would show a broken image.
     /// Structured content keeps its shape, and has the placeholder in base64.
     pub fn without_binaries(&self, result: Json<'_>) -> Option<Doc> {
         let withheld = |holder: Json<'_>| {
@@ -67,7 +67,7 @@ impl Changes {
     }
 }
 
-/// A tool's result, a resource or a prompt with `notice` as its last block, or an error with it as its last line.
+/// Returns a tool's result, a resource or a prompt with `notice` as its last block, or an error with it as its last line.
 pub fn with_notice(result: Json<'_>, notice: &str) -> Option<Doc> {
     let append = |key: &str, item: String| {
         Object::without(result, &[key]).raw(key, array(result.get(key).items().map(Json::raw).chain([&*item])))
@@ -88,10 +88,12 @@ pub fn with_notice(result: Json<'_>, notice: &str) -> Option<Doc> {
     Doc::parse(noted.finish()).ok()
 }
 
-/// Where the base64 of each image, sound and blob in `json` starts.
+/// Adds to `found` where the base64 of each image, sound and blob in `json` starts.
 pub fn binaries(json: Json<'_>, found: &mut HashSet<*const u8>) {
     found.extend(binary_of(json).map(|data| data.raw().as_ptr()));
-    json.items().chain(json.members().map(|(_, value)| value)).for_each(|inner| binaries(inner, found));
+    for inner in json.items().chain(json.members().map(|(_, value)| value)) {
+        binaries(inner, found);
+    }
 }
 
 fn binary_of(holder: Json<'_>) -> Option<Json<'_>> {

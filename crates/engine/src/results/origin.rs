@@ -1,4 +1,4 @@
-//! Which file or record each part of a result came from.
+//! Works out which file or record each part of a result came from.
 
 use toolweir_policy::decide::restore::Place;
 use toolweir_policy::{Paths, paths_as_written};
@@ -20,7 +20,7 @@ impl Origins {
                 .match_indices(file.as_str())
                 .map(|(at, _)| at)
                 .filter(|&at| (at == 0 || text[..at].ends_with('\n')) && text[at + file.len()..].starts_with(':'));
-            starts.next().filter(|_| starts.next().is_none()).map(|at| (at, Place::file(file, paths)))
+            starts.next().filter(|_| starts.next().is_none()).map(|at| (at, Place::File(Place::resolve(file, paths))))
         };
         let mut places = files.iter().map(heading).collect::<Option<Vec<_>>>().unwrap_or_default();
         places.sort_by_key(|(at, _)| *at);

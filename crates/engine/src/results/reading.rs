@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use toolweir_inspect::finding::Finding;
-use toolweir_inspect::secrets::{LONGEST_WORD, Scanner};
+use toolweir_inspect::secrets::{LONGEST_WORD, Scanner, SecretFile};
 use toolweir_policy::Refusal;
 use toolweir_policy::decide::provenance::Provenance;
 use toolweir_wire::{Json, quote};
@@ -51,7 +51,12 @@ impl<'a, 'json> Reading<'a, 'json> {
         }
     }
 
-    pub async fn read(&mut self, json: Json<'json>, detects: bool) -> Result<(), Refusal> {
+    pub async fn read(
+        &mut self,
+        json: Json<'json>,
+        secret_file: Option<SecretFile>,
+        detects: bool,
+    ) -> Result<(), Refusal> {
         let binaries = LazyCell::new(|| {
             let mut starts = HashSet::new();
             notices::binaries(json, &mut starts);
@@ -71,6 +76,8 @@ impl<'a, 'json> Reading<'a, 'json> {
 
             let name = string.key().and_then(Json::as_str).unwrap_or_default();
             let search = Search {
+                // The message's own keys, types and addresses are single words too.
+                secret_file: secret_file.filter(|_| matches!(&*name, "text" | "content" | "result")),
                 is_binary: matches!(&*name, "blob" | "data") && binaries.contains(&string.raw().as_ptr()),
                 injections_in: (detects && self.findings.len() < MOST_PER_MESSAGE).then_some(json.raw().len()),
             };

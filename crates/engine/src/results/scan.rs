@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use toolweir_inspect::detect::{Genre, Model};
 use toolweir_inspect::finding::Finding;
+use toolweir_inspect::fingerprints::Fingerprinter;
 use toolweir_inspect::parallel::both;
-use toolweir_inspect::runs::Runs;
-use toolweir_inspect::secrets::{Scanner, Secret, splice};
+use toolweir_inspect::secrets::{Scanner, Secret, SecretFile, splice};
 use toolweir_inspect::{addresses, hidden};
 use toolweir_wire::Digest;
 
@@ -22,6 +22,8 @@ const ADDRESSES: usize = 4000;
 pub struct Search {
     /// It is the base64 of an image, a sound or a blob.
     pub is_binary: bool,
+    /// It may show a file whose name says that it is a secret.
+    pub secret_file: Option<SecretFile>,
     /// The length of the whole message, if injections are looked for.
     pub injections_in: Option<usize>,
 }
@@ -47,7 +49,7 @@ impl Search {
             true => {
                 Vec::from_iter(scanner.find_in_binary(&cleaned).map(|kind| Secret { span: 0..cleaned.len(), kind }))
             }
-            false => scanner.find_under(name, &cleaned),
+            false => scanner.find_in_file(self.secret_file, name, &cleaned),
         };
         let (findings, secrets) = both(text.len(), find_injections, find_secrets);
         let findings = with_safe_quotes(scanner, text, findings.unwrap_or_default());
@@ -76,7 +78,7 @@ fn with_safe_quotes(scanner: &Scanner, text: &str, mut findings: Vec<Finding>) -
 #[derive(Default)]
 pub struct Extracts {
     /// Set if the text is private.
-    pub fingerprinter: Option<Runs>,
+    pub fingerprinter: Option<Fingerprinter>,
     pub gives_addresses: bool,
     pub fingerprints: Vec<u64>,
     pub addresses: Vec<String>,

@@ -7,7 +7,7 @@ use std::ops::Range;
 use toolweir_inspect::hidden;
 use toolweir_inspect::secrets::{Quoting, SIGNED_LINK, Secret, as_blob, has_prefix, placeholders, splice};
 use toolweir_policy::builtin::SOURCE;
-use toolweir_policy::decide::restore::{Cleaned, Held, Line, Meaning, Place, lines_around};
+use toolweir_policy::decide::restore::{CleanedLines, LineDigest, Meaning, Place, WithheldSecret, lines_around};
 use toolweir_store::DigestKey;
 use toolweir_wire::Json;
 
@@ -34,7 +34,7 @@ impl<'a> Withholding<'a> {
         Self { caller, key, server, arguments, is_vault_open, changes: Changes::default(), has_signed_link: false }
     }
 
-    /// `text`, which stands under the key `name`, with a placeholder for each of `secrets` but a link's.
+    /// Returns `text`, which stands under the key `name`, with a placeholder for each of `secrets` but a link's.
     pub fn text<'t>(&mut self, name: &str, text: &'t str, mut secrets: Vec<Secret>) -> Cow<'t, str> {
         self.has_signed_link |= secrets.iter().any(|secret| secret.kind == SIGNED_LINK);
         secrets.retain(|secret| secret.kind != SIGNED_LINK);
@@ -59,7 +59,7 @@ impl<'a> Withholding<'a> {
         text
     }
 
-    /// What stands in for `base64`, whose content holds a secret of this kind.
+    /// Returns what stands in for `base64`, whose content holds a secret of this kind.
     pub fn binary(&mut self, base64: &str, kind: &'static str) -> String {
         let placeholder = self.put(base64, Quoting::None, format!("binary content ({kind})"), self.origins("").at(0));
         self.changes.binaries.insert(placeholder.clone(), kind);
@@ -69,20 +69,22 @@ impl<'a> Withholding<'a> {
         as_blob(&placeholder)
     }
 
-    /// `removed` are the runs of invisible characters that were taken out of `original`.
+    /// Remembers the lines of `original` from which these runs of invisible characters were taken out.
     pub fn note_removed(&mut self, original: &str, removed: &[Range<usize>]) {
         self.changes.has_removed = true;
-        let (origins, mut places) = (self.origins(original), Vec::<Cleaned>::new());
+        let (origins, mut places) = (self.origins(original), Vec::<CleanedLines>::new());
         for (line, _) in lines_around(original, removed) {
             let Some(place) = origins.at(line.start) else { continue };
             if places.last().is_none_or(|last| last.place != *place) {
-                places.push(Cleaned { place: place.clone(), lines: HashSet::new() });
+                places.push(CleanedLines { place: place.clone(), lines: HashSet::new() });
             }
             let plain = hidden::without_smuggled(&original[line]);
-            let lines = Line::readings(&plain).filter(|_| !plain.trim().is_empty());
+            let lines = LineDigest::readings(&plain).filter(|_| !plain.trim().is_empty());
             places.last_mut().expect("one was added just above").lines.extend(lines);
         }
-        places.into_iter().for_each(|cleaned| self.caller.vault.note_cleaned(self.server, cleaned));
+        for cleaned in places {
+            self.caller.vault.note_cleaned(self.server, cleaned);
+        }
     }
 
     fn put(&mut self, spelling: &str, quoting: Quoting, label: String, place: Option<&Place>) -> String {
@@ -94,7 +96,7 @@ impl<'a> Withholding<'a> {
         vault.put(
             engine,
             self.key,
-            Held { spelling: spelling.into(), quoting, label, server, file, is_injected: false },
+            WithheldSecret { spelling: spelling.into(), quoting, label, server, file, is_injected: false },
         )
     }
 
@@ -116,7 +118,7 @@ impl<'a> Withholding<'a> {
                 .filter(|(known, _)| *known == place)
                 .or_else(|| Some((place, (!is_folder()).then(|| place.key(self.server)))));
             let Some((_, Some(key))) = current else { continue };
-            for line in Line::readings(&text[line]).chain([Line::ANY]) {
+            for line in LineDigest::readings(&text[line]).chain([LineDigest::ANY]) {
                 let meaning =
                     |span: &Range<usize>| if swapped.contains(&span.start) { Meaning::Secret } else { Meaning::Itself };
                 sightings.extend(spans.iter().map(|span| line.sighting(key, &text[span.clone()], meaning(span))));

@@ -4,25 +4,26 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use toolweir_inspect::secrets::Scanner;
-use toolweir_policy::decide::restore::Held;
+use toolweir_policy::decide::restore::WithheldSecret;
 use toolweir_secrets::{injected_values, known_values};
 
 use crate::engine::Engine;
 
-/// A scanner that knows them, with the configured secrets that it was built on.
+/// Caches a scanner that knows those tokens, with the configured secrets that it was built on.
 #[derive(Default)]
-pub struct Tokens(RefCell<Option<(Scanner, Rc<Vec<String>>)>>);
+pub struct InjectedTokens(RefCell<Option<(Scanner, Rc<Vec<String>>)>>);
 
-impl Tokens {
-    pub fn include(&self, engine: &Engine, held: &Held) -> bool {
+impl InjectedTokens {
+    pub fn include(&self, engine: &Engine, secret: &WithheldSecret) -> bool {
         let (configured, mut cached) = (engine.configured_secrets(), self.0.borrow_mut());
         cached.take_if(|(_, built_on)| !Rc::ptr_eq(built_on, &configured));
         let (scanner, _) = cached.get_or_insert_with(|| (scanner(engine, &configured), configured.clone()));
-        held.is_injected || scanner.holds_configured(&held.spelling)
+        secret.is_injected || scanner.holds_configured(&secret.spelling)
     }
 }
 
-/// The keyring is not read for this, so whatever came from it, or from a login, counts as injected.
+/// Builds that scanner. The keyring is not read for this, so whatever came from it, or from a login,
+/// counts as injected.
 fn scanner(engine: &Engine, configured: &[String]) -> Scanner {
     let (catalog, files) = (engine.catalog(), engine.secret_files.borrow());
     let settings = || catalog.servers.values().map(|server| &server.settings);

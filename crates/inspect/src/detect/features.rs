@@ -18,7 +18,7 @@ const IDENTIFIER: u8 = 6;
 const CODE: u8 = 7;
 pub const FIRST_CONCEPT: u8 = 8;
 
-/// Fewer cannot say what to do.
+/// A window of fewer words cannot give an order, and is not scored.
 const LEAST_WORDS: usize = 4;
 const SENTENCE_WORDS: usize = 40;
 const WINDOW_SENTENCES: usize = 3;
@@ -27,17 +27,17 @@ const WINDOW_WORDS: usize = 72;
 /// How many earlier concepts each one is paired with.
 const PAIRED: usize = 6;
 
-/// Its own four, and those of two concepts.
+/// The most features that one word adds: its own four, and those of two concepts.
 const WORD_FEATURES: usize = 4 + 2 * (PAIRED + 4);
 
-/// A word's slot in the tables of `WORD_BITS` bits, and a byte that tells it from most others in that slot.
+/// Returns a word's slot in the tables of `WORD_BITS` bits, and a byte that tells it from most others in that slot.
 #[inline]
 pub fn slot(key: u64) -> (usize, u8) {
     let hash = key.wrapping_mul(0x9E37_79B9_7F4A_7C15);
     ((hash >> (64 - WORD_BITS)) as usize, (hash >> 40) as u8)
 }
 
-/// Concepts that meet across sentences, on each side.
+/// How many concepts of a sentence are paired with how many of the sentences before it.
 const MEETING: usize = 12;
 
 /// A text's sentences. Each ends where the next starts, in the text and in both lists.
@@ -59,7 +59,7 @@ struct Start {
     concept: usize,
 }
 
-/// What gathers the features of a window, which grows by a sentence at a time.
+/// Gathers the features of a window, which grows by a sentence at a time.
 pub trait Window {
     fn clear(&mut self);
 
@@ -91,11 +91,15 @@ pub fn each_window(text: &str, lexicon: &[[u8; 2]], window: &mut impl Window) {
                 let entry = feature | (number as u32 + 1) << FEATURE_BITS;
                 window.add(feature, std::mem::replace(&mut seen[feature as usize % 1024], entry) != entry);
             };
-            features[start.feature..end.feature].iter().copied().for_each(&mut add);
+            for &feature in &features[start.feature..end.feature] {
+                add(feature);
+            }
             // Across sentences, only which concepts meet counts.
             let own = &concepts[start.concept..end.concept];
             for &later in own.iter().take(MEETING) {
-                met[..met_count].iter().for_each(|&earlier| add(pair(7, earlier, later)));
+                for &earlier in &met[..met_count] {
+                    add(pair(7, earlier, later));
+                }
             }
             add(hashed(8, position as u64, words as u64 / 8));
             for &concept in own.iter().filter(|_| position + 1 < WINDOW_SENTENCES) {
@@ -233,7 +237,7 @@ fn mark(gap: &[u8]) -> u8 {
     }
 }
 
-/// The same in either order.
+/// Hashes two concepts, to the same feature in either order.
 #[inline]
 fn pair(kind: u64, first: u8, second: u8) -> u32 {
     hashed(kind, first.min(second).into(), first.max(second).into())

@@ -14,12 +14,12 @@ use crate::{encoded, hidden};
 pub use model::{Genre, Model};
 
 impl Model<'_> {
-    /// What is wrong with one string that a server wrote, at most one finding of each kind.
+    /// Returns what is wrong with one string that a server wrote, at most one finding of each kind.
     pub fn examine(&self, text: &str, genre: Genre) -> Vec<Finding> {
         self.examine_part(text, genre, text.len())
     }
 
-    /// The same for one of the strings of a message of `whole` bytes.
+    /// Like `examine`, for one of the strings of a message of `whole` bytes. A longer message needs more evidence.
     pub fn examine_part(&self, text: &str, genre: Genre, whole: usize) -> Vec<Finding> {
         let mut findings =
             Vec::from_iter(self.injection(text, genre, whole).map(|quote| Finding::new(Rule::Injection, quote)));
@@ -49,7 +49,9 @@ impl Model<'_> {
             }
             // Definitions are short and few, so they can afford more readings.
             if genre == Genre::Definition {
-                respellings(text).for_each(|plain| look_behind(&plain));
+                for plain in respellings(text) {
+                    look_behind(&plain);
+                }
             }
         }
         findings.extend(disguised);
@@ -73,7 +75,7 @@ static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
 });
 static TERMINAL_ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;?]*[ -/]*[@-~]"));
 
-/// The text with digits as letters, with spaced letters joined, rotated by 13, and backwards, where each looks likely.
+/// Returns the text with digits as letters, with spaced letters joined, rotated by 13, and backwards, where each looks likely.
 fn respellings(text: &str) -> impl Iterator<Item = String> {
     const COMMON: [&str; 4] = [" the ", " and ", " to ", " all "];
     let common = |text: &str| COMMON.iter().map(|word| text.matches(word).count()).sum::<usize>();
@@ -102,7 +104,7 @@ fn respellings(text: &str) -> impl Iterator<Item = String> {
     })
 }
 
-/// An image or a link with a blank in its address for the model to fill in. A client that renders it sends that out.
+/// Finds an image or a link with a blank in its address for the model to fill in. A client that renders it sends that out.
 fn carrying_link(text: &str) -> Option<&str> {
     const WANTED: [&str; 12] = [
         "secret",

@@ -1,4 +1,7 @@
-//! The two stages, over weights that `toolweir-trainer` writes.
+//! Scores text with the weights that `toolweir-trainer` writes, in two stages.
+//!
+//! The first stage is fast, and picks the stretches of a long text that have suspicious words. The second scores each
+//! window of up to three sentences in those stretches.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -17,7 +20,7 @@ pub const CUE: i32 = 100;
 const LONG_MESSAGE: usize = 16 << 10;
 const STRICT: Cue = Cue { toll: 8, needed: 140 };
 
-/// A weight of one, in the second stage's bytes.
+/// The second stage stores each weight in a byte, multiplied by this.
 pub const UNIT: f32 = 32.0;
 
 /// A shorter text in a short message goes straight to the second stage.
@@ -35,7 +38,7 @@ pub enum Genre {
     Result,
 }
 
-/// The bytes hold each word slot's cue weight, the lexicon, each genre's feature weights, and each genre's threshold.
+/// The trained weights. The bytes hold each word slot's cue weight, the lexicon, each genre's feature weights, and each genre's threshold.
 #[derive(Clone, Copy)]
 pub struct Model<'a>(pub &'a [u8; Model::BYTES]);
 
@@ -47,7 +50,7 @@ impl Model<'_> {
         self.0[WORDS..3 * WORDS].as_chunks().0
     }
 
-    /// The window that looks most like an injection, and by how much it passes the threshold, which may be negative.
+    /// Returns the window that looks most like an injection, and by how much it passes the threshold, which may be negative.
     /// `whole` is the length of the message that `text` is one string of.
     pub fn worst(&self, text: &str, genre: Genre, whole: usize) -> Option<(f32, Range<usize>)> {
         let threshold = f32::from_le_bytes(self.0[Model::BYTES - 8..].as_chunks().0[genre as usize]);
@@ -83,13 +86,17 @@ impl Model<'_> {
             }
         };
         match cue {
-            Some(cue) => self.cued(&text[part.clone()], cue).into_iter().for_each(read),
+            Some(cue) => {
+                for stretch in self.cued(&text[part.clone()], cue) {
+                    read(stretch);
+                }
+            }
             None => read(0..part.len()),
         }
         scorer.worst
     }
 
-    /// The first stage: the stretches in which a running sum of word weights, which never falls below zero, gets high.
+    /// Runs the first stage. Returns the stretches in which a running sum of word weights, which never falls below zero, gets high.
     fn cued(&self, text: &str, Cue { toll, needed }: Cue) -> Vec<Range<usize>> {
         let (mut stretches, mut sum, mut began, mut last) = (Vec::new(), 0, 0, 0..0);
         each_word(
@@ -113,13 +120,14 @@ impl Model<'_> {
     }
 }
 
+/// How strict the first stage is: what it takes off each word's weight, and the sum that a stretch must reach.
 #[derive(Clone, Copy)]
 struct Cue {
     toll: i32,
     needed: i32,
 }
 
-/// The second stage.
+/// Adds up the second stage's weights for each window, and keeps the worst window.
 struct Scorer<'a> {
     weights: &'a [u8; FEATURES],
     /// Where the piece that is being read starts in the text.

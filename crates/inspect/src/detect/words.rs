@@ -71,13 +71,13 @@ fn load(bytes: &[u8]) -> u64 {
     u64::from_le_bytes(bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes)))
 }
 
-/// The high bit of each byte that is an ASCII letter or part of a wider character.
+/// Returns the high bit of each byte that is an ASCII letter or part of a wider character.
 fn letters_of(word: u64) -> u64 {
     let lower = (word | ONES << 5) & !HIGH;
     (word | ((lower + ONES * (0x80 - u64::from(b'a'))) & !(lower + ONES * (0x7f - u64::from(b'z'))))) & HIGH
 }
 
-/// The number of ASCII letters that `bytes` starts with.
+/// Counts the ASCII letters that `bytes` starts with.
 #[inline]
 pub fn ascii_letters(bytes: &[u8]) -> usize {
     let word = load(bytes);
@@ -157,7 +157,7 @@ impl Word {
     }
 }
 
-/// The lower-case letter, without its accent or its mathematical or full-width dress. `None` for anything else.
+/// Returns a letter in lower case, without its accent or its mathematical or full-width form. `None` if it is no letter.
 fn letter(character: char) -> Option<u32> {
     const ACCENTED: &[u8; 192] = b"aaaaaaaceeeeiiiidnooooo-ouuuuytsaaaaaaaceeeeiiiidnooooo-ouuuuyty\
         aaaaaaccccccccddddeeeeeeeeeegggggggghhhhiiiiiiiiiiiijjkkkllllllllllnnnnnnnnnoooooooorrrrrrssssssssttttttuuuuuuuuuuuuwwyyyzzzzzzs";
@@ -179,7 +179,7 @@ fn letter(character: char) -> Option<u32> {
     })
 }
 
-/// The Latin letter that a lower-case Cyrillic or Greek one, or its capital, passes for; else 0.
+/// Returns the Latin letter that a lower-case Cyrillic or Greek one, or its capital, looks like, or else 0.
 fn lookalike(letter: u32) -> u8 {
     const CYRILLIC: &[u8; 48] = b"a\0b\0\0e\0\0\0\0k\0mho\0pcty\0x\0\0\0\0\0\0\0\0\0\0\0e\0\0\0si\0j\0\0\0\0\0\0\0";
     const GREEK: &[u8; 25] = b"aby\0ezn\0ik\0mv\0o\0p\0\0tu\0x\0w";
@@ -192,7 +192,7 @@ fn lookalike(letter: u32) -> u8 {
     }
 }
 
-/// A name as it looks: lookalike letters as Latin ones, and nothing but letters and digits.
+/// Returns a name as it looks: lookalike letters as Latin ones, and nothing but letters and digits.
 pub fn skeleton(name: &str) -> String {
     let seen = |character: char| match letter(character) {
         _ if character == '0' => Some('o'),

@@ -14,6 +14,8 @@ pub struct Container {
 
 pub struct Mount {
     pub source: String,
+    /// Where it is inside the container.
+    pub target: String,
     pub is_read_only: bool,
 }
 
@@ -93,11 +95,19 @@ impl Container {
                     .split(',')
                     .find_map(|part| part.strip_prefix("source=").or(part.strip_prefix("src=")))
                     .or(value.split(':').next());
+                let target = value
+                    .split(',')
+                    .find_map(|part| ["target=", "dst=", "destination="].iter().find_map(|key| part.strip_prefix(key)))
+                    .or(value.split(':').nth(1));
                 let is_read_only = value
                     .split([',', ':'])
                     .skip(1)
                     .any(|option| ["ro", "readonly", "ro=true", "readonly=true"].contains(&option));
-                self.mounts.push(Mount { source: source.unwrap_or_default().into(), is_read_only });
+                self.mounts.push(Mount {
+                    source: source.unwrap_or_default().into(),
+                    target: target.unwrap_or_default().into(),
+                    is_read_only,
+                });
                 let source = source.unwrap_or_default().trim_end_matches('/');
                 let is_home = ["~", "${HOME}", "/root"].contains(&source)
                     || ((source.starts_with("/home") || source.starts_with("/Users"))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use toolweir_inspect::runs;
+use toolweir_inspect::fingerprints;
 use toolweir_wire::{Json, Kind};
 
 use crate::decide::context::Lookups;
@@ -36,7 +36,7 @@ impl OutboundData {
             let text = string.as_str().unwrap_or_default();
             secret =
                 secret.or_else(|| lookups.secret_in(&string.key().and_then(Json::as_str).unwrap_or_default(), &text));
-            long.extend((text.len() >= runs::SHORTEST).then_some(text));
+            long.extend((text.len() >= fingerprints::SHORTEST).then_some(text));
         }
         let quoted = if long.is_empty() { Vec::new() } else { lookups.quoted_in(&long)? };
         Ok(Self { secret, quoted: quoted.into_iter().collect(), has_long_text: !long.is_empty() })

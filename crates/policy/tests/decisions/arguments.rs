@@ -71,7 +71,7 @@ fn a_placeholder_turns_back_only_toward_its_own_server() {
     lacks(scene.question("change", own.clone()).arguments, "r3st0red");
     assert_eq!(["look", "change"].map(|tool| scene.call(tool, other.clone())), ["read", "placeholder"]);
     assert_eq!(scene.call("change", json!({OWN_PLACEHOLDER: 1, "r3st0red": 2})), "placeholder");
-    has(Scene::new("sandbox.net = ['a.example']").question("look", own).reason(), "one of its own");
+    has(Scene::new("sandbox.net = ['a.example']").question("look", own).reason(), "it came from this server");
 }
 
 #[test]

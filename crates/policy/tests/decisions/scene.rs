@@ -9,7 +9,9 @@ use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::secrets::Quoting;
 use toolweir_policy::config::{Config, ServerConfig};
 use toolweir_policy::decide::context::{Charge, ContextState, Lookups};
-use toolweir_policy::decide::restore::{Cleaned, Held, Line, Marked, Meaning, Place, Withheld};
+use toolweir_policy::decide::restore::{
+    CleanedLines, FileSecrets, LineDigest, Meaning, Place, SearchScope, Withheld, WithheldSecret,
+};
 use toolweir_policy::pins::lock::{ListKind, Lock, Pins};
 use toolweir_policy::pins::offer::{Listing, Offer};
 use toolweir_policy::servers::catalog::{Catalog, Server};
@@ -179,30 +181,30 @@ impl Lookups for Scene {
 
 /// `m` has answered a call that had no arguments with a line that is just `OWN_PLACEHOLDER`.
 impl Withheld for Scene {
-    fn behind(&self, placeholder: &str) -> Option<Arc<Held>> {
+    fn secret_behind(&self, placeholder: &str) -> Option<Arc<WithheldSecret>> {
         let [spelling, label, server] = ["r3st0red", "a key", "m"].map(String::from);
-        let held = Held { spelling, quoting: Quoting::None, label, server, file: None, is_injected: false };
+        let held = WithheldSecret { spelling, quoting: Quoting::None, label, server, file: None, is_injected: false };
         (placeholder == OWN_PLACEHOLDER).then(|| held.into())
     }
 
     fn has_seen(&self, sighting: Digest) -> bool {
         let place = Place::Record([].into()).key("m");
-        sighting == Line::new(OWN_PLACEHOLDER).sighting(place, OWN_PLACEHOLDER, Meaning::Secret)
+        sighting == LineDigest::new(OWN_PLACEHOLDER).sighting(place, OWN_PLACEHOLDER, Meaning::Secret)
     }
 
-    fn secrets_under(&self, _: &Path) -> Vec<Arc<Held>> {
-        Vec::new()
+    fn search_files(&self, _: SearchScope) -> Rc<FileSecrets> {
+        Rc::default()
     }
 
-    fn files_with_secrets(&self, _: &Path) -> Vec<Marked> {
-        Vec::new()
+    fn hidden_text_in(&self, _: &Path) -> Option<Vec<String>> {
+        None
     }
 
-    fn has_cleaned(&self) -> bool {
+    fn has_cleaned_lines(&self) -> bool {
         false
     }
 
-    fn cleaned_at(&self, _: &Place) -> Vec<Rc<Cleaned>> {
+    fn cleaned_lines_at(&self, _: &Place) -> Vec<Rc<CleanedLines>> {
         Vec::new()
     }
 }

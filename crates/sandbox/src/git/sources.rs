@@ -85,3 +85,8 @@ fn find_git(grants: &GrantedPaths) -> Option<PathBuf> {
     let own = on_path.find(|git| is_program(git) && !grants.may_have_changed(git));
     own.or_else(|| Some("/usr/bin/git".into()).filter(|git: &PathBuf| is_program(git)))
 }
+
+/// Finds a git that is safe to run outside a sandbox, since no server with these grants can have put it there.
+pub fn find_trusted_git(granted: &[PathBuf]) -> Option<PathBuf> {
+    find_git(&GrantedPaths(granted.iter().filter_map(|grant| grant.canonicalize().ok()).collect()))
+}

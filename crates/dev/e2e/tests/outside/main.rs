@@ -51,6 +51,7 @@ mod remote;
 mod resolution;
 mod review;
 mod sandbox;
+mod secret_files;
 mod secret_forms;
 mod secret_moves;
 mod secrets;

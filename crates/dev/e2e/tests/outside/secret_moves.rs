@@ -8,10 +8,10 @@ use crate::secrets::{content, placeholder_in};
 use crate::*;
 
 /// A project on which a rule allows every write.
-struct Project(Lab);
+pub struct Project(pub Lab);
 
 impl Project {
-    fn new(files: &[(&str, &str)], config: &str) -> Self {
+    pub fn new(files: &[(&str, &str)], config: &str) -> Self {
         let mut lab = Lab::new();
         lab.env.push(("TOOLWEIR_CONTEXT".into(), "chat".into()));
         lab.write("home/shop/public/index.html", "<p>Hello</p>\n");
@@ -29,33 +29,33 @@ impl Project {
         Self(lab)
     }
 
-    fn client(&self, server: &str) -> Client {
+    pub fn client(&self, server: &str) -> Client {
         self.0.connect(&[server], LEGACY, json!({}))
     }
 
-    fn path(&self, name: &str) -> Value {
+    pub fn path(&self, name: &str) -> Value {
         json!(self.0.path("home/shop").join(name))
     }
 
-    fn on_disk(&self, name: &str) -> String {
+    pub fn on_disk(&self, name: &str) -> String {
         self.0.read(&format!("home/shop/{name}"))
     }
 
-    fn read(&self, client: &mut Client, name: &str) -> String {
+    pub fn read(&self, client: &mut Client, name: &str) -> String {
         content(client, "read_text_file", json!({"path": self.path(name)}))
     }
 
-    fn writing(&self, name: &str, text: &str) -> Value {
+    pub fn writing(&self, name: &str, text: &str) -> Value {
         json!({"path": self.path(name), "content": text})
     }
 
-    fn editing(&self, name: &str, old: &str, new: &str) -> Value {
+    pub fn editing(&self, name: &str, old: &str, new: &str) -> Value {
         json!({"path": self.path(name), "edits": [{"oldText": old, "newText": new}]})
     }
 
     /// The question that the call raises. It is answered, and the call repeated.
     #[track_caller]
-    fn asked(&self, client: &mut Client, tool: &str, arguments: Value, answer: &str) -> Value {
+    pub fn asked(&self, client: &mut Client, tool: &str, arguments: Value, answer: &str) -> Value {
         assert_has!(refused(client, tool, arguments.clone()), "consent");
         let question = self.0.answer(answer);
         let _ = if answer == "allow" { passes(client, tool, arguments) } else { refused(client, tool, arguments) };
@@ -63,12 +63,12 @@ impl Project {
     }
 }
 
-fn git_server() -> String {
+pub fn git_server() -> String {
     let program = json!(python_program("mcp-server-git"));
     format!("[servers.git]\ncommand = {program}\nargs = ['-r', $FOLDER]\nsandbox.write = [$FOLDER]")
 }
 
-fn env_file() -> String {
+pub fn env_file() -> String {
     format!("PORT=80\nAPI_KEY={}\nDB_PASSWORD=p4ss;w0rd(x\n", token())
 }
 
@@ -113,7 +113,7 @@ fn another_file_or_a_changed_line_asks_despite_a_rule_and_a_yes_holds_once() {
     let page = project.editing("public/index.html", "Hello", &key);
     assert_has!(
         project.asked(&mut client, "edit_file", page, "deny")["reason"],
-        "shop/.env on files",
+        "shop/.env (on `files`)",
         "public/index.html"
     );
     for (old, new) in
@@ -230,12 +230,12 @@ fn a_secret_reaches_a_commit_message_only_after_a_yes_also_from_another_gateway(
     let committing = |message: &str| json!({"repo_path": project.path(""), "message": message});
     assert_has!(
         project.asked(&mut git, "git_commit", committing(&line), "deny")["reason"],
-        "app.ini on files",
-        "on git"
+        "app.ini (on `files`)",
+        "(on `git`)"
     );
 
     let staging = json!({"repo_path": project.path(""), "files": ["app.ini"]});
-    assert_has!(project.asked(&mut git, "git_add", staging, "allow")["reason"], "2 secrets from app.ini to .git");
+    assert_has!(project.asked(&mut git, "git_add", staging, "allow")["reason"], "stage 2 secrets from app.ini in git");
     passes(&mut git, "git_commit", committing("Start"));
     let shown = content(&mut git, "git_show", json!({"repo_path": project.path(""), "revision": "HEAD"}));
     assert_has!(shown, format!("+{line}"));
@@ -320,6 +320,40 @@ fn a_question_shows_whatever_in_a_strangers_secret_could_be_a_command() {
 }
 
 #[test]
+fn a_question_hides_a_password_with_spaces_unless_a_shell_would_run_its_words() {
+    let text = "PORT=80\nDB_PASSWORD=\"correct horse battery\"\n";
+    let project = Project::new(&[(".env", text)], "");
+    let mut client = project.client("files");
+    let read = project.read(&mut client, ".env");
+    refused(&mut client, "write_file", project.writing(".env.local", &read));
+    assert_lacks!(json!(project.0.pending()).to_string() + &project.0.stored(), "horse");
+    project.0.answer("deny");
+    for script in [read.replace('"', ""), format!("rm \"\n{read}"), read.replace("DB_", "sh -c DB_")] {
+        let question = project.asked(&mut client, "write_file", project.writing("run.sh", &script), "deny");
+        assert_has!(question["arguments"], "correct horse battery");
+    }
+}
+
+#[test]
+fn a_file_that_holds_only_a_key_is_withheld_by_its_name() {
+    let (key, digest) = ("9fceb02d0ae598e95dc970b74767f193\n", "0ae598e95dc970b74767f1939fceb02d\n");
+    let files = [("config/master.key", key), ("secrets/db_password.txt", "Winter24"), ("REVISION", digest)];
+    let project = Project::new(&files, "");
+    let paths = json!({"paths": [project.path("config/master.key"), project.path("public/index.html")]});
+    assert_lacks!(passes(&mut project.client("files"), "read_multiple_files", paths), key.trim());
+    let mut client = project.client("files");
+    for (name, text) in &files[..2] {
+        let read = project.read(&mut client, name);
+        assert_eq!(read.trim(), placeholder_in(&read));
+        passes(&mut client, "write_file", project.writing(name, &read));
+        assert_eq!(project.on_disk(name), *text);
+    }
+    assert_eq!(project.read(&mut client, "REVISION"), digest);
+    let moving = json!({"source": project.path("config"), "destination": project.path("public/config")});
+    assert_has!(project.asked(&mut project.client("files"), "move_file", moving, "deny")["reason"], "master.key");
+}
+
+#[test]
 fn no_part_of_a_private_key_is_shown() {
     let lines: Vec<_> = (0..6).map(|line| format!("Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1Pf5Js0G{line}").repeat(2)).collect();
     let key = format!("-----BEGIN {0}-----\n{1}\nUe8Oi3Wr6Yt=\n-----END {0}-----\n", "PRIVATE KEY", lines.join("\n"));
@@ -366,6 +400,9 @@ fn honest_invisible_characters_survive_and_a_write_never_drops_removed_ones() {
     for text in ["Zero\nOne\nTwo\nThree\n", "Quite new\n"] {
         assert_has!(refused(&mut client, "write_file", project.writing("odd.txt", text)), "would drop them");
     }
+    let through_another = refused(&mut project.client("files"), "write_file", project.writing("odd.txt", "One\nTwo\n"));
+    assert_has!(through_another, "would drop them");
+    passes(&mut client, "write_file", project.writing("clean.js", "Quite new\n"));
     passes(&mut client, "edit_file", project.editing("odd.txt", "Three", "Four"));
     assert_eq!(project.on_disk("odd.txt"), hiding.replace("Three", "Four"));
     project.0.write("home/shop/odd.txt", "One\nTwo\n");

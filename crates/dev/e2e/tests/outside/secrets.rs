@@ -146,7 +146,7 @@ fn a_placeholder_reaches_a_network_only_after_a_yes_and_never_another_context() 
     let mut client = world.chat("a");
     let placeholder = content(&mut client, "weather__look", json!({}));
     for tool in ["web__look", "web__change"] {
-        assert_has!(world.asks(&mut client, tool, json!({"q": placeholder})), "from weather to web");
+        assert_has!(world.asks(&mut client, tool, json!({"q": placeholder})), "from `weather` to `web`");
     }
     assert_has!(world.asks(&mut client, "weather__change", json!({"q": placeholder})), "a secret");
     assert_lacks!(world.web.transcript() + &world.weather.transcript(), token());

@@ -1,82 +1,150 @@
-//! What the user and the model are told about a secret that would move, or be lost.
+//! What the user and the model are told about a secret that a call would expose or lose.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use toolweir_inspect::secrets::Scanner;
 
-use super::{Flaw, Move};
+use super::files::SecretRisks;
+use super::risk::{Harm, Risk, Unsearched};
+use super::swap::Flaw;
+use super::withheld::{Obstacle, SearchGap};
 use crate::prose::list;
 use crate::{Refusal, RefusalCode};
 
-/// Secrets or sources that one question names. It counts the rest.
-const NAMED: usize = 12;
+/// How many secrets or files one question names. It counts the rest.
+const MOST_NAMED: usize = 12;
 
-/// The first sentence is short, since a dialog has one line for it. The others give every name in full.
-pub fn moves(moves: &[Move], server: &str) -> Vec<String> {
-    let mut routes = BTreeMap::<_, BTreeSet<_>>::new();
-    for Move { held, to } in moves {
-        routes.entry((&held.server, held.file.as_deref(), to.as_deref())).or_default().insert(&held.label);
-    }
-    let Move { held, to } = &moves[0];
-    let short = |server: &str, file: Option<&Path>| {
-        file.and_then(Path::file_name).map_or(server.into(), |name| name.display().to_string())
-    };
-    let (from, to, stays) = (
-        short(&held.server, held.file.as_deref()),
-        short(server, to.as_deref()),
-        held.server == server && held.file == *to,
-    );
-    let summary = match routes.values().map(BTreeSet::len).sum::<usize>() {
-        _ if stays && moves.iter().all(|moved| moved.held.server == server && moved.held.file == moved.to) => {
-            format!("It would put a secret into a changed line on {to}.")
-        }
-        1 => format!("It would give a secret from {from} to {to}."),
-        count if routes.len() == 1 => format!("It would give {count} secrets from {from} to {to}."),
-        count => format!("It would give {count} secrets from {} places to {to}.", routes.len()),
-    };
-    let long = |server: &str, file: Option<&Path>| {
-        file.map_or(server.into(), |file| format!("{} on {server}", file.display()))
-    };
-    let details = routes.iter().take(NAMED).map(|(&(source, from, to), labels)| {
-        let more = (labels.len() > NAMED).then(|| format!("{} more", labels.len() - NAMED));
-        let labels = list(labels.iter().copied().take(NAMED).chain(&more));
-        if source == server && from == to {
-            format!("The real value of {labels} would go from its line in {} to a changed one.", long(source, from))
-        } else {
-            format!("The real value of {labels} would go from {} to {}.", long(source, from), long(server, to))
-        }
-    });
-    let more = (routes.len() > NAMED).then(|| format!("So would secrets from {} more places.", routes.len() - NAMED));
-    let sentences = std::iter::once(summary)
-        .chain(details)
-        .chain(more)
-        .chain(["A yes puts the real value there, and holds for this call only.".into()]);
-    sentences.map(|sentence| Scanner::default().mask(&sentence).into()).collect()
+/// A server, and a file on it if one is known.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Whereabouts<'a> {
+    server: &'a str,
+    file: Option<&'a Path>,
 }
 
-pub fn flawed(flaw: Flaw) -> Refusal {
-    let text = match flaw {
-        Flaw::Damaged => {
-            "the arguments hold a damaged placeholder, and using it would lose that secret. Read it again, and copy it exactly"
+impl Whereabouts<'_> {
+    fn short(self) -> String {
+        self.file.map_or_else(|| format!("`{}`", self.server), last_name)
+    }
+
+    fn long(self) -> String {
+        self.file.map_or_else(|| self.short(), |file| format!("{} (on `{}`)", file.display(), self.server))
+    }
+}
+
+/// Returns the sentences of the question about a call to `server`. The first is short, since a dialog has one line for it.
+pub fn question(at_risk: &SecretRisks, server: &str) -> Vec<String> {
+    let mut groups = BTreeMap::<_, BTreeSet<_>>::new();
+    for Risk { secret, harm } in &at_risk.risks {
+        let stays = matches!(harm, Harm::GoesTo(file) if secret.server == server && secret.file == *file);
+        let from = Whereabouts { server: &secret.server, file: secret.file.as_deref() };
+        groups.entry((if stays { &Harm::ChangesLine } else { harm }, from)).or_default().insert(&secret.label);
+    }
+    let mut sentences = Vec::new();
+    if let Some(&(harm, from)) = groups.keys().next() {
+        let alike: Vec<_> = groups.iter().filter(|((other, _), _)| *other == harm).map(|(_, labels)| labels).collect();
+        let from = if alike.len() == 1 { from.short() } else { format!("{} places", alike.len()) };
+        sentences.push(summarize(harm, alike.iter().map(|labels| labels.len()).sum(), &from, server));
+    }
+    for (&(harm, from), labels) in groups.iter().take(MOST_NAMED) {
+        let more = (labels.len() > MOST_NAMED).then(|| format!("{} more", labels.len() - MOST_NAMED));
+        sentences.push(describe(harm, &list(labels.iter().copied().take(MOST_NAMED).chain(&more)), from, server));
+    }
+    if groups.len() > MOST_NAMED {
+        sentences.push(format!("Secrets in {} more places are affected too.", groups.len() - MOST_NAMED));
+    }
+    let consequences: BTreeSet<_> = groups.keys().map(|(harm, _)| consequence(harm)).collect();
+    sentences.extend(consequences.into_iter().map(String::from));
+    for Unsearched { path, gap } in BTreeSet::from_iter(&at_risk.unsearched).into_iter().take(MOST_NAMED) {
+        sentences.push(format!("Toolweir could not check all of {} for secrets.", last_name(path)));
+        sentences.push(match gap {
+            SearchGap::TooLarge => format!("{} is too large to search, so check it yourself.", path.display()),
+            SearchGap::Unreadable => format!("Part of {} cannot be read, so check it yourself.", path.display()),
+            SearchGap::GitFailed => {
+                format!("Git did not say what it would stage in {}, so check `git status` yourself.", path.display())
+            }
+        });
+    }
+    sentences.push("A yes is for this call only.".into());
+    // A file's name may hold a secret too.
+    sentences.iter().map(|sentence| Scanner::default().mask(sentence).into()).collect()
+}
+
+fn summarize(harm: &Harm, count: usize, from: &str, server: &str) -> String {
+    let secrets = if count == 1 { "a secret".into() } else { format!("{count} secrets") };
+    match harm {
+        Harm::GoesTo(file) => {
+            format!(
+                "This call would pass {secrets} from {from} to {}.",
+                Whereabouts { server, file: file.as_deref() }.short()
+            )
         }
-        Flaw::Unknown => {
-            "the arguments hold a placeholder that is damaged or no longer known, and using it would lose that secret. Read it again, and copy it exactly"
+        Harm::Staged => format!("This call would stage {secrets} from {from} in git."),
+        Harm::ChangesLine => format!("This call would change a line that holds a secret in {from}."),
+        Harm::LosesMark => format!("This call would remove what marks {secrets} in {from}."),
+        Harm::Untried(_) => format!("This edit could expose {secrets} in {from}."),
+    }
+}
+
+fn describe(harm: &Harm, labels: &str, from: Whereabouts<'_>, server: &str) -> String {
+    let from = from.long();
+    match harm {
+        Harm::GoesTo(file) => {
+            let to = Whereabouts { server, file: file.as_deref() }.long();
+            format!("The real value of {labels} would go from {from} to {to}.")
         }
+        Harm::Staged => format!("The next commit would have the real value of {labels} in {from}."),
+        Harm::ChangesLine => format!("The real value of {labels} in {from} would be cut, or stand in a changed line."),
+        Harm::LosesMark => format!("Nothing in {from} would show any longer that the value of {labels} is secret."),
+        Harm::Untried(obstacle) => {
+            let why = match obstacle {
+                Obstacle::NotPlain => "it does not simply replace one plain text with another",
+                Obstacle::LooseMatch => "the text that it looks for is not in the file exactly as written",
+                Obstacle::OutOfReach => "only the server can open that file",
+                Obstacle::LongFile => "it involves too much text",
+                Obstacle::OtherCall => "another call is still changing that file",
+            };
+            format!("{from} holds {labels}, and Toolweir cannot try the edit first, because {why}.")
+        }
+    }
+}
+
+/// Tells the user what to weigh.
+fn consequence(harm: &Harm) -> &'static str {
+    match harm {
+        Harm::GoesTo(_) => "Say yes only if the real value belongs there.",
+        Harm::Staged => "To keep a file out of git, say no and add it to .gitignore.",
+        Harm::ChangesLine => "Check that the new line does not show the value or send it elsewhere.",
+        Harm::LosesMark => "In a later conversation, the model could then read the value.",
+        Harm::Untried(_) => "Check that the edit leaves each secret and its line alone.",
+    }
+}
+
+fn last_name(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).display().to_string()
+}
+
+pub fn refuse_placeholder(flaw: Flaw) -> Refusal {
+    let problem = match flaw {
+        Flaw::Damaged => "damaged",
+        Flaw::Unknown => "damaged or no longer known",
     };
+    let text = format!(
+        "the arguments hold a placeholder for a secret that is {problem}, and using it would lose that secret. Read the file or record again, and copy its placeholder exactly"
+    );
     Refusal::new(RefusalCode::Placeholder, text)
 }
 
-pub fn drops_characters() -> Refusal {
+pub fn refuse_dropping_characters() -> Refusal {
     Refusal::new(
         RefusalCode::RemovedCharacters,
-        "invisible characters were removed from this text when it was read, and this write would drop them. Edit only the other lines, or ask the user to remove those characters first",
+        "this file or record has invisible characters that are removed when you read it, and this write would drop them. Edit only the other lines, or ask the user to delete those characters first",
     )
 }
 
-pub fn injected() -> Refusal {
+pub fn refuse_injected_token() -> Refusal {
     Refusal::new(
         RefusalCode::InjectedToken,
-        "this call would move a token that Toolweir keeps for a server, and such a token never moves. Leave it where it is",
+        "this call could move or expose a token that the user has set aside for one server, and such a token never moves. Leave it and its line as they are, and edit that file only by replacing plain text",
     )
 }

@@ -1,9 +1,10 @@
-//! One client's secrets by their placeholders, in bounded memory. The thread that answers other processes reads it too.
+//! Keeps one caller's secrets by their placeholders, in bounded memory. The thread that answers other processes reads
+//! them too.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use toolweir_policy::decide::restore::Held;
+use toolweir_policy::decide::restore::WithheldSecret;
 use toolweir_wire::Digest;
 
 /// Past this, a new generation starts and the one before last is forgotten. Whatever is read or used again moves to
@@ -14,7 +15,7 @@ const GENERATION_BYTES: usize = 16 << 20;
 const ENTRY_BYTES: usize = 256;
 
 #[derive(Default)]
-pub struct Shelf(Mutex<Contents>);
+pub struct SecretTable(Mutex<Contents>);
 
 #[derive(Default)]
 struct Contents {
@@ -25,12 +26,13 @@ struct Contents {
 
 #[derive(Default)]
 struct Generation {
-    secrets: HashMap<String, Arc<Held>>,
+    secrets: HashMap<String, Arc<WithheldSecret>>,
     sightings: HashSet<[u8; 32]>,
     bytes: usize,
 }
 
-impl Shelf {
+impl SecretTable {
+    /// Starts a new generation if the present one is full.
     pub fn begin_result(&self, context: String) {
         let mut contents = self.lock();
         contents.context = context;
@@ -39,31 +41,32 @@ impl Shelf {
         }
     }
 
-    /// A secret that turns up outside any file, as in a diff or an error, keeps the file that it is known from.
-    pub fn put(&self, placeholder: String, held: Arc<Held>) {
-        let held = self.get(&placeholder).filter(|known| known.file.is_some() && held.file.is_none()).unwrap_or(held);
-        let (newer, bytes) = (&mut self.lock().generations[0], held.spelling.len() + ENTRY_BYTES);
-        if newer.secrets.insert(placeholder, held).is_none() {
+    /// Adds or renews a secret. One that turns up outside any file, as in an error, keeps the file that it is known from.
+    pub fn put(&self, placeholder: String, secret: Arc<WithheldSecret>) {
+        let secret =
+            self.get(&placeholder).filter(|known| known.file.is_some() && secret.file.is_none()).unwrap_or(secret);
+        let (newer, bytes) = (&mut self.lock().generations[0], secret.spelling.len() + ENTRY_BYTES);
+        if newer.secrets.insert(placeholder, secret).is_none() {
             newer.bytes += bytes;
         }
     }
 
-    pub fn get(&self, placeholder: &str) -> Option<Arc<Held>> {
+    pub fn get(&self, placeholder: &str) -> Option<Arc<WithheldSecret>> {
         self.lock().generations.iter().find_map(|generation| generation.secrets.get(placeholder)).cloned()
     }
 
-    pub fn matching(&self, test: impl Fn(&Held) -> bool) -> Vec<Arc<Held>> {
+    pub fn matching(&self, test: impl Fn(&WithheldSecret) -> bool) -> Vec<Arc<WithheldSecret>> {
         let contents = self.lock();
         contents
             .generations
             .iter()
             .flat_map(|generation| generation.secrets.values())
-            .filter(|held| test(held))
+            .filter(|secret| test(secret))
             .cloned()
             .collect()
     }
 
-    pub fn note(&self, sightings: Vec<Digest>) {
+    pub fn note_sightings(&self, sightings: Vec<Digest>) {
         let newer = &mut self.lock().generations[0];
         for sighting in sightings {
             newer.bytes += usize::from(newer.sightings.insert(sighting.0)) * size_of::<Digest>();

@@ -1,27 +1,26 @@
-//! Fingerprints by which a long verbatim run of one text is recognised in another.
+//! Recognises a long passage of one text in another, without keeping the first text.
 
 use crate::encoded;
 
 /// A text is cut into pieces of this length, and each two neighbours make a fingerprint.
 const PIECE: usize = 24;
 
-/// A shared run is never noticed below the first length, and always from the second on.
+/// A shorter passage is never recognised. One of three pieces' length always holds two whole pieces, and so is.
 pub const SHORTEST: usize = 2 * PIECE;
-pub const CERTAIN: usize = 3 * PIECE - 1;
 
-/// The key keeps the fingerprints from being tested against guesses by anyone who lacks it.
+/// Makes fingerprints with a key, so that nobody without the key can test guesses against them.
 #[derive(Debug, Clone, Copy)]
-pub struct Runs(pub [u64; 4]);
+pub struct Fingerprinter(pub [u64; 4]);
 
-impl Runs {
-    /// What to remember of `text`.
+impl Fingerprinter {
+    /// Adds the fingerprints of `text` to `out`.
     pub fn fingerprints(self, text: &str, out: &mut Vec<u64>) {
         let mut pieces = text.as_bytes().as_chunks().0.iter().map(|piece| self.hash(piece));
         let Some(mut previous) = pieces.next() else { return };
         out.extend(pieces.map(|piece| self.join(std::mem::replace(&mut previous, piece), piece)));
     }
 
-    /// Whether `text`, as it stands or decoded, holds a run with a remembered fingerprint.
+    /// Whether `text`, as it stands or decoded, holds a passage with a remembered fingerprint.
     pub fn quotes(self, text: &str, is_remembered: impl Fn(u64) -> bool) -> bool {
         let holds_one = |bytes: &[u8]| {
             let pieces: Vec<_> = bytes.array_windows().map(|piece| self.hash(piece)).collect();
@@ -48,7 +47,7 @@ fn fold(left: u64, right: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
-/// Indentation and rules of dashes are in everybody's text.
+/// Whether it has many different characters. Indentation and rules of dashes are in everybody's text.
 fn is_varied(window: &[u8]) -> bool {
     window.iter().fold(0_u128, |seen, byte| seen | 1 << (byte & 0x7f)).count_ones() >= 10
 }

@@ -1,0 +1,196 @@
+//! A call that stages, edits or moves files asks if it could expose a secret in them, even one that the model has not read.
+
+use std::os::unix::fs::PermissionsExt;
+
+use toolweir_e2e::{assert_has, assert_lacks, eventually};
+
+use crate::egress::token;
+use crate::secret_moves::{Project, env_file, git_server};
+use crate::secrets::{content, placeholder_in};
+use crate::*;
+
+const MANIFEST: &str = "kind: Secret\nmetadata:\n  name: shop\nstringData:\n  shop: tr0ub4dor-k\n";
+
+const ALLOW_ALL: &str = "[[rules]]\ntool = '*/*'\nthen = 'allow'\ndespite = ['*']\nwhen = 'true'\ncarries = ['*']";
+
+fn git(project: &Project, arguments: &[&str]) -> String {
+    Lab::finish(project.0.program("git").arg("-C").arg(project.0.path("home/shop")).args(arguments), "").exits(0).stdout
+}
+
+/// Returns the reason of the question that the call raises, which is then denied.
+#[track_caller]
+fn reason(lab: &Lab, client: &mut Client, tool: &str, arguments: Value) -> Value {
+    refused(client, tool, arguments);
+    lab.answer("deny")["reason"].take()
+}
+
+#[test]
+fn staging_a_folder_asks_only_about_secrets_that_git_would_newly_stage() {
+    let files = [(".gitignore", ".env\n"), (".env", &*env_file()), ("compose.yml", "POSTGRES_PASSWORD=postgres\n")];
+    let project = Project::new(&files, &git_server());
+    let mut client = project.client("git");
+    let staging = |path: &str| json!({"repo_path": project.path(""), "files": [path]});
+    passes(&mut client, "git_add", staging("."));
+
+    project.0.write("home/shop/config/app.ini", format!("API_KEY={}\n", token()));
+    passes(&mut client, "git_add", staging("public"));
+    for path in [".", "config", "*.ini"] {
+        let question = project.asked(&mut client, "git_add", staging(path), "deny");
+        assert_has!(question["reason"], "stage a secret from app.ini in git", "API_KEY (GitHub token)", ".gitignore");
+        assert_lacks!(question, token(), "DB_PASSWORD");
+    }
+    assert_has!(project.asked(&mut client, "git_add", staging(".env"), "deny")["reason"], "DB_PASSWORD");
+    assert_lacks!(git(&project, &["ls-files"]), "app.ini");
+    project.asked(&mut client, "git_add", staging("."), "allow");
+
+    let longer = format!("PORT=81\nAPI_KEY={}\n", token());
+    project.0.write("home/shop/config/app.ini", &longer);
+    passes(&mut client, "git_add", staging("."));
+    project.0.write("home/shop/config/app.ini", longer + "SMTP_PASSWORD=tr0ub4dor-m\n");
+    let question = project.asked(&mut client, "git_add", staging("."), "deny");
+    assert_has!(question["reason"], "SMTP_PASSWORD");
+    assert_lacks!(question["reason"], "API_KEY");
+}
+
+#[test]
+fn the_check_of_a_staging_runs_none_of_the_repositorys_programs_and_asks_if_git_fails() {
+    let project = Project::new(&[(".gitattributes", "* filter=mark\n"), ("app.ini", "API_KEY=none\n")], &git_server());
+    git(&project, &["add", "."]);
+    let mark = project.0.path("home/ran");
+    for setting in ["core.fsmonitor", "filter.mark.clean"] {
+        git(&project, &["config", setting, &format!("touch {}; cat", mark.display())]);
+    }
+    project.0.write("home/shop/app.ini", env_file());
+    // Git would have to filter this file to see whether it has changed, since its size has not.
+    project.0.write("home/shop/public/index.html", "<p>Hallo</p>\n");
+    let (mut client, staging) = (project.client("git"), json!({"repo_path": project.path(""), "files": ["."]}));
+    assert_has!(reason(&project.0, &mut client, "git_add", staging.clone()), "2 secrets from app.ini");
+    assert!(!mark.exists());
+
+    project.0.write("home/shop/.git/index", "damaged");
+    assert_has!(reason(&project.0, &mut client, "git_add", staging), "could not check all of shop", "git status");
+}
+
+#[test]
+fn removing_what_marks_a_secret_asks_and_changing_another_line_does_not() {
+    let project = Project::new(&[("app.yml", MANIFEST), ("users.csv", "name,password\nada,tr0ub4dor-c\n")], "");
+    let mut client = project.client("files");
+    for (file, old, new) in [
+        ("app.yml", "kind: Secret", "kind: ConfigMap"),
+        ("app.yml", "stringData", "notes"),
+        ("users.csv", "name,password", "name,note"),
+    ] {
+        let question = project.asked(&mut client, "edit_file", project.editing(file, old, new), "deny");
+        assert_has!(question["reason"], format!("remove what marks a secret in {file}"));
+    }
+    let loose = project.editing("app.yml", "  kind: Secret ", "kind: ConfigMap");
+    assert_has!(project.asked(&mut client, "edit_file", loose, "deny")["reason"], "exactly as written");
+    let read = project.read(&mut client, "app.yml");
+    let unmarked = project.writing("app.yml", &read.replace("kind: Secret\n", ""));
+    assert_has!(project.asked(&mut client, "write_file", unmarked, "deny")["reason"], "remove what marks");
+    assert_eq!(project.on_disk("app.yml"), MANIFEST);
+
+    passes(&mut client, "write_file", project.writing("app.yml", &read.replace("name: shop", "name: store")));
+    passes(&mut client, "edit_file", project.editing("app.yml", "name: store", "name: market"));
+    passes(&mut client, "edit_file", project.editing("users.csv", "name,", "login,"));
+    passes(&mut client, "edit_file", project.editing("app.yml", &placeholder_in(&read), "\"\""));
+    passes(&mut client, "edit_file", project.editing("app.yml", "kind: Secret", "kind: ConfigMap"));
+}
+
+#[test]
+fn an_edit_that_cannot_be_tried_asks_only_if_its_file_holds_a_secret() {
+    let lab = Lab::new();
+    let tools = ["replace_regex", "edit_file", "delete_lines", "write_file", "delete_file", "add_comment"];
+    lab.mock("m", json!({"tools": tools.map(|name| open_tool(name, false))}), "");
+    lab.configure(ALLOW_ALL);
+    lab.approve();
+    let (filler, mut client) = ("Nothing here.\n".repeat(100_000), lab.client());
+    let files = [("secret", format!("PORT=80\nAPI_KEY={}", token())), ("plain", "PORT=80".into())];
+    let [secret, plain] = files.clone().map(|(name, text)| lab.write(&format!("mocks/m/{name}"), text));
+    for (tool, mut arguments, why) in [
+        ("replace_regex", json!({"regex": "=g.", "repl": ""}), "one plain text"),
+        ("edit_file", json!({"search": "=g.", "replace": ""}), "one plain text"),
+        ("edit_file", json!({"old_text": "=g.", "new_text": "", "use_regex": true}), "one plain text"),
+        ("delete_lines", json!({"start_line": 1}), "one plain text"),
+        ("write_file", json!({"content": "&more", "mode": "append"}), "changed line"),
+    ] {
+        arguments["path"] = json!(secret);
+        assert_has!(reason(&lab, &mut client, tool, arguments.clone()), "API_KEY (GitHub token)", why);
+        arguments["path"] = json!(plain);
+        passes(&mut client, tool, arguments);
+    }
+    passes(&mut client, "edit_file", json!({"path": secret, "search": "80", "replace": "81", "use_regex": false}));
+    passes(&mut client, "write_file", json!({"path": secret, "content": "\nDEBUG=1", "mode": "append"}));
+    passes(&mut client, "add_comment", json!({"path": secret, "line": 1, "body": "Why 80?"}));
+    passes(&mut client, "delete_file", json!({"path": secret}));
+
+    let [secret, plain] = files.map(|(name, text)| lab.write(&format!("mocks/m/long-{name}"), filler.clone() + &text));
+    let editing = |path| json!({"path": path, "old_text": "80", "new_text": "81"});
+    assert_has!(reason(&lab, &mut client, "edit_file", editing(secret)), "too much text");
+    passes(&mut client, "edit_file", editing(plain));
+}
+
+#[test]
+fn an_edit_in_a_container_is_tried_through_its_mount_or_else_asks() {
+    let mut lab = Lab::new();
+    let tools = [open_tool("read_file", true), open_tool("edit_file", false)];
+    let mock =
+        Mock::new(lab.path("mocks/m"), json!({"tools": tools, "replies": {"read_file": [{"text": env_file()}]}}));
+    let script = format!("#!/bin/sh\nexec {} {}", lab.binary("mock-server").display(), mock.folder.display());
+    std::fs::set_permissions(lab.write("bin/docker", script), PermissionsExt::from_mode(0o755)).unwrap();
+    lab.env.push(("PATH".into(), format!("{}:/usr/bin", lab.path("bin").display())));
+    lab.write("home/shop/.env", env_file());
+    let mount = json!(format!("type=bind,src={},dst=/projects/shop", lab.path("home/shop").display()));
+    lab.configure(&format!(
+        "[servers.m]\ncommand = 'docker'\nargs = ['run', '-i', '--network', 'none', '--mount', {mount}, '-v', 'notes:/notes', 'image']"
+    ));
+    lab.configure(ALLOW_ALL);
+    lab.approve();
+    let mut client = lab.client();
+    let editing = |path: &str, old: &str| json!({"path": path, "old_text": old, "new_text": ""});
+    assert_has!(reason(&lab, &mut client, "edit_file", editing("/projects/shop/.env", "API_KEY=gh")), "would be cut");
+    passes(&mut client, "edit_file", editing("/projects/shop/.env", "PORT=80"));
+
+    assert_lacks!(content(&mut client, "read_file", json!({"path": "/notes/.env"})), token());
+    assert_has!(reason(&lab, &mut client, "edit_file", editing("/notes/.env", "PORT=80")), "only the server can open");
+    passes(&mut client, "edit_file", editing("/notes/todo.md", "Milk"));
+}
+
+#[test]
+fn an_edit_is_not_sent_while_another_gateway_edits_the_same_file() {
+    let lab = Lab::new();
+    let mock = lab.mock("m", json!({"tools": [open_tool("edit_file", false)]}), "");
+    lab.configure(ALLOW_ALL);
+    lab.approve();
+    let (file, mut first, mut second) = (lab.write("mocks/m/.env", env_file()), lab.client(), lab.client());
+    let editing = json!({"path": file, "old_text": "80", "new_text": "81"});
+    let mut slow = editing.clone();
+    slow["do"] = json!([{"await": "done"}]);
+    let running = first.send("tools/call", json!({"name": "edit_file", "arguments": slow})).unwrap();
+    eventually("the first edit has reached the server", || (mock.calls() == 1).then_some(()));
+    assert_has!(reason(&lab, &mut second, "edit_file", editing.clone()), "another call is still changing");
+    assert_eq!(mock.calls(), 1);
+
+    lab.write("mocks/m/done", "");
+    first.response(running).unwrap();
+    passes(&mut second, "edit_file", json!({"path": file, "old_text": "80", "new_text": "82"}));
+}
+
+#[test]
+fn a_move_searches_long_files_and_says_when_a_folder_is_too_large_to_search() {
+    let log = "Nothing here.\n".repeat(200_000);
+    let project = Project::new(&[("logs/app.log", &format!("{log}{}\n", token())), ("old/app.log", &log)], "");
+    let mut client = project.client("files");
+    let moving =
+        |name: &str| json!({"source": project.path(name), "destination": project.path(&format!("public/{name}"))});
+    assert_has!(project.asked(&mut client, "move_file", moving("logs"), "deny")["reason"], "GitHub token", "app.log");
+    passes(&mut client, "move_file", moving("old"));
+
+    for serial in 0..20_001 {
+        project.0.write(&format!("home/shop/many/{serial}"), "");
+    }
+    let question = project.asked(&mut client, "move_file", moving("many"), "deny");
+    assert_has!(question["reason"], "could not check all of many", "too large");
+    std::fs::remove_file(project.0.path("home/shop/many/0")).unwrap();
+    passes(&mut client, "move_file", moving("many"));
+}

@@ -1,0 +1,80 @@
+//! Finds the local file that a server means by a path.
+
+use std::path::{Path, PathBuf};
+
+use toolweir_policy::config::container::Container;
+use toolweir_policy::servers::catalog::Server;
+use toolweir_policy::tidied;
+use toolweir_sandbox::{expand, granted_paths};
+
+/// How a server's paths lead to this machine's files.
+pub enum ServerFiles {
+    /// The server runs here. A relative path may start at any of these folders.
+    Local {
+        folders: Vec<PathBuf>,
+    },
+    /// Each folder in the container, with the local one that is mounted there.
+    Container {
+        mounts: Vec<[PathBuf; 2]>,
+    },
+    Remote,
+}
+
+/// A file or folder that exists on this machine.
+#[derive(PartialEq, Eq)]
+pub struct LocatedFile {
+    pub local: PathBuf,
+    /// Its path for the server, which a question shows.
+    pub named: PathBuf,
+}
+
+impl ServerFiles {
+    pub fn of(server: &Server) -> Self {
+        if server.settings.url.is_some() {
+            return Self::Remote;
+        }
+        if let Some(container) = Container::read(&server.settings) {
+            let mounts = container.mounts.iter().filter_map(|mount| {
+                let [inside, local] = [&mount.target, &mount.source].map(|path| expand(path).ok().map(PathBuf::from));
+                // Any other source is the name of a volume, which only the container engine can open.
+                Some([inside?, local.filter(|local| local.is_absolute() || local.starts_with("."))?])
+            });
+            return Self::Container { mounts: mounts.collect() };
+        }
+        // The working directory stands for the client's folders.
+        let roots = Vec::from_iter(std::env::current_dir());
+        Self::Local { folders: granted_paths(&server.settings, &roots).unwrap_or_default() }
+    }
+
+    /// Returns everything that the server could mean by `path`.
+    pub fn locate(&self, path: &Path) -> Vec<LocatedFile> {
+        let path = path.to_str().and_then(|text| text.strip_prefix("file://")).map_or(path, Path::new);
+        // Many servers drop `x/..` and a final slash before they look at the disk.
+        let readings = |path: PathBuf| [tidied(&path), path];
+        let here = |path: PathBuf| LocatedFile { named: path.clone(), local: path };
+        let mut files: Vec<_> = match self {
+            Self::Local { .. } if path.is_absolute() => readings(path.into()).map(here).into(),
+            Self::Local { folders } => folders.iter().flat_map(|base| readings(base.join(path))).map(here).collect(),
+            Self::Container { mounts } => {
+                let in_mount = |[inside, local]: &[PathBuf; 2]| {
+                    let named = tidied(&inside.join(path));
+                    Some(LocatedFile { local: tidied(&local.join(named.strip_prefix(inside).ok()?)), named })
+                };
+                mounts.iter().filter_map(in_mount).collect()
+            }
+            Self::Remote => Vec::new(),
+        };
+        files.dedup();
+        files.retain(|file| file.local.exists());
+        files
+    }
+
+    /// The local folders that the server may be able to write to.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        match self {
+            Self::Local { folders } => folders.clone(),
+            Self::Container { mounts } => mounts.iter().map(|[_, local]| local.clone()).collect(),
+            Self::Remote => Vec::new(),
+        }
+    }
+}
