@@ -8,6 +8,7 @@ use toml_edit::ser::ValueSerializer;
 use toml_edit::{Array, ArrayOfTables, Item, Table, value};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::servers::catalog::{Catalog, Server};
+use toolweir_store::EditError;
 use toolweir_store::Places;
 use toolweir_store::audit::AuditEvent;
 use toolweir_store::audit::LoggedVerdict;
@@ -52,14 +53,12 @@ pub fn add_server(places: &Places, name: &str, settings: &ServerConfig) -> Resul
                 members.retain(|_, member| is_set(member));
             }
             if is_set(&field) {
-                entry[key] = value(field.serialize(ValueSerializer::new()).map_err(|error| error.to_string())?);
+                entry[key] = value(field.serialize(ValueSerializer::new())?);
             }
         }
         let servers = table_at(config, &["servers"])?;
         if servers.contains_key(name) {
-            return Err(format!(
-                "it has a server `{name}` already. Edit that one and run `toolweir review`, or choose another name"
-            ));
+            return Err(EditError::ServerExists(name.into()));
         }
         servers.insert(name, Item::Table(entry));
         Ok(())
@@ -81,7 +80,10 @@ impl Admin {
             for rule in added.iter().map(AllowRule::to_table) {
                 match config.entry("rules").or_insert(Item::ArrayOfTables(ArrayOfTables::new())) {
                     Item::ArrayOfTables(rules) => rules.push(rule),
-                    other => other.as_array_mut().ok_or("`rules` is not a list")?.push(rule.into_inline_table()),
+                    other => other
+                        .as_array_mut()
+                        .ok_or_else(|| EditError::NotAList("rules".into()))?
+                        .push(rule.into_inline_table()),
                 }
             }
             Ok(())

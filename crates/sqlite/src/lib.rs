@@ -7,9 +7,7 @@
 mod database;
 mod error;
 mod store;
-mod synchronous;
 mod tables;
 mod worker;
 
 pub use store::SqliteStore;
-pub use synchronous::{Agreed, State, Summary};

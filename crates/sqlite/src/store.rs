@@ -20,9 +20,9 @@ use toolweir_store::untrusted_writes::{StorageExtent, UntrustedWrite, UntrustedW
 use toolweir_store::{AtPath, DigestKey, Generation, Places, Principal, Store, StoreError};
 use toolweir_wire::Digest;
 
+use crate::database::Database;
 use crate::database::wal_index::WalIndex;
-use crate::database::{BUSY_TIMEOUT, Database};
-use crate::error::SqliteError;
+use crate::error::{BUSY_TIMEOUT, SqliteError};
 use crate::worker::{LazyDatabase, Worker};
 
 type Result<T> = std::result::Result<T, StoreError>;

@@ -15,9 +15,9 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 use toolweir_store::StoreError;
 
+use crate::database::Database;
 use crate::database::wal_index::WalIndex;
-use crate::database::{BUSY_TIMEOUT, Database};
-use crate::error::{Result, SqliteError};
+use crate::error::{BUSY_TIMEOUT, Result, SqliteError};
 
 /// The pause between attempts grows with the time already waited, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
@@ -84,7 +84,7 @@ impl Worker {
         let (reply, result) = oneshot::channel();
         let mut reply = Some(reply);
         let attempt = move |database: &mut LazyDatabase, may_retry: bool| match database.open().and_then(&operation) {
-            Err(error) if error.is_busy() && may_retry => Progress::Busy,
+            Err(SqliteError::Busy) if may_retry => Progress::Busy,
             result => {
                 if let Some(reply) = reply.take() {
                     let _ = reply.send(result);

@@ -1,4 +1,5 @@
-//! A context's fingerprints of private text and of given addresses.
+//! A context's fingerprints: short keyed hashes of the private text that its model has read, and of the web addresses
+//! that the model was shown. They let Toolweir recognise either in a later call without keeping it.
 //!
 //! There are too many for the database, so they are appended to files `prints/EPOCH/1-SET-PART`, where 1 is the
 //! format's version, as little-endian 64-bit numbers. Only a gateway that has to check a call reads them.
@@ -22,7 +23,7 @@ use toolweir_wire::Digest;
 use crate::error::{AtPath, StoreError};
 use crate::files::{create_private_folder, random_hex, run_blocking};
 
-/// A set keeps this many parts of this size, and forgets older ones: about 24 MB of text.
+/// A set keeps this many parts of this size, and forgets older ones. That covers about 24 MB of text.
 const PART_BYTES: u64 = 2 << 20;
 const PARTS: usize = 4;
 
@@ -107,23 +108,22 @@ impl Fingerprints {
         Ok(())
     }
 
-    /// Reads what any process has added, however much that is, and returns a test for membership.
-    pub fn lookup(&self, set: FingerprintSet<'_>) -> Result<impl Fn(u64) -> bool + use<>, StoreError> {
-        let prefix = set.prefix();
-        let parts = parts(&self.folder, &prefix).at_path("read", &self.folder)?;
-        self.load(prefix, &parts)
-    }
-
-    /// Like `lookup`, but returns `None` if there is so much to read that other calls would be held up. Then
-    /// [`catch_up`](Self::catch_up) reads it.
+    /// Reads what any process has added, and returns a test for membership.
+    ///
+    /// It returns `None` if there is so much to read that other calls would be held up. Call
+    /// [`catch_up`](Self::catch_up) then, and try again.
     pub fn try_lookup(&self, set: FingerprintSet<'_>) -> Result<Option<impl Fn(u64) -> bool + use<>>, StoreError> {
         let prefix = set.prefix();
         let parts = parts(&self.folder, &prefix).at_path("read", &self.folder)?;
-        if self.loaded.borrow_mut().entry(prefix.clone()).or_default().cost_of_reading(&parts) > QUICK_LOAD {
+        let mut sets = self.loaded.borrow_mut();
+        let loaded = sets.entry(prefix.clone()).or_default();
+        if loaded.cost_of_reading(&parts) > QUICK_LOAD {
             self.behind.borrow_mut().insert(prefix);
             return Ok(None);
         }
-        self.load(prefix, &parts).map(Some)
+        Arc::make_mut(loaded).read_new(&parts).at_path("read", &self.folder)?;
+        let loaded = loaded.clone();
+        Ok(Some(move |fingerprint| loaded.set.contains(&fingerprint)))
     }
 
     /// Reads, on another thread, the sets that `try_lookup` gave up on. Returns whether there were any.
@@ -143,14 +143,6 @@ impl Fingerprints {
             self.loaded.borrow_mut().insert(prefix, loaded);
         }
         Ok(true)
-    }
-
-    fn load(&self, prefix: String, parts: &[Part]) -> Result<impl Fn(u64) -> bool + use<>, StoreError> {
-        let mut sets = self.loaded.borrow_mut();
-        let loaded = sets.entry(prefix).or_default();
-        Arc::make_mut(loaded).read_new(parts).at_path("read", &self.folder)?;
-        let loaded = loaded.clone();
-        Ok(move |fingerprint| loaded.set.contains(&fingerprint))
     }
 }
 
@@ -266,6 +258,7 @@ pub fn merge_epochs(state: &Path, from: &str, into: &str) -> Result<(), StoreErr
         .at_path("move", &from)
 }
 
+/// Deletes a context's fingerprints. Files that cannot be deleted only take up room.
 pub fn remove_epoch(state: &Path, epoch: &str) {
     let _ = fs::remove_dir_all(folder_of(state, epoch));
 }
@@ -281,7 +274,7 @@ fn entries(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
     }
 }
 
-/// Fingerprints are keyed hashes already.
+/// Uses a fingerprint as its own hash, since it is a keyed hash already.
 #[derive(Default)]
 struct Unchanged(u64);
 

@@ -12,7 +12,7 @@ mod files;
 mod settings;
 mod state;
 
-pub use error::{AtPath, StoreError};
+pub use error::{AtPath, EditError, StoreError};
 pub use files::places::Places;
 pub use files::ports::{claim_port, is_own_port};
 pub use files::{

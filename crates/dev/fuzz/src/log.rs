@@ -3,7 +3,7 @@
 use std::fs;
 
 use toolweir_store::StoreError;
-use toolweir_store::audit::{self, AuditFilter as Filter, AuditReader as Reader, ChainStatus as Outcome};
+use toolweir_store::audit::{self, AuditFilter, AuditReader, ChainStatus};
 
 /// A chain's head on the first line, and then its only segment.
 pub fn check(input: &[u8]) {
@@ -13,11 +13,12 @@ pub fn check(input: &[u8]) {
         fs::create_dir(state.path().join(folder)).unwrap();
         fs::write(state.path().join(folder).join(name), bytes).unwrap();
     }
-    let narrow = Filter { tool: Some("lo*k".to_owned().into()), verdict: Some("allow".into()), ..Filter::default() };
-    let [_, all] = [narrow, Filter::default()].map(|filter| {
+    let narrow =
+        AuditFilter { tool: Some("lo*k".to_owned().into()), verdict: Some("allow".into()), ..AuditFilter::default() };
+    let [_, all] = [narrow, AuditFilter::default()].map(|filter| {
         let latest = audit::latest(state.path(), &filter, usize::MAX).unwrap();
         let mut count = 0;
-        Reader::new(state.path(), filter)
+        AuditReader::new(state.path(), filter)
             .read_new(|record| {
                 assert!(latest.iter().any(|other| other.line == record.line));
                 count += 1;
@@ -28,5 +29,5 @@ pub fn check(input: &[u8]) {
         count
     });
     let report = audit::verify(state.path()).unwrap().remove(0);
-    assert!(report.outcome != Outcome::Intact || report.lines == all as u64);
+    assert!(report.outcome != ChainStatus::Intact || report.lines == all as u64);
 }

@@ -4,24 +4,34 @@
 //! `toolweir_store_contract::contract_tests!(ThatType);`. See `crates/sqlite/tests/contract.rs`.
 #![forbid(unsafe_code)]
 
-pub mod answers;
-pub mod budgets;
-pub mod contexts;
-pub mod principals;
-pub mod queue;
-pub mod reviews;
-pub mod sharing;
-pub mod untrusted_writes;
-
+mod answers;
+mod budgets;
+mod contexts;
 mod fixture;
+mod principals;
+mod queue;
+mod reviews;
+mod sharing;
+mod untrusted_writes;
 
 pub use fixture::{Fixture, TestDatabase, run};
 
 /// Declares a `#[test]` for each test of the contract, which runs it on the given [`TestDatabase`].
 #[macro_export]
 macro_rules! contract_tests {
-    ($database:ty) => {
-        $crate::contract_tests! { $database:
+    (@export; $($module:ident { $($test:ident)* })*) => {
+        $(pub use $module::{$($test),*};)*
+    };
+    (@declare $database:ty; $($module:ident { $($test:ident)* })*) => {
+        $($(
+            #[test]
+            fn $test() {
+                $crate::run::<$database>($crate::$test);
+            }
+        )*)*
+    };
+    (@list $($action:tt)*) => {
+        $crate::contract_tests! { $($action)*;
             answers {
                 of_answers_that_come_at_once_one_counts_and_is_logged
                 an_answer_that_cannot_be_logged_does_not_count
@@ -85,12 +95,10 @@ macro_rules! contract_tests {
             }
         }
     };
-    ($database:ty: $($module:ident { $($test:ident)* })*) => {
-        $($(
-            #[test]
-            fn $test() {
-                $crate::run::<$database>($crate::$module::$test);
-            }
-        )*)*
+    ($database:ty) => {
+        $crate::contract_tests! { @list @declare $database }
     };
 }
+
+// Only the listed tests are exported, so the compiler reports one that is missing from the list as dead code.
+contract_tests! { @list @export }

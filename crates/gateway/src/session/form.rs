@@ -23,7 +23,7 @@ pub fn request(Prompt { entry, headline }: Prompt<'_>) -> ClientRequest {
         let remember = Object::new()
             .string("type", "string")
             .string("title", "Remember")
-            .string("description", &visible(&entry.lasting()));
+            .string("description", &visible(&entry.describe_remembering()));
         let choices = remember
             .raw("enum", r#"["once","context","always"]"#)
             .raw("enumNames", r#"["Just this call","For this context","Always"]"#);

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use toolweir_store::contexts::ClientIdentity as Identity;
+use toolweir_store::contexts::ClientIdentity;
 
 /// Shells and launchers are never a client, whatever they do with their input.
 const LAUNCHERS: [&str; 30] = [
@@ -56,10 +56,10 @@ struct Process {
     input: Option<PathBuf>,
 }
 
-pub fn identity() -> Identity {
+pub fn identity() -> ClientIdentity {
     let variable = |name| std::env::var(name).ok().filter(|value: &String| !value.is_empty());
     if let Some(name) = variable("TOOLWEIR_CONTEXT") {
-        return Identity::Named(name);
+        return ClientIdentity::Named(name);
     }
     let (client, relays) = find_client();
     let (process, program) =
@@ -67,7 +67,7 @@ pub fn identity() -> Identity {
     // Another client may have been started from Claude Code's shell, and must not take that conversation for a sign that it has ids.
     let conversation = variable("CLAUDE_CODE_SESSION_ID")
         .filter(|_| program.starts_with("claude") || variable("CLAUDE_PROJECT_DIR").is_some());
-    Identity::Found { process, relays, program, conversation }
+    ClientIdentity::Found { process, relays, program, conversation }
 }
 
 /// The client, and the ids of the relays on the way. A relay cannot be told for sure from a client that is itself driven

@@ -60,7 +60,10 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let Launched { running, confined, secrets } = host.launch(server, package, start.principal, roots, owner).await?;
     listener(ServerEvent::Secrets(secrets));
     let Running { stdin, stdout, stderr, mut monitor, .. } = running;
-    let marker = monitor.pid().and_then(|pid| processes.add(pid));
+    let marker = match monitor.pid() {
+        Some(pid) => processes.add(pid).await,
+        None => None,
+    };
     widen(&stdout);
     let (outbox, outflow) = Outbox::new();
     let link = Link::new(outbox, capabilities, listener.clone());

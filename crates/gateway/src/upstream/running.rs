@@ -48,11 +48,11 @@ impl Processes {
     }
 
     /// `None` if the state cannot be written, and then no call is sent either.
-    pub fn add(&self, monitor: u32) -> Option<Marker> {
+    pub async fn add(&self, monitor: u32) -> Option<Marker> {
         create_private_folder(&self.folder).ok()?;
         let path = self.folder.join(format!("{}.{monitor}", self.key));
         let file = File::create(&path).ok()?;
-        locks::lock(&file).ok().map(|()| Marker { path, file })
+        locks::lock_async(&file).await.ok().map(|()| Marker { path, file })
     }
 }
 

@@ -12,12 +12,9 @@ use std::time::Duration;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use toolweir_store::{DigestKey, StoreError, create_private_folder, lock_folder};
 
-use crate::error::Result;
+use crate::error::{BUSY_TIMEOUT, Result};
 use wait_files::WaitFiles;
 use wal_index::WalIndex;
-
-/// How long an operation waits for another process's lock before it fails.
-pub const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Each entry takes the database from the version that is its position to the next.
 const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];

@@ -25,7 +25,7 @@ pub struct AuditEvent<'a> {
     pub question: Cow<'a, str>,
     #[serde(borrow, skip_serializing_if = "str::is_empty")]
     pub arguments: Cow<'a, str>,
-    /// Empty for the local user.
+    /// Who made the call. It is empty for the local user.
     #[serde(borrow, skip_serializing_if = "str::is_empty")]
     pub principal: Cow<'a, str>,
     /// How long an answer lasts beyond its own call: `context` or `always`.

@@ -8,8 +8,9 @@ use super::format::VERSION;
 
 #[derive(Debug, Clone)]
 pub struct Head {
+    /// How many lines have been written.
     pub lines: u64,
-    /// The lines known to have reached the disk.
+    /// How many of them are known to have reached the disk.
     pub synced: u64,
     pub is_closed: bool,
     pub boot: String,
@@ -17,7 +18,7 @@ pub struct Head {
 }
 
 impl Head {
-    /// Always the same length, so that one small write replaces it whole.
+    /// The line always has the same length, so that one small write replaces it whole.
     pub fn to_line(&self) -> String {
         let Self { lines, synced, is_closed, boot, hash } = self;
         format!("{VERSION} {lines:016} {synced:016} {} {boot} {hash}\n", u8::from(*is_closed))
@@ -37,7 +38,7 @@ impl Head {
     }
 }
 
-/// Differs after each restart of the machine, the only event that can lose lines once written.
+/// Names this run of the machine. Only a restart of the machine can lose lines that have been written.
 pub fn this_boot() -> String {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").map_or_else(|_| "unknown".into(), |id| id.trim().into())
 }

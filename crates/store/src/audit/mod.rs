@@ -11,5 +11,5 @@ mod write;
 
 pub use event::{AuditEvent, LoggedVerdict};
 pub use read::{AuditFilter, AuditLine, AuditReader, latest};
-pub use verify::{ChainReport, ChainStatus, verify};
-pub use write::{AuditLog, Durability};
+pub use verify::{ChainReport, ChainStatus, Tampering, verify};
+pub use write::AuditLog;

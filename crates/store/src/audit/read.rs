@@ -64,7 +64,7 @@ impl AuditFilter {
     }
 }
 
-/// Remembers how far it has read each file, so that it can follow the log.
+/// Reads the log in order of time. It remembers how far it has read each file, so that it can follow the log.
 pub struct AuditReader {
     folder: PathBuf,
     filter: AuditFilter,
@@ -101,7 +101,9 @@ impl AuditReader {
         }
         while let Some(Reverse((_, position))) = next_times.pop() {
             let cursor = &mut cursors[position];
-            cursor.next.take().map(&mut each).transpose()?;
+            if let Some(line) = cursor.next.take() {
+                each(line)?;
+            }
             next_times.extend(cursor.advance(read)?.map(|time| Reverse((time, position))));
         }
         self.offsets.extend(cursors.into_iter().map(|cursor| (cursor.path, cursor.offset)));

@@ -18,18 +18,33 @@ pub struct ChainReport {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum ChainStatus {
+    /// It is whole, and its process closed it.
     Intact,
+    /// It is whole so far, and its process is still writing it.
     Running,
-    /// Its process or the machine stopped abruptly. What the head vouches for is whole.
+    /// Its process or the machine stopped abruptly. The lines that its head counts are whole.
     Crashed,
-    Tampered(String),
+    Tampered(Tampering),
+}
+
+/// What shows that a chain was changed after it was written.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Tampering {
+    #[error("its file in `heads/`, which records where it ends, is missing or damaged")]
+    NoHead,
+    #[error("line {line} of {file} was edited, or lines before it were removed")]
+    Edited { file: String, line: u64 },
+    #[error("its end was cut off: {written} lines were written, and {remaining} remain")]
+    CutOff { written: u64, remaining: u64 },
+    #[error("text was added after its end")]
+    Extended,
 }
 
 pub fn verify(state: &Path) -> Result<Vec<ChainReport>, StoreError> {
     let chain_of = |path: &Path| {
         path.file_name().unwrap_or_default().to_string_lossy().split('.').next().unwrap_or_default().to_owned()
     };
-    // Heads first, then files: a running gateway then has at least the lines that its head names.
+    // The heads are read before the lines, so that a running gateway has at least the lines that its head counts.
     let mut heads = BTreeMap::new();
     for path in files_in(&head_folder(state), "")? {
         heads.insert(chain_of(&path), read_head(&path)?);
@@ -66,14 +81,7 @@ fn check_chain(
 ) -> Result<(u64, ChainStatus), StoreError> {
     let Some(head) = head else {
         let never_began = segments.is_empty();
-        return Ok((
-            0,
-            if never_began {
-                ChainStatus::Crashed
-            } else {
-                ChainStatus::Tampered("its head is missing or damaged".into())
-            },
-        ));
+        return Ok((0, if never_began { ChainStatus::Crashed } else { ChainStatus::Tampered(Tampering::NoHead) }));
     };
     let (mut lines, mut hash, mut is_torn) = (0, first_link(chain), false);
     let mut line = Vec::new();
@@ -94,23 +102,18 @@ fn check_chain(
             if ending != format!("{HASH_KEY}{hash}\"}}\n").as_bytes()
                 || (lines == head.lines && hash != head.hash && !is_running)
             {
-                let place = format!("line {number} of {}", path.file_name().unwrap_or_default().display());
-                return Ok((
-                    lines,
-                    ChainStatus::Tampered(format!("{place} was edited, or lines before it were removed")),
-                ));
+                let file = path.file_name().unwrap_or_default().display().to_string();
+                return Ok((lines, ChainStatus::Tampered(Tampering::Edited { file, line: number })));
             }
         }
     }
     let may_have_lost_power = head.boot != boot;
     let vouched = if may_have_lost_power { head.synced } else { head.lines };
     let outcome = match () {
-        () if lines < vouched => {
-            ChainStatus::Tampered(format!("its end was cut off: {} lines were written, and {lines} remain", head.lines))
-        }
+        () if lines < vouched => ChainStatus::Tampered(Tampering::CutOff { written: head.lines, remaining: lines }),
         () if is_running => ChainStatus::Running,
         () if head.is_closed && (lines > head.lines || (is_torn && lines == head.lines)) => {
-            ChainStatus::Tampered("text was added after its end".into())
+            ChainStatus::Tampered(Tampering::Extended)
         }
         () if head.is_closed && lines == head.lines => ChainStatus::Intact,
         () => ChainStatus::Crashed,

@@ -17,14 +17,6 @@ use crate::files::{create_private_folder, locks, random_hex, run_blocking};
 /// So that little is left to wait for then, a thread flushes the segment when this much room remains in it.
 const EARLY_FLUSH_BYTES: u64 = 128 << 10;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Durability {
-    /// Survives a crash of the process.
-    Written,
-    /// Survives a loss of power.
-    OnDisk,
-}
-
 /// This process's end of the log. Its clones write to the same chain, which is closed when the last is dropped.
 ///
 /// It creates no file until there is something to record.
@@ -86,14 +78,6 @@ impl AuditLog {
         };
         let flushed = run_blocking(flush).await;
         flushed.map_err(|cause| self.appender().cannot_write(cause))
-    }
-
-    pub fn record(&self, event: &AuditEvent<'_>, durability: Durability) -> Result<(), StoreError> {
-        if durability == Durability::Written {
-            return self.append(event);
-        }
-        let line = self.appender().append_to_existing_file(event)?;
-        self.flush(&line).map_err(|cause| self.appender().cannot_write(cause))
     }
 
     /// How often this process has logged each verdict.

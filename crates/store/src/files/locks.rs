@@ -1,4 +1,4 @@
-//! Keeps a suspended process from blocking the others with a lock that it happens to hold.
+//! File locks with which a suspended process cannot block the others.
 //!
 //! No process can put off SIGSTOP, and the kernel keeps its locks. So whoever finds a suspended holder resumes it until
 //! it has let go, and then suspends it again. This needs Linux's `/proc`.
@@ -15,7 +15,8 @@ use rustix::process::{Pid, Signal, kill_process};
 /// How often a lock's holder is looked at.
 pub const HOLDER_CHECK: Duration = Duration::from_millis(150);
 
-/// A holder that needs longer than this stays resumed. Its user may have resumed it too by then, and would not expect it to stop.
+/// A holder that needs longer than this is left running. Its user may have resumed it too by then, and would not expect
+/// it to stop.
 const BRIEF: Duration = Duration::from_secs(1);
 
 /// How long a caller of [`LockWaiter::try_lock`] should sleep between attempts.

@@ -14,7 +14,7 @@ pub struct Places {
 }
 
 impl Places {
-    /// The working directory is never searched: a cloned repository must not bring its own policy.
+    /// Finds them from `config` and the environment. The working directory is never searched: a cloned repository must not bring its own policy.
     pub fn find(config: Option<PathBuf>) -> Result<Self, StoreError> {
         let home = env::home_dir().filter(|home| home.is_absolute()).ok_or(StoreError::NoHome)?;
         let config = config.or_else(|| variable("TOOLWEIR_CONFIG")).unwrap_or_else(|| Self::default_config(&home));
@@ -25,13 +25,13 @@ impl Places {
         Ok(Self { lock: config.with_file_name("toolweir.lock"), config, state, home })
     }
 
-    /// What a command needs so that it finds this config.
+    /// The arguments that another Toolweir command needs to find this config.
     pub fn config_arguments(&self) -> Vec<String> {
         let is_usual = self.config == Self::default_config(&self.home);
         if is_usual { Vec::new() } else { vec!["--config".into(), self.config.display().to_string()] }
     }
 
-    /// For a hint that the user can paste.
+    /// The command that reviews this config's servers, for the user to paste.
     pub fn review_command(&self) -> String {
         let arguments = self.config_arguments();
         let words = ["toolweir", "review"].into_iter().chain(arguments.iter().map(String::as_str));

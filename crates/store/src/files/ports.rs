@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{create_private_folder, locks};
 use crate::error::{AtPath, StoreError};
 
-/// The claim lasts until the file is dropped or the process ends.
+/// Marks a port as Toolweir's own until the file is dropped or the process ends.
 pub fn claim_port(state: &Path, port: u16) -> Result<File, StoreError> {
     let folder = state.join("ports");
     create_private_folder(&folder)?;

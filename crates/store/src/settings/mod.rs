@@ -10,7 +10,7 @@ use toolweir_policy::config::{Config, ConfigError};
 use toolweir_policy::pins::lock::Lock;
 use toolweir_policy::servers::catalog::Catalog;
 
-use crate::error::StoreError;
+use crate::error::{EditError, StoreError};
 use crate::files::places::Places;
 use crate::files::{lock_folder, read_text, replace_file};
 
@@ -44,7 +44,7 @@ impl Places {
 
     /// Reads, changes and writes in one turn, so that two reviews cannot lose each other's pins.
     pub fn change_lock(&self, change: impl FnOnce(&mut Lock)) -> Result<(), StoreError> {
-        let _turn = self.turn()?;
+        let _turn = self.take_turn()?;
         let mut lock = self.read_lock()?;
         let before = lock.to_text();
         change(&mut lock);
@@ -52,14 +52,16 @@ impl Places {
         if after == before { Ok(()) } else { replace_file(&self.lock, after.as_bytes()) }
     }
 
-    /// Keeps comments, order, line ends and a byte order mark, and writes nothing that would not load.
-    pub fn change_config(&self, change: impl FnOnce(&mut DocumentMut) -> Result<(), String>) -> Result<(), StoreError> {
-        let _turn = self.turn()?;
+    /// Edits the config. It keeps comments, order, line ends and a byte order mark, and writes nothing that would not load.
+    pub fn change_config(
+        &self,
+        change: impl FnOnce(&mut DocumentMut) -> Result<(), EditError>,
+    ) -> Result<(), StoreError> {
+        let _turn = self.take_turn()?;
         let before = read_text(&self.config)?.unwrap_or_default();
         Config::parse(&before).map_err(|error| StoreError::Config(self.config.clone(), error))?;
-        let failed = |why: String| StoreError::Edit(self.config.clone(), why);
-        let mut document: DocumentMut =
-            before.parse().map_err(|error: toml_edit::TomlError| failed(error.message().into()))?;
+        let failed = |why: EditError| StoreError::Edit(self.config.clone(), why);
+        let mut document: DocumentMut = before.parse().map_err(|error| failed(EditError::Syntax(Box::new(error))))?;
         change(&mut document).map_err(failed)?;
         let mut after = document.to_string();
         if before.contains("\r\n") {
@@ -68,11 +70,12 @@ impl Places {
         if before.starts_with('\u{feff}') && !after.starts_with('\u{feff}') {
             after.insert(0, '\u{feff}');
         }
-        Config::parse(&after).map_err(|error| failed(format!("it would not load: {error}")))?;
+        Config::parse(&after).map_err(|error| failed(EditError::WouldNotLoad(error)))?;
         replace_file(&self.config, after.as_bytes())
     }
 
-    fn turn(&self) -> Result<fs::File, StoreError> {
+    /// Holds other Toolweir processes off the config and the lock until the value is dropped.
+    fn take_turn(&self) -> Result<fs::File, StoreError> {
         lock_folder(self.config.parent().unwrap_or(&self.config))
     }
 }

@@ -3,7 +3,6 @@
 //! [`AnswerEffects`] works out what an answer does, so that every database does the same.
 
 use async_trait::async_trait;
-use toolweir_policy::decide::context::StandingGrant;
 use toolweir_policy::decide::narrow_rule::NarrowRule;
 
 use super::grants::{GrantKind, StoredGrant};
@@ -91,20 +90,16 @@ impl<'a> AnswerEffects<'a> {
     /// The grants to store. A [`GrantKind::Dismissed`] also lifts its finding from all of the principal's contexts.
     pub fn grants(&self) -> Vec<StoredGrant> {
         let QueueEntry { principal, server, tool, can_last, .. } = self.entry;
-        let grant = |kind, subject: &String| StoredGrant {
+        let grant = |(kind, subject): (GrantKind, &str)| StoredGrant {
             principal: principal.clone(),
             kind,
             server: server.clone(),
-            subject: subject.clone(),
-        };
-        let stored = |standing: &StandingGrant| match standing {
-            StandingGrant::Accepts(source) => grant(GrantKind::Accepts, source),
-            StandingGrant::Host(host) => grant(GrantKind::Host, host),
+            subject: subject.into(),
         };
         match (self.entry.kind, self.remembered) {
-            (EntryKind::Root, Some(_)) => vec![grant(GrantKind::Root, tool)],
-            (EntryKind::Finding, Some(_)) => vec![grant(GrantKind::Dismissed, tool)],
-            (EntryKind::Call, Some(_)) => can_last.iter().map(stored).collect(),
+            (EntryKind::Root, Some(_)) => vec![grant((GrantKind::Root, tool))],
+            (EntryKind::Finding, Some(_)) => vec![grant((GrantKind::Dismissed, tool))],
+            (EntryKind::Call, Some(_)) => can_last.iter().map(GrantKind::of_standing).map(grant).collect(),
             _ => Vec::new(),
         }
     }
@@ -146,7 +141,8 @@ impl<'a> AnswerEffects<'a> {
         if let Some(host) = self.granted_host()
             && let Err(error) = edits::grant_host(places, &entry.server, host)
         {
-            let detail = format!("The host was not granted after all: {error}").into();
+            let detail =
+                format!("The server may not reach the host after all, and the question stays open: {error}").into();
             log.append(&AuditEvent { verdict: LoggedVerdict::Notice, detail, remembered: "".into(), ..event })?;
             return Err(error);
         }
@@ -158,15 +154,20 @@ impl<'a> AnswerEffects<'a> {
         let whose = principal.token_name().map(|name| format!(" for the token {name}")).unwrap_or_default();
         match (self.entry.kind, self.remembered) {
             (EntryKind::Host, _) => format!(
-                "{server} may now reach {subject}, for every client and token. That was added to its `sandbox.net` in the config."
+                "`{server}` may now reach {subject}, for every client and token. To take that back, remove the host from the server's `sandbox.net` in the config."
             ),
-            (EntryKind::Root, _) => format!("{server} may now use {subject}{whose}, in every context."),
-            (EntryKind::Finding, _) => format!("Dismissed for good{whose}. It suspends nothing any more."),
+            (EntryKind::Root, _) => {
+                format!("`{server}` may now use the folder {subject}{whose}, in every conversation.")
+            }
+            (EntryKind::Finding, _) => format!(
+                "Dismissed as a false alarm{whose}. This warning will not come again, and no longer suspends your rules and remembered answers."
+            ),
             (EntryKind::Notice | EntryKind::Review, _) => "Dismissed.".into(),
             (EntryKind::Call, None) | (EntryKind::File, _) => format!("Allowed, once: {}.", self.entry.title()),
             (EntryKind::Call, Some(_)) => {
-                let span = self.context().map_or("from now on".into(), |context| format!("in the context {context}"));
-                format!("Allowed, and remembered {span}{whose}: {}.", self.entry.lasting())
+                let span =
+                    self.context().map_or("from now on".into(), |context| format!("in the conversation `{context}`"));
+                format!("Allowed, and remembered {span}{whose}: {}.", self.entry.describe_remembering())
             }
         }
     }
@@ -174,7 +175,7 @@ impl<'a> AnswerEffects<'a> {
     fn describe_no(&self) -> String {
         match self.entry.kind {
             EntryKind::Finding => {
-                "Noted. Standing permissions stay suspended until the finding is dismissed or the context is reset."
+                "Not dismissed. If the model has read that result, your rules and remembered answers stay suspended in its conversation. Once that is over, run `toolweir context reset`."
                     .into()
             }
             EntryKind::Notice | EntryKind::Review => "Dismissed.".into(),

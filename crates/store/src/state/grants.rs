@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use toolweir_policy::Principal;
+use toolweir_policy::decide::context::StandingGrant;
 
 use crate::error::StoreError;
 
@@ -52,6 +53,26 @@ impl GrantKind {
             Self::Accepts => "accepts",
             Self::Host => "host",
             Self::Dismissed => "dismissed",
+        }
+    }
+
+    /// What such a grant allows, as a clause for the user.
+    pub fn describe(self, server: &str, subject: &str) -> String {
+        match self {
+            Self::Root => format!("`{server}` may use the folder {subject}"),
+            Self::Accepts => format!(
+                "`{server}` may be read without asking, even after the model has read private data from `{subject}`"
+            ),
+            Self::Host => format!("`{server}` may send private data to {subject} without asking"),
+            Self::Dismissed => format!("a warning about a result of `{server}` was a false alarm"),
+        }
+    }
+
+    /// The kind and the subject under which a remembered yes is stored.
+    pub(super) fn of_standing(grant: &StandingGrant) -> (Self, &str) {
+        match grant {
+            StandingGrant::Accepts(source) => (Self::Accepts, source),
+            StandingGrant::Host(host) => (Self::Host, host),
         }
     }
 

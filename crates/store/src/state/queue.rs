@@ -8,6 +8,7 @@ use toolweir_policy::decide::context::StandingGrant;
 use toolweir_policy::decide::narrow_rule::{NarrowRule, UserFiles};
 use toolweir_wire::{Digest, Doc};
 
+use super::grants::GrantKind;
 use crate::error::StoreError;
 use crate::files::places::Places;
 
@@ -92,7 +93,7 @@ impl QueueEntry {
     /// The entry that [`QueueStore::pending`] makes for a finding that has none.
     pub fn for_unlisted_finding(principal: Principal, server: &str, finding: &str, context: &str) -> Self {
         let reason = format!(
-            "A result seemed to hold injected instructions. Standing permissions are suspended in the context {context}."
+            "A result seemed to give the model orders. The model has read it, so your rules and remembered answers are suspended in the conversation `{context}` until you dismiss this."
         );
         Self { principal, ..Self::about(EntryKind::Finding, server, finding, &reason) }
     }
@@ -107,13 +108,12 @@ impl QueueEntry {
     }
 
     /// What remembering a yes would mean, in words.
-    pub fn lasting(&self) -> String {
-        let meanings = self.can_last.iter().map(|lasting| match lasting {
-            StandingGrant::Accepts(source) => format!("{} may be read after private data from {source}", self.server),
-            StandingGrant::Host(host) => {
-                format!("{} may be sent to {host}, and could take private data there", self.server)
-            }
-        });
+    pub fn describe_remembering(&self) -> String {
+        let meanings = self
+            .can_last
+            .iter()
+            .map(GrantKind::of_standing)
+            .map(|(kind, subject)| kind.describe(&self.server, subject));
         meanings.collect::<Vec<_>>().join("; ")
     }
 

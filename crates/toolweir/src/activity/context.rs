@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use toolweir_admin::Admin;
 use toolweir_inspect::hidden::{visible, visible_json};
 use toolweir_store::contexts::{ContextSummary, Label, LabelKind};
-use toolweir_store::grants::{GrantKind, StoredGrant};
+use toolweir_store::grants::StoredGrant;
 use toolweir_store::resolve_path;
 use toolweir_store::untrusted_writes::UntrustedWrite;
 
@@ -189,16 +189,8 @@ fn print_context(context: &ContextSummary) -> Result<()> {
 
 fn print_answers(answers: &[StoredGrant]) -> Result<()> {
     for StoredGrant { principal, kind, server, subject } in answers {
-        let meaning = match kind {
-            GrantKind::Accepts => {
-                format!("{server} may be read without asking, even after private data from {subject}")
-            }
-            GrantKind::Host => format!("{server} may send private data to {subject} without asking"),
-            GrantKind::Root => format!("{server} may use the folder {subject}"),
-            GrantKind::Dismissed => format!("a warning about a result of {server} was a false alarm"),
-        };
         let whose = principal.token_name().map(|name| format!(", for the token {name}")).unwrap_or_default();
-        out!("  allowed    {}", visible(&(meaning + &whose)));
+        out!("  allowed    {}", visible(&(kind.describe(server, subject) + &whose)));
     }
     Ok(())
 }

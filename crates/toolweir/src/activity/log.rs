@@ -110,7 +110,9 @@ fn verify(places: &Places) -> Result<Status> {
     let reports = audit::verify(&places.state)?;
     for report in &reports {
         match &report.outcome {
-            ChainStatus::Tampered(how) => out!("{} {}: {}", bad("tampered"), visible(&report.chain), visible(how)),
+            ChainStatus::Tampered(how) => {
+                out!("{} {}: {}", bad("tampered"), visible(&report.chain), visible(&how.to_string()))
+            }
             ChainStatus::Crashed => out!(
                 "{} {}: the process that wrote this part of the log ended abruptly. What it wrote ({}) is unchanged.",
                 warn("crashed "),

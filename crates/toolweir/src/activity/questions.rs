@@ -117,7 +117,7 @@ fn show_question(admin: &Admin, pending: &PendingEntry) -> Result<()> {
         out!("  {status}");
     }
     if !entry.can_last.is_empty() {
-        out!("  If you allow it for longer than this call: {}.", visible(&entry.lasting()));
+        out!("  If you allow it for longer than this call: {}.", visible(&entry.describe_remembering()));
     }
     Ok(())
 }
@@ -129,7 +129,7 @@ fn to_json(PendingEntry { id, asked_at, entry, is_awaited }: &PendingEntry) -> S
         .string("tool", &entry.tool)
         .raw("arguments", &entry.arguments)
         .string("reason", &entry.reason)
-        .string("remembering", &entry.lasting())
+        .string("remembering", &entry.describe_remembering())
         .string("kind", entry.kind.as_str())
         .raw("waiting", is_awaited.to_string())
         .string("context", &entry.context)

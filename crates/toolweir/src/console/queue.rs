@@ -99,7 +99,7 @@ async fn card(admin: &Admin, offers: &RuleOffers<'_>, pending: &PendingEntry) ->
         "arguments": rows(arguments.root()),
         "caller": caller,
         "answers": buttons,
-        "lasting": entry.lasting(),
+        "lasting": entry.describe_remembering(),
         "waiting": is_awaited,
         "status": call_status(&admin.places, pending),
         "alarm": entry.kind == EntryKind::Finding,

@@ -211,7 +211,7 @@ fn a_finding_stays_in_the_queue_for_as_long_as_it_suspends_a_named_contexts_rule
     let delete =
         "import sqlite3, sys\nwith sqlite3.connect(sys.argv[1]) as state: state.execute('DELETE FROM questions')";
     Lab::finish(world.lab.program("python3").args(["-c", delete]).arg(world.lab.path("state/state.db")), "").exits(0);
-    assert_has!(findings()[0]["reason"], "suspended in the context chat");
+    assert_has!(findings()[0]["reason"], "suspended in the conversation `chat`");
     for finding in findings().iter() {
         world.lab.run(&["allow", finding["id"].as_str().unwrap()]).exits(0);
     }

@@ -1,13 +1,16 @@
-//! A suspended process blocks no other, whichever lock it holds.
+//! A suspended process blocks no other, whichever lock it holds, and a call that waits for a lock blocks no other call.
 
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process};
-use toolweir_e2e::{assert_has, eventually, processes};
+use toolweir_e2e::served::{Connection, Served, modern_call};
+use toolweir_e2e::{assert_has, assert_lacks, eventually, processes};
 
-use crate::principals::{issuer, log_in};
+use crate::principals::{Holder, issuer, log_in};
 use crate::*;
 
 fn is_suspended(pid: Pid) -> bool {
@@ -105,4 +108,44 @@ fn a_suspended_console_does_not_keep_the_page_from_opening() {
         let console = eventually("a page opens", || consoles().get(number).copied());
         suspend(Pid::from_raw(console as i32).unwrap());
     }
+}
+
+/// If the newcomer's wait held up the gateway, the reads would be answered only after that wait had ended in a refusal.
+#[test]
+fn reads_are_answered_while_another_callers_call_waits_for_the_states_write_lock() {
+    const HOLD_LOCK: &str = "import sqlite3, sys
+state = sqlite3.connect(sys.argv[1], isolation_level=None)
+state.execute('BEGIN IMMEDIATE')
+print('locked', flush=True)
+sys.stdin.read()";
+    let lab = Lab::new();
+    one_server(&lab, LEGACY);
+    let served = Served::new(&lab);
+    let reader = Holder::new(&lab, &served, "reader");
+    let answer = reader.call("look", json!({}));
+    assert_lacks!(answer, "Toolweir");
+    // This changes the state, so the next read must load its context again. The ones after it make no query.
+    let newcomer = Holder::new(&lab, &served, "newcomer");
+
+    let mut python = lab.program("python3");
+    python.args(["-c", HOLD_LOCK]).arg(lab.path("state/state.db")).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut python = python.spawn().unwrap();
+    assert_eq!(BufReader::new(python.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "locked");
+
+    // A token's first call has to store its context.
+    let bearer = format!("Bearer {}", newcomer.token);
+    let mirrored = [("mcp-protocol-version", MODERN), ("mcp-method", "tools/call"), ("mcp-name", "look")];
+    let headers = served.headers(&[&mirrored[..], &[("authorization", &bearer)]].concat());
+    let mut waiting = Connection::to(served.port).unwrap();
+    waiting.write("POST /mcp", &headers, &modern_call("look", json!({}))).unwrap();
+    for _ in 0..5 {
+        assert_eq!(reader.call("look", json!({})), answer);
+    }
+    let newcomers_lines =
+        || lab.log(&[]).into_iter().filter(|line| line["principal"] == "token:newcomer").collect::<Vec<_>>();
+    assert_eq!(newcomers_lines(), [] as [Value; 0]);
+
+    // Waiting for it closes its input, and so ends it.
+    python.wait().unwrap();
+    assert_eq!(eventually("the newcomer's call is decided", || newcomers_lines().pop())["verdict"], "allow");
 }

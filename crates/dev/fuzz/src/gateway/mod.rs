@@ -17,7 +17,7 @@ use toolweir_policy::pins::lock::{Definition, Feature, Pin, Pins};
 use toolweir_sqlite::SqliteStore;
 use toolweir_store::Places;
 use toolweir_store::answers::{AnswerChannel, UserAnswer};
-use toolweir_store::audit::{self, ChainStatus as Outcome};
+use toolweir_store::audit::{self, ChainStatus};
 use toolweir_wire::{Doc, Frame};
 
 use server::{POISON, Server, TOOLS, definition};
@@ -32,7 +32,10 @@ pub fn check(input: &[u8]) {
     if !script.contains(POISON) {
         block_on(play(&script, folder.path())).unwrap();
         assert!(
-            audit::verify(folder.path()).unwrap().iter().all(|chain| !matches!(chain.outcome, Outcome::Tampered(_)))
+            audit::verify(folder.path())
+                .unwrap()
+                .iter()
+                .all(|chain| !matches!(chain.outcome, ChainStatus::Tampered(_)))
         );
     }
 }

@@ -18,7 +18,7 @@ use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::servers::catalog::ReviewStatus;
 use toolweir_secrets::{self as secrets, keyring_get, keyring_set};
 use toolweir_store::edits::table_at;
-use toolweir_store::{Places, replace_file};
+use toolweir_store::{EditError, Places, replace_file};
 
 use super::client_config::{ClientConfig, read_and_parse};
 
@@ -164,14 +164,14 @@ pub fn clean_config(places: &Places) -> Result<()> {
 }
 
 /// Writes `new` over a server's settings. It changes only the values that differ, so that comments stay.
-fn rewrite(config: &mut DocumentMut, server: &str, old: &ServerConfig, new: &ServerConfig) -> Result<(), String> {
+fn rewrite(config: &mut DocumentMut, server: &str, old: &ServerConfig, new: &ServerConfig) -> Result<(), EditError> {
     let mut set = |table: &[&str], key: &str, item: Option<Item>| {
         let table = table_at(config, &[&["servers", server], table].concat())?;
         match item {
             Some(item) => *table.entry(key).or_insert(Item::None) = item,
             None => _ = table.remove(key),
         }
-        Ok::<_, String>(())
+        Ok::<_, EditError>(())
     };
     for (table, old, new) in [("env", &old.env, &new.env), ("headers", &old.headers, &new.headers)] {
         for (name, _) in old.iter().filter(|(name, text)| new.get(*name) != Some(text)) {
@@ -185,7 +185,7 @@ fn rewrite(config: &mut DocumentMut, server: &str, old: &ServerConfig, new: &Ser
         set(&["oauth"], "client_secret", new.oauth.client_secret.as_ref().map(value))?;
     }
     for (name, secret) in new.secrets.iter().filter(|(name, _)| !old.secrets.contains_key(*name)) {
-        let secret = secret.serialize(ValueSerializer::new()).map_err(|error| error.to_string())?;
+        let secret = secret.serialize(ValueSerializer::new())?;
         set(&["secrets"], name, Some(value(secret)))?;
     }
     if let Some(args) = table_at(config, &["servers", server])?.get_mut("args").and_then(Item::as_array_mut) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use toolweir_e2e::Lab;
 use toolweir_e2e::console::Console;
 use toolweir_store::audit::LoggedVerdict;
-use toolweir_store::audit::{AuditEvent as Event, AuditLog as Writer, Durability};
+use toolweir_store::audit::{AuditEvent, AuditLog};
 
 use crate::report::Table;
 use crate::stdio::Contender;
@@ -72,11 +72,12 @@ fn set_up(times: usize, name: &str, table: &mut Table) -> Lab {
         ));
     }
     table.add("first `review --yes`, ms", name, milliseconds(&lab, "review --yes --trust-hints", ""));
-    let log = Writer::new(&lab.path("state"), 16 << 20);
+    let log = AuditLog::new(&lab.path("state"), 16 << 20);
     for number in 0..90_000 * times {
         let (server, tool) = (format!("server{}", number % 5).into(), format!("tool_{}", number % 300).into());
-        let event = Event { server, tool, verdict: LoggedVerdict::Allow, reason: "read".into(), ..Event::default() };
-        log.record(&event, Durability::Written).unwrap();
+        let event =
+            AuditEvent { server, tool, verdict: LoggedVerdict::Allow, reason: "read".into(), ..AuditEvent::default() };
+        log.append(&event).unwrap();
     }
     lab
 }
