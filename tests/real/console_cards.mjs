@@ -27,7 +27,7 @@ await card("late").getByRole("button", { name: "Allow once" }).click();
 await told("have the model repeat the call unchanged");
 await settled();
 await card("may it use").getByRole("button", { name: "Allow from now on" }).click();
-await told("in every context");
+await told("in every conversation");
 await page.getByText("Nothing is waiting for you").waitFor();
 
 await need("attack");
