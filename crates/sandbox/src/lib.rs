@@ -30,7 +30,7 @@ pub use error::LaunchError;
 pub use git::find_trusted_git;
 pub use home::Home;
 pub use home::contents::SetAside;
-pub use launch::confined::Confined;
+pub use launch::confined::{Confined, Freshness};
 pub use launch::grants::granted_paths;
 pub use launch::host::{Host, Isolation};
 pub use launch::in_background;

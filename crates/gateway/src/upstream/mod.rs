@@ -110,8 +110,8 @@ impl Upstream {
 
     /// The open link, and an offer that is fresh enough for `method`.
     pub fn current(&self, method: Method) -> Option<(Rc<Link>, Rc<Offer>)> {
-        if let Some(connection) = &*self.connection.borrow() {
-            connection.link.follow_sandbox();
+        if self.connected().is_some_and(|(link, _)| !link.follow_sandbox()) {
+            return None;
         }
         let is_settled = !self.is_stale.get() && self.attempt.borrow().is_none();
         self.connected().filter(|_| (is_settled || method.pinned_in().is_none()) && !self.needs_roots.get())
@@ -132,6 +132,9 @@ impl Upstream {
 
     /// Starts the server or lists it again, as needed. The work goes on if the caller is cancelled.
     pub async fn ready(self: &Rc<Self>, peer: Peer) -> Result<(), Refusal> {
+        if let Some(files) = self.connected().and_then(|(link, _)| link.files.get().cloned()) {
+            files.sandbox.catch_up().await;
+        }
         if self.current(Method::Tool).is_some() {
             return Ok(());
         }

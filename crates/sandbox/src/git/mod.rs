@@ -71,14 +71,16 @@ impl GitSettings {
         self.sources.repositories.iter().map(|repository| repository.common.clone()).collect()
     }
 
-    /// Copies the settings again if the user has changed them. Returns false if the server needs a new start.
-    pub fn refresh(&mut self) -> bool {
+    /// Whether the user has changed a setting since the copy was made. It costs a few `stat` calls at most.
+    pub fn is_outdated(&mut self) -> bool {
         let pause = if self.sources.repositories.is_empty() { RARELY } else { OFTEN };
-        if self.copy.is_some() && self.checked.elapsed() > pause {
-            self.checked = Instant::now();
-            self.follow_changes();
-        }
-        !self.lacks_users_files && !self.has_stopped_git
+        let Some(copy) = self.copy.as_ref().filter(|_| self.checked.elapsed() > pause) else { return false };
+        self.checked = Instant::now();
+        copy.is_outdated()
+    }
+
+    pub fn needs_new_start(&self) -> bool {
+        self.lacks_users_files || self.has_stopped_git
     }
 
     /// Makes ready for git to read the config in the folder `common`. Returns false if that takes a new start.
@@ -122,7 +124,8 @@ impl GitSettings {
         is_admitted
     }
 
-    fn follow_changes(&mut self) {
+    /// Copies the settings again if the user has changed them. That runs git, and so blocks.
+    pub fn follow_changes(&mut self) {
         let is_outdated = self.copy.as_ref().map_or_else(|| !self.sources.is_empty(), SettingsCopy::is_outdated);
         if is_outdated {
             self.admitted.clear();

@@ -1,6 +1,6 @@
 //! What the gateway knows about a running server's files.
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell};
 use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -31,11 +31,22 @@ pub struct Confined {
     pub reports: Option<FileReports>,
     /// Shared with the thread that examines repositories.
     git: Option<Arc<Mutex<GitSettings>>>,
+    is_git_outdated: Cell<bool>,
     view: FileView,
     /// The sandbox's root, as the gateway reaches it.
     root: Option<PathBuf>,
     /// The granted files and folders as they were at the start. Mounts and Landlock hold on to them if they are moved.
     held: Vec<(PathBuf, Option<(u64, u64)>)>,
+}
+
+/// How a running sandbox compares with the user's files and settings now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Freshness {
+    Current,
+    /// The user's git settings have changed, and the next call must wait for [`Confined::catch_up`].
+    Outdated,
+    /// It lacks something that only a new start can show it, such as a project folder that was replaced.
+    NeedsNewStart,
 }
 
 impl Confined {
@@ -44,7 +55,7 @@ impl Confined {
         let granted = grants.iter().filter(|grant| !grant.is_data_file()).map(|grant| &grant.named);
         let held = granted.chain(folders).map(|path| (path.clone(), identity(path))).collect();
         let git = git.map(|git| Arc::new(Mutex::new(git)));
-        Self { home, reports: None, git, view, root: None, held }
+        Self { home, reports: None, git, is_git_outdated: false.into(), view, root: None, held }
     }
 
     /// Takes over the sockets on which the supervisor reports and asks.
@@ -60,16 +71,27 @@ impl Confined {
         Ok(())
     }
 
-    /// Passes on changes to the user's git settings. False if only a new start can show the server things as they are
-    /// now.
-    pub fn refresh(&self) -> bool {
-        self.held.iter().all(|(path, known)| identity(path) == *known)
-            && self.git.as_ref().is_none_or(|git| match git.try_lock() {
-                Ok(mut git) => git.refresh(),
-                // A repository is being examined, which passes on those changes too.
-                Err(TryLockError::WouldBlock) => true,
-                Err(TryLockError::Poisoned(_)) => false,
-            })
+    /// Whether the sandbox still shows things as they are. It is asked before each call, and never blocks.
+    pub fn freshness(&self) -> Freshness {
+        if self.held.iter().any(|(path, known)| identity(path) != *known) {
+            return Freshness::NeedsNewStart;
+        }
+        match self.git.as_ref().map(|git| git.try_lock()) {
+            Some(Ok(git)) if git.needs_new_start() => return Freshness::NeedsNewStart,
+            Some(Err(TryLockError::Poisoned(_))) => return Freshness::NeedsNewStart,
+            Some(Ok(mut git)) => self.is_git_outdated.set(self.is_git_outdated.get() || git.is_outdated()),
+            // Another thread is copying the settings, or examining a repository, which copies them too.
+            Some(Err(TryLockError::WouldBlock)) | None => {}
+        }
+        if self.is_git_outdated.get() { Freshness::Outdated } else { Freshness::Current }
+    }
+
+    /// Brings a sandbox that is [`Freshness::Outdated`] up to date, or finds that it needs a new start.
+    pub async fn catch_up(&self) {
+        let Some(git) = self.git.clone().filter(|_| self.is_git_outdated.get()) else { return };
+        // A failure poisons the lock, which `freshness` then sees.
+        let _ = tokio::task::spawn_blocking(move || git.lock().map(|mut git| git.follow_changes()).is_ok()).await;
+        self.is_git_outdated.set(false);
     }
 
     /// Whether the grants or the runtime cover a real path.

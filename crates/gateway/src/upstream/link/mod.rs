@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, oneshot, watch};
 use toolweir_policy::servers::catalog::Tool;
+use toolweir_sandbox::Freshness;
 use toolweir_wire::{
     Body, Capabilities, Fault, Frame, Id, Message, Object, Revision, Unreadable, code, meta, notification, request,
     response,
@@ -221,10 +222,13 @@ impl Link {
     }
 
     /// Retires a server whose sandbox no longer shows things as they are, such as a project folder that was replaced.
-    pub(super) fn follow_sandbox(self: &Rc<Self>) {
-        if self.files.get().is_some_and(|files| !files.sandbox.refresh()) {
+    /// Returns false if the sandbox must catch up before the next call.
+    pub(super) fn follow_sandbox(self: &Rc<Self>) -> bool {
+        let freshness = self.files.get().map_or(Freshness::Current, |files| files.sandbox.freshness());
+        if freshness == Freshness::NeedsNewStart {
             self.retire();
         }
+        freshness != Freshness::Outdated
     }
 
     pub(super) fn is_open(&self) -> bool {
