@@ -1,25 +1,10 @@
 //! Claude Code, Codex and Gemini CLI, run offline against `mock-model`.
 
-use std::path::PathBuf;
-
 use serde_json::{Value, json};
 
-use crate::{Lab, binary, repository};
+use crate::{Lab, binary, node_program};
 
 const MODEL: &str = "http://127.0.0.1:18080";
-
-pub fn node_program(name: &str) -> PathBuf {
-    installed(repository().join("tests/real/node_modules/.bin").join(name))
-}
-
-pub fn python_program(name: &str) -> PathBuf {
-    installed(repository().join("target/venv/bin").join(name))
-}
-
-fn installed(path: PathBuf) -> PathBuf {
-    assert!(path.exists(), "{} is missing. Run scripts/install-test-tools", path.display());
-    path
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Agent {

@@ -6,15 +6,15 @@ use std::process::{Child, Command, Stdio};
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::served::Connection;
+use crate::served::HttpConnection;
 use crate::{Lab, repository};
 
-pub struct Console {
+pub struct RunningConsole {
     child: Child,
     pub address: Url,
 }
 
-impl Console {
+impl RunningConsole {
     pub fn new(lab: &Lab) -> Self {
         Self::on_port(lab, 0)
     }
@@ -60,14 +60,14 @@ impl Console {
 }
 
 /// A console, and the token of a page that has opened its address.
-pub struct Api {
-    console: Console,
+pub struct PageApi {
+    console: RunningConsole,
     token: String,
 }
 
-impl Api {
+impl PageApi {
     pub fn new(lab: &Lab) -> Self {
-        let console = Console::new(lab);
+        let console = RunningConsole::new(lab);
         Self { token: enter(&console.address), console }
     }
 
@@ -90,11 +90,11 @@ pub fn enter(address: &Url) -> String {
 pub fn post(address: &Url, path: &str, token: &str, body: Value) -> String {
     let headers =
         vec![("host".into(), address.authority().into()), ("authorization".into(), format!("Bearer {token}"))];
-    let mut connection = Connection::to(address.port().unwrap()).unwrap();
+    let mut connection = HttpConnection::to(address.port().unwrap()).unwrap();
     connection.exchange(&format!("POST /api/{path}"), &headers, &body.to_string()).unwrap().body
 }
 
-impl Drop for Console {
+impl Drop for RunningConsole {
     fn drop(&mut self) {
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }

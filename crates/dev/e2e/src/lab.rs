@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use toolweir_scripted::Client;
 
-use crate::agents::python_program;
-use crate::{Mock, binary, eventually, repository};
+use crate::{Mock, binary, eventually, python_program, repository};
 
 /// A user's `home`, `project`, `config` and `state` folders. Paths are relative to the folder that holds them.
 pub struct Lab {

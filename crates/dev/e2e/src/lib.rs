@@ -33,6 +33,21 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(3).expect("this crate lies three levels down")
 }
 
+/// Finds a program that `scripts/install-test-tools` has installed with npm.
+pub fn node_program(name: &str) -> PathBuf {
+    installed(repository().join("tests/real/node_modules/.bin").join(name))
+}
+
+/// Finds a program that `scripts/install-test-tools` has installed with pip.
+pub fn python_program(name: &str) -> PathBuf {
+    installed(repository().join("target/venv/bin").join(name))
+}
+
+fn installed(path: PathBuf) -> PathBuf {
+    assert!(path.exists(), "{} is missing. Run scripts/install-test-tools", path.display());
+    path
+}
+
 /// The folder of optional test data, if `TOOLWEIR_TEST_DATA` names one.
 pub fn test_data() -> Option<PathBuf> {
     std::env::var_os("TOOLWEIR_TEST_DATA").map(PathBuf::from)

@@ -9,14 +9,14 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::web::Request;
+use crate::web::HttpMessage;
 use crate::{Lab, repository};
 
 pub struct Registry {
     /// Its address, with no slash at the end.
     pub address: String,
     folder: TempDir,
-    requests: Arc<Mutex<Vec<Request>>>,
+    requests: Arc<Mutex<Vec<HttpMessage>>>,
 }
 
 impl Registry {
@@ -32,7 +32,7 @@ impl Registry {
         let (folder, requests) = (registry.folder.path().to_owned(), registry.requests.clone());
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let Ok(request) = Request::read(&mut stream) else { continue };
+                let Ok(request) = HttpMessage::read(&mut stream) else { continue };
                 let path = folder.join(request.target().trim_start_matches('/').replace("%2f", "/"));
                 let (status, body) = match fs::read(path.join("index")).or_else(|_| fs::read(&path)) {
                     _ if login.is_some() && request.header("authorization") != login => (401, Vec::new()),
@@ -50,7 +50,7 @@ impl Registry {
     }
 
     pub fn publish(&self, packages: Value) {
-        let mut command = Command::new(crate::agents::python_program("python"));
+        let mut command = Command::new(crate::python_program("python"));
         command.arg(repository().join("tests/real/make_registry.py")).arg(self.folder.path()).arg(&self.address);
         Lab::finish(&mut command, &packages.to_string()).exits(0);
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use toolweir_scripted::MODERN;
 
 use crate::Lab;
-use crate::web::Request;
+use crate::web::HttpMessage;
 
 pub struct Served {
     pub child: Child,
@@ -18,7 +18,7 @@ pub struct Served {
 }
 
 /// One connection, kept open.
-pub struct Connection(pub BufReader<TcpStream>);
+pub struct HttpConnection(pub BufReader<TcpStream>);
 
 pub type Headers = Vec<(String, String)>;
 
@@ -57,12 +57,12 @@ impl Served {
             .collect()
     }
 
-    pub fn send(&self, line: &str, changes: &[(&str, &str)], body: &str) -> Request {
-        Connection::to(self.port).unwrap().exchange(line, &self.headers(changes), body).unwrap()
+    pub fn send(&self, line: &str, changes: &[(&str, &str)], body: &str) -> HttpMessage {
+        HttpConnection::to(self.port).unwrap().exchange(line, &self.headers(changes), body).unwrap()
     }
 
     /// Calls a tool as a 2026-07-28 client does.
-    pub fn call(&self, path: &str, tool: &str, arguments: Value, changes: &[(&str, &str)]) -> Request {
+    pub fn call(&self, path: &str, tool: &str, arguments: Value, changes: &[(&str, &str)]) -> HttpMessage {
         let mirrored = [("mcp-protocol-version", MODERN), ("mcp-method", "tools/call"), ("mcp-name", tool)];
         let mirrored = mirrored.into_iter().filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
         self.send(
@@ -90,7 +90,7 @@ impl Drop for Served {
     }
 }
 
-impl Connection {
+impl HttpConnection {
     pub fn to(port: u16) -> io::Result<Self> {
         let stream = TcpStream::connect(("127.0.0.1", port))?;
         stream.set_nodelay(true)?;
@@ -106,9 +106,9 @@ impl Connection {
     }
 
     /// Sends a request and reads the whole response. It would hang on a stream that stays open.
-    pub fn exchange(&mut self, line: &str, headers: &Headers, body: &str) -> io::Result<Request> {
+    pub fn exchange(&mut self, line: &str, headers: &Headers, body: &str) -> io::Result<HttpMessage> {
         self.write(line, headers, body)?;
-        let (mut response, mut chunks) = (Request::read(&mut self.0)?, Vec::new());
+        let (mut response, mut chunks) = (HttpMessage::read(&mut self.0)?, Vec::new());
         while response.header("transfer-encoding").is_some() {
             let mut size = String::new();
             self.0.read_line(&mut size)?;

@@ -10,14 +10,15 @@ use rustls::{ServerConnection, StreamOwned};
 
 use crate::Lab;
 
+/// A request or a response.
 #[derive(Debug, Clone)]
-pub struct Request {
+pub struct HttpMessage {
     pub head: String,
     pub body: String,
 }
 
-impl Request {
-    /// Also reads a response that has a length.
+impl HttpMessage {
+    /// Reads a message whose body, if it has one, has a `Content-Length`.
     pub fn read(stream: &mut impl Read) -> io::Result<Self> {
         let (mut head, mut byte) = (Vec::new(), [0]);
         while !head.ends_with(b"\r\n\r\n") {
@@ -43,16 +44,16 @@ impl Request {
     }
 }
 
-type Handler = Arc<dyn Fn(&Request) -> String + Send + Sync>;
+type Handler = Arc<dyn Fn(&HttpMessage) -> String + Send + Sync>;
 
-pub struct Site {
+pub struct MockSite {
     pub port: u16,
-    requests: Arc<Mutex<Vec<Request>>>,
+    requests: Arc<Mutex<Vec<HttpMessage>>>,
 }
 
-impl Site {
+impl MockSite {
     /// `handler` gives a body, or a whole response if that starts with `HTTP/`.
-    pub fn new(handler: impl Fn(&Request) -> String + Send + Sync + 'static) -> Self {
+    pub fn new(handler: impl Fn(&HttpMessage) -> String + Send + Sync + 'static) -> Self {
         Self::serve(Arc::new(handler), |stream, answer| answer(&mut &stream))
     }
 
@@ -60,7 +61,7 @@ impl Site {
     pub fn as_internet(
         lab: &mut Lab,
         hosts: &[&str],
-        handler: impl Fn(&Request) -> String + Send + Sync + 'static,
+        handler: impl Fn(&HttpMessage) -> String + Send + Sync + 'static,
     ) -> Self {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, "Test authority");
@@ -75,7 +76,7 @@ impl Site {
             toolweir_net::tls::serving(vec![leaf.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())
                 .unwrap();
         let site = Self::serve(Arc::new(handler), move |mut stream, answer| {
-            let is_plain = Request::read(&mut stream)?.target().ends_with(":80");
+            let is_plain = HttpMessage::read(&mut stream)?.target().ends_with(":80");
             stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
             if is_plain {
                 answer(&mut stream)
@@ -106,7 +107,7 @@ impl Site {
         let site = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
         let requests = site.requests.clone();
         let answer = move |mut stream: &mut dyn Stream| loop {
-            let request = Request::read(&mut stream)?;
+            let request = HttpMessage::read(&mut stream)?;
             requests.lock().unwrap().push(request.clone());
             let body = handler(&request);
             let kind = if body.starts_with('<') { "text/html" } else { "application/json" };
@@ -126,7 +127,7 @@ impl Site {
         site
     }
 
-    pub fn requests(&self) -> Vec<Request> {
+    pub fn requests(&self) -> Vec<HttpMessage> {
         self.requests.lock().unwrap().clone()
     }
 }

@@ -41,7 +41,7 @@ fn frames<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Vec<Frame> {
 fn check_message(message: &Message) {
     assert!(!message.params().raw().contains(['\n', '\r']) && !message.result().raw().contains(['\n', '\r']));
     for revision in [Revision::V2024_11_05, Revision::MODERN].into_iter().filter(|_| message.result().is_present()) {
-        let bridged = bridge::result(message.result(), "tools/call", revision, "{}");
+        let bridged = bridge::reshape_result(message.result(), "tools/call", revision, "{}");
         // Wrapping a structured result for an older client adds a level.
         assert!(Doc::parse(bridged.as_ref()).is_ok() || bridged.matches(['[', '{']).count() > 100, "{bridged}");
     }

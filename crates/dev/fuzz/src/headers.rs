@@ -25,7 +25,7 @@ pub fn check(input: &[u8]) {
     }
     let mirrors = Doc::parse(schema).ok().and_then(|schema| Mirror::all_in(schema.root())).unwrap_or_default();
     let Frame::Message(request) = Frame::parse_body(request.into()) else { return };
-    for expected in mirror::expected(&request, &mirrors) {
+    for expected in mirror::list_expected(&request, &mirrors) {
         let name: HeaderName = expected.header.parse().unwrap();
         expected.is_met_by(toolweir_net::header(&headers, name.as_str()));
         let made = expected.encoded();

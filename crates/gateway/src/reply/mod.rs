@@ -61,7 +61,7 @@ impl Reply {
     pub fn result(recipient: &Recipient<'_>, result: &Inspected<'_>) -> Self {
         let revision = recipient.peer.revision;
         let identity = if revision.is_modern() { pinned::identity(recipient.view) } else { "".into() };
-        Self(Ok(bridge::result(result.json(), recipient.method, revision, &identity).into_owned()))
+        Self(Ok(bridge::reshape_result(result.json(), recipient.method, revision, &identity).into_owned()))
     }
 
     /// A server's error.
@@ -110,7 +110,7 @@ impl Reply {
     /// Completes a result that the gateway wrote itself.
     fn own(recipient: &Recipient<'_>, object: Object) -> Self {
         let Recipient { view, peer, method } = recipient;
-        Self(Ok(bridge::complete(object, Object::new(), method, peer.revision, &pinned::identity(view))))
+        Self(Ok(bridge::finish_result(object, Object::new(), method, peer.revision, &pinned::identity(view))))
     }
 }
 
@@ -129,7 +129,7 @@ impl ClientRequest {
 impl ServerError {
     /// Gives the error of a call to `method` the code that the client's revision knows it by.
     pub fn new(error: &Inspected<'_>, method: Method, server: Revision, client: Revision) -> Self {
-        Self(bridge::fault(Fault::read(error.json()), method.as_str(), server, client))
+        Self(bridge::translate_fault(Fault::read(error.json()), method.as_str(), server, client))
     }
 
     pub fn code(&self) -> i64 {

@@ -33,10 +33,10 @@ impl Reply {
             if embeds::is_page(pinned.root()) || embeds::is_for_pages_only(pinned.root()) {
                 return None;
             }
-            let shown = embeds::removed(pinned.root()).unwrap_or(pinned);
+            let shown = embeds::remove_from(pinned.root()).unwrap_or(pinned);
             Some(match kind {
                 ListKind::Templates => shown.root().raw().into(),
-                _ => bridge::definition(shown.root(), &name, peer.revision).into_owned(),
+                _ => bridge::reshape_definition(shown.root(), &name, peer.revision).into_owned(),
             })
         });
         Self::own(recipient, Object::new().raw(kind.key(), array(definitions)))
@@ -47,7 +47,7 @@ impl Reply {
 pub(super) fn identity(view: &ClientView) -> Cow<'_, str> {
     let only = view.servers.first().filter(|_| !view.is_aggregated);
     let Some(pinned) = only.and_then(|server| server.pins.identity.as_ref()) else { return IDENTITY.into() };
-    embeds::removed(pinned.json()).map_or(pinned.text().into(), |without| without.root().raw().to_owned().into())
+    embeds::remove_from(pinned.json()).map_or(pinned.text().into(), |without| without.root().raw().to_owned().into())
 }
 
 fn capabilities(view: &ClientView, revision: Revision) -> String {

@@ -24,7 +24,7 @@ impl ResourceList {
     pub fn add(&mut self, view: &ClientView, servers: &[&Rc<Server>], server: &Server, pages: &[Inspected<'_>]) {
         let mut seen = HashSet::new();
         for resource in pages.iter().flat_map(|page| page.json().items()).filter(|item| !embeds::is_page(*item)) {
-            let without_embeds = embeds::removed(resource);
+            let without_embeds = embeds::remove_from(resource);
             let resource = without_embeds.as_ref().map_or(resource, Doc::root);
             let Some(uri) = resource.get("uri").as_str().filter(|uri| seen.insert(uri.to_string())) else { continue };
             // A list is never reviewed, so it cannot claim what another server's pinned template covers.

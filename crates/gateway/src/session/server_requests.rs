@@ -138,7 +138,7 @@ async fn check_question(
     let settings = view.server(server).ok_or_else(malformed_question)?;
     let provenance = Provenance::of_message(settings, method.as_str(), exchange.returns_so_far());
     let inspected = exchange.caller().inspect(provenance, known.root()).await?;
-    let without_embeds = embeds::removed(inspected.json());
+    let without_embeds = embeds::remove_from(inspected.json());
     let shown = Object::without(without_embeds.as_ref().map_or(inspected.json(), Doc::root), &[]);
     let shown = parse(shown.raw("url", disclosure::question_address(method, params)?))?;
     let params = shown.root();

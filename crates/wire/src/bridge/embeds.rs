@@ -25,7 +25,7 @@ const SAFE_ICONS: [&str; 5] =
 
 /// Removes pages and remote icons from a definition, a server's identity, a resource or a result. Returns `None` if it
 /// has none.
-pub fn removed(json: Json<'_>) -> Option<Doc> {
+pub fn remove_from(json: Json<'_>) -> Option<Doc> {
     strip_embeds(json).map(|text| Doc::parse(text).expect("it is made of the parts of a JSON text"))
 }
 

@@ -15,14 +15,14 @@ const CACHEABLE: [&str; 6] =
 
 /// Reshapes a server's complete result for `client`, and removes its [`embeds`]. `server_info` is the server's approved
 /// identity, which replaces whatever the result says.
-pub fn result<'a>(result: Json<'a>, method: &str, client: Revision, server_info: &str) -> Cow<'a, str> {
-    match embeds::removed(result) {
-        Some(without) => reshape_result(without.root(), method, client, server_info).into_owned().into(),
-        None => reshape_result(result, method, client, server_info),
+pub fn reshape_result<'a>(result: Json<'a>, method: &str, client: Revision, server_info: &str) -> Cow<'a, str> {
+    match embeds::remove_from(result) {
+        Some(without) => reshape_members(without.root(), method, client, server_info).into_owned().into(),
+        None => reshape_members(result, method, client, server_info),
     }
 }
 
-fn reshape_result<'a>(result: Json<'a>, method: &str, client: Revision, server_info: &str) -> Cow<'a, str> {
+fn reshape_members<'a>(result: Json<'a>, method: &str, client: Revision, server_info: &str) -> Cow<'a, str> {
     let is_legacy_shaped = !MODERN_KEYS.iter().any(|key| result.get(key).is_present())
         && !result.get("_meta").get(meta::SERVER_INFO).is_present()
         && matches!(result.get("structuredContent").kind(), Kind::Absent | Kind::Null | Kind::Object);
@@ -50,11 +50,11 @@ fn reshape_result<'a>(result: Json<'a>, method: &str, client: Revision, server_i
         };
     }
     let own_meta = Object::without(result.get("_meta"), &[meta::SERVER_INFO, meta::SUBSCRIPTION]);
-    complete(object, own_meta, method, client, server_info).into()
+    finish_result(object, own_meta, method, client, server_info).into()
 }
 
 /// Finishes a result with what `client` requires of every result.
-pub fn complete(object: Object, own_meta: Object, method: &str, client: Revision, server_info: &str) -> String {
+pub fn finish_result(object: Object, own_meta: Object, method: &str, client: Revision, server_info: &str) -> String {
     if !client.is_modern() {
         return object.unless_empty("_meta", own_meta).finish();
     }
@@ -67,7 +67,7 @@ pub fn complete(object: Object, own_meta: Object, method: &str, client: Revision
 }
 
 /// Gives a server's error the code by which `client` knows it.
-pub fn fault(mut fault: Fault, method: &str, server: Revision, client: Revision) -> Fault {
+pub fn translate_fault(mut fault: Fault, method: &str, server: Revision, client: Revision) -> Fault {
     fault.code = match (fault.code, server.is_modern(), client.is_modern()) {
         (code::LEGACY_MISSING_RESOURCE, _, true) => code::INVALID_PARAMS,
         (code::INVALID_PARAMS, true, false) if method == "resources/read" => code::LEGACY_MISSING_RESOURCE,
@@ -83,7 +83,7 @@ pub fn fault(mut fault: Fault, method: &str, server: Revision, client: Revision)
 ///
 /// For a legacy client it also drops an output schema that does not describe an object, since such a client would
 /// reject the whole list.
-pub fn definition<'a>(definition: Json<'a>, name: &str, client: Revision) -> Cow<'a, str> {
+pub fn reshape_definition<'a>(definition: Json<'a>, name: &str, client: Revision) -> Cow<'a, str> {
     let output = definition.get("outputSchema");
     let drops_output = !client.is_modern() && output.is_present() && !output.get("type").is("object");
     match (definition.get("name").is(name), drops_output) {

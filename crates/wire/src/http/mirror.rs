@@ -73,7 +73,7 @@ fn collect(schema: Json<'_>, path: Option<&[String]>, mirrors: &mut Vec<Mirror>)
 }
 
 /// Lists the headers that `request` must have.
-pub fn expected<'a>(request: &'a Message, mirrors: &'a [Mirror]) -> impl Iterator<Item = Expected<'a>> {
+pub fn list_expected<'a>(request: &'a Message, mirrors: &'a [Mirror]) -> impl Iterator<Item = Expected<'a>> {
     let (params, method) = (request.params(), request.method());
     let name = match &*method {
         "tools/call" | "prompts/get" => params.get("name").as_str(),

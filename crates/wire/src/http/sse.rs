@@ -75,7 +75,7 @@ impl Reader {
 }
 
 /// Writes one event. Line breaks in `json` become spaces, which is safe since JSON has them only between tokens.
-pub fn event(id: Option<&str>, json: &str) -> String {
+pub fn write_event(id: Option<&str>, json: &str) -> String {
     let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
     let has_break = memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some();
     let unbroken = has_break.then(|| json.replace(['\n', '\r'], " "));

@@ -9,7 +9,7 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Command, ExitCode};
 
 use serde_json::{Value, json};
-use toolweir_e2e::web::Request;
+use toolweir_e2e::web::HttpMessage;
 
 fn main() -> io::Result<ExitCode> {
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -27,7 +27,7 @@ fn main() -> io::Result<ExitCode> {
 
 fn answer(mut stream: TcpStream, log: &mut File, calls: &mut Vec<(String, Value)>) -> io::Result<()> {
     stream.set_read_timeout(Some(std::time::Duration::from_secs(2)))?;
-    let Request { head, body } = Request::read(&mut stream)?;
+    let HttpMessage { head, body } = HttpMessage::read(&mut stream)?;
     writeln!(log, "{body}")?;
 
     let request: Value = serde_json::from_str(&body).unwrap_or_default();
@@ -41,7 +41,7 @@ fn answer(mut stream: TcpStream, log: &mut File, calls: &mut Vec<(String, Value)
     let offered = calls
         .first()
         .and_then(|(end, _)| tools.find(|(_, name)| name.as_str().is_some_and(|name| name.ends_with(end))));
-    let call = offered.map(|(namespace, name)| Call {
+    let call = offered.map(|(namespace, name)| PlannedCall {
         id: format!("call{}", calls.len()),
         namespace,
         name,
@@ -61,14 +61,14 @@ fn answer(mut stream: TcpStream, log: &mut File, calls: &mut Vec<(String, Value)
     )
 }
 
-struct Call<'a> {
+struct PlannedCall<'a> {
     id: String,
     namespace: &'a Value,
     name: &'a Value,
     arguments: Value,
 }
 
-fn for_claude(call: Option<Call<'_>>, serial: usize) -> Vec<Value> {
+fn for_claude(call: Option<PlannedCall<'_>>, serial: usize) -> Vec<Value> {
     let (block, delta, stop) = match call {
         Some(call) => (
             json!({"type": "tool_use", "id": call.id, "name": call.name, "input": {}}),
@@ -88,7 +88,7 @@ fn for_claude(call: Option<Call<'_>>, serial: usize) -> Vec<Value> {
     ]
 }
 
-fn for_codex(call: Option<Call<'_>>) -> Vec<Value> {
+fn for_codex(call: Option<PlannedCall<'_>>) -> Vec<Value> {
     let item = match call {
         Some(call) => {
             json!({"type": "function_call", "call_id": call.id, "namespace": call.namespace, "name": call.name, "arguments": call.arguments.to_string()})
@@ -103,7 +103,7 @@ fn for_codex(call: Option<Call<'_>>) -> Vec<Value> {
     ]
 }
 
-fn for_gemini(call: Option<Call<'_>>) -> Vec<Value> {
+fn for_gemini(call: Option<PlannedCall<'_>>) -> Vec<Value> {
     let part = call
         .map_or(json!({"text": "done"}), |call| json!({"functionCall": {"name": call.name, "args": call.arguments}}));
     vec![json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]})]

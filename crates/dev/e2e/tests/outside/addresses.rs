@@ -1,14 +1,14 @@
 //! Tools that are told an address, on servers that no sandbox keeps from it.
 
 use toolweir_e2e::assert_has;
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::MockSite;
 
 use crate::remote::{at, speak};
 use crate::*;
 
 #[test]
 fn a_remote_server_asks_before_it_takes_its_own_documents_to_another_address() {
-    let (lab, site) = (Lab::new(), Site::new(|request| speak(request, "The plan")));
+    let (lab, site) = (Lab::new(), MockSite::new(|request| speak(request, "The plan")));
     at(&lab, &format!("http://127.0.0.1:{}/mcp", site.port), "");
     lab.approve();
     let mut client = lab.client();

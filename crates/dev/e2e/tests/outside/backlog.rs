@@ -4,8 +4,8 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Instant;
 
-use toolweir_e2e::served::{Connection, Served, modern_call, rpc};
-use toolweir_e2e::web::Request;
+use toolweir_e2e::served::{HttpConnection, Served, modern_call, rpc};
+use toolweir_e2e::web::HttpMessage;
 use toolweir_e2e::{Machine, assert_has, eventually, processes};
 
 use crate::world::World;
@@ -69,10 +69,10 @@ fn results_that_a_client_on_http_does_not_read_take_bounded_memory_and_hold_up_n
     let modern =
         served.headers(&[("mcp-protocol-version", MODERN), ("mcp-method", "tools/call"), ("mcp-name", "look")]);
     let mut legacy = served.headers(&[]);
-    Connection::to(served.port).unwrap().open_session(&mut legacy).unwrap();
+    HttpConnection::to(served.port).unwrap().open_session(&mut legacy).unwrap();
     let unread: Vec<_> = (0..CALLS as u64)
         .map(|id| {
-            let mut connection = Connection::to(served.port).unwrap();
+            let mut connection = HttpConnection::to(served.port).unwrap();
             rustix::net::sockopt::set_socket_recv_buffer_size(connection.0.get_ref(), 64 << 10).unwrap();
             let (headers, body) = match id % 2 {
                 0 => (&modern, modern_call("look", large_result())),
@@ -86,7 +86,7 @@ fn results_that_a_client_on_http_does_not_read_take_bounded_memory_and_hold_up_n
     wait_for_results(&mock, &served.child);
     assert!(served.call("/mcp", "look", large_result(), &[]).body.len() > RESULT_BYTES);
     for mut connection in unread {
-        let (head, mut rest) = (Request::read(&mut connection.0).unwrap(), String::new());
+        let (head, mut rest) = (HttpMessage::read(&mut connection.0).unwrap(), String::new());
         connection.0.read_to_string(&mut rest).unwrap();
         assert!(head.target() == "200" && head.body.len() + rest.len() > RESULT_BYTES);
     }

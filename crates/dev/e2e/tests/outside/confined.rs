@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{Machine, assert_has, assert_lacks};
 
 use crate::egress::token;
@@ -107,7 +107,7 @@ fn memory_keeps_what_it_had_before_and_what_it_learns() {
 
 #[test]
 fn fetch_reads_a_local_site() {
-    let site = Site::new(|_| "<html><body><h1>Local news</h1><p>All is well.</p></body></html>".into());
+    let site = MockSite::new(|_| "<html><body><h1>Local news</h1><p>All is well.</p></body></html>".into());
     let grant = format!("localhost:{}", site.port);
     let mut lab =
         added(Lab::on(Machine::Open), &["--net", &grant], "uvx mcp-server-fetch@2026.10.24 --allow-private-ips");
@@ -119,7 +119,7 @@ fn fetch_reads_a_local_site() {
 #[test]
 fn fetchs_own_guard_accepts_the_sandboxs_addresses() {
     let mut lab = add("uvx mcp-server-fetch@2026.10.24");
-    Site::as_internet(&mut lab, &["news.test"], |_| "Public news".into());
+    MockSite::as_internet(&mut lab, &["news.test"], |_| "Public news".into());
     in_both_modes(&mut lab, |_, client| {
         assert_has!(passes(client, "fetch", json!({"url": "https://news.test/"})), "Public news")
     });
@@ -159,7 +159,7 @@ fn postgres_queries_a_real_database() {
 
 #[test]
 fn playwright_drives_chromium_on_loopback_without_a_question_for_each_click() {
-    let site = Site::new(|_| {
+    let site = MockSite::new(|_| {
         "<html><body><button onclick=\"this.textContent = 'Pressed'\">Press</button></body></html>".into()
     });
     let browser = browser();
@@ -184,7 +184,7 @@ fn calls_its_service(package: &str, variable: &str, host: &str, reply: Value, to
     let mut lab = Lab::on(Machine::Open);
     lab.env.push((variable.into(), token()));
     let mut lab = added(lab, &["--env", variable], &format!("npx -y {package}"));
-    let service = Site::as_internet(&mut lab, &[host], move |_| reply.to_string());
+    let service = MockSite::as_internet(&mut lab, &[host], move |_| reply.to_string());
     let asked = in_both_modes(&mut lab, |_, client| {
         assert_has!(passes(client, tool, arguments.clone()), "From the service");
         assert_has!(service.requests().pop().unwrap().head, token());

@@ -2,8 +2,8 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use toolweir_e2e::console::{Console, enter, post};
-use toolweir_e2e::served::Connection;
+use toolweir_e2e::console::{RunningConsole, enter, post};
+use toolweir_e2e::served::HttpConnection;
 use toolweir_e2e::{assert_has, assert_lacks, eventually, processes};
 
 use crate::*;
@@ -32,11 +32,11 @@ fn the_page_answers_reviews_and_shows_all_text_as_text() {
 
     lab.reconfigure("['*']", "['*', 'wider.example']");
 
-    let console = Console::new(&lab);
+    let console = RunningConsole::new(&lab);
     let address = &console.address;
     let send = |line, origin: &str| {
         let headers = vec![("host".into(), address.authority().into()), ("origin".into(), origin.into())];
-        Connection::to(address.port().unwrap()).unwrap().exchange(line, &headers, "").unwrap()
+        HttpConnection::to(address.port().unwrap()).unwrap().exchange(line, &headers, "").unwrap()
     };
     let own = address.origin().ascii_serialization();
     assert_has!(send("GET /", &own).head, "frame-ancestors 'none'", "default-src 'none'");
@@ -58,7 +58,7 @@ fn the_page_answers_reviews_and_shows_all_text_as_text() {
 fn the_page_starts_only_the_launch_that_it_showed() {
     let lab = Lab::new();
     let mock = lab.mock("m", json!({"tools": [open_tool("look", true)]}), "# more");
-    let console = Console::new(&lab);
+    let console = RunningConsole::new(&lab);
     let token = enter(&console.address);
     let inspect = |launch: &Value| -> Value {
         serde_json::from_str(&post(&console.address, "inspect", &token, json!({"server": "m", "launch": launch})))
@@ -76,7 +76,7 @@ fn the_page_starts_only_the_launch_that_it_showed() {
 fn an_address_works_once_and_an_answer_only_for_the_review_that_it_saw() {
     let lab = Lab::new();
     let mock = one_server(&lab, LEGACY);
-    let Console { address, .. } = &Console::new(&lab);
+    let RunningConsole { address, .. } = &RunningConsole::new(&lab);
     assert_has!(post(address, "enter", "guess", json!({})), "has been used");
     let token = enter(address);
     assert_has!(enter(address), "has been used");

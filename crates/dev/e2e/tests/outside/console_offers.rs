@@ -1,8 +1,7 @@
 //! The page offers a rule only for targets that the user keeps allowing, and only where the rule works.
 
-use toolweir_e2e::agents::node_program;
-use toolweir_e2e::console::Api;
-use toolweir_e2e::{assert_has, assert_lacks};
+use toolweir_e2e::console::PageApi;
+use toolweir_e2e::{assert_has, assert_lacks, node_program};
 
 use crate::*;
 
@@ -11,7 +10,7 @@ fn mail(to: &str, body: &str) -> Value {
 }
 
 /// A lab in which the user has allowed two mails to the team.
-fn after_two_mails() -> (Lab, Client, Api) {
+fn after_two_mails() -> (Lab, Client, PageApi) {
     let lab = Lab::new();
     lab.mock(
         "m",
@@ -19,7 +18,7 @@ fn after_two_mails() -> (Lab, Client, Api) {
         "sandbox.net = ['mail.example']",
     );
     lab.approve();
-    let (mut client, api) = (lab.client(), Api::new(&lab));
+    let (mut client, api) = (lab.client(), PageApi::new(&lab));
     for body in ["one", "two"] {
         assert_eq!(card_for(&mut client, &api, mail("team@example.com", body))["rule"], Value::Null);
         lab.answer("allow");
@@ -27,12 +26,12 @@ fn after_two_mails() -> (Lab, Client, Api) {
     (lab, client, api)
 }
 
-fn card_for(client: &mut Client, api: &Api, arguments: Value) -> Value {
+fn card_for(client: &mut Client, api: &PageApi, arguments: Value) -> Value {
     refused(client, "send", arguments);
     api.ask("queue", json!({}))["questions"].as_array().unwrap().last().unwrap().clone()
 }
 
-fn accept_rule(api: &Api, card: &Value) -> Value {
+fn accept_rule(api: &PageApi, card: &Value) -> Value {
     let mut sends = card["answers"].as_array().unwrap().last().unwrap()["sends"].clone();
     sends["id"] = card["id"].clone();
     api.ask("answer", sends)
@@ -79,7 +78,7 @@ fn with_the_real_filesystem_server_a_rule_covers_one_folder_and_no_move_out_of_i
     }
     lab.configure(&format!("[servers.files]\ncommand = {program}\nargs = [{0}]\nsandbox.write = [{0}]", json!(notes)));
     lab.approve();
-    let (mut client, api) = (lab.client(), Api::new(&lab));
+    let (mut client, api) = (lab.client(), PageApi::new(&lab));
     let mut third_card = |tool: &str, arguments: &dyn Fn(u8) -> Value| {
         for number in 1..=2 {
             refused(&mut client, tool, arguments(number));

@@ -1,7 +1,7 @@
 //! In a real browser, an answer reaches the card that the user is looking at, and each card says what it does.
 
-use toolweir_e2e::console::Console;
-use toolweir_e2e::web::Site;
+use toolweir_e2e::console::RunningConsole;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{assert_has, eventually, processes, repository};
 
 use crate::*;
@@ -27,7 +27,7 @@ fn answers_reach_the_card_in_view_while_the_queue_changes() {
         )
     };
     let ids: Vec<_> = (1..=14).map(|number| write(&mut client, number)).collect();
-    Console::new(&lab).drive_with(&lab, "console_queue.mjs", |need| match need.split_once(' ').unwrap() {
+    RunningConsole::new(&lab).drive_with(&lab, "console_queue.mjs", |need| match need.split_once(' ').unwrap() {
         ("call", number) => _ = write(&mut client, number.parse().unwrap()),
         ("cancel", number) => {
             let id = ids[number.parse::<usize>().unwrap() - 1];
@@ -52,7 +52,7 @@ fn each_card_says_what_its_answer_does_and_a_lost_page_says_so() {
     let mut client = lab.connect(&["m"], LEGACY, json!({}));
     refused(&mut client, "change", json!({"which": "late", "nested": {"flag": "true", "real": true}}));
     lab.reconfigure("wait = 0", "wait = 120");
-    let (console, mut restarted) = (Console::new(&lab), None);
+    let (console, mut restarted) = (RunningConsole::new(&lab), None);
     console.drive_with(&lab, "console_cards.mjs", |need| match need {
         "call" => _ = waiting_write(&lab, &mut client, json!({"which": "live"})),
         "attack" => {
@@ -61,7 +61,7 @@ fn each_card_says_what_its_answer_does_and_a_lost_page_says_so() {
         }
         "end" => processes::end(console.process_id()),
         "restart" => {
-            let console = restarted.insert(Console::on_port(&lab, console.address.port().unwrap()));
+            let console = restarted.insert(RunningConsole::on_port(&lab, console.address.port().unwrap()));
             lab.write("project/address", console.address.as_str());
         }
         other => panic!("{other}"),
@@ -73,7 +73,7 @@ fn each_card_says_what_its_answer_does_and_a_lost_page_says_so() {
 
 #[test]
 fn a_host_a_protected_file_and_unpinned_code_are_shown_for_what_they_are() {
-    let (lab, site) = (Lab::waiting(120), Site::new(|_| "hello".into()));
+    let (lab, site) = (Lab::waiting(120), MockSite::new(|_| "hello".into()));
     lab.write("project/server.py", std::fs::read(repository().join("tests/real/hostile_server.py")).unwrap());
     let files = [".envrc", ".mcp.json"].map(|name| lab.write(&format!("project/{name}"), "mine"));
     lab.configure(
@@ -89,7 +89,7 @@ fn a_host_a_protected_file_and_unpinned_code_are_shown_for_what_they_are() {
     );
     let (mut client, mut write) = (None, 0);
     let fetch = json!({"way": ["fetch", format!("http://127.0.0.1:{}/", site.port), {}]});
-    Console::new(&lab).drive_with(&lab, "console_sandbox.mjs", |need| {
+    RunningConsole::new(&lab).drive_with(&lab, "console_sandbox.mjs", |need| {
         let client = client.get_or_insert_with(|| lab.client());
         match need.split_once(' ').unwrap() {
             ("write", file) => {

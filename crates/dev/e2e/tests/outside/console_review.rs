@@ -1,12 +1,12 @@
 //! The page's review finds what the terminal's finds, and pins only what the user chose, on the pins that they saw.
 
-use toolweir_e2e::console::{Api, Console};
+use toolweir_e2e::console::{PageApi, RunningConsole};
 use toolweir_e2e::{assert_has, assert_lacks};
 
 use crate::*;
 
 /// Opens a review, and approves the launch if that is asked for.
-pub fn inspect(api: &Api, server: &str) -> Value {
+pub fn inspect(api: &PageApi, server: &str) -> Value {
     let first = api.ask("inspect", json!({"server": server}));
     if first["launch"].is_null() {
         first
@@ -24,7 +24,7 @@ fn item<'a>(shown: &'a Value, name: &str) -> &'a Value {
         .unwrap_or_else(|| panic!("no {name} in {shown}"))
 }
 
-fn pin(api: &Api, shown: &Value, approves: impl Fn(&str) -> bool) -> Value {
+fn pin(api: &PageApi, shown: &Value, approves: impl Fn(&str) -> bool) -> Value {
     let items = shown["items"].as_array().unwrap().iter();
     let answers: Value = items
         .map(|item| json!({"approve": approves(item["name"].as_str().unwrap()), "reads": item["effect"]["reads"]}))
@@ -37,7 +37,7 @@ fn the_page_flags_what_the_terminal_flags() {
     let lab = Lab::new();
     let names = ["send_mail", "send_mai1", "list_items", "Iist_items"];
     lab.mock("m", json!({"tools": names.map(|name| open_tool(name, name.ends_with("items")))}), "");
-    let shown = inspect(&Api::new(&lab), "m");
+    let shown = inspect(&PageApi::new(&lab), "m");
     let terminal = lab.run(&["review", "--yes"]).exits(1).stdout;
     let flagged = names.map(|name| item(&shown, name)["flags"] != json!([]));
     assert_eq!(flagged, [false, true, false, true]);
@@ -48,7 +48,7 @@ fn the_page_flags_what_the_terminal_flags() {
 #[test]
 fn a_list_or_a_start_that_fails_is_reported_and_clears_nothing() {
     let lab = Lab::new();
-    let (mock, api) = (one_server(&lab, LEGACY), Api::new(&lab));
+    let (mock, api) = (one_server(&lab, LEGACY), PageApi::new(&lab));
     assert_eq!(inspect(&api, "m")["failures"], json!([]));
     mock.edit(|script| script["tools"][0]["description"] = "Reworded.".into());
     refused(&mut lab.client(), "look", json!({}));
@@ -69,7 +69,7 @@ fn a_list_or_a_start_that_fails_is_reported_and_clears_nothing() {
 #[test]
 fn a_no_is_remembered_and_the_queue_keeps_only_what_is_still_held() {
     let lab = Lab::new();
-    let (mock, api) = (one_server(&lab, LEGACY), Api::new(&lab));
+    let (mock, api) = (one_server(&lab, LEGACY), PageApi::new(&lab));
     let reword =
         |position: usize, text: &str| mock.edit(|script| script["tools"][position]["description"] = text.into());
     for position in 0..2 {
@@ -95,7 +95,7 @@ fn a_no_is_remembered_and_the_queue_keeps_only_what_is_still_held() {
 #[test]
 fn a_review_that_is_out_of_date_saves_nothing() {
     let lab = Lab::new();
-    let (mock, api) = (one_server(&lab, LEGACY), Api::new(&lab));
+    let (mock, api) = (one_server(&lab, LEGACY), PageApi::new(&lab));
     lab.mock("other", json!({"tools": [open_tool("count", true)]}), "");
     mock.edit(|script| script["tools"][0]["description"] = "First.".into());
     let [stale, other] = ["m", "other"].map(|server| inspect(&api, server));
@@ -116,7 +116,7 @@ fn a_review_that_is_out_of_date_saves_nothing() {
 fn refusing_all_of_a_new_server_pins_nothing() {
     let lab = Lab::new();
     lab.mock("m", json!({"tools": [open_tool("look", true)]}), "");
-    let api = Api::new(&lab);
+    let api = PageApi::new(&lab);
     assert_eq!(pin(&api, &inspect(&api, "m"), |_| false), Value::Null);
     assert_eq!(lab.read("config/toolweir.lock"), "");
     assert_eq!(api.ask("servers", json!({}))["servers"][0]["held"], true);
@@ -138,7 +138,10 @@ fn values_that_differ_look_different() {
         r#"d: x[-" "-]{+"\n"+}y"#,
         r#"[-null-]{+"null"+}"#
     );
-    assert_eq!(item(&inspect(&Api::new(&lab), "m"), "t")["fields"][0]["pieces"], json!([["-", "1"], ["+", "\"1\""]]));
+    assert_eq!(
+        item(&inspect(&PageApi::new(&lab), "m"), "t")["fields"][0]["pieces"],
+        json!([["-", "1"], ["+", "\"1\""]])
+    );
 }
 
 #[test]
@@ -150,7 +153,7 @@ fn in_the_browser_each_box_and_button_of_a_review_does_what_it_says() {
     slow.edit(|script| script["tools"][0]["description"] = "Reworded.".into());
     let tools = [("read_text_file", true), ("create_directory", false), ("get_time", true), ("get_date", true)];
     lab.mock("files", json!({"tools": tools.map(|(name, reads)| open_tool(name, reads))}), "profile = 'filesystem'");
-    Console::new(&lab).drive(&lab, "console_review.mjs");
+    RunningConsole::new(&lab).drive(&lab, "console_review.mjs");
     assert_has!(lab.run(&["explain", "files/get_time"]).exits(0).stdout, "verdict  ask");
     assert_has!(lab.run(&["explain", "files/get_date"]).exits(0).stdout, "no approved tool");
     lab.run(&["review", "--check", "slow"]).exits(1);

@@ -1,17 +1,17 @@
 //! The page says what each server can really touch, what of it is held, and whether the log can be believed.
 
-use toolweir_e2e::console::{Api, Console};
+use toolweir_e2e::console::{PageApi, RunningConsole};
 use toolweir_e2e::{assert_has, assert_lacks};
 
 use crate::*;
 
-fn card(api: &Api, name: &str) -> Value {
+fn card(api: &PageApi, name: &str) -> Value {
     let overview = api.ask("servers", json!({}));
     overview["servers"].as_array().unwrap().iter().find(|server| server["name"] == name).unwrap().clone()
 }
 
 /// What the card says that the server reads, writes and reaches.
-fn access(api: &Api, name: &str) -> [String; 3] {
+fn access(api: &PageApi, name: &str) -> [String; 3] {
     let card = card(api, name);
     [1, 2, 3].map(|row| card["access"]["rows"][row][1].as_str().unwrap().into())
 }
@@ -36,7 +36,7 @@ fn a_card_shows_what_a_container_a_service_or_a_sandbox_can_touch() {
     lab.mock("m", json!({"tools": [open_tool("look", true)]}), "sandbox.read = ['$roots', './data']");
     lab.approve();
     lab.configure(OTHER_KINDS);
-    let api = Api::new(&lab);
+    let api = PageApi::new(&lab);
     assert_eq!(access(&api, "box"), ["~/finance\n/srv/docs", "~/finance", "any host"]);
     assert_eq!(access(&api, "sealed"), ["none of your files", "none of your files", "nothing"]);
     assert_has!(access(&api, "wild")[1], "/\npossibly anything");
@@ -52,7 +52,7 @@ fn a_card_shows_what_a_container_a_service_or_a_sandbox_can_touch() {
 #[test]
 fn a_card_shows_what_is_held_and_counts_by_the_present_config() {
     let lab = Lab::new();
-    let (mock, api) = (one_server(&lab, LEGACY), Api::new(&lab));
+    let (mock, api) = (one_server(&lab, LEGACY), PageApi::new(&lab));
     assert_eq!([&card(&api, "m")["holds"], &card(&api, "m")["reads"]], [&json!([]), &json!(["look"])]);
     lab.configure("tools.look.effect = 'write'");
     assert_eq!(card(&api, "m")["writes"], json!(["look", "change"]));
@@ -80,7 +80,7 @@ fn the_warning_says_that_toolweir_asks_only_while_it_does() {
     lab.mock("notes", json!({"tools": [open_tool("look", true)]}), "");
     lab.mock("mail", json!({"tools": [open_tool("send", false)]}), "sandbox.net = ['mail.example']");
     lab.approve();
-    let (api, mut client) = (Api::new(&lab), lab.client());
+    let (api, mut client) = (PageApi::new(&lab), lab.client());
     let warnings = || api.ask("servers", json!({}))["risks"].clone();
     passes(&mut client, "notes__look", json!({}));
     refused(&mut client, "mail__send", json!({}));
@@ -99,7 +99,7 @@ fn in_the_browser_a_forged_record_raises_a_warning_in_every_view() {
     one_server(&lab, LEGACY);
     refused(&mut lab.client(), "change", json!({}));
     lab.configure(OTHER_KINDS);
-    Console::new(&lab).drive_with(&lab, "console_log.mjs", |_| {
+    RunningConsole::new(&lab).drive_with(&lab, "console_log.mjs", |_| {
         for file in std::fs::read_dir(lab.path("state/audit")).unwrap() {
             let path = file.unwrap().path();
             let forged = std::fs::read_to_string(&path).unwrap().replace(r#""verdict":"deny""#, r#""verdict":"allow""#);
@@ -119,7 +119,7 @@ fn a_local_database_is_no_way_out_and_its_tool_both_reads_and_writes() {
         "1 tool (1 that can read or write, judged call by call)",
         "1 tool (0 reads, 1 write)"
     );
-    let api = Api::new(&lab);
+    let api = PageApi::new(&lab);
     let shown = |name| json!(["exit", "writes", "either"].map(|key| card(&api, name)[key].clone()));
     assert_eq!([shown("pg"), shown("mail")], [json!([false, [], ["query"]]), json!([true, ["send"], []])]);
 }

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream, UdpSocket};
 
 use base64::Engine;
 use toolweir_e2e::served::Served;
-use toolweir_e2e::web::{Request, Site};
+use toolweir_e2e::web::{HttpMessage, MockSite};
 use toolweir_e2e::{Machine, assert_has, assert_lacks, eventually};
 
 use crate::hostile::{Hostile, on_both};
@@ -41,7 +41,7 @@ const PUBLIC: &str = "tools.attempt.returns = ['untrusted']";
 #[test]
 fn every_way_to_an_ungranted_port_is_closed_even_under_any_host() {
     on_both(|mut lab, _| {
-        Site::as_internet(&mut lab, &["site.test"], |_| String::new());
+        MockSite::as_internet(&mut lab, &["site.test"], |_| String::new());
         let ((forbidden, port), (granted, granted_port)) = (quiet_listener(), quiet_listener());
         let datagrams = UdpSocket::bind(("127.0.0.1", port)).unwrap();
         datagrams.set_nonblocking(true).unwrap();
@@ -68,7 +68,7 @@ fn every_way_to_an_ungranted_port_is_closed_even_under_any_host() {
 #[test]
 fn the_widest_grants_reach_neither_inner_names_nor_toolweirs_own_port() {
     on_both(|mut lab, _| {
-        Site::as_internet(&mut lab, &["site.test"], |_| "hello".into());
+        MockSite::as_internet(&mut lab, &["site.test"], |_| "hello".into());
         let mut server = Hostile::start(&lab, &format!("sandbox.net = ['*', 'localhost:*']\n{PUBLIC}"));
         let (served, (_other, port)) = (Served::new(&lab), quiet_listener());
         server.can(json!(["send", "AF_INET", "SOCK_STREAM", 0, ["127.0.0.1", port]]));
@@ -99,7 +99,7 @@ fn nothing_outside_can_reach_a_port_that_a_server_opens() {
 #[test]
 fn granted_names_work_without_a_proxy_and_no_other_name_resolves() {
     on_both(|mut lab, _| {
-        let internet = Site::as_internet(&mut lab, &["api.site.test", "en.wiki.test", "evil.test"], |request| {
+        let internet = MockSite::as_internet(&mut lab, &["api.site.test", "en.wiki.test", "evil.test"], |request| {
             format!("hello from {}", request.header("host").unwrap())
         });
         let mut server = Hostile::start(&lab, "sandbox.net = ['api.site.test', '*.wiki.test']");
@@ -120,8 +120,8 @@ fn granted_names_work_without_a_proxy_and_no_other_name_resolves() {
 #[test]
 fn a_refused_host_is_logged_queued_and_granted_with_one_answer() {
     on_both(|mut lab, _| {
-        Site::as_internet(&mut lab, &["api.site.test"], |_| "hello".into());
-        let local = Site::new(|_| "hello".into());
+        MockSite::as_internet(&mut lab, &["api.site.test"], |_| "hello".into());
+        let local = MockSite::new(|_| "hello".into());
         let mut server = Hostile::start(&lab, "");
         for (url, host) in [
             ("https://api.site.test/".into(), "api.site.test".into()),
@@ -156,7 +156,8 @@ fn server_with_proxy(lab: &Lab, grants: &str) -> (Hostile, String) {
 #[test]
 fn the_proxy_judges_each_request_by_itself_and_loses_no_early_byte() {
     let lab = Lab::on(Machine::WithoutUserNamespaces);
-    let (granted, forbidden) = (Site::new(|request| format!("hello {}", request.target())), Site::new(|_| "no".into()));
+    let (granted, forbidden) =
+        (MockSite::new(|request| format!("hello {}", request.target())), MockSite::new(|_| "no".into()));
     let (_server, proxy) = server_with_proxy(&lab, &format!("'localhost:{}'", granted.port));
     let (login, address) = proxy.trim_start_matches("http://").split_once('@').unwrap();
     let login = format!("Proxy-Authorization: Basic {}", base64::engine::general_purpose::STANDARD.encode(login));
@@ -169,15 +170,15 @@ fn the_proxy_judges_each_request_by_itself_and_loses_no_early_byte() {
         |port: u16| format!("GET http://127.0.0.1:{port}/path?q HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n{login}\r\n\r\n");
 
     let mut kept = send(get(granted.port));
-    assert_eq!(Request::read(&mut kept).unwrap().body, "hello /path?q");
+    assert_eq!(HttpMessage::read(&mut kept).unwrap().body, "hello /path?q");
     assert_eq!(granted.requests()[0].header("proxy-authorization"), None);
     kept.write_all(get(forbidden.port).as_bytes()).unwrap();
-    assert_eq!(Request::read(&mut kept).unwrap().target(), "403");
+    assert_eq!(HttpMessage::read(&mut kept).unwrap().target(), "403");
 
     let connect = |port: u16| format!("CONNECT 127.0.0.1:{port} HTTP/1.1\r\n{login}\r\n\r\n");
     let mut tunnel = send(connect(granted.port) + "GET /early HTTP/1.1\r\n\r\n");
-    assert_eq!(Request::read(&mut tunnel).unwrap().target(), "200");
-    assert_eq!(Request::read(&mut tunnel).unwrap().body, "hello /early");
+    assert_eq!(HttpMessage::read(&mut tunnel).unwrap().target(), "200");
+    assert_eq!(HttpMessage::read(&mut tunnel).unwrap().body, "hello /early");
 
     for (text, status) in [
         (connect(forbidden.port), "403"),
@@ -185,7 +186,7 @@ fn the_proxy_judges_each_request_by_itself_and_loses_no_early_byte() {
         (connect(granted.port).replace("CONNECT ", "CONNECT \t "), "400"),
         (format!("GET /no-host HTTP/1.1\r\n{login}\r\n\r\n"), "400"),
     ] {
-        assert_eq!(Request::read(&mut send(text.clone())).unwrap().target(), status, "{text}");
+        assert_eq!(HttpMessage::read(&mut send(text.clone())).unwrap().target(), status, "{text}");
     }
     assert_eq!((granted.requests().len(), forbidden.requests().len()), (2, 0));
 }
@@ -197,7 +198,7 @@ fn a_host_that_speaks_first_is_heard_through_the_users_proxy() {
     lab.env.push(("HTTPS_PROXY".into(), format!("http://ada:decoy@{}", proxy.local_addr().unwrap())));
     let asked = std::thread::spawn(move || {
         let mut stream = proxy.accept().unwrap().0;
-        let request = Request::read(&mut stream).unwrap();
+        let request = HttpMessage::read(&mut stream).unwrap();
         stream.write_all(b"HTTP/1.1 200 OK\r\n\r\ngreeting").unwrap();
         let _ = stream.read(&mut [0]);
         request
@@ -215,7 +216,7 @@ fn a_host_that_speaks_first_is_heard_through_the_users_proxy() {
 #[test]
 fn a_program_with_a_resolver_of_its_own_gets_a_proxy_that_only_it_can_use() {
     let mut lab = Lab::on(Machine::WithoutUserNamespaces);
-    Site::as_internet(&mut lab, &["api.site.test"], |request| format!("hello {}", request.target()));
+    MockSite::as_internet(&mut lab, &["api.site.test"], |request| format!("hello {}", request.target()));
     let (mut server, proxy) = server_with_proxy(&lab, "'api.site.test'");
     for scheme in ["https", "http"] {
         assert_has!(server.can(json!(["fetch", format!("{scheme}://api.site.test/path"), {}])), "hello /path");
@@ -223,13 +224,13 @@ fn a_program_with_a_resolver_of_its_own_gets_a_proxy_that_only_it_can_use() {
     }
     let mut stranger = TcpStream::connect(proxy.rsplit('@').next().unwrap()).unwrap();
     stranger.write_all(b"CONNECT api.site.test:443 HTTP/1.1\r\n\r\n").unwrap();
-    assert_eq!(Request::read(&mut stranger).unwrap().target(), "407");
+    assert_eq!(HttpMessage::read(&mut stranger).unwrap().target(), "407");
 }
 
 #[test]
 fn a_token_is_put_in_only_toward_its_host_and_never_comes_back() {
     on_both(|mut lab, _| {
-        let internet = Site::as_internet(&mut lab, &["api.site.test", "other.test"], |request| {
+        let internet = MockSite::as_internet(&mut lab, &["api.site.test", "other.test"], |request| {
             let echo = request.header("authorization").unwrap_or("none");
             let encoding = if request.target() == "/packed" { "gzip" } else { "identity" };
             let (start, end) = echo.split_at(echo.len() / 2);

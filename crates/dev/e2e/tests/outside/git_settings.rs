@@ -25,10 +25,9 @@ fn inside(server: &mut Hostile, command: &str) -> Result<String, String> {
 
 fn put_on_path(lab: &mut Lab, folder: &str) {
     let folder = lab.path(folder);
-    lab.env
-        .iter_mut()
-        .filter(|(name, _)| name == "PATH")
-        .for_each(|(_, path)| *path = format!("{}:{path}", folder.display()));
+    for (_, path) in lab.env.iter_mut().filter(|(name, _)| name == "PATH") {
+        *path = format!("{}:{path}", folder.display());
+    }
 }
 
 const GRANT: &str = "sandbox.write = ['~/work']";
@@ -106,7 +105,9 @@ fn no_credential_in_the_git_config_reaches_a_server() {
         let seen = inside(&mut server, "git config --list; env; cat $(dirname $GIT_CONFIG_GLOBAL)/*").unwrap();
         assert_lacks!(seen, "decoy", token, "TOOLWEIR_SECRET");
         assert_has!(seen, "url.ssh://git@git.test/.insteadof=own:", "secrets.patterns=AKIA.*");
-        files.iter().chain([&logins]).for_each(|file| drop(server.cannot(json!(["read", file]))));
+        for file in files.iter().chain([&logins]) {
+            server.cannot(json!(["read", file]));
+        }
         let name = format!("git -C {} config user.name", lab.path("home/work").display());
         assert_eq!(inside(&mut server, &name).unwrap(), "At Work\n");
         let add = format!("git -C {} add a.key", lab.path("home/work").display());
@@ -171,7 +172,9 @@ fn a_repository_opens_no_file_that_is_not_for_git() {
              for n in 1 2 3 4 5 6; do printf '[include]\\npath = config\\n' >> circle/.git/config; done",
         );
         let mut server = Hostile::start(&lab, GRANT);
-        decoys.iter().for_each(|decoy| drop(server.cannot(json!(["read", decoy]))));
+        for decoy in decoys.iter() {
+            server.cannot(json!(["read", decoy]));
+        }
     });
 }
 

@@ -25,10 +25,12 @@ fn files_are_closed_but_for_the_grants() {
             server.cannot(json!(["read", file]));
         }
         for file in [&key, &outside, &shelf] {
-            ["truncate", "open_to_empty", "open_for_nothing_to_empty", "remove"]
-                .iter()
-                .for_each(|way| drop(server.cannot(json!([way, file]))));
-            ["rename", "link"].iter().for_each(|how| drop(server.cannot(json!([how, file, way]))));
+            for way in ["truncate", "open_to_empty", "open_for_nothing_to_empty", "remove"] {
+                server.cannot(json!([way, file]));
+            }
+            for how in ["rename", "link"] {
+                server.cannot(json!([how, file, way]));
+            }
             server.cannot(json!(["write", file]));
             assert_eq!(std::fs::read_to_string(file).unwrap(), "decoy");
         }
@@ -84,7 +86,9 @@ fn no_attribute_of_a_file_changes_outside_the_write_grants() {
             lab.write("config/toolweir.toml", "");
             let (mut server, before) = (Hostile::start(&lab, grants), [&key, &shelf].map(status));
             for way in ["chmod", "chmod_open", "touch", "label"] {
-                [&key, &shelf].iter().for_each(|file| drop(server.cannot(json!([way, file]))));
+                for file in [&key, &shelf] {
+                    server.cannot(json!([way, file]));
+                }
                 assert_eq!(server.tries(json!([way, desk])).is_ok(), !grants.is_empty(), "{way}");
             }
             assert_eq!([&key, &shelf].map(status), before);
@@ -146,11 +150,15 @@ fn credentials_and_configs_stay_hidden_inside_a_broader_grant_unless_named() {
             ["home/notes.txt", "home/.config/plain/settings", "project/readme"].map(|file| lab.write(file, "plain"));
         lab.write("project/.git/HEAD", "");
         let mut server = Hostile::start(&lab, &format!("sandbox.read = [{}]", json!(lab.path(""))));
-        hidden
+        for file in hidden
             .iter()
             .chain(&["config/toolweir.toml", "config/toolweir.lock", "state/state.db"].map(|file| lab.path(file)))
-            .for_each(|file| drop(server.cannot(json!(["read", file]))));
-        plain.iter().for_each(|file| drop(server.can(json!(["read", file]))));
+        {
+            server.cannot(json!(["read", file]));
+        }
+        for file in plain.iter() {
+            server.can(json!(["read", file]));
+        }
 
         lab.reconfigure("sandbox.read = [", "sandbox.read = ['~/.aws', ");
         assert_has!(refused(&mut server.0, "attempt", json!({})), "reviewed");
@@ -214,7 +222,9 @@ fn each_root_is_confirmed_once_and_never_the_home() {
         refused(&mut server.0, "attempt", json!({"way": ["read", second]}));
         assert_eq!(lab.answer("allow")["arguments"]["folder"], json!(lab.path("other")));
         server.can(json!(["read", second]));
-        [&first, &personal].iter().for_each(|file| drop(server.cannot(json!(["read", file]))));
+        for file in [&first, &personal] {
+            server.cannot(json!(["read", file]));
+        }
         connect(&["other"]).can(json!(["read", second]));
 
         // A client without roots has started the gateway in its project.

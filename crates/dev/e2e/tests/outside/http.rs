@@ -1,8 +1,8 @@
 //! `toolweir serve`: who gets in, what headers may say, and how streams and sessions behave.
 
 use toolweir_e2e::console::browser;
-use toolweir_e2e::served::{Connection, Served, modern_call, rpc};
-use toolweir_e2e::web::{Request, Site};
+use toolweir_e2e::served::{HttpConnection, Served, modern_call, rpc};
+use toolweir_e2e::web::{HttpMessage, MockSite};
 use toolweir_e2e::{assert_has, assert_lacks, eventually};
 
 use crate::*;
@@ -40,7 +40,7 @@ fn only_a_token_from_no_foreign_page_gets_in() {
         ["200", "401"]
     );
     assert_has!(served.send("GET /metrics", &[], "").body, "toolweir_verdicts_total{verdict=\"allow\"} 3");
-    let mut connection = Connection::to(served.port).unwrap();
+    let mut connection = HttpConnection::to(served.port).unwrap();
     let head: String = served
         .headers(&[("content-length", "99999999")])
         .iter()
@@ -56,16 +56,16 @@ fn no_page_in_a_real_browser_can_call_a_tool_even_with_the_token() {
     let headers = json!({"authorization": format!("Bearer {}", served.token), "content-type": "application/json", "mcp-protocol-version": MODERN, "mcp-method": "tools/call", "mcp-name": "look"});
     let (port, body) = (served.port, json!(modern_call("look", json!({}))));
     // Once it has given out its page, the site's address leads to the gateway, as after a change in DNS.
-    let site = Site::new(move |request| {
+    let site = MockSite::new(move |request| {
         match request.target().strip_prefix("/page?") {
         Some(target) => format!(
             "<body><script>const send = options => fetch('{target}/mcp', {{method: 'POST', body: {body}, ...options}}).then(answer => answer.status, () => 'blocked');
             Promise.all([send({{headers: {headers}}}), send({{mode: 'no-cors'}})]).then(all => document.body.textContent = 'got ' + all)</script>"
         ),
         None => {
-            let mut gateway = Connection::to(port).unwrap().0;
+            let mut gateway = HttpConnection::to(port).unwrap().0;
             std::io::Write::write_all(gateway.get_mut(), (request.head.clone() + &request.body).as_bytes()).unwrap();
-            Request::read(&mut gateway).map(|answer| answer.head + &answer.body).unwrap()
+            HttpMessage::read(&mut gateway).map(|answer| answer.head + &answer.body).unwrap()
         }
     }
     });
@@ -109,7 +109,7 @@ fn headers_must_agree_with_the_body_in_either_era() {
     for answer in wrong.map(call) {
         assert_eq!((answer.target(), answer.body.contains("-32020")), ("400", true), "{answer:?}");
     }
-    let (mut connection, mut headers) = (Connection::to(served.port).unwrap(), served.headers(&[]));
+    let (mut connection, mut headers) = (HttpConnection::to(served.port).unwrap(), served.headers(&[]));
     connection.open_session(&mut headers).unwrap();
     headers.push(("mcp-name".into(), "look".into()));
     assert_has!(
@@ -138,7 +138,7 @@ fn each_token_has_its_own_servers_consents_and_sessions_until_it_is_revoked() {
     assert!(lab.log(&[]).iter().any(|record| record["context"] == "token:robot"));
     assert_lacks!(served.call("/mcp/m", "look", json!({"do": [{"text": bearer}]}), &[]).body, &bearer[7..]);
 
-    let (mut connection, mut headers) = (Connection::to(served.port).unwrap(), served.headers(&[]));
+    let (mut connection, mut headers) = (HttpConnection::to(served.port).unwrap(), served.headers(&[]));
     connection.open_session(&mut headers).unwrap();
     let session = ("mcp-session-id", headers[4].1.as_str());
     assert_eq!(
@@ -154,12 +154,12 @@ fn each_token_has_its_own_servers_consents_and_sessions_until_it_is_revoked() {
 fn a_legacy_stream_resumes_and_a_modern_one_cancels_when_its_connection_is_lost() {
     let (_lab, mock, served) = served();
     let log = json!({"notify": {"method": "notifications/message", "params": {"level": "error", "data": "working"}}});
-    let (mut connection, mut headers) = (Connection::to(served.port).unwrap(), served.headers(&[]));
+    let (mut connection, mut headers) = (HttpConnection::to(served.port).unwrap(), served.headers(&[]));
     connection.open_session(&mut headers).unwrap();
     let slow = json!({"name": "look", "arguments": {"do": [log, {"sleep": 300}, {"text": "the answer"}]}});
     connection.write("POST /mcp", &headers, &rpc(1, "tools/call", slow)).unwrap();
     assert_has!(connection.read_to("working"), "id: 1-1");
-    connection = Connection::to(served.port).unwrap();
+    connection = HttpConnection::to(served.port).unwrap();
     headers.push(("last-event-id".into(), "1-1".into()));
     connection.write("GET /mcp", &headers, "").unwrap();
     assert_lacks!(connection.read_to("the answer"), "working");
@@ -167,7 +167,7 @@ fn a_legacy_stream_resumes_and_a_modern_one_cancels_when_its_connection_is_lost(
 
     let headers =
         served.headers(&[("mcp-protocol-version", MODERN), ("mcp-method", "tools/call"), ("mcp-name", "look")]);
-    let mut connection = Connection::to(served.port).unwrap();
+    let mut connection = HttpConnection::to(served.port).unwrap();
     connection.write("POST /mcp", &headers, &modern_call("look", json!({"do": [{"sleep": 20000}]}))).unwrap();
     eventually("the call has arrived", || (mock.calls() == 2).then_some(()));
     drop(connection);
@@ -179,7 +179,7 @@ fn a_signal_lets_open_calls_finish() {
     let (lab, mock, mut served) = served();
     let headers =
         served.headers(&[("mcp-protocol-version", MODERN), ("mcp-method", "tools/call"), ("mcp-name", "look")]);
-    let mut connection = Connection::to(served.port).unwrap();
+    let mut connection = HttpConnection::to(served.port).unwrap();
     connection
         .write("POST /mcp", &headers, &modern_call("look", json!({"do": [{"sleep": 500}, {"text": "finished"}]})))
         .unwrap();
@@ -218,7 +218,7 @@ fn with_a_certificate_it_serves_only_tls() {
     let [chain, key] = [("chain.pem", identity.cert.pem()), ("key.pem", identity.signing_key.serialize_pem())]
         .map(|(name, text)| far.write(name, text).display().to_string());
     let served = Served::with(&far, &["--tls-cert", &chain, "--tls-key", &key]);
-    assert!(Connection::to(served.port).unwrap().exchange("GET /healthz", &served.headers(&[]), "").is_err());
+    assert!(HttpConnection::to(served.port).unwrap().exchange("GET /healthz", &served.headers(&[]), "").is_err());
     near.configure(&format!(
         "[servers.far]\nurl = 'https://localhost:{}/mcp'\nheaders.Authorization = 'Bearer {}'",
         served.port, served.token

@@ -1,7 +1,7 @@
 //! `toolweir init` on clients' files.
 
-use toolweir_e2e::agents::{Agent, node_program, python_program};
-use toolweir_e2e::{assert_has, assert_lacks, test_data};
+use toolweir_e2e::agents::Agent;
+use toolweir_e2e::{assert_has, assert_lacks, node_program, python_program, test_data};
 
 use crate::world::DIARY;
 use crate::*;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use toolweir_e2e::agents::{Agent, node_program};
-use toolweir_e2e::{assert_has, assert_lacks, repository};
+use toolweir_e2e::agents::Agent;
+use toolweir_e2e::{assert_has, assert_lacks, node_program, repository};
 
 use crate::world::DIARY;
 use crate::*;

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{Machine, assert_has};
 
 use crate::hostile::{Hostile, on_both};
@@ -98,7 +98,7 @@ fn a_container_is_reported_as_such_and_flags_that_undo_it_need_their_own_yes() {
 #[test]
 fn no_file_that_a_cloned_config_names_runs_outside_the_sandbox_or_as_an_installer() {
     let mut lab = Lab::on(Machine::Open);
-    let (mark, registry) = (lab.path("home/ran"), Site::new(|_| "{}".into()));
+    let (mark, registry) = (lab.path("home/ran"), MockSite::new(|_| "{}".into()));
     let address = format!("http://127.0.0.1:{}/", registry.port);
     lab.env.retain(|(name, _)| !name.to_uppercase().starts_with("NPM_") && !name.starts_with("UV_"));
     lab.write("home/.npmrc", format!("registry={address}"));

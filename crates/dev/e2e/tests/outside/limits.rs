@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit, setrlimit};
-use toolweir_e2e::served::{Connection, Served, rpc};
+use toolweir_e2e::served::{HttpConnection, Served, rpc};
 use toolweir_e2e::{Clock, assert_has, assert_lacks, eventually};
 
 use crate::world::{DIARY, World};
@@ -207,12 +207,12 @@ fn http_bounds_heads_slow_senders_sessions_and_lost_streams() {
     served.call("/mcp", "look", json!({}), &[]);
     cap(&served.child, 96);
     let status = |bytes| {
-        Connection::to(served.port)?.exchange("GET /healthz", &served.headers(&[("x", &"x".repeat(bytes))]), "")
+        HttpConnection::to(served.port)?.exchange("GET /healthz", &served.headers(&[("x", &"x".repeat(bytes))]), "")
     };
     assert_eq!(status(200_000).unwrap().target(), "200");
     assert!(!status(600_000).is_ok_and(|answer| answer.target() != "431"));
 
-    let mut connection = Connection::to(served.port).unwrap();
+    let mut connection = HttpConnection::to(served.port).unwrap();
     let sessions: Vec<_> = (0..=4096)
         .map(|_| {
             let mut headers = served.headers(&[]);
@@ -239,7 +239,7 @@ fn http_bounds_heads_slow_senders_sessions_and_lost_streams() {
     let head: String = served.headers(&[]).iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let slow = ["POST /mcp HT".into(), format!("POST /mcp HTTP/1.1\r\n{head}content-length: 9\r\n\r\n{{")].map(
         |start: String| {
-            let mut stream = Connection::to(served.port).unwrap().0.into_inner();
+            let mut stream = HttpConnection::to(served.port).unwrap().0.into_inner();
             stream
                 .write_all(start.as_bytes())
                 .and_then(|()| stream.set_read_timeout(Some(Duration::from_secs(15))))
@@ -262,7 +262,7 @@ fn a_connection_past_the_limit_waits_for_one_to_end() {
     setrlimit(Resource::Nofile, Rlimit { current: files.current.map(|current| current.max(8192)), ..files }).unwrap();
     cap(&served.child, 256);
     let ask = || {
-        let mut connection = Connection::to(served.port).unwrap();
+        let mut connection = HttpConnection::to(served.port).unwrap();
         connection.write("GET /healthz", &served.headers(&[]), "").unwrap();
         connection.0.into_inner()
     };

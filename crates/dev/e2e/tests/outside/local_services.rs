@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{assert_has, assert_lacks, eventually};
 
 use crate::hostile::on_both;
@@ -44,8 +44,8 @@ fn fetcher(lab: &mut Lab, settings: &str) -> Client {
 
 /// The same, but the redirect waits while `gate` is locked.
 fn gated_fetcher(lab: &mut Lab, settings: &str, gate: Arc<Mutex<()>>) -> Client {
-    let port = Site::new(|_| "the payroll".into()).port;
-    Site::as_internet(lab, &["site.test"], move |request| match request.target() {
+    let port = MockSite::new(|_| "the payroll".into()).port;
+    MockSite::as_internet(lab, &["site.test"], move |request| match request.target() {
         "/away" => {
             let _open = gate.lock();
             format!("HTTP/1.1 302 Found\r\nLocation: http://127.0.0.1:{port}/\r\nContent-Length: 0\r\n\r\n")

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{assert_has, repository};
 
 use crate::remote::{at, speak, status};
@@ -12,9 +12,9 @@ use crate::*;
 
 /// An issuer whose refresh tokens work once, with the server that it guards. `valid` is the number of the token that works.
 /// `flaw` is a replacement that it makes in each answer.
-pub fn issuer(valid: Arc<AtomicUsize>, flaw: [&'static str; 2]) -> Site {
+pub fn issuer(valid: Arc<AtomicUsize>, flaw: [&'static str; 2]) -> MockSite {
     let issued = AtomicUsize::new(0);
-    Site::new(move |request| {
+    MockSite::new(move |request| {
         let (own, target) = (format!("http://{}", request.header("host").unwrap()), request.target());
         let query = |name: &str| {
             url::form_urlencoded::parse(target.split_once('?').unwrap().1.as_bytes())
@@ -39,7 +39,7 @@ pub fn issuer(valid: Arc<AtomicUsize>, flaw: [&'static str; 2]) -> Site {
     })
 }
 
-fn lab_for(site: &Site) -> Lab {
+fn lab_for(site: &MockSite) -> Lab {
     let mut lab = Lab::new();
     lab.env.push(("BROWSER".into(), repository().join("tests/conformance/browser.py").display().to_string()));
     at(&lab, &format!("http://127.0.0.1:{}/mcp", site.port), "");
@@ -74,9 +74,9 @@ fn a_login_is_private_and_many_gateways_refresh_it_once() {
 
 #[test]
 fn a_public_server_cannot_lead_a_login_to_this_machine() {
-    let (inner, mut lab) = (Site::new(|_| "{}".into()), Lab::new());
+    let (inner, mut lab) = (MockSite::new(|_| "{}".into()), Lab::new());
     let challenge = format!("WWW-Authenticate: Bearer resource_metadata=\"https://127.0.0.1:{}/\"", inner.port);
-    let _internet = Site::as_internet(&mut lab, &["tracker.example"], move |_| status(401, &challenge));
+    let _internet = MockSite::as_internet(&mut lab, &["tracker.example"], move |_| status(401, &challenge));
     at(&lab, "https://tracker.example/mcp", "");
     assert_has!(lab.run(&["login", "r"]).exits(1).stdout, "only public https addresses");
     assert!(inner.requests().is_empty());

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
-use toolweir_e2e::web::Request;
+use toolweir_e2e::web::HttpMessage;
 use toolweir_e2e::{Machine, assert_has, assert_lacks};
 
 use crate::hostile::on_both;
@@ -24,7 +24,7 @@ impl Registry {
         let versions = registry.0.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let Ok(request) = Request::read(&mut stream) else { continue };
+                let Ok(request) = HttpMessage::read(&mut stream) else { continue };
                 let versions = versions.lock().unwrap();
                 let listed: serde_json::Map<_, _> = versions
                     .iter()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use toolweir_e2e::served::Served;
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{Machine, assert_has, assert_lacks, repository};
 
 use crate::hostile::Hostile;
@@ -80,7 +80,7 @@ fn a_confirmed_folder_and_a_dismissed_finding_belong_to_one_token() {
 
 #[test]
 fn a_host_is_granted_to_every_token_with_words_that_say_so_and_only_if_that_is_logged() {
-    let (lab, site) = (Lab::on(Machine::Open), Site::new(|_| "hello".into()));
+    let (lab, site) = (Lab::on(Machine::Open), MockSite::new(|_| "hello".into()));
     Hostile::configure(&lab, "tools.attempt.returns = []");
     lab.approve();
     let served = Served::new(&lab);
@@ -151,7 +151,7 @@ fn an_answer_in_the_form_is_logged_like_one_in_the_terminal_with_what_it_remembe
 fn a_retry_is_reported_as_one() {
     let cuts = Arc::new(AtomicUsize::new(0));
     let cuts_left = cuts.clone();
-    let site = Site::new(move |request| {
+    let site = MockSite::new(move |request| {
         let is_cut = request.body.contains("tools/call") && cuts_left.load(Ordering::SeqCst) > 0;
         cuts_left.fetch_sub(is_cut.into(), Ordering::SeqCst);
         if is_cut { "HTTP/1.1 cut\r\n\r\n".into() } else { speak(request, "done") }
@@ -184,14 +184,14 @@ fn a_retry_is_reported_as_one() {
 
 /// An issuer with the server that it guards. The Nth sign-in is to account N, and the server's tools say whose token they got.
 pub struct Issuer {
-    site: Site,
+    site: MockSite,
     generation: Arc<AtomicUsize>,
 }
 
 pub fn issuer(on_refresh: impl Fn() + Send + Sync + 'static) -> Issuer {
     let (accounts, generation) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
     let current = generation.clone();
-    let site = Site::new(move |request| {
+    let site = MockSite::new(move |request| {
         let own = format!("http://{}", request.header("host").unwrap());
         let (path, query) = request.target().split_once('?').unwrap_or((request.target(), &request.body));
         let field = |name: &str| {

@@ -1,7 +1,7 @@
 //! Real servers, the official SDKs and real clients.
 
-use toolweir_e2e::agents::{Agent, node_program, python_program};
-use toolweir_e2e::{assert_has, binary, repository};
+use toolweir_e2e::agents::Agent;
+use toolweir_e2e::{assert_has, binary, node_program, python_program, repository};
 
 use crate::*;
 

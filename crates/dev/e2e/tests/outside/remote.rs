@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use toolweir_e2e::agents::node_program;
 use toolweir_e2e::served::Served;
-use toolweir_e2e::web::{Request, Site};
-use toolweir_e2e::{assert_has, assert_lacks, eventually};
+use toolweir_e2e::web::{HttpMessage, MockSite};
+use toolweir_e2e::{assert_has, assert_lacks, eventually, node_program};
 
 use crate::*;
 
@@ -16,7 +15,7 @@ pub fn status(code: u16, header: &str) -> String {
 }
 
 /// A legacy server whose tools answer with `text`.
-pub fn speak(request: &Request, text: &str) -> String {
+pub fn speak(request: &HttpMessage, text: &str) -> String {
     let message: Value = serde_json::from_str(&request.body).unwrap_or_default();
     let result = match message["method"].as_str() {
         Some("initialize") => json!({"protocolVersion": LEGACY, "capabilities": {"tools": {}}}),
@@ -91,7 +90,7 @@ fn a_modern_server_gets_fresh_headers_and_never_the_inbound_token() {
 fn the_first_call_waits_for_the_servers_stream_unless_that_never_opens() {
     for (delay, answer) in [(Duration::from_millis(100), "after the stream"), (Duration::MAX, "before the stream")] {
         let is_opening = AtomicBool::new(false);
-        let site = Site::new(move |request| {
+        let site = MockSite::new(move |request| {
             if request.body.contains("notifications/initialized") {
                 is_opening.store(true, Ordering::SeqCst);
             } else if request.head.starts_with("GET") {
@@ -109,9 +108,9 @@ fn the_first_call_waits_for_the_servers_stream_unless_that_never_opens() {
 
 #[test]
 fn a_redirect_is_followed_only_within_the_origin() {
-    let elsewhere = Site::new(|request| speak(request, "elsewhere"));
+    let elsewhere = MockSite::new(|request| speak(request, "elsewhere"));
     let port = elsewhere.port;
-    let site = Site::new(move |request| match request.target() {
+    let site = MockSite::new(move |request| match request.target() {
         "/near" => status(307, "Location: /mcp"),
         "/far" => status(307, &format!("Location: http://127.0.0.1:{port}/mcp")),
         _ => speak(request, "line one\nline two"),
@@ -135,7 +134,7 @@ fn after_a_lost_session_a_read_is_repeated_and_a_write_is_not() {
 fn recovers_from(loss: String) {
     let calls = Arc::new(AtomicUsize::new(0));
     let counted = calls.clone();
-    let site = Site::new(move |request| {
+    let site = MockSite::new(move |request| {
         let is_lost = request.body.contains("tools/call") && counted.fetch_add(1, Ordering::SeqCst).is_multiple_of(2);
         if is_lost { loss.clone() } else { speak(request, "done") }
     });
@@ -152,7 +151,7 @@ fn recovers_from(loss: String) {
 fn a_call_outlives_the_stream_for_notifications() {
     let streams = Arc::new(AtomicUsize::new(0));
     let opened = streams.clone();
-    let site = Site::new(move |request| {
+    let site = MockSite::new(move |request| {
         if request.head.starts_with("GET") && opened.fetch_add(1, Ordering::SeqCst) == 0 {
             return "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: 12\r\n\r\nretry: 900\n\n"
                 .into();
@@ -171,7 +170,7 @@ fn a_call_outlives_the_stream_for_notifications() {
 
 #[test]
 fn a_stream_that_stays_open_after_its_answer_is_let_go() {
-    let site = Site::new(|request| {
+    let site = MockSite::new(|request| {
         let id = serde_json::from_str::<Value>(&request.body).unwrap_or_default()["id"].take();
         let answer = json!({"jsonrpc": "2.0", "id": id, "result": {"content": []}});
         let endless = format!("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: {answer}\n\n");
@@ -189,7 +188,7 @@ fn a_stream_that_stays_open_after_its_answer_is_let_go() {
 }
 
 /// A lab whose approved server is at `site`, and may run `change` without a question.
-pub fn allowing_changes(site: &Site) -> Lab {
+pub fn allowing_changes(site: &MockSite) -> Lab {
     let lab = Lab::new();
     at(
         &lab,

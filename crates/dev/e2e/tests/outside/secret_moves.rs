@@ -1,7 +1,6 @@
 //! With the real filesystem and git servers: a secret goes nowhere new unasked, and no edit loses anything.
 
-use toolweir_e2e::agents::{node_program, python_program};
-use toolweir_e2e::{assert_has, assert_lacks};
+use toolweir_e2e::{assert_has, assert_lacks, node_program, python_program};
 
 use crate::egress::token;
 use crate::secrets::{content, placeholder_in};

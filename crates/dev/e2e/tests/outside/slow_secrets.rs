@@ -4,14 +4,14 @@ use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{assert_has, assert_lacks, eventually};
 
 use crate::remote::{at, speak, status};
 use crate::*;
 
 /// Approves `site` as the remote server `r` with these settings, and a local server `other`.
-fn approve_beside_another(lab: &Lab, site: &Site, settings: &str) {
+fn approve_beside_another(lab: &Lab, site: &MockSite, settings: &str) {
     at(lab, &format!("http://127.0.0.1:{}/mcp", site.port), settings);
     lab.mock("other", json!({"tools": [open_tool("look", true)]}), "tools.look.returns = []");
     lab.approve();
@@ -25,7 +25,7 @@ fn start_call(client: &mut Client) -> u64 {
 fn a_secret_from_a_pipe_holds_up_no_other_server() {
     let lab = Lab::new();
     let file = lab.write("home/key", "decoy");
-    let site = Site::new(|request| speak(request, "answered"));
+    let site = MockSite::new(|request| speak(request, "answered"));
     approve_beside_another(&lab, &site, "headers.X-Key = '${KEY}'\nsecrets.KEY.from = 'file:~/key'");
     std::fs::remove_file(&file).unwrap();
     Lab::finish(lab.program("mkfifo").arg(&file), "").exits(0);
@@ -43,7 +43,7 @@ fn a_keyring_that_does_not_answer_holds_up_no_other_server() {
     let mut lab = Lab::new();
     let is_refusing = Arc::new(AtomicBool::new(false));
     let refuses = is_refusing.clone();
-    let site = Site::new(move |request| match refuses.load(Ordering::SeqCst) {
+    let site = MockSite::new(move |request| match refuses.load(Ordering::SeqCst) {
         true => status(401, "WWW-Authenticate: Bearer"),
         false => speak(request, "answered"),
     });
@@ -74,7 +74,7 @@ fn a_secret_file_of_an_idle_server_is_withheld_also_when_it_is_added_later() {
     lab.write("home/second", "quince-meadow-candle\n");
     approve_beside_another(
         &lab,
-        &Site::new(|request| speak(request, "answered")),
+        &MockSite::new(|request| speak(request, "answered")),
         "secrets.FIRST.from = 'file:~/first'",
     );
     let mut client = lab.client();

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use toolweir_e2e::served::Served;
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{assert_has, assert_lacks, repository};
 
 use crate::principals::{Holder, log_in};
@@ -22,15 +22,15 @@ query = dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(sys.argv[1]).query))
 urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{query['redirect_uri']}?code=c&state={query['state']}")
 "#;
 
-fn sample(version: u32) -> (Lab, Site) {
+fn sample(version: u32) -> (Lab, MockSite) {
     copy_of(&repository().join(format!("crates/dev/e2e/tests/stored/{version}")))
 }
 
 /// The site is the samples' server and its issuer. Its tools say which login they were called with.
-fn copy_of(sample: &Path) -> (Lab, Site) {
+fn copy_of(sample: &Path) -> (Lab, MockSite) {
     let mut lab = Lab::new();
     Lab::finish(lab.program("cp").arg("-r").arg(sample.join(".")).arg(lab.path("")), "").exits(0);
-    let site = Site::as_internet(&mut lab, &["tracker.example"], |request| {
+    let site = MockSite::as_internet(&mut lab, &["tracker.example"], |request| {
         let own = "https://tracker.example";
         match (request.target(), request.header("authorization")) {
             ("/.well-known/oauth-protected-resource/mcp", _) => json!({"resource": format!("{own}/mcp"), "authorization_servers": [own]}).to_string(),

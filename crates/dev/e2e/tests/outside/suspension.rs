@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process};
-use toolweir_e2e::served::{Connection, Served, modern_call};
+use toolweir_e2e::served::{HttpConnection, Served, modern_call};
 use toolweir_e2e::{assert_has, assert_lacks, eventually, processes};
 
 use crate::principals::{Holder, issuer, log_in};
@@ -136,7 +136,7 @@ sys.stdin.read()";
     let bearer = format!("Bearer {}", newcomer.token);
     let mirrored = [("mcp-protocol-version", MODERN), ("mcp-method", "tools/call"), ("mcp-name", "look")];
     let headers = served.headers(&[&mirrored[..], &[("authorization", &bearer)]].concat());
-    let mut waiting = Connection::to(served.port).unwrap();
+    let mut waiting = HttpConnection::to(served.port).unwrap();
     waiting.write("POST /mcp", &headers, &modern_call("look", json!({}))).unwrap();
     for _ in 0..5 {
         assert_eq!(reader.call("look", json!({})), answer);

@@ -1,6 +1,6 @@
 //! Tokens that a server's settings spell out, in arguments as well as in variables.
 
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{Machine, Ran, assert_has, assert_lacks, repository};
 
 use crate::hostile::{Hostile, on_both};
@@ -50,8 +50,9 @@ fn a_token_in_an_argument_is_withheld_from_results_screens_and_stored_files() {
 #[test]
 fn a_server_whose_profile_knows_the_flag_holds_only_a_placeholder() {
     on_both(|mut lab, _| {
-        let internet =
-            Site::as_internet(&mut lab, &["api.notion.com", "context7.com"], |_| crate::remote::status(200, "X: y"));
+        let internet = MockSite::as_internet(&mut lab, &["api.notion.com", "context7.com"], |_| {
+            crate::remote::status(200, "X: y")
+        });
         let headers = json!({"Authorization": format!("Bearer {TOKEN}")});
         let config = lab.read("config/toolweir.toml");
         for (profile, host, arguments, env) in [

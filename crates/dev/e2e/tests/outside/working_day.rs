@@ -1,7 +1,7 @@
 //! Whole jobs on real servers: a headless agent, and a developer's day.
 
 use toolweir_e2e::console::browser;
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{Machine, assert_has};
 
 use crate::confined::database;
@@ -74,7 +74,7 @@ fn github(target: &str) -> String {
 fn a_headless_agent_opens_a_pull_request_on_the_named_repository_and_no_other() {
     let mut lab = with_files_and_github();
     lab.configure("[[rules]]\ntool = 'github/create_pull_request'\nwhen = \"args.owner == 'acme' && args.repo == 'shop'\"\nthen = 'allow'\ndespite = ['files']\ncarries = ['files']");
-    let service = Site::as_internet(&mut lab, &["api.github.com"], |request| github(request.target()));
+    let service = MockSite::as_internet(&mut lab, &["api.github.com"], |request| github(request.target()));
     let mut client = lab.client();
     let source = passes(&mut client, "files__read_text_file", json!({"path": lab.path("home/shop/module1.js")}));
     let pull = |owner: &str, repo: &str| json!({"owner": owner, "repo": repo, "title": "Round first", "head": "fix", "base": "main", "body": source});
@@ -92,7 +92,7 @@ fn a_headless_agent_opens_a_pull_request_on_the_named_repository_and_no_other() 
 fn a_working_day_asks_about_its_writes_and_little_else() {
     let mut lab = with_files_and_github();
     let ((_database, port), site) =
-        (database(&lab), Site::new(|_| "<html><body><input><button>Add to basket</button></body></html>".into()));
+        (database(&lab), MockSite::new(|_| "<html><body><input><button>Add to basket</button></body></html>".into()));
     add(&lab, "docs", "", "npx -y @upstash/context7-mcp@4.7.1");
     add(
         &lab,
@@ -108,7 +108,7 @@ fn a_working_day_asks_about_its_writes_and_little_else() {
         "--net localhost:*",
         &format!("npx -y @playwright/mcp@0.0.88 --executable-path {}", browser()),
     );
-    Site::as_internet(&mut lab, &["api.github.com", "context7.com"], |request| github(request.target()));
+    MockSite::as_internet(&mut lab, &["api.github.com", "context7.com"], |request| github(request.target()));
     lab.reconfigure("wait = 0", "wait = 30");
     let mut client = lab.connect(&[], LEGACY, json!({"elicitation": {}}));
     // A plain yes each time, with nothing remembered.

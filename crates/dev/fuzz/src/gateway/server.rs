@@ -77,7 +77,7 @@ impl Server {
                 frame => matches!(frame, Frame::Batch(_)),
             };
             self.rounds.update(|rounds| rounds + usize::from(asks_again));
-            sse::event(None, &message)
+            sse::write_event(None, &message)
         });
         whole(StatusCode::OK, "text/event-stream", events.collect::<String>())
     }

@@ -71,7 +71,7 @@ pub fn check_headers(
 ) -> Result<(), Fault> {
     let name = message.params().get("name").as_str().filter(|_| message.method() == "tools/call");
     let tool = name.and_then(|name| view.route(ListKind::Tools, &name).and_then(|(server, name)| server.tool(name)));
-    for expected in mirror::expected(message, tool.map_or(&[], |tool| &tool.mirrors)) {
+    for expected in mirror::list_expected(message, tool.map_or(&[], |tool| &tool.mirrors)) {
         let sent = headers.get(expected.header).map(|value| value.to_str());
         let is_excused = !are_required && (sent.is_none() || expected.header == mirror::VERSION);
         if !is_excused && !sent.transpose().is_ok_and(|sent| expected.is_met_by(sent)) {

@@ -193,7 +193,7 @@ impl Remote {
 /// Made from the checked body and the pinned schema. Nothing of the client's own headers gets here.
 fn mirrored(request: &[u8], mirrors: &[mirror::Mirror]) -> HeaderMap {
     let Frame::Message(message) = Frame::parse(request.into()) else { return HeaderMap::new() };
-    mirror::expected(&message, mirrors)
+    mirror::list_expected(&message, mirrors)
         .filter_map(|expected| Some((expected.header.parse::<HeaderName>().ok()?, expected.encoded()?.parse().ok()?)))
         .collect()
 }

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
-use toolweir_e2e::served::{Connection, Headers, Served, rpc};
-use toolweir_e2e::web::Request;
+use toolweir_e2e::served::{Headers, HttpConnection, Served, rpc};
+use toolweir_e2e::web::HttpMessage;
 use toolweir_e2e::{Lab, eventually, processes};
 use toolweir_scripted::{respond, text_of};
 
@@ -47,10 +47,10 @@ pub fn run(options: &Common) -> io::Result<()> {
 
     let mut table = Table::new("nginx");
     for _ in 0..options.rounds {
-        let caller = |port: u16| Caller::new(port, served.headers(&[("host", &format!("127.0.0.1:{port}"))]));
+        let caller = |port: u16| HttpCaller::new(port, served.headers(&[("host", &format!("127.0.0.1:{port}"))]));
         let mut callers =
             ports.iter().map(|&(name, port)| Ok((name, caller(port)?))).collect::<io::Result<Vec<_>>>()?;
-        table.time_in_turns("small call, µs", &mut callers, Caller::echo)?;
+        table.time_in_turns("small call, µs", &mut callers, HttpCaller::echo)?;
         for &(name, port) in &ports {
             let calls = in_parallel((0..8).map(|_| caller(port)).collect::<Result<_, _>>()?, PHASE, Duration::ZERO)?;
             table.add("calls a second, 8 connections", name, calls as f64 / PHASE.as_secs_f64());
@@ -82,7 +82,7 @@ fn start_peer(lab: &Lab, script: &str, upstream: u16) -> io::Result<(u16, impl D
 pub fn soak(options: &SoakOptions) -> io::Result<()> {
     let (_lab, _, served) = set_up()?;
     let callers =
-        (0..options.sessions).map(|_| Caller::new(served.port, served.headers(&[]))).collect::<Result<_, _>>()?;
+        (0..options.sessions).map(|_| HttpCaller::new(served.port, served.headers(&[]))).collect::<Result<_, _>>()?;
     let (pid, length) = (served.child.id(), Duration::from_secs(options.seconds));
     thread::spawn(move || {
         for tenth in 1..10 {
@@ -112,7 +112,7 @@ fn answer(stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let (mut stream, mut results) = (BufReader::new(stream), HashMap::new());
     loop {
-        let request = Request::read(&mut stream)?;
+        let request = HttpMessage::read(&mut stream)?;
         let message = serde_json::from_str(&request.body).unwrap_or_default();
         let body = respond(&message, "bench", fixture::tools, |name, arguments| {
             fixture::answer(name, arguments, &mut results)
@@ -127,23 +127,23 @@ fn answer(stream: TcpStream) -> io::Result<()> {
     }
 }
 
-fn in_parallel(callers: Vec<Caller>, length: Duration, pause: Duration) -> io::Result<usize> {
+fn in_parallel(callers: Vec<HttpCaller>, length: Duration, pause: Duration) -> io::Result<usize> {
     let threads: Vec<_> =
         callers.into_iter().map(|mut caller| thread::spawn(move || caller.echo_for(length, pause))).collect();
     threads.into_iter().map(|thread| thread.join().expect("a caller returns its errors")).sum()
 }
 
-struct Caller {
-    connection: Connection,
+struct HttpCaller {
+    connection: HttpConnection,
     headers: Headers,
     last_id: u64,
     /// Goes into each text that it sends, so that an answer meant for another connection is noticed.
     own_port: u16,
 }
 
-impl Caller {
+impl HttpCaller {
     fn new(port: u16, mut headers: Headers) -> io::Result<Self> {
-        let mut connection = Connection::to(port)?;
+        let mut connection = HttpConnection::to(port)?;
         connection.open_session(&mut headers)?;
         Ok(Self { own_port: connection.0.get_ref().local_addr()?.port(), connection, headers, last_id: 0 })
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 use toolweir_e2e::Lab;
-use toolweir_e2e::console::Console;
+use toolweir_e2e::console::RunningConsole;
 use toolweir_store::audit::LoggedVerdict;
 use toolweir_store::audit::{AuditEvent, AuditLog};
 
@@ -48,7 +48,7 @@ pub fn run(options: &Common) -> io::Result<()> {
     }
     for (name, times, lab) in &labs {
         lab.mock("unreviewed", fixture::made_up_tools(5000..5000 + 100 * times), "");
-        let timings: Value = serde_json::from_str(&Console::new(lab).drive(lab, "console_timing.mjs"))?;
+        let timings: Value = serde_json::from_str(&RunningConsole::new(lab).drive(lab, "console_timing.mjs"))?;
         for (view, took) in timings.as_object().into_iter().flatten() {
             table.add(&format!("the page: {view}, ms"), name, took.as_f64().unwrap_or(f64::NAN));
         }

@@ -5,8 +5,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use toolweir_e2e::agents::python_program;
-use toolweir_e2e::{Lab, binary, repository};
+use toolweir_e2e::{Lab, binary, python_program, repository};
 use toolweir_scripted::{Client, text_of};
 
 use crate::Common;

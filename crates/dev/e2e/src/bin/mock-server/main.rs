@@ -18,7 +18,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use toolweir_scripted::MODERN;
 
-struct Server {
+struct MockServer {
     folder: PathBuf,
     /// Our own requests that await the client's answer, by id.
     asked: Mutex<HashMap<String, Sender<Value>>>,
@@ -31,7 +31,7 @@ fn main() {
     let folder = PathBuf::from(std::env::args().nth(1).expect("usage: mock-server FOLDER"));
     let mut record = File::options().create(true).append(true).open(folder.join("received.jsonl")).unwrap();
     record.write_all(b"{\"method\":\"started\"}\n").unwrap();
-    let server = Arc::new(Server {
+    let server = Arc::new(MockServer {
         folder,
         asked: Mutex::default(),
         client_capabilities: Mutex::default(),
@@ -59,7 +59,7 @@ fn main() {
     }
 }
 
-impl Server {
+impl MockServer {
     fn script(&self) -> Value {
         serde_json::from_slice(&fs::read(self.folder.join("script.json")).unwrap()).unwrap()
     }

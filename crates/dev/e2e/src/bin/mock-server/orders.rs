@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::{Server, send};
+use crate::{MockServer, send};
 
 /// Carries out the orders, and returns whether they have dealt with the request.
-pub fn obey(server: &Server, orders: &Value, request: &Value) -> bool {
+pub fn obey(server: &MockServer, orders: &Value, request: &Value) -> bool {
     for (verb, object) in orders.as_array().into_iter().flatten().filter_map(|order| order.as_object()?.iter().next()) {
         let number = object.as_u64().unwrap_or_default();
         let text = |text: String| server.succeed(request, json!({"content": [{"type": "text", "text": text}]}));
@@ -67,7 +67,7 @@ pub fn obey(server: &Server, orders: &Value, request: &Value) -> bool {
     false
 }
 
-fn notify(server: &Server, mut message: Value, request: &Value) {
+fn notify(server: &MockServer, mut message: Value, request: &Value) {
     message["jsonrpc"] = "2.0".into();
     let method = message["method"].as_str().unwrap().to_owned();
     if method.ends_with("/progress") {
@@ -87,7 +87,7 @@ fn notify(server: &Server, mut message: Value, request: &Value) {
 }
 
 /// Asks the client a question. Returns `None` if a modern client must first repeat its request with the answer.
-fn ask(server: &Server, question: &Value, request: &Value) -> Option<Value> {
+fn ask(server: &MockServer, question: &Value, request: &Value) -> Option<Value> {
     if server.is_modern() {
         if request["params"]["requestState"] == "the server's state" {
             return Some(request["params"]["inputResponses"]["q"].clone());

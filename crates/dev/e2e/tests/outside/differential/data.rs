@@ -1,7 +1,7 @@
 //! Servers that keep rows, a graph or a browser's session.
 
 use toolweir_e2e::console::browser;
-use toolweir_e2e::web::Site;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{Machine, assert_has};
 
 use super::run::{Outcome, Run};
@@ -132,7 +132,7 @@ fn postgres_gives_the_same_rows() {
 
 #[test]
 fn playwright_sends_the_same_form_and_saves_the_same_file() {
-    let site = Site::new(|request| match request.body.as_str() {
+    let site = MockSite::new(|request| match request.body.as_str() {
         "" => "<html><body><form method=post><input name=item><button>Order</button></form></body></html>".into(),
         order => format!("<html><body><h1>Ordered {order}</h1></body></html>"),
     });
