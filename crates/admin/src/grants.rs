@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use toolweir_paths::{absolute, expand};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::hosts;
-use toolweir_sandbox::{absolute, expand, is_source};
+use toolweir_sandbox::is_source;
 use toolweir_store::Places;
 use toolweir_store::edits::{self, extend_list};
 

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use toolweir_paths::PathError;
 use toolweir_policy::config::package::LauncherError;
 use toolweir_policy::pins::package::PackagePinError;
 use toolweir_sandbox::LaunchError;
@@ -111,6 +112,12 @@ impl From<io::Error> for PackageError {
 
 impl From<StoreError> for PackageError {
     fn from(error: StoreError) -> Self {
+        Self::Launch(error.into())
+    }
+}
+
+impl From<PathError> for PackageError {
+    fn from(error: PathError) -> Self {
         Self::Launch(error.into())
     }
 }

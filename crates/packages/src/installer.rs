@@ -4,10 +4,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use toolweir_paths::{absolute, is_installed};
 use toolweir_policy::config::Grants;
 use toolweir_policy::hosts;
-use toolweir_sandbox::program::{Invocation, is_installed};
-use toolweir_sandbox::{Backend, Finished, Host, absolute, find_program, read_untrusted};
+use toolweir_sandbox::program::Invocation;
+use toolweir_sandbox::{Backend, Finished, Host, find_program, read_untrusted};
 
 use super::registry::{PackageLauncher, RegistrySettings};
 use crate::error::{PackageError, PinObstacle};

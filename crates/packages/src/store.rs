@@ -7,7 +7,8 @@ use std::{fs, io};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::package::{Ecosystem, PackageRequest};
 use toolweir_policy::pins::package::PackagePin;
-use toolweir_sandbox::{Host, in_background};
+use toolweir_sandbox::Host;
+use toolweir_secrets::run_blocking;
 use toolweir_store::{create_private_folder, locks};
 use toolweir_wire::{Digest, quote};
 
@@ -43,7 +44,7 @@ pub async fn install_for(
         return Ok(folder);
     }
     let turn = fs::File::create(folder.with_extension("turn"))?;
-    let _turn = in_background(move || locks::lock(&turn).map(|()| turn)).await?;
+    let _turn = run_blocking(move || locks::lock(&turn).map(|()| turn)).await?;
     if is_installed(&folder, may_repair).await? {
         return Ok(folder);
     }
@@ -66,7 +67,7 @@ pub async fn install_for(
         let _ = seal::remove(&folder);
         return Err(error);
     }
-    in_background(move || seal::write(&folder).map(|()| folder)).await.map_err(Into::into)
+    run_blocking(move || seal::write(&folder).map(|()| folder)).await.map_err(Into::into)
 }
 
 /// The same as `install` for a gateway, which must go on serving calls. The install gets a thread and a runtime of its
@@ -85,7 +86,7 @@ pub async fn install_in_background(
     // A pin shares its text with the catalog, which stays on this thread.
     let pin = serde_json::to_string(pin).map_err(io::Error::other)?;
     let (_is_wanted, given_up) = tokio::sync::oneshot::channel::<()>();
-    in_background(move || {
+    run_blocking(move || {
         let (host, pin) = (Host::new(places), serde_json::from_str(&pin).map_err(io::Error::other)?);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default())?;
         let outcome = runtime.block_on(async {
@@ -116,7 +117,7 @@ fn folder_for(host: &Host, settings: &ServerConfig, pin: &PackagePin) -> Result<
 /// Fails if a file there has changed, unless the install may be repaired.
 async fn is_installed(folder: &Path, may_repair: bool) -> Result<bool, PackageError> {
     let folder = folder.to_owned();
-    match in_background(move || seal::examine(&folder)).await? {
+    match run_blocking(move || seal::examine(&folder)).await? {
         InstallState::Changed if !may_repair => Err(PackageError::StoreChanged),
         state => Ok(state == InstallState::Whole),
     }

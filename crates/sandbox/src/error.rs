@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use toolweir_paths::PathError;
 use toolweir_secrets::{SecretError, UnsetVariable};
 use toolweir_store::StoreError;
 
@@ -28,8 +29,8 @@ pub enum LaunchError {
          `api.example.com` or `localhost:5432`"
     )]
     NotAHost(String),
-    #[error("the folder that Toolweir was started in is gone ({0}). Start the client again in a folder that exists")]
-    NoWorkingDirectory(Arc<io::Error>),
+    #[error(transparent)]
+    Path(#[from] PathError),
     #[error(
         "it is to use {}, which lies in {}. No grant reaches Toolweir's own files or a client's config, so remove that \
          path from its `sandbox.read` and `sandbox.write`",

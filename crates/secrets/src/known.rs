@@ -7,7 +7,7 @@ use toolweir_policy::config::{SecretConfig, ServerConfig, credentials};
 
 use crate::blocking::run_blocking;
 use crate::sources::{SecretSource, locate_file, read_secret_blocking, trimmed};
-use crate::variables::expand;
+use toolweir_paths::expand;
 
 /// The secrets that servers keep in files, by the path as the config writes it. They are read ahead, so that listing
 /// the values needs no I/O.

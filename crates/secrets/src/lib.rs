@@ -14,7 +14,6 @@ mod keyring;
 mod known;
 mod remote;
 mod sources;
-mod variables;
 
 pub use self::keyring::{keyring_get, keyring_remove, keyring_set};
 pub use blocking::run_blocking;
@@ -22,4 +21,3 @@ pub use error::{KeyringError, SecretError, UnsetVariable};
 pub use known::{SecretFiles, injected_values, known_values};
 pub use remote::{RemoteAddress, read_client_secret_blocking};
 pub use sources::{read_secret, read_secret_blocking};
-pub use variables::{absolute, expand, expand_with};

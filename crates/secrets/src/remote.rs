@@ -8,7 +8,7 @@ use url::Url;
 use crate::error::SecretError;
 use crate::known::without_scheme;
 use crate::sources::{read_secret, read_secret_blocking};
-use crate::variables::expand_with;
+use toolweir_paths::expand_with;
 
 /// Where a remote server is, and what it is sent.
 pub struct RemoteAddress {

@@ -8,7 +8,7 @@ use toolweir_policy::config::{SecretConfig, ServerConfig};
 use crate::blocking::run_blocking;
 use crate::error::{SecretError, UnsetVariable};
 use crate::keyring::keyring_get;
-use crate::variables::{absolute, expand};
+use toolweir_paths::{absolute, expand};
 
 /// Where a secret is kept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use toolweir_paths::granted_paths;
 use toolweir_policy::builtin::SOURCE;
 use toolweir_policy::decide::provenance::Provenance;
 use toolweir_policy::decide::stored_text::{Marking, marking, named_files};
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Call, Refusal};
-use toolweir_sandbox::granted_paths;
 use toolweir_store::resolve_path;
 use toolweir_store::untrusted_writes::StorageExtent;
 use toolweir_wire::Json;

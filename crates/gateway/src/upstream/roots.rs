@@ -36,7 +36,7 @@ impl Upstream {
     /// Whether the server may hear of the client's folder at `uri`.
     pub fn may_see_root(&self, uri: &str) -> bool {
         let (settings, paths) = (&self.server.settings, &self.owner.caller.engine.paths);
-        let granted = settings.sandbox.paths().filter_map(|grant| paths.real(&toolweir_sandbox::expand(grant).ok()?));
+        let granted = settings.sandbox.paths().filter_map(|grant| paths.real(&toolweir_paths::expand(grant).ok()?));
         let grants: Vec<_> = granted.chain(self.roots.borrow().clone()).collect();
         disclosure::may_see_root(settings, folder_at(uri, paths).as_deref(), &grants)
     }

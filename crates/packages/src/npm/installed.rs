@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use toolweir_sandbox::program::{resolve_shim, working_directory};
-use toolweir_sandbox::{absolute, find_program, read_untrusted};
+use toolweir_paths::{absolute, working_directory};
+use toolweir_sandbox::program::resolve_shim;
+use toolweir_sandbox::{find_program, read_untrusted};
 use walkdir::WalkDir;
 
 use crate::error::{PackageError, PinObstacle};

@@ -10,12 +10,12 @@ use std::{env, fs};
 
 use crate::error::{PackageError, PinObstacle};
 pub use npmrc::ProjectSettings;
+use toolweir_paths::absolute;
+use toolweir_paths::working_directory;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::package::registry::{addresses_in, hosts_in, may_lead_beyond};
 use toolweir_policy::config::package::{Ecosystem, PackageRequest};
 use toolweir_policy::config::variables;
-use toolweir_sandbox::absolute;
-use toolweir_sandbox::program::working_directory;
 
 /// Whether the user has approved the entry, and the project's settings with it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use toolweir_paths::working_directory;
 use toolweir_policy::config::package::registry::{hosts_in, is_npm_choice, is_npm_login, npm_key, without_logins};
-use toolweir_sandbox::program::working_directory;
 use toolweir_wire::{Digest, quote};
 
 use super::{PackageLauncher, RegistrySettings, Trust, own_variables, read};

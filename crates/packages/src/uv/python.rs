@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
+use toolweir_paths::is_installed;
 use toolweir_policy::pins::package::PackagePin;
-use toolweir_sandbox::program::{is_installed, resolve_shim};
+use toolweir_sandbox::program::resolve_shim;
 
 use crate::error::{PackageError, PinObstacle};
 use crate::installer::Installer;

@@ -22,7 +22,7 @@ pub use copy::SettingsCopy;
 use copy::WatchedFiles;
 use search::Repository;
 use snapshot::GitSnapshot;
-pub use sources::{GitSources, find_trusted_git};
+pub use sources::GitSources;
 
 /// How often the settings are checked for a server in whose grants no repository was found.
 const RARELY: Duration = Duration::from_secs(1);

@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::program::granted::GrantedPaths;
-use crate::program::invocation::{find_program, is_program};
+use toolweir_paths::{GrantedPaths, is_installed, is_program};
+
+use crate::program::invocation::find_program;
 use crate::program::runtime::{Runtime, interpreter_line, is_system};
-use crate::program::tools::is_installed;
 use crate::untrusted::read_untrusted;
 
 const LONGEST_SCRIPT: u64 = 64 << 10;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use toolweir_paths::absolute;
 use toolweir_wire::Digest;
 
 use super::config::{self, ConfigEntry, UnreadableConfig};
@@ -12,7 +13,6 @@ use super::programs::{Author, HookPrograms};
 use super::role::{SettingRole, holds_only_hooks};
 use super::search::Repository;
 use super::sources::GitSources;
-use crate::program::invocation::absolute;
 use crate::untrusted::read_untrusted;
 
 pub const MAIN_FILE: &str = "config";

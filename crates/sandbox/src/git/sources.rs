@@ -3,12 +3,10 @@
 use std::env;
 use std::path::PathBuf;
 
+use toolweir_paths::{GrantedPaths, find_trusted_git};
 use toolweir_store::Places;
 
 use super::search::Repository;
-use crate::program::granted::GrantedPaths;
-use crate::program::invocation::is_program;
-use crate::program::tools::is_tools_folder;
 use crate::records::PathRecords;
 
 /// Where one server's git settings come from.
@@ -32,7 +30,7 @@ impl GitSources {
     /// `None` if no grant is a folder.
     pub fn find(grants: GrantedPaths, places: &Places, search_path: &str) -> Option<Self> {
         grants.0.iter().find(|grant| grant.is_dir())?;
-        let (git, home) = (find_git(&grants), places.home.clone());
+        let (git, home) = (find_trusted_git(&grants.0), places.home.clone());
         let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let user_folder = variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git");
         let mut configs = vec!["/etc/gitconfig".into(), home.join(".gitconfig"), user_folder.join("config")];
@@ -72,21 +70,4 @@ impl GitSources {
             self.repositories.insert(0, repository.clone());
         }
     }
-}
-
-/// This git runs outside the sandbox, and the `PATH` may hold a folder of any server's project, such as `.venv/bin`.
-fn find_git(grants: &GrantedPaths) -> Option<PathBuf> {
-    let search_path = env::var_os("PATH").unwrap_or_default();
-    // A profile, as Nix makes them, is a link to a tools folder.
-    let folders = env::split_paths(&search_path)
-        .filter_map(|folder| if is_tools_folder(&folder) { Some(folder) } else { folder.canonicalize().ok() })
-        .filter(|folder| is_tools_folder(folder));
-    let mut on_path = folders.map(|folder| folder.join("git"));
-    let own = on_path.find(|git| is_program(git) && !grants.may_have_changed(git));
-    own.or_else(|| Some("/usr/bin/git".into()).filter(|git: &PathBuf| is_program(git)))
-}
-
-/// Finds a git that is safe to run outside a sandbox, since no server with these grants can have put it there.
-pub fn find_trusted_git(granted: &[PathBuf]) -> Option<PathBuf> {
-    find_git(&GrantedPaths(granted.iter().filter_map(|grant| grant.canonicalize().ok()).collect()))
 }

@@ -7,12 +7,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use toolweir_policy::config::{Grants, ServerConfig};
+use toolweir_paths::absolute_grants;
+use toolweir_policy::config::Grants;
 use toolweir_store::Places;
 
 use crate::error::LaunchError;
 use crate::git::repository;
-use crate::program::invocation::{absolute, expand, working_directory};
 use crate::records::PathRecords;
 use crate::spec::{FileAccess, PathGrant, Symlink};
 
@@ -81,31 +81,11 @@ fn is_older(link: &Path, time: SystemTime) -> bool {
 pub fn resolve(grants: &Grants, cwd: &Path, roots: &[PathBuf]) -> Result<Vec<PathGrant>, LaunchError> {
     let mut resolved = Vec::new();
     for (paths, access) in [(&grants.read, FileAccess::Read), (&grants.write, FileAccess::Write)] {
-        for grant in paths_of(paths, cwd, roots)?.into_iter().filter_map(|path| PathGrant::new(path, access)) {
+        for grant in absolute_grants(paths, cwd, roots)?.into_iter().filter_map(|path| PathGrant::new(path, access)) {
             // A checkout's history belongs to it, also where git keeps that elsewhere.
             let history = repository::folders_outside(&grant.real).and_then(|folder| PathGrant::new(folder, access));
             resolved.extend([grant].into_iter().chain(history));
         }
     }
     Ok(resolved)
-}
-
-/// The absolute paths that a server may read or write, when `roots` are the client's folders.
-pub fn granted_paths(settings: &ServerConfig, roots: &[PathBuf]) -> Result<Vec<PathBuf>, LaunchError> {
-    paths_of(settings.sandbox.paths(), &working_directory(settings)?, roots)
-}
-
-fn paths_of<'a>(
-    granted: impl IntoIterator<Item = &'a String>,
-    cwd: &Path,
-    roots: &[PathBuf],
-) -> Result<Vec<PathBuf>, LaunchError> {
-    let each = granted.into_iter().map(|path| {
-        Ok(if path == Grants::ROOTS {
-            roots.to_vec()
-        } else {
-            Vec::from_iter(Some(expand(path)?).filter(|path| !path.is_empty()).map(|path| absolute(&path, cwd)))
-        })
-    });
-    Ok(each.collect::<Result<Vec<_>, LaunchError>>()?.concat())
 }

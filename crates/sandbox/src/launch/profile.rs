@@ -4,13 +4,14 @@ use std::io::Write;
 use std::path::Path;
 use std::{fs, io};
 
+use toolweir_paths::absolute;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::config::profile::Profile;
 
 use super::run::RunOptions;
 use crate::home::left_by_npx;
-use crate::program::invocation::{Invocation, absolute};
+use crate::program::invocation::Invocation;
 use crate::spec::{FileAccess, PathGrant};
 
 /// For a `PATH` that must not be empty, and must find nothing. Every sandbox can look into it, which Node's `spawn` and

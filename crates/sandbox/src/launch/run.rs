@@ -6,12 +6,13 @@ use std::rc::Rc;
 use toolweir_egress::{Credential, Egress, EgressPolicy, FixedGrants};
 use toolweir_policy::config::Grants;
 use toolweir_policy::hosts::HostGrant;
+use toolweir_secrets::run_blocking;
 
 use super::confined::Confined;
 use super::host::Host;
+use super::network;
 use super::prepare::{FileOptions, PreparedFiles};
 use super::spawn::{Finished, Running, spawn};
-use super::{in_background, network};
 use crate::backend::Backend;
 use crate::error::LaunchError;
 use crate::home::contents::SetAside;
@@ -115,7 +116,7 @@ impl Host {
         };
         // The proxy's task holds on to the egress, also if this start fails or is given up.
         let stop_unless_started = scopeguard::guard(egress.clone(), |egress| egress.stop());
-        let (plan, PreparedFiles { view, grants, home, git, scratch, set_aside }) = in_background(prepare).await?;
+        let (plan, PreparedFiles { view, grants, home, git, scratch, set_aside }) = run_blocking(prepare).await?;
         for set_aside in set_aside {
             (owner.on_set_aside)(set_aside);
         }

@@ -6,12 +6,12 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use toolweir_secrets::run_blocking;
 use toolweir_store::program;
 
 use crate::backend::Backend;
 use crate::error::LaunchError;
 use crate::launch::host::Host;
-use crate::launch::in_background;
 use crate::launch::run::{Launched, RunOptions, SandboxOwner};
 use crate::program::invocation::Invocation;
 use crate::spec::{FileAccess, PathGrant};
@@ -33,7 +33,7 @@ impl Backend {
         if let Some(copies) = &copies {
             invocation.program = copies.path().canonicalize()?.join("toolweir");
             let copy = invocation.program.clone();
-            in_background(move || fs::copy(program::running_image()?, copy)).await?;
+            run_blocking(move || fs::copy(program::running_image()?, copy)).await?;
         }
         invocation.runtime.paths.push(invocation.program.clone());
         invocation.args =

@@ -4,23 +4,24 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use toolweir_egress::Credential;
+use toolweir_paths::{GrantedPaths, expand, working_directory};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::servers::catalog::Server;
+use toolweir_secrets::run_blocking;
 use toolweir_store::{Places, Principal};
 use toolweir_wire::Digest;
 
 use super::grants::{self, GrantHistory};
 use super::host::Host;
+use super::profile;
 use super::run::{Launched, RunOptions, SandboxOwner};
-use super::{in_background, profile};
 use crate::backend::Backend;
 use crate::error::LaunchError;
 use crate::git::GitSources;
 use crate::home::{Home, HomeOwner};
-use crate::program::granted::GrantedPaths;
-use crate::program::invocation::{Invocation, expand, host_grants, working_directory};
+use crate::program::invocation::{Invocation, host_grants};
 use crate::program::scripts;
 use crate::spec::{FileView, SandboxPaths};
 
@@ -65,7 +66,7 @@ impl Host {
             package,
             roots: roots.into(),
         };
-        let (invocation, options, secrets) = in_background(move || start.gather()).await?;
+        let (invocation, options, secrets) = run_blocking(move || start.gather()).await?;
         Ok(Launched { secrets, ..self.run(invocation, options, owner).await? })
     }
 

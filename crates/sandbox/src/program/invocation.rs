@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::env;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 use sha2::{Digest as _, Sha256};
 use toolweir_egress::Credential;
+use toolweir_paths::{absolute, expand, expand_with, is_program, working_directory};
 use toolweir_policy::config::{Grants, ServerConfig, credentials};
 use toolweir_policy::hosts::{self, HostGrant};
-pub use toolweir_secrets::absolute;
 use toolweir_wire::Digest;
 
 use crate::error::LaunchError;
@@ -154,30 +152,9 @@ pub fn digest_of_file(path: &Path) -> io::Result<Digest> {
     }
 }
 
-pub fn working_directory(settings: &ServerConfig) -> Result<PathBuf, LaunchError> {
-    // By its first name: after `mv shop shop.old`, a grant of `.` means the new `shop`.
-    static FIRST: OnceLock<Option<PathBuf>> = OnceLock::new();
-    let first = FIRST.get_or_init(|| env::current_dir().ok()).clone().filter(|first| first.is_dir());
-    let here = first.map_or_else(env::current_dir, Ok);
-    let here = here.map_err(|error| LaunchError::NoWorkingDirectory(error.into()))?;
-    Ok(settings.cwd.as_deref().map(expand).transpose()?.map_or_else(|| here.clone(), |cwd| absolute(&cwd, &here)))
-}
-
-pub fn expand(text: &str) -> Result<String, LaunchError> {
-    expand_with(text, &BTreeMap::new())
-}
-
 /// Fills in variables for a look at a server's command line. No secret is read: each becomes one harmless word.
 pub(crate) fn expand_without_secrets(text: &str, settings: &ServerConfig) -> Result<String, LaunchError> {
-    expand_with(text, &settings.secrets.keys().map(|name| (name.clone(), "secret".into())).collect())
-}
-
-pub(crate) fn expand_with(text: &str, secrets: &BTreeMap<String, String>) -> Result<String, LaunchError> {
-    Ok(toolweir_secrets::expand_with(text, secrets)?)
-}
-
-pub(crate) fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    Ok(expand_with(text, &settings.secrets.keys().map(|name| (name.clone(), "secret".into())).collect())?)
 }
 
 pub fn find_program(command: &str, search_path: &str, cwd: &Path) -> Result<PathBuf, LaunchError> {

@@ -5,9 +5,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use toolweir_paths::{is_installed, is_program};
+
 use crate::error::LaunchError;
-use crate::program::invocation::{find_program, is_program};
-use crate::program::tools::is_installed;
+use crate::program::invocation::find_program;
 use crate::untrusted::read_untrusted;
 
 const INTERPRETERS: [&str; 12] =

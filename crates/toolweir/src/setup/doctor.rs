@@ -5,10 +5,11 @@ use toolweir_admin::status::{Coverage, Overview, describe_protection, exposed_se
 use toolweir_admin::text::count;
 use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_packages as packages;
+use toolweir_paths::granted_paths;
 use toolweir_policy::config::{Grants, OnFinding, ServerConfig};
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::ServerRole;
-use toolweir_sandbox::{Host, Isolation, granted_paths};
+use toolweir_sandbox::{Host, Isolation};
 use toolweir_store::{Places, StoreError};
 
 use super::init::client_config::{ClientConfig, read_and_parse};

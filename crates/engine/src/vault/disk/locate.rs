@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use toolweir_paths::{expand, granted_paths};
 use toolweir_policy::config::container::Container;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::tidied;
-use toolweir_sandbox::{expand, granted_paths};
 
 /// How a server's paths lead to this machine's files.
 pub enum ServerFiles {

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use toolweir_inspect::secrets::{Quoting, SIGNED_LINK, Scanner, Secret, SecretFile};
+use toolweir_paths::find_trusted_git;
 use toolweir_policy::decide::restore::{
     FileSecrets, Obstacle, SearchGap, SearchScope, Staging, TextWithSecrets, WithheldSecret,
 };
 use toolweir_policy::tidied;
-use toolweir_sandbox::find_trusted_git;
 
 use super::git::Git;
 use super::locate::{LocatedFile, ServerFiles};

@@ -10,14 +10,14 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
+use toolweir_paths::{GrantedPaths, absolute, expand, working_directory};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_wire::Digest;
 
 use crate::error::LaunchError;
-use crate::program::granted::GrantedPaths;
-use crate::program::invocation::{Invocation, absolute, digest_of_file, expand, find_program, working_directory};
+use crate::program::invocation::{Invocation, digest_of_file, find_program};
 use crate::program::runtime::{
     Runtime, SHELLS, interpreter_line, is_interpreter, is_shell_script, is_source, is_system,
 };

@@ -4,6 +4,7 @@
 //! `scan` reads those unapproved.
 
 use std::env;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use toolweir_policy::protected::HOME_CODE;
@@ -29,4 +30,9 @@ pub fn is_tools_folder(path: &Path) -> bool {
 pub fn protected_code_around(path: &Path) -> Option<PathBuf> {
     let home = env::home_dir()?;
     HOME_CODE.iter().map(|place| home.join(place)).find(|place| path.starts_with(place))
+}
+
+/// Whether it is a file that can be executed.
+pub fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use toolweir_policy::config::variables;
-
-use crate::error::UnsetVariable;
+use toolweir_policy::config::variables::{self, UnsetVariable};
 
 /// Replaces each `${NAME}` by that variable of the environment.
 pub fn expand(text: &str) -> Result<String, UnsetVariable> {
