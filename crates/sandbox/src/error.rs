@@ -32,7 +32,7 @@ pub enum LaunchError {
     #[error(transparent)]
     Path(#[from] PathError),
     #[error(
-        "it is to use {}, which lies in {}. No grant reaches Toolweir's own files or a client's config, so remove that \
+        "it is to use {}, which lies in {}. No server may use Toolweir's own files or a client's config, so remove that \
          path from its `sandbox.read` and `sandbox.write`",
         grant.display(), closed.display()
     )]

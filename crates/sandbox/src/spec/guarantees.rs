@@ -26,7 +26,7 @@ impl Guarantees {
         let weaknesses = [
             (
                 self.hides_other_files,
-                "A server can see whether any file exists, and the names in a hidden folder inside its grants.",
+                "A server can see whether any file exists, and the names in a hidden folder inside those that it may use.",
             ),
             (
                 self.checks_each_file,
@@ -35,7 +35,7 @@ impl Guarantees {
             (self.routes_every_connection, "Only programs that honour proxy variables reach their hosts."),
             (
                 self.keeps_to_named_sockets,
-                "A server with `sandbox.unix_sockets` can reach any socket inside the folders that it is granted.",
+                "A server with `sandbox.unix_sockets` can reach any socket inside the folders that it may use.",
             ),
             (self.limits_resources, "A server's memory and processes are not limited."),
         ];

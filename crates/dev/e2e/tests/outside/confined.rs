@@ -274,10 +274,10 @@ fn a_write_that_misses_the_grants_is_explained() {
     assert_lacks!(passes(&mut client, "write_file", json!({"path": inside, "content": ""})), "Toolweir");
     assert!(lab.pending().is_empty());
     let mut write = |path: Value| said(&mut client, "write_file", json!({"path": path, "content": ""}));
-    assert_has!(write(json!(lab.path("home/todo"))), "no grant to change", "sandbox.write");
-    assert_has!(write(json!("~/todo")), "in its private home");
+    assert_has!(write(json!(lab.path("home/todo"))), "not allowed to change", "sandbox.write");
+    assert_has!(write(json!("~/todo")), "a home folder of its own");
     assert_has!(write(json!("/tmp/todo")), "only inside its sandbox");
-    assert_has!(json!(lab.pending()), "in its private home", "only inside its sandbox");
+    assert_has!(json!(lab.pending()), "a home folder of its own", "only inside its sandbox");
 }
 
 #[test]

@@ -167,7 +167,7 @@ fn credentials_and_configs_stay_hidden_inside_a_broader_grant_unless_named() {
         server.cannot(json!(["read", hidden[0]]));
         for never in ["~/.claude.json".into(), lab.path("state/audit").display().to_string()] {
             lab.reconfigure("sandbox.read = [", &format!("sandbox.read = ['{never}', "));
-            assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "No grant reaches");
+            assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "No server may use");
             lab.reconfigure(&format!("'{never}', "), "");
         }
     });

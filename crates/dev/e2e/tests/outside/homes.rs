@@ -66,8 +66,8 @@ fn a_server_that_misses_the_users_own_file_is_not_left_to_answer_without_it() {
         lab.write("home/.aws/credentials", "decoy");
         assert_lacks!(server.can(json!(["run", "sh", "-c", "cd; mkdir .aws; touch .aws/credentials"])), "Toolweir");
         let mut shell = |script: &str| said(&mut server.0, "attempt", json!({"way": ["run", "sh", "-c", script]}));
-        assert_has!(shell("touch a; mkdir ~/Documents; mv a ~/Documents/"), "in its private home");
-        assert_has!(shell("echo > ../beside; true"), "no grant to change", "beside");
+        assert_has!(shell("touch a; mkdir ~/Documents; mv a ~/Documents/"), "a home folder of its own");
+        assert_has!(shell("echo > ../beside; true"), "not allowed to change", "beside");
         assert_lacks!(shell("echo 'See ~/.other.json and /tmp/x' > readme"), "Toolweir");
     });
 }

@@ -46,7 +46,7 @@ fn code_that_runs_outside_cannot_be_changed_at_any_depth_or_time() {
             ".vscode/Tasks.JSON",
             ".envrc.tmp",
         ] {
-            assert_has!(server.cannot(json!(["write", file])), "PermissionError", "no approved write");
+            assert_has!(server.cannot(json!(["write", file])), "PermissionError", "a call that is allowed to write");
             server.cannot(json!(["rename", "first", file]));
             server.cannot(json!(["symlink", "first", file]));
         }
@@ -231,7 +231,7 @@ fn a_config_in_a_granted_folder_stays_closed_and_its_neighbours_open() {
         );
         for file in ["config/toolweir.toml", "config/toolweir.lock"].map(|file| lab.path(file)) {
             for way in ["read", "write", "remove"] {
-                assert_has!(server.cannot(json!([way, file])), "No grant opens it");
+                assert_has!(server.cannot(json!([way, file])), "No setting lets a server use it");
             }
         }
         server.can(json!(["write", lab.path("config/notes")]));

@@ -46,20 +46,24 @@ impl Notice {
 
     pub fn sentence(&self) -> String {
         const HALF_DONE: &str = "The rest of the call may have taken effect, so that file can be out of step with the others. If git now shows it as modified, do not commit it: ask the user to restore it.";
-        let grant = |key| format!("The user can allow that by adding its path to the server's `sandbox.{key}`.");
+        let how_to_allow = |key| format!("The user can allow that by adding its path to the server's `sandbox.{key}`.");
         match self {
             Self::Refused(path, RefusalReason::Credential) => {
                 format!(
-                    "The server was kept from {}, which is among credentials. Only a grant of its own name opens it, and hands them to the server.",
+                    "The server was kept from {}, which is among credentials. It could use them only if the user named that very path in its `sandbox` settings.",
                     shown(path)
                 )
             }
             Self::Refused(path, RefusalReason::Secret) => {
-                format!("The server was kept from reading {}, which holds a secret. {}", shown(path), grant("read"))
+                format!(
+                    "The server was kept from reading {}, which holds a secret. {}",
+                    shown(path),
+                    how_to_allow("read")
+                )
             }
             Self::Refused(path, RefusalReason::Closed) => {
                 format!(
-                    "The server was kept from {}, which is Toolweir's or a client's own. No grant opens it.",
+                    "The server was kept from {}, which holds the settings or records of Toolweir or of an MCP client. No setting lets a server use it.",
                     shown(path)
                 )
             }
@@ -74,7 +78,7 @@ impl Notice {
                 )
             }
             Self::Unapproved(path) => format!(
-                "The server tried to change {} while no approved write was running, and was stopped. That file can run code outside the sandbox or hold credentials.",
+                "The server tried to change {} and was stopped. That file can run code outside the sandbox or hold credentials, so it may change only with the user's consent, during a call that is allowed to write.",
                 shown(path)
             ),
             Self::Declined(path) => {
@@ -85,26 +89,26 @@ impl Notice {
                 shown(path)
             ),
             Self::Unsaved(path) => format!(
-                "The server wrote {} beside a file that it is granted. That is not kept unless the server renames it onto the granted file. To keep such files, the user can add their folder to its `sandbox.write`.",
+                "The server wrote {} beside a file that it may change. That is not kept unless the server renames it onto that file. To keep such files, the user can add their folder to its `sandbox.write`.",
                 shown(path)
             ),
             Self::Refused(path, RefusalReason::NotGranted) => {
-                format!("The server has no grant to change {}. {}", shown(path), grant("write"))
+                format!("The server is not allowed to change {}. {}", shown(path), how_to_allow("write"))
             }
             Self::NotReadable(path) => {
-                format!("The server has no grant to read {}. {}", shown(path), grant("read"))
+                format!("The server is not allowed to read {}. {}", shown(path), how_to_allow("read"))
             }
             Self::Shadowed(path) => format!(
-                "The server cannot see {}, and uses a file of that name in its private home, so its answers may lack the user's data. {}",
+                "The server cannot see {}, and uses a file of that name in a home folder of its own, so its answers may lack the user's data. {}",
                 shown(path),
-                grant("write")
+                how_to_allow("write")
             ),
             Self::InMemory(path) => format!(
-                "The server has no grant for {}. What it wrote there is only inside its sandbox, and goes when the server stops. To keep such files, the user can add their folder to its `sandbox.write`.",
+                "The server has no access to {}. What it wrote there is only inside its sandbox, and goes when the server stops. To keep such files, the user can add their folder to its `sandbox.write`.",
                 shown(path)
             ),
             Self::InPrivateHome(path, real) => format!(
-                "The server has no grant for {}, so that file is in its private home, at {}. To have it in the real home, the user can add its path to the server's `sandbox.write`.",
+                "The server has no access to {}, so that file went into a home folder of its own, at {}. To have it in the user's home, the user can add its path to the server's `sandbox.write`.",
                 shown(path),
                 shown(&real.to_string_lossy())
             ),
@@ -145,11 +149,11 @@ pub fn about_set_aside(SetAside { from, to, grant }: &SetAside) -> String {
     let [from, to] = [from, to].map(|path| shown(&path.to_string_lossy()));
     match grant {
         Some(grant) => format!(
-            "The server is now granted {}, and had data of its own under that name. That data is now at {to}. Move what you need of it to the granted place.",
+            "The server now has access to your {}, and had data of its own under that name. That data is now at {to}. Move over what you need of it.",
             shown(&grant.to_string_lossy())
         ),
         None => format!(
-            "The server had put {from} into its private home, where it would run at each start. It is now at {to}."
+            "The server had put {from} into the home folder that Toolweir keeps for it, where it would run at each start. It is now at {to}."
         ),
     }
 }
