@@ -1,7 +1,7 @@
 //! Toolweir's own connections, in both directions. It knows nothing of MCP.
 //!
 //! Outward, [`HttpClient`] sends requests over a [`Dialer`], which follows the user's proxy settings and lets its caller
-//! check each address. Inward, [`server::Site`] serves HTTP so that no web page can use it. [`tls`] holds the
+//! check each address. Inward, [`server::HttpServer`] serves HTTP so that no web page can use it. [`tls`] holds the
 //! certificates for both, and [`dns`] reads the queries of a sandbox.
 #![forbid(unsafe_code)]
 

@@ -30,18 +30,18 @@ pub type Response = hyper::Response<Body>;
 /// The most connections that are served at once.
 pub const CONNECTIONS: usize = 4096;
 /// How long a client gets for each of its TLS handshake, a request's head and a request's body.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 const HEAD_BYTES: usize = 256 << 10;
 
 /// A listener that serves HTTP or HTTPS.
-pub struct Site {
+pub struct HttpServer {
     pub listener: TcpListener,
     pub tls: Option<Arc<rustls::ServerConfig>>,
     /// The names that a request's `Host` may have, beside those of loopback.
     pub hosts: Vec<String>,
 }
 
-impl Site {
+impl HttpServer {
     /// Answers requests with `handler` until `stop` is ready. It then takes no new connection, and returns once the open
     /// requests have been answered.
     pub async fn serve(
@@ -50,10 +50,11 @@ impl Site {
         stop: impl Future<Output = ()>,
     ) {
         let hosts = self.hosts;
-        let guarded = Rc::new(async move |request: Request<Incoming>| match foreign_part(request.headers(), &hosts) {
-            Some(problem) => plain(StatusCode::FORBIDDEN, problem),
-            None => handler(request).await,
-        });
+        let guarded =
+            Rc::new(async move |request: Request<Incoming>| match detect_web_page(request.headers(), &hosts) {
+                Some(problem) => text_response(StatusCode::FORBIDDEN, problem),
+                None => handler(request).await,
+            });
         let (stopping, room) = (watch::Sender::new(()), Arc::new(Semaphore::new(CONNECTIONS)));
         let accept = async {
             while let Ok(seat) = room.clone().acquire_owned().await {
@@ -69,7 +70,7 @@ impl Site {
                         None => serve_connection(stream, handler, stopping).await,
                         Some(tls) => {
                             if let Ok(Ok(stream)) =
-                                timeout(PATIENCE, Box::pin(TlsAcceptor::from(tls).accept(stream))).await
+                                timeout(CLIENT_TIMEOUT, Box::pin(TlsAcceptor::from(tls).accept(stream))).await
                             {
                                 Box::pin(serve_connection(stream, handler, stopping)).await;
                             }
@@ -82,7 +83,7 @@ impl Site {
         tokio::select! { () = accept => {}, () = stop => {} }
         drop(self.listener);
         stopping.send_replace(());
-        let _ = timeout(PATIENCE, stopping.closed()).await;
+        let _ = timeout(CLIENT_TIMEOUT, stopping.closed()).await;
     }
 }
 
@@ -93,7 +94,11 @@ async fn serve_connection(
 ) {
     let service = service_fn(|request| async { Ok::<_, Infallible>(handler(request).await) });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(HEAD_BYTES).auto_date_header(false);
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(CLIENT_TIMEOUT)
+        .max_buf_size(HEAD_BYTES)
+        .auto_date_header(false);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
         biased;
@@ -107,7 +112,7 @@ async fn serve_connection(
 ///
 /// A page whose own name has been pointed at this machine (DNS rebinding) shows in `Host`. Any other page shows in
 /// `Origin`, also one on another local port.
-pub fn foreign_part(headers: &HeaderMap, hosts: &[String]) -> Option<&'static str> {
+pub fn detect_web_page(headers: &HeaderMap, hosts: &[String]) -> Option<&'static str> {
     let authority = header(headers, HOST).filter(|_| headers.get_all(HOST).iter().count() == 1).unwrap_or_default();
     let name =
         authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(authority, |(name, _)| name);
@@ -131,7 +136,7 @@ pub fn foreign_part(headers: &HeaderMap, hosts: &[String]) -> Option<&'static st
 }
 
 /// Whether the request has `Authorization: Bearer TOKEN`. It compares in constant time.
-pub fn bears(headers: &HeaderMap, token: &str) -> bool {
+pub fn has_bearer_token(headers: &HeaderMap, token: &str) -> bool {
     let (scheme, sent) = header(headers, AUTHORIZATION).and_then(|value| value.split_once(' ')).unwrap_or_default();
     scheme.eq_ignore_ascii_case("bearer")
         && !token.is_empty()
@@ -139,7 +144,7 @@ pub fn bears(headers: &HeaderMap, token: &str) -> bool {
 }
 
 /// A response whose body is all there.
-pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+pub fn whole_response(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Either::Left(Full::new(body.into())));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
@@ -147,12 +152,15 @@ pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Byt
 }
 
 /// A response of plain text.
-pub fn plain(status: StatusCode, text: &str) -> Response {
-    whole(status, "text/plain; charset=utf-8", text.to_owned())
+pub fn text_response(status: StatusCode, text: &str) -> Response {
+    whole_response(status, "text/plain; charset=utf-8", text.to_owned())
 }
 
 /// A response whose body is sent piece by piece. An error in `pieces` cuts the connection.
-pub fn streamed(content_type: &'static str, pieces: impl Stream<Item = io::Result<Bytes>> + 'static) -> Response {
+pub fn streamed_response(
+    content_type: &'static str,
+    pieces: impl Stream<Item = io::Result<Bytes>> + 'static,
+) -> Response {
     let mut response =
         Response::new(Either::Right(StreamBody::new(pieces.map(|piece| piece.map(Frame::data)).boxed_local())));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
@@ -160,8 +168,8 @@ pub fn streamed(content_type: &'static str, pieces: impl Stream<Item = io::Resul
 }
 
 /// A response of server-sent events, which no cache or proxy should hold back.
-pub fn event_stream(pieces: impl Stream<Item = io::Result<Bytes>> + 'static) -> Response {
-    let mut response = streamed("text/event-stream", pieces);
+pub fn event_stream_response(pieces: impl Stream<Item = io::Result<Bytes>> + 'static) -> Response {
+    let mut response = streamed_response("text/event-stream", pieces);
     let headers = response.headers_mut();
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert("x-accel-buffering", HeaderValue::from_static("no"));

@@ -1,6 +1,6 @@
 //! The authorization-code flow with PKCE, through the user's browser.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use oauth2::{AuthUrl, AuthorizationCode, CsrfToken, PkceCodeChallenge, RedirectU
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use toolweir_net::server::{Site, plain};
+use toolweir_net::server::{HttpServer, text_response};
 use url::Url;
 
 use crate::account::Account;
@@ -59,14 +59,8 @@ pub async fn login(
     let unusual = options.redirect.as_ref().map(Url::to_string).or_else(|| earlier.as_ref()?.redirect.clone());
     let unusual = unusual.filter(|redirect| redirect != USUAL_REDIRECT);
     let redirect = with_port(unusual.as_deref().unwrap_or(USUAL_REDIRECT), redirect_port)?;
-    let asked = [options.scopes.clone(), record.challenge.scopes, found.scopes]
-        .into_iter()
-        .find(|scopes| !scopes.is_empty())
-        .unwrap_or_default();
-    let mut scopes = [earlier.as_ref().map(|tokens| tokens.scopes.clone()).unwrap_or_default(), asked].concat();
-    scopes.extend(issuer.scopes_supported.iter().find(|scope| *scope == "offline_access").cloned());
-    scopes.sort();
-    scopes.dedup();
+    let scopes = choose_scopes([&options.scopes, &record.challenge.scopes, &found.scopes], earlier.as_ref(), issuer);
+    // A registered client is good only for the redirect address that it was registered with.
     let earlier = earlier.filter(|tokens| tokens.redirect_port == redirect_port && tokens.redirect == unusual);
     let registered = choose_client(&http, issuer, options, earlier, redirect.as_str()).await?;
     let token_endpoint = http.check_address(&issuer.token_endpoint)?.into();
@@ -107,6 +101,16 @@ pub async fn login(
         RequestTokenError::Other(cause) => IssuerFault::NoToken(cause).into(),
     })?);
     account.store(tokens).await
+}
+
+/// Asks for the first of the `wanted` lists that is not empty, and for all that the earlier login had. It adds
+/// `offline_access` where the issuer knows it, since some give no refresh token without it.
+fn choose_scopes(wanted: [&[String]; 3], earlier: Option<&IssuedTokens>, issuer: &IssuerMetadata) -> Vec<String> {
+    let wanted = wanted.into_iter().find(|scopes| !scopes.is_empty()).unwrap_or_default();
+    let earlier = earlier.into_iter().flat_map(|tokens| &tokens.scopes);
+    let offline = issuer.scopes_supported.iter().filter(|scope| *scope == "offline_access");
+    let scopes: BTreeSet<_> = wanted.iter().chain(earlier).chain(offline).collect();
+    scopes.into_iter().cloned().collect()
 }
 
 fn with_port(redirect: &str, port: u16) -> Result<Url, SetupFault> {
@@ -163,13 +167,13 @@ async fn wait_for_browser(listener: TcpListener, state: String) -> Result<HashMa
         let query: HashMap<String, String> =
             url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).into_owned().collect();
         if query.get("state") != Some(&state) {
-            return plain(StatusCode::BAD_REQUEST, "This is not the sign-in that Toolweir is waiting for.");
+            return text_response(StatusCode::BAD_REQUEST, "This is not the sign-in that Toolweir is waiting for.");
         }
         sender.send_replace(Some(query));
-        plain(StatusCode::OK, "You can close this page and go back to the terminal.")
+        text_response(StatusCode::OK, "You can close this page and go back to the terminal.")
     };
     let stop = async { _ = tokio::time::timeout(BROWSER_TIMEOUT, received.changed()).await };
-    Site { listener, tls: None, hosts: Vec::new() }.serve(handler, stop).await;
+    HttpServer { listener, tls: None, hosts: Vec::new() }.serve(handler, stop).await;
     received.borrow().clone().ok_or(SetupFault::BrowserTimedOut.into())
 }
 

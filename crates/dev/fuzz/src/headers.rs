@@ -1,7 +1,7 @@
 //! Headers that we make are valid and pass our own check, and no others let a stranger in.
 
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
-use toolweir_net::server::{bears, foreign_part};
+use toolweir_net::server::{detect_web_page, has_bearer_token};
 use toolweir_oauth::Challenge;
 use toolweir_wire::mirror::{self, Mirror};
 use toolweir_wire::{Doc, Frame};
@@ -13,8 +13,8 @@ pub fn check(input: &[u8]) {
     let headers: HeaderMap =
         pairs.filter_map(|(name, value)| name.parse::<HeaderName>().ok().zip(value.parse().ok())).collect();
     Challenge::read(&headers);
-    assert!(!bears(&headers, "the-token") || lines.contains("the-token"));
-    if foreign_part(&headers, &[]).is_none() {
+    assert!(!has_bearer_token(&headers, "the-token") || lines.contains("the-token"));
+    if detect_web_page(&headers, &[]).is_none() {
         let is_local = |value: &HeaderValue| {
             let text = value.to_str().unwrap().to_ascii_lowercase();
             let name = text.trim_start_matches("http://").trim_start_matches("https://");

@@ -76,6 +76,7 @@ pub(crate) fn insert_tokens(
     query: &str,
     is_harmless: bool,
 ) -> Result<Scrubber, RequestRefusal> {
+    // A name such as `page-token` ends like that of a credential, but is none.
     let is_credential = |name: &str| {
         let name = name.to_ascii_lowercase().replace('_', "-");
         let is_usual =

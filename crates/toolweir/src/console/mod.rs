@@ -24,7 +24,7 @@ use toolweir_admin::Admin;
 use toolweir_admin::text::as_sentence;
 use toolweir_gateway::{block_on, signals};
 use toolweir_net::read_body;
-use toolweir_net::server::{Response, Site, bears, plain, whole};
+use toolweir_net::server::{HttpServer, Response, has_bearer_token, text_response, whole_response};
 use toolweir_store::queue::EntryKind;
 use toolweir_store::tokens::BearerToken;
 use toolweir_store::{Places, claim_port, create_private_folder, locks};
@@ -127,7 +127,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
                 () = console.watch(port, shown, options.on_demand), if !options.no_open => {}
             }
         };
-        Site { listener, tls: None, hosts: Vec::new() }.serve(handler, stop).await;
+        HttpServer { listener, tls: None, hosts: Vec::new() }.serve(handler, stop).await;
         Ok(Status::Fine)
     })?
 }
@@ -173,22 +173,25 @@ impl Console {
         let (head, body) = request.into_parts();
         let file = FILES.iter().find(|(path, ..)| head.method == Method::GET && *path == head.uri.path());
         if let Some(&(_, kind, text)) = file {
-            return whole(StatusCode::OK, kind, text);
+            return whole_response(StatusCode::OK, kind, text);
         }
         match (&head.method, head.uri.path()) {
             (&Method::POST, "/api/enter")
-                if self.invitation.borrow_mut().take_if(|code| bears(&head.headers, code)).is_some() =>
+                if self.invitation.borrow_mut().take_if(|code| has_bearer_token(&head.headers, code)).is_some() =>
             {
-                whole(StatusCode::OK, "application/json", json!(self.token).to_string())
+                whole_response(StatusCode::OK, "application/json", json!(self.token).to_string())
             }
-            (&Method::POST, path) if bears(&head.headers, &self.token) => {
+            (&Method::POST, path) if has_bearer_token(&head.headers, &self.token) => {
                 self.seen.set(Some(Instant::now()));
                 match self.api.handle(path, &read_body(body, 4 << 20).await.unwrap_or_default()).await {
-                    Ok(answer) => whole(StatusCode::OK, "application/json", answer.to_string()),
-                    Err(error) => plain(StatusCode::CONFLICT, &as_sentence(format_args!("{error:#}"))),
+                    Ok(answer) => whole_response(StatusCode::OK, "application/json", answer.to_string()),
+                    Err(error) => text_response(StatusCode::CONFLICT, &as_sentence(format_args!("{error:#}"))),
                 }
             }
-            _ => plain(StatusCode::UNAUTHORIZED, "This address has been used. Run `toolweir console` for a new one."),
+            _ => text_response(
+                StatusCode::UNAUTHORIZED,
+                "This address has been used. Run `toolweir console` for a new one.",
+            ),
         }
     }
 }

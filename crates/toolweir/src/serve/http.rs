@@ -9,7 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use toolweir_engine::Engine;
 use toolweir_gateway::{block_on, http};
-use toolweir_net::server::{CONNECTIONS, Site};
+use toolweir_net::server::{CONNECTIONS, HttpServer};
 use toolweir_net::tls;
 use toolweir_store::tokens::BearerToken;
 use toolweir_store::{Places, claim_port};
@@ -75,9 +75,9 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         let address = listener.local_addr()?;
         let _claim = claim_port(&places.state, address.port())?;
         let own_name = (!ip.is_unspecified()).then(|| if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() });
-        let site = Site { listener, tls, hosts: options.host.iter().cloned().chain(own_name).collect() };
+        let http_server = HttpServer { listener, tls, hosts: options.host.iter().cloned().chain(own_name).collect() };
         let ready = || eprintln!("Listening on {scheme}://{address}/mcp. `toolweir token` prints the bearer token.");
-        http::serve(engine, site, token_from_environment(), ready).await?;
+        http::serve(engine, http_server, token_from_environment(), ready).await?;
         Ok(Status::Fine)
     })?
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use hyper::HeaderMap;
 use tokio::sync::watch;
-use toolweir_net::server::bears;
+use toolweir_net::server::has_bearer_token;
 use toolweir_policy::Refusal;
 use toolweir_store::contexts::ClientIdentity;
 use toolweir_store::tokens::BearerToken;
@@ -52,7 +52,7 @@ impl TokenHolders {
     /// The holder of the token in a request's `Authorization` header.
     pub async fn of(&self, headers: &HeaderMap) -> Result<Option<Rc<TokenHolder>>, Refusal> {
         self.refresh().await?;
-        Ok(self.known.borrow().iter().find(|holder| bears(headers, &holder.token.secret)).cloned())
+        Ok(self.known.borrow().iter().find(|holder| has_bearer_token(headers, &holder.token.secret)).cloned())
     }
 
     /// The holders of the tokens as they were last read.

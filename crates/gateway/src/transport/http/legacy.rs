@@ -8,7 +8,7 @@ use std::time::Instant;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode};
 use toolweir_net::header;
-use toolweir_net::server::{Response, plain};
+use toolweir_net::server::{Response, text_response};
 use toolweir_store::random_hex;
 use toolweir_wire::{Fault, Frame, Revision, code, mirror};
 
@@ -103,14 +103,14 @@ pub fn get_or_delete(holder: &TokenHolder, server: &str, head: &Parts) -> Respon
     if head.method == Method::DELETE {
         holder.legacy_sessions.borrow_mut().remove(header(&head.headers, mirror::SESSION).unwrap_or_default());
         legacy.close();
-        return plain(StatusCode::OK, "");
+        return text_response(StatusCode::OK, "");
     }
     let position = header(&head.headers, "last-event-id")
         .map(Resumable::position)
         .map_or(Some((0, None)), |position| position.map(|(number, seen)| (number, Some(seen))));
     match position.and_then(|(number, seen)| Some(legacy.streams.borrow().get(&number)?.clone().attach(seen))) {
         Some(stream) => events(stream),
-        None => plain(
+        None => text_response(
             StatusCode::BAD_REQUEST,
             "That stream is no longer kept. Send the request again if it is safe to repeat.",
         ),

@@ -15,7 +15,7 @@ use hyper::header::{HeaderMap, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
 use tokio::time::{sleep, timeout};
-use toolweir_net::server::{PATIENCE, Response, Site, plain, whole};
+use toolweir_net::server::{CLIENT_TIMEOUT, HttpServer, Response, text_response, whole_response};
 use toolweir_net::{header, is_of_type, read_body};
 use toolweir_wire::{Body, Fault, Frame, Id, Message, Revision, code, limits, meta, mirror, response};
 
@@ -25,7 +25,12 @@ use metrics::Metrics;
 use toolweir_engine::Engine;
 
 /// `own_token` stands in for the stored default one. `ready` is called once a signal would be heard.
-pub async fn serve(engine: Rc<Engine>, site: Site, own_token: Option<String>, ready: impl FnOnce()) -> io::Result<()> {
+pub async fn serve(
+    engine: Rc<Engine>,
+    http_server: HttpServer,
+    own_token: Option<String>,
+    ready: impl FnOnce(),
+) -> io::Result<()> {
     let (holders, metrics) = (Rc::new(TokenHolders::new(engine.clone(), own_token)), Metrics::default());
     let signalled = signals::to_stop()?;
     ready();
@@ -47,7 +52,7 @@ pub async fn serve(engine: Rc<Engine>, site: Site, own_token: Option<String>, re
         metrics.count(response.status());
         response
     };
-    site.serve(handler, stop).await;
+    http_server.serve(handler, stop).await;
     // Whoever sent the signal may not wait for a server that is slow to save.
     engine.audit.close();
     join_all(holders.known().iter().map(|holder| holder.client.stop_servers())).await;
@@ -58,27 +63,29 @@ pub async fn serve(engine: Rc<Engine>, site: Site, own_token: Option<String>, re
 async fn answer(holders: &TokenHolders, metrics: &Metrics, request: Request<Incoming>) -> Response {
     let (head, body) = request.into_parts();
     if head.uri.path() == "/healthz" {
-        return plain(StatusCode::OK, "ok\n");
+        return text_response(StatusCode::OK, "ok\n");
     }
     let holder = match holders.of(&head.headers).await {
         Ok(Some(holder)) => holder,
         Ok(None) => {
-            let mut response = plain(
+            let mut response = text_response(
                 StatusCode::UNAUTHORIZED,
                 "Send the header `Authorization: Bearer TOKEN`. `toolweir token` prints the token.",
             );
             response.headers_mut().insert("www-authenticate", HeaderValue::from_static("Bearer realm=\"toolweir\""));
             return response;
         }
-        Err(refusal) => return plain(StatusCode::SERVICE_UNAVAILABLE, &refusal.text),
+        Err(refusal) => return text_response(StatusCode::SERVICE_UNAVAILABLE, &refusal.text),
     };
     let server = match head.uri.path() {
-        "/metrics" => return whole(StatusCode::OK, "text/plain; version=0.0.4", metrics.render(holders, &holder)),
+        "/metrics" => {
+            return whole_response(StatusCode::OK, "text/plain; version=0.0.4", metrics.render(holders, &holder));
+        }
         "/mcp" | "/mcp/" => Some("".into()),
         path => path.strip_prefix("/mcp/").and_then(|name| percent_decode_str(name).decode_utf8().ok()),
     };
     let Some(server) = server.filter(|server| holder.may_use(server)) else {
-        return plain(StatusCode::NOT_FOUND, "There is nothing here for this token. Use /mcp, or /mcp/SERVER.");
+        return text_response(StatusCode::NOT_FOUND, "There is nothing here for this token. Use /mcp, or /mcp/SERVER.");
     };
     if let Some(name) = repeated(&head.headers) {
         return refusal(
@@ -93,7 +100,7 @@ async fn answer(holders: &TokenHolders, metrics: &Metrics, request: Request<Inco
             legacy::get_or_delete(&holder, &server, &head)
         }
         _ => {
-            let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "Without a session, only POST is taken.");
+            let mut response = text_response(StatusCode::METHOD_NOT_ALLOWED, "Without a session, only POST is taken.");
             response.headers_mut().insert("allow", HeaderValue::from_static("POST"));
             response
         }
@@ -102,17 +109,17 @@ async fn answer(holders: &TokenHolders, metrics: &Metrics, request: Request<Inco
 
 async fn post(holder: &Rc<TokenHolder>, server: &str, headers: &HeaderMap, body: Incoming) -> Response {
     if !is_of_type(headers, "application/json") {
-        return plain(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send the header `Content-Type: application/json`.");
+        return text_response(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send the header `Content-Type: application/json`.");
     }
-    let frame = match timeout(PATIENCE, read_body(body, limits::FRAME_BYTES)).await {
+    let frame = match timeout(CLIENT_TIMEOUT, read_body(body, limits::FRAME_BYTES)).await {
         Ok(Ok(bytes)) => Frame::parse_body(bytes),
         Ok(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
-            return plain(
+            return text_response(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 &format!("A message may have {} MiB at most.", limits::FRAME_BYTES >> 20),
             );
         }
-        _ => return plain(StatusCode::REQUEST_TIMEOUT, "The body did not arrive whole and in time."),
+        _ => return text_response(StatusCode::REQUEST_TIMEOUT, "The body did not arrive whole and in time."),
     };
     let claims_modern = header(headers, mirror::VERSION).and_then(Revision::parse).is_some_and(Revision::is_modern);
     match frame {
@@ -144,9 +151,9 @@ fn repeated(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn refusal(status: StatusCode, id: Option<&Id>, fault: &Fault) -> Response {
-    whole(status, "application/json", response(id, Err(fault)))
+    whole_response(status, "application/json", response(id, Err(fault)))
 }
 
 fn accepted() -> Response {
-    plain(StatusCode::ACCEPTED, "")
+    text_response(StatusCode::ACCEPTED, "")
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures_util::{Stream, StreamExt, stream};
 use hyper::StatusCode;
 use tokio::sync::{Mutex, watch};
-use toolweir_net::server::{Response, event_stream, streamed, whole};
+use toolweir_net::server::{Response, event_stream_response, streamed_response, whole_response};
 
 use crate::limits;
 use crate::pipe::backlog::Payload;
@@ -33,8 +33,8 @@ pub async fn next(outflow: &mut Outflow) -> Next {
 
 pub fn json(message: Payload) -> Response {
     match message {
-        Payload::Memory(text) => whole(StatusCode::OK, "application/json", text),
-        message => streamed("application/json", stream::iter(message.pieces())),
+        Payload::Memory(text) => whole_response(StatusCode::OK, "application/json", text),
+        message => streamed_response("application/json", stream::iter(message.pieces())),
     }
 }
 
@@ -45,7 +45,7 @@ pub fn event(id: Option<String>, message: Payload) -> Payload {
 }
 
 pub fn events(events: impl Stream<Item = Payload> + 'static) -> Response {
-    event_stream(events.flat_map(|event| stream::iter(event.pieces())))
+    event_stream_response(events.flat_map(|event| stream::iter(event.pieces())))
 }
 
 /// A stream that outlives its connection, and keeps its latest events for the next one.
