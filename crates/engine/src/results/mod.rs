@@ -67,20 +67,20 @@ impl Caller {
         let (Provenance { server, tool, .. }, before) = (provenance, self.snapshot().await?);
         self.label_after(&before.context, server, tool, provenance.returns).await?;
         let changed: BTreeSet<_> = changed_files(json.raw()).take(DIFFED_FILES).collect();
-        let secret_file = secret_file_among(arguments, &changed);
+        let mut secret_file = secret_file_among(arguments, &changed);
         // A number beside a path asks for a part of the file, such as its `tail`. A diff shows parts of several.
         if !changed.is_empty() || arguments.members().any(|(_, value)| value.kind() == Kind::Number) {
-            Box::pin(self.learn_from_whole_files(server, arguments, changed, json)).await;
+            secret_file = Box::pin(self.learn_from_whole_files(server, arguments, changed, json)).await.or(secret_file);
         }
 
         let detects = self.engine.catalog().config.detection.results != OnFinding::DangerOff;
         let mut reading = Reading::new(self, &before, provenance, arguments);
-        reading.read(json, secret_file, detects).await?;
+        reading.read(json, secret_file.as_ref(), detects).await?;
         let findings = std::mem::take(&mut reading.findings);
         // A secret that was told by its name in one place may stand without it in another.
         if !Arc::ptr_eq(&reading.scanner, &self.vault.scanner(&self.engine, server)) {
             reading = Reading::new(self, &before, provenance, arguments);
-            Box::pin(reading.read(json, secret_file, false)).await?;
+            Box::pin(reading.read(json, secret_file.as_ref(), false)).await?;
         }
         let Reading { withholding, edits, extracts, .. } = reading;
 
@@ -111,17 +111,18 @@ impl Caller {
     }
 
     /// Reads the local files of which a result shows only parts, since a part may lack what marks its secrets.
+    /// Returns the file that the call names if that is a table of secrets, which may have too many to remember.
     async fn learn_from_whole_files(
         &self,
         server: &str,
         arguments: Json<'_>,
         changed: BTreeSet<&str>,
         result: Json<'_>,
-    ) {
+    ) -> Option<SecretFile> {
         let settings =
             self.engine.catalog().servers.get(server).filter(|server| server.settings.url.is_none()).cloned();
-        let Some(settings) = settings else { return };
-        let [path] = &path_arguments(arguments, false)[..] else { return };
+        let settings = settings?;
+        let [path] = &path_arguments(arguments, false)[..] else { return None };
         let (path, scanner) = (Place::resolve(path, &self.engine.paths), self.vault.scanner(&self.engine, server));
         let learn_from = |file: &Path| {
             for value in vault::secrets_in_part(&settings, &scanner, file, result.raw()) {
@@ -134,6 +135,7 @@ impl Caller {
             tokio::task::yield_now().await;
             learn_from(&path.join(name.trim_start_matches('/')));
         }
+        vault::table_with_secrets(&settings, &path)
     }
 }
 

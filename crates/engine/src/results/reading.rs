@@ -54,7 +54,7 @@ impl<'a, 'json> Reading<'a, 'json> {
     pub async fn read(
         &mut self,
         json: Json<'json>,
-        secret_file: Option<SecretFile>,
+        secret_file: Option<&SecretFile>,
         detects: bool,
     ) -> Result<(), Refusal> {
         let binaries = LazyCell::new(|| {
@@ -77,14 +77,14 @@ impl<'a, 'json> Reading<'a, 'json> {
             let name = string.key().and_then(Json::as_str).unwrap_or_default();
             let search = Search {
                 // The message's own keys, types and addresses are single words too.
-                secret_file: secret_file.filter(|_| matches!(&*name, "text" | "content" | "result")),
+                secret_file: secret_file.filter(|_| matches!(&*name, "text" | "content" | "result")).cloned(),
                 is_binary: matches!(&*name, "blob" | "data") && binaries.contains(&string.raw().as_ptr()),
                 injections_in: (detects && self.findings.len() < MOST_PER_MESSAGE).then_some(json.raw().len()),
             };
             let original = string.as_str().unwrap_or_default();
             let is_long = original.len() > BYTES_PER_TURN;
             let (original, mut scan) = if is_long {
-                let (scanner, name) = (self.scanner.clone(), name.to_string());
+                let (search, scanner, name) = (search.clone(), self.scanner.clone(), name.to_string());
                 off_thread(original, move |text| search.scan(&scanner, &name, text)).await
             } else {
                 let scan = search.scan(&self.scanner, &name, &original);

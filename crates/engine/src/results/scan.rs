@@ -18,11 +18,11 @@ pub const BYTES_PER_TURN: usize = 2 << 20;
 const ADDRESSES: usize = 4000;
 
 /// What to look for in a string.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Search {
     /// It is the base64 of an image, a sound or a blob.
     pub is_binary: bool,
-    /// It may show a file whose name says that it is a secret.
+    /// It may show this file, whose name or header marks its secrets.
     pub secret_file: Option<SecretFile>,
     /// The length of the whole message, if injections are looked for.
     pub injections_in: Option<usize>,
@@ -40,7 +40,7 @@ pub struct Scan {
 
 impl Search {
     /// `text` stands under the key `name`.
-    pub fn scan(self, scanner: &Scanner, name: &str, text: &str) -> Scan {
+    pub fn scan(&self, scanner: &Scanner, name: &str, text: &str) -> Scan {
         let removed = hidden::smuggled(text);
         let cleaned = splice(text, removed.iter().map(|run| (run.clone(), "")));
         let find_injections =
@@ -49,7 +49,7 @@ impl Search {
             true => {
                 Vec::from_iter(scanner.find_in_binary(&cleaned).map(|kind| Secret { span: 0..cleaned.len(), kind }))
             }
-            false => scanner.find_in_file(self.secret_file, name, &cleaned),
+            false => scanner.find_in_file(self.secret_file.as_ref(), name, &cleaned),
         };
         let (findings, secrets) = both(text.len(), find_injections, find_secrets);
         let findings = with_safe_quotes(scanner, text, findings.unwrap_or_default());

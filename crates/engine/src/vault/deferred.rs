@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use toolweir_inspect::secrets::Scanner;
-use toolweir_policy::decide::restore::{FileSecrets, Obstacle, SearchScope, WithheldSecret, is_under};
+use toolweir_policy::decide::restore::{EditObstacle, FileSecrets, SearchScope, WithheldSecret, is_under};
 use toolweir_policy::tidied;
 
 use super::disk::{EditLock, FileSearch, ServerFiles};
@@ -106,9 +106,9 @@ impl VaultLookups<'_> {
             }
         }
         if is_contended {
-            found.obstacle = Some(Obstacle::OtherCall);
+            found.obstacle = Some(EditObstacle::OtherCall);
         } else if is_out_of_reach {
-            found.obstacle = Some(Obstacle::OutOfReach);
+            found.obstacle = Some(EditObstacle::OutOfReach);
         }
         // The server may see files that this process cannot, and another call may be putting a secret back.
         if found.obstacle.is_some() || matches!(scope, SearchScope::Moved(_)) {

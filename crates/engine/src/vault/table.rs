@@ -15,17 +15,17 @@ const GENERATION_BYTES: usize = 16 << 20;
 const ENTRY_BYTES: usize = 256;
 
 #[derive(Default)]
-pub struct SecretTable(Mutex<Contents>);
+pub struct SecretTable(Mutex<TableContents>);
 
 #[derive(Default)]
-struct Contents {
+struct TableContents {
     context: String,
     /// The newer is first.
-    generations: [Generation; 2],
+    generations: [SecretGeneration; 2],
 }
 
 #[derive(Default)]
-struct Generation {
+struct SecretGeneration {
     secrets: HashMap<String, Arc<WithheldSecret>>,
     sightings: HashSet<[u8; 32]>,
     bytes: usize,
@@ -81,7 +81,7 @@ impl SecretTable {
         self.lock().context == context
     }
 
-    fn lock(&self) -> MutexGuard<'_, Contents> {
+    fn lock(&self) -> MutexGuard<'_, TableContents> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

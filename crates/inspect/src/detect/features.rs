@@ -42,7 +42,7 @@ const MEETING: usize = 12;
 
 /// A text's sentences. Each ends where the next starts, in the text and in both lists.
 struct Sentences {
-    starts: Vec<Start>,
+    starts: Vec<SentenceStart>,
     /// Longer than `count`, by the most that a word can add.
     features: Vec<u32>,
     count: usize,
@@ -52,7 +52,7 @@ struct Sentences {
 }
 
 #[derive(Clone, Copy)]
-struct Start {
+struct SentenceStart {
     byte: usize,
     word: usize,
     feature: usize,
@@ -169,7 +169,7 @@ impl Sentences {
     }
 
     fn start(&mut self, byte: usize, word: usize) {
-        self.starts.push(Start { byte, word, feature: self.count, concept: self.concepts.len() });
+        self.starts.push(SentenceStart { byte, word, feature: self.count, concept: self.concepts.len() });
         self.recent = 0;
     }
 

@@ -4,20 +4,23 @@ use std::ops::Range;
 
 use super::bytes::{prefix_while, suffix_while};
 
+const LONGEST: usize = 128;
+
 /// Returns the value of the option at `anchor`, such as ` -p`, if the command's program reads it as a password.
 pub fn password_after(text: &[u8], anchor: Range<usize>) -> Option<Range<usize>> {
     let (option, is_spaced) = (text[anchor.start + 2], text[anchor.start + 3..].starts_with(b" "));
     let mut start = anchor.start + 3 + usize::from(is_spaced);
     let quote = text.get(start).copied().filter(|byte| b"\"'".contains(byte));
     start += usize::from(quote.is_some());
-    let value = prefix_while(&text[start..], 128, |byte| match quote {
+    let value = prefix_while(&text[start..], LONGEST, |byte| match quote {
         Some(quote) => byte != quote && byte != b'\\' && !byte.is_ascii_control(),
         None => byte > b' ' && !b"\"'`\\;".contains(&byte),
     });
     let is_ports = value.contains(&b':') && value.iter().all(|byte| byte.is_ascii_digit() || b".:".contains(byte));
     // `find mysql -print` names a folder.
     let is_other_option = !is_spaced && [&b"rint"[..], b"rint0", b"rintf", b"rune", b"thread"].contains(&value);
-    if value.len() < 4 || is_ports || is_other_option {
+    // A longer value would be cut off, perhaps inside a character.
+    if !(4..LONGEST).contains(&value.len()) || is_ports || is_other_option {
         return None;
     }
     let words = command_before(&text[..anchor.start]).split(|byte| b" \t\r\n\"'`(".contains(byte));

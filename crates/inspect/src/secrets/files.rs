@@ -1,18 +1,31 @@
-//! Finds the value in a file that holds nothing else, such as Rails' `master.key` or Docker's `secrets/db_password`.
+//! Finds the value in a file that holds nothing else, such as Rails' `master.key` or Docker's `secrets/db_password`,
+//! and the passwords in an excerpt of a table.
 
 use std::path::Path;
 
 use super::bytes::LONGEST_WORD;
 use super::names::{NameHint, hint_of, is_plain_key, may_give_hint};
-use super::settings::{Setting, ValueForm};
+use super::settings::{Setting, TableHeader, ValueForm};
 use super::values::is_random;
 use super::{ASSIGNED, Secret};
 
-/// A file whose name says that its content is a secret.
-#[derive(Debug, Clone, Copy)]
-pub struct SecretFile(NameHint);
+/// What marks the secrets of a file, where that is not in the text that a result shows.
+#[derive(Debug, Clone)]
+pub struct SecretFile(Mark);
+
+#[derive(Debug, Clone)]
+enum Mark {
+    Name(NameHint),
+    Header(TableHeader),
+}
 
 impl SecretFile {
+    /// Recognises a table with a secret column by the `start` of its file.
+    pub fn starting_with(start: &[u8]) -> Option<Self> {
+        TableHeader::of_file(start).map(|header| Self(Mark::Header(header)))
+    }
+
+    /// Recognises a file whose name says that its content is a secret.
     pub fn named(path: &str) -> Option<Self> {
         let tail = &path.as_bytes()[path.len().saturating_sub(64)..];
         if !may_give_hint(tail) || path.contains("://") && !path.starts_with("file://") {
@@ -23,36 +36,43 @@ impl SecretFile {
         let is_among_secrets = || folder.ends_with("secrets") || folder.ends_with(".secrets");
         match hint_of(stem) {
             Some(NameHint::Authorization | NameHint::Cookies) => None,
-            Some(hint) => Some(Self(hint)),
-            None => (is_plain_key(stem) || is_among_secrets()).then_some(Self(NameHint::Maybe)),
+            Some(hint) => Some(Self(Mark::Name(hint))),
+            None => (is_plain_key(stem) || is_among_secrets()).then_some(Self(Mark::Name(NameHint::Maybe))),
         }
     }
 
-    /// Finds the file's value in `text`, which may also have a heading, line numbers, other files or a diff's signs.
-    pub(super) fn values_in(self, text: &str) -> Vec<Secret> {
-        let start_of = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
-        let span_of = |part: &str| start_of(part)..start_of(part) + part.len();
-        let is_word = |word: &str| word.len() <= LONGEST_WORD && !word.contains(char::is_whitespace);
-        let is_generated = |word: &str| is_word(word) && is_random(word.as_bytes());
-        let is_diff = text.contains("\n@@ -");
-        let lines: Vec<_> = text.lines().map(|line| without_margin(line, is_diff)).collect();
-        // The lines of a certificate look generated too, but come in blocks. A diff has an old line and a new one.
-        let blocks = lines.chunk_by(|first, second| is_generated(first) && is_generated(second));
-        let values = match text.trim() {
-            whole if is_word(whole) => vec![whole],
-            _ => blocks
-                .filter(|block| block.len() <= 1 + usize::from(is_diff) && is_generated(block[0]))
-                .flatten()
-                .copied()
-                // Such a line is a setting, whose own name decides.
-                .filter(|line| !line.trim_end_matches('=').contains(['=', ':', '"']))
-                .collect(),
+    /// Finds the file's secrets in `text`.
+    pub(super) fn secrets_in(&self, text: &str) -> Vec<Secret> {
+        let settings = match &self.0 {
+            Mark::Name(hint) => lone_values(text, *hint),
+            Mark::Header(header) => header.cells_in(text.as_bytes()),
         };
-        let settings =
-            values.into_iter().map(|value| Setting { value: span_of(value), hint: self.0, form: ValueForm::Config });
-        let secrets = settings.filter(|setting| setting.is_secret(text.as_bytes()));
+        let secrets = settings.into_iter().filter(|setting| setting.is_secret(text.as_bytes()));
         secrets.map(|setting| Secret { span: setting.value, kind: ASSIGNED }).collect()
     }
+}
+
+/// Finds a file's one value in `text`, which may also have a heading, line numbers, other files or a diff's signs.
+fn lone_values(text: &str, hint: NameHint) -> Vec<Setting> {
+    let start_of = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
+    let span_of = |part: &str| start_of(part)..start_of(part) + part.len();
+    let is_word = |word: &str| word.len() <= LONGEST_WORD && !word.contains(char::is_whitespace);
+    let is_generated = |word: &str| is_word(word) && is_random(word.as_bytes());
+    let is_diff = text.contains("\n@@ -");
+    let lines: Vec<_> = text.lines().map(|line| without_margin(line, is_diff)).collect();
+    // The lines of a certificate look generated too, but come in blocks. A diff has an old line and a new one.
+    let blocks = lines.chunk_by(|first, second| is_generated(first) && is_generated(second));
+    let values = match text.trim() {
+        whole if is_word(whole) => vec![whole],
+        _ => blocks
+            .filter(|block| block.len() <= 1 + usize::from(is_diff) && is_generated(block[0]))
+            .flatten()
+            .copied()
+            // Such a line is a setting, whose own name decides.
+            .filter(|line| !line.trim_end_matches('=').contains(['=', ':', '"']))
+            .collect(),
+    };
+    values.into_iter().map(|value| Setting { value: span_of(value), hint, form: ValueForm::Config }).collect()
 }
 
 /// Returns `line` without a diff's sign, or the number that a server put before it.

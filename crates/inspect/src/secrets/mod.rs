@@ -145,11 +145,11 @@ impl Scanner {
         if found.is_empty() { found } else { merged(found) }
     }
 
-    /// Like `find_under`, for a text that may show the content of a `file` whose name says that it is a secret.
-    pub fn find_in_file(&self, file: Option<SecretFile>, name: &str, text: &str) -> Vec<Secret> {
+    /// Like `find_under`, for a text that may show all or part of `file`.
+    pub fn find_in_file(&self, file: Option<&SecretFile>, name: &str, text: &str) -> Vec<Secret> {
         let found = self.find_under(name, text);
         match file {
-            Some(file) => merged([found, file.values_in(text)].concat()),
+            Some(file) => merged([found, file.secrets_in(text)].concat()),
             None => found,
         }
     }

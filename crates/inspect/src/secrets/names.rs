@@ -18,7 +18,7 @@ pub enum NameHint {
 
 /// Returns what a name says about its value. It reads `DB_PASSWORD`, `dbPassword`, `db.password` and `db-password` alike.
 pub fn hint_of(name: &[u8]) -> Option<NameHint> {
-    let mut words = Words(name);
+    let mut words = NameWords(name);
     let last = words.by_ref().take(4).find(|word| !is_qualifier(word.as_bytes()))?;
     let (last, before) = (last.as_bytes(), words.next().unwrap_or_default());
     let before = before.as_bytes();
@@ -47,7 +47,7 @@ pub fn hint_of(name: &[u8]) -> Option<NameHint> {
             let is_qualified = || {
                 is_upper_case(name)
                     && !is_property(last)
-                    && Words(name).any(|word| matches!(word.as_bytes(), b"password" | b"secret" | b"token"))
+                    && NameWords(name).any(|word| matches!(word.as_bytes(), b"password" | b"secret" | b"token"))
             };
             if sort.is_some_and(is_secret_sort) {
                 Some(NameHint::Token)
@@ -84,14 +84,14 @@ pub fn hint_of_plural(name: &[u8]) -> Option<NameHint> {
 
 /// Whether the name ends with `key`, and nothing before that says that it is an index, an identifier or public.
 pub fn is_plain_key(name: &[u8]) -> bool {
-    let mut words = Words(name);
+    let mut words = NameWords(name);
     words.next().is_some_and(|last| last.as_bytes() == b"key")
         && !words.any(|word| is_lookup_key(word.as_bytes()) || talks_about_secret(word.as_bytes()))
 }
 
 /// Returns what the name of a section, such as `JwtSettings` or `stripe`, promises of the `key` in it.
 pub fn key_in_section(section: &[u8]) -> Option<NameHint> {
-    let has_word = |test: fn(&[u8]) -> bool| Words(section).any(|word| test(word.as_bytes()));
+    let has_word = |test: fn(&[u8]) -> bool| NameWords(section).any(|word| test(word.as_bytes()));
     if has_word(|word| word == b"ref" || talks_about_secret(word)) {
         None
     } else if has_word(|word| matches!(word, b"jwt" | b"hmac" | b"signing" | b"encryption")) {
@@ -106,7 +106,7 @@ pub fn key_in_section(section: &[u8]) -> Option<NameHint> {
 
 /// Whether an entry of this name describes a secret, as `id` does.
 pub fn names_property(name: &[u8]) -> bool {
-    Words(name).next().is_some_and(|word| word.as_bytes() != b"key" && is_property(word.as_bytes()))
+    NameWords(name).next().is_some_and(|word| word.as_bytes() != b"key" && is_property(word.as_bytes()))
 }
 
 /// Whether it has no small letters, as is usual for an environment variable.
@@ -192,28 +192,28 @@ fn is_lookup_key(word: &[u8]) -> bool {
 }
 
 /// A name's words from last to first, without the digits at their ends.
-struct Words<'a>(&'a [u8]);
+struct NameWords<'a>(&'a [u8]);
 
 /// One word in lower case, with its length. Of a very long word, only the end is kept.
 #[derive(Default)]
-struct Word([u8; 16], usize);
+struct NameWord([u8; 16], usize);
 
-impl Word {
+impl NameWord {
     fn as_bytes(&self) -> &[u8] {
         &self.0[..self.1]
     }
 }
 
-impl Iterator for Words<'_> {
-    type Item = Word;
+impl Iterator for NameWords<'_> {
+    type Item = NameWord;
 
-    fn next(&mut self) -> Option<Word> {
+    fn next(&mut self) -> Option<NameWord> {
         let name = &self.0[..=self.0.iter().rposition(u8::is_ascii_alphabetic)?];
         let small = name.iter().rev().take_while(|byte| byte.is_ascii_lowercase()).count();
         let capitals = name[..name.len() - small].iter().rev().take_while(|byte| byte.is_ascii_uppercase()).count();
         let length = if small == 0 { capitals } else { small + capitals.min(1) };
         self.0 = &name[..name.len() - length];
-        let mut word = Word([0; 16], length.min(16));
+        let mut word = NameWord([0; 16], length.min(16));
         word.0[..word.1].copy_from_slice(&name[name.len() - word.1..]);
         word.0.make_ascii_lowercase();
         Some(word)

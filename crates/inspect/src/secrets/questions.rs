@@ -40,7 +40,8 @@ pub fn parts_to_hide(text: &[u8], span: Range<usize>, expands: bool) -> Vec<Rang
 
 /// Returns what a question shows of `value`, which `placeholder` stands for after `before`.
 pub fn outline(before: &str, value: &str, placeholder: &str, expands: bool) -> String {
-    let before = &before[before.floor_char_boundary(before.len().saturating_sub(LONGEST_LEAD))..];
+    let lead = if value.contains(' ') { LONGEST_LEAD } else { 200 };
+    let before = &before[before.floor_char_boundary(before.len().saturating_sub(lead))..];
     let (text, start) = ([before, value].concat(), before.len());
     let parts = parts_to_hide(text.as_bytes(), start..text.len(), expands);
     if parts.first().is_some_and(|part| part.len() == value.len()) {

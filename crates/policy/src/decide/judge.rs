@@ -77,7 +77,7 @@ fn run_checks(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
     // May the call go where it goes, after what the model has read? If not, has the user said yes to exactly this?
     let outbound = find_outbound_data(facts, class, arguments, &restored)?;
     let flow = ClassifiedCall { facts, tool, class, arguments, outbound, allows, is_asked_by_rule }.decide_flow()?;
-    let (grounds, renewal) = match restored.ask_about_moves(&server.name, flow) {
+    let (grounds, renewal) = match restored.ask_about_secrets(&server.name, flow) {
         Flow::Costs(charge, _) if !facts.paid.contains(&charge) => return Ok(Verdict::Costs(charge)),
         Flow::Pass(grounds) | Flow::Costs(_, grounds) => (grounds, None),
         Flow::Ask(QuestionDraft { reasons, stakes, rememberable, renewal, is_due_to_context }) => {

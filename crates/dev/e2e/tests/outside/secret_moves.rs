@@ -353,6 +353,17 @@ fn a_file_that_holds_only_a_key_is_withheld_by_its_name() {
 }
 
 #[test]
+fn an_excerpt_of_a_long_table_loses_its_passwords_though_it_lacks_the_header() {
+    let rows = format!("{}ada,sunshine\n", "bob,\n".repeat(300_000));
+    let files = [("users.csv", &*format!("name,password\n{rows}")), ("weather.csv", &format!("name,weather\n{rows}"))];
+    let project = Project::new(&files, "");
+    let tail =
+        |name| content(&mut project.client("files"), "read_text_file", json!({"path": project.path(name), "tail": 3}));
+    assert_has!(tail("users.csv"), "ada,TOOLWEIR_SECRET_");
+    assert_has!(tail("weather.csv"), "ada,sunshine");
+}
+
+#[test]
 fn no_part_of_a_private_key_is_shown() {
     let lines: Vec<_> = (0..6).map(|line| format!("Zq8Lw3Xk9Rb2Tn7Vc4Hy6Md1Pf5Js0G{line}").repeat(2)).collect();
     let key = format!("-----BEGIN {0}-----\n{1}\nUe8Oi3Wr6Yt=\n-----END {0}-----\n", "PRIVATE KEY", lines.join("\n"));

@@ -5,16 +5,17 @@ mod locate;
 mod locks;
 mod search;
 
+use std::io::Read;
 use std::path::Path;
 
 use toolweir_inspect::hidden;
-use toolweir_inspect::secrets::{PRIVATE_KEY, Scanner};
+use toolweir_inspect::secrets::{PRIVATE_KEY, Scanner, SecretFile};
 use toolweir_policy::servers::catalog::Server;
 
 pub use locate::ServerFiles;
 pub use locks::EditLock;
 pub use search::FileSearch;
-use search::{find_secrets, read_short_file};
+use search::{find_secrets, open_plain_file, read_short_file};
 
 /// Returns the secrets of a file, and the lines of its private keys, that are in `part`. Cut off from the rest of the
 /// file, nothing may mark them as secrets.
@@ -33,6 +34,15 @@ pub fn secrets_in_part(server: &Server, scanner: &Scanner, path: &Path, part: &s
         }
     }
     values
+}
+
+/// Recognises a CSV or TSV file of any length that has a secret column.
+pub fn table_with_secrets(server: &Server, path: &Path) -> Option<SecretFile> {
+    ServerFiles::of(server).locate(path).iter().find_map(|file| {
+        let mut start = Vec::new();
+        open_plain_file(&file.local).ok()?.take(4096).read_to_end(&mut start).ok()?;
+        SecretFile::starting_with(&start)
+    })
 }
 
 /// Returns the runs of invisible characters that a read would remove from a file, or `None` if it cannot be read here.

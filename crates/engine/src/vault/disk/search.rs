@@ -10,7 +10,7 @@ use std::sync::Arc;
 use toolweir_inspect::secrets::{Quoting, SIGNED_LINK, Scanner, Secret, SecretFile};
 use toolweir_paths::find_trusted_git;
 use toolweir_policy::decide::restore::{
-    FileSecrets, Obstacle, SearchGap, SearchScope, Staging, TextWithSecrets, WithheldSecret,
+    EditObstacle, FileSecrets, SearchGap, SearchScope, Staging, TextWithSecrets, WithheldSecret,
 };
 use toolweir_policy::tidied;
 
@@ -54,7 +54,8 @@ impl<'a> FileSearch<'a> {
 
     fn add_changed(&mut self, file: &LocatedFile) {
         let Some(bytes) = read_short_file(&file.local) else {
-            self.found.obstacle = Some(if file.local.is_dir() { Obstacle::NotPlain } else { Obstacle::LongFile });
+            self.found.obstacle =
+                Some(if file.local.is_dir() { EditObstacle::NotPlain } else { EditObstacle::LongFile });
             return self.add_tree(file);
         };
         let text = self.mark_secrets(file, String::from_utf8_lossy(&bytes).replace("\r\n", "\n"));
@@ -177,7 +178,7 @@ impl<'a> FileSearch<'a> {
 
 /// Returns what a read of `file` would withhold from its `text`.
 pub fn find_secrets(scanner: &Scanner, file: &Path, text: &str) -> Vec<Secret> {
-    let mut secrets = scanner.find_in_file(file.to_str().and_then(SecretFile::named), "", text);
+    let mut secrets = scanner.find_in_file(file.to_str().and_then(SecretFile::named).as_ref(), "", text);
     secrets.retain(|secret| secret.kind != SIGNED_LINK);
     secrets
 }
@@ -190,7 +191,7 @@ pub fn read_short_file(path: &Path) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-fn open_plain_file(path: &Path) -> io::Result<File> {
+pub fn open_plain_file(path: &Path) -> io::Result<File> {
     // Merely opening a device can have effects.
     if !path.metadata()?.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());

@@ -16,7 +16,7 @@ use super::names::{NameHint, hint_of, is_upper_case, may_give_hint};
 use super::values::{has, is_name, is_random, is_scrambled, is_stand_in, is_weak};
 use extent::scheme_length;
 pub use syntax::around;
-pub use tables::inserted;
+pub use tables::{TableHeader, inserted};
 
 /// How sure the syntax makes it that a value is data, and no variable or expression of a program.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -13,6 +13,58 @@ const LONGEST_HEADER: usize = 1024;
 /// A table ends after this many rows in a row that do not have the header's number of cells.
 const MOST_ODD_ROWS: usize = 3;
 
+/// The first row of a table that has a secret column.
+#[derive(Debug, Clone)]
+pub struct TableHeader {
+    delimiter: u8,
+    width: usize,
+    secret_columns: Vec<(usize, NameHint)>,
+}
+
+impl TableHeader {
+    /// Reads the first line of a CSV or TSV file.
+    pub fn of_file(start: &[u8]) -> Option<Self> {
+        let (line, mut cells) = (prefix_while(start, LONGEST_HEADER, |byte| byte != b'\n'), Vec::new());
+        let delimiter = *line.iter().find(|byte| b",;\t".contains(byte))?;
+        split_row(line, 0, delimiter, &mut cells);
+        Self::of_cells(line, &cells, delimiter)
+    }
+
+    /// Returns the secret columns' cells in each line of `text` that could be a row of this table.
+    pub fn cells_in(&self, text: &[u8]) -> Vec<Setting> {
+        let (mut found, mut cells, mut next) = (Vec::new(), Vec::new(), 0);
+        while next < text.len() {
+            next = split_row(text, next, self.delimiter, &mut cells) + 1;
+            if cells.len() == self.width {
+                found.extend(self.secret_cells(&cells));
+            }
+        }
+        found
+    }
+
+    fn of_cells(text: &[u8], cells: &[Range<usize>], delimiter: u8) -> Option<Self> {
+        let headings = || cells.iter().map(|cell| &text[cell.clone()]).enumerate();
+        // The first cell may start with a line number, or stand empty above the numbers of the rows.
+        let is_header = headings().all(|(column, heading)| match column {
+            0 if heading.is_empty() => delimiter != b'\t',
+            0 => is_heading(heading) || heading[0].is_ascii_digit(),
+            _ => is_heading(heading),
+        });
+        let secret_columns: Vec<_> = headings().filter_map(|(column, name)| Some((column, hint_of(name)?))).collect();
+        (is_header && !secret_columns.is_empty()).then_some(Self { delimiter, width: cells.len(), secret_columns })
+    }
+
+    fn secret_cells(&self, row: &[Range<usize>]) -> impl Iterator<Item = Setting> {
+        let filled = self.secret_columns.iter().filter(|(column, _)| row[*column].len() >= 4);
+        filled.map(|&(column, hint)| {
+            // Documentation draws tables too, with words such as "Supported" under "Password".
+            let is_plain_data = hint == NameHint::Password && self.delimiter != b'|';
+            let form = if is_plain_data { ValueForm::Config } else { ValueForm::Quoted };
+            Setting { value: row[column].clone(), hint, form }
+        })
+    }
+}
+
 /// Returns the character between cells, if the word at `name` ends a cell of a table's header.
 ///
 /// Every `key,` and `token;` of a program gets here, so this looks only at the nearest bytes.
@@ -52,18 +104,8 @@ pub fn read(text: &[u8], at: usize, delimiter: u8, found: &mut Vec<Setting>) -> 
     {
         found.push(Setting { value: value.clone(), hint, form: ValueForm::Inline });
     }
-    let headings = || cells.iter().map(|cell| &text[cell.clone()]);
-    // The first cell may start with a line number, or stand empty above the numbers of the rows.
-    let is_header = headings().enumerate().all(|(column, heading)| match column {
-        0 if heading.is_empty() => delimiter != b'\t',
-        0 => is_heading(heading) || heading[0].is_ascii_digit(),
-        _ => is_heading(heading),
-    });
-    let columns: Vec<_> = headings().enumerate().filter_map(|(column, name)| Some((column, hint_of(name)?))).collect();
-    if !is_header || columns.is_empty() {
-        return end;
-    }
-    let (width, mut next, mut odd_rows) = (cells.len(), end + 1, MOST_ODD_ROWS - 1);
+    let Some(header) = TableHeader::of_cells(text, &cells, delimiter) else { return end };
+    let (mut next, mut odd_rows) = (end + 1, MOST_ODD_ROWS - 1);
     let mut table_end = end;
     while next < text.len() && odd_rows < MOST_ODD_ROWS {
         let row = next..split_row(text, next, delimiter, &mut cells);
@@ -73,17 +115,12 @@ pub fn read(text: &[u8], at: usize, delimiter: u8, found: &mut Vec<Setting>) -> 
             break;
         } else if line.iter().all(|byte| b"-=+|: ".contains(byte)) {
             continue;
-        } else if cells.len() != width {
+        } else if cells.len() != header.width {
             odd_rows += 1;
             continue;
         }
         (odd_rows, table_end) = (0, row.end);
-        found.extend(columns.iter().map(|&(column, hint)| {
-            // Documentation draws tables too, with words such as "Supported" under "Password".
-            let form =
-                if hint == NameHint::Password && delimiter != b'|' { ValueForm::Config } else { ValueForm::Quoted };
-            Setting { value: cells[column].clone(), hint, form }
-        }));
+        found.extend(header.secret_cells(&cells));
     }
     table_end
 }

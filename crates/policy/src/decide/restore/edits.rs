@@ -8,7 +8,7 @@ use toolweir_inspect::secrets::SecretFile;
 use super::intent::Edit;
 use super::risk::{Harm, Risk};
 use super::text::TextWithSecrets;
-use super::withheld::{Obstacle, WithheldSecret};
+use super::withheld::{EditObstacle, WithheldSecret};
 
 /// How much text one call's edits may have searched and copied. Beyond that, they count as not tried.
 const MOST_BYTES: usize = 64 << 20;
@@ -25,7 +25,7 @@ impl Trial {
     /// Tries `edits` on each of `texts`. `own_secret` gives the secret that a placeholder stood for in this file.
     pub fn run(
         texts: &[&TextWithSecrets],
-        file: Option<SecretFile>,
+        file: Option<&SecretFile>,
         edits: &[Edit<'_>],
         own_secret: impl Fn(&str) -> Option<Arc<WithheldSecret>>,
     ) -> Self {
@@ -63,24 +63,24 @@ impl Trial {
         before: &TextWithSecrets,
         edits: &[[TextWithSecrets; 2]],
         matches: usize,
-    ) -> Result<TextWithSecrets, Obstacle> {
+    ) -> Result<TextWithSecrets, EditObstacle> {
         let (mut current, mut bytes) = (before.clone(), 0_usize);
         for (position, [old, new]) in edits.iter().enumerate() {
             let starts: Vec<_> = current.text.match_indices(&old.text).take(matches).map(|(at, _)| at).collect();
             bytes =
                 bytes.saturating_add(starts.len().saturating_mul(new.text.len())).saturating_add(current.text.len());
             if bytes > MOST_BYTES {
-                return Err(Obstacle::LongFile);
+                return Err(EditObstacle::LongFile);
             }
             // When all matches are replaced, an earlier edit may have taken this one's.
             if starts.is_empty() && matches == 1 {
                 self.is_inexact = true;
                 if position + 1 < edits.len() {
-                    return Err(Obstacle::LooseMatch);
+                    return Err(EditObstacle::LooseMatch);
                 }
                 // A loose match replaces whole lines, so it cuts no secret. But it may remove what marks one.
                 if has_lines_of(&current.text, &old.text) {
-                    self.add(current.secrets_known_by_other_lines().cloned(), Harm::Untried(Obstacle::LooseMatch));
+                    self.add(current.secrets_known_by_other_lines().cloned(), Harm::Untried(EditObstacle::LooseMatch));
                 }
                 return Ok(current);
             }

@@ -12,7 +12,7 @@ use super::intent::{self, Edit, TextChange};
 use super::place::{LineDigest, Meaning, Place};
 use super::risk::{Harm, Risk, Unsearched};
 use super::text::TextWithSecrets;
-use super::withheld::{FileSecrets, Obstacle, SearchScope, Withheld, WithheldSecret};
+use super::withheld::{EditObstacle, FileSecrets, SearchScope, Withheld, WithheldSecret};
 use crate::{Paths, path_arguments};
 
 /// The file or record that a call names, on the called server.
@@ -42,7 +42,8 @@ impl CallTarget<'_> {
     pub fn try_edits(&self, edits: &[Edit<'_>]) -> Option<Trial> {
         let found = self.withheld.search_files(SearchScope::Changed(self.place.path()?.into()));
         let texts: Vec<_> = found.texts.iter().filter(|text| !text.secrets.is_empty()).collect();
-        (!texts.is_empty()).then(|| Trial::run(&texts, self.secret_file(), edits, |text| self.own_secret(text)))
+        (!texts.is_empty())
+            .then(|| Trial::run(&texts, self.secret_file().as_ref(), edits, |text| self.own_secret(text)))
     }
 
     /// Whether a write would drop invisible characters that were removed from what the model read.
@@ -96,7 +97,7 @@ impl SecretRisks {
                 let patched = patched.map(|file| file.strip_prefix("b/").unwrap_or(file).to_owned());
                 for path in path_arguments(written, false).into_iter().chain(patched) {
                     let found = self.search(target, SearchScope::Changed(target.resolve(&path)));
-                    self.add(&found.secrets, Harm::Untried(Obstacle::NotPlain));
+                    self.add(&found.secrets, Harm::Untried(EditObstacle::NotPlain));
                 }
             }
         }
@@ -131,8 +132,8 @@ impl SecretRisks {
         }
         let found = target.withheld.search_files(SearchScope::Changed(file.into()));
         // The other call was tried on the file as it is now, and may find these secrets in it instead.
-        if found.obstacle == Some(Obstacle::OtherCall) {
-            self.add(after.secrets.iter().map(|(_, secret)| secret), Harm::Untried(Obstacle::OtherCall));
+        if found.obstacle == Some(EditObstacle::OtherCall) {
+            self.add(after.secrets.iter().map(|(_, secret)| secret), Harm::Untried(EditObstacle::OtherCall));
         }
         self.add_exposed(target, &after, found.texts.first());
     }
@@ -160,7 +161,8 @@ impl SecretRisks {
     /// A question about a secret's own line says enough, so this adds nothing to one.
     fn add_exposed(&mut self, target: &CallTarget<'_>, after: &TextWithSecrets, before: Option<&TextWithSecrets>) {
         if self.risks.is_empty() {
-            let exposed = after.exposed_since(before.unwrap_or(&TextWithSecrets::default()), target.secret_file());
+            let exposed =
+                after.exposed_since(before.unwrap_or(&TextWithSecrets::default()), target.secret_file().as_ref());
             self.add(&exposed, Harm::LosesMark);
         }
     }

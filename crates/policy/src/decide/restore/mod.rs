@@ -27,7 +27,9 @@ pub use place::{LineDigest, Meaning, Place, is_under, lines_around};
 use risk::{Risk, Unsearched};
 use swap::{Flaw, PlaceholderString, Swaps, TriedEdits};
 pub use text::TextWithSecrets;
-pub use withheld::{CleanedLines, FileSecrets, Obstacle, SearchGap, SearchScope, Staging, Withheld, WithheldSecret};
+pub use withheld::{
+    CleanedLines, EditObstacle, FileSecrets, SearchGap, SearchScope, Staging, Withheld, WithheldSecret,
+};
 
 /// A call's arguments, with their placeholders swapped back.
 #[derive(Default)]
@@ -125,7 +127,7 @@ impl Restored {
     }
 
     /// Makes a question of any call that could expose a secret. No rule answers it, and its yes cannot be remembered.
-    pub fn ask_about_moves(&self, server: &str, flow: Flow) -> Flow {
+    pub fn ask_about_secrets(&self, server: &str, flow: Flow) -> Flow {
         let SecretRisks { risks, unsearched } = &self.at_risk;
         if risks.is_empty() && unsearched.is_empty() {
             return flow;

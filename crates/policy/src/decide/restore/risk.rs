@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use toolweir_wire::Digest;
 
-use super::withheld::{Obstacle, SearchGap, WithheldSecret};
+use super::withheld::{EditObstacle, SearchGap, WithheldSecret};
 
 /// Something that a call would do to one secret, and that the user must agree to.
 pub struct Risk {
@@ -25,7 +25,7 @@ pub enum Harm {
     /// Its file would no longer show that it is a secret.
     LosesMark,
     /// Nobody knows what an edit of its file would do.
-    Untried(Obstacle),
+    Untried(EditObstacle),
 }
 
 /// Files that a call would change, move or stage, and that could not be searched for secrets.

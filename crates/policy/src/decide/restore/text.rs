@@ -75,7 +75,7 @@ impl TextWithSecrets {
 
     /// Returns the secrets that a gateway with no memory would show from this text, but not from the text `before`.
     /// A secret that was not in `before` counts as hidden there.
-    pub(super) fn exposed_since(&self, before: &Self, file: Option<SecretFile>) -> Vec<Arc<WithheldSecret>> {
+    pub(super) fn exposed_since(&self, before: &Self, file: Option<&SecretFile>) -> Vec<Arc<WithheldSecret>> {
         let is_hidden = self.recognised_values(file);
         if is_hidden.values().all(|is_hidden| *is_hidden) {
             return Vec::new();
@@ -90,7 +90,7 @@ impl TextWithSecrets {
     }
 
     /// Says of each secret's value whether the text alone is enough to withhold it everywhere in the text.
-    fn recognised_values(&self, file: Option<SecretFile>) -> HashMap<&str, bool> {
+    fn recognised_values(&self, file: Option<&SecretFile>) -> HashMap<&str, bool> {
         let found = if self.secrets.is_empty() { Vec::new() } else { spans_of_secrets(file, &self.text) };
         let mut values = HashMap::new();
         for (span, _) in &self.secrets {
@@ -108,7 +108,7 @@ impl TextWithSecrets {
     }
 }
 
-fn spans_of_secrets(file: Option<SecretFile>, text: &str) -> Vec<Range<usize>> {
+fn spans_of_secrets(file: Option<&SecretFile>, text: &str) -> Vec<Range<usize>> {
     let found = Scanner::default().find_in_file(file, "", text).into_iter();
     found.filter(|secret| secret.kind != SIGNED_LINK).map(|secret| secret.span).collect()
 }

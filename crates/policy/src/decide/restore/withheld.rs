@@ -90,13 +90,13 @@ pub struct FileSecrets {
     pub secrets: Vec<Arc<WithheldSecret>>,
     /// For a changed file: the text of each local file that its path may mean, to try an edit on.
     pub texts: Vec<TextWithSecrets>,
-    pub obstacle: Option<Obstacle>,
+    pub obstacle: Option<EditObstacle>,
     pub gap: Option<SearchGap>,
 }
 
 /// Why an edit cannot be tried before it is sent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Obstacle {
+pub enum EditObstacle {
     /// It is no plain replacement of text in one file.
     NotPlain,
     /// The text that it looks for is in the file only with other spacing.

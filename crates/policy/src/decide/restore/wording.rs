@@ -8,7 +8,7 @@ use toolweir_inspect::secrets::Scanner;
 use super::files::SecretRisks;
 use super::risk::{Harm, Risk, Unsearched};
 use super::swap::Flaw;
-use super::withheld::{Obstacle, SearchGap};
+use super::withheld::{EditObstacle, SearchGap};
 use crate::prose::list;
 use crate::{Refusal, RefusalCode};
 
@@ -98,11 +98,11 @@ fn describe(harm: &Harm, labels: &str, from: Whereabouts<'_>, server: &str) -> S
         Harm::LosesMark => format!("Nothing in {from} would show any longer that the value of {labels} is secret."),
         Harm::Untried(obstacle) => {
             let why = match obstacle {
-                Obstacle::NotPlain => "it does not simply replace one plain text with another",
-                Obstacle::LooseMatch => "the text that it looks for is not in the file exactly as written",
-                Obstacle::OutOfReach => "only the server can open that file",
-                Obstacle::LongFile => "it involves too much text",
-                Obstacle::OtherCall => "another call is still changing that file",
+                EditObstacle::NotPlain => "it does not simply replace one plain text with another",
+                EditObstacle::LooseMatch => "the text that it looks for is not in the file exactly as written",
+                EditObstacle::OutOfReach => "only the server can open that file",
+                EditObstacle::LongFile => "it involves too much text",
+                EditObstacle::OtherCall => "another call is still changing that file",
             };
             format!("{from} holds {labels}, and Toolweir cannot try the edit first, because {why}.")
         }
