@@ -60,7 +60,7 @@ pub fn is_stand_in(value: &[u8]) -> bool {
         || is_filler(value)
 }
 
-/// Whether it is a variable, a template's blank, a path or an address.
+/// Whether it is a variable, a template's blank, a function, a path or an address.
 fn is_reference(value: &[u8]) -> bool {
     const INSIDE: [&str; 8] = ["${", "{{", "://", "<%", "%(", "#{", "{}", "$("];
     const ROOTS: [&str; 12] = [
@@ -77,8 +77,8 @@ fn is_reference(value: &[u8]) -> bool {
         "/mnt/",
         "/etc/",
     ];
-    const STARTS: [&str; 9] =
-        ["env:", "file:", "keyring:", "vault:", "arn:", "ENC[", "ENC(", "os.environ", "process.env"];
+    const STARTS: [&str; 10] =
+        ["function(", "env:", "file:", "keyring:", "vault:", "arn:", "ENC[", "ENC(", "os.environ", "process.env"];
     let has_blank = |open: u8, close: u8| {
         let mut insides = value
             .split(|&byte| byte == open)

@@ -139,6 +139,7 @@ const LOOKALIKES: &[&str] = &[
     "secrets:\n  - db_password\n  - name: default-token-x7k2p9q4\npublic_keys: [Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1]\n",
     "<input type=\"password\" name=\"password\" value=\"\"> <password>${env.PASSWORD}</password>",
     "url = \"?token=\" + token + \"&page=12345678\"\nprint(\"Password: \" + hint + \" 1234\")",
+    "a={};p.readToken=function(){this.inTemplate=!0;return b};",
     "name,has_password,password_changed,tokens\nada,true,2026-01-04,184220\n",
     "connect(user, password, host)\nconnect(other, another, third)\nuser,password,host = parts\nfirst,second,third = more\n",
     "| Method | Password | Token |\n|---|---|---|\n| Basic | Supported | Optional |\n",

@@ -3,7 +3,7 @@
 
 use super::extent::{after_quote, quoted, unquoted};
 use super::{Setting, ValueForm};
-use crate::secrets::bytes::{after_blanks, is_base64, is_line_end, suffix_while};
+use crate::secrets::bytes::{after_blanks, is_base64, is_line_end, prefix_while, suffix_while};
 use crate::secrets::names::{NameHint, is_plain_key, key_in_section};
 
 /// No shorter value is taken for a key.
@@ -14,16 +14,23 @@ const SECTION_BYTES: usize = 400;
 
 /// Returns the setting called `name`, which stands between `before` and `rest` in `text`.
 pub fn setting(text: &[u8], before: &[u8], name: &[u8], rest: &[u8]) -> Option<Setting> {
+    // Names such as `keyword` and `author` get here too.
+    name.last_chunk::<3>().filter(|ending| ending.eq_ignore_ascii_case(b"key"))?;
     let closed = after_quote(rest);
     // .NET's `<add key="Jwt:Key" value="…"/>`.
     let after_name = closed.map_or(rest, |rest| rest.strip_prefix(b" value").unwrap_or(rest));
     let [sign @ (b'=' | b':'), value @ ..] = after_blanks(after_name) else { return None };
-    let (value, quoted_value) = (after_blanks(value), quoted(after_blanks(value)));
+    let value = after_blanks(value);
+    // Nearly every `key` of a program is set to a short name or an expression.
+    if after_quote(value).is_none() && prefix_while(value, SHORTEST, is_in_key).len() < SHORTEST {
+        return None;
+    }
+    let quoted_value = quoted(value);
     let (value, length, _) = quoted_value.unwrap_or_else(|| (value, unquoted(value, b"", false, 0), ValueForm::Line));
     if length < SHORTEST || !is_plain_key(name) {
         return None;
     }
-    let is_one_run = value[..length].iter().all(|&byte| is_base64(byte) || b"-_".contains(&byte));
+    let is_one_run = value[..length].iter().all(|&byte| is_in_key(byte));
     let after = after_blanks(after_quote(&value[length..]).unwrap_or(&value[length..]));
     let before = before.strip_suffix(b"export ").unwrap_or(before);
     let lead = suffix_while(before, 64, |byte| byte.is_ascii_digit() || b" \t+-".contains(&byte));
@@ -43,6 +50,10 @@ pub fn setting(text: &[u8], before: &[u8], name: &[u8], rest: &[u8]) -> Option<S
     };
     let start = text.len() - value.len();
     Some(Setting { value: start..start + length, hint, form: ValueForm::Quoted })
+}
+
+fn is_in_key(byte: u8) -> bool {
+    is_base64(byte) || byte == b'-' || byte == b'_'
 }
 
 fn is_uuid(value: &[u8]) -> bool {
