@@ -109,12 +109,12 @@ impl Engine {
     }
 
     /// Tells the user that something of a server's waits for their review.
-    pub async fn request_review(&self, server: &str, item: &str, reason: &str) {
-        self.notify(&QueueEntry::about(EntryKind::Review, server, item, reason)).await;
+    pub async fn request_review(self: &Rc<Self>, server: &str, item: &str, reason: &str) {
+        self.notify(QueueEntry::about(EntryKind::Review, server, item, reason)).await;
     }
 
     /// Does the same if the whole server waits for one.
-    pub async fn request_review_if_held(&self, server: &Server) {
+    pub async fn request_review_if_held(self: &Rc<Self>, server: &Server) {
         let reason = match server.status {
             ReviewStatus::Approved => return,
             ReviewStatus::Unreviewed => "The server has not been reviewed yet.",
@@ -124,7 +124,13 @@ impl Engine {
     }
 
     /// Puts an entry that no call waits for into the queue, once, and logs it.
-    pub(crate) async fn notify(&self, entry: &QueueEntry) {
+    pub(crate) async fn notify(self: &Rc<Self>, entry: QueueEntry) {
+        // A task of its own does both, so that a cancelled request cannot leave an entry without its line.
+        let engine = self.clone();
+        let _ = tokio::task::spawn_local(async move { engine.enqueue_and_log(&entry).await }).await;
+    }
+
+    async fn enqueue_and_log(&self, entry: &QueueEntry) {
         // A host that the user has refused is not asked about again that day.
         let expires = if entry.kind == EntryKind::Host { u32::MAX } else { 0 };
         let Ok(Enqueued::New(id)) = self.store.enqueue(entry.digest(), entry, expires).await.map_err(unavailable)

@@ -81,6 +81,7 @@ impl Caller {
         let outcome = outcome.await;
         if let Err(refusal) = &outcome {
             Box::pin(self.log_failure(request, LoggedVerdict::Deny, refusal)).await;
+            Box::pin(self.explain_to_user(request.server, refusal)).await;
         }
         outcome
     }
@@ -96,6 +97,7 @@ impl Caller {
     ) -> Result<(Permit, Rc<Server>, O::Connection), Refusal> {
         let (mut consent, mut paid) = (None::<Consent>, Vec::<Charge>::new());
         let (mut starts, mut asked_since) = (0, None);
+        let mut place = offers.get_in_line(request).await;
         for _ in 0..MOST_VERDICTS {
             // Nothing may wait between reading the facts and judging them.
             let snapshot = self.snapshot().await?;
@@ -122,7 +124,7 @@ impl Caller {
             }
             match (verdict, running) {
                 (Verdict::Pass(permit), Some((_, mut connection))) => {
-                    offers.reserve(&mut connection, permit.class().effect);
+                    offers.reserve(&mut connection, permit.class().effect, place);
                     return Ok((permit, server, connection));
                 }
                 (Verdict::Costs(charge), _) => {
@@ -132,9 +134,12 @@ impl Caller {
                     }
                 }
                 (Verdict::Ask(question), _) => {
+                    // No other call waits for a person, or for a server's start.
+                    drop(place);
                     deferred.reset();
                     let asked_since = asked_since.get_or_insert_with(Instant::now);
                     consent = Box::pin(self.ask_about_call(request, question, approver, asked_since)).await?;
+                    place = offers.get_in_line(request).await;
                 }
                 // The list that failed was not this call's own, and the server may only have been busy.
                 (Verdict::Refuse(refusal), Some((_, connection)))
@@ -142,15 +147,14 @@ impl Caller {
                 {
                     offers.mark_stale(&connection);
                 }
-                (Verdict::Refuse(refusal), _) => {
-                    Box::pin(self.explain_to_user(&server, &refusal)).await;
-                    return Err(refusal);
-                }
+                (Verdict::Refuse(refusal), _) => return Err(refusal),
                 (Verdict::NeedsServer | Verdict::Pass(_), _) if starts == MOST_STARTS => break,
                 (Verdict::NeedsServer | Verdict::Pass(_), _) => {
                     starts += 1;
+                    drop(place);
                     deferred.reset();
                     Box::pin(offers.start(&server)).await?;
+                    place = offers.get_in_line(request).await;
                 }
             }
         }
@@ -168,7 +172,7 @@ impl Caller {
         if let Some(renewal) = permit.renewal() {
             self.engine.store.renew(&self.context_name(), request.server, renewal).await.map_err(unavailable)?;
         }
-        let event = self.event(request, LoggedVerdict::Allow, permit.grounds().as_str()).await;
+        let event = self.event(request, LoggedVerdict::Allow, permit.grounds().as_str());
         match permit.class().effect {
             Effect::Read => self.engine.log(&event),
             Effect::Write => {
@@ -179,11 +183,13 @@ impl Caller {
     }
 
     /// A refusal goes to the model. Where the user can do something about it, they hear of it too.
-    async fn explain_to_user(&self, server: &Server, refusal: &Refusal) {
+    async fn explain_to_user(&self, server: &str, refusal: &Refusal) {
         if refusal.code == RefusalCode::Apart {
-            self.advise_on_apart(&server.name).await;
+            self.advise_on_apart(server).await;
         }
-        self.engine.request_review_if_held(server).await;
+        if let Some(server) = self.engine.catalog().servers.get(server) {
+            self.engine.request_review_if_held(server).await;
+        }
     }
 
     /// Says where an authorized call's result will come from, before the call is sent.

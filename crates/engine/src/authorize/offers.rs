@@ -15,6 +15,12 @@ pub trait Offers {
     /// What the transport needs in order to send a permitted call.
     type Connection;
 
+    /// Keeps later calls to the same server behind this one, until it is dropped.
+    type PlaceInLine;
+
+    /// Waits for the calls that came earlier. A write must wait for the disk, and a read must not overtake it meanwhile.
+    async fn get_in_line(&self, request: Request<'_>) -> Self::PlaceInLine;
+
     fn current(&self, request: Request<'_>) -> Result<Current<Self::Connection>, Refusal>;
 
     /// Starts the server, or lists its definitions again, so that `current` has an offer.
@@ -23,8 +29,8 @@ pub trait Offers {
     /// Has the server listed again before its next call.
     fn mark_stale(&self, connection: &Self::Connection);
 
-    /// Keeps the connection open for a call that has just been permitted, while its line goes to disk.
-    fn reserve(&self, connection: &mut Self::Connection, effect: Effect);
+    /// Keeps the connection open for a call that has just been permitted, and its place in line, until it is sent.
+    fn reserve(&self, connection: &mut Self::Connection, effect: Effect, place: Self::PlaceInLine);
 }
 
 /// A server as the config and the lock describe it now.
@@ -39,6 +45,9 @@ pub struct Pinned(pub Rc<Server>);
 
 impl Offers for Pinned {
     type Connection = ();
+    type PlaceInLine = ();
+
+    async fn get_in_line(&self, _: Request<'_>) {}
 
     fn current(&self, _: Request<'_>) -> Result<Current<()>, Refusal> {
         Ok(Current { server: self.0.clone(), running: Some((Rc::new(Offer::as_pinned(&self.0.pins)), ())) })
@@ -50,5 +59,5 @@ impl Offers for Pinned {
 
     fn mark_stale(&self, (): &()) {}
 
-    fn reserve(&self, (): &mut (), _: Effect) {}
+    fn reserve(&self, (): &mut (), _: Effect, (): ()) {}
 }

@@ -1,6 +1,6 @@
 //! A caller's request, and its lines in the audit log.
 
-use toolweir_policy::{Call, Refusal};
+use toolweir_policy::{Call, Refusal, RefusalCode};
 use toolweir_store::audit::{AuditEvent, LoggedVerdict};
 
 use super::Caller;
@@ -24,20 +24,21 @@ impl Caller {
     /// Logs that a request was refused (`Deny`), got no answer (`Failed`), or is sent again (`Retry`).
     pub async fn log_failure(&self, request: Request<'_>, verdict: LoggedVerdict, refusal: &Refusal) {
         self.engine.read_secret_files().await;
-        let event = self.event(request, verdict, refusal.code.as_str()).await;
+        let event = self.event(request, verdict, refusal.code.as_str());
         // The call has failed whether or not that can be written down.
         let _ = self.engine.log(&AuditEvent { detail: self.mask(request.server, &refusal.text).into(), ..event });
     }
 
-    pub(crate) async fn event<'a>(
-        &self,
-        request: Request<'a>,
-        verdict: LoggedVerdict,
-        reason: &'a str,
-    ) -> AuditEvent<'a> {
+    /// Logs that a call which had been permitted was cancelled before it could be sent.
+    pub fn log_unsent(&self, request: Request<'_>) {
+        let event = self.event(request, LoggedVerdict::Failed, RefusalCode::Withdrawn.as_str());
+        let _ = self.engine.log(&AuditEvent { detail: "the call was cancelled before it was sent".into(), ..event });
+    }
+
+    pub(crate) fn event<'a>(&self, request: Request<'a>, verdict: LoggedVerdict, reason: &'a str) -> AuditEvent<'a> {
         // The digest is keyed, since a short password could be found again from a plain one.
         let arguments = request.call.arguments;
-        let key = if arguments.is_present() { self.engine.digest_key().await.ok() } else { None };
+        let key = self.snapshot.borrow().as_ref().map(|snapshot| snapshot.key).filter(|_| arguments.is_present());
         AuditEvent {
             server: request.server.into(),
             tool: request.logged_as.into(),

@@ -113,7 +113,7 @@ impl Caller {
     pub async fn notify(&self, entry: QueueEntry) {
         self.engine.read_secret_files().await;
         let reason = self.mask(&entry.server, &entry.reason);
-        self.engine.notify(&QueueEntry { principal: self.principal.clone(), reason, ..entry }).await;
+        self.engine.notify(QueueEntry { principal: self.principal.clone(), reason, ..entry }).await;
     }
 
     /// Reads the context again only if the store has changed, so that a warm read makes no query.
@@ -125,6 +125,11 @@ impl Caller {
             Some(known) if is_touched && self.engine.store.is_unchanged_since(known.generation) => Ok(known),
             _ => Box::pin(self.load_snapshot(is_touched)).await,
         }
+    }
+
+    /// Whether this caller has neither read a later snapshot, nor named a conversation that it is about to join.
+    pub(crate) fn is_latest(&self, snapshot: &Rc<Snapshot>) -> bool {
+        self.touched.get().is_some() && self.snapshot.borrow().as_ref().is_some_and(|last| Rc::ptr_eq(last, snapshot))
     }
 
     /// A context that has read nothing, and is not in the store.

@@ -30,7 +30,7 @@ impl Caller {
             can_last: question.rememberable.clone(),
             ..self.entry(EntryKind::Call, request, &reason)
         };
-        let asked = self.event(request, LoggedVerdict::Ask, "consent").await;
+        let asked = self.event(request, LoggedVerdict::Ask, "consent");
         let headline = question.headline();
         let prompt = Prompt { entry: &entry, headline: headline.as_deref() };
         let outcome = ask(&self.engine, question.digest(), prompt, asked, approver, waiting_since).await?;
@@ -88,7 +88,7 @@ impl Caller {
             ..self.entry(EntryKind::File, request, &reason)
         };
         let digest = Digest::of(&[&entry.digest().0, &Digest::of_value(request.call.arguments).0]);
-        let asked = self.event(request, LoggedVerdict::Ask, EntryKind::File.as_str()).await;
+        let asked = self.event(request, LoggedVerdict::Ask, EntryKind::File.as_str());
         let prompt = Prompt { entry: &entry, headline: None };
         Ok(ask(&self.engine, digest, prompt, asked, approver, &mut Instant::now()).await? == Outcome::Yes)
     }
@@ -97,10 +97,8 @@ impl Caller {
     pub(crate) async fn advise_on_apart(&self, server: &str) {
         let context = self.context_name();
         if self.engine.store.has_old_label(&context, true).await.is_ok_and(|is_old| is_old) {
-            let reason = format!(
-                "It is kept apart, by your config, from a server that the model has used.{}",
-                self.reset_advice()
-            );
+            let reason =
+                format!("Your config keeps it apart from a server that the model has used.{}", self.reset_advice());
             self.notify(QueueEntry { context, ..QueueEntry::about(EntryKind::Notice, server, "", &reason) }).await;
         }
     }

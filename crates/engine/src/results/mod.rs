@@ -90,8 +90,16 @@ impl Caller {
         if !findings.is_empty() {
             Box::pin(self.report_findings(provenance, &findings)).await?;
         }
-        before.fingerprints.add_private(server, &extracts.fingerprints)?;
-        before.fingerprints.add_given(extracts.addresses.iter().map(String::as_str))?;
+        // While the text was read, the context may have been reset, or joined with that of a resumed conversation.
+        let mut now = before.clone();
+        if json.raw().len() > scan::BYTES_PER_TURN || !self.is_latest(&before) {
+            now = self.snapshot().await?;
+            self.label_after(&now.context, server, tool, provenance.returns).await?;
+        }
+        now.fingerprints.add_private(server, &extracts.fingerprints)?;
+        if now.context.epoch == before.context.epoch {
+            now.fingerprints.add_given(extracts.addresses.iter().map(String::as_str))?;
+        }
 
         let (mut inspected, changes) = (Inspected::unchanged(json), withholding.changes);
         if !edits.is_empty() {

@@ -46,7 +46,7 @@ impl Client {
         &self.owner.caller
     }
 
-    pub fn engine(&self) -> &Engine {
+    pub fn engine(&self) -> &Rc<Engine> {
         &self.owner.caller.engine
     }
 

@@ -27,6 +27,7 @@ pub struct Exchange {
     pub cancelled: Notify,
     /// The id under which the server knows the call, once it is forwarded.
     pub upstream_id: Cell<Option<u64>>,
+    pub is_permitted: Cell<bool>,
     pub forwarded: RefCell<Option<Forwarded>>,
     /// The private sources that the user has let this call follow. Answers to its questions may follow them too.
     pub consented: RefCell<Vec<String>>,
@@ -67,6 +68,7 @@ impl Exchange {
             request,
             cancelled: Notify::new(),
             upstream_id: Cell::new(None),
+            is_permitted: Cell::new(false),
             forwarded: RefCell::default(),
             consented: RefCell::default(),
             peer: Cell::new(peer),
@@ -92,7 +94,7 @@ impl Exchange {
         self.session.client.caller()
     }
 
-    pub fn engine(&self) -> &Engine {
+    pub fn engine(&self) -> &Rc<Engine> {
         self.session.client.engine()
     }
 

@@ -63,6 +63,7 @@ pub async fn serve(
         }
     };
     let _ = timeout(limits::DRAIN, drained).await;
+    client.owner.is_closing.set(true);
     // The client may not wait for a server that is slow to save.
     engine.audit.close();
     client.stop_servers().await;

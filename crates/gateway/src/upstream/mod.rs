@@ -19,7 +19,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::{Rc, Weak};
 
-use tokio::sync::watch;
+use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use toolweir_engine::{Caller, LocalConnections};
 use toolweir_policy::pins::lock::Feature;
@@ -56,7 +56,8 @@ impl Owner {
     }
 }
 
-type Attempt = watch::Receiver<Option<Result<(), Refusal>>>;
+/// Those who wait for a start or a listing. They hear of it in their order, so that their calls keep it.
+type Waiters = Vec<oneshot::Sender<Result<(), Refusal>>>;
 
 pub struct Upstream {
     /// As it was when first needed. Its launch and its code stay the same; its other pins may not.
@@ -65,7 +66,7 @@ pub struct Upstream {
     listener: Listener,
     connection: RefCell<Option<Connection>>,
     /// The start or listing under way, which all callers share.
-    attempt: RefCell<Option<Attempt>>,
+    attempt: RefCell<Option<Waiters>>,
     is_stale: Cell<bool>,
     is_recheck_due: Cell<bool>,
     is_stopped: Cell<bool>,
@@ -138,23 +139,33 @@ impl Upstream {
         if self.current(Method::Tool).is_some() {
             return Ok(());
         }
-        let outcome = self.attempt(Some(peer)).wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
-        outcome.unwrap_or(Ok(()))
+        let (waiter, outcome) = oneshot::channel();
+        self.begin_attempt(Some(peer));
+        if let Some(waiters) = &mut *self.attempt.borrow_mut() {
+            waiters.retain(|waiter| !waiter.is_closed());
+            waiters.push(waiter);
+        }
+        outcome.await.unwrap_or(Ok(()))
     }
 
-    fn attempt(self: &Rc<Self>, starter: Option<Peer>) -> Attempt {
-        let begin = || {
-            let ((sender, receiver), upstream) = (watch::channel(None), self.clone());
-            spawn_local(async move {
-                let outcome = upstream.bring_up(starter).await;
-                upstream.attempt.take();
-                upstream.compare_with_pins().await;
-                (upstream.listener)(ServerEvent::Listed);
-                sender.send_replace(Some(outcome));
-            });
-            receiver
-        };
-        self.attempt.borrow_mut().get_or_insert_with(begin).clone()
+    /// Starts or lists the server in a task of its own, unless that is under way. Without a `starter`, it only lists.
+    fn begin_attempt(self: &Rc<Self>, starter: Option<Peer>) {
+        if self.attempt.borrow().is_some() {
+            return;
+        }
+        self.attempt.replace(Some(Waiters::new()));
+        let upstream = self.clone();
+        spawn_local(async move {
+            // After a panic too, the attempt must end and let its waiters go.
+            let attempt = scopeguard::guard(&upstream.attempt, |attempt| drop(attempt.take()));
+            let outcome = upstream.bring_up(starter).await;
+            let waiters = scopeguard::ScopeGuard::into_inner(attempt).replace(None);
+            upstream.compare_with_pins().await;
+            (upstream.listener)(ServerEvent::Listed);
+            for waiter in waiters.into_iter().flatten() {
+                let _ = waiter.send(outcome.clone());
+            }
+        });
     }
 
     async fn bring_up(self: &Rc<Self>, starter: Option<Peer>) -> Result<(), Refusal> {

@@ -30,7 +30,7 @@ impl Upstream {
                 tokio::time::sleep(RECHECK_DELAY).await;
                 upstream.is_recheck_due.set(false);
                 if upstream.is_stale.get() {
-                    upstream.attempt(None);
+                    upstream.begin_attempt(None);
                 }
             });
         }

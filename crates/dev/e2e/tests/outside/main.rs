@@ -41,6 +41,7 @@ mod lifecycle;
 mod limits;
 mod local_services;
 mod login;
+mod order;
 mod packages;
 mod parsers;
 mod pins;

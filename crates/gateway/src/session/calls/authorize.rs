@@ -1,11 +1,13 @@
 //! Has the engine authorize a call of a client's, against the servers that run for that client.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
+use tokio::sync::OwnedMutexGuard;
 use toolweir_engine::{Authorized, Current, Offers, Request};
 use toolweir_policy::class::Effect;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_policy::{Refusal, RefusalCode};
+use toolweir_policy::{Method, Refusal, RefusalCode};
 
 use super::roots;
 use crate::session::approver::ClientApprover;
@@ -18,6 +20,14 @@ pub struct Connection {
     pub router: Rc<Router>,
     pub link: Rc<Link>,
     reservation: Option<Reservation>,
+    place_in_line: Cell<Option<OwnedMutexGuard<()>>>,
+}
+
+impl Connection {
+    /// Lets the next call to this server go on. This one must then be sent before anything is awaited.
+    pub fn leave_line(&self) {
+        self.place_in_line.take();
+    }
 }
 
 pub async fn authorize(exchange: &Rc<Exchange>, request: Request<'_>) -> Result<(Authorized, Connection), Refusal> {
@@ -33,6 +43,16 @@ struct ClientServers<'a>(&'a Rc<Exchange>);
 
 impl Offers for ClientServers<'_> {
     type Connection = Connection;
+    type PlaceInLine = Option<OwnedMutexGuard<()>>;
+
+    async fn get_in_line(&self, request: Request<'_>) -> Self::PlaceInLine {
+        // A server's question and its answer belong to a call that is running, which those in line may be waiting for.
+        if matches!(request.call.method, Method::Sample | Method::Elicit | Method::Answer) {
+            return None;
+        }
+        let line = self.0.session.client.router(self.0.session.view().server(request.server)?).line.clone();
+        Some(line.lock_owned().await)
+    }
 
     fn current(&self, request: Request<'_>) -> Result<Current<Connection>, Refusal> {
         let session = &self.0.session;
@@ -43,7 +63,9 @@ impl Offers for ClientServers<'_> {
         })?;
         let router = session.client.router(&server);
         let running = router.upstream.current(request.call.method);
-        let running = running.map(|(link, offer)| (offer, Connection { router, link, reservation: None }));
+        let running = running.map(|(link, offer)| {
+            (offer, Connection { router, link, reservation: None, place_in_line: Cell::new(None) })
+        });
         Ok(Current { server, running })
     }
 
@@ -59,7 +81,9 @@ impl Offers for ClientServers<'_> {
         connection.router.upstream.mark_stale();
     }
 
-    fn reserve(&self, connection: &mut Connection, effect: Effect) {
+    fn reserve(&self, connection: &mut Connection, effect: Effect, place: Self::PlaceInLine) {
+        self.0.is_permitted.set(true);
+        connection.place_in_line.set(place);
         connection.reservation = Some(connection.link.reserve(effect));
     }
 }

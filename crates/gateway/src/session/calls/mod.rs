@@ -85,13 +85,26 @@ async fn retry(exchange: &Rc<Exchange>, request: Request<'_>, first: Loss) -> Re
 
 /// `earlier` is how the first attempt ended, if this is the second.
 async fn attempt(exchange: &Rc<Exchange>, request: Request<'_>, earlier: Option<&Loss>) -> Result<Reply, Failure> {
-    let (authorized, connection) = authorize(exchange, request).await?;
-    let outcome = forward(exchange, request, &authorized, &connection, earlier).await;
-    // What the user is told about this call is in the queue before the model hears of it.
-    connection.router.flush().await;
-    if let Err(Failure::Refused(refusal)) = &outcome {
-        Box::pin(exchange.caller().log_failure(request, LoggedVerdict::Deny, refusal)).await;
-    }
+    exchange.is_permitted.set(false);
+    exchange.forwarded.take();
+    // A call can be cancelled while its line in the log goes to disk. The log must not then read as if it had run.
+    let on_cancel = scopeguard::guard((), |()| {
+        if exchange.is_permitted.get() && exchange.forwarded.borrow().is_none() {
+            exchange.caller().log_unsent(request);
+        }
+    });
+    let outcome = async {
+        let (authorized, connection) = authorize(exchange, request).await?;
+        let outcome = forward(exchange, request, &authorized, &connection, earlier).await;
+        if let Err(Failure::Refused(refusal)) = &outcome {
+            Box::pin(exchange.caller().log_failure(request, LoggedVerdict::Deny, refusal)).await;
+        }
+        // What the user is told about this call is in the queue before the model hears of it.
+        connection.router.flush().await;
+        outcome
+    };
+    let outcome = outcome.await;
+    scopeguard::ScopeGuard::into_inner(on_cancel);
     outcome
 }
 
@@ -172,6 +185,7 @@ pub async fn subscribe(exchange: &Rc<Exchange>, request: Request<'_>) -> Result<
     let (server, class) = (authorized.server().clone(), authorized.permit().class());
     let provenance = Provenance::of_message(&server, request.call.subject(), Some(class.returns));
     let uri = request.call.arguments.get("uri").as_str().unwrap_or_default();
+    connection.leave_line();
     match connection.router.upstream.subscribe(&connection.link, &uri, authorized).await {
         Ok(subscription) => Ok(subscription),
         Err(Ok(response)) => {
@@ -210,6 +224,7 @@ async fn converse(
         returns: provenance.returns,
         local_watch: counts_local.then(|| router.upstream.local_connections.watch()),
     }));
+    connection.leave_line();
     for _ in 0..limits::ROUNDS {
         router.upstream.set_log_level(exchange.peer().log_level);
         let mut ticket = link.forward(authorized, continuation, exchange.sender());

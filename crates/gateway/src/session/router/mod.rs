@@ -5,8 +5,9 @@ mod questions;
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::task::spawn_local;
 use toolweir_egress::EgressEvent;
 use toolweir_engine::question_about_host;
@@ -25,6 +26,8 @@ const MESSAGE_OVERHEAD_BYTES: usize = 512;
 
 pub struct Router {
     pub upstream: Rc<Upstream>,
+    /// Calls take this in turn between their arrival and their sending, so that the server gets them in their order.
+    pub line: Arc<Mutex<()>>,
     client: Weak<Client>,
     /// The requests that are waiting for this server, and so can carry its questions and notifications.
     waiting: RefCell<Vec<Rc<Exchange>>>,
@@ -36,7 +39,8 @@ pub struct Router {
 
 /// What may have to wait for the store. One task delivers them all, so they keep their order.
 enum Delivery {
-    Notification(Message),
+    /// With the one call that the server was working on when it came, if there was just one.
+    Notification(Message, Option<Rc<Exchange>>),
     Notice(Box<QueueEntry>),
     /// Signals that all before it have been delivered.
     Flush(oneshot::Sender<()>),
@@ -55,6 +59,7 @@ impl Router {
             });
             Self {
                 upstream: Upstream::new(client.owner.clone(), server, listener),
+                line: Arc::default(),
                 client: Rc::downgrade(client),
                 waiting: RefCell::default(),
                 unrouted: RefCell::default(),
@@ -131,7 +136,11 @@ impl Router {
         // What a server says before its handshake is over has no reader yet.
         if self.upstream.has_open_link() && self.undelivered_bytes.get() < limits::UNINSPECTED_BYTES {
             let bytes = message.params().raw().len() + MESSAGE_OVERHEAD_BYTES;
-            self.enqueue(Delivery::Notification(message), bytes);
+            let during = match &self.waiting.borrow()[..] {
+                [only] if only.upstream_id.get().is_some() => Some(only.clone()),
+                _ => None,
+            };
+            self.enqueue(Delivery::Notification(message, during), bytes);
         }
     }
 
@@ -187,7 +196,9 @@ async fn deliver(router: Weak<Router>, mut deliveries: mpsc::UnboundedReceiver<(
         && let Some(client) = router.client.upgrade()
     {
         match delivery {
-            Delivery::Notification(message) => router.route_notification(&client, &message).await,
+            Delivery::Notification(message, during) => {
+                router.route_notification(&client, &message, during.as_deref()).await
+            }
             Delivery::Notice(entry) => client.caller().notify(*entry).await,
             Delivery::Flush(done) => _ = done.send(()),
         }

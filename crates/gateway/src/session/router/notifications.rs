@@ -22,13 +22,13 @@ pub fn announces_change(message: &Message) -> bool {
 }
 
 impl Router {
-    pub(super) async fn route_notification(&self, client: &Client, message: &Message) {
+    pub(super) async fn route_notification(&self, client: &Client, message: &Message, during: Option<&Exchange>) {
         let (method, params) = (message.method(), message.params());
         match &*method {
             RESOURCES_CHANGED => self.sessions().iter().for_each(|session| session.announce(ListKind::Templates)),
             "notifications/resources/updated" => self.route_update(client, params).await,
             PROGRESS => self.route_progress(client, params).await,
-            LOG => self.route_log(client, params).await,
+            LOG => self.route_log(client, params, during).await,
             "notifications/elicitation/complete" => {
                 self.broadcast(client, &method, params, &["elicitationId"], None).await;
             }
@@ -61,15 +61,14 @@ impl Router {
         }
     }
 
-    async fn route_log(&self, client: &Client, params: Json<'_>) {
+    async fn route_log(&self, client: &Client, params: Json<'_>, during: Option<&Exchange>) {
         let Some(level) = LogLevel::read(params.get("level")) else { return };
         let waiting = self.waiting.borrow().clone();
         let mut readers =
             waiting.iter().filter(|exchange| exchange.upstream_id.get().is_some() && exchange.peer().wants_log(level));
-        let Some((exchange, turn)) = readers.find_map(|exchange| Some((exchange, exchange.turn()?))) else {
+        let Some(turn) = readers.find_map(|exchange| exchange.turn()) else {
             return self.broadcast(client, LOG, params, LOG_FIELDS, Some(level)).await;
         };
-        let during = Some(&**exchange).filter(|_| waiting.len() == 1);
         if !turn.outbox.is_full()
             && let Some(inspected) = self.inspect(client, params, LOG_FIELDS, during).await
         {

@@ -45,23 +45,30 @@ async fn before_tool(caller: &Caller, tool: Builtin, name: &str, event: Json<'_>
         call: Call { method: Method::Tool, name: tool, arguments },
         logged_as: name,
     };
+    let log_refusal = async |refusal: Refusal| {
+        caller.log_failure(request(name, Json::ABSENT), LoggedVerdict::Deny, &refusal).await;
+        Err(refusal)
+    };
     let files = match check_paths(engine, tool, name, event) {
         Ok(files) => files,
-        Err(refusal) => {
-            caller.log_failure(request(name, Json::ABSENT), LoggedVerdict::Deny, &refusal).await;
-            return Err(refusal);
-        }
+        Err(refusal) => return log_refusal(refusal).await,
     };
     let outbound = tool.outbound(name, input);
     if let Some((judged_as, arguments)) = &outbound {
         let web = Pinned(Rc::new(web_server(&engine.catalog().config)));
         caller.authorize(request(judged_as, arguments.root()), &[], &web, &QueueApprover(engine)).await?;
     }
-    if matches!(tool, Builtin::Read | Builtin::Grep | Builtin::Glob | Builtin::ReadMany) {
-        caller.label_files_read(files).await?;
+    let labelling = async {
+        if matches!(tool, Builtin::Read | Builtin::Grep | Builtin::Glob | Builtin::ReadMany) {
+            caller.label_files_read(files).await?;
+        }
+        // The label comes now, since a tool that fails shows its output to the model and not to a hook.
+        caller.label(SOURCE, name, tool.returns(input)).await
+    };
+    match labelling.await {
+        Ok(()) => Ok(()),
+        Err(refusal) => log_refusal(refusal).await,
     }
-    // The label comes now, since a tool that fails shows its output to the model and not to a hook.
-    caller.label(SOURCE, name, tool.returns(input)).await
 }
 
 /// Refuses a call that would touch Toolweir's own files, and otherwise returns the paths that it names.
