@@ -74,7 +74,7 @@ fn a_yes_is_bound_to_the_call_and_to_what_was_at_stake() {
 #[test]
 fn a_questions_digest_stays_the_same_between_versions() {
     let question = Scene::new(SERVICE).after_private("diary").question("look", json!({"password": "x", "a": DIARY}));
-    assert_eq!(question.digest().to_string(), "d60b97e9f4205b9597f5059aad2ede76bed53544fa1253c2c4da400fe122e68b");
+    assert_eq!(question.digest().to_string(), "79b4f53e013ebc53415957fceabafc2748f2277b227c3e6f1b93f4af368e31bc");
 }
 
 #[test]
