@@ -126,7 +126,7 @@ fn the_user_is_told_how_to_start_anew_when_an_old_use_keeps_a_server_apart() {
     assert!(lab.pending().is_empty());
     clock.set("+2d");
     assert_lacks!(under_client(&lab, "editor", &[("web__look", "")])[0], "context reset");
-    assert_has!(lab.pending()[0]["reason"], "kept apart", "toolweir context reset editor-");
+    assert_has!(lab.pending()[0]["reason"], "keeps it apart", "toolweir context reset editor-");
 }
 
 #[test]
