@@ -21,7 +21,7 @@ use crate::{Status, state};
 #[command(after_help = "\
 Examples:
   toolweir serve
-  toolweir serve --listen 0.0.0.0:8443 --host engine.example --tls-cert cert.pem --tls-key key.pem")]
+  toolweir serve --listen 0.0.0.0:8443 --host gateway.example --tls-cert cert.pem --tls-key key.pem")]
 pub struct Options {
     /// The address and port. For other machines to connect, it needs --tls-cert or --behind-proxy
     #[arg(long, default_value = "127.0.0.1:7463", value_name = "ADDR", value_parser = address)]
