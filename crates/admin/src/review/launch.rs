@@ -7,7 +7,7 @@ use toolweir_packages as packages;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::pins::launch::Launch;
-use toolweir_policy::servers::catalog::{ReviewStatus, Server};
+use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_sandbox::Isolation;
 use toolweir_store::Places;
 use toolweir_store::edits::extend_list;
@@ -123,10 +123,9 @@ impl UnapprovedLaunch {
         if grants.is_empty() {
             return Ok(ApprovedLaunch { server: self.server });
         }
-        for grant in grants {
-            grant.add_to_config(places, &self.server.name)?;
-        }
-        ApprovedLaunch::reload(places, &self.server.name)
+        ApprovedLaunch::after_edit(places, &self.server, || {
+            grants.iter().try_for_each(|grant| grant.add_to_config(places, &self.server.name))
+        })
     }
 }
 
@@ -137,12 +136,28 @@ impl ApprovedLaunch {
 
     /// Lets these packages run their own build when the server is installed.
     pub fn allow_builds(&mut self, places: &Places, packages: &[String]) -> Result<(), AdminError> {
-        extend_list(places, &["servers", &self.server.name], "install_scripts", &[], packages)?;
-        *self = Self::reload(places, &self.server.name)?;
+        let table = ["servers", &self.server.name];
+        let allow = || Ok(extend_list(places, &table, "install_scripts", &[], packages)?);
+        *self = Self::after_edit(places, &self.server, allow)?;
         Ok(())
     }
 
-    fn reload(places: &Places, name: &str) -> Result<Self, AdminError> {
-        Ok(Self { server: find_server(&places.catalog()?, name)?.clone() })
+    /// Makes an edit that the user has agreed to, and reads the server's settings again. It fails if they were changed
+    /// while the user was thinking, since that change would be started and approved unseen.
+    fn after_edit(
+        places: &Places,
+        shown: &Server,
+        edit: impl FnOnce() -> Result<(), AdminError>,
+    ) -> Result<Self, AdminError> {
+        if !has_same_launch(&places.catalog()?, shown) {
+            return Err(AdminError::OutdatedReview(vec![shown.name.clone()]));
+        }
+        edit()?;
+        Ok(Self { server: find_server(&places.catalog()?, &shown.name)?.clone() })
     }
+}
+
+/// Whether `catalog` starts the server exactly as it was shown to the user.
+pub(super) fn has_same_launch(catalog: &Catalog, shown: &Server) -> bool {
+    catalog.servers.get(&shown.name).is_some_and(|now| Launch::of(&now.settings) == Launch::of(&shown.settings))
 }

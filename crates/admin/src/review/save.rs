@@ -1,6 +1,5 @@
 //! The last step of a review: write the pins to the lock, log the decisions, and tidy the queue.
 
-use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::{ListKind, Lock, Pins};
 use toolweir_policy::servers::approval::Decider;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
@@ -12,6 +11,7 @@ use toolweir_store::queue::{EntryKind, QueueEntry};
 use toolweir_store::reviews::ItemDecision;
 
 use super::assessment::Conclusion;
+use super::launch::has_same_launch;
 use crate::text::count;
 use crate::{Admin, AdminError};
 
@@ -92,13 +92,12 @@ impl Conclusion<'_> {
     /// or already those that it ends with.
     fn is_current(&self, configured: &Catalog, lock: &Lock) -> bool {
         let server = self.server();
-        let launch = configured.servers.get(&server.name).map(|now| Launch::of(&now.settings));
         let text = |pins: &Pins| serde_json::to_string(pins).ok();
         let has_same_pins = match lock.servers.get(&server.name).map(|pins| text(pins)) {
             Some(stored) => stored == text(&server.pins) || stored == text(&self.pins),
             None => server.status == ReviewStatus::Unreviewed,
         };
-        has_same_pins && launch == Some(Launch::of(&server.settings))
+        has_same_pins && has_same_launch(configured, server)
     }
 
     /// Logs that the server was pinned, unless nothing new was approved.

@@ -45,7 +45,8 @@ pub struct UpdateOptions {
 /// The answers that a user can give on the command line, before they are asked.
 #[derive(Args, Clone, Copy, Default)]
 pub struct Answers {
-    /// Ask nothing. Approve all that is not flagged as a possible attack, and exit 1 if anything is left
+    /// Ask nothing. Approve all that is not flagged as a possible attack, even what you left out at an earlier review.
+    /// Exit 1 if anything is left
     #[arg(long, short)]
     pub yes: bool,
     /// Like --yes, and approve what is flagged as a possible attack too

@@ -156,8 +156,7 @@ pub fn conclusion(conclusion: &Conclusion<'_>, reviewer: &Reviewer) -> Result<()
     let unchecked_code = conclusion.coverage().filter(|coverage| coverage.is_empty());
     if *left > 0 {
         out!("{name}: {} Approved so far: {summary}", warn(format!("{} not approved.", count(*left, "item"))));
-        let next = "The model cannot use what is not approved. To decide on it, run";
-        out!("  {}", dim(format!("{next} `{}`.", visible(&reviewer.places.review_command()))));
+        what_is_left(reviewer, "The model cannot use what is not approved.")?;
     } else if assessment.items().is_empty() && !examination.failed_lists().is_empty() {
         out!("{name}: {} {}", warn("could not be compared in full."), dim(summary));
     } else if assessment.is_unchanged() {
@@ -173,7 +172,7 @@ pub fn conclusion(conclusion: &Conclusion<'_>, reviewer: &Reviewer) -> Result<()
     }
     let is_unattended = matches!(reviewer.decider, Decider::Unattended { .. });
     let unconfirmed = if is_unattended && !reviewer.trusts_hints { conclusion.unconfirmed_reads() } else { 0 };
-    if unconfirmed > 0 {
+    if unconfirmed > 0 && *is_to_be_saved {
         let hint = format!(
             "{} will ask you before each call, though marked read-only by the server. To believe such marks: toolweir \
              review --yes --trust-hints",
@@ -181,6 +180,17 @@ pub fn conclusion(conclusion: &Conclusion<'_>, reviewer: &Reviewer) -> Result<()
         );
         out!("  {}", dim(hint));
     }
+    Ok(())
+}
+
+/// Says what follows from a no, and where the user can decide again. `consequence` is that of a plain review.
+pub fn what_is_left(reviewer: &Reviewer, consequence: &str) -> Result<()> {
+    let text = if reviewer.updates_packages {
+        "Nothing of this update was saved. To decide on it again, run `toolweir update`.".into()
+    } else {
+        format!("{consequence} To decide on it, run `{}`.", reviewer.places.review_command())
+    };
+    out!("  {}", dim(visible(&text)));
     Ok(())
 }
 

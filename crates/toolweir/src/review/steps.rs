@@ -65,7 +65,7 @@ impl TerminalReview {
             self.reviewer.decider.approves_unseen(is_flagged)
         };
         if !is_approved {
-            out!("  It was not started, and clients cannot use it until you approve it with `toolweir review`.");
+            show::what_is_left(&self.reviewer, "It was not started, and clients cannot use it until you approve it.")?;
             return Ok(None);
         }
         let mut grants = Vec::new();
@@ -145,6 +145,7 @@ impl TerminalReview {
         } else if !assessment.items().is_empty() {
             dialog::decide(&mut assessment)?;
         } else if examination.moves_packages() && !confirm("Its tools read exactly as before. Use the new packages?")? {
+            show::what_is_left(&self.reviewer, "The new packages are not approved.")?;
             return Ok(None);
         }
         Ok(Some(assessment.conclude()))

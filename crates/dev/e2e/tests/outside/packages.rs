@@ -119,6 +119,7 @@ fn a_pin_moves_only_by_update_which_shows_what_changes() {
     let lock = lab.read("config/toolweir.lock");
     let shown = lab.type_into(&["update"], "n\n").exits(1).stdout;
     assert_has!(shown, "greeter: 1.0.0 -> 2.0.0", "Says [-hello.-]{+goodbye.+}");
+    assert_has!(shown, "Nothing of this update was saved", "run `toolweir update`");
 
     // A teammate, with the same lock and nothing else.
     forget_state(&lab);
