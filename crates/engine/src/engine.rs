@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use tokio::sync::Mutex;
 use toolweir_policy::config::Config;
 use toolweir_policy::pins::lock::Lock;
 use toolweir_policy::pins::offer::Offer;
@@ -26,11 +25,8 @@ pub struct Engine {
     is_config_broken: Cell<bool>,
     /// The values of configured secrets. They are read when first needed, and added to as servers start.
     secrets: RefCell<Option<Rc<Vec<String>>>>,
+    /// What the files among them held at that time.
     pub(crate) secret_files: RefCell<SecretFiles>,
-    /// Whether `secret_files` have yet to be read for the present config.
-    are_secret_files_stale: Cell<bool>,
-    /// Held while they are read, so that the callers who wait for them share one reading.
-    secret_files_turn: Mutex<()>,
 }
 
 impl Engine {
@@ -66,8 +62,6 @@ impl Engine {
             is_config_broken: Cell::new(false),
             secrets: RefCell::default(),
             secret_files: RefCell::default(),
-            are_secret_files_stale: Cell::new(true),
-            secret_files_turn: Mutex::new(()),
             places,
         }))
     }
@@ -86,7 +80,6 @@ impl Engine {
                 tracing::error!("every call is refused until you fix this: {error}");
             }
             self.is_config_broken.set(loaded.is_err());
-            self.are_secret_files_stale.set(true);
             self.gather_secrets_again();
         }
         if self.is_config_broken.get() {
@@ -165,38 +158,19 @@ impl Engine {
 
     /// The secrets of every server in the config, since one server may read the file that holds another's. The keyring
     /// is left alone until a server needs it, because reading it can raise a dialog.
+    ///
+    /// Secret files are read here, on this thread and once for each config, as the config itself is. So nothing can be
+    /// masked without them. Another thread would gain nothing, since every call needs these values.
     pub(crate) fn configured_secrets(&self) -> Rc<Vec<String>> {
         let read = || {
-            let (catalog, files) = (self.catalog(), self.secret_files.borrow());
-            let each = catalog.servers.values().map(|server| known_values(&server.settings, &files));
-            Rc::new(each.flatten().collect())
+            let catalog = self.catalog();
+            let settings = || catalog.servers.values().map(|server| &server.settings);
+            let files = SecretFiles::read(settings());
+            let values = settings().flat_map(|settings| known_values(settings, &files)).collect();
+            self.secret_files.replace(files);
+            Rc::new(values)
         };
         self.secrets.borrow_mut().get_or_insert_with(read).clone()
-    }
-
-    /// Reads the files that hold servers' secrets, on another thread, unless that has been done for the present config.
-    /// It must come before anything is masked or withheld. Returns whether there was anything to do.
-    pub async fn read_secret_files(&self) -> bool {
-        let are_stale = self.are_secret_files_stale.get();
-        if are_stale {
-            Box::pin(self.read_stale_secret_files()).await;
-        }
-        are_stale
-    }
-
-    async fn read_stale_secret_files(&self) {
-        let _turn = self.secret_files_turn.lock().await;
-        while self.are_secret_files_stale.get() {
-            let catalog = self.catalog();
-            let files = SecretFiles::read(catalog.servers.values().map(|server| &server.settings)).await;
-            let has_values = !files.is_empty();
-            self.secret_files.replace(files);
-            if has_values {
-                self.gather_secrets_again();
-            }
-            // The config may have changed meanwhile.
-            self.are_secret_files_stale.set(!Rc::ptr_eq(&catalog, &self.catalog()));
-        }
     }
 
     /// Adds what the config and the secret files say now to the values that are withheld. No earlier value is dropped.

@@ -5,37 +5,23 @@ use std::fs;
 
 use toolweir_policy::config::{SecretConfig, ServerConfig, credentials};
 
-use crate::blocking::run_blocking;
 use crate::sources::{SecretSource, locate_file, read_secret_blocking, trimmed};
 use toolweir_paths::expand;
 
-/// The secrets that servers keep in files, by the path as the config writes it. They are read ahead, so that listing
-/// the values needs no I/O.
+/// The secrets that servers keep in files, by the path as the config writes it.
 #[derive(Default)]
 pub struct SecretFiles(BTreeMap<String, String>);
 
 impl SecretFiles {
-    /// Reads them on another thread, which is not started if there are none.
-    ///
-    /// A file that cannot be read is left out, and its server reports that when it starts. So is a named pipe, since
-    /// reading it could wait for ever, or take the value that the server is to get.
-    pub async fn read<'a>(servers: impl Iterator<Item = &'a ServerConfig>) -> Self {
-        let sources = servers.flat_map(|settings| settings.secrets.values()).map(SecretSource::of);
-        let paths: Vec<String> = sources
-            .filter_map(|source| if let SecretSource::File(path) = source { Some(path.into()) } else { None })
-            .collect();
-        if paths.is_empty() {
-            return Self::default();
-        }
-        let read = |written: String| {
-            let path = locate_file(&written).ok().filter(|path| path.is_file())?;
-            Some((written, trimmed(&fs::read_to_string(path).ok()?).to_owned()))
+    /// Reads the regular files among them. One that cannot be read is left out, and its server reports that when it
+    /// starts. So is a named pipe, since reading it could wait for ever, or take the value that the server is to get.
+    pub fn read<'a>(servers: impl Iterator<Item = &'a ServerConfig>) -> Self {
+        let read = |secret| {
+            let SecretSource::File(written) = SecretSource::of(secret) else { return None };
+            let path = locate_file(written).ok().filter(|path| path.is_file())?;
+            Some((written.to_owned(), trimmed(&fs::read_to_string(path).ok()?).to_owned()))
         };
-        Self(run_blocking(move || paths.into_iter().filter_map(read).collect()).await)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        Self(servers.flat_map(|settings| settings.secrets.values()).filter_map(read).collect())
     }
 
     /// The keyring is left alone, since reading it can raise a dialog.

@@ -4,8 +4,9 @@
 //! and `known.rs` lists the values that must be kept out of whatever a model reads. Finding secrets in text is the
 //! `inspect` crate's job.
 //!
-//! The keyring can wait on a dialog, and a file on a slow disk or a pipe. So the gateway uses the `async` functions, which
-//! read these on another thread. The `keyring_*` and `*_blocking` functions are for commands that serve nobody else.
+//! The keyring can wait on a dialog, and a file can be a pipe. So the gateway starts a server with the `async` functions,
+//! which read these on another thread. The `keyring_*` and `*_blocking` functions are for commands that serve nobody
+//! else.
 #![forbid(unsafe_code)]
 
 mod blocking;

@@ -80,7 +80,7 @@ impl Caller {
         };
         let outcome = outcome.await;
         if let Err(refusal) = &outcome {
-            Box::pin(self.log_failure(request, LoggedVerdict::Deny, refusal)).await;
+            self.log_failure(request, LoggedVerdict::Deny, refusal);
             Box::pin(self.explain_to_user(request.server, refusal)).await;
         }
         outcome
@@ -102,10 +102,6 @@ impl Caller {
             // Nothing may wait between reading the facts and judging them.
             let snapshot = self.snapshot().await?;
             let Current { server, running } = offers.current(request)?;
-            // That may have loaded a new config, which can name new secrets.
-            if self.engine.read_secret_files().await {
-                continue;
-            }
             let lookups = ServerLookups::new(self, &snapshot, request.server, deferred);
             let verdict = judge(&Facts {
                 principal: self.principal(),

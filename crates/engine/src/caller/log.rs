@@ -22,8 +22,7 @@ impl<'a> Request<'a> {
 
 impl Caller {
     /// Logs that a request was refused (`Deny`), got no answer (`Failed`), or is sent again (`Retry`).
-    pub async fn log_failure(&self, request: Request<'_>, verdict: LoggedVerdict, refusal: &Refusal) {
-        self.engine.read_secret_files().await;
+    pub fn log_failure(&self, request: Request<'_>, verdict: LoggedVerdict, refusal: &Refusal) {
         let event = self.event(request, verdict, refusal.code.as_str());
         // The call has failed whether or not that can be written down.
         let _ = self.engine.log(&AuditEvent { detail: self.mask(request.server, &refusal.text).into(), ..event });

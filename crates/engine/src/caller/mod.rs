@@ -111,14 +111,12 @@ impl Caller {
 
     /// Puts an entry that no call waits for before the user, once, on this principal's behalf.
     pub async fn notify(&self, entry: QueueEntry) {
-        self.engine.read_secret_files().await;
         let reason = self.mask(&entry.server, &entry.reason);
         self.engine.notify(QueueEntry { principal: self.principal.clone(), reason, ..entry }).await;
     }
 
     /// Reads the context again only if the store has changed, so that a warm read makes no query.
     pub(crate) async fn snapshot(&self) -> Result<Rc<Snapshot>, Refusal> {
-        self.engine.read_secret_files().await;
         let is_touched = self.touched.get().is_some_and(|touched| touched.elapsed() <= TOUCH);
         let known = self.snapshot.borrow().clone();
         match known {
@@ -134,7 +132,6 @@ impl Caller {
 
     /// A context that has read nothing, and is not in the store.
     pub(crate) async fn empty_snapshot(&self) -> Result<Snapshot, Refusal> {
-        self.engine.read_secret_files().await;
         let (engine, key) = (&self.engine, self.engine.digest_key().await?);
         Ok(Snapshot {
             context: Rc::default(),

@@ -63,7 +63,7 @@ async fn call_pinned(
     let public = params.get("name").as_str().ok_or_else(|| Fault::invalid_params("`name` must be a string"))?;
     let view = view_with(exchange, kind, &public).await;
     let Some((server, name)) = view.route(kind, &public) else {
-        return Err(Box::pin(unknown(exchange, kind, &public)).await);
+        return Err(unknown(exchange, kind, &public));
     };
     calls::call(exchange, Request::new(&server.name, Call { method, name, arguments })).await
 }
@@ -78,7 +78,7 @@ async fn complete(exchange: &Rc<Exchange>, params: Json<'_>) -> Result<Reply, Fa
         .ok_or_else(|| Fault::invalid_params("`ref` must name a prompt or a resource template"))?;
     let view = view_with(exchange, kind, &public).await;
     let Some((server, name)) = view.route(kind, &public) else {
-        return Err(Box::pin(unknown(exchange, kind, &public)).await);
+        return Err(unknown(exchange, kind, &public));
     };
     let (method, arguments) = (Method::Complete(kind), document(Object::only(params, &["argument", "context"])));
     match calls::call(exchange, Request::new(&server.name, Call { method, name, arguments: arguments.root() })).await {
@@ -101,14 +101,13 @@ async fn view_with(exchange: &Rc<Exchange>, kind: ListKind, public: &str) -> Rc<
 }
 
 /// Logs a name that no pin has. A tool that awaits review gets the same error as one that does not exist.
-async fn unknown(exchange: &Exchange, kind: ListKind, name: &str) -> Failure {
-    exchange.engine().read_secret_files().await;
+fn unknown(exchange: &Exchange, kind: ListKind, name: &str) -> Failure {
     let (view, name) = (exchange.session.view(), exchange.caller().mask("", name));
     let name = visible(&name[..name.floor_char_boundary(128)]);
     let server = view.servers.first().filter(|_| !view.is_aggregated).map_or("", |server| &server.name);
     let request = Request::new(server, Call { method: Method::Tool, name: &name, arguments: Json::ABSENT });
     let refusal = Refusal::new(RefusalCode::Unknown, format!("no approved {} has this name", kind.noun()));
-    exchange.caller().log_failure(request, LoggedVerdict::Deny, &refusal).await;
+    exchange.caller().log_failure(request, LoggedVerdict::Deny, &refusal);
     Fault::invalid_params(format!("Unknown {}: {name}", kind.noun())).into()
 }
 

@@ -69,7 +69,7 @@ pub async fn locate(exchange: &Rc<Exchange>, uri: Json<'_>) -> Result<(String, D
         let (refusal, server) =
             (Refusal::new(RefusalCode::AppPage, embeds::PAGE_WITHHELD), found.unwrap_or_default().0);
         let call = Call { method: Method::ReadResource, name: "", arguments: Json::ABSENT };
-        exchange.caller().log_failure(Request::new(&server, call), LoggedVerdict::Deny, &refusal).await;
+        exchange.caller().log_failure(Request::new(&server, call), LoggedVerdict::Deny, &refusal);
         return Err(refusal.into());
     }
     if found.is_none() {

@@ -70,7 +70,7 @@ pub async fn call(exchange: &Rc<Exchange>, request: Request<'_>) -> Result<Reply
 
 async fn retry(exchange: &Rc<Exchange>, request: Request<'_>, first: Loss) -> Result<Reply, Failure> {
     let refusal = if first.may_be_retried() {
-        exchange.caller().log_failure(request, LoggedVerdict::Retry, &first.before_retry()).await;
+        exchange.caller().log_failure(request, LoggedVerdict::Retry, &first.before_retry());
         match attempt(exchange, request, Some(&first)).await {
             Err(Failure::Lost(second)) => first.followed_by(&second),
             Err(Failure::Refused(refusal)) => return Err(first.followed_by_refusal(refusal).into()),
@@ -79,7 +79,7 @@ async fn retry(exchange: &Rc<Exchange>, request: Request<'_>, first: Loss) -> Re
     } else {
         first.unrepeated()
     };
-    exchange.caller().log_failure(request, LoggedVerdict::Failed, &refusal).await;
+    exchange.caller().log_failure(request, LoggedVerdict::Failed, &refusal);
     Err(refusal.into())
 }
 
@@ -97,7 +97,7 @@ async fn attempt(exchange: &Rc<Exchange>, request: Request<'_>, earlier: Option<
         let (authorized, connection) = authorize(exchange, request).await?;
         let outcome = forward(exchange, request, &authorized, &connection, earlier).await;
         if let Err(Failure::Refused(refusal)) = &outcome {
-            Box::pin(exchange.caller().log_failure(request, LoggedVerdict::Deny, refusal)).await;
+            exchange.caller().log_failure(request, LoggedVerdict::Deny, refusal);
         }
         // What the user is told about this call is in the queue before the model hears of it.
         connection.router.flush().await;

@@ -45,14 +45,11 @@ async fn before_tool(caller: &Caller, tool: Builtin, name: &str, event: Json<'_>
         call: Call { method: Method::Tool, name: tool, arguments },
         logged_as: name,
     };
-    let log_refusal = async |refusal: Refusal| {
-        caller.log_failure(request(name, Json::ABSENT), LoggedVerdict::Deny, &refusal).await;
-        Err(refusal)
+    let log_refusal = |refusal: Refusal| {
+        caller.log_failure(request(name, Json::ABSENT), LoggedVerdict::Deny, &refusal);
+        refusal
     };
-    let files = match check_paths(engine, tool, name, event) {
-        Ok(files) => files,
-        Err(refusal) => return log_refusal(refusal).await,
-    };
+    let files = check_paths(engine, tool, name, event).map_err(log_refusal)?;
     let outbound = tool.outbound(name, input);
     if let Some((judged_as, arguments)) = &outbound {
         let web = Pinned(Rc::new(web_server(&engine.catalog().config)));
@@ -65,10 +62,7 @@ async fn before_tool(caller: &Caller, tool: Builtin, name: &str, event: Json<'_>
         // The label comes now, since a tool that fails shows its output to the model and not to a hook.
         caller.label(SOURCE, name, tool.returns(input)).await
     };
-    match labelling.await {
-        Ok(()) => Ok(()),
-        Err(refusal) => log_refusal(refusal).await,
-    }
+    labelling.await.map_err(log_refusal)
 }
 
 /// Refuses a call that would touch Toolweir's own files, and otherwise returns the paths that it names.
