@@ -115,7 +115,14 @@ impl Store for SqliteStore {
 impl ContextStore for SqliteStore {
     async fn enter_context(&self, client: &ClientIdentity, idle_hours: Option<u32>) -> Result<()> {
         let client = client.clone();
-        self.run(move |database| database.enter_context(&client, idle_hours)).await
+        let Some(name) = self.run(move |database| database.enter_context(&client, idle_hours)).await? else {
+            return Ok(());
+        };
+        let touch = move |database: &Database| database.touch_context(&name);
+        match &self.runner {
+            Runner::Caller(_) => self.run(touch).await,
+            Runner::Worker(worker) => Ok(self.start_once(worker)?.run_or_postpone(touch).await?),
+        }
     }
 
     async fn load_context(&self, client: &ClientIdentity) -> Result<ContextSnapshot> {

@@ -2,7 +2,7 @@
 //!
 //! The thread does not wait for a lock either. It sets an operation that finds the database busy aside, serves the
 //! others, and tries again. That is safe because an operation changes nothing, or only what may be changed twice, before
-//! it has the write lock.
+//! it has the write lock. A later write can so overtake an earlier one, and whoever needs an order must await the first.
 
 use std::collections::VecDeque;
 use std::io;
@@ -93,6 +93,22 @@ impl Worker {
             }
         };
         self.send(Box::new(attempt));
+        result.await.unwrap_or(Err(SqliteError::WorkerStopped))
+    }
+
+    /// Like [`Self::run`], but does not wait for a busy database. The operation is then finished later, and its failure
+    /// is not reported.
+    pub async fn run_or_postpone(&self, operation: impl Fn(&Database) -> Result<()> + Send + 'static) -> Result<()> {
+        let (reply, result) = oneshot::channel();
+        let mut reply = Some(reply);
+        self.send(Box::new(move |database, may_retry| {
+            let result = database.open().and_then(&operation);
+            let is_busy = matches!(result, Err(SqliteError::Busy));
+            if let Some(reply) = reply.take() {
+                let _ = reply.send(if is_busy { Ok(()) } else { result });
+            }
+            if is_busy && may_retry { Progress::Busy } else { Progress::Done }
+        }));
         result.await.unwrap_or(Err(SqliteError::WorkerStopped))
     }
 

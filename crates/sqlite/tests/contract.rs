@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use rusqlite::Connection;
 use toolweir_sqlite::SqliteStore;
+use toolweir_store::contexts::{ClientIdentity, LONG_REST_SECONDS};
 use toolweir_store::{Store, StoreError};
 use toolweir_store_contract::{TestDatabase, contract_tests};
 
@@ -75,6 +76,21 @@ async fn a_write_that_waits_for_the_lock_holds_up_no_read_and_outlives_its_futur
     assert!(awaited.await.unwrap());
     drop(store);
     assert_eq!(holder.query_row("SELECT count(*) FROM tokens", [], |row| row.get(0)), Ok(2));
+}
+
+#[tokio::test]
+async fn a_known_client_does_not_wait_for_the_lock_and_its_use_is_noted_afterwards() {
+    let (state, store) = opened().await;
+    let (client, database) = (ClientIdentity::Named("chat".into()), Sqlite::<true>(state.path().into()));
+    store.enter_context(&client, None).await.unwrap();
+    database.let_time_pass(LONG_REST_SECONDS + 60).await;
+    let holder = open_directly(state.path());
+    holder.execute_batch("BEGIN IMMEDIATE").unwrap();
+    store.enter_context(&client, None).await.unwrap();
+
+    holder.execute_batch("COMMIT").unwrap();
+    drop(store);
+    assert!(database.connect().take_long_rest("chat").await.unwrap());
 }
 
 #[tokio::test]

@@ -14,10 +14,11 @@ use crate::error::Result;
 const TOUCH_SECONDS: i64 = 60;
 
 impl Database {
-    pub fn enter_context(&self, client: &ClientIdentity, idle_hours: Option<u32>) -> Result<()> {
+    /// Returns the context's name if all that is left to do is `touch_context`.
+    pub fn enter_context(&self, client: &ClientIdentity, idle_hours: Option<u32>) -> Result<Option<String>> {
         match self.context_of(client)? {
-            Some(name) if self.has_all_handles(client, &name)? => self.touch_context(&name),
-            _ => self.join_context(client, idle_hours),
+            Some(name) if self.has_all_handles(client, &name)? => Ok(Some(name)),
+            _ => self.join_context(client, idle_hours).map(|()| None),
         }
     }
 
@@ -76,7 +77,8 @@ impl Database {
         Ok(transaction.commit()?)
     }
 
-    fn touch_context(&self, name: &str) -> Result<()> {
+    /// Notes that the context is in use now.
+    pub fn touch_context(&self, name: &str) -> Result<()> {
         // An update takes the write lock even if it changes no row.
         let is_due = "SELECT 1 FROM contexts WHERE name = ?1 AND abs(?2 - touched_at) > ?3";
         if self.connection.prepare(is_due)?.exists(params![name, now(), TOUCH_SECONDS])? {

@@ -21,6 +21,9 @@ pub trait ContextStore {
     /// If the client's process, relays and conversation lead to different contexts, those are merged: the labels of
     /// both stay, and what the user allowed in the absorbed one goes. A client that names no conversation goes on in
     /// its program's last context, unless that has been idle for `idle_hours`.
+    ///
+    /// A gateway repeats this every minute, in the course of a call. So if only the time of use is new and another
+    /// connection is writing, it may return at once and store that time afterwards.
     async fn enter_context(&self, client: &ClientIdentity, idle_hours: Option<u32>) -> Result<(), StoreError>;
 
     /// Reads the client's context in one piece. It fails if the client has not entered one.

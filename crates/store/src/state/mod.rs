@@ -25,7 +25,7 @@ use untrusted_writes::UntrustedWriteStore;
 /// These promises hold for every operation, and `toolweir-store-contract` tests them:
 /// - When it returns, its change is committed, and every other connection sees it.
 /// - If its future is dropped half way, its change is made whole or not at all.
-/// - It may be called while others are under way on the same connection.
+/// - It may be called while others are under way on the same connection. Their changes then come in any order.
 ///
 /// A connection is opened by its first operation, so a process that needs no state pays nothing for it.
 #[async_trait(?Send)]
