@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use oauth2::RefreshToken;
 use tokio::sync::Mutex;
+use tokio::task::spawn_local;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_secrets::run_blocking;
 use toolweir_store::{Places, Principal};
@@ -12,7 +13,7 @@ use url::Url;
 use crate::challenge::Challenge;
 use crate::error::Result;
 use crate::requests::SignInClient;
-use crate::stored::{LoginFile, LoginRecord, TokenPlace};
+use crate::stored::{LockedLogin, LoginFile, LoginRecord, TokenPlace};
 use crate::tokens::IssuedTokens;
 
 /// Gives the gateway a token for each request, and refreshes it when it has run out.
@@ -135,21 +136,13 @@ impl Account {
         let file = self.with_files(|files| files.in_use().map(|file| file.exists().then(|| file.clone()))).await?;
         let Some(file) = file else { return Ok(None) };
         let locked = file.lock().await?;
-        let Some(mut tokens) = run_blocking(move || file.load()).await?.tokens else { return Ok(None) };
-        let is_spent = tokens.is_due() || refused == Some(&tokens.access_token);
-        let Some(refresh) = tokens.refresh_token.clone().filter(|_| is_spent).map(RefreshToken::new) else {
+        let Some(tokens) = run_blocking(move || file.load()).await?.tokens else { return Ok(None) };
+        if !tokens.is_due() && refused != Some(&tokens.access_token) {
             return Ok(Some(tokens));
-        };
-        let (http, client) = (SignInClient::for_server(&self.server).await, tokens.client()?);
-        let request = client.exchange_refresh_token(&refresh).add_extra_param("resource", tokens.resource.clone());
-        match request.request_async(&|request| http.send_for_oauth2(request)).await {
-            Ok(response) => {
-                tokens.update(&response);
-                locked.store(tokens.clone()).await?;
-            }
-            Err(error) => tracing::debug!("{} did not refresh a token: {error}", tokens.issuer),
         }
-        Ok(Some(tokens))
+        // It goes on if the call is cancelled. The issuer may have spent the old refresh token, so its answer must be kept.
+        let refreshing = spawn_local(refresh(self.server.clone(), locked, tokens));
+        refreshing.await.ok().transpose()
     }
 
     /// What a new login builds on: the tokens in use, and the server's latest refusal.
@@ -182,6 +175,21 @@ impl AccountFiles {
         let is_shared = self.uses_shared()?;
         Ok(self.shared.as_ref().filter(|_| is_shared).unwrap_or(&self.own))
     }
+}
+
+/// Asks the issuer for new tokens and stores them. Returns the old ones if it gives none.
+async fn refresh(server: Url, locked: LockedLogin, mut tokens: IssuedTokens) -> Result<IssuedTokens> {
+    let Some(refresh_token) = tokens.refresh_token.clone().map(RefreshToken::new) else { return Ok(tokens) };
+    let (http, client) = (SignInClient::for_server(&server).await, tokens.client()?);
+    let request = client.exchange_refresh_token(&refresh_token).add_extra_param("resource", tokens.resource.clone());
+    match request.request_async(&|request| http.send_for_oauth2(request)).await {
+        Ok(response) => {
+            tokens.update(&response);
+            locked.store(tokens.clone()).await?;
+        }
+        Err(error) => tracing::debug!("{} did not refresh a token: {error}", tokens.issuer),
+    }
+    Ok(tokens)
 }
 
 /// Whether `server` is being added beside a reviewed one at the same address. A shared login is then that one's.

@@ -23,7 +23,7 @@ impl Challenge {
         let lines = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
         for (name, value) in lines.flat_map(parameters) {
             match name.to_ascii_lowercase().as_str() {
-                "resource_metadata" => challenge.metadata = Some(value),
+                "resource_metadata" => challenge.metadata = Some(value.into()),
                 "scope" => challenge.scopes = value.split_whitespace().map(Into::into).collect(),
                 "error" => challenge.needs_scope = value == "insufficient_scope",
                 _ => {}
@@ -33,20 +33,14 @@ impl Challenge {
     }
 }
 
-/// The names and values in one header. Servers that leave an address unquoted, or put no commas between parameters,
-/// break the header's grammar, so such a header is searched for whatever looks like a parameter.
-fn parameters(header: &str) -> Vec<(&str, String)> {
-    static LOOSE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"([A-Za-z_]+) *= *(?:"([^"]*)"|([^ ,]*))"#).expect("the tests use it"));
-    match http_auth::parse_challenges(header) {
-        Ok(challenges) => {
-            let parameters = challenges.into_iter().flat_map(|challenge| challenge.params);
-            parameters.map(|(name, value)| (name, value.to_unescaped())).collect()
-        }
-        Err(_) => LOOSE
-            .captures_iter(header)
-            .map(|found| found.extract())
-            .map(|(_, [name, value])| (name, value.into()))
-            .collect(),
-    }
+/// The names and values in one header.
+///
+/// Servers break the header's grammar, as by leaving an address unquoted or putting no commas between parameters. A
+/// strict parser refuses such a header whole, so this searches for whatever looks like a parameter. An escaped quote does
+/// not end a value. Escapes are left in, since none of the values that are used may have any.
+fn parameters(header: &str) -> impl Iterator<Item = (&str, &str)> {
+    static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"([A-Za-z0-9_-]+) *= *(?:"((?:[^"\\]|\\.)*)"|([^ ,]*))"#).expect("the pattern is valid")
+    });
+    PARAMETER.captures_iter(header).map(|found| found.extract()).map(|(_, [name, value])| (name, value))
 }

@@ -1,12 +1,13 @@
 //! OAuth logins to remote servers, with issuers on loopback.
 
 use std::os::unix::fs::PermissionsExt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use toolweir_e2e::web::MockSite;
-use toolweir_e2e::{assert_has, repository};
+use toolweir_e2e::{assert_has, eventually, repository};
 
+use crate::principals::{self, log_in};
 use crate::remote::{at, speak, status};
 use crate::*;
 
@@ -72,6 +73,37 @@ fn a_login_is_private_and_many_gateways_refresh_it_once() {
     assert_has!(refused(&mut lab.client(), "look", json!({})), "toolweir login r");
 }
 
+/// Most issuers take a refresh token only once, so a second refresh with it would end the login.
+#[test]
+fn a_call_that_is_cancelled_during_a_refresh_does_not_lose_the_new_tokens() {
+    let (refreshes, gate) = (Arc::new(AtomicUsize::new(0)), Arc::new(Mutex::new(())));
+    let (counted, awaited) = (refreshes.clone(), gate.clone());
+    let issuer = principals::issuer(move || {
+        counted.fetch_add(1, Ordering::SeqCst);
+        drop(awaited.lock());
+    });
+    let mut lab = Lab::new();
+    issuer.configure(&mut lab, &["r"]);
+    log_in(&lab, &["r"]);
+    lab.approve();
+    let mut client = lab.client();
+    passes(&mut client, "look", json!({}));
+
+    let closed = gate.lock().unwrap();
+    issuer.expire_tokens();
+    let call = client.send("tools/call", json!({"name": "look"})).unwrap();
+    eventually("the issuer is asked", || (refreshes.load(Ordering::SeqCst) == 1).then_some(()));
+    client.notify("notifications/cancelled", json!({"requestId": call})).unwrap();
+    // The cancel passes through several tasks, and each round trip lets at least one of them run.
+    for _ in 0..4 {
+        let ping = client.send("ping", json!({})).unwrap();
+        client.response(ping).unwrap();
+    }
+    drop(closed);
+    assert_eq!(passes(&mut client, "look", json!({})), "account 1");
+    assert_eq!(refreshes.load(Ordering::SeqCst), 1);
+}
+
 #[test]
 fn a_public_server_cannot_lead_a_login_to_this_machine() {
     let (inner, mut lab) = (MockSite::new(|_| "{}".into()), Lab::new());
@@ -117,6 +149,7 @@ fn a_challenge_is_read_whether_or_not_it_keeps_to_the_grammar() {
     for challenge in [
         r#"WWW-Authenticate: Basic realm="a", Bearer scope="notes", error_description="no \" scope=admin""#,
         r#"WWW-Authenticate: Bearer realm=https://tracker.example/ scope="notes""#,
+        r#"WWW-Authenticate: Bearer scope=notes error_description="no \" scope=admin" x-scope="admin""#,
     ] {
         let site = issuer(Arc::new(AtomicUsize::new(1)), ["WWW-Authenticate: Bearer", challenge]);
         assert_has!(lab_for(&site).run(&["login", "r", "--client-id", "app"]).exits(0).stdout, "&scope=notes&");
