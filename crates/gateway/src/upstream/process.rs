@@ -1,5 +1,6 @@
 //! Starts a stdio server and joins its pipes to a link.
 
+use std::cell::LazyCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use tokio::process::ChildStderr;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 use toolweir_egress::EgressPolicy;
+use toolweir_inspect::secrets::Scanner;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_sandbox::{Grace, Host, Launched, Running, SandboxOwner};
 use toolweir_store::{Places, Principal};
@@ -58,7 +60,7 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let on_set_aside = Box::new(move |moved| events(ServerEvent::SetAside(moved)));
     let owner = SandboxOwner { network: start.network.clone(), on_set_aside };
     let Launched { running, confined, secrets } = host.launch(server, package, start.principal, roots, owner).await?;
-    listener(ServerEvent::Secrets(secrets));
+    listener(ServerEvent::Secrets(secrets.clone()));
     let Running { stdin, stdout, stderr, mut monitor, .. } = running;
     let marker = match monitor.pid() {
         Some(pid) => processes.add(pid).await,
@@ -73,7 +75,7 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
         let files = link.files.get_or_init(|| files).clone();
         spawn_local(async move { files.follow_reports().await })
     });
-    let draining = spawn_local(drain(stderr, link.clone(), shows_stderr.then(|| server.name.clone())));
+    let draining = spawn_local(drain(stderr, link.clone(), secrets, shows_stderr.then(|| server.name.clone())));
     let mut writer = spawn_local(outflow.write_lines(stdin));
     let mut reader = spawn_local({
         let link = link.clone();
@@ -107,10 +109,14 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     Ok(link)
 }
 
-async fn drain(mut stderr: ChildStderr, link: Rc<Link>, shown_as: Option<String>) {
+/// Shows what a server writes to its stderr, and keeps the end of it. Clients store those lines, so the server's own
+/// `secrets` are masked, which may have no shape to know them by.
+async fn drain(mut stderr: ChildStderr, link: Rc<Link>, secrets: Vec<String>, shown_as: Option<String>) {
+    let scanner = LazyCell::new(|| Scanner::knowing(secrets.iter().map(String::as_str)));
     let mut chunk = Vec::with_capacity(STDERR_KEPT);
     while let Ok(1..) = stderr.read_buf(&mut chunk).await {
         let text = String::from_utf8_lossy(&chunk);
+        let text = if secrets.is_empty() { text } else { scanner.mask(&text).into_owned().into() };
         if let Some(name) = &shown_as {
             for line in text.lines().take(64) {
                 tracing::info!("[{name}] {line}");

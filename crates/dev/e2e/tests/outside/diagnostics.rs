@@ -41,3 +41,19 @@ fn a_level_leaves_out_what_is_below_it() {
 fn an_unknown_level_is_reported_and_hides_nothing() {
     assert_has!(stderr_at("loud"), "TOOLWEIR_LOG is not one of", "[talking]");
 }
+
+#[test]
+fn a_servers_own_secret_is_masked_although_it_has_no_shape() {
+    let lab = Lab::new();
+    lab.write("home/key", "plum-orchard-lantern\n");
+    let mock = lab.mock("m", json!({"tools": [open_tool("look", true)]}), "secrets.PHRASE.from = 'file:~/key'");
+    lab.approve();
+    let last_words = "cannot use plum-orchard-lantern at quince-meadow-candle";
+    mock.edit(|script| script["at_start"] = json!([{"stderr": last_words}, {"exit": 1}]));
+    let mut client = lab.client();
+    refused(&mut client, "look", json!({}));
+    client.hang_up();
+    client.child.wait().unwrap();
+    assert_has!(lab.read("stderr"), "quince-meadow-candle");
+    assert_lacks!(lab.read("stderr"), "plum-orchard-lantern");
+}
