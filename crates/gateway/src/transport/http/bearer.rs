@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use hyper::HeaderMap;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use toolweir_net::server::has_bearer_token;
 use toolweir_policy::Refusal;
 use toolweir_store::contexts::ClientIdentity;
@@ -26,6 +26,8 @@ pub struct TokenHolders {
     known: RefCell<Vec<Rc<TokenHolder>>>,
     /// The store's generation when the tokens were last read. While it is the same, a request costs no query.
     generation: Cell<Option<Generation>>,
+    /// Held while the tokens are read, so that an older list cannot replace a newer one and requests share one reading.
+    reading_turn: Mutex<()>,
 }
 
 pub struct TokenHolder {
@@ -46,6 +48,7 @@ impl TokenHolders {
             own_token,
             known: RefCell::default(),
             generation: Cell::new(None),
+            reading_turn: Mutex::new(()),
         }
     }
 
@@ -60,14 +63,20 @@ impl TokenHolders {
         self.known.borrow().clone()
     }
 
+    /// Reads the tokens again if the store has changed, and closes the holders of those that have ended.
     pub async fn refresh(&self) -> Result<(), Refusal> {
-        match self.generation.get() {
-            Some(generation) if self.engine.store.is_unchanged_since(generation) => Ok(()),
-            _ => Box::pin(self.read_tokens()).await,
-        }
+        if self.is_current() { Ok(()) } else { Box::pin(self.read_tokens()).await }
+    }
+
+    fn is_current(&self) -> bool {
+        self.generation.get().is_some_and(|generation| self.engine.store.is_unchanged_since(generation))
     }
 
     async fn read_tokens(&self) -> Result<(), Refusal> {
+        let _turn = self.reading_turn.lock().await;
+        if self.is_current() {
+            return Ok(());
+        }
         let generation = self.engine.store.generation().await.map_err(unavailable)?;
         let mut tokens = self.engine.store.tokens().await.map_err(unavailable)?;
         if let Some(secret) = &self.own_token {
@@ -120,7 +129,9 @@ impl TokenHolder {
     pub fn upkeep(&self) {
         self.client.follow_catalog();
         if self.client.backlog.is_full() {
-            self.legacy_sessions.borrow().values().for_each(|legacy| legacy.drop_abandoned_streams());
+            for legacy in self.legacy_sessions.borrow().values() {
+                legacy.drop_abandoned_streams();
+            }
         }
     }
 
@@ -153,6 +164,8 @@ impl TokenHolder {
     pub fn close(&self) {
         self.is_closed.send_replace(true);
         self.client.owner.is_closing.set(true);
-        self.legacy_sessions.take().values().for_each(|legacy| legacy.close());
+        for legacy in self.legacy_sessions.take().values() {
+            legacy.close();
+        }
     }
 }

@@ -24,7 +24,8 @@ use bearer::{TokenHolder, TokenHolders};
 use metrics::Metrics;
 use toolweir_engine::Engine;
 
-/// `own_token` stands in for the stored default one. `ready` is called once a signal would be heard.
+/// Serves until a signal comes. `own_token` takes the place of the stored default token. `ready` is called once the
+/// signals' handlers are in place.
 pub async fn serve(
     engine: Rc<Engine>,
     http_server: HttpServer,
@@ -39,12 +40,16 @@ pub async fn serve(
             sleep(crate::limits::RELOAD_CHECK).await;
             // A failure of either is reported with the next request, which it refuses.
             let _ = (engine.reload(), holders.refresh().await);
-            holders.known().iter().for_each(|holder| holder.upkeep());
+            for holder in holders.known() {
+                holder.upkeep();
+            }
         }
     };
     let stop = async {
         tokio::select! { () = signalled => {}, () = upkeep => {} }
-        holders.known().iter().for_each(|holder| holder.close());
+        for holder in holders.known() {
+            holder.close();
+        }
     };
     let shared = holders.clone();
     let handler = async move |request| {
