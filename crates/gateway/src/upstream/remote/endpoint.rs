@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 
-use crate::upstream::StartError;
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Response, StatusCode};
@@ -12,9 +11,11 @@ use toolweir_sandbox::LaunchError;
 use toolweir_secrets::RemoteAddress;
 use url::Url;
 
+use crate::upstream::StartError;
 use crate::upstream::link::{LinkError, Listener, ServerEvent};
 use crate::upstream::process::Start;
 
+/// The most times that one request is sent, counting redirects and a refreshed token.
 const ATTEMPTS: usize = 4;
 
 pub struct Endpoint {
@@ -62,7 +63,8 @@ impl Endpoint {
         self.url.join(address).ok().filter(|url| url.origin() == self.url.origin()).ok_or(LinkError::Elsewhere)
     }
 
-    /// It is sent again only after a redirect or a 401, which both say that it was not acted on.
+    /// Sends a request with the credentials. It is sent again only after a redirect or a 401, which both say that it was
+    /// not acted on.
     pub async fn send(
         &self,
         method: Method,
@@ -77,7 +79,9 @@ impl Endpoint {
                 None => None,
             };
             let mut headers = HeaderMap::with_capacity(own_headers.len() + self.headers.len() + 4);
-            own_headers.iter().chain(&self.headers).for_each(|(name, value)| _ = headers.insert(name, value.clone()));
+            for (name, value) in own_headers.iter().chain(&self.headers) {
+                headers.insert(name, value.clone());
+            }
             headers.extend(
                 token.as_ref().and_then(|token| Some((AUTHORIZATION, format!("Bearer {token}").parse().ok()?))),
             );

@@ -11,9 +11,10 @@ use tokio::time::{sleep, timeout};
 use toolweir_wire::sse::{Event, Reader};
 use toolweir_wire::{Frame, notification};
 
-use super::{Remote, is_stream};
+use super::{OWN_STREAM, Remote, is_stream};
 use crate::upstream::link::{LinkError, Phase};
 
+/// How long to wait before opening a stream again, unless the server names a time.
 const RETRY_MS: u64 = 1000;
 
 /// A stream that ends this soon after its answer leaves its connection for the next call. Any other is cut.
@@ -23,14 +24,17 @@ const LINGER: Duration = Duration::from_millis(100);
 const STREAM_WAIT: Duration = Duration::from_secs(1);
 
 impl Remote {
-    /// A legacy server may close the stream before the answer and have the client come back for it.
+    /// Reads a stream until it has answered the request `id`. A legacy server may close the stream before that, and have
+    /// the client come back for the rest.
     pub(super) async fn follow_answer(&self, id: u64, mut answer: Response<Incoming>) -> Result<(), LinkError> {
         let mut reader = Reader::default();
         loop {
             let answered = Notify::new();
             let each = |event| {
-                self.take(event);
-                (!self.link.awaits(id)).then(|| answered.notify_one());
+                self.receive_event(event);
+                if !self.link.awaits(id) {
+                    answered.notify_one();
+                }
             };
             tokio::select! {
                 outcome = read(answer, &mut reader, each) => outcome?,
@@ -47,13 +51,13 @@ impl Remote {
         }
     }
 
-    /// A legacy server's stream for what belongs to no request. It need not have one.
+    /// Reads a legacy server's stream for the messages that belong to no request, if it has one.
     pub(super) async fn listen_unasked(&self) {
         let mut reader = Reader::default();
         let opened = self.open_stream(&reader).await;
         self.is_opening_stream.send_replace(false);
         let Ok(Some(mut stream)) = opened else { return };
-        while read(stream, &mut reader, |event| self.take(event)).await.is_ok() {
+        while read(stream, &mut reader, |event| self.receive_event(event)).await.is_ok() {
             let Some(next) = self.reopen(&reader).await else { break };
             stream = next;
         }
@@ -67,7 +71,8 @@ impl Remote {
         self.is_opening_stream.send_replace(false);
     }
 
-    /// Calls have connections of their own, so it goes on trying while one is under way.
+    /// Opens that stream again. It goes on trying while a call is under way, since giving up closes the link and that
+    /// call's own connection may be sound.
     async fn reopen(&self, reader: &Reader) -> Option<Response<Incoming>> {
         loop {
             pause(reader).await;
@@ -82,6 +87,7 @@ impl Remote {
         }
     }
 
+    /// Keeps a `subscriptions/listen` request open, by sending it again whenever its stream ends.
     pub(super) async fn keep_listening(
         self: &Rc<Self>,
         id: u64,
@@ -91,7 +97,7 @@ impl Remote {
         let mut reader = Reader::default();
         let mut stream = self.send(Method::POST, headers.clone(), body.clone()).await?;
         while is_stream(&stream) {
-            read(stream, &mut reader, |event| self.take(event)).await?;
+            read(stream, &mut reader, |event| self.receive_event(event)).await?;
             pause(&reader).await;
             stream = self.send(Method::POST, headers.clone(), body.clone()).await?;
             self.suspect_changes();
@@ -99,15 +105,19 @@ impl Remote {
         if self.link.awaits(id) { Err(LinkError::Status(stream.status().as_u16())) } else { Ok(()) }
     }
 
-    /// HTTP+SSE: one stream carries every answer, and its first event says where to post.
+    /// Opens the one stream that carries every answer of an HTTP+SSE server. Its first event says where to post.
     pub(super) async fn open_old_stream(self: &Rc<Self>) -> Result<(), LinkError> {
         let stream = self.open_stream(&Reader::default()).await?.ok_or(LinkError::Closed)?;
         let ((sender, inbox), remote) = (oneshot::channel(), self.clone());
-        self.run(0, async move {
+        self.spawn_task(OWN_STREAM, async move {
             let mut sender = Some(sender);
             let each = |event: Event| match event.kind.as_str() {
-                "endpoint" => _ = sender.take().map(|sender| sender.send(event.data)),
-                _ => remote.take(event),
+                "endpoint" => {
+                    if let Some(sender) = sender.take() {
+                        let _ = sender.send(event.data);
+                    }
+                }
+                _ => remote.receive_event(event),
             };
             let _ = read(stream, &mut Reader::default(), each).await;
             remote.link.enter(Phase::Closed);
@@ -125,19 +135,19 @@ impl Remote {
         Ok(Some(self.send(Method::GET, headers, Bytes::new()).await?).filter(is_stream))
     }
 
-    fn take(&self, event: Event) {
+    fn receive_event(&self, event: Event) {
         if ["", "message"].contains(&event.kind.as_str()) {
             self.link.receive(Frame::parse_body(event.data));
         }
     }
 
-    /// A change may have been announced while nobody listened.
+    /// Has the server listed again, since it may have announced a change while nobody listened.
     fn suspect_changes(&self) {
         self.link.receive(Frame::parse(notification("notifications/tools/list_changed", "").into()));
     }
 }
 
-/// To the end of the connection, however that comes.
+/// Hands each event to `each` until the stream ends. A broken connection counts as an end.
 async fn read(
     mut stream: Response<Incoming>,
     reader: &mut Reader,

@@ -25,8 +25,12 @@ use crate::pipe::backlog::Payload;
 use crate::pipe::{Outbox, Outflow, Outgoing, Request};
 use endpoint::Endpoint;
 
+/// How long a server gets to take a message that has no answer.
 const DELIVERY: Duration = Duration::from_secs(10);
+/// How long it gets to take the end of its session.
 const FAREWELL: Duration = Duration::from_secs(1);
+/// Stands in for a request's id for the stream that belongs to no request.
+const OWN_STREAM: u64 = 0;
 
 struct Remote {
     link: Rc<Link>,
@@ -34,7 +38,7 @@ struct Remote {
     session: RefCell<Option<HeaderValue>>,
     /// Where an HTTP+SSE server takes messages.
     old_inbox: RefCell<Option<Url>>,
-    /// Requests by their ids, and at 0 the stream that belongs to none.
+    /// The task of each open request by its id, and that of the stream at [`OWN_STREAM`].
     tasks: RefCell<HashMap<u64, AbortHandle>>,
     /// True from the handshake until a legacy server has opened or declined that stream.
     is_opening_stream: watch::Sender<bool>,
@@ -56,7 +60,9 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     });
     spawn_local(async move {
         tokio::select! { biased; () = remote.pump(outflow) => {}, () = remote.link.reached(Phase::Closed) => {} }
-        remote.tasks.take().values().for_each(AbortHandle::abort);
+        for task in remote.tasks.take().values() {
+            task.abort();
+        }
         if remote.session.borrow().is_some() {
             let _ = timeout(FAREWELL, remote.send(Method::DELETE, HeaderMap::new(), Bytes::new())).await;
         }
@@ -76,16 +82,18 @@ impl Remote {
             let is_stamped = self.link.revision().is_modern() && method != "initialize";
             let mirrors = tool.as_ref().map_or(&[][..], |tool| &tool.mirrors);
             let (headers, remote) =
-                (if is_stamped { mirrored(&text, mirrors) } else { HeaderMap::new() }, self.clone());
-            self.run(id, async move { remote.request(id, method, headers, text).await });
+                (if is_stamped { mirror_headers(&text, mirrors) } else { HeaderMap::new() }, self.clone());
+            self.spawn_task(id, async move { remote.request(id, method, headers, text).await });
         }
     }
 
-    /// For a message that has no answer.
+    /// Sends a message that has no answer: a notification, or a response to the server.
     async fn deliver(self: &Rc<Self>, text: Bytes) {
         let Frame::Message(message) = Frame::parse(text.to_vec()) else { return };
         let cancelled = message.params().get("requestId").raw().parse().ok();
-        cancelled.and_then(|id| self.tasks.borrow_mut().remove(&id)).inspect(|task| task.abort());
+        if let Some(task) = cancelled.and_then(|id| self.tasks.borrow_mut().remove(&id)) {
+            task.abort();
+        }
         // In the modern era, closing a request's connection has said all that there is to say.
         if !self.link.revision().is_modern() {
             let _ = timeout(DELIVERY, self.send(Method::POST, HeaderMap::new(), text)).await;
@@ -93,11 +101,11 @@ impl Remote {
         if message.method() == "notifications/initialized" && self.old_inbox.borrow().is_none() {
             self.is_opening_stream.send_replace(true);
             let remote = self.clone();
-            self.run(0, async move { remote.listen_unasked().await });
+            self.spawn_task(OWN_STREAM, async move { remote.listen_unasked().await });
         }
     }
 
-    fn run(self: &Rc<Self>, id: u64, work: impl Future<Output = ()> + 'static) {
+    fn spawn_task(self: &Rc<Self>, id: u64, work: impl Future<Output = ()> + 'static) {
         let remote = self.clone();
         let task = spawn_local(async move {
             work.await;
@@ -190,8 +198,9 @@ impl Remote {
     }
 }
 
-/// Made from the checked body and the pinned schema. Nothing of the client's own headers gets here.
-fn mirrored(request: &[u8], mirrors: &[mirror::Mirror]) -> HeaderMap {
+/// The `Mcp-*` headers that repeat parts of a request. They are made from the checked body and the pinned schema, and
+/// never from the client's own headers.
+fn mirror_headers(request: &[u8], mirrors: &[mirror::Mirror]) -> HeaderMap {
     let Frame::Message(message) = Frame::parse(request.into()) else { return HeaderMap::new() };
     mirror::list_expected(&message, mirrors)
         .filter_map(|expected| Some((expected.header.parse::<HeaderName>().ok()?, expected.encoded()?.parse().ok()?)))
