@@ -147,6 +147,24 @@ fn recovers_from(loss: String) {
     assert_eq!(calls.load(Ordering::SeqCst), 3);
 }
 
+/// Many connection pools send a request again when a kept connection closes without a byte of an answer.
+#[test]
+fn a_write_is_not_sent_again_when_its_kept_connection_closes_in_silence() {
+    let site = MockSite::new(|request| {
+        if request.body.contains("\"change\"") {
+            // This ends the connection's thread, which closes it.
+            std::panic::resume_unwind(Box::new(()));
+        }
+        speak(request, "done")
+    });
+    let lab = allowing_changes(&site);
+    let mut client = lab.client();
+    passes(&mut client, "look", json!({}));
+    assert_has!(refused(&mut client, "change", json!({})), "not repeated");
+    assert_eq!(passes(&mut client, "look", json!({})), "done");
+    assert_eq!(site.requests().iter().filter(|request| request.body.contains("\"change\"")).count(), 1);
+}
+
 #[test]
 fn a_call_outlives_the_stream_for_notifications() {
     let streams = Arc::new(AtomicUsize::new(0));
