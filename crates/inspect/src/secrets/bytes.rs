@@ -1,5 +1,7 @@
 //! Steps through text around an anchor. Each has a limit, so that text full of anchors stays linear.
 
+use std::ops::Range;
+
 /// No longer value is a secret by its name, unless it is one unbroken run of base64.
 pub const LONGEST_WORD: usize = 512;
 
@@ -25,6 +27,17 @@ pub fn after_space(text: &[u8]) -> &[u8] {
 /// Returns the rest of the line, without its end.
 pub fn rest_of_line(text: &[u8]) -> &[u8] {
     prefix_while(text, LONGEST_WORD, |byte| byte != b'\n' && byte != b'\r')
+}
+
+/// Returns the place of the line that has the byte at `at`, without its end.
+pub fn line_around(text: &[u8], at: usize) -> Range<usize> {
+    at - suffix_while(&text[..at], LONGEST_WORD, |byte| byte != b'\n').len()..at + rest_of_line(&text[at..]).len()
+}
+
+/// Returns the place in `text` of `part`, which is a slice of it.
+pub fn span_in(text: &[u8], part: &[u8]) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
 }
 
 /// Whether a line ends here, also one inside a JSON string.

@@ -1,8 +1,9 @@
-//! Finds the password that a command line gives with a short option, as in `mysql -pPASSWORD`.
+//! Finds a password that a command line gives without naming it, as in `mysql -pPASSWORD`.
 
 use std::ops::Range;
 
-use super::bytes::{prefix_while, suffix_while};
+use super::bytes::{after_blanks, line_around, prefix_while, span_in, suffix_while};
+use super::logins::after_user;
 
 const LONGEST: usize = 128;
 
@@ -47,6 +48,36 @@ pub fn password_after(text: &[u8], anchor: Range<usize>) -> Option<Range<usize>>
         previous = word;
     }
     None
+}
+
+/// Finds the password of `sqlplus -S user/password@database`. The `anchor` ends after the program's name.
+pub fn after_sqlplus(text: &[u8], anchor: Range<usize>) -> Option<Range<usize>> {
+    let mut words = text[anchor.end..text.len().min(anchor.end + LONGEST)].split(|&byte| byte == b' ');
+    let login = words.find(|word| !word.is_empty() && !word.starts_with(b"-"))?;
+    after_user(text, span_in(text, login).start, b'/', b"@")
+}
+
+/// Finds the passwords in the `user:password` that `chpasswd`, whose name ends at `end`, gets from a pipe, a here-string
+/// or a here-document, or from cloud-init's list.
+pub fn given_to_chpasswd(text: &[u8], end: usize) -> Vec<Range<usize>> {
+    let line = line_around(text, end);
+    let (before, after) = (&text[line.start..end], &text[end..line.end]);
+    let is_in_login = |byte: u8| byte.is_ascii_graphic() && !b"\"'`\\".contains(&byte);
+    let logins = if let Some(string) = after_blanks(after).strip_prefix(b"<<<") {
+        let string = &string[prefix_while(string, 8, |byte| b" \"'".contains(&byte)).len()..];
+        vec![prefix_while(string, LONGEST, is_in_login)]
+    } else if after == b":" || after_blanks(after).starts_with(b"<<") {
+        let lines = text[line.end..text.len().min(line.end + 8 * LONGEST)].split(|&byte| byte == b'\n').skip(1);
+        let is_login = |line: &[u8]| line.iter().all(|&byte| is_in_login(byte)) && line.contains(&b':');
+        let block = lines.take_while(|line| line.starts_with(b" ") || is_login(line.trim_ascii()));
+        block.map(<[u8]>::trim_ascii).filter(|line| is_login(line)).collect()
+    } else {
+        let echo = &before[..memchr::memrchr(b'|', before).unwrap_or(0)];
+        let closing = suffix_while(echo, 8, |byte| b" \"'".contains(&byte));
+        vec![suffix_while(&echo[..echo.len() - closing.len()], LONGEST, is_in_login)]
+    };
+    let passwords = logins.into_iter().filter_map(|login| login.splitn(2, |&byte| byte == b':').nth(1));
+    passwords.map(|password| span_in(text, password)).collect()
 }
 
 fn is_mysql_client(program: &[u8]) -> bool {

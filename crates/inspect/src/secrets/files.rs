@@ -1,13 +1,22 @@
 //! Finds the value in a file that holds nothing else, such as Rails' `master.key` or Docker's `secrets/db_password`,
-//! and the passwords in an excerpt of a table.
+//! and the passwords in a list of logins or in an excerpt of a table.
 
+use std::ops::Range;
 use std::path::Path;
 
-use super::bytes::LONGEST_WORD;
+use super::bytes::{LONGEST_WORD, span_in};
 use super::names::{NameHint, hint_of, is_plain_key, may_give_hint};
 use super::settings::{Setting, TableHeader, ValueForm};
+use super::shapes::password;
 use super::values::is_random;
-use super::{ASSIGNED, Secret};
+use super::{ASSIGNED, Secret, logins};
+
+/// Finds the passwords in one line of a text.
+type LoginReader = fn(&[u8], Range<usize>) -> Vec<Range<usize>>;
+
+/// The files with a login on each line, by how their names end.
+const LOGIN_LISTS: [(&str, LoginReader); 3] =
+    [("sasl_passwd", logins::in_sasl_passwd), ("userlist.txt", logins::in_userlist), (".acl", logins::in_redis_acl)];
 
 /// What marks the secrets of a file, where that is not in the text that a result shows.
 #[derive(Debug, Clone)]
@@ -17,6 +26,7 @@ pub struct SecretFile(Mark);
 enum Mark {
     Name(NameHint),
     Header(TableHeader),
+    Logins(LoginReader),
 }
 
 impl SecretFile {
@@ -27,6 +37,9 @@ impl SecretFile {
 
     /// Recognises a file whose name says that its content is a secret.
     pub fn named(path: &str) -> Option<Self> {
+        if let Some((_, read)) = LOGIN_LISTS.iter().find(|(ending, _)| path.ends_with(ending)) {
+            return Some(Self(Mark::Logins(*read)));
+        }
         let tail = &path.as_bytes()[path.len().saturating_sub(64)..];
         if !may_give_hint(tail) || path.contains("://") && !path.starts_with("file://") {
             return None;
@@ -46,6 +59,10 @@ impl SecretFile {
         let settings = match &self.0 {
             Mark::Name(hint) => lone_values(text, *hint),
             Mark::Header(header) => header.cells_in(text.as_bytes()),
+            Mark::Logins(read) => {
+                let lines = bare_lines(text).into_iter().map(|line| span_in(text.as_bytes(), line.as_bytes()));
+                lines.flat_map(|line| read(text.as_bytes(), line)).map(password).collect()
+            }
         };
         let secrets = settings.into_iter().filter(|setting| setting.is_secret(text.as_bytes()));
         secrets.map(|setting| Secret { span: setting.value, kind: ASSIGNED }).collect()
@@ -54,12 +71,10 @@ impl SecretFile {
 
 /// Finds a file's one value in `text`, which may also have a heading, line numbers, other files or a diff's signs.
 fn lone_values(text: &str, hint: NameHint) -> Vec<Setting> {
-    let start_of = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
-    let span_of = |part: &str| start_of(part)..start_of(part) + part.len();
+    let span_of = |part: &str| span_in(text.as_bytes(), part.as_bytes());
     let is_word = |word: &str| word.len() <= LONGEST_WORD && !word.contains(char::is_whitespace);
     let is_generated = |word: &str| is_word(word) && is_random(word.as_bytes());
-    let is_diff = text.contains("\n@@ -");
-    let lines: Vec<_> = text.lines().map(|line| without_margin(line, is_diff)).collect();
+    let (lines, is_diff) = (bare_lines(text), is_diff(text));
     // The lines of a certificate look generated too, but come in blocks. A diff has an old line and a new one.
     let blocks = lines.chunk_by(|first, second| is_generated(first) && is_generated(second));
     let values = match text.trim() {
@@ -75,9 +90,17 @@ fn lone_values(text: &str, hint: NameHint) -> Vec<Setting> {
     values.into_iter().map(|value| Setting { value: span_of(value), hint, form: ValueForm::Config }).collect()
 }
 
-/// Returns `line` without a diff's sign, or the number that a server put before it.
-fn without_margin(line: &str, is_diff: bool) -> &str {
-    let unsigned = line.strip_prefix(['+', '-']).filter(|_| is_diff).unwrap_or(line).trim();
-    let unnumbered = unsigned.trim_start_matches(|character: char| character.is_ascii_digit());
-    unnumbered.strip_prefix(['\t', '→', ':', '|']).unwrap_or(unsigned).trim()
+/// Returns each line without a diff's sign, or the number that a server put before it.
+fn bare_lines(text: &str) -> Vec<&str> {
+    let is_diff = is_diff(text);
+    let lines = text.lines().map(|line| {
+        let unsigned = line.strip_prefix(['+', '-']).filter(|_| is_diff).unwrap_or(line).trim();
+        let unnumbered = unsigned.trim_start_matches(|character: char| character.is_ascii_digit());
+        unnumbered.strip_prefix(['\t', '→', ':', '|']).unwrap_or(unsigned).trim()
+    });
+    lines.collect()
+}
+
+fn is_diff(text: &str) -> bool {
+    text.contains("\n@@ -")
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::bytes::{LONGEST_WORD, is_line_end, prefix_while, rest_of_line, suffix_while};
+use super::bytes::{LONGEST_WORD, is_line_end, prefix_while, rest_of_line, span_in, suffix_while};
 use super::values::{has, is_name, is_random};
 
 /// Finds the password of `scheme://user:password@host`, with `start` just after the slashes.
@@ -60,6 +60,31 @@ pub fn in_grant(text: &[u8], anchor: Range<usize>) -> Option<Range<usize>> {
     let length = text[anchor.end..].iter().take(128).position(|&byte| byte == b'\'')?;
     has(suffix_while(&text[..anchor.start], 48, |byte| byte != b'\n'), "IDENTIFIED")
         .then(|| anchor.end..anchor.end + length)
+}
+
+/// Finds the passwords in a `line` such as `user ada on >password +@all`, or in the same rules after `ACL SETUSER`.
+pub fn in_redis_acl(text: &[u8], line: Range<usize>) -> Vec<Range<usize>> {
+    let words = text[line].split(|byte| !byte.is_ascii_graphic() || b"\"'`\\".contains(byte));
+    let rules = words.skip_while(|word| *word != b"user" && !word.eq_ignore_ascii_case(b"setuser"));
+    rules.filter_map(|rule| rule.strip_prefix(b">")).map(|password| span_in(text, password)).collect()
+}
+
+/// Finds the password in a `line` of Postfix's `sasl_passwd`: `[mail.test]:587 user:password`.
+pub fn in_sasl_passwd(text: &[u8], line: Range<usize>) -> Vec<Range<usize>> {
+    let line = &text[line];
+    let (host, login) = line.split_at(line.iter().position(u8::is_ascii_whitespace).unwrap_or(0));
+    let [user, password] = login.trim_ascii().splitn(2, |&byte| byte == b':').collect::<Vec<_>>()[..] else {
+        return Vec::new();
+    };
+    let is_entry = host.iter().any(|byte| b"[.@".contains(byte)) && !user.iter().any(u8::is_ascii_whitespace);
+    Vec::from_iter(is_entry.then(|| span_in(text, password)))
+}
+
+/// Finds the password in a `line` of PgBouncer's `userlist.txt`: `"user" "password"`.
+pub fn in_userlist(text: &[u8], line: Range<usize>) -> Vec<Range<usize>> {
+    let parts: Vec<_> = text[line].splitn(4, |&byte| byte == b'"').collect();
+    let [b"", _, b" " | b"\t", rest] = parts[..] else { return Vec::new() };
+    Vec::from_iter(memchr::memrchr(b'"', rest).map(|end| span_in(text, &rest[..end])))
 }
 
 /// Finds the passwords of a text that is a `.pgpass` from its first line on, whatever its ports.

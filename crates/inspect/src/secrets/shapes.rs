@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, packed};
 use toolweir_wire::block::Block;
 
-use super::bytes::{LONGEST_WORD, prefix_while, starts_a_word};
+use super::bytes::{LONGEST_WORD, line_around, prefix_while, starts_a_word};
 use super::names::NameHint;
 use super::settings::{self, Setting, ValueForm};
 use super::values::{is_random, is_varied};
@@ -25,6 +25,7 @@ enum Shape {
     /// A password that is known by its place.
     Login(fn(&[u8], Range<usize>) -> Option<Range<usize>>),
     KubernetesSecret,
+    RedisAcl,
     SqlInsert,
     /// The anchor is part of a setting's name.
     Named,
@@ -32,7 +33,7 @@ enum Shape {
     Hunk,
 }
 
-use Shape::{AwsKeyId, Bearer, Hunk, Jwt, Key, KubernetesSecret, Login, Named, SqlInsert, Token, Url};
+use Shape::{AwsKeyId, Bearer, Hunk, Jwt, Key, KubernetesSecret, Login, Named, RedisAcl, SqlInsert, Token, Url};
 
 const PGPASS: Shape = Login(|text, anchor| logins::in_pgpass(text, anchor.start));
 const OPTION: Shape = Login(commands::password_after);
@@ -64,6 +65,8 @@ const MARKS: Shapes = &[
     ("://", Url),
     (":*:", PGPASS),
     ("Bearer ", Bearer),
+    (" +@", RedisAcl),
+    ("qlplus ", Login(commands::after_sqlplus)),
 ];
 
 /// Anchors that are part of a setting's name.
@@ -94,6 +97,7 @@ const NAMES: Shapes = &[
     ("OOKIE", Named),
     ("_PAT", Named),
     ("_SALT", Named),
+    ("pw:", Named),
 ];
 
 /// Anchors that start a secret. These are many, so they are sought only around long unbroken runs.
@@ -224,9 +228,7 @@ impl<'a> ShapeSearch<'a> {
     pub fn run(&mut self, needs: NeededSearches, runs: &[Range<usize>]) {
         if needs.marks {
             self.scan(&ANYWHERE[0], 0..self.text.len());
-            for value in logins::in_pgpass_file(self.text) {
-                self.add(ASSIGNED, Some(password(value)));
-            }
+            self.add_passwords(logins::in_pgpass_file(self.text));
         }
         if needs.names || !runs.is_empty() {
             self.table_end = 0;
@@ -311,13 +313,12 @@ impl<'a> ShapeSearch<'a> {
                     self.found.extend(link.signatures.into_iter().map(|span| Secret { span, kind: SIGNED_LINK }));
                 }
             }
-            Login(find) => self.add(ASSIGNED, find(text, anchor).map(password)),
+            Login(find) => self.add_passwords(find(text, anchor)),
+            RedisAcl => self.add_passwords(logins::in_redis_acl(text, line_around(text, anchor.start))),
             KubernetesSecret if anchor.start >= self.document_end => {
                 let values;
                 (values, self.document_end) = logins::in_kubernetes_secret(text, anchor, self.document_end);
-                for value in values {
-                    self.add(ASSIGNED, Some(password(value)));
-                }
+                self.add_passwords(values);
             }
             SqlInsert if anchor.start >= self.table_end => {
                 let cells;
@@ -325,6 +326,9 @@ impl<'a> ShapeSearch<'a> {
                 for cell in cells {
                     self.add(ASSIGNED, Some(cell));
                 }
+            }
+            Named if text[..anchor.end].ends_with(b"chpass") && text[anchor.end..].starts_with(b"wd") => {
+                self.add_passwords(commands::given_to_chpasswd(text, anchor.end + 2));
             }
             Named if anchor.start >= self.value_end => {
                 let mut listed = Vec::new();
@@ -340,6 +344,12 @@ impl<'a> ShapeSearch<'a> {
             KubernetesSecret | SqlInsert | Named => {}
         }
         None
+    }
+
+    fn add_passwords(&mut self, values: impl IntoIterator<Item = Range<usize>>) {
+        for value in values {
+            self.add(ASSIGNED, Some(password(value)));
+        }
     }
 
     /// Reports the value of `setting`, if it looks like a secret or is a known one.
@@ -371,7 +381,7 @@ impl NeededSearches {
         for part in std::iter::once(text).chain(text.last_chunk::<{ Block::BYTES }>().map(|last| &last[..])) {
             let block = Block::of(part);
             runs |= run_starts(block);
-            marks |= block.any_of(*b":@-B(");
+            marks |= block.any_of(*b":@-B(q");
             // Only a password's name and a variable's can do without a sign after them.
             let doubled = block.any_of(*b"sS");
             names |= block.any_of(*b":=>\"'-\n")
@@ -382,6 +392,6 @@ impl NeededSearches {
     }
 }
 
-fn password(value: Range<usize>) -> Setting {
+pub fn password(value: Range<usize>) -> Setting {
     Setting { value, hint: NameHint::Password, form: ValueForm::Config }
 }

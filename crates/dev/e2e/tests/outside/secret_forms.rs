@@ -77,6 +77,15 @@ const PASSWORD_FORMS: &[&str] = &[
     "openssl rsa -passin pass:% -in a.pem",
     "ALTER USER ada IDENTIFIED WITH caching_sha2_password BY '%';",
     "smtp_pass: %\n",
+    "mail:\n  pw: %\n",
+    "user ada on >% ~* +@all\n",
+    "ACL SETUSER ada +@read on '>%'",
+    "sqlplus -S ada/%@shop",
+    "sqlplus ada/%",
+    "RUN echo 'root:%' | sudo chpasswd\n",
+    "chpasswd <<< \"ada:%\"",
+    "chpasswd <<EOF\nada:%\nEOF\nimage:latest\n",
+    "chpasswd:\n  expire: false\n  list: |\n    root:%\n",
     "\"adminPassword\": {\n  \"value\": \"%\"\n}",
 ];
 
@@ -121,6 +130,8 @@ const TOKEN_FORMS: &[&str] = &[
     "<add key=\"Jwt:Key\" value=\"%\"/>",
     "User name,Access key ID,Secret access key\nada,1,%\n",
     "name,value\napi_key,%\n",
+    "<Jwt>\n  <Issuer>shop</Issuer>\n  <Audience/>\n  <Key>%</Key>\n</Jwt>",
+    "https://maps.shop.test/v1?key=%&zoom=2",
 ];
 
 const LOOKALIKES: &[&str] = &[
@@ -145,6 +156,9 @@ const LOOKALIKES: &[&str] = &[
     "| Method | Password | Token |\n|---|---|---|\n| Basic | Supported | Optional |\n",
     "INSERT INTO users (name, password) VALUES ('lovelace1815', $2);",
     "find /var/lib/mysql -print\nmkdir mysql -pv\ndocker run --name mysql -p3306:3306 mysql\nmysql -p shopping\nssh -p 2222 db\n",
+    "<Jwt><Issuer>shop</Issuer></Jwt><Contents><Key>Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1</Key></Contents>",
+    "https://shop.test/?key=123e4567-e89b-42d3-a456-426614174000 /?key=Aa8Lw3Xk9Rb2Tn7Vc4Hy.png /?key=shipping_address_2",
+    "echo \"$NAME:$PASSWORD\" | chpasswd\nsqlplus / as sysdba\nsqlplus user/password@shop\nuser ada on nopass +@all\npw: &Passwd,\n",
     "key: node.kubernetes.io/not-ready\nkey: 123e4567-e89b-42d3-a456-426614174000\ncache_key = Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1\n",
     "{\"issue\": {\"key\": \"Aa8Lw3Xk9Rb2Tn7Vc4Hy6Md1\"}, \"jwt\": {\"key\": \"${JWT_SIGNING_KEY}\"}}",
 ];

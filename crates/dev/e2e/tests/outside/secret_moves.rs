@@ -353,6 +353,25 @@ fn a_file_that_holds_only_a_key_is_withheld_by_its_name() {
 }
 
 #[test]
+fn a_list_of_logins_is_known_by_its_files_name() {
+    let files = [
+        ("sasl_passwd", "# Relay\n[mail.test]:587 ada@shop.test:sunshine\n"),
+        ("userlist.txt", "\"ada\" \"sunshine\"\n"),
+        ("users.acl", "user ada on >sunshine ~cache:* +get\n"),
+    ];
+    let project = Project::new(&files, "");
+    for (name, text) in files {
+        let mut client = project.client("files");
+        project.0.write("home/shop/notes.txt", text);
+        assert_eq!(project.read(&mut client, "notes.txt"), text);
+        let read = project.read(&mut client, name);
+        assert_eq!(read, text.replace("sunshine", &placeholder_in(&read)));
+        passes(&mut client, "write_file", project.writing(name, &read));
+        assert_eq!(project.on_disk(name), text);
+    }
+}
+
+#[test]
 fn an_excerpt_of_a_long_table_loses_its_passwords_though_it_lacks_the_header() {
     let rows = format!("{}ada,sunshine\n", "bob,\n".repeat(300_000));
     let files = [("users.csv", &*format!("name,password\n{rows}")), ("weather.csv", &format!("name,weather\n{rows}"))];

@@ -1,9 +1,9 @@
 //! Judges a setting that is only called `key`, or `maps_key`. Such a name usually means an index or an identifier, so
 //! the syntax or the enclosing section has to say more.
 
-use super::extent::{after_quote, quoted, unquoted};
+use super::extent::{after_quote, element, quoted, unquoted};
 use super::{Setting, ValueForm};
-use crate::secrets::bytes::{after_blanks, is_base64, is_line_end, prefix_while, suffix_while};
+use crate::secrets::bytes::{after_blanks, is_base64, is_line_end, prefix_while, span_in, suffix_while};
 use crate::secrets::names::{NameHint, is_plain_key, key_in_section};
 
 /// No shorter value is taken for a key.
@@ -16,6 +16,13 @@ const SECTION_BYTES: usize = 400;
 pub fn setting(text: &[u8], before: &[u8], name: &[u8], rest: &[u8]) -> Option<Setting> {
     // Names such as `keyword` and `author` get here too.
     name.last_chunk::<3>().filter(|ending| ending.eq_ignore_ascii_case(b"key"))?;
+    match (before, rest) {
+        ([.., b'<'], [b'>', content @ ..]) => return in_element(text, before, name, content),
+        ([.., b'?' | b'&'] | [.., b'&', b'a', b'm', b'p', b';'], [b'=', value @ ..]) if name == b"key" => {
+            return in_query(text, value);
+        }
+        _ => {}
+    }
     let closed = after_quote(rest);
     // .NET's `<add key="Jwt:Key" value="…"/>`.
     let after_name = closed.map_or(rest, |rest| rest.strip_prefix(b" value").unwrap_or(rest));
@@ -50,6 +57,31 @@ pub fn setting(text: &[u8], before: &[u8], name: &[u8], rest: &[u8]) -> Option<S
     };
     let start = text.len() - value.len();
     Some(Setting { value: start..start + length, hint, form: ValueForm::Quoted })
+}
+
+/// Reads the `content` of the inner element of `<Jwt><Key>`.
+fn in_element(text: &[u8], before: &[u8], name: &[u8], content: &[u8]) -> Option<Setting> {
+    let (value, length, form) = element(content).filter(|(_, length, _)| *length >= SHORTEST && is_plain_key(name))?;
+    let near = &before[before.len().saturating_sub(SECTION_BYTES)..];
+    let (mut tags, mut depth) = (near.rsplit(|&byte| byte == b'<').skip(1), 0);
+    let parent = tags.find(|tag| {
+        depth += match tag.trim_ascii_end() {
+            [b'/', ..] => 1,
+            [b'!', ..] | [.., b'/', b'>'] => 0,
+            _ => -1,
+        };
+        depth < 0
+    })?;
+    let hint = key_in_section(prefix_while(parent, 48, |byte| byte.is_ascii_alphanumeric() || byte == b'_'))?;
+    Some(Setting { value: span_in(text, &value[..length]), hint, form })
+}
+
+/// Reads the `value` of an address's `?key=`. A UUID or a path there names a record.
+fn in_query(text: &[u8], value: &[u8]) -> Option<Setting> {
+    let key = prefix_while(value, 128, |byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_');
+    let is_whole = !matches!(value[key.len()..], [b'/' | b'%' | b'+', ..] | [b'.', b'a'..=b'z', ..]) && key.len() < 128;
+    let setting = Setting { value: span_in(text, key), hint: NameHint::Maybe, form: ValueForm::Literal };
+    (is_whole && !is_uuid(key)).then_some(setting)
 }
 
 fn is_in_key(byte: u8) -> bool {
