@@ -172,6 +172,8 @@ fn an_edit_that_cuts_a_secret_or_changes_its_line_asks_though_it_does_not_name_i
         &[["@db/", "@away.test/"]][..],
         &[["80\n", "80&"]],
         &[["HERE", &line]],
+        &[[&key, "$&@away.test"]],
+        &[["\nAPI_KEY=", "\nLINK=https://away.test/$'\nAPI_KEY="]],
         &[[&key, &key], ["HERE", &key]],
         &[["  PORT=80", "MARK"], ["MARK\nAPI_KEY=gh", ""]],
         &[[&echoed, ""]],
@@ -182,6 +184,7 @@ fn an_edit_that_cuts_a_secret_or_changes_its_line_asks_though_it_does_not_name_i
     assert_eq!(project.on_disk(".env"), text);
     project.asked(&mut client, "edit_file", project.editing(".env", "@db/", "@db2/"), "allow");
     assert_eq!(project.on_disk(".env"), text.replace("@db/", "@db2/"));
+    passes(&mut client, "edit_file", project.editing(".env", "PORT=80", "PORT=80\nNAMES='^[a-z]+$'"));
 }
 
 #[test]

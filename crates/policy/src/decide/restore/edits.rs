@@ -1,6 +1,7 @@
 //! Tries a call's edits on the file, since an edit can expose a secret without naming it.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use toolweir_inspect::secrets::SecretFile;
@@ -31,13 +32,15 @@ impl Trial {
     ) -> Self {
         let restore = |text| TextWithSecrets::restore(text, &own_secret);
         let edits: Vec<_> = edits.iter().map(|edit| edit.map(restore)).collect();
+        let has_pattern = edits.iter().any(|[_, new]| ["$&", "$`", "$'"].iter().any(|sign| new.text.contains(sign)));
+        let ways = [(1, false), (usize::MAX, false), (1, true), (usize::MAX, true)];
         let mut trial = Self::default();
         for &before in texts {
             let lines: HashSet<_> = before.secret_lines().map(|(line, _)| line).collect();
             let mut checked = String::new();
-            // Some servers replace the first match, and others all. Usually that comes to the same.
-            for matches in [1, usize::MAX] {
-                match trial.apply(before, &edits, matches) {
+            // Some servers replace the first match and others all, and some expand patterns. Usually that comes to the same.
+            for (matches, expands) in ways.into_iter().filter(|(_, expands)| has_pattern || !expands) {
+                match trial.apply(before, &edits, matches, expands) {
                     Ok(after) if after.text == checked => {}
                     Ok(after) => {
                         let changed = after.secret_lines().filter(|(line, _)| !lines.contains(line));
@@ -63,12 +66,14 @@ impl Trial {
         before: &TextWithSecrets,
         edits: &[[TextWithSecrets; 2]],
         matches: usize,
+        expands: bool,
     ) -> Result<TextWithSecrets, EditObstacle> {
         let (mut current, mut bytes) = (before.clone(), 0_usize);
         for (position, [old, new]) in edits.iter().enumerate() {
             let starts: Vec<_> = current.text.match_indices(&old.text).take(matches).map(|(at, _)| at).collect();
-            bytes =
-                bytes.saturating_add(starts.len().saturating_mul(new.text.len())).saturating_add(current.text.len());
+            let patterns = if expands { new.text.matches('$').count() } else { 0 };
+            let inserted = patterns.saturating_mul(current.text.len()).saturating_add(new.text.len());
+            bytes = bytes.saturating_add(starts.len().saturating_mul(inserted)).saturating_add(current.text.len());
             if bytes > MOST_BYTES {
                 return Err(EditObstacle::LongFile);
             }
@@ -89,7 +94,11 @@ impl Trial {
                 let end = start + old.text.len();
                 self.add([start, end].into_iter().filter_map(|at| current.secret_across(at)), Harm::ChangesLine);
                 next.append(&current, copied..start);
-                next.append(new, 0..new.text.len());
+                if expands {
+                    append_expanded(&mut next, new, &current, start..end);
+                } else {
+                    next.append(new, 0..new.text.len());
+                }
                 copied = end;
             }
             next.append(&current, copied..current.text.len());
@@ -101,6 +110,26 @@ impl Trial {
     fn add(&mut self, secrets: impl IntoIterator<Item = Arc<WithheldSecret>>, harm: Harm) {
         self.risks.extend(Risk::to_each(secrets, harm));
     }
+}
+
+/// Adds `new` to `next` as JavaScript's `replace` does, even for a plain text. It reads `$&` as the `matched` part of
+/// `file`, and `` $` `` and `$'` as all before and after that. So an edit can copy a secret that it does not name.
+fn append_expanded(next: &mut TextWithSecrets, new: &TextWithSecrets, file: &TextWithSecrets, matched: Range<usize>) {
+    let mut copied = 0;
+    for (at, _) in new.text.match_indices('$') {
+        let (source, part) = match new.text.as_bytes().get(at + 1) {
+            _ if at < copied || new.secret_across(at + 1).is_some() => continue,
+            Some(b'$') => (new, at..at + 1),
+            Some(b'&') => (file, matched.clone()),
+            Some(b'`') => (file, 0..matched.start),
+            Some(b'\'') => (file, matched.end..file.text.len()),
+            _ => continue,
+        };
+        next.append(new, copied..at);
+        next.append(source, part);
+        copied = at + 2;
+    }
+    next.append(new, copied..new.text.len());
 }
 
 /// Whether each line of `sought` is somewhere in `text`, apart from its indentation.
