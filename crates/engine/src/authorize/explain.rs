@@ -44,7 +44,7 @@ impl Engine {
         };
         loop {
             let _ = judge(&facts);
-            if !lookups.load_missing().await? {
+            if !lookups.load_missing(|| None).await? {
                 return Ok(work(&facts));
             }
         }

@@ -115,7 +115,7 @@ impl Caller {
                 consented,
                 paths: &self.engine.paths,
             });
-            if lookups.load_missing().await? {
+            if lookups.load_missing(|| offers.roots(&server)).await? {
                 continue;
             }
             match (verdict, running) {

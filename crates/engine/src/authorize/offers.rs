@@ -1,5 +1,6 @@
 //! How the engine learns of the server that a call is for, without knowing how it is reached.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use toolweir_policy::Refusal;
@@ -22,6 +23,9 @@ pub trait Offers {
     async fn get_in_line(&self, request: Request<'_>) -> Self::PlaceInLine;
 
     fn current(&self, request: Request<'_>) -> Result<Current<Self::Connection>, Refusal>;
+
+    /// The client's folders that `$roots` stands for in the server's grants, if they are known.
+    fn roots(&self, server: &Rc<Server>) -> Option<Vec<PathBuf>>;
 
     /// Starts the server, or lists its definitions again, so that `current` has an offer.
     async fn start(&self, server: &Rc<Server>) -> Result<(), Refusal>;
@@ -51,6 +55,10 @@ impl Offers for Pinned {
 
     fn current(&self, _: Request<'_>) -> Result<Current<()>, Refusal> {
         Ok(Current { server: self.0.clone(), running: Some((Rc::new(Offer::as_pinned(&self.0.pins)), ())) })
+    }
+
+    fn roots(&self, _: &Rc<Server>) -> Option<Vec<PathBuf>> {
+        None
     }
 
     async fn start(&self, _: &Rc<Server>) -> Result<(), Refusal> {

@@ -1,6 +1,7 @@
 //! Answers what the policy looks up while it judges a call.
 
 use std::borrow::Cow;
+use std::path::PathBuf;
 
 use toolweir_inspect::secrets::{SIGNED_LINK, is_one_address};
 use toolweir_policy::decide::context::Lookups;
@@ -31,8 +32,9 @@ impl<'a> ServerLookups<'a> {
     }
 
     /// Loads what the policy asked for and could not be given at once. If there was any, its verdict does not count.
-    pub(crate) async fn load_missing(&self) -> Result<bool, Refusal> {
-        Ok(self.withheld.run_deferred().await
+    /// `roots` gives the client's folders, if they are known.
+    pub(crate) async fn load_missing(&self, roots: impl FnOnce() -> Option<Vec<PathBuf>>) -> Result<bool, Refusal> {
+        Ok(self.withheld.run_deferred(roots).await
             || self.snapshot.fingerprints.stored.catch_up().await.map_err(unavailable)?)
     }
 

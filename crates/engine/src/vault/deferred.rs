@@ -56,11 +56,11 @@ impl DeferredLookups {
 
 impl VaultLookups<'_> {
     /// Makes the lookups that the policy has asked for. Returns whether there were any.
-    pub async fn run_deferred(&self) -> bool {
+    pub async fn run_deferred(&self, roots: impl FnOnce() -> Option<Vec<PathBuf>>) -> bool {
         if !self.deferred.unknown.borrow().is_empty() {
             Box::pin(self.ask_peers()).await;
         } else if !self.deferred.requested.borrow().is_empty() {
-            Box::pin(self.search_disk()).await;
+            Box::pin(self.search_disk(roots())).await;
         } else {
             return false;
         }
@@ -78,12 +78,12 @@ impl VaultLookups<'_> {
         }
     }
 
-    async fn search_disk(&self) {
+    async fn search_disk(&self, roots: Option<Vec<PathBuf>>) {
         let job = SearchJob {
             scopes: self.deferred.requested.take(),
             locks: self.deferred.locks.take(),
             server: self.server.into(),
-            files: self.settings().map_or(ServerFiles::Remote, |server| ServerFiles::of(&server)),
+            files: self.settings().map_or(ServerFiles::Remote, |server| ServerFiles::with_roots(&server, roots)),
             scanner: self.vault.scanner(self.engine, self.server),
             state: self.engine.places.state.clone(),
         };
@@ -115,9 +115,12 @@ impl VaultLookups<'_> {
             let searched: BTreeSet<_> = found.secrets.iter().filter_map(|secret| secret.file.as_deref()).collect();
             let is_missed = |file: &Path| is_in_scope(file, scope) && !searched.iter().any(|own| is_under(own, file));
             // The same path on two machines need not be the same file.
-            let is_same_disk = |secret: &WithheldSecret| {
-                secret.server == self.server || !is_out_of_reach || !matches!(scope, SearchScope::Changed(_))
+            let may_share_disk = match scope {
+                SearchScope::Changed(_) => !is_out_of_reach,
+                SearchScope::Moved(_) => self.settings().is_some_and(|server| server.settings.url.is_none()),
+                SearchScope::Staged(_) => true,
             };
+            let is_same_disk = |secret: &WithheldSecret| secret.server == self.server || may_share_disk;
             let read = self
                 .vault
                 .secrets
@@ -157,7 +160,7 @@ struct SearchJob {
 
 struct SearchOutcome {
     scope: SearchScope,
-    /// `None` if the files are not on this machine.
+    /// `None` if there was nothing here to search.
     found: Option<FileSecrets>,
     /// Another call still has the turn to edit one of the files.
     is_contended: bool,

@@ -20,6 +20,11 @@ impl Upstream {
         self.roots.replace(roots);
     }
 
+    /// Returns `None` while the client has yet to name them.
+    pub fn roots(&self) -> Option<Vec<PathBuf>> {
+        (!self.needs_roots.get()).then(|| self.roots.borrow().clone())
+    }
+
     pub fn roots_changed(&self) {
         if self.server.settings.sandbox.has_roots() {
             return self.needs_roots.set(true);

@@ -2,9 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{assert_has, assert_lacks, eventually};
 
 use crate::egress::token;
+use crate::remote::{allowing_changes, speak};
 use crate::secret_moves::{Project, env_file, git_server};
 use crate::secrets::{content, placeholder_in};
 use crate::*;
@@ -50,6 +52,42 @@ fn staging_a_folder_asks_only_about_secrets_that_git_would_newly_stage() {
     let question = project.asked(&mut client, "git_add", staging("."), "deny");
     assert_has!(question["reason"], "SMTP_PASSWORD");
     assert_lacks!(question["reason"], "API_KEY");
+    git(&project, &["update-index", "--assume-unchanged", "config/app.ini"]);
+    passes(&mut client, "git_add", staging("."));
+    assert_lacks!(git(&project, &["diff", "--cached"]), "SMTP_PASSWORD");
+}
+
+#[test]
+fn no_verdict_tells_of_a_file_that_the_sandbox_hides() {
+    let lab = Lab::new();
+    let (hidden, granted) = (lab.write("home/private/.env", env_file()), lab.write("home/shop/.env", env_file()));
+    let link = lab.path("home/shop/link");
+    std::os::unix::fs::symlink(&hidden, &link).unwrap();
+    let tools = ["edit_file", "git_add"].map(|name| open_tool(name, false));
+    let mock = lab.mock("m", json!({"tools": tools}), "sandbox.read = ['$roots']");
+    lab.configure(ALLOW_ALL);
+    lab.approve();
+    let mut client = lab.connect(&[], LEGACY, json!({"roots": {}}));
+    let roots = json!({"roots": [{"uri": format!("file://{}", lab.path("home/shop").display())}]});
+    client.answerer = Box::new(move |_, _| Some(roots.clone()));
+    let guessing = |path| json!({"path": path, "old_text": "API_KEY=gh", "new_text": ""});
+    refused(&mut client, "edit_file", json!({}));
+    assert_has!(lab.answer("allow")["reason"], "project that you have open");
+    assert_has!(reason(&lab, &mut client, "edit_file", guessing(granted)), "would be cut");
+    passes(&mut client, "edit_file", guessing(hidden));
+    passes(&mut client, "edit_file", guessing(link));
+
+    for (tree, asks) in [("home/private", false), ("home/shop", true)] {
+        for arguments in [&["init"][..], &["config", "core.worktree", lab.path("").to_str().unwrap()]] {
+            Lab::finish(lab.program("git").arg("-C").arg(&mock.folder).args(arguments), "").exits(0);
+        }
+        let staging = json!({"repo_path": mock.folder, "files": [format!(":/{tree}")]});
+        if asks {
+            assert_has!(reason(&lab, &mut client, "git_add", staging), "API_KEY");
+        } else {
+            passes(&mut client, "git_add", staging);
+        }
+    }
 }
 
 #[test]
@@ -57,7 +95,12 @@ fn the_check_of_a_staging_runs_none_of_the_repositorys_programs_and_asks_if_git_
     let project = Project::new(&[(".gitattributes", "* filter=mark\n"), ("app.ini", "API_KEY=none\n")], &git_server());
     git(&project, &["add", "."]);
     let mark = project.0.path("home/ran");
-    for setting in ["core.fsmonitor", "filter.mark.clean"] {
+    // A partial clone fetches an object that it lacks.
+    let id = git(&project, &["rev-parse", ":app.ini"]);
+    std::fs::remove_file(project.0.path(&format!("home/shop/.git/objects/{}/{}", &id[..2], id[2..].trim()))).unwrap();
+    git(&project, &["config", "remote.origin.url", "."]);
+    git(&project, &["config", "remote.origin.promisor", "true"]);
+    for setting in ["core.fsmonitor", "filter.mark.clean", "remote.origin.uploadpack"] {
         git(&project, &["config", setting, &format!("touch {}; cat", mark.display())]);
     }
     project.0.write("home/shop/app.ini", env_file());
@@ -157,6 +200,16 @@ fn an_edit_in_a_container_is_tried_through_its_mount_or_else_asks() {
 }
 
 #[test]
+fn a_move_on_another_machine_asks_if_a_read_has_shown_a_secret_there() {
+    let site = MockSite::new(|request| speak(request, &env_file()));
+    let lab = allowing_changes(&site);
+    let (mut client, moving) = (lab.client(), |source| json!({"source": source, "destination": "/srv/public/a"}));
+    assert_lacks!(passes(&mut client, "look", json!({"path": "/srv/shop/.env"})), token());
+    assert_has!(reason(&lab, &mut client, "change", moving("/srv/shop")), "API_KEY", "/srv/public/a");
+    passes(&mut client, "change", moving("/srv/blog"));
+}
+
+#[test]
 fn an_edit_is_not_sent_while_another_gateway_edits_the_same_file() {
     let lab = Lab::new();
     let mock = lab.mock("m", json!({"tools": [open_tool("edit_file", false)]}), "");
@@ -185,6 +238,12 @@ fn a_move_searches_long_files_and_says_when_a_folder_is_too_large_to_search() {
         |name: &str| json!({"source": project.path(name), "destination": project.path(&format!("public/{name}"))});
     assert_has!(project.asked(&mut client, "move_file", moving("logs"), "deny")["reason"], "GitHub token", "app.log");
     passes(&mut client, "move_file", moving("old"));
+    project.0.write("home/shop/app.db", format!("{}{}\0", "row\0".repeat(500_000), token()));
+    assert_has!(project.asked(&mut client, "move_file", moving("app.db"), "deny")["reason"], "GitHub token");
+    for (folder, packages) in [("node_modules", ""), (".venv", "/lib/site-packages")] {
+        project.0.write(&format!("home/shop/{folder}{packages}/tool/sample.env"), env_file());
+        passes(&mut client, "move_file", moving(folder));
+    }
 
     for serial in 0..20_001 {
         project.0.write(&format!("home/shop/many/{serial}"), "");

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use toolweir_paths::{expand, granted_paths};
+use toolweir_paths::{GrantedPaths, expand, granted_paths};
 use toolweir_policy::config::container::Container;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::tidied;
@@ -12,6 +12,7 @@ pub enum ServerFiles {
     /// The server runs here. A relative path may start at any of these folders.
     Local {
         folders: Vec<PathBuf>,
+        is_confined: bool,
     },
     /// Each folder in the container, with the local one that is mounted there.
     Container {
@@ -30,6 +31,11 @@ pub struct LocatedFile {
 
 impl ServerFiles {
     pub fn of(server: &Server) -> Self {
+        Self::with_roots(server, None)
+    }
+
+    /// `roots` are the client's folders. Where those are not known, the working directory stands for them.
+    pub fn with_roots(server: &Server, roots: Option<Vec<PathBuf>>) -> Self {
         if server.settings.url.is_some() {
             return Self::Remote;
         }
@@ -41,9 +47,9 @@ impl ServerFiles {
             });
             return Self::Container { mounts: mounts.collect() };
         }
-        // The working directory stands for the client's folders.
-        let roots = Vec::from_iter(std::env::current_dir());
-        Self::Local { folders: granted_paths(&server.settings, &roots).unwrap_or_default() }
+        let roots = roots.unwrap_or_else(|| Vec::from_iter(std::env::current_dir()));
+        let folders = granted_paths(&server.settings, &roots).unwrap_or_default();
+        Self::Local { folders, is_confined: !server.settings.sandbox.danger_unconfined }
     }
 
     /// Returns everything that the server could mean by `path`.
@@ -54,7 +60,9 @@ impl ServerFiles {
         let here = |path: PathBuf| LocatedFile { named: path.clone(), local: path };
         let mut files: Vec<_> = match self {
             Self::Local { .. } if path.is_absolute() => readings(path.into()).map(here).into(),
-            Self::Local { folders } => folders.iter().flat_map(|base| readings(base.join(path))).map(here).collect(),
+            Self::Local { folders, .. } => {
+                folders.iter().flat_map(|base| readings(base.join(path))).map(here).collect()
+            }
             Self::Container { mounts } => {
                 let in_mount = |[inside, local]: &[PathBuf; 2]| {
                     let named = tidied(&inside.join(path));
@@ -69,10 +77,18 @@ impl ServerFiles {
         files
     }
 
+    /// The real paths under which the server can open the user's files.
+    pub fn grants(&self) -> GrantedPaths {
+        match self {
+            Self::Local { is_confined: false, .. } => GrantedPaths(vec!["/".into()]),
+            _ => GrantedPaths(self.folders().iter().filter_map(|folder| folder.canonicalize().ok()).collect()),
+        }
+    }
+
     /// The local folders that the server may be able to write to.
     pub fn folders(&self) -> Vec<PathBuf> {
         match self {
-            Self::Local { folders } => folders.clone(),
+            Self::Local { folders, .. } => folders.clone(),
             Self::Container { mounts } => mounts.iter().map(|[_, local]| local.clone()).collect(),
             Self::Remote => Vec::new(),
         }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use toolweir_inspect::secrets::{Quoting, SIGNED_LINK, Scanner, Secret, SecretFile};
-use toolweir_paths::find_trusted_git;
+use toolweir_paths::{GrantedPaths, find_trusted_git};
 use toolweir_policy::decide::restore::{
     EditObstacle, FileSecrets, SearchGap, SearchScope, Staging, TextWithSecrets, WithheldSecret,
 };
@@ -28,20 +28,27 @@ const MOST_BYTES: usize = 256 << 20;
 const MOST_FILES: usize = 20_000;
 const MOST_SECRETS: usize = 4096;
 
+/// Installed packages are public, and their tests are full of sample keys. Git's objects are compressed.
+const UNSEARCHED_FOLDERS: [&str; 3] = ["node_modules", "site-packages", ".git/objects"];
+
 /// One search, and what it has found so far.
 pub struct FileSearch<'a> {
     server: &'a str,
     scanner: &'a Scanner,
+    grants: GrantedPaths,
     found: FileSecrets,
     bytes_read: usize,
     files_read: usize,
 }
 
 impl<'a> FileSearch<'a> {
-    /// Returns `None` if nothing on this machine is at the scope's path.
+    /// Returns `None` if the scope's path leads to nothing on this machine that may be searched.
     pub fn run(server: &'a str, files: &ServerFiles, scanner: &'a Scanner, scope: &SearchScope) -> Option<FileSecrets> {
-        let mut search = Self { server, scanner, found: FileSecrets::default(), bytes_read: 0, files_read: 0 };
-        let located = files.locate(scope.path());
+        let (grants, mut located) = (files.grants(), files.locate(scope.path()));
+        // A verdict on an edit tells the model whether its text is part of a secret. So trying one on a file that the
+        // sandbox hides would let the model spell that file out. A move's verdict depends on no guess.
+        located.retain(|file| matches!(scope, SearchScope::Moved(_)) || grants.contains_target_of(&file.local));
+        let mut search = Self { server, scanner, grants, found: FileSecrets::default(), bytes_read: 0, files_read: 0 };
         for file in &located {
             match scope {
                 SearchScope::Changed(_) => search.add_changed(file),
@@ -65,9 +72,8 @@ impl<'a> FileSearch<'a> {
 
     /// Adds a file, or the files of a folder.
     fn add_tree(&mut self, top: &LocatedFile) {
-        // Packages are public, and their tests are full of sample keys. Git's objects are compressed.
         let is_searched = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0 || !(entry.file_name() == "node_modules" || entry.path().ends_with(".git/objects"))
+            !entry.file_type().is_dir() || !UNSEARCHED_FOLDERS.iter().any(|name| entry.path().ends_with(name))
         };
         for entry in walkdir::WalkDir::new(&top.local).into_iter().filter_entry(is_searched) {
             match entry {
@@ -87,11 +93,11 @@ impl<'a> FileSearch<'a> {
         if !repository.local.is_dir() {
             return self.add_tree(repository);
         }
-        let git = find_trusted_git(server_folders).map(|program| Git { program, folder: &repository.local });
+        let git = find_trusted_git(server_folders).map(|program| Git::new(program, &repository.local));
         let Some((unstaged, git)) = git.and_then(|git| Some((git.unstaged_files(staging)?, git))) else {
             // Outside a repository the call fails by itself, with git's own explanation.
             let is_repository = repository.local.ancestors().any(|folder| folder.join(".git").exists());
-            self.found.gap = is_repository.then_some(SearchGap::GitFailed);
+            self.found.gap = self.found.gap.or(is_repository.then_some(SearchGap::GitFailed));
             return;
         };
         let inside = |path: &Path| LocatedFile {
@@ -102,7 +108,8 @@ impl<'a> FileSearch<'a> {
         let is_file = |file: &LocatedFile| file.local.symlink_metadata().is_ok_and(|facts| facts.is_file());
         for entry in unstaged {
             let (file, known) = (inside(&entry.path), self.found.secrets.len());
-            if is_file(&file) {
+            // A repository's config or index can name any file on this machine.
+            if is_file(&file) && self.grants.contains_target_of(&file.local) {
                 self.add_file(&file);
             }
             if self.found.secrets.len() > known
@@ -145,8 +152,8 @@ impl<'a> FileSearch<'a> {
             self.bytes_read += length;
             let text = self.mark_secrets(file, String::from_utf8_lossy(&piece).replace("\r\n", "\n"));
             self.found.secrets.extend(text.secrets.into_iter().map(|(_, secret)| secret));
-            // A long binary file is a video, an archive or a program, and searching it whole would only use up the limit.
-            if length < SHORT_FILE_BYTES || piece.contains(&0) {
+            // Searching all of a video, an archive or a program would only use up the limit.
+            if length < SHORT_FILE_BYTES || !is_mostly_text(&piece) {
                 return Ok(());
             }
             piece.drain(..piece.len() - OVERLAP_BYTES);
@@ -174,6 +181,12 @@ impl<'a> FileSearch<'a> {
         });
         TextWithSecrets { secrets: secrets.collect(), text }
     }
+}
+
+/// Whether it is text, or text and padding as in a database or a tar file.
+fn is_mostly_text(bytes: &[u8]) -> bool {
+    let is_plain = |byte: &&u8| matches!(byte, 0 | b'\t' | b'\n' | b'\r' | b' '..=b'~');
+    !bytes.contains(&0) || bytes.iter().filter(is_plain).count() >= bytes.len() / 4 * 3
 }
 
 /// Returns what a read of `file` would withhold from its `text`.

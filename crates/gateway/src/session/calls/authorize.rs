@@ -1,6 +1,7 @@
 //! Has the engine authorize a call of a client's, against the servers that run for that client.
 
 use std::cell::Cell;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use tokio::sync::OwnedMutexGuard;
@@ -67,6 +68,10 @@ impl Offers for ClientServers<'_> {
             (offer, Connection { router, link, reservation: None, place_in_line: Cell::new(None) })
         });
         Ok(Current { server, running })
+    }
+
+    fn roots(&self, server: &Rc<Server>) -> Option<Vec<PathBuf>> {
+        self.0.session.client.router(server).upstream.roots()
     }
 
     async fn start(&self, server: &Rc<Server>) -> Result<(), Refusal> {

@@ -98,9 +98,7 @@ impl Restored {
             if let Some(change) = change {
                 self.at_risk.add_change(&target, &change, written);
             }
-            if facts.server.settings.url.is_none() {
-                self.at_risk.add_transfer(&target, tool, written);
-            }
+            self.at_risk.add_transfer(&target, tool, written);
             self.at_risk.add_staging(&target, tool, written);
         }
         if self.at_risk.risks.iter().any(|risk| risk.secret.is_injected) {
