@@ -15,7 +15,7 @@ use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::Lock;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
-use toolweir_sandbox::Host;
+use toolweir_sandbox::LocalMachine;
 
 use crate::review::pin_code;
 
@@ -37,7 +37,7 @@ pub enum NotListed {
 
 /// Starts the server in the sandbox and reads its lists. Unless the user has approved it to run there, it gets no file,
 /// host, secret or variable of theirs.
-pub async fn list_server(host: &Host, server: &Server) -> Result<Offer, NotListed> {
+pub async fn list_server(machine: &LocalMachine, server: &Server) -> Result<Offer, NotListed> {
     let is_approved = server.status == ReviewStatus::Approved;
     if Container::read(&server.settings).is_some() {
         return Err(NotListed::Container);
@@ -46,13 +46,13 @@ pub async fn list_server(host: &Host, server: &Server) -> Result<Offer, NotListe
         return Err(NotListed::UnapprovedAddress);
     }
     if is_approved && !server.settings.sandbox.danger_unconfined {
-        return Ok(survey(host, server).await.offer?);
+        return Ok(survey(machine, server).await.offer?);
     }
     let mut config = Config::default();
     config.insert(server.name.clone(), strip_settings(&server.settings));
-    let stripped = Catalog::new(config, &Lock::default(), &host.places().home).servers[0].clone();
-    let pins = pin_code(host, &stripped, Some(Trust::Unapproved)).await?;
-    Ok(survey(host, &stripped.with_pins(pins)).await.offer?)
+    let stripped = Catalog::new(config, &Lock::default(), &machine.places().home).servers[0].clone();
+    let pins = pin_code(machine, &stripped, Some(Trust::Unapproved)).await?;
+    Ok(survey(machine, &stripped.with_pins(pins)).await.offer?)
 }
 
 /// The plain-text secrets, unpinned packages and weakened isolation in a server's settings.

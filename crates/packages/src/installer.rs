@@ -8,7 +8,7 @@ use toolweir_paths::{absolute, is_installed};
 use toolweir_policy::config::Grants;
 use toolweir_policy::hosts;
 use toolweir_sandbox::program::Invocation;
-use toolweir_sandbox::{Backend, Finished, Host, find_program, read_untrusted};
+use toolweir_sandbox::{Backend, Finished, LocalMachine, find_program, read_untrusted};
 
 use super::registry::{PackageLauncher, RegistrySettings};
 use crate::error::{PackageError, PinObstacle};
@@ -22,7 +22,7 @@ const LONGEST_OUTPUT: u64 = 64 << 20;
 
 #[derive(Clone)]
 pub struct Installer<'a> {
-    host: &'a Host,
+    machine: &'a LocalMachine,
     backend: Option<Backend>,
     pub launcher: &'a PackageLauncher<'a>,
     pub registry: RegistrySettings,
@@ -46,16 +46,16 @@ pub enum StepAccess {
 
 impl<'a> Installer<'a> {
     pub async fn new(
-        host: &'a Host,
+        machine: &'a LocalMachine,
         launcher: &'a PackageLauncher<'a>,
         registry: RegistrySettings,
         folder: &Path,
     ) -> Result<Self, PackageError> {
-        let backend = match host.backend().await {
+        let backend = match machine.backend().await {
             Err(_) if launcher.settings.sandbox.danger_unconfined => None,
             backend => Some(backend?),
         };
-        Ok(Self { host, backend, launcher, registry, folder: folder.canonicalize()?, interpreter: None })
+        Ok(Self { machine, backend, launcher, registry, folder: folder.canonicalize()?, interpreter: None })
     }
 
     /// Writes a file in the installer's folder, and never through a link that an earlier step may have left.
@@ -96,7 +96,7 @@ impl<'a> Installer<'a> {
     }
 
     pub async fn run(&self, tool: &str, args: &[&str], access: StepAccess) -> Result<(), PackageError> {
-        let home = &self.host.places().home;
+        let home = &self.machine.places().home;
         let mut invocation = Invocation::bare(self.folder.clone(), self.backend.is_some());
         invocation.args = args.iter().map(|arg| (*arg).into()).collect();
         invocation.env.insert("PATH".into(), self.search_path());
@@ -124,7 +124,7 @@ impl<'a> Installer<'a> {
         invocation.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
 
         let grants = Grants { net: Some(net), memory_mb: Some(8192), ..Grants::default() };
-        let Finished { has_succeeded, output } = self.host.run_in_folder(invocation, self.backend, &grants).await?;
+        let Finished { has_succeeded, output } = self.machine.run_in_folder(invocation, self.backend, &grants).await?;
         if has_succeeded {
             Ok(())
         } else {
@@ -142,8 +142,8 @@ impl<'a> Installer<'a> {
         registry: RegistrySettings,
         invocation: &mut Invocation,
     ) -> Result<tempfile::TempDir, PackageError> {
-        toolweir_store::create_private_folder(&self.host.places().state)?;
-        let copies = tempfile::Builder::new().prefix("installer-").tempdir_in(&self.host.places().state)?;
+        toolweir_store::create_private_folder(&self.machine.places().state)?;
+        let copies = tempfile::Builder::new().prefix("installer-").tempdir_in(&self.machine.places().state)?;
         invocation.env.extend(registry.variables);
         for (variable, text) in registry.files {
             fs::write(copies.path().join(variable), text)?;

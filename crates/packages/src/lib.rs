@@ -16,7 +16,7 @@ mod uv;
 
 use toolweir_policy::config::package::Ecosystem;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_sandbox::{Host, PackageProgram};
+use toolweir_sandbox::{LocalMachine, PackageProgram};
 
 pub use error::{PackageError, PinObstacle};
 pub use registry::{ProjectSettings, Trust};
@@ -24,10 +24,10 @@ pub use resolve::{project_settings, request, resolve};
 pub use store::install;
 
 /// The program that a server's pinned package runs, which is installed first if need be. `None` for any other server.
-pub async fn program(host: &Host, server: &Server) -> Result<Option<PackageProgram>, PackageError> {
+pub async fn program(machine: &LocalMachine, server: &Server) -> Result<Option<PackageProgram>, PackageError> {
     let Some(request) = request(&server.settings)? else { return Ok(None) };
     let pin = server.pins.package.as_ref().filter(|pin| request.is_met_by(pin)).ok_or(PackageError::NotPinned)?;
-    let folder = store::install_in_background(host, &server.settings, &request, pin).await?;
+    let folder = store::install_in_background(machine, &server.settings, &request, pin).await?;
     let program = match (request.ecosystem, &request.program) {
         (Ecosystem::Npm, _) => npm::program(&folder, &request, pin),
         (Ecosystem::Pypi, program) => program.as_ref().map(|program| folder.join("venv/bin").join(program)),

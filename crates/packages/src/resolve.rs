@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::package::{Ecosystem, PackageRequest};
 use toolweir_policy::pins::package::{PackageOrigin, PackagePin};
-use toolweir_sandbox::Host;
+use toolweir_sandbox::LocalMachine;
 
 use crate::error::{PackageError, PinObstacle};
 use crate::installer::Installer;
@@ -24,11 +24,11 @@ pub fn request(settings: &ServerConfig) -> Result<Option<PackageRequest>, Packag
 
 /// What the project in the server's working directory says of registries, if its launcher would read that.
 pub fn project_settings(
-    host: &Host,
+    machine: &LocalMachine,
     settings: &ServerConfig,
     request: &PackageRequest,
 ) -> Option<(ProjectSettings, BTreeSet<String>)> {
-    let launcher = PackageLauncher { settings, request, trust: Trust::Approved, home: &host.places().home };
+    let launcher = PackageLauncher { settings, request, trust: Trust::Approved, home: &machine.places().home };
     let project = launcher.project_settings()?;
     let variables = project.variables(&launcher);
     Some((project, variables))
@@ -36,13 +36,13 @@ pub fn project_settings(
 
 /// Finds what the launcher would run today, and installs that. `earlier` is the pin that it would replace.
 pub async fn resolve(
-    host: &Host,
+    machine: &LocalMachine,
     settings: &ServerConfig,
     request: &PackageRequest,
     earlier: Option<&PackagePin>,
     trust: Trust,
 ) -> Result<PackagePin, PackageError> {
-    let launcher = PackageLauncher { settings, request, trust, home: &host.places().home };
+    let launcher = PackageLauncher { settings, request, trust, home: &machine.places().home };
     let project = launcher.project_settings();
     let mut origin = PackageOrigin {
         entry: request.settings_digest(settings),
@@ -58,7 +58,7 @@ pub async fn resolve(
     let registry = RegistrySettings::of(&launcher, project.as_ref())?;
     registry.check_covers(&launcher)?;
     let folder = tempfile::Builder::new().prefix("toolweir-resolve-").tempdir()?;
-    let mut installer = Installer::new(host, &launcher, registry, folder.path()).await?;
+    let mut installer = Installer::new(machine, &launcher, registry, folder.path()).await?;
     let (tree, copies) = match request.ecosystem {
         Ecosystem::Npm => npm::resolve(&installer).await?,
         Ecosystem::Pypi => (uv::resolve(&mut installer, &mut origin).await?, Vec::new()),
@@ -67,7 +67,7 @@ pub async fn resolve(
     let pin = PackagePin::new(request, tree, &origin);
     let pin = earlier.filter(|earlier| earlier.is_as_good_as(&pin)).cloned().unwrap_or(pin);
     pin.check().map_err(PinObstacle::Resolution)?;
-    let store = store::install_for(host, &launcher, &pin, false).await?;
+    let store = store::install_for(machine, &launcher, &pin, false).await?;
     copies.iter().try_for_each(|copy| copy.check_same_as(&store))?;
     Ok(pin)
 }

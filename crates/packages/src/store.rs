@@ -7,7 +7,7 @@ use std::{fs, io};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::package::{Ecosystem, PackageRequest};
 use toolweir_policy::pins::package::PackagePin;
-use toolweir_sandbox::Host;
+use toolweir_sandbox::LocalMachine;
 use toolweir_secrets::run_blocking;
 use toolweir_store::{create_private_folder, locks};
 use toolweir_wire::{Digest, quote};
@@ -23,23 +23,23 @@ use crate::{npm, uv};
 ///
 /// An install blocks its thread at times: it reads the keyring, asks a version manager, and removes large folders.
 pub async fn install(
-    host: &Host,
+    machine: &LocalMachine,
     settings: &ServerConfig,
     request: &PackageRequest,
     pin: &PackagePin,
     may_repair: bool,
 ) -> Result<PathBuf, PackageError> {
-    let launcher = PackageLauncher { settings, request, trust: Trust::Approved, home: &host.places().home };
-    install_for(host, &launcher, pin, may_repair).await
+    let launcher = PackageLauncher { settings, request, trust: Trust::Approved, home: &machine.places().home };
+    install_for(machine, &launcher, pin, may_repair).await
 }
 
 pub async fn install_for(
-    host: &Host,
+    machine: &LocalMachine,
     launcher: &PackageLauncher<'_>,
     pin: &PackagePin,
     may_repair: bool,
 ) -> Result<PathBuf, PackageError> {
-    let folder = folder_for(host, launcher.settings, pin)?;
+    let folder = folder_for(machine, launcher.settings, pin)?;
     if is_installed(&folder, may_repair).await? {
         return Ok(folder);
     }
@@ -57,7 +57,7 @@ pub async fn install_for(
     let registry = RegistrySettings::of(launcher, project.as_ref())?;
     seal::remove(&folder)?;
     create_private_folder(&folder)?;
-    let mut installer = Installer::new(host, launcher, registry, &folder).await?;
+    let mut installer = Installer::new(machine, launcher, registry, &folder).await?;
     let outcome = match pin.ecosystem {
         Ecosystem::Npm => npm::install(&installer, pin).await,
         Ecosystem::Pypi => Box::pin(uv::install(&mut installer, pin)).await,
@@ -73,25 +73,25 @@ pub async fn install_for(
 /// The same as `install` for a gateway, which must go on serving calls. The install gets a thread and a runtime of its
 /// own, and ends if this future is dropped.
 pub async fn install_in_background(
-    host: &Host,
+    machine: &LocalMachine,
     settings: &ServerConfig,
     request: &PackageRequest,
     pin: &PackagePin,
 ) -> Result<PathBuf, PackageError> {
-    let folder = folder_for(host, settings, pin)?;
+    let folder = folder_for(machine, settings, pin)?;
     if is_installed(&folder, false).await? {
         return Ok(folder);
     }
-    let (places, settings, request) = (host.places().clone(), settings.clone(), request.clone());
+    let (places, settings, request) = (machine.places().clone(), settings.clone(), request.clone());
     // A pin shares its text with the catalog, which stays on this thread.
     let pin = serde_json::to_string(pin).map_err(io::Error::other)?;
     let (_is_wanted, given_up) = tokio::sync::oneshot::channel::<()>();
     run_blocking(move || {
-        let (host, pin) = (Host::new(places), serde_json::from_str(&pin).map_err(io::Error::other)?);
+        let (machine, pin) = (LocalMachine::new(places), serde_json::from_str(&pin).map_err(io::Error::other)?);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default())?;
         let outcome = runtime.block_on(async {
             tokio::select! {
-                outcome = Box::pin(install(&host, &settings, &request, &pin, false)) => outcome,
+                outcome = Box::pin(install(&machine, &settings, &request, &pin, false)) => outcome,
                 _ = given_up => Err(io::Error::from(io::ErrorKind::Interrupted).into()),
             }
         });
@@ -103,9 +103,9 @@ pub async fn install_in_background(
 }
 
 /// Where the packages of `pin` belong on this platform.
-fn folder_for(host: &Host, settings: &ServerConfig, pin: &PackagePin) -> Result<PathBuf, PackageError> {
+fn folder_for(machine: &LocalMachine, settings: &ServerConfig, pin: &PackagePin) -> Result<PathBuf, PackageError> {
     pin.check().map_err(PackageError::BadLock)?;
-    let store = host.places().state.join("packages");
+    let store = machine.places().state.join("packages");
     create_private_folder(&store)?;
     // This text must stay as it is, or an upgrade would need the network to install every package again.
     let python = pin.python.as_deref().map_or("None".into(), |python| format!("Some({})", quote(python)));

@@ -30,7 +30,7 @@ pub use error::LaunchError;
 pub use home::Home;
 pub use home::contents::SetAside;
 pub use launch::confined::{Confined, Freshness};
-pub use launch::host::{Host, Isolation};
+pub use launch::machine::{Isolation, LocalMachine};
 pub use launch::run::{Launched, SandboxOwner};
 pub use launch::self_test::{SELF_TEST_ARGUMENT, self_test};
 pub use launch::server::PackageProgram;

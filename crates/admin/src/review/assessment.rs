@@ -162,7 +162,7 @@ impl Conclusion<'_> {
     /// Which of the server's code the new pins cover. `None` for a remote server.
     pub fn coverage(&self) -> Option<Coverage> {
         let settings = &self.assessment.examination.server.settings;
-        settings.command.as_ref().map(|_| Coverage::of(&self.assessment.reviewer.host, settings, Some(&self.pins)))
+        settings.command.as_ref().map(|_| Coverage::of(&self.assessment.reviewer.machine, settings, Some(&self.pins)))
     }
 
     /// How many approved tools count as writes only because nobody has confirmed their claim that they only read.

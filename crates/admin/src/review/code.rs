@@ -9,7 +9,7 @@ use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::pins::lock::Pins;
 use toolweir_policy::pins::package::PackagePin;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
-use toolweir_sandbox::{Host, Scripts};
+use toolweir_sandbox::{LocalMachine, Scripts};
 
 use super::reviewer::Reviewer;
 use crate::status::Coverage;
@@ -47,18 +47,22 @@ impl Reviewer {
 
 /// The server's pins, with those of its packages, its own file and its scripts as they are now. Packages are looked up
 /// and installed only if `look_up` says how far the server is trusted.
-pub(crate) async fn pin_code(host: &Host, server: &Server, look_up: Option<Trust>) -> Result<Pins, PackageError> {
+pub(crate) async fn pin_code(
+    machine: &LocalMachine,
+    server: &Server,
+    look_up: Option<Trust>,
+) -> Result<Pins, PackageError> {
     let (settings, mut pins) = (&server.settings, (*server.pins).clone());
     let mut files = Vec::from_iter(Scripts::of(settings).pin()?);
     match (packages::request(settings)?, look_up) {
         (Some(request), Some(trust)) => {
             let earlier = server.pins.package.as_ref();
-            pins.package = Some(Box::pin(packages::resolve(host, settings, &request, earlier, trust)).await?);
+            pins.package = Some(Box::pin(packages::resolve(machine, settings, &request, earlier, trust)).await?);
         }
         (Some(_), None) => {}
         (None, _) => {
             pins.package = None;
-            files.extend(settings.command.as_ref().map(|_| host.program_digest(settings)).transpose()?.flatten());
+            files.extend(settings.command.as_ref().map(|_| machine.program_digest(settings)).transpose()?.flatten());
         }
     }
     // Of the earlier digests, only a binary's on other platforms still mean something.

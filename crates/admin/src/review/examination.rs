@@ -50,13 +50,13 @@ impl Reviewer {
             if look_up.is_some() && PackageRequest::read(&server.settings).is_some() {
                 (self.on_step)(&server.name, Step::Installing);
             }
-            pin_code(&self.host, &server, look_up).await
+            pin_code(&self.machine, &server, look_up).await
         };
         match pins {
             Ok(pins) => {
                 let candidate = Rc::new(server.with_pins(pins));
                 (self.on_step)(&server.name, Step::Listing);
-                Examination { survey: survey(&self.host, &candidate).await, server, candidate }
+                Examination { survey: survey(&self.machine, &candidate).await, server, candidate }
             }
             Err(error) => {
                 let survey = Survey { offer: Err(error.into()), refused_hosts: Vec::new() };

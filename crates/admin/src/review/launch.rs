@@ -46,7 +46,7 @@ pub struct ApprovedLaunch {
 impl Reviewer {
     pub async fn check_launch(&self, server: &Rc<Server>) -> LaunchCheck {
         let (settings, is_new) = (&server.settings, server.status == ReviewStatus::Unreviewed);
-        let changed_program = self.host.check_program(server).err().filter(|error| error.needs_review());
+        let changed_program = self.machine.check_program(server).err().filter(|error| error.needs_review());
         let (registry_note, registry_flag) = self.project_registry(server).unzip();
         let title = match (server.status, &changed_program, &registry_note) {
             (ReviewStatus::Unreviewed, ..) => "This server is new".into(),
@@ -60,7 +60,7 @@ impl Reviewer {
             }
         };
 
-        let isolation = self.host.isolation(settings).await.ok().filter(|_| settings.command.is_some());
+        let isolation = self.machine.isolation(settings).await.ok().filter(|_| settings.command.is_some());
         let is_sandboxed = matches!(isolation, Some(Isolation::Sandbox(_)));
         let mut notes = Vec::new();
         if changed_program.is_some() && !is_new {
@@ -70,7 +70,7 @@ impl Reviewer {
         }
         notes.extend(registry_note);
         let is_package = PackageRequest::read(settings).is_some_and(|request| request.is_ok());
-        let coverage = settings.command.as_ref().map(|_| Coverage::of(&self.host, settings, None));
+        let coverage = settings.command.as_ref().map(|_| Coverage::of(&self.machine, settings, None));
         // A package's hashes are known only once it has been looked up.
         notes.extend(coverage.filter(|coverage| !(is_package && coverage.is_empty())).map(|it| it.to_string()));
         notes.extend(exposed_secrets(settings, isolation));
@@ -89,7 +89,7 @@ impl Reviewer {
     /// A note on what a project's `.npmrc` would newly decide about the server's packages, and a flag if that is risky.
     fn project_registry(&self, server: &Server) -> Option<(String, Option<String>)> {
         let request = PackageRequest::read(&server.settings)?.ok().filter(|_| self.looks_up_packages(server))?;
-        let (project, variables) = packages::project_settings(&self.host, &server.settings, &request)?;
+        let (project, variables) = packages::project_settings(&self.machine, &server.settings, &request)?;
         let earlier = server.pins.package.as_ref().map(|pin| pin.origin().project);
         if earlier == Some(Some(project.digest())) {
             return None;
@@ -114,7 +114,7 @@ impl UnapprovedLaunch {
     /// this, so that a yes cannot start something else.
     pub fn digest(&self, reviewer: &Reviewer) -> Digest {
         let Server { name, settings, .. } = &*self.server;
-        let program = reviewer.host.program_digest(settings).ok();
+        let program = reviewer.machine.program_digest(settings).ok();
         Digest::of(&[json!([name, Launch::of(settings), program, self.notes, self.flags]).to_string().as_bytes()])
     }
 

@@ -1,7 +1,7 @@
 //! The settings that hold for a whole review.
 
 use toolweir_policy::servers::approval::Decider;
-use toolweir_sandbox::Host;
+use toolweir_sandbox::LocalMachine;
 use toolweir_store::Places;
 
 /// How many servers are installed and listed side by side.
@@ -10,7 +10,7 @@ pub const SERVERS_AT_ONCE: usize = 4;
 /// Takes servers through the steps of a review that change no approval.
 pub struct Reviewer {
     pub places: Places,
-    pub host: Host,
+    pub machine: LocalMachine,
     pub decider: Decider,
     /// Looks packages up again. Their pins then move only if every definition is approved with them.
     pub updates_packages: bool,
@@ -28,7 +28,7 @@ pub enum Step {
 
 impl Reviewer {
     pub fn new(places: &Places, decider: Decider) -> Self {
-        let (places, host) = (places.clone(), Host::new(places.clone()));
-        Self { places, host, decider, updates_packages: false, trusts_hints: false, on_step: |_, _| {} }
+        let (places, machine) = (places.clone(), LocalMachine::new(places.clone()));
+        Self { places, machine, decider, updates_packages: false, trusts_hints: false, on_step: |_, _| {} }
     }
 }

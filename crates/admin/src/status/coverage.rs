@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::pins::lock::Pins;
-use toolweir_sandbox::{Host, Scripts};
+use toolweir_sandbox::{LocalMachine, Scripts};
 
 use crate::text::count;
 
@@ -20,9 +20,9 @@ pub struct Coverage {
 
 impl Coverage {
     /// What `pins` cover. Without them, what a review would pin of the server's files.
-    pub fn of(host: &Host, settings: &ServerConfig, pins: Option<&Pins>) -> Self {
+    pub fn of(machine: &LocalMachine, settings: &ServerConfig, pins: Option<&Pins>) -> Self {
         let has = |is_script| pins.is_none_or(|pins| pins.program.keys().any(|key| Scripts::is_key(key) == is_script));
-        let own = PackageRequest::read(settings).is_none().then(|| host.program_file(settings)).flatten();
+        let own = PackageRequest::read(settings).is_none().then(|| machine.program_file(settings)).flatten();
         let own = own.filter(|file| has(false) && !Scripts::is_wrapper(file));
         let mut scripts = if has(true) { Scripts::of(settings).files } else { Vec::new() };
         scripts.retain(|script| script.canonicalize().ok() != own && Some(script) != own.as_ref());

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::{ExfiltrationRisk, ServerRole, risks_among};
-use toolweir_sandbox::Host;
+use toolweir_sandbox::LocalMachine;
 use toolweir_store::grants::GrantKind;
 use toolweir_store::grants::StoredGrant;
 use toolweir_store::queue::{EntryKind, PendingEntry};
@@ -92,10 +92,10 @@ pub fn why_launch_is_held(server: &Server) -> Option<&'static str> {
 }
 
 /// Says why an approved server does not start, if its program has changed. This hashes the program, which takes a while.
-pub fn why_program_is_held(host: &Host, server: &Server) -> Option<String> {
+pub fn why_program_is_held(machine: &LocalMachine, server: &Server) -> Option<String> {
     if server.status != ReviewStatus::Approved {
         return None;
     }
-    let error = host.check_program(server).err().filter(|error| error.needs_review())?;
+    let error = machine.check_program(server).err().filter(|error| error.needs_review())?;
     Some(format!("It does not start: {error}."))
 }

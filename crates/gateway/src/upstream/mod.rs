@@ -207,7 +207,7 @@ impl Upstream {
         }
         let roots = self.roots.borrow().clone();
         let start = Start {
-            host: &owner.launcher.host,
+            machine: &owner.launcher.machine,
             principal: owner.caller.principal(),
             server: &self.server,
             roots: &roots,

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use toolweir_egress::EgressPolicy;
 use toolweir_inspect::secrets::Scanner;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_sandbox::{Grace, Host, Launched, Running, SandboxOwner};
+use toolweir_sandbox::{Grace, Launched, LocalMachine, Running, SandboxOwner};
 use toolweir_store::{Places, Principal};
 use toolweir_wire::Capabilities;
 
@@ -28,19 +28,19 @@ const LAST_WORDS: Duration = Duration::from_millis(200);
 
 /// What all clients of one process share in order to start servers.
 pub struct Launcher {
-    pub(super) host: Host,
+    pub(super) machine: LocalMachine,
     pub(super) slots: ProcessSlots,
 }
 
 impl Launcher {
     pub fn new(places: &Places) -> Rc<Self> {
-        Rc::new(Self { host: Host::new(places.clone()), slots: ProcessSlots::default() })
+        Rc::new(Self { machine: LocalMachine::new(places.clone()), slots: ProcessSlots::default() })
     }
 }
 
 /// What is needed to start a server, once or again.
 pub struct Start<'a> {
-    pub host: &'a Host,
+    pub machine: &'a LocalMachine,
     pub principal: &'a Principal,
     pub server: &'a Server,
     pub roots: &'a [PathBuf],
@@ -52,14 +52,15 @@ pub struct Start<'a> {
 }
 
 pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
-    let Start { host, server, roots, capabilities, shows_stderr, .. } = *start;
+    let Start { machine, server, roots, capabilities, shows_stderr, .. } = *start;
     let (listener, events) = (start.listener.clone(), start.listener.clone());
-    let processes = Processes::of(host.places(), start.principal, &server.name);
+    let processes = Processes::of(machine.places(), start.principal, &server.name);
     processes.wait_for_those_that_are_ending().await;
-    let package = toolweir_packages::program(host, server).await?;
+    let package = toolweir_packages::program(machine, server).await?;
     let on_set_aside = Box::new(move |moved| events(ServerEvent::SetAside(moved)));
     let owner = SandboxOwner { network: start.network.clone(), on_set_aside };
-    let Launched { running, confined, secrets } = host.launch(server, package, start.principal, roots, owner).await?;
+    let Launched { running, confined, secrets } =
+        machine.launch(server, package, start.principal, roots, owner).await?;
     listener(ServerEvent::Secrets(secrets.clone()));
     let Running { stdin, stdout, stderr, mut monitor, .. } = running;
     let marker = match monitor.pid() {

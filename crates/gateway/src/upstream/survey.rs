@@ -8,7 +8,7 @@ use toolweir_egress::{EgressEvent, FixedGrants};
 use toolweir_policy::pins::lock::ListKind;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_sandbox::Host;
+use toolweir_sandbox::LocalMachine;
 use toolweir_store::Principal;
 use toolweir_wire::{Capabilities, Capability, Fault};
 
@@ -24,18 +24,18 @@ pub struct Survey {
 }
 
 /// The caller must have the user's approval of the server's command, since listing a server runs it.
-pub async fn survey(host: &Host, server: &Server) -> Survey {
-    survey_as(&Principal::Local, host, server).await
+pub async fn survey(machine: &LocalMachine, server: &Server) -> Survey {
+    survey_as(&Principal::Local, machine, server).await
 }
 
 /// The same with another principal's login.
-pub async fn survey_as(principal: &Principal, host: &Host, server: &Server) -> Survey {
+pub async fn survey_as(principal: &Principal, machine: &LocalMachine, server: &Server) -> Survey {
     let refused_hosts = Rc::default();
     // A server that needs a folder in order to start gets an empty one.
     let stand_in = server.settings.sandbox.has_roots().then(tempfile::tempdir).and_then(Result::ok);
     let roots = Vec::from_iter(stand_in.as_ref().map(|folder| folder.path().to_owned()));
     let offer =
-        merged(async |capabilities| offer_to(principal, host, server, &roots, capabilities, &refused_hosts).await)
+        merged(async |capabilities| offer_to(principal, machine, server, &roots, capabilities, &refused_hosts).await)
             .await;
     Survey { offer, refused_hosts: refused_hosts.take() }
 }
@@ -76,7 +76,7 @@ async fn merged(offer_to: impl AsyncFn(Capabilities) -> Result<Offer, StartError
 
 async fn offer_to(
     principal: &Principal,
-    host: &Host,
+    machine: &LocalMachine,
     server: &Server,
     roots: &[PathBuf],
     capabilities: Capabilities,
@@ -103,7 +103,7 @@ async fn offer_to(
         }
     }));
     let (link, introduced) = opening::connect(&Start {
-        host,
+        machine,
         principal,
         server,
         roots,

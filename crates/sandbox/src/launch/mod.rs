@@ -5,7 +5,7 @@
 
 pub mod confined;
 pub mod grants;
-pub mod host;
+pub mod machine;
 mod network;
 mod prepare;
 mod profile;

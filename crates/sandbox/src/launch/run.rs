@@ -9,7 +9,7 @@ use toolweir_policy::hosts::HostGrant;
 use toolweir_secrets::run_blocking;
 
 use super::confined::Confined;
-use super::host::Host;
+use super::machine::LocalMachine;
 use super::network;
 use super::prepare::{FileOptions, PreparedFiles};
 use super::spawn::{Finished, Running, spawn};
@@ -66,7 +66,7 @@ impl RunOptions {
     }
 }
 
-impl Host {
+impl LocalMachine {
     /// Runs a tool to its end, with the hosts and the limits of `settings`. It may write only to its working directory.
     pub async fn run_in_folder(
         &self,

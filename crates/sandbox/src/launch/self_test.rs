@@ -11,7 +11,7 @@ use toolweir_store::program;
 
 use crate::backend::Backend;
 use crate::error::LaunchError;
-use crate::launch::host::Host;
+use crate::launch::machine::LocalMachine;
 use crate::launch::run::{Launched, RunOptions, SandboxOwner};
 use crate::program::invocation::Invocation;
 use crate::spec::{FileAccess, PathGrant};
@@ -20,7 +20,7 @@ pub const SELF_TEST_ARGUMENT: &str = "__self-test";
 
 impl Backend {
     /// Runs the whole set-up around a program that tries to get out.
-    pub(crate) async fn prove(self, host: &Host) -> Result<(), LaunchError> {
+    pub(crate) async fn prove(self, machine: &LocalMachine) -> Result<(), LaunchError> {
         let folder = tempfile::Builder::new().prefix("toolweir-test-").tempdir()?;
         let folder_path = folder.path().canonicalize()?;
         fs::create_dir(folder_path.join("granted"))?;
@@ -29,7 +29,7 @@ impl Backend {
         let mut invocation = Invocation::bare("/".into(), true);
         invocation.program = program::installed_path()?;
         // A sandbox can run only a file that has a path. The copy lies in the state, since /tmp may be `noexec`.
-        let copies = program::is_replaced().then(|| tempfile::tempdir_in(&host.places.state)).transpose()?;
+        let copies = program::is_replaced().then(|| tempfile::tempdir_in(&machine.places.state)).transpose()?;
         if let Some(copies) = &copies {
             invocation.program = copies.path().canonicalize()?.join("toolweir");
             let copy = invocation.program.clone();
@@ -41,7 +41,7 @@ impl Backend {
         let mut options = RunOptions { backend: Some(self), ..RunOptions::default() };
         options.files.paths.grants.extend(PathGrant::new(folder_path.join("granted"), FileAccess::Write));
         // With the rest goes the socket for reports, so nobody can allow a change.
-        let Launched { running, .. } = host.run(invocation, options, SandboxOwner::default()).await?;
+        let Launched { running, .. } = machine.run(invocation, options, SandboxOwner::default()).await?;
         let finished = running.finish().await?;
         if finished.has_succeeded && folder_path.join("granted/proof").exists() {
             Ok(())

@@ -14,7 +14,7 @@ use toolweir_store::{Places, Principal};
 use toolweir_wire::Digest;
 
 use super::grants::{self, GrantHistory};
-use super::host::Host;
+use super::machine::LocalMachine;
 use super::profile;
 use super::run::{Launched, RunOptions, SandboxOwner};
 use crate::backend::Backend;
@@ -45,7 +45,7 @@ struct ServerStart {
     roots: Vec<PathBuf>,
 }
 
-impl Host {
+impl LocalMachine {
     /// Starts a server. `package` is what runs in the place of its launcher, if its command is one. `roots` are the
     /// client's folders that the user has confirmed.
     pub async fn launch(

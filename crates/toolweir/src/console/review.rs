@@ -113,7 +113,8 @@ async fn review(
     let neighbours = Examination::neighbours(&catalog, std::slice::from_ref(&examination));
     let mut assessment = reviewer.assess(admin, &examination, offer, &neighbours).await?;
     let access = admin.overview(&catalog).await?.access(&examination.candidate);
-    let shown = review_cards::assessment(&assessment, describe_access(&reviewer.host, &examination.candidate, &access));
+    let shown =
+        review_cards::assessment(&assessment, describe_access(&reviewer.machine, &examination.candidate, &access));
     if assessment.is_unchanged() {
         // This clears the queue of changes that the server has taken back.
         admin.save_reviews(&[assessment.conclude()]).await?;

@@ -7,11 +7,11 @@ use toolweir_admin::status::{Coverage, ServerAccess, why_launch_is_held, why_pro
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::{ServerRole, ToolsByEffect};
-use toolweir_sandbox::Host;
+use toolweir_sandbox::LocalMachine;
 use toolweir_store::Places;
 
 pub async fn overview(admin: &Admin) -> Result<Value> {
-    let (catalog, host) = (admin.places.catalog()?, Host::new(admin.places.clone()));
+    let (catalog, machine) = (admin.places.catalog()?, LocalMachine::new(admin.places.clone()));
     let overview = admin.overview(&catalog).await?;
     let roles: Vec<_> = catalog.servers.values().map(|server| ServerRole::of(server)).collect();
     let cards = roles.iter().map(|role| {
@@ -23,7 +23,7 @@ pub async fn overview(admin: &Admin) -> Result<Value> {
             "reads": reads,
             "writes": writes,
             "either": either,
-            "access": describe_access(&host, server, &overview.access(server)),
+            "access": describe_access(&machine, server, &overview.access(server)),
             "held": held.is_some(),
             "holds": Vec::from_iter(held.into_iter().chain(overview.held_parts(server))),
             "private": role.returns.private,
@@ -39,18 +39,18 @@ pub async fn overview(admin: &Admin) -> Result<Value> {
 
 /// By server, why its program keeps it from starting. Hashing takes a while, so the page asks for this last.
 pub fn changed_programs(places: &Places) -> Result<Value> {
-    let (catalog, host) = (places.catalog()?, Host::new(places.clone()));
+    let (catalog, machine) = (places.catalog()?, LocalMachine::new(places.clone()));
     let changed = catalog
         .servers
         .iter()
-        .filter_map(|(name, server)| Some((name.clone(), why_program_is_held(&host, server)?.into())));
+        .filter_map(|(name, server)| Some((name.clone(), why_program_is_held(&machine, server)?.into())));
     Ok(changed.collect::<Map<_, _>>().into())
 }
 
 /// What the server runs, reads, writes and reaches, and which of its code is checked.
-pub fn describe_access(host: &Host, server: &Server, access: &ServerAccess) -> Value {
+pub fn describe_access(machine: &LocalMachine, server: &Server, access: &ServerAccess) -> Value {
     let has_pins = server.settings.command.is_some() && server.status != ReviewStatus::Unreviewed;
-    let coverage = has_pins.then(|| Coverage::of(host, &server.settings, Some(&server.pins)));
+    let coverage = has_pins.then(|| Coverage::of(machine, &server.settings, Some(&server.pins)));
     let mut rows = vec![("runs", Launch::of(&server.settings).line())];
     rows.extend(access.rows());
     rows.extend(coverage.as_ref().map(|coverage| ("code", coverage.to_string())));

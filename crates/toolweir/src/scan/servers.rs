@@ -13,14 +13,14 @@ use toolweir_policy::pins::lock::{ListKind, Lock};
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::exfiltration_risks;
-use toolweir_sandbox::Host;
+use toolweir_sandbox::LocalMachine;
 use toolweir_store::Places;
 
 use super::{ScanSubject, endpoint};
 use crate::terminal::ProgressBar;
 
 pub async fn configured(places: &Places, starts: bool) -> Result<Vec<ScanSubject>> {
-    Ok(of_catalog(&Host::new(places.clone()), &places.config, &places.catalog()?, starts).await)
+    Ok(of_catalog(&LocalMachine::new(places.clone()), &places.config, &places.catalog()?, starts).await)
 }
 
 pub async fn of_client(
@@ -35,11 +35,16 @@ pub async fn of_client(
             if entry.keys.len() > 2 { format!("{} ({})", entry.name(), entry.keys[1]) } else { entry.name().into() };
         config.insert(name, entry.settings.clone());
     }
-    Ok(of_catalog(&Host::new(places.clone()), file, &Catalog::new(config, &Lock::default(), &places.home), starts)
-        .await)
+    Ok(of_catalog(
+        &LocalMachine::new(places.clone()),
+        file,
+        &Catalog::new(config, &Lock::default(), &places.home),
+        starts,
+    )
+    .await)
 }
 
-async fn of_catalog(host: &Host, file: &Path, catalog: &Catalog, starts: bool) -> Vec<ScanSubject> {
+async fn of_catalog(machine: &LocalMachine, file: &Path, catalog: &Catalog, starts: bool) -> Vec<ScanSubject> {
     let progress = ProgressBar::new(catalog.servers.len());
     let examine = async |server: &Server| {
         let mut subject = ScanSubject {
@@ -48,7 +53,7 @@ async fn of_catalog(host: &Host, file: &Path, catalog: &Catalog, starts: bool) -
             definitions: Vec::new(),
             findings: findings_in_settings(server),
         };
-        let offer = if starts { list_server(host, server).await } else { Ok(Offer::as_pinned(&server.pins)) };
+        let offer = if starts { list_server(machine, server).await } else { Ok(Offer::as_pinned(&server.pins)) };
         match offer {
             Ok(offer) => take_offer(&mut subject, &offer),
             Err(why) => {

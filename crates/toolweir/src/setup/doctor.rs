@@ -9,7 +9,7 @@ use toolweir_paths::granted_paths;
 use toolweir_policy::config::{Grants, OnFinding, ServerConfig};
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::ServerRole;
-use toolweir_sandbox::{Host, Isolation};
+use toolweir_sandbox::{Isolation, LocalMachine};
 use toolweir_store::{Places, StoreError};
 
 use super::init::client_config::{ClientConfig, read_and_parse};
@@ -46,7 +46,7 @@ impl Report {
 }
 
 pub async fn run(places: &Places) -> Result<Status> {
-    let (mut report, host) = (Report::default(), Host::new(places.clone()));
+    let (mut report, machine) = (Report::default(), LocalMachine::new(places.clone()));
     out!("{}\n  config {}\n  state  {}", bold("This machine"), places.config.display(), places.state.display());
     let catalog = match places.catalog() {
         Err(StoreError::NoConfig(_)) => None,
@@ -59,11 +59,11 @@ pub async fn run(places: &Places) -> Result<Status> {
             Overview::default()
         }
     };
-    check_sandbox(&mut report, &host).await?;
+    check_sandbox(&mut report, &machine).await?;
     for server in catalog.iter().flat_map(|catalog| catalog.servers.values()) {
         out!("\n{}", bold(visible(&server.name)));
         check_approval(&mut report, &overview, server)?;
-        check_confinement(&mut report, &host, &overview, server).await?;
+        check_confinement(&mut report, &machine, &overview, server).await?;
     }
     check_clients(&mut report, places)?;
     if let Some(catalog) = &catalog {
@@ -87,8 +87,8 @@ async fn read_overview(report: &mut Report, places: &Places, catalog: &Catalog) 
     }
 }
 
-async fn check_sandbox(report: &mut Report, host: &Host) -> Result<()> {
-    let outcomes = host.test_backends().await;
+async fn check_sandbox(report: &mut Report, machine: &LocalMachine) -> Result<()> {
+    let outcomes = machine.test_backends().await;
     let has_sandbox = outcomes.iter().any(|(_, outcome)| outcome.is_ok());
     for (mode, outcome) in outcomes {
         match outcome.map_err(|error| format!("Sandbox: {mode} does not work here: {error}\n{}", mode.remedy())) {
@@ -97,7 +97,7 @@ async fn check_sandbox(report: &mut Report, host: &Host) -> Result<()> {
             Err(failure) => report.problem(&failure)?,
         }
     }
-    let weaknesses = host.backend().await.into_iter().flat_map(|backend| backend.guarantees().weaknesses());
+    let weaknesses = machine.backend().await.into_iter().flat_map(|backend| backend.guarantees().weaknesses());
     for weakness in weaknesses {
         report.note(&format!("This mode has a weakness: {weakness}"))?;
     }
@@ -125,18 +125,23 @@ fn check_approval(report: &mut Report, overview: &Overview, server: &Server) -> 
     Ok(())
 }
 
-async fn check_confinement(report: &mut Report, host: &Host, overview: &Overview, server: &Server) -> Result<()> {
+async fn check_confinement(
+    report: &mut Report,
+    machine: &LocalMachine,
+    overview: &Overview,
+    server: &Server,
+) -> Result<()> {
     let settings = &server.settings;
     if settings.command.is_none() {
         return report.note("It runs on another machine, so Toolweir cannot limit what it does with what it is sent.");
     }
-    let (isolation, access) = (host.isolation(settings).await.ok(), overview.access(server));
+    let (isolation, access) = (machine.isolation(settings).await.ok(), overview.access(server));
     match isolation {
         Some(sandbox @ Isolation::Sandbox(_)) => {
             let rows =
                 access.rows().map(|(verb, objects)| format!("{verb:<8} {}", objects.replace('\n', "\n         ")));
             report.fine(&format!("{}\n{}", describe_protection(sandbox), rows.join("\n")))?;
-            check_grants(report, host, settings).await?;
+            check_grants(report, machine, settings).await?;
         }
         Some(Isolation::Container) => report.note(&describe_protection(Isolation::Container))?,
         Some(Isolation::Unconfined) => {}
@@ -146,8 +151,8 @@ async fn check_confinement(report: &mut Report, host: &Host, overview: &Overview
         report
             .problem(&format!("{warning} Remove that, and give the server only the paths and hosts that it needs."))?;
     }
-    let coverage = Coverage::of(host, settings, Some(&server.pins));
-    match packages::request(settings).and_then(|_| Ok(host.check_program(server)?)) {
+    let coverage = Coverage::of(machine, settings, Some(&server.pins));
+    match packages::request(settings).and_then(|_| Ok(machine.check_program(server)?)) {
         Err(error) if server.status == ReviewStatus::Approved => {
             report.problem(&format!("It cannot start: {error}."))?
         }
@@ -158,7 +163,7 @@ async fn check_confinement(report: &mut Report, host: &Host, overview: &Overview
     check_secrets(report, settings, isolation)
 }
 
-async fn check_grants(report: &mut Report, host: &Host, settings: &ServerConfig) -> Result<()> {
+async fn check_grants(report: &mut Report, machine: &LocalMachine, settings: &ServerConfig) -> Result<()> {
     let read_only =
         ServerConfig { sandbox: Grants { write: Vec::new(), ..settings.sandbox.clone() }, ..settings.clone() };
     let readable = granted_paths(&read_only, &[]).unwrap_or_default();
@@ -170,7 +175,7 @@ async fn check_grants(report: &mut Report, host: &Host, settings: &ServerConfig)
         };
         report.note(&format!("{} does not exist. {meaning} `sandbox.{key}` in the config.", path.display()))?;
     }
-    if let Err(error) = host.check_grants(settings).await {
+    if let Err(error) = machine.check_grants(settings).await {
         report.problem(&format!("It cannot start: {error}."))?;
     }
     Ok(())

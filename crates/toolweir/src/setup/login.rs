@@ -9,7 +9,7 @@ use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_oauth::{Account, LoginOptions, TokenPlace, USUAL_REDIRECT, login};
 use toolweir_paths::expand;
 use toolweir_policy::config::{OauthConfig, ServerConfig};
-use toolweir_sandbox::Host;
+use toolweir_sandbox::LocalMachine;
 use toolweir_secrets::{RemoteAddress, read_client_secret_blocking};
 use toolweir_store::Principal;
 use url::Url;
@@ -66,7 +66,7 @@ pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
     }
     out!("Signing in to {}.", url.origin().ascii_serialization());
     // The server's refusal of this attempt says where to sign in, and for which scopes.
-    survey_as(&principal, &Host::new(places.clone()), server).await;
+    survey_as(&principal, &LocalMachine::new(places.clone()), server).await;
     let login_options = login_options(options, &server.settings)?;
     let show = |address: &Url| {
         out!("Sign in with your browser. If it does not open by itself, go to:\n  {}", visible(address.as_str()));

@@ -8,14 +8,14 @@ use toolweir_inspect::hidden::visible;
 use toolweir_packages as packages;
 use toolweir_packages::PackageError;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
-use toolweir_sandbox::Host;
+use toolweir_sandbox::LocalMachine;
 use toolweir_store::Places;
 
 use crate::terminal::{bad, bold, good, out, show_step};
 use crate::{Status, review};
 
 pub fn run(places: &Places, names: &[String]) -> Result<Status> {
-    let (catalog, host) = (places.catalog()?, Host::new(places.clone()));
+    let (catalog, machine) = (places.catalog()?, LocalMachine::new(places.clone()));
     let mut status = Status::Fine;
     for server in select_servers(&catalog, names)? {
         let name = bold(visible(&server.name));
@@ -27,7 +27,7 @@ pub fn run(places: &Places, names: &[String]) -> Result<Status> {
             status = Status::Failed;
             continue;
         }
-        match block_on(install(&host, server))? {
+        match block_on(install(&machine, server))? {
             Ok(done) => out!("{name}: {}", good(done)),
             Err(error) => {
                 review::show_failure(server, &StartFailure::new(server, &error.into()))?;
@@ -38,13 +38,13 @@ pub fn run(places: &Places, names: &[String]) -> Result<Status> {
     Ok(status)
 }
 
-async fn install(host: &Host, server: &Server) -> Result<&'static str, PackageError> {
+async fn install(machine: &LocalMachine, server: &Server) -> Result<&'static str, PackageError> {
     let Some(request) = packages::request(&server.settings)? else {
-        host.check_program(server)?;
+        machine.check_program(server)?;
         return Ok("nothing to install.");
     };
     let pin = server.pins.package.as_ref().filter(|pin| request.is_met_by(pin)).ok_or(PackageError::NotPinned)?;
     show_step(&server.name, Step::Installing);
-    host.check_program(server)?;
-    packages::install(host, &server.settings, &request, pin, true).await.map(|_| "installed as the lock says.")
+    machine.check_program(server)?;
+    packages::install(machine, &server.settings, &request, pin, true).await.map(|_| "installed as the lock says.")
 }

@@ -43,7 +43,7 @@ impl Endpoint {
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let account = (!headers.contains_key(AUTHORIZATION))
-            .then(|| Account::of(start.host.places(), start.principal, start.server, &url));
+            .then(|| Account::of(start.machine.places(), start.principal, start.server, &url));
         // The user has approved this very address, wherever it leads.
         Ok(Self {
             url,

@@ -19,7 +19,7 @@ use crate::error::LaunchError;
 const WEAKER_PROOF: Duration = Duration::from_secs(10 * 60);
 
 /// The machine that servers are started on.
-pub struct Host {
+pub struct LocalMachine {
     pub(crate) places: Places,
     backend: Cell<Option<Backend>>,
 }
@@ -39,7 +39,7 @@ impl Isolation {
     }
 }
 
-impl Host {
+impl LocalMachine {
     pub fn new(places: Places) -> Self {
         Self { places, backend: Cell::new(None) }
     }
