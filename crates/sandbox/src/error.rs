@@ -48,7 +48,7 @@ pub enum LaunchError {
     ProgramChanged(PathBuf),
     #[error(
         "it may use {}, but that path now leads elsewhere, through a link that a server could have made. The user must \
-         look at that link first",
+         look at that link first, and `toolweir doctor` shows it",
         grant.display()
     )]
     GrantRedirected { grant: PathBuf, details: String },

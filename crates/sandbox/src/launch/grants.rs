@@ -9,12 +9,13 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use toolweir_paths::absolute_grants;
 use toolweir_policy::config::Grants;
-use toolweir_store::Places;
+use toolweir_policy::protected::ProtectedPlace;
+use toolweir_store::{Places, resolve_path};
 
 use crate::error::LaunchError;
 use crate::git::repository;
 use crate::records::PathRecords;
-use crate::spec::{FileAccess, PathGrant, Symlink};
+use crate::spec::{FileAccess, Guarantees, PathGrant, Symlink, follow_links};
 
 /// What earlier starts were granted, under any config that shares this state.
 pub struct GrantHistory {
@@ -22,28 +23,36 @@ pub struct GrantHistory {
     targets: PathRecords,
     /// Each real path that a server has been allowed to write.
     writable: PathRecords,
+    /// The user's.
+    home: PathBuf,
 }
 
 impl GrantHistory {
     pub fn new(places: &Places) -> Self {
-        Self { targets: PathRecords::new(places, "targets"), writable: PathRecords::new(places, "writable") }
+        let (targets, writable) = (PathRecords::new(places, "targets"), PathRecords::new(places, "writable"));
+        Self { targets, writable, home: places.home.clone() }
     }
 
     /// Fails if a link that a server could have made takes one of the `grants` to a place that the user has not named.
-    pub fn check(&self, grants: &[PathGrant]) -> Result<(), LaunchError> {
+    pub fn check(&self, grants: &[PathGrant], guarantees: Guarantees) -> Result<(), LaunchError> {
         for grant in grants.iter().filter(|grant| !grant.links.is_empty()) {
             let earlier = self.targets.get(&grant.named);
             if earlier.as_ref() == Some(&grant.real) || is_target_granted(grant, grants) {
                 continue;
             }
             let writable = self.writable.values();
-            let is_suspect = |link: &&Symlink| {
-                let mut around =
-                    writable.iter().filter(|(folder, _)| link.path.starts_with(folder) && link.path != *folder);
+            let protected = ProtectedPlace::fixed(&resolve_path(&self.home)?, |_| None);
+            let is_suspect = |link: &Symlink| {
+                let mut around = writable.iter().filter(|(path, _)| lets_make_link(path, link, &protected, guarantees));
                 // An old link can be moved with its folder, so its age counts only for a grant that is new.
                 around.any(|(_, since)| earlier.is_some() || !is_older(&link.path, *since))
             };
-            if let Some(link) = grant.links.iter().find(is_suspect) {
+            // The user may have moved the earlier place, and left a link to where it is now.
+            let was_moved = earlier
+                .as_deref()
+                .and_then(follow_links)
+                .is_some_and(|(real, links)| real == grant.real && !links.iter().any(is_suspect));
+            if let Some(link) = grant.links.iter().find(|link| !was_moved && is_suspect(link)) {
                 return Err(LaunchError::redirected(&grant.named, &link.path, &grant.real));
             }
         }
@@ -63,6 +72,17 @@ impl GrantHistory {
         }
         Ok(())
     }
+}
+
+/// Whether a server that may write the real path `writable` can make `link` without the user's consent.
+fn lets_make_link(writable: &Path, link: &Symlink, protected: &[ProtectedPlace], guarantees: Guarantees) -> bool {
+    // Only the check of each file keeps a server from putting a link in the place of its own grant.
+    if link.path == writable {
+        return !guarantees.checks_each_file;
+    }
+    // A grant of the whole home does not open `~/.kube`, in which many users switch a link.
+    let is_protected = protected.iter().any(|place| place.holds(&link.path) && !place.holds(writable));
+    link.path.starts_with(writable) && !is_protected
 }
 
 /// Whether one of the `grants` names the real place that `grant` leads to, so that its links add nothing.
@@ -88,4 +108,26 @@ pub fn resolve(grants: &Grants, cwd: &Path, roots: &[PathBuf]) -> Result<Vec<Pat
         }
     }
     Ok(resolved)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::Backend;
+
+    /// The outside tests cannot run Seatbelt, so this one asks for its verdict directly.
+    #[test]
+    fn a_link_in_the_place_of_a_servers_own_grant_passes_only_where_the_server_cannot_make_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = folder.path().canonicalize().unwrap();
+        let [config, lock, state, data] = ["config", "lock", "state", "index.db"].map(|name| home.join(name));
+        let history = GrantHistory::new(&Places { config, lock, state, home: home.clone() });
+        let grants = || Vec::from_iter(PathGrant::new(data.clone(), FileAccess::Write));
+        history.record(&grants()).unwrap();
+        std::os::unix::fs::symlink(home.join("private"), &data).unwrap();
+
+        history.check(&grants(), Backend::Landlock.guarantees()).unwrap();
+        let verdict = history.check(&grants(), Backend::Seatbelt.guarantees());
+        assert!(matches!(verdict, Err(LaunchError::GrantRedirected { .. })), "{verdict:?}");
+    }
 }

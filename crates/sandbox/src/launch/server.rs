@@ -92,7 +92,7 @@ impl LocalMachine {
     pub async fn check_grants(&self, settings: &ServerConfig) -> Result<(), LaunchError> {
         let Some(backend) = self.isolation(settings).await?.backend() else { return Ok(()) };
         let grants = grants::resolve(&settings.sandbox, &working_directory(settings)?, &[])?;
-        GrantHistory::new(&self.places).check(&grants)?;
+        GrantHistory::new(&self.places).check(&grants, backend.guarantees())?;
         let paths = SandboxPaths { grants, ..SandboxPaths::default() };
         FileView::new(&paths, &self.places.home, &self.places, backend.guarantees()).map(drop)
     }
@@ -116,8 +116,8 @@ impl ServerStart {
         let mut options = RunOptions::new(self.backend, &settings.sandbox)?;
         let grants = grants::resolve(&settings.sandbox, &working_directory(settings)?, roots)?;
         let history = GrantHistory::new(places);
-        if is_confined {
-            history.check(&grants)?;
+        if let Some(backend) = self.backend {
+            history.check(&grants, backend.guarantees())?;
         }
         options.files.paths.grants = grants;
 

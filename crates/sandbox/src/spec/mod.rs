@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use guarantees::Guarantees;
-pub use paths::{PathGrant, SandboxPaths, Symlink};
+pub use paths::{PathGrant, SandboxPaths, Symlink, follow_links};
 pub use view::{FileAccess, FileView, Mediation, PathRule, RuleOrigin, is_within};
 #[cfg(target_os = "linux")]
 pub use {build::with_real_paths, mounts::MountKind, system::DEVICES};

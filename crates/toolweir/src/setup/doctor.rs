@@ -176,7 +176,7 @@ async fn check_grants(report: &mut Report, machine: &LocalMachine, settings: &Se
         report.note(&format!("{} does not exist. {meaning} `sandbox.{key}` in the config.", path.display()))?;
     }
     if let Err(error) = machine.check_grants(settings).await {
-        report.problem(&format!("It cannot start: {error}."))?;
+        report.problem(format!("It cannot start: {error}.\n{}", error.details()).trim_end())?;
     }
     Ok(())
 }

@@ -280,7 +280,7 @@ fn a_server_cannot_make_anothers_grant_lead_elsewhere() {
             let refusal = refused(&mut reader.0, "attempt", json!({"way": ["read", diary]}));
             assert_has!(refusal, "now leads elsewhere");
             assert_lacks!(refusal, "private");
-            assert_has!(lab.run(&["doctor"]).exits(1).stdout, "now leads elsewhere");
+            assert_has!(lab.run(&["doctor"]).exits(1).stdout, "now leads elsewhere", "The link", "private/docs");
             writer_runs(undo);
         }
         // A folder in the place of a folder is the user's data as much as before.
@@ -314,5 +314,40 @@ fn a_grant_follows_links_that_no_server_could_have_made() {
         assert_eq!(reader.can(json!(["read", "~/current/page"])), "v1");
         user_runs(&lab, "cd ..; ln -sfn $PWD/disk/v2 ~/current");
         assert_eq!(reader.can(json!(["read", "~/current/page"])), "v2");
+    });
+}
+
+#[test]
+fn a_grant_follows_a_project_that_the_user_has_moved() {
+    on_both(|lab, _| {
+        lab.write("home/work/v1/page", "public");
+        user_runs(&lab, "ln -s v1 ~/work/docs");
+        let connect = writer_and_reader(&lab, "'~/work/docs'");
+        user_runs(&lab, "mv ~/work ../moved; ln -s $(realpath ../moved) ~/work");
+        // The writer starts first, so the old link now lies in a folder that a server may write.
+        connect("writer").can(json!(["read", "~/work/v1/page"]));
+        assert_eq!(connect("reader").can(json!(["read", "~/work/docs/page"])), "public");
+    });
+}
+
+#[test]
+fn a_grant_follows_a_link_in_a_protected_place_unless_a_server_may_write_that_place() {
+    on_both(|lab, _| {
+        for name in ["test", "live", "other"] {
+            lab.write(&format!("home/.kube/{name}"), name);
+        }
+        let (link, switch) = (lab.path("home/.kube/config"), |to| format!("ln -sfn {to} ~/.kube/config"));
+        user_runs(&lab, &switch("test"));
+        let connect = writer_and_reader(&lab, "'~/.kube/config'");
+        lab.reconfigure("write = ['~/work']", "write = ['~']");
+        lab.approve();
+        connect("writer").cannot(json!(["run", "sh", "-ec", switch("other")]));
+        user_runs(&lab, &switch("live"));
+        assert_eq!(connect("reader").can(json!(["read", link])), "live");
+
+        lab.reconfigure("write = ['~']", "write = ['~/.kube']");
+        lab.approve();
+        connect("writer").can(json!(["run", "sh", "-ec", switch("other")]));
+        assert_has!(refused(&mut connect("reader").0, "attempt", json!({"way": ["read", link]})), "leads elsewhere");
     });
 }
