@@ -69,6 +69,11 @@ impl<'a> HookPrograms<'a> {
         has_all
     }
 
+    /// Whether it has looked up so many words that it passes over any further program.
+    pub fn has_reached_limit(&self) -> bool {
+        self.seen.len() >= MOST_WORDS
+    }
+
     /// `text` is a command line or a script.
     pub fn add_named_in(&mut self, text: &str, author: Author) {
         let text = text.replace("${HOME}", "~").replace("$HOME", "~").replace("\"/", "/").replace("git ", "git-");
@@ -76,7 +81,7 @@ impl<'a> HookPrograms<'a> {
         let is_separator = |character: char| !character.is_alphanumeric() && !"-_./~+@".contains(character);
         for word in lines.flat_map(|line| line.split(is_separator)) {
             let is_candidate = word.starts_with(['/', '~']) || !(word.is_empty() || word.contains('/'));
-            if !is_candidate || self.seen.len() >= MOST_WORDS || !self.seen.insert(word.into()) {
+            if !is_candidate || self.has_reached_limit() || !self.seen.insert(word.into()) {
                 continue;
             }
             if let Ok(program) = find_program(word, self.search_path, Path::new("/"))

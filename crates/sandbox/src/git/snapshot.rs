@@ -143,6 +143,11 @@ impl<'a> SnapshotBuilder<'a> {
         for repository in &sources.repositories {
             let (watched, scripts) = (self.snapshot.watched.len(), self.programs.scripts.len());
             self.add_repository(repository);
+            // Other repositories' hooks may have used up the limit. Git would then be stopped here after every start.
+            if self.programs.has_reached_limit() && sources.is_remembered(repository) {
+                let needs = self.snapshot.needs_of(repository, sources, self.folder);
+                self.snapshot.read_only.extend(needs.read_only);
+            }
             // Checking every repository of a wide grant would slow each call. The others are checked when git opens
             // them.
             if !repository.is_around_grant {

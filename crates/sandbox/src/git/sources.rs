@@ -22,7 +22,7 @@ pub struct GitSources {
     pub user_folder: PathBuf,
     pub grants: GrantedPaths,
     pub repositories: Vec<Repository>,
-    /// The repositories that the search misses, and that have turned out to need something.
+    /// The repositories that git has worked in, and that have turned out to need something.
     remembered: PathRecords,
 }
 
@@ -45,9 +45,8 @@ impl GitSources {
             grants.contains(common) && common.is_dir() && found.iter().all(|known| known.common != *common)
         };
         let missed = remembered.values().into_iter().map(|(common, _)| common).filter(is_missed);
-        // These come first, so that the limits on the work of reading hooks never leave them out.
-        let mut repositories: Vec<_> = missed.map(|common| Repository::with_folder(&common)).collect();
-        repositories.append(&mut found);
+        let missed = missed.map(|common| Repository::with_folder(&common));
+        let repositories = found.iter().cloned().chain(missed).collect();
         let search_path = search_path.into();
         Some(Self { git, home, search_path, configs, user_folder, grants, repositories, remembered })
     }
@@ -64,10 +63,14 @@ impl GitSources {
 
     /// Counts a repository in from now on, also at later starts.
     pub fn remember(&mut self, repository: &Repository) {
+        // Without the record, a later start stops git there once more and says why.
+        let _ = self.remembered.set(&repository.common, &repository.common);
         if !self.repositories.contains(repository) {
-            // Without the record, a later start stops git there once more and says why.
-            let _ = self.remembered.set(&repository.common, &repository.common);
-            self.repositories.insert(0, repository.clone());
+            self.repositories.push(repository.clone());
         }
+    }
+
+    pub fn is_remembered(&self, repository: &Repository) -> bool {
+        self.remembered.get(&repository.common).is_some()
     }
 }

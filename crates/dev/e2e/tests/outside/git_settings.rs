@@ -330,6 +330,23 @@ fn a_repository_that_the_search_misses_is_followed_after_one_call_that_says_so()
 }
 
 #[test]
+fn a_repository_is_followed_although_anothers_hooks_are_too_long_to_read_whole() {
+    on_both(|mut lab, _| {
+        put_on_path(&mut lab, "home/.local/bin");
+        script(&lab, "home/.local/bin/scanner", "echo No. >&2; false");
+        shell(&lab, "git init -q ~/work/wordy; git init -q ~/work/team/shop");
+        let words: String = (0..5000).map(|number| format!(" w{number}")).collect();
+        script(&lab, "home/work/wordy/.git/hooks/pre-commit", &format!("true{words}"));
+        script(&lab, "home/work/team/shop/.git/hooks/pre-commit", "command -v scanner >/dev/null || exit 0; scanner");
+        let commit = format!("git -C {} {COMMIT}", lab.path("home/work/team/shop").display());
+        let mut server = Hostile::start(&lab, GRANT);
+        assert_has!(inside(&mut server, &commit).unwrap_err(), "Git was stopped in");
+        assert_has!(inside(&mut server, &commit).unwrap_err(), "No.");
+        assert_has!(inside(&mut Hostile(lab.client()), &commit).unwrap_err(), "No.");
+    });
+}
+
+#[test]
 fn git_stops_in_a_repository_that_the_search_misses_if_its_needs_cannot_be_met() {
     on_both(|lab, _| {
         let decoys = ["notes.txt", ".ignore-private"].map(|name| lab.write(&format!("home/{name}"), "*.tmp\n"));
