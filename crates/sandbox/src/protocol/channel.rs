@@ -26,6 +26,13 @@ pub const LISTENER: u8 = b'L';
 /// The server has been executed.
 pub const STARTED: u8 = b'S';
 
+/// Another thread may start a program at any moment, and that program must not inherit a descriptor that has just come.
+/// If it held the pipe for an answer, a "no" would never reach the supervisor. macOS has no such flag.
+#[cfg(target_os = "linux")]
+const RECEIVING: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+#[cfg(not(target_os = "linux"))]
+const RECEIVING: RecvFlags = RecvFlags::empty();
+
 pub fn send(socket: impl AsFd, tag: u8, descriptor: Option<BorrowedFd<'_>>) -> io::Result<()> {
     send_message(socket, &[tag], descriptor)
 }
@@ -49,7 +56,7 @@ pub fn send_message(socket: impl AsFd, message: &[u8], descriptor: Option<Borrow
 pub fn receive_message(socket: impl AsFd, message: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    let length = rustix::net::recvmsg(socket, &mut [IoSliceMut::new(message)], &mut control, RecvFlags::empty())?.bytes;
+    let length = rustix::net::recvmsg(socket, &mut [IoSliceMut::new(message)], &mut control, RECEIVING)?.bytes;
     if length == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
@@ -57,6 +64,7 @@ pub fn receive_message(socket: impl AsFd, message: &mut [u8]) -> io::Result<(usi
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
     });
+    #[cfg(not(target_os = "linux"))]
     descriptor.iter().try_for_each(|descriptor| rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::CLOEXEC))?;
     Ok((length, descriptor))
 }
