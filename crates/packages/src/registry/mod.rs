@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::error::{PackageError, PinObstacle};
-pub use npmrc::ProjectSettings;
-use toolweir_paths::absolute;
-use toolweir_paths::working_directory;
+use toolweir_paths::{absolute, working_directory};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::package::registry::{addresses_in, hosts_in, may_lead_beyond};
 use toolweir_policy::config::package::{Ecosystem, PackageRequest};
 use toolweir_policy::config::variables;
+
+use crate::error::{PackageError, PinObstacle};
+pub use npmrc::ProjectSettings;
 
 /// Whether the user has approved the entry, and the project's settings with it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -116,21 +116,21 @@ impl PackageLauncher<'_> {
 
     /// A variable's value: the entry's own, or else the gateway's.
     pub fn variable(&self, name: &str) -> Option<String> {
-        let secret = |name: &str| {
-            toolweir_secrets::read_secret_blocking(self.settings, name, self.settings.secrets.get(name)?).ok()
-        };
         match (self.trust, self.settings.env.get(name)) {
             (Trust::Unapproved, _) => env::var(name).ok(),
-            (Trust::Approved, own) => secret(name).or_else(|| self.expand(own?).ok()).or_else(|| env::var(name).ok()),
+            (Trust::Approved, own) => {
+                self.secret(name).or_else(|| self.expand(own?).ok()).or_else(|| env::var(name).ok())
+            }
         }
     }
 
+    fn secret(&self, name: &str) -> Option<String> {
+        toolweir_secrets::read_secret_blocking(self.settings, name, self.settings.secrets.get(name)?).ok()
+    }
+
     fn expand(&self, text: &str) -> Result<String, PackageError> {
-        let secret = |name: &str| {
-            toolweir_secrets::read_secret_blocking(self.settings, name, self.settings.secrets.get(name)?).ok()
-        };
         let lookup =
-            |name: &str| (self.trust == Trust::Approved).then(|| secret(name).or_else(|| env::var(name).ok()))?;
+            |name: &str| (self.trust == Trust::Approved).then(|| self.secret(name).or_else(|| env::var(name).ok()))?;
         Ok(variables::expand(text, lookup)?)
     }
 

@@ -63,7 +63,7 @@ impl Sandbox {
 
     /// Starts the supervisor, once the server runs. In full mode, process 1 has done so already.
     pub fn start_supervisor(&mut self) -> io::Result<()> {
-        self.sockets.take().zip(self.spec.clone()).map_or(Ok(()), |(sockets, own_spec)| sockets.supervise(own_spec))
+        self.sockets.take().zip(self.spec.clone()).map_or(Ok(()), |(sockets, spec)| sockets.supervise(spec))
     }
 
     pub fn exit_notice(server: Pid) -> Option<OwnedFd> {

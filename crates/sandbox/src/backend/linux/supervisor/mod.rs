@@ -126,7 +126,7 @@ enum FileReply {
     Opened(OwnedFd),
 }
 
-/// RefusalReason a call has not been made.
+/// Why a call has not been made.
 enum Unfinished {
     Failed(Errno),
     /// The user and the model should hear of it.
