@@ -38,6 +38,7 @@ mod init_entries;
 mod init_undo;
 mod launches;
 mod lifecycle;
+#[cfg(target_os = "linux")]
 mod limits;
 mod local_services;
 mod login;
@@ -51,6 +52,7 @@ mod real;
 mod remote;
 mod resolution;
 mod review;
+#[cfg(target_os = "linux")]
 mod sandbox;
 mod secret_files;
 mod secret_forms;

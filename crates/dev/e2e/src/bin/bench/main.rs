@@ -14,6 +14,7 @@ use std::io;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
+#[cfg(target_os = "linux")]
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 #[derive(Parser)]
@@ -65,6 +66,12 @@ fn peer(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, command)| (name.into(), command.into())).ok_or("write NAME=COMMAND")
 }
 
+#[cfg(not(target_os = "linux"))]
+fn all(_: &Common) -> io::Result<()> {
+    Err(io::Error::new(io::ErrorKind::Unsupported, "the whole comparison chooses its cores, which needs Linux"))
+}
+
+#[cfg(target_os = "linux")]
 fn all(options: &Common) -> io::Result<()> {
     let (every, mut one) = (sched_getaffinity(None)?, CpuSet::new());
     one.set(sched_getcpu());

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{Advice, fadvise};
 use serde_json::{Value, json};
 use toolweir_e2e::{Lab, binary, processes};
 use toolweir_scripted::{Client, text_of};
@@ -66,7 +65,9 @@ pub fn run(options: &Common) -> io::Result<()> {
 fn read_afresh(program: &Path) -> io::Result<()> {
     let file = File::open(program)?;
     file.sync_all()?;
-    Ok(fadvise(file, 0, None, Advice::DontNeed)?)
+    #[cfg(target_os = "linux")]
+    rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?;
+    Ok(())
 }
 
 fn growth(command: &mut Command) -> io::Result<f64> {
