@@ -2,6 +2,7 @@
 
 mod findings;
 mod inspected;
+mod new_keys;
 mod notices;
 mod origin;
 mod reading;
@@ -13,11 +14,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use toolweir_inspect::secrets::{LONGEST_WORD, SecretFile, changed_files};
+use toolweir_policy::class::Effect;
 use toolweir_policy::config::OnFinding;
 use toolweir_policy::decide::provenance::Provenance;
 use toolweir_policy::decide::restore::Place;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_policy::{Refusal, RefusalCode, check_apart, path_arguments};
+use toolweir_policy::{Call, Refusal, RefusalCode, check_apart, path_arguments};
 use toolweir_wire::{Doc, Json, Kind, bridge};
 
 use crate::authorize::Authorized;
@@ -26,20 +28,21 @@ use crate::vault;
 pub use inspected::Inspected;
 use reading::Reading;
 
-/// How many of a diff's files are read for their secrets.
-const DIFFED_FILES: usize = 256;
+/// How many of the files that a call or a diff names are read for their secrets.
+const MOST_FILES: usize = 256;
 
 impl Caller {
-    /// Inspects the result of a call with these arguments, after holding it to the tool's pinned output schema.
+    /// Inspects the result of a call, after holding it to the tool's pinned output schema.
     pub async fn inspect_result<'a>(
         &self,
         authorized: &Authorized,
         provenance: Provenance<'_>,
-        arguments: Json<'_>,
+        call: Call<'_>,
         result: Json<'a>,
     ) -> Result<Inspected<'a>, Refusal> {
         authorized.permit().check_result(result)?;
-        self.inspect_answer(provenance, arguments, result).await
+        let writing_tool = (authorized.permit().class().effect == Effect::Write).then_some(call.name);
+        self.inspect_answer(provenance, writing_tool, call.arguments, result).await
     }
 
     /// Inspects what a server sends of its own accord. No call was judged for it, so `context.apart` is checked here.
@@ -55,21 +58,21 @@ impl Caller {
 
     /// Labels the context, withholds secrets and hidden text, and looks for injected instructions.
     pub async fn inspect<'a>(&self, provenance: Provenance<'_>, json: Json<'a>) -> Result<Inspected<'a>, Refusal> {
-        self.inspect_answer(provenance, Json::ABSENT, json).await
+        self.inspect_answer(provenance, None, Json::ABSENT, json).await
     }
 
     async fn inspect_answer<'a>(
         &self,
         provenance: Provenance<'_>,
+        writing_tool: Option<&str>,
         arguments: Json<'_>,
         json: Json<'a>,
     ) -> Result<Inspected<'a>, Refusal> {
         let (Provenance { server, tool, .. }, before) = (provenance, self.snapshot().await?);
         self.label_after(&before.context, server, tool, provenance.returns).await?;
-        let changed: BTreeSet<_> = changed_files(json.raw()).take(DIFFED_FILES).collect();
-        let mut secret_file = secret_file_among(arguments, &changed);
-        // A number beside a path asks for a part of the file, such as its `tail`. A diff shows parts of several.
-        if !changed.is_empty() || arguments.members().any(|(_, value)| value.kind() == Kind::Number) {
+        let changed: BTreeSet<_> = changed_files(json.raw()).take(MOST_FILES).collect();
+        let mut secret_file = secret_file_among(writing_tool.is_some(), arguments, &changed);
+        if !changed.is_empty() || may_ask_for_excerpt(writing_tool.is_some(), arguments) {
             secret_file = Box::pin(self.learn_from_whole_files(server, arguments, changed, json)).await.or(secret_file);
         }
 
@@ -89,6 +92,9 @@ impl Caller {
         }
         if !findings.is_empty() {
             Box::pin(self.report_findings(provenance, &findings)).await?;
+        }
+        if let Some(tool) = writing_tool.filter(|_| !withholding.changes.secrets.is_empty()) {
+            Box::pin(self.report_new_keys(server, tool, arguments, &withholding.changes)).await;
         }
         // While the text was read, the context may have been reset, or joined with that of a resumed conversation.
         let mut now = before.clone();
@@ -130,25 +136,34 @@ impl Caller {
         let settings =
             self.engine.catalog().servers.get(server).filter(|server| server.settings.url.is_none()).cloned();
         let settings = settings?;
-        let [path] = &path_arguments(arguments, false)[..] else { return None };
-        let (path, scanner) = (Place::resolve(path, &self.engine.paths), self.vault.scanner(&self.engine, server));
+        let named = path_arguments(arguments, false);
+        let named: Vec<_> =
+            named.iter().take(MOST_FILES).map(|path| Place::resolve(path, &self.engine.paths)).collect();
+        let ((path, others), scanner) = (named.split_first()?, self.vault.scanner(&self.engine, server));
         let learn_from = |file: &Path| {
             for value in vault::secrets_in_part(&settings, &scanner, file, result.raw()) {
                 self.vault.remember_value(server, &value);
             }
         };
-        learn_from(&path);
-        for name in changed.into_iter().flat_map(|name| [Some(name), name.strip_prefix("b/")]).flatten() {
+        learn_from(path);
+        let diffed = changed.into_iter().flat_map(|name| [Some(name), name.strip_prefix("b/")]).flatten();
+        for file in diffed.map(|name| path.join(name.trim_start_matches('/'))).chain(others.iter().cloned()) {
             // Each file is short, but a diff may have hundreds.
             tokio::task::yield_now().await;
-            learn_from(&path.join(name.trim_start_matches('/')));
+            learn_from(&file);
         }
-        vault::table_with_secrets(&settings, &path)
+        named.iter().find_map(|path| vault::table_with_secrets(&settings, path))
     }
 }
 
+/// Whether a call has more than a path, such as a `tail`, a range of lines or a pattern, so that it may show part of a file.
+fn may_ask_for_excerpt(is_write: bool, arguments: Json<'_>) -> bool {
+    arguments.members().nth(1).is_some()
+        && (!is_write || arguments.members().any(|(_, value)| value.kind() == Kind::Number))
+}
+
 /// Finds a file such as `master.key` among those that a call names, also as a command's last word, or that a diff changes.
-fn secret_file_among(arguments: Json<'_>, changed: &BTreeSet<&str>) -> Option<SecretFile> {
+fn secret_file_among(is_write: bool, arguments: Json<'_>, changed: &BTreeSet<&str>) -> Option<SecretFile> {
     let named_by = |text: &str| SecretFile::named(text.rsplit(' ').next()?);
     // Every call gets here, and few have a string that could be such a name.
     let could_name_one = arguments
@@ -156,7 +171,7 @@ fn secret_file_among(arguments: Json<'_>, changed: &BTreeSet<&str>) -> Option<Se
         .filter_map(Json::escaped)
         .any(|text| text.len() <= LONGEST_WORD && named_by(text).is_some());
     // The answer to a write does not show the file, and may be a single word.
-    let named = if could_name_one && !arguments.get("content").is_present() {
+    let named = if could_name_one && !(is_write && arguments.get("content").is_present()) {
         let others = ["uri", "command"].into_iter().filter_map(|name| arguments.get(name).as_str());
         let others = others.filter(|text| text.contains(['/', '.'])).map(String::from);
         path_arguments(arguments, false).into_iter().chain(others).find_map(|text| named_by(&text))

@@ -6,7 +6,7 @@ use toolweir_inspect::secrets::plain_placeholder;
 use toolweir_wire::{Doc, Json, Object, array, bridge};
 
 /// A notice lists this many placeholders.
-const LISTED: usize = 8;
+pub const LISTED: usize = 8;
 
 /// How a result differs from what the server sent.
 #[derive(Default)]

@@ -210,6 +210,40 @@ fn a_move_on_another_machine_asks_if_a_read_has_shown_a_secret_there() {
 }
 
 #[test]
+fn any_excerpt_of_a_file_loses_the_secrets_that_its_other_lines_mark() {
+    let lab = Lab::new();
+    lab.mock(
+        "m",
+        json!({"tools": [open_tool("grep", true)], "replies": {"grep": [{"text": "shop: tr0ub4dor-k"}]}}),
+        "",
+    );
+    lab.approve();
+    let (secret, plain) = (lab.write("mocks/m/app.yml", MANIFEST), lab.write("mocks/m/a.txt", "shop: tr0ub4dor-k\n"));
+    for (arguments, is_shown) in [
+        (json!({"path": secret, "lines": "5-5"}), false),
+        (json!({"paths": [plain, secret], "pattern": "shop"}), false),
+        (json!({"path": plain, "pattern": "shop"}), true),
+    ] {
+        assert_eq!(passes(&mut lab.client(), "grep", arguments).contains("tr0ub4dor"), is_shown);
+    }
+}
+
+#[test]
+fn the_user_is_reminded_to_copy_a_key_that_a_call_has_created() {
+    let lab = Lab::new();
+    let (tools, reply) = (["click", "create_key"].map(|name| open_tool(name, false)), json!([{"text": token()}]));
+    lab.mock("m", json!({"tools": tools, "replies": {"click": reply, "create_key": reply}}), "");
+    lab.configure(ALLOW_ALL);
+    lab.approve();
+    let mut client = lab.client();
+    passes(&mut client, "click", json!({}));
+    assert!(lab.pending().is_empty());
+    let placeholder = placeholder_in(&passes(&mut client, "create_key", json!({})));
+    assert_has!(json!(lab.pending()), format!("toolweir secret show {placeholder}"));
+    assert_lacks!(lab.stored(), token());
+}
+
+#[test]
 fn an_edit_is_not_sent_while_another_gateway_edits_the_same_file() {
     let lab = Lab::new();
     let mock = lab.mock("m", json!({"tools": [open_tool("edit_file", false)]}), "");

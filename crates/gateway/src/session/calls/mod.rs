@@ -142,7 +142,7 @@ async fn forward(
 
     let local = exchange.local_connections();
     let provenance = provenance.private_if(local.is_private());
-    let mut result = caller.inspect_result(authorized, provenance, call.arguments, response.result()).await?;
+    let mut result = caller.inspect_result(authorized, provenance, call, response.result()).await?;
     local.mark_as_labelled();
     let (mut notices, is_incomplete) = sandbox_notices(result.json().get("isError").is_true());
     notices.extend(earlier.and_then(Loss::notice));
