@@ -77,8 +77,8 @@ impl Caller {
                 self.seek_permit(request, consented, offers, approver, &deferred).await?;
             self.commit(request, &permit, &server).await?;
             Ok((Authorized { permit, server, _lookups: deferred }, connection))
-        };
-        let outcome = outcome.await;
+        }
+        .await;
         if let Err(refusal) = &outcome {
             self.log_failure(request, LoggedVerdict::Deny, refusal);
             Box::pin(self.explain_to_user(request.server, refusal)).await;

@@ -85,7 +85,7 @@ impl<'a, 'json> Reading<'a, 'json> {
             let is_long = original.len() > BYTES_PER_TURN;
             let (original, mut scan) = if is_long {
                 let (search, scanner, name) = (search.clone(), self.scanner.clone(), name.to_string());
-                off_thread(original, move |text| search.scan(&scanner, &name, text)).await
+                Box::pin(off_thread(original, move |text| search.scan(&scanner, &name, text))).await
             } else {
                 let scan = search.scan(&self.scanner, &name, &original);
                 (original, scan)

@@ -5,6 +5,7 @@ mod loss;
 mod protected_files;
 mod roots;
 
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -93,17 +94,18 @@ async fn attempt(exchange: &Rc<Exchange>, request: Request<'_>, earlier: Option<
             exchange.caller().log_unsent(request);
         }
     });
-    let outcome = async {
-        let (authorized, connection) = authorize(exchange, request).await?;
-        let outcome = forward(exchange, request, &authorized, &connection, earlier).await;
-        if let Err(Failure::Refused(refusal)) = &outcome {
-            exchange.caller().log_failure(request, LoggedVerdict::Deny, refusal);
+    let outcome = match authorize(exchange, request).await {
+        Err(refusal) => Err(refusal.into()),
+        Ok((authorized, connection)) => {
+            let outcome = forward(exchange, request, &authorized, &connection, earlier).await;
+            if let Err(Failure::Refused(refusal)) = &outcome {
+                exchange.caller().log_failure(request, LoggedVerdict::Deny, refusal);
+            }
+            // What the user is told about this call is in the queue before the model hears of it.
+            connection.router.flush().await;
+            outcome
         }
-        // What the user is told about this call is in the queue before the model hears of it.
-        connection.router.flush().await;
-        outcome
     };
-    let outcome = outcome.await;
     scopeguard::ScopeGuard::into_inner(on_cancel);
     outcome
 }
@@ -119,8 +121,10 @@ async fn forward(
     let provenance = provenance_of(exchange, call, authorized, connection).await?;
     let (files, refused_hosts) = (connection.link.files.get(), upstream.refused_hosts.get());
     let watch = files.map(|files| files.watch(authorized.permit().class().effect));
-    let conversation = converse(exchange, authorized, connection, provenance, Continuation::default());
-    let response = protected_files::while_asking(watch.as_ref(), exchange, request, conversation).await;
+    let response = {
+        let conversation = pin!(converse(exchange, authorized, connection, provenance, Continuation::default()));
+        protected_files::while_asking(watch.as_ref(), exchange, request, conversation).await
+    };
 
     let seen = watch.map(Watch::finish).unwrap_or_default();
     let has_refused_host = upstream.refused_hosts.get() > refused_hosts;

@@ -1,5 +1,6 @@
 //! Asks the user whether a call that is running may change a protected place.
 
+use std::pin::Pin;
 use std::rc::Rc;
 
 use toolweir_engine::Request;
@@ -14,9 +15,9 @@ pub async fn while_asking<T>(
     watch: Option<&Watch>,
     exchange: &Rc<Exchange>,
     request: Request<'_>,
-    work: impl Future<Output = T>,
+    mut work: Pin<&mut impl Future<Output = T>>,
 ) -> T {
-    let (mut work, mut allowed) = (std::pin::pin!(work), Vec::new());
+    let mut allowed = Vec::new();
     let Some(watch) = watch else { return work.await };
     loop {
         let change = tokio::select! {
