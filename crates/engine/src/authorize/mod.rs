@@ -137,7 +137,7 @@ impl Caller {
                     consent = Box::pin(self.ask_about_call(request, question, approver, asked_since)).await?;
                     place = offers.get_in_line(request).await;
                 }
-                // The list that failed was not this call's own, and the server may only have been busy.
+                // An earlier listing failed, perhaps because the server was busy. List again before refusing.
                 (Verdict::Refuse(refusal), Some((_, connection)))
                     if refusal.code == RefusalCode::Unverified && starts == 0 =>
                 {
@@ -197,7 +197,7 @@ impl Caller {
     ) -> Result<Provenance<'a>, Refusal> {
         let Authorized { permit, server, .. } = authorized;
         let provenance = Provenance::of_result(server, call, permit).private_if(has_private_home);
-        let is_stored = provenance.returns.private && self.touches_marked(server, call.arguments).await?;
+        let is_stored = provenance.may_be_stored() && self.touches_marked(server, call.arguments).await?;
         Ok(if is_stored { provenance.as_stored() } else { provenance })
     }
 }

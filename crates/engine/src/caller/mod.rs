@@ -86,7 +86,7 @@ impl Caller {
         self.label_after(&*self.context().await?, server, tool, returns).await
     }
 
-    /// Does the same for a context that was `before` just now. Labels that it has cost no write.
+    /// Like `label`, but writes only the labels that `before` lacks.
     pub(crate) async fn label_after(
         &self,
         before: &ContextState,

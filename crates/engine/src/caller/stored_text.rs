@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use toolweir_paths::granted_paths;
 use toolweir_policy::builtin::SOURCE;
 use toolweir_policy::decide::provenance::Provenance;
-use toolweir_policy::decide::stored_text::{Marking, marking, named_files};
+use toolweir_policy::decide::stored_text::{Marking, marking, marks_builtin_write, named_files};
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Call, Refusal};
 use toolweir_store::resolve_path;
@@ -53,6 +53,15 @@ impl Caller {
         };
         let grants = grants.iter().filter_map(|grant| resolve_path(grant).ok()).collect();
         self.is_marked(&server.name, StorageExtent::Paths(grants)).await
+    }
+
+    /// Does for a client's own write of these files what `mark_write` does for a server's.
+    pub async fn mark_files_written(&self, mut files: Vec<PathBuf>) -> Result<(), Refusal> {
+        files.retain(|file| !file.is_dir());
+        if files.is_empty() || !marks_builtin_write(&*self.context().await?) {
+            return Ok(());
+        }
+        self.engine.store.mark_untrusted_write(SOURCE, &StorageExtent::Paths(files)).await.map_err(unavailable)
     }
 
     /// Labels the context as untrusted if one of the files that a client's built-in tool reads is marked.

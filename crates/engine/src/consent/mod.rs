@@ -26,7 +26,7 @@ pub trait Approver {
     fn dialog(&self) -> Dialog;
 
     /// Shows the dialog, until the future is dropped. `None` means that it was closed without an answer.
-    async fn show_dialog(&self, prompt: Prompt<'_>) -> Option<DialogAnswer>;
+    async fn show_dialog(&self, shown: ShownQuestion<'_>) -> Option<DialogAnswer>;
 
     /// Gets the user's attention for a question that is only in the queue.
     fn announce(&self);
@@ -51,7 +51,7 @@ pub enum Dialog {
 
 /// A question as the user is shown it.
 #[derive(Clone, Copy)]
-pub struct Prompt<'a> {
+pub struct ShownQuestion<'a> {
     pub entry: &'a QueueEntry,
     /// The one sentence of its reason to show where there is no room for more.
     pub headline: Option<&'a str>,
@@ -77,13 +77,13 @@ enum Outcome {
 async fn ask(
     engine: &Engine,
     digest: Digest,
-    prompt: Prompt<'_>,
+    shown: ShownQuestion<'_>,
     asked: AuditEvent<'_>,
     approver: &impl Approver,
     waiting_since: &mut Instant,
 ) -> Result<Outcome, Refusal> {
     let wait = Duration::from_secs(engine.catalog().config.approval.wait.into()).min(approver.patience());
-    let (entry, waiter) = (prompt.entry, enqueue(engine, digest, prompt.entry).await?);
+    let (entry, waiter) = (shown.entry, enqueue(engine, digest, shown.entry).await?);
     // The user may have answered it already, after an earlier call had stopped waiting.
     if let Some(outcome) = spend_answer(engine, &waiter).await? {
         return Ok(outcome);
@@ -91,7 +91,7 @@ async fn ask(
     engine.log(&AuditEvent { question: waiter.id.as_str().into(), detail: entry.reason.as_str().into(), ..asked })?;
 
     let mut dialog = std::pin::pin!(async {
-        let Some(DialogAnswer { allowed, remember }) = approver.show_dialog(prompt).await else {
+        let Some(DialogAnswer { allowed, remember }) = approver.show_dialog(shown).await else {
             approver.announce();
             return Ok(());
         };

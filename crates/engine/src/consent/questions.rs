@@ -7,7 +7,7 @@ use toolweir_store::grants::GrantKind;
 use toolweir_store::queue::{EntryKind, QueueEntry};
 use toolweir_wire::{Digest, Doc, Object};
 
-use super::{Approver, Outcome, Prompt, ask};
+use super::{Approver, Outcome, ShownQuestion, ask};
 use crate::caller::{Caller, Request};
 use crate::engine::unavailable;
 
@@ -32,8 +32,8 @@ impl Caller {
         };
         let asked = self.event(request, LoggedVerdict::Ask, "consent");
         let headline = question.headline();
-        let prompt = Prompt { entry: &entry, headline: headline.as_deref() };
-        let outcome = ask(&self.engine, question.digest(), prompt, asked, approver, waiting_since).await?;
+        let shown = ShownQuestion { entry: &entry, headline: headline.as_deref() };
+        let outcome = ask(&self.engine, question.digest(), shown, asked, approver, waiting_since).await?;
         #[expect(clippy::disallowed_methods, reason = "the user's yes to this very question has just been spent")]
         Ok((outcome == Outcome::Yes).then(|| question.into_consent()))
     }
@@ -61,8 +61,8 @@ impl Caller {
             verdict: LoggedVerdict::Ask,
             ..AuditEvent::by(self.principal())
         };
-        let prompt = Prompt { entry: &entry, headline: None };
-        match ask(&self.engine, entry.digest(), prompt, asked, approver, &mut Instant::now()).await {
+        let shown = ShownQuestion { entry: &entry, headline: None };
+        match ask(&self.engine, entry.digest(), shown, asked, approver, &mut Instant::now()).await {
             Err(refusal) if refusal.code != RefusalCode::Declined => Err(refusal),
             _ => is_granted().await,
         }
@@ -89,8 +89,8 @@ impl Caller {
         };
         let digest = Digest::of(&[&entry.digest().0, &Digest::of_value(request.call.arguments).0]);
         let asked = self.event(request, LoggedVerdict::Ask, EntryKind::File.as_str());
-        let prompt = Prompt { entry: &entry, headline: None };
-        Ok(ask(&self.engine, digest, prompt, asked, approver, &mut Instant::now()).await? == Outcome::Yes)
+        let shown = ShownQuestion { entry: &entry, headline: None };
+        Ok(ask(&self.engine, digest, shown, asked, approver, &mut Instant::now()).await? == Outcome::Yes)
     }
 
     /// Says how to start afresh when `context.apart` refuses a call because of what the model read long ago.

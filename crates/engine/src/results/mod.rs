@@ -42,7 +42,7 @@ impl Caller {
     ) -> Result<Inspected<'a>, Refusal> {
         authorized.permit().check_result(result)?;
         let writing_tool = (authorized.permit().class().effect == Effect::Write).then_some(call.name);
-        self.inspect_answer(provenance, writing_tool, call.arguments, result).await
+        self.inspect_text(provenance, writing_tool, call.arguments, result).await
     }
 
     /// Inspects what a server sends of its own accord. No call was judged for it, so `context.apart` is checked here.
@@ -58,10 +58,10 @@ impl Caller {
 
     /// Labels the context, withholds secrets and hidden text, and looks for injected instructions.
     pub async fn inspect<'a>(&self, provenance: Provenance<'_>, json: Json<'a>) -> Result<Inspected<'a>, Refusal> {
-        self.inspect_answer(provenance, None, Json::ABSENT, json).await
+        self.inspect_text(provenance, None, Json::ABSENT, json).await
     }
 
-    async fn inspect_answer<'a>(
+    async fn inspect_text<'a>(
         &self,
         provenance: Provenance<'_>,
         writing_tool: Option<&str>,
@@ -80,7 +80,7 @@ impl Caller {
         let mut reading = Reading::new(self, &before, provenance, arguments);
         reading.read(json, secret_file.as_ref(), detects).await?;
         let findings = std::mem::take(&mut reading.findings);
-        // A secret that was told by its name in one place may stand without it in another.
+        // The scan has learned a new secret. Scan again, since its value may also appear without its name.
         if !Arc::ptr_eq(&reading.scanner, &self.vault.scanner(&self.engine, server)) {
             reading = Reading::new(self, &before, provenance, arguments);
             Box::pin(reading.read(json, secret_file.as_ref(), false)).await?;
@@ -88,7 +88,7 @@ impl Caller {
         let Reading { withholding, edits, extracts, .. } = reading;
 
         if withholding.has_signed_link {
-            Box::pin(self.label(server, tool, provenance.private_if(true).returns)).await?;
+            Box::pin(self.label(server, tool, provenance.with_signed_link().returns)).await?;
         }
         if !findings.is_empty() {
             Box::pin(self.report_findings(provenance, &findings)).await?;

@@ -1,7 +1,7 @@
 //! One pass over the strings of a server's message.
 
 use std::borrow::Cow;
-use std::cell::LazyCell;
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -30,6 +30,9 @@ pub struct Reading<'a, 'json> {
     pub extracts: Extracts,
     /// Those that the user has not dismissed.
     pub findings: Vec<Finding>,
+    unchecked_findings: Vec<Finding>,
+    /// The last long string that passed as it was.
+    last_unchanged: &'json str,
 }
 
 impl<'a, 'json> Reading<'a, 'json> {
@@ -48,6 +51,8 @@ impl<'a, 'json> Reading<'a, 'json> {
             edits: Vec::new(),
             extracts,
             findings: Vec::new(),
+            unchecked_findings: Vec::new(),
+            last_unchanged: "",
         }
     }
 
@@ -57,78 +62,143 @@ impl<'a, 'json> Reading<'a, 'json> {
         secret_file: Option<&SecretFile>,
         detects: bool,
     ) -> Result<(), Refusal> {
-        let binaries = LazyCell::new(|| {
-            let mut starts = HashSet::new();
-            notices::binaries(json, &mut starts);
-            starts
-        });
-        let (mut last_unchanged, mut bytes_this_turn) = ("", 0);
-        for string in json.strings().filter(|string| string.raw().len() >= 8 || !string.raw().is_ascii()) {
-            // A long text often comes twice: as content, and as structure.
-            if string.raw() == last_unchanged {
-                continue;
+        let plan = Plan {
+            message: json,
+            binaries: OnceCell::new(),
+            secret_file,
+            injections_in: detects.then_some(json.raw().len()),
+        };
+        let mut strings = json.strings().filter(|string| string.raw().len() >= 8 || !string.raw().is_ascii());
+        loop {
+            match self.read_short_strings(&mut strings, &plan) {
+                Pause::End => return Ok(()),
+                Pause::TurnIsOver => tokio::task::yield_now().await,
+                Pause::LongString(string) => Box::pin(self.read_long_string(string, &plan)).await,
+                Pause::Findings => {}
             }
-            if bytes_this_turn > BYTES_PER_TURN {
-                bytes_this_turn = 0;
-                tokio::task::yield_now().await;
-            }
-            bytes_this_turn += string.raw().len() + STRING_OVERHEAD;
-
-            let name = string.key().and_then(Json::as_str).unwrap_or_default();
-            let search = Search {
-                // The message's own keys, types and addresses are single words too.
-                secret_file: secret_file.filter(|_| matches!(&*name, "text" | "content" | "result")).cloned(),
-                is_binary: matches!(&*name, "blob" | "data") && binaries.contains(&string.raw().as_ptr()),
-                injections_in: (detects && self.findings.len() < MOST_PER_MESSAGE).then_some(json.raw().len()),
-            };
-            let original = string.as_str().unwrap_or_default();
-            let is_long = original.len() > BYTES_PER_TURN;
-            let (original, mut scan) = if is_long {
-                let (search, scanner, name) = (search.clone(), self.scanner.clone(), name.to_string());
-                Box::pin(off_thread(original, move |text| search.scan(&scanner, &name, text))).await
-            } else {
-                let scan = search.scan(&self.scanner, &name, &original);
-                (original, scan)
-            };
-            if !scan.findings.is_empty() {
-                let found = std::mem::take(&mut scan.findings);
-                Box::pin(self.caller.add_undismissed(self.server, found, &mut self.findings)).await?;
-            }
-
-            let changed = self.withhold(&name, &original, scan, search.is_binary);
-            match &changed {
-                Some(text) => self.edits.push((string, quote(text))),
-                None if original.len() > LONGEST_WORD => last_unchanged = string.raw(),
-                None => {}
-            }
-            let text = changed.map_or(original, Cow::Owned);
-            if is_long {
-                let mut extracts = std::mem::take(&mut self.extracts);
-                let take = move |text: &str| {
-                    extracts.take_from(text);
-                    extracts
-                };
-                self.extracts = off_thread(text, take).await.1;
-            } else {
-                self.extracts.take_from(&text);
-            }
+            let found = std::mem::take(&mut self.unchecked_findings);
+            Box::pin(self.caller.add_undismissed(self.server, found, &mut self.findings)).await?;
         }
-        Ok(())
     }
 
-    /// Returns the string without its secrets and hidden text, or `None` if it has neither.
-    fn withhold(&mut self, name: &str, original: &str, scan: Scan, is_binary: bool) -> Option<String> {
-        let Scan { removed, cleaned, secrets, .. } = scan;
+    /// Reads on until something must be awaited. This loop is not async, because a message can have millions of strings.
+    fn read_short_strings(
+        &mut self,
+        strings: impl Iterator<Item = Json<'json>>,
+        plan: &Plan<'_, 'json>,
+    ) -> Pause<'json> {
+        let mut bytes_this_turn = 0;
+        for string in strings {
+            let raw = string.raw();
+            // A long text often comes twice: as content, and as structure.
+            if raw == self.last_unchanged {
+                continue;
+            } else if raw.len() > BYTES_PER_TURN {
+                return Pause::LongString(string);
+            }
+            let (name, original) = name_and_text(string);
+            let search = self.search_for(&name, raw, plan);
+            let scan = search.scan(&self.scanner, &name, &original);
+            let changed = self.withhold(string, &name, &original, scan, search.is_binary);
+            self.extracts.take_from(changed.as_deref().unwrap_or(&original));
+
+            bytes_this_turn += raw.len() + STRING_OVERHEAD;
+            if !self.unchecked_findings.is_empty() {
+                return Pause::Findings;
+            } else if bytes_this_turn > BYTES_PER_TURN {
+                return Pause::TurnIsOver;
+            }
+        }
+        Pause::End
+    }
+
+    /// Takes the same steps, with the scans on another thread.
+    async fn read_long_string(&mut self, string: Json<'json>, plan: &Plan<'_, 'json>) {
+        let (name, original) = name_and_text(string);
+        let search = self.search_for(&name, string.raw(), plan);
+        let (is_binary, scanner, key) = (search.is_binary, self.scanner.clone(), name.to_string());
+        let (original, scan) = off_thread(original, move |text| search.scan(&scanner, &key, text)).await;
+        let changed = self.withhold(string, &name, &original, scan, is_binary);
+        let mut extracts = std::mem::take(&mut self.extracts);
+        let take = move |text: &str| {
+            extracts.take_from(text);
+            extracts
+        };
+        self.extracts = off_thread(changed.map_or(original, Cow::Owned), take).await.1;
+    }
+
+    fn search_for(&self, name: &str, raw: &str, plan: &Plan<'_, 'json>) -> Search {
+        Search {
+            // The message's own keys, types and addresses are single words too.
+            secret_file: plan.secret_file.filter(|_| matches!(name, "text" | "content" | "result")).cloned(),
+            is_binary: matches!(name, "blob" | "data") && plan.is_binary(raw),
+            injections_in: plan.injections_in.filter(|_| self.findings.len() < MOST_PER_MESSAGE),
+        }
+    }
+
+    /// Takes in what the scan has found. Returns the string without its secrets and hidden text, if it has either.
+    #[inline]
+    fn withhold(
+        &mut self,
+        string: Json<'json>,
+        name: &str,
+        original: &str,
+        scan: Scan,
+        is_binary: bool,
+    ) -> Option<String> {
+        let Scan { removed, cleaned, secrets, findings } = scan;
+        self.unchecked_findings = findings;
         if !removed.is_empty() {
             self.withholding.note_removed(original, &removed);
         }
         let text = cleaned.as_deref().unwrap_or(original);
-        match secrets.first() {
+        let changed = match secrets.first() {
             Some(secret) if is_binary => Some(self.withholding.binary(text, secret.kind)),
             _ => match self.withholding.text(name, text, secrets) {
                 Cow::Owned(withheld) => Some(withheld),
                 Cow::Borrowed(_) => cleaned,
             },
+        };
+        match &changed {
+            Some(text) => self.edits.push((string, quote(text))),
+            None if original.len() > LONGEST_WORD => self.last_unchanged = string.raw(),
+            None => {}
         }
+        changed
     }
+}
+
+/// What holds for every string of one message.
+struct Plan<'a, 'json> {
+    message: Json<'json>,
+    /// Where the base64 of each image, sound and blob starts. Few messages have any, so it is found when needed.
+    binaries: OnceCell<HashSet<*const u8>>,
+    secret_file: Option<&'a SecretFile>,
+    injections_in: Option<usize>,
+}
+
+impl Plan<'_, '_> {
+    fn is_binary(&self, raw: &str) -> bool {
+        let find = || {
+            let mut starts = HashSet::new();
+            notices::binaries(self.message, &mut starts);
+            starts
+        };
+        self.binaries.get_or_init(find).contains(&raw.as_ptr())
+    }
+}
+
+/// Why the reading of short strings has stopped.
+enum Pause<'json> {
+    End,
+    /// Other callers get their turn.
+    TurnIsOver,
+    LongString(Json<'json>),
+    /// The store must say whether the user has dismissed what was found.
+    Findings,
+}
+
+/// The key that a string stands under, if any, and its text.
+fn name_and_text(string: Json<'_>) -> (Cow<'_, str>, Cow<'_, str>) {
+    (string.key().and_then(Json::as_str).unwrap_or_default(), string.as_str().unwrap_or_default())
 }

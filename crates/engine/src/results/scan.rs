@@ -40,6 +40,7 @@ pub struct Scan {
 
 impl Search {
     /// `text` stands under the key `name`.
+    #[inline]
     pub fn scan(&self, scanner: &Scanner, name: &str, text: &str) -> Scan {
         let removed = hidden::smuggled(text);
         let cleaned = splice(text, removed.iter().map(|run| (run.clone(), "")));
@@ -52,26 +53,25 @@ impl Search {
             false => scanner.find_in_file(self.secret_file.as_ref(), name, &cleaned),
         };
         let (findings, secrets) = both(text.len(), find_injections, find_secrets);
-        let findings = with_safe_quotes(scanner, text, findings.unwrap_or_default());
+        let mut findings = findings.unwrap_or_default();
+        if !findings.is_empty() {
+            make_quotes_safe(scanner, text, &mut findings);
+        }
         let cleaned = if let Cow::Owned(cleaned) = cleaned { Some(cleaned) } else { None };
         Scan { removed, cleaned, secrets, findings }
     }
 }
 
 /// Takes each finding's quote from the masked text. A quote may cut a secret in two, which then cannot be recognised.
-fn with_safe_quotes(scanner: &Scanner, text: &str, mut findings: Vec<Finding>) -> Vec<Finding> {
-    if findings.is_empty() {
-        return findings;
-    }
+fn make_quotes_safe(scanner: &Scanner, text: &str, findings: &mut [Finding]) {
     let masked = scanner.mask(text);
     if masked != text {
         let in_masked = Model::BUILT_IN.examine(&masked, Genre::Result);
-        for finding in &mut findings {
+        for finding in findings {
             let twin = in_masked.iter().find(|twin| twin.rule == finding.rule);
             finding.quote = twin.map_or_else(|| Digest::of(&[text.as_bytes()]).short(16), |twin| twin.quote.clone());
         }
     }
-    findings
 }
 
 /// What the context keeps of the text that the model gets.
@@ -85,6 +85,7 @@ pub struct Extracts {
 }
 
 impl Extracts {
+    #[inline]
     pub fn take_from(&mut self, text: &str) {
         if let Some(fingerprinter) = self.fingerprinter {
             fingerprinter.fingerprints(text, &mut self.fingerprints);

@@ -22,7 +22,7 @@ pub struct Withholding<'a> {
     server: &'a str,
     /// Of the call that the message answers, if it answers one.
     arguments: Json<'a>,
-    is_vault_open: bool,
+    must_open_vault: bool,
     pub changes: Changes,
     pub has_signed_link: bool,
 }
@@ -30,8 +30,8 @@ pub struct Withholding<'a> {
 impl<'a> Withholding<'a> {
     pub fn new(caller: &'a Caller, key: DigestKey, server: &'a str, arguments: Json<'a>) -> Self {
         // A hook changes no result, so nobody will ask it for a value.
-        let is_vault_open = server == SOURCE;
-        Self { caller, key, server, arguments, is_vault_open, changes: Changes::default(), has_signed_link: false }
+        let must_open_vault = server != SOURCE;
+        Self { caller, key, server, arguments, must_open_vault, changes: Changes::default(), has_signed_link: false }
     }
 
     /// Returns `text`, which stands under the key `name`, with a placeholder for each of `secrets` but a link's.
@@ -89,7 +89,7 @@ impl<'a> Withholding<'a> {
 
     fn put(&mut self, spelling: &str, quoting: Quoting, label: String, place: Option<&Place>) -> String {
         let Caller { engine, vault, .. } = self.caller;
-        if !std::mem::replace(&mut self.is_vault_open, true) {
+        if std::mem::take(&mut self.must_open_vault) {
             vault.open(engine, self.caller.context_name());
         }
         let (server, file) = (self.server.into(), place.and_then(Place::path).map(Into::into));

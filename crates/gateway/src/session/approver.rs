@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use toolweir_engine::{Approver, Dialog, DialogAnswer, Prompt};
+use toolweir_engine::{Approver, Dialog, DialogAnswer, ShownQuestion};
 use toolweir_wire::Capability;
 
 use super::exchange::Exchange;
@@ -20,8 +20,8 @@ impl Approver for ClientApprover<'_> {
         }
     }
 
-    async fn show_dialog(&self, prompt: Prompt<'_>) -> Option<DialogAnswer> {
-        form::read_answer(self.0.ask_one(form::request(prompt)).await.ok()?.root())
+    async fn show_dialog(&self, shown: ShownQuestion<'_>) -> Option<DialogAnswer> {
+        form::read_answer(self.0.ask_one(form::request(shown)).await.ok()?.root())
     }
 
     fn announce(&self) {

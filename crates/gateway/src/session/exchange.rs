@@ -170,7 +170,7 @@ impl Exchange {
         if self.peer().revision.is_modern() {
             return self.ask_by_parking(asks).await;
         }
-        // No person answers for roots, so silence will last.
+        // The client answers a request for roots by itself, so there is no waiting for one that stays silent.
         let answers = match asks.iter().all(ClientRequest::is_for_roots) {
             true => tokio::time::timeout(limits::ROOTS, self.ask_by_requests(asks)).await.ok().flatten(),
             false => self.ask_by_requests(asks).await,

@@ -1,6 +1,6 @@
 //! The consent form that a client shows. Claude Code shows four lines of it, so it never has more.
 
-use toolweir_engine::{DialogAnswer, Prompt};
+use toolweir_engine::{DialogAnswer, ShownQuestion};
 use toolweir_inspect::hidden::visible;
 use toolweir_store::queue::{EntryKind, QueueEntry, Remember};
 use toolweir_wire::{Doc, Json, Object};
@@ -12,7 +12,7 @@ const LINES: usize = 4;
 const COLUMNS: usize = 80;
 const NOTICE_COLUMNS: usize = " [12345678 more not shown: toolweir pending]".len();
 
-pub fn request(Prompt { entry, headline }: Prompt<'_>) -> ClientRequest {
+pub fn request(ShownQuestion { entry, headline }: ShownQuestion<'_>) -> ClientRequest {
     let allow = Object::new()
         .string("type", "boolean")
         .string("title", "Allow")
@@ -26,7 +26,7 @@ pub fn request(Prompt { entry, headline }: Prompt<'_>) -> ClientRequest {
             .string("description", &visible(&entry.describe_remembering()));
         let choices = remember
             .raw("enum", r#"["once","context","always"]"#)
-            .raw("enumNames", r#"["Just this call","For this context","Always"]"#);
+            .raw("enumNames", r#"["Just this call","In this conversation","Always"]"#);
         properties = properties.raw("remember", choices.finish());
     }
     let schema =

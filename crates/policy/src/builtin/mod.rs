@@ -18,7 +18,7 @@ use crate::pins::lock::{Definition, Pin, Pins};
 use crate::servers::catalog::Server;
 
 /// The server name under which `accepts`, `despite` and rules refer to a client's own tools.
-pub const SOURCE: &str = "builtin";
+pub const SOURCE: &str = crate::config::ServerConfig::RESERVED_NAME;
 pub const FETCH: &str = "fetch";
 pub const SEARCH: &str = "search";
 

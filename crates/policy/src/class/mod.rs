@@ -204,3 +204,10 @@ impl fmt::Display for Class {
         write!(formatter, "{effect}, {reach}, returns {returns} data")
     }
 }
+
+impl Effect {
+    /// Whether a call that got no answer may be sent again. A write may have taken effect, so it may not.
+    pub fn may_be_repeated(self) -> bool {
+        self == Self::Read
+    }
+}

@@ -54,8 +54,14 @@ pub struct ServerConfig {
 }
 
 impl ServerConfig {
+    /// Labels and rules use this name for a client's own tools, so a server with it would get their data as its own.
+    pub const RESERVED_NAME: &str = "builtin";
+
     /// The first thing that is wrong with this table, in words that follow the server's name.
     pub fn problem(&self, name: &str) -> Option<String> {
+        if name == Self::RESERVED_NAME {
+            return Some("has the name that stands for a client's own tools. Give it another".into());
+        }
         if let Some(problem) =
             self.hosts().filter(|host| !host.contains("${")).find_map(|host| host.parse::<HostGrant>().err())
         {

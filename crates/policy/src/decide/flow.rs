@@ -97,10 +97,14 @@ impl ClassifiedCall<'_> {
                 return Flow::Costs(charge, Grounds::Allowance);
             }
         }
+        let mut draft = self.draft_question();
+        if !unaccepted.is_empty() {
+            draft.reasons.push(Reason::YesLeavesAllowance { to: self.facts.server.name.clone() });
+        }
         Flow::Ask(QuestionDraft {
             rememberable: unaccepted.into_iter().map(StandingGrant::Accepts).collect(),
             renewal: Some(Renewal::Allowance(sources)),
-            ..self.draft_question()
+            ..draft
         })
     }
 

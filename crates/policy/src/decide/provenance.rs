@@ -64,6 +64,16 @@ impl<'a> Provenance<'a> {
         Self { returns: Returns { private: self.returns.private || is_private, ..self.returns }, ..self }
     }
 
+    /// The same text, if it holds a signed link. That opens private data to whoever has it.
+    pub fn with_signed_link(self) -> Self {
+        self.private_if(true)
+    }
+
+    /// Whether the text could be what a model has stored earlier. A tool that returns nothing private reads no store.
+    pub fn may_be_stored(self) -> bool {
+        self.returns.private
+    }
+
     /// The same text, if it was stored while a stranger may have steered the model.
     pub fn as_stored(self) -> Self {
         Self { tool: Self::STORED, returns: Self::STORED_RETURNS, ..self }

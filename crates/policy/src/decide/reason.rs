@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::builtin;
 use crate::class::Reach;
+use crate::decide::context::ALLOWANCE_BYTES;
 use crate::prose::list;
 
 /// One reason for a question. A question lists its reasons with the gravest first.
@@ -29,6 +30,8 @@ pub enum Reason {
     WriteFollowsReading { private: BTreeSet<String>, untrusted: BTreeSet<String> },
     /// A write could carry private data to a server that has not had it, or on to any address.
     WriteCouldLeak { to: String, reach: Reach },
+    /// A yes to this read also leaves an allowance for later reads of its server.
+    YesLeavesAllowance { to: String },
     /// An `ask` rule applies.
     AskedByRule,
     /// The tool is a write.
@@ -86,6 +89,10 @@ impl Reason {
                 let destination = if *reach == Reach::Anywhere { "any address".into() } else { target(to) };
                 vec![format!("The arguments could take the private data to {destination}.")]
             }
+            Self::YesLeavesAllowance { to } => vec![format!(
+                "A yes also lets later reads send {} up to {ALLOWANCE_BYTES} bytes of arguments in all, without a question.",
+                target(to)
+            )],
             Self::AskedByRule => vec!["One of your rules says to ask you about this call.".into()],
             Self::Writes => vec!["This call can change, send or run something.".into()],
             Self::RuleLacksDespite { source } => vec![format!(

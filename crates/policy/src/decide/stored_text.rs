@@ -23,12 +23,17 @@ pub fn marking(context: &ContextState, server: &Server, call: Call<'_>, files: O
     // A tool's own confirmations are no reason to doubt what it stores.
     let is_steered = context.untrusted.iter().any(|(source, tool)| *source != server.name || tool != call.name);
     match files {
-        // Only a server's tools store anything. The built-in ones that are judged are a fetch and a search.
+        // Only a tool stores anything. The only built-in ones that are judged like calls are a fetch and a search.
         _ if call.method != Method::Tool || server.name == SOURCE => Marking::Never,
         _ if is_steered => Marking::Always,
         Some([_, _, ..]) => Marking::IfItTouchesMarked,
         _ => Marking::Never,
     }
+}
+
+/// Whether a file that a client's own tool is about to write is marked.
+pub fn marks_builtin_write(context: &ContextState) -> bool {
+    !context.untrusted.is_empty()
 }
 
 /// The real paths that a call to a server with files names. `None` means that it may touch all that the server stores.

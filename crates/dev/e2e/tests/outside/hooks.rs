@@ -79,3 +79,18 @@ fn hooks_and_gateways_agree_on_the_context_after_a_clear_and_a_resume() {
     };
     assert_eq!(["after the clear", "a new one"].map(fetches), [false, true]);
 }
+
+#[test]
+fn what_a_built_in_tool_writes_after_a_web_page_is_untrusted_when_it_is_read_later() {
+    let mut world = World::new("[[rules]]\ntool = 'weather/change'\nthen = 'allow'");
+    let [diary, plan] =
+        ["diary", "plan"].map(|name| json!({"file_path": world.lab.write(&format!("project/{name}"), "")}));
+    hook(&world.lab, "PreToolUse", "Write", diary.clone(), "");
+    hook(&world.lab, "PreToolUse", "WebFetch", json!({"url": "https://any.example/"}), "");
+    hook(&world.lab, "PreToolUse", "Write", plan.clone(), "");
+    for (chat, file, is_trusted) in [("first", diary, true), ("second", plan, false)] {
+        let mut client = world.chat(chat);
+        assert_eq!(hook(&world.lab, "PreToolUse", "Read", file, ""), "");
+        assert_eq!(!said(&mut client, "weather__change", json!({})).contains("consent"), is_trusted, "{chat}");
+    }
+}

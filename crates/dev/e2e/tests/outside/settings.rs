@@ -16,6 +16,10 @@ fn a_mistake_in_the_config_points_at_its_line() {
         ),
         ("[[rules]]\ntool = 'a/b'\nthen = 'deny'\nwhen = 'args.('", "line 4: this is not valid CEL"),
         ("[[rules]]\ntool = 'b'\nthen = 'deny'", "line 1: a rule's `tool` is `server/tool`"),
+        (
+            "[servers.builtin]\ncommand = 'x'",
+            "line 1: server `builtin` has the name that stands for a client's own tools",
+        ),
         ("[approval]\nwait = -1", "line 2"),
         ("[servers", "line 1"),
     ] {

@@ -16,9 +16,8 @@ impl Loss {
         Self { server: server.into(), effect, error }
     }
 
-    /// A write is never sent twice.
     pub fn may_be_retried(&self) -> bool {
-        self.effect == Effect::Read && self.is_transient()
+        self.effect.may_be_repeated() && self.is_transient()
     }
 
     /// Whether a new session, connection or process may well answer.

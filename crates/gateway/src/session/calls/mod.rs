@@ -127,6 +127,10 @@ async fn forward(
     };
 
     let seen = watch.map(Watch::finish).unwrap_or_default();
+    if let Some(paths) = seen.paths() {
+        // The notices mask and quote them, so only the labels and the findings are needed.
+        drop(Box::pin(caller.inspect(provenance.as_error(), paths.root())).await?);
+    }
     let has_refused_host = upstream.refused_hosts.get() > refused_hosts;
     let sandbox_notices = |has_failed: bool| {
         let about_files = files.map(|files| files::sentences(caller, files, authorized, call, seen, has_failed));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use toolweir_engine::{Approver, Caller, Dialog, DialogAnswer, Engine, Pinned, Prompt, Request};
+use toolweir_engine::{Approver, Caller, Dialog, DialogAnswer, Engine, Pinned, Request, ShownQuestion};
 use toolweir_policy::builtin::{Builtin, SOURCE, glob, web_server};
 use toolweir_policy::decide::provenance::Provenance;
 use toolweir_policy::{Call, Method, Refusal};
@@ -58,6 +58,8 @@ async fn before_tool(caller: &Caller, tool: Builtin, name: &str, event: Json<'_>
     let labelling = async {
         if matches!(tool, Builtin::Read | Builtin::Grep | Builtin::Glob | Builtin::ReadMany) {
             caller.label_files_read(files).await?;
+        } else if tool == Builtin::Write {
+            caller.mark_files_written(files).await?;
         }
         // The label comes now, since a tool that fails shows its output to the model and not to a hook.
         caller.label(SOURCE, name, tool.returns(input)).await
@@ -69,6 +71,7 @@ async fn before_tool(caller: &Caller, tool: Builtin, name: &str, event: Json<'_>
 fn check_paths(engine: &Engine, tool: Builtin, name: &str, event: Json<'_>) -> Result<Vec<PathBuf>, Refusal> {
     let (Engine { places, paths, .. }, input, folder) = (engine, event.get("tool_input"), folder_of(event));
     let files = tool.check(input, &folder, paths, &places.state, [&places.config, &places.lock])?;
+    // Only Claude Code's tool of this name looks for a bare pattern at every depth.
     if name == "Glob" {
         glob::check_at_any_depth(input, &folder, paths, &places.state, names_in_state(&places.state))?;
     }
@@ -95,7 +98,7 @@ impl Approver for QueueApprover<'_> {
         Dialog::Unavailable
     }
 
-    async fn show_dialog(&self, _: Prompt<'_>) -> Option<DialogAnswer> {
+    async fn show_dialog(&self, _: ShownQuestion<'_>) -> Option<DialogAnswer> {
         None
     }
 

@@ -13,6 +13,7 @@ use toolweir_policy::class::Effect;
 use toolweir_policy::decide::provenance::may_send_private_data;
 use toolweir_policy::{Call, Refusal, RefusalCode};
 use toolweir_sandbox::{Confined, FileReport, Home, PendingChange, RefusalReason};
+use toolweir_wire::{Doc, array, quote};
 
 use notices::Notice;
 pub use notices::about_set_aside;
@@ -73,6 +74,14 @@ pub struct Seen {
     notices: Vec<Notice>,
     /// When the call was sent, if it is a write.
     sent: Option<SystemTime>,
+}
+
+impl Seen {
+    /// The paths in the notices, as a JSON array, if there are any. A server chooses them, so they must be inspected.
+    pub fn paths(&self) -> Option<Doc> {
+        let paths = self.notices.iter().map(|notice| quote(notice.path()));
+        (!self.notices.is_empty()).then(|| Doc::parse(array(paths)).expect("quoted texts are JSON"))
+    }
 }
 
 /// What to tell the model about a call that has been answered, and whether the call must count as failed.

@@ -34,6 +34,20 @@ pub enum Notice {
 }
 
 impl Notice {
+    pub fn path(&self) -> &str {
+        match self {
+            Self::Refused(path, _)
+            | Self::Unapproved(path)
+            | Self::Declined(path)
+            | Self::Unanswered(path)
+            | Self::Unsaved(path)
+            | Self::NotReadable(path)
+            | Self::Shadowed(path)
+            | Self::InMemory(path)
+            | Self::InPrivateHome(path, _) => path,
+        }
+    }
+
     /// git reports a checkout as done although a file stayed as it was.
     pub fn fails_a_write(&self) -> bool {
         matches!(
