@@ -50,14 +50,17 @@ fn main() -> ExitCode {
         _ => {}
     }
     toolweir_gateway::diagnostics::install();
-    match dispatch(Cli::parse()) {
+    let cli = Cli::parse();
+    let only_prints = cli.command.only_prints();
+    match dispatch(cli) {
         Ok(status) => ExitCode::from(status as u8),
         Err(error)
             if error
                 .downcast_ref::<std::io::Error>()
                 .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
         {
-            ExitCode::SUCCESS
+            // A check that was cut short, as by `| head`, has not passed.
+            ExitCode::from(Status::failed_if(!only_prints) as u8)
         }
         Err(error) => {
             anstream::eprintln!("{} {}", terminal::bad("error:"), visible_lines(&format!("{error:#}")));

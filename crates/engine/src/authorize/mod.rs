@@ -10,7 +10,7 @@ use toolweir_policy::class::Effect;
 use toolweir_policy::decide::context::Charge;
 use toolweir_policy::decide::provenance::Provenance;
 use toolweir_policy::servers::catalog::Server;
-use toolweir_policy::{Call, Consent, Facts, Permit, Refusal, RefusalCode, Verdict, judge};
+use toolweir_policy::{Call, Consent, Facts, Method, Permit, Refusal, RefusalCode, Verdict, judge};
 use toolweir_store::audit::LoggedVerdict;
 
 use crate::caller::{Caller, Request, ServerLookups};
@@ -131,6 +131,8 @@ impl Caller {
                 }
                 (Verdict::Ask(question), _) => {
                     // No other call waits for a person, or for a server's start.
+                    let is_write = request.call.method == Method::Tool && question.effect == Effect::Write;
+                    let _waiting = is_write.then(|| offers.note_waiting_write(&server, request.call.name));
                     drop(place);
                     deferred.reset();
                     let asked_since = asked_since.get_or_insert_with(Instant::now);

@@ -19,8 +19,14 @@ pub trait Offers {
     /// Keeps later calls to the same server behind this one, until it is dropped.
     type PlaceInLine;
 
+    /// Has the results of later calls say that they overtook a write, until it is dropped.
+    type WaitingWrite;
+
     /// Waits for the calls that came earlier. A write must wait for the disk, and a read must not overtake it meanwhile.
     async fn get_in_line(&self, request: Request<'_>) -> Self::PlaceInLine;
+
+    /// Notes that a write has left the line to wait for the user.
+    fn note_waiting_write(&self, server: &Rc<Server>, tool: &str) -> Self::WaitingWrite;
 
     fn current(&self, request: Request<'_>) -> Result<Current<Self::Connection>, Refusal>;
 
@@ -50,8 +56,11 @@ pub struct Pinned(pub Rc<Server>);
 impl Offers for Pinned {
     type Connection = ();
     type PlaceInLine = ();
+    type WaitingWrite = ();
 
     async fn get_in_line(&self, _: Request<'_>) {}
+
+    fn note_waiting_write(&self, _: &Rc<Server>, _: &str) {}
 
     fn current(&self, _: Request<'_>) -> Result<Current<()>, Refusal> {
         Ok(Current { server: self.0.clone(), running: Some((Rc::new(Offer::as_pinned(&self.0.pins)), ())) })

@@ -25,6 +25,7 @@ impl Approver for ClientApprover<'_> {
     }
 
     fn announce(&self) {
+        tracing::info!("A call is waiting for your answer. Run `toolweir pending` to see the question.");
         announce::call_waits(self.0.engine());
     }
 

@@ -84,7 +84,15 @@ fn run_checks(facts: &Facts<'_>) -> Result<Verdict, Refusal> {
             let digest = question_digest(facts, pin, written, &stakes);
             if facts.consent.is_none_or(|consent| consent.0 != digest) {
                 let arguments = restored.shown.as_ref().map_or(written, Doc::root).compact();
-                return Ok(Verdict::Ask(Question { digest, reasons, arguments, rememberable, is_due_to_context }));
+                let effect = class.effect;
+                return Ok(Verdict::Ask(Question {
+                    digest,
+                    effect,
+                    reasons,
+                    arguments,
+                    rememberable,
+                    is_due_to_context,
+                }));
             }
             (Grounds::Consent, renewal)
         }

@@ -72,7 +72,7 @@ impl Reason {
                 if *reach == Reach::Anywhere && !from.contains(to) && to != builtin::SOURCE {
                     sentences.push(format!("`{to}` can pass it on to any address."));
                 }
-                sentences.push("The model has read private data, so check that the arguments give none away.".into());
+                sentences.push("The model has read private data, so check that this call gives none away.".into());
                 sentences
             }
             Self::WriteFollowsReading { private, untrusted } => {

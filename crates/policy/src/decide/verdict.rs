@@ -6,7 +6,7 @@ use std::rc::Rc;
 use toolweir_wire::{Digest, Json, Object};
 
 use super::reason::Reason;
-use crate::class::Class;
+use crate::class::{Class, Effect};
 use crate::decide::context::{Charge, Renewal, StandingGrant};
 use crate::schema::Undeclared;
 use crate::servers::catalog::Tool;
@@ -135,6 +135,7 @@ impl fmt::Display for Grounds {
 #[derive(Debug, Clone)]
 pub struct Question {
     pub(crate) digest: Digest,
+    pub effect: Effect,
     /// Why the user is asked, with the gravest reason first.
     pub reasons: Vec<Reason>,
     /// The arguments as JSON text, without the secrets that were kept from the model.

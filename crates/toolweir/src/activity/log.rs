@@ -63,7 +63,7 @@ pub struct Options {
     json: bool,
     /// Check that no record was changed or removed, and exit 1 if one was
     #[arg(long, conflicts_with_all = ["server", "tool", "verdict", "since", "until", "last", "follow", "json"])]
-    verify: bool,
+    pub verify: bool,
 }
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {

@@ -137,6 +137,17 @@ pub enum Command {
     DemoServer { name: String, folder: PathBuf },
 }
 
+impl Command {
+    /// Whether the command does nothing but print, so that a reader who stops early loses nothing.
+    pub fn only_prints(&self) -> bool {
+        match self {
+            Self::Log(options) => !options.verify,
+            Self::Pending { .. } | Self::Completions { .. } | Self::Schema | Self::Man => true,
+            _ => false,
+        }
+    }
+}
+
 fn parse_span(word: String) -> Result<Remember, &'static str> {
     Remember::parse(&word).ok_or("write `context` or `always`")
 }

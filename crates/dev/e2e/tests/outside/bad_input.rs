@@ -143,3 +143,16 @@ fn half_an_emoji_becomes_a_replacement_and_smuggled_text_is_removed() {
     let honest = "👨‍👩‍👧 🏴󠁧󠁢󠁳󠁣󠁴󠁿 1️⃣ می‌خواهم 葛󠄀";
     assert_eq!(passes(&mut client, "look", giving(honest)), honest);
 }
+
+#[test]
+fn a_check_whose_reader_has_gone_does_not_pass() {
+    let lab = Lab::new();
+    one_server(&lab, LEGACY);
+    let status = |arguments: &[&str]| {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        lab.command(arguments).stdout(writer).status().unwrap().code()
+    };
+    assert_eq!(status(&["log", "--verify"]), Some(1));
+    assert_eq!(status(&["schema"]), Some(0));
+}

@@ -28,7 +28,7 @@ fn the_table_asks_only_where_private_data_would_be_new() {
     passes(&mut client, "notes__look", json!({"text": DIARY}));
     assert_eq!(
         world.asks(&mut client, "weather__look", json!({"city": "Oslo"})),
-        "This call could send data from `files` and `notes` to `weather`. The model has read private data, so check that the arguments give none away. A yes also lets later reads send `weather` up to 1024 bytes of arguments in all, without a question."
+        "This call could send data from `files` and `notes` to `weather`. The model has read private data, so check that this call gives none away. A yes also lets later reads send `weather` up to 1024 bytes of arguments in all, without a question."
     );
     assert_has!(world.asks(&mut client, "web__look", url("https://any.example/more")), "any address");
     assert_has!(

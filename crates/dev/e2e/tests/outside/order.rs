@@ -1,6 +1,6 @@
 //! Calls that are in flight together keep their order, and the log says what became of each.
 
-use toolweir_e2e::{Mock, eventually};
+use toolweir_e2e::{Mock, assert_has, assert_lacks, eventually};
 
 use crate::*;
 
@@ -28,6 +28,21 @@ fn a_read_does_not_overtake_the_write_before_it() {
     }
     let received: Vec<_> = mock.received("tools/call").iter().map(|call| call["params"]["name"].clone()).collect();
     assert_eq!(received, ["set", "get"].repeat(ROUNDS));
+}
+
+#[test]
+fn a_read_that_overtakes_a_write_that_waits_for_the_user_says_so() {
+    let lab = Lab::waiting(60);
+    lab.mock("m", json!({"tools": [open_tool("get", true), open_tool("set", false)]}), "");
+    lab.approve();
+    let mut client = lab.client();
+    let write = client.send("tools/call", json!({"name": "set"})).unwrap();
+    eventually("the write is asked about", || lab.pending().pop());
+    assert_has!(client.call("get", json!({})).unwrap(), "ran before your call of `set`");
+    eventually("stderr says where the question is", || lab.read("stderr").contains("toolweir pending").then_some(()));
+    lab.answer("allow");
+    assert_lacks!(client.response(write).unwrap(), "ran before");
+    assert_lacks!(client.call("get", json!({})).unwrap(), "ran before");
 }
 
 #[test]

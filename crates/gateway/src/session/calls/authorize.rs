@@ -13,13 +13,15 @@ use toolweir_policy::{Method, Refusal, RefusalCode};
 use super::roots;
 use crate::session::approver::ClientApprover;
 use crate::session::exchange::Exchange;
-use crate::session::router::Router;
+use crate::session::router::{Router, WaitingWrite};
 use crate::upstream::{Link, Reservation};
 
 /// The very connection whose offer a call was judged against.
 pub struct Connection {
     pub router: Rc<Router>,
     pub link: Rc<Link>,
+    /// The notice for its result, if the call goes ahead of a write that waits for the user.
+    pub overtaking_notice: Option<String>,
     reservation: Option<Reservation>,
     place_in_line: Cell<Option<OwnedMutexGuard<()>>>,
 }
@@ -45,14 +47,19 @@ struct ClientServers<'a>(&'a Rc<Exchange>);
 impl Offers for ClientServers<'_> {
     type Connection = Connection;
     type PlaceInLine = Option<OwnedMutexGuard<()>>;
+    type WaitingWrite = WaitingWrite;
 
     async fn get_in_line(&self, request: Request<'_>) -> Self::PlaceInLine {
         // A server's question and its answer belong to a call that is running, which those in line may be waiting for.
         if matches!(request.call.method, Method::Sample | Method::Elicit | Method::Answer) {
             return None;
         }
-        let line = self.0.session.client.router(self.0.session.view().server(request.server)?).line.clone();
-        Some(line.lock_owned().await)
+        let router = self.0.session.client.router(self.0.session.view().server(request.server)?);
+        Some(router.line.take_turn().await)
+    }
+
+    fn note_waiting_write(&self, server: &Rc<Server>, tool: &str) -> WaitingWrite {
+        self.0.session.client.router(server).line.note_waiting_write(tool)
     }
 
     fn current(&self, request: Request<'_>) -> Result<Current<Connection>, Refusal> {
@@ -65,7 +72,10 @@ impl Offers for ClientServers<'_> {
         let router = session.client.router(&server);
         let running = router.upstream.current(request.call.method);
         let running = running.map(|(link, offer)| {
-            (offer, Connection { router, link, reservation: None, place_in_line: Cell::new(None) })
+            (
+                offer,
+                Connection { router, link, overtaking_notice: None, reservation: None, place_in_line: Cell::new(None) },
+            )
         });
         Ok(Current { server, running })
     }
@@ -89,6 +99,7 @@ impl Offers for ClientServers<'_> {
     fn reserve(&self, connection: &mut Connection, effect: Effect, place: Self::PlaceInLine) {
         self.0.is_permitted.set(true);
         connection.place_in_line.set(place);
+        connection.overtaking_notice = connection.router.line.overtaking_notice();
         connection.reservation = Some(connection.link.reserve(effect));
     }
 }

@@ -154,6 +154,7 @@ async fn forward(
     local.mark_as_labelled();
     let (mut notices, is_incomplete) = sandbox_notices(result.json().get("isError").is_true());
     notices.extend(earlier.and_then(Loss::notice));
+    notices.extend(connection.overtaking_notice.clone());
     if call.method == Method::Tool && !notices.is_empty() {
         result.add_notice(&notices.join("\n"));
     }

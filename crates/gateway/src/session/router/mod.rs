@@ -1,13 +1,13 @@
 //! Brings what one server sends of its own accord to its client's requests and sessions.
 
+mod line;
 mod notifications;
 mod questions;
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
 
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 use toolweir_egress::EgressEvent;
 use toolweir_engine::question_about_host;
@@ -20,14 +20,14 @@ use super::exchange::Exchange;
 use super::{Session, server_requests};
 use crate::limits;
 use crate::upstream::{ServerEvent, ServerRequest, Upstream, files};
+pub use line::{Line, WaitingWrite};
 
 /// Roughly what a message takes in memory beside its text.
 const MESSAGE_OVERHEAD_BYTES: usize = 512;
 
 pub struct Router {
     pub upstream: Rc<Upstream>,
-    /// Calls take this in turn between their arrival and their sending, so that the server gets them in their order.
-    pub line: Arc<Mutex<()>>,
+    pub line: Line,
     client: Weak<Client>,
     /// The requests that are waiting for this server, and so can carry its questions and notifications.
     waiting: RefCell<Vec<Rc<Exchange>>>,
@@ -59,7 +59,7 @@ impl Router {
             });
             Self {
                 upstream: Upstream::new(client.owner.clone(), server, listener),
-                line: Arc::default(),
+                line: Line::default(),
                 client: Rc::downgrade(client),
                 waiting: RefCell::default(),
                 unrouted: RefCell::default(),
