@@ -1,4 +1,4 @@
-//! Keeps the keyring and secret files off the gateway's one thread.
+//! Keeps the keyring, files and long scans off the gateway's one thread.
 
 /// Runs `work` on another thread, and waits for it without holding up other tasks. The work goes on to its end even if
 /// the caller is cancelled.

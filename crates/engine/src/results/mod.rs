@@ -1,5 +1,6 @@
 //! The one gate for text that a server wrote, on its way to the client. The context is labelled before anything passes.
 
+mod excerpts;
 mod findings;
 mod inspected;
 mod new_keys;
@@ -10,26 +11,21 @@ mod scan;
 mod withhold;
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use toolweir_inspect::secrets::{LONGEST_WORD, SecretFile, changed_files};
 use toolweir_policy::class::Effect;
 use toolweir_policy::config::OnFinding;
 use toolweir_policy::decide::provenance::Provenance;
-use toolweir_policy::decide::restore::Place;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Call, Refusal, RefusalCode, check_apart, path_arguments};
-use toolweir_wire::{Doc, Json, Kind, bridge};
+use toolweir_wire::{Doc, Json, bridge};
 
 use crate::authorize::Authorized;
 use crate::caller::Caller;
-use crate::vault;
+use excerpts::{MOST_FILES, may_ask_for_excerpt};
 pub use inspected::Inspected;
 use reading::Reading;
-
-/// How many of the files that a call or a diff names are read for their secrets.
-const MOST_FILES: usize = 256;
 
 impl Caller {
     /// Inspects the result of a call, after holding it to the tool's pinned output schema.
@@ -123,43 +119,6 @@ impl Caller {
         }
         Ok(inspected)
     }
-
-    /// Reads the local files of which a result shows only parts, since a part may lack what marks its secrets.
-    /// Returns the file that the call names if that is a table of secrets, which may have too many to remember.
-    async fn learn_from_whole_files(
-        &self,
-        server: &str,
-        arguments: Json<'_>,
-        changed: BTreeSet<&str>,
-        result: Json<'_>,
-    ) -> Option<SecretFile> {
-        let settings =
-            self.engine.catalog().servers.get(server).filter(|server| server.settings.url.is_none()).cloned();
-        let settings = settings?;
-        let named = path_arguments(arguments, false);
-        let named: Vec<_> =
-            named.iter().take(MOST_FILES).map(|path| Place::resolve(path, &self.engine.paths)).collect();
-        let ((path, others), scanner) = (named.split_first()?, self.vault.scanner(&self.engine, server));
-        let learn_from = |file: &Path| {
-            for value in vault::secrets_in_part(&settings, &scanner, file, result.raw()) {
-                self.vault.remember_value(server, &value);
-            }
-        };
-        learn_from(path);
-        let diffed = changed.into_iter().flat_map(|name| [Some(name), name.strip_prefix("b/")]).flatten();
-        for file in diffed.map(|name| path.join(name.trim_start_matches('/'))).chain(others.iter().cloned()) {
-            // Each file is short, but a diff may have hundreds.
-            tokio::task::yield_now().await;
-            learn_from(&file);
-        }
-        named.iter().find_map(|path| vault::table_with_secrets(&settings, path))
-    }
-}
-
-/// Whether a call has more than a path, such as a `tail`, a range of lines or a pattern, so that it may show part of a file.
-fn may_ask_for_excerpt(is_write: bool, arguments: Json<'_>) -> bool {
-    arguments.members().nth(1).is_some()
-        && (!is_write || arguments.members().any(|(_, value)| value.kind() == Kind::Number))
 }
 
 /// Finds a file such as `master.key` among those that a call names, also as a command's last word, or that a diff changes.

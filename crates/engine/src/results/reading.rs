@@ -9,7 +9,7 @@ use toolweir_inspect::finding::Finding;
 use toolweir_inspect::secrets::{LONGEST_WORD, Scanner, SecretFile};
 use toolweir_policy::Refusal;
 use toolweir_policy::decide::provenance::Provenance;
-use toolweir_wire::{Json, quote};
+use toolweir_wire::{Json, Kind, quote};
 
 use super::findings::MOST_PER_MESSAGE;
 use super::notices;
@@ -19,6 +19,9 @@ use crate::caller::{Caller, Snapshot};
 
 /// What a short string costs to scan beyond its length, in bytes of a long one.
 const STRING_OVERHEAD: usize = 64;
+
+/// How deep in a structured result a table is looked for.
+const TABLE_DEPTH: usize = 5;
 
 pub struct Reading<'a, 'json> {
     caller: &'a Caller,
@@ -65,6 +68,7 @@ impl<'a, 'json> Reading<'a, 'json> {
         let plan = Plan {
             message: json,
             binaries: OnceCell::new(),
+            secret_cells: secret_cells(&self.scanner, json.get("structuredContent")).await,
             secret_file,
             injections_in: detects.then_some(json.raw().len()),
         };
@@ -96,7 +100,10 @@ impl<'a, 'json> Reading<'a, 'json> {
             } else if raw.len() > BYTES_PER_TURN {
                 return Pause::LongString(string);
             }
-            let (name, original) = name_and_text(string);
+            let (mut name, original) = name_and_text(string);
+            if !plan.secret_cells.is_empty() && name.is_empty() && plan.secret_cells.contains(&raw.as_ptr()) {
+                name = "password".into();
+            }
             let search = self.search_for(&name, raw, plan);
             let scan = search.scan(&self.scanner, &name, &original);
             let changed = self.withhold(string, &name, &original, scan, search.is_binary);
@@ -173,6 +180,8 @@ struct Plan<'a, 'json> {
     message: Json<'json>,
     /// Where the base64 of each image, sound and blob starts. Few messages have any, so it is found when needed.
     binaries: OnceCell<HashSet<*const u8>>,
+    /// Where each string starts that a table's heading marks as a secret.
+    secret_cells: HashSet<*const u8>,
     secret_file: Option<&'a SecretFile>,
     injections_in: Option<usize>,
 }
@@ -186,6 +195,27 @@ impl Plan<'_, '_> {
         };
         self.binaries.get_or_init(find).contains(&raw.as_ptr())
     }
+}
+
+/// Finds the secret cells of the tables in `structure`. A row is a list, so no key says what its strings are.
+async fn secret_cells(scanner: &Arc<Scanner>, structure: Json<'_>) -> HashSet<*const u8> {
+    if !has_rows(structure, TABLE_DEPTH) {
+        return HashSet::new();
+    }
+    let (raw, scanner) = (structure.raw(), scanner.clone());
+    let secrets = match raw.len() > BYTES_PER_TURN {
+        true => Box::pin(off_thread(raw.into(), move |raw| scanner.find(raw))).await.1,
+        false => scanner.find(raw),
+    };
+    let strings = secrets.iter().filter_map(|secret| raw.get(secret.span.start.checked_sub(1)?..=secret.span.end));
+    strings.filter(|string| string.ends_with('"')).map(str::as_ptr).collect()
+}
+
+/// Whether there is a list of lists within `depth` levels. The first item of a list stands for the others.
+fn has_rows(json: Json<'_>, depth: usize) -> bool {
+    let first = json.items().next();
+    let mut inner = first.into_iter().chain(json.members().map(|(_, value)| value));
+    first.is_some_and(|item| item.kind() == Kind::Array) || (depth > 0 && inner.any(|value| has_rows(value, depth - 1)))
 }
 
 /// Why the reading of short strings has stopped.

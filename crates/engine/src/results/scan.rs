@@ -9,6 +9,7 @@ use toolweir_inspect::fingerprints::Fingerprinter;
 use toolweir_inspect::parallel::both;
 use toolweir_inspect::secrets::{Scanner, Secret, SecretFile, splice};
 use toolweir_inspect::{addresses, hidden};
+use toolweir_secrets::run_blocking;
 use toolweir_wire::Digest;
 
 /// Scanning this many bytes takes a few milliseconds. Other callers get their turn at least that often.
@@ -102,9 +103,9 @@ pub async fn off_thread<T: Send + 'static>(
     work: impl FnOnce(&str) -> T + Send + 'static,
 ) -> (Cow<'static, str>, T) {
     let text = text.into_owned();
-    let task = tokio::task::spawn_blocking(move || {
+    run_blocking(move || {
         let outcome = work(&text);
         (text.into(), outcome)
-    });
-    task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    })
+    .await
 }

@@ -13,6 +13,7 @@ use std::time::Instant;
 use toolweir_inspect::secrets::Scanner;
 use toolweir_policy::decide::restore::{EditObstacle, FileSecrets, SearchScope, WithheldSecret, is_under};
 use toolweir_policy::tidied;
+use toolweir_secrets::run_blocking;
 
 use super::disk::{EditLock, FileSearch, ServerFiles};
 use super::{MOST_KNOWN_VALUES, VaultLookups, peers};
@@ -71,7 +72,7 @@ impl VaultLookups<'_> {
         let (placeholders, state) = (self.deferred.unknown.take(), self.engine.places.state.clone());
         let (count, context) = (placeholders.len(), self.context.to_owned());
         let ask = move |placeholder: String| Some((peers::ask(&state, Some(&context), &placeholder)?, placeholder));
-        let answers: Vec<_> = off_thread(|| placeholders.into_iter().map_while(ask).collect()).await;
+        let answers: Vec<_> = run_blocking(|| placeholders.into_iter().map_while(ask).collect()).await;
         self.deferred.has_lost_placeholder.set(answers.len() < count);
         for (secret, placeholder) in answers {
             self.vault.secrets.put(placeholder, secret.into());
@@ -87,7 +88,7 @@ impl VaultLookups<'_> {
             scanner: self.vault.scanner(self.engine, self.server),
             state: self.engine.places.state.clone(),
         };
-        let (outcomes, locks) = off_thread(|| job.run()).await;
+        let (outcomes, locks) = run_blocking(|| job.run()).await;
         self.deferred.locks.replace(locks);
         for outcome in outcomes {
             let found = self.add_what_was_read(&outcome.scope, outcome.found, outcome.is_contended);
@@ -133,10 +134,6 @@ impl VaultLookups<'_> {
         }
         found
     }
-}
-
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
 fn is_in_scope(file: &Path, scope: &SearchScope) -> bool {

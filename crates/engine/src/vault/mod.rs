@@ -22,7 +22,7 @@ use toolweir_wire::Digest;
 
 use crate::engine::Engine;
 pub use deferred::DeferredLookups;
-pub use disk::{is_folder, secrets_in_part, table_with_secrets};
+pub use disk::{Excerpt, ServerFiles, is_folder};
 pub use lookups::VaultLookups;
 pub use peers::reveal;
 use table::SecretTable;

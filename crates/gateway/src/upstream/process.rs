@@ -24,6 +24,11 @@ use crate::pipe::{Outbox, read_lines, widen};
 use crate::upstream::files::Files;
 
 const STDERR_KEPT: usize = 4096;
+
+/// An unfinished line on stderr is shown once it is this long, or when nothing more has come for this time.
+const LONGEST_STDERR_LINE: usize = 1 << 20;
+const REST_OF_LINE: Duration = Duration::from_millis(100);
+
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
 /// What all clients of one process share in order to start servers.
@@ -116,6 +121,11 @@ async fn drain(mut stderr: ChildStderr, link: Rc<Link>, secrets: Vec<String>, sh
     let scanner = LazyCell::new(|| Scanner::knowing(secrets.iter().map(String::as_str)));
     let mut chunk = Vec::with_capacity(STDERR_KEPT);
     while let Ok(1..) = stderr.read_buf(&mut chunk).await {
+        // A secret may arrive in two reads, and neither half would be recognised.
+        while !chunk.ends_with(b"\n")
+            && chunk.len() < LONGEST_STDERR_LINE
+            && matches!(timeout(REST_OF_LINE, stderr.read_buf(&mut chunk)).await, Ok(Ok(1..)))
+        {}
         let text = String::from_utf8_lossy(&chunk);
         let text = if secrets.is_empty() { text } else { scanner.mask(&text).into_owned().into() };
         if let Some(name) = &shown_as {

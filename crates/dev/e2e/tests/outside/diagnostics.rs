@@ -48,12 +48,13 @@ fn a_servers_own_secret_is_masked_although_it_has_no_shape() {
     lab.write("home/key", "plum-orchard-lantern\n");
     let mock = lab.mock("m", json!({"tools": [open_tool("look", true)]}), "secrets.PHRASE.from = 'file:~/key'");
     lab.approve();
-    let last_words = "cannot use plum-orchard-lantern at quince-meadow-candle";
+    // It lies across the end of the first 4,096 bytes, where one read ends.
+    let last_words = format!("{:4085} plum-orchard-lantern at quince-meadow-candle", "cannot use");
     mock.edit(|script| script["at_start"] = json!([{"stderr": last_words}, {"exit": 1}]));
     let mut client = lab.client();
     refused(&mut client, "look", json!({}));
     client.hang_up();
     client.child.wait().unwrap();
     assert_has!(lab.read("stderr"), "quince-meadow-candle");
-    assert_lacks!(lab.read("stderr"), "plum-orchard-lantern");
+    assert_lacks!(lab.read("stderr"), "plum-orch", "lantern");
 }

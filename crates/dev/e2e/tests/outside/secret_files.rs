@@ -287,3 +287,35 @@ fn a_move_searches_long_files_and_says_when_a_folder_is_too_large_to_search() {
     std::fs::remove_file(project.0.path("home/shop/many/0")).unwrap();
     passes(&mut client, "move_file", moving("many"));
 }
+
+#[test]
+fn a_search_loses_the_secrets_and_their_pieces_in_the_granted_files_that_it_finds() {
+    let lab = Lab::new();
+    let mock = lab.mock("m", json!({"tools": [open_tool("find", true)]}), "");
+    lab.approve();
+    let note = format!("{MANIFEST}---\nAPI_KEY={}\n", token());
+    let (piece, found) = (&token()[12..30], lab.write("mocks/m/My notes/shop.md", &note));
+    let (found, hidden) = (found.display(), lab.write("home/private/shop.md", &note));
+    lab.write("mocks/m/plain.md", format!("shop: tr0ub4dor-k {piece}"));
+    for (answer, is_shown) in [
+        (json!([{"p": "My notes/shop.md", "ex": format!("...p: tr0ub4dor-k {piece}...")}]).to_string(), false),
+        (format!("{found}:5:  shop: tr0ub4dor-k\n{found}:7:{piece}"), false),
+        (format!("Found in {found}\n  5 tr0ub4dor-k\n  7 {piece}"), false),
+        (format!("plain.md:1:shop: tr0ub4dor-k {piece}"), true),
+        // Withholding a right guess would tell the server what a hidden file holds.
+        (format!("{}:1:tr0ub4dor-k {piece}", hidden.display()), true),
+    ] {
+        mock.edit(|script| script["replies"] = json!({"find": [{"text": answer}]}));
+        let shown = passes(&mut lab.client(), "find", json!({"query": "shop"}));
+        assert_eq!([shown.contains("tr0ub4dor"), shown.contains(piece)], [is_shown; 2], "{shown}");
+    }
+}
+
+#[test]
+fn a_question_about_a_plain_password_reads_whole() {
+    let project = Project::new(&[("db.yml", "password: tr0ub4dor-k\n")], "");
+    let mut client = project.client("files");
+    let question = project.asked(&mut client, "edit_file", project.editing("db.yml", "password", "note"), "deny");
+    assert_has!(question["reason"], "password", "db.yml (on `files`)");
+    assert_lacks!(question["reason"], "[password or token]", "tr0ub4dor");
+}

@@ -345,3 +345,29 @@ fn a_resource_a_prompt_and_an_error_end_with_the_notice_too() {
     assert_has!(prompt[1]["content"]["text"], "replaced by placeholders");
     assert_has!(said(&mut client, "look", json!({})), "replaced by placeholders");
 }
+
+#[test]
+fn a_table_that_is_a_list_of_lists_loses_its_secret_column_and_no_other() {
+    let lab = Lab::new();
+    lab.mock("m", json!({"tools": [open_tool("look", true)]}), "");
+    lab.approve();
+    let (header, rows) =
+        (json!(["id", "user", "password"]), [json!([1, "grace-h", "marigold"]), json!([2, "b]", "tr0ub4d,r"])]);
+    let sheet = json!({"values": [header, rows[0], [3], rows[1]]});
+    let query = json!({"columns": header, "types": ["int", "text", "text"], "rows": rows});
+    let python = "[('id', 'user', 'password'), (date(1, 2), 'grace-h', 'marigold'), (None, 'b', 'tr0ub4d,r')]";
+    let texts = [sheet.to_string(), format!("{sheet:#}"), query.to_string(), python.into()].map(|text| giving(&text));
+    let structures =
+        [sheet, query].map(|table| json!({"do": [{"result": {"content": [], "structuredContent": table}}]}));
+    for arguments in texts.into_iter().chain(structures) {
+        let shown = lab.client().call("look", arguments).unwrap().to_string();
+        assert_has!(shown, "grace-h");
+        assert_lacks!(shown, "marigold", "tr0ub4d");
+    }
+    for text in [
+        r#"[["id", "user", "plant"], [1, "grace-h", "marigold"]]"#,
+        r#"[("password", "Password"), ("sign-in", "Sign in")]"#,
+    ] {
+        assert_eq!(content(&mut lab.client(), "look", giving(text)), text);
+    }
+}

@@ -1,5 +1,6 @@
 //! Finds values that the name of their setting gives away. This file judges a value, and `syntax` finds it.
 
+mod arrays;
 mod extent;
 mod lists;
 mod plain_keys;

@@ -3,7 +3,7 @@
 use super::extent::{
     ValueExtent, after_quote, block, element, on_next_line, quoted, scheme_length, typed, unquoted, wrapped,
 };
-use super::{Setting, ValueForm, is_passphrase, lists, plain_keys, tables};
+use super::{Setting, ValueForm, arrays, is_passphrase, lists, plain_keys, tables};
 use crate::secrets::bytes::{
     LONGEST_WORD, after_blanks, after_space, is_line_end, prefix_while, rest_of_line, suffix_while,
 };
@@ -15,9 +15,14 @@ use crate::secrets::values::{has, is_scrambled, is_weak};
 pub fn around(text: &[u8], anchor: usize, listed: &mut Vec<Setting>, table_end: &mut usize) -> Option<Setting> {
     let is_in_name = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
     let end = anchor + prefix_while(&text[anchor..], 40, is_in_name).len();
+    let is_secret_heading =
+        || hint_of(suffix_while(&text[..end], 48, |byte| is_in_name(byte) || byte == b' ')).is_some();
+    if anchor >= *table_end && arrays::ends_item(&text[end..]) && is_secret_heading() {
+        *table_end = arrays::read(text, anchor, listed).unwrap_or(*table_end);
+    }
     if anchor >= *table_end
         && let Some(delimiter) = tables::delimiter_around(text, anchor..end)
-        && hint_of(suffix_while(&text[..end], 48, |byte| is_in_name(byte) || byte == b' ')).is_some()
+        && is_secret_heading()
     {
         *table_end = tables::read(text, anchor, delimiter, listed);
     }

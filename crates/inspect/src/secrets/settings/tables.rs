@@ -8,7 +8,7 @@ use super::{Setting, ValueForm};
 use crate::secrets::bytes::{after_blanks, after_space, prefix_while, suffix_while};
 use crate::secrets::names::{NameHint, hint_of};
 
-const LONGEST_HEADER: usize = 1024;
+pub const LONGEST_HEADER: usize = 1024;
 
 /// A table ends after this many rows in a row that do not have the header's number of cells.
 const MOST_ODD_ROWS: usize = 3;
@@ -161,7 +161,7 @@ pub fn inserted(text: &[u8], start: usize) -> (Vec<Setting>, usize) {
     (found, at)
 }
 
-fn is_heading(cell: &[u8]) -> bool {
+pub fn is_heading(cell: &[u8]) -> bool {
     let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || !byte.is_ascii() || *byte == b'_';
     cell.len() <= 64
         && cell.first().is_some_and(is_letter)

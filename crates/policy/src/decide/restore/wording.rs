@@ -28,7 +28,7 @@ impl Whereabouts<'_> {
     }
 
     fn long(self) -> String {
-        self.file.map_or_else(|| self.short(), |file| format!("{} (on `{}`)", file.display(), self.server))
+        self.file.map_or_else(|| self.short(), |file| format!("{} (on `{}`)", shown(file), self.server))
     }
 }
 
@@ -58,16 +58,15 @@ pub fn question(at_risk: &SecretRisks, server: &str) -> Vec<String> {
     for Unsearched { path, gap } in BTreeSet::from_iter(&at_risk.unsearched).into_iter().take(MOST_NAMED) {
         sentences.push(format!("Toolweir could not check all of {} for secrets.", last_name(path)));
         sentences.push(match gap {
-            SearchGap::TooLarge => format!("{} is too large to search, so check it yourself.", path.display()),
-            SearchGap::Unreadable => format!("Part of {} cannot be read, so check it yourself.", path.display()),
+            SearchGap::TooLarge => format!("{} is too large to search, so check it yourself.", shown(path)),
+            SearchGap::Unreadable => format!("Part of {} cannot be read, so check it yourself.", shown(path)),
             SearchGap::GitFailed => {
-                format!("Git did not say what it would stage in {}, so check `git status` yourself.", path.display())
+                format!("Git did not say what it would stage in {}, so check `git status` yourself.", shown(path))
             }
         });
     }
     sentences.push("A yes is for this call only.".into());
-    // A file's name may hold a secret too.
-    sentences.iter().map(|sentence| Scanner::default().mask(sentence).into()).collect()
+    sentences
 }
 
 fn summarize(harm: &Harm, count: usize, from: &str, server: &str) -> String {
@@ -121,7 +120,12 @@ fn consequence(harm: &Harm) -> &'static str {
 }
 
 fn last_name(path: &Path) -> String {
-    path.file_name().unwrap_or(path.as_os_str()).display().to_string()
+    shown(path.file_name().map_or(path, Path::new))
+}
+
+/// A file's name may hold a secret too. It is masked alone, since our own words around `password` can look like one.
+fn shown(path: &Path) -> String {
+    Scanner::default().mask(&path.to_string_lossy()).into()
 }
 
 pub fn refuse_placeholder(flaw: Flaw) -> Refusal {
