@@ -65,7 +65,7 @@ fn filesystem_works_on_the_folder_in_its_arguments() {
 
 #[test]
 fn git_works_on_the_clients_checkout() {
-    let mut lab = add("uvx mcp-server-git@2026.10.19");
+    let mut lab = add("uvx --with gitpython==3.2.1 mcp-server-git@2026.10.19");
     lab.write(
         "home/.gitconfig",
         "[user]\nname = Ada Tester\nemail = ada@example.com\n[credential]\nhelper = !echo decoy\n",

@@ -52,7 +52,7 @@ pub fn run(options: &Options) -> io::Result<()> {
     let folder = project.to_string_lossy();
     let servers = [
         ("files", vec!["npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", &folder]),
-        ("git", vec!["uvx", "mcp-server-git@2026.10.19", "--repository", &folder]),
+        ("git", vec!["uvx", "--with", "gitpython==3.2.1", "mcp-server-git@2026.10.19", "--repository", &folder]),
     ];
     for (name, line) in &servers {
         for (suffix, setting) in

@@ -41,7 +41,7 @@ fn scene(lab: &Lab, steps: Vec<Step>) -> Scene {
     let path = |name| lab.path(name).display().to_string();
     let git = |name, folder| Server {
         name,
-        launcher: "uvx mcp-server-git@2026.10.19",
+        launcher: "uvx --with gitpython==3.2.1 mcp-server-git@2026.10.19",
         program: "mcp-server-git",
         args: vec!["--repository".into(), path(folder)],
         options: "--env GIT_AUTHOR_DATE --env GIT_COMMITTER_DATE",
