@@ -9,15 +9,17 @@ use toolweir_policy::config::Grants;
 use toolweir_policy::hosts;
 use toolweir_sandbox::program::Invocation;
 use toolweir_sandbox::{Backend, Finished, LocalMachine, find_program, read_untrusted};
+use toolweir_secrets::run_blocking;
 
-use super::registry::{PackageLauncher, RegistrySettings};
+use super::registry::{PackageLauncher, RegistrySettings, Trust};
+use crate::cache;
 use crate::error::{PackageError, PinObstacle};
 
 /// Python refuses to start with this variable set to no number, unless it is in isolated mode. uv asks an interpreter
 /// about itself in that mode, and builds packages outside it. So uv resolves as ever, and stops where it would build.
 pub const NO_PYTHON: (&str, &str) = ("PYTHONHASHSEED", "no-builds");
 
-const CACHE: &str = ".cache";
+const OWN_CACHE: &str = ".cache";
 const LONGEST_OUTPUT: u64 = 64 << 20;
 
 #[derive(Clone)]
@@ -29,6 +31,8 @@ pub struct Installer<'a> {
     pub folder: PathBuf,
     /// An interpreter that the installer needs beside its own.
     pub interpreter: Option<PathBuf>,
+    /// For the steps that run no package's code. The others have a cache in `folder`.
+    pub shared_cache: Option<PathBuf>,
 }
 
 /// What a step may reach.
@@ -55,7 +59,17 @@ impl<'a> Installer<'a> {
             Err(_) if launcher.settings.sandbox.danger_unconfined => None,
             backend => Some(backend?),
         };
-        Ok(Self { machine, backend, launcher, registry, folder: folder.canonicalize()?, interpreter: None })
+        // The cache holds what the user's logins have fetched.
+        let shared_cache = (launcher.trust == Trust::Approved).then(|| cache::folder(machine));
+        Ok(Self {
+            machine,
+            backend,
+            launcher,
+            registry,
+            folder: folder.canonicalize()?,
+            interpreter: None,
+            shared_cache,
+        })
     }
 
     /// Writes a file in the installer's folder, and never through a link that an earlier step may have left.
@@ -70,9 +84,9 @@ impl<'a> Installer<'a> {
         text.ok_or_else(|| PackageError::NoInstallerOutput(file.as_ref().into()))
     }
 
-    /// Removes the installer's cache. It could poison the next install, since uv does not check its own again.
-    pub fn remove_cache(&self) {
-        let _ = fs::remove_dir_all(self.folder.join(CACHE));
+    pub async fn remove_own_cache(&self) {
+        let cache = self.folder.join(OWN_CACHE);
+        let _ = run_blocking(move || fs::remove_dir_all(cache)).await;
     }
 
     /// The installer's `PATH`. The entry's picks the Node or the Python, as far as its folders are the user's own.
@@ -96,11 +110,15 @@ impl<'a> Installer<'a> {
     }
 
     pub async fn run(&self, tool: &str, args: &[&str], access: StepAccess) -> Result<(), PackageError> {
+        self.run_program(&self.tool(tool)?, args, access).await
+    }
+
+    pub async fn run_program(&self, program: &Path, args: &[&str], access: StepAccess) -> Result<(), PackageError> {
         let home = &self.machine.places().home;
         let mut invocation = Invocation::bare(self.folder.clone(), self.backend.is_some());
         invocation.args = args.iter().map(|arg| (*arg).into()).collect();
         invocation.env.insert("PATH".into(), self.search_path());
-        invocation.set_program(&self.tool(tool)?.to_string_lossy(), home)?;
+        invocation.set_program(&program.to_string_lossy(), home)?;
         if let Some(interpreter) = &self.interpreter {
             invocation.runtime.add_interpreter(interpreter, home);
         }
@@ -117,17 +135,21 @@ impl<'a> Installer<'a> {
             StepAccess::ServersHosts => self.launcher.settings.sandbox.hosts().into(),
         };
         let _copies = self.give_settings(registry, &mut invocation)?;
-        let cache = self.folder.join(CACHE).display().to_string();
+        let shared = self.shared_cache.as_ref().filter(|_| access == StepAccess::Registry);
+        let shared = shared.map(fs::canonicalize).transpose()?;
+        let cache = shared.clone().unwrap_or_else(|| self.folder.join(OWN_CACHE)).display().to_string();
         let mut variables = vec![("NPM_CONFIG_CACHE", &*cache), ("UV_CACHE_DIR", &cache), ("UV_NO_WRAP", "1")];
         variables.extend((access == StepAccess::Registry).then_some(NO_PYTHON));
         variables.extend((access == StepAccess::Nothing).then_some(("UV_OFFLINE", "1")));
         invocation.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
 
         let grants = Grants { net: Some(net), memory_mb: Some(8192), ..Grants::default() };
-        let Finished { has_succeeded, output } = self.machine.run_in_folder(invocation, self.backend, &grants).await?;
+        let Finished { has_succeeded, output } =
+            self.machine.run_in_folder(invocation, shared, self.backend, &grants).await?;
         if has_succeeded {
             Ok(())
         } else {
+            let tool = program.file_name().unwrap_or_default().display();
             Err(PackageError::InstallerFailed {
                 step: format!("`{tool} {}`", args[..2.min(args.len())].join(" ")),
                 output,

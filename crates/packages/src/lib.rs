@@ -5,12 +5,12 @@
 //! the resolving and installing, each step in a sandbox (`installer.rs`) with the settings that `registry` gathers.
 #![forbid(unsafe_code)]
 
+mod cache;
 mod error;
 mod installer;
 mod npm;
 mod registry;
 mod resolve;
-mod seal;
 mod store;
 mod uv;
 

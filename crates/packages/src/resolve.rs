@@ -10,7 +10,7 @@ use toolweir_sandbox::LocalMachine;
 use crate::error::{PackageError, PinObstacle};
 use crate::installer::Installer;
 use crate::registry::{PackageLauncher, ProjectSettings, RegistrySettings, Trust};
-use crate::{npm, store, uv};
+use crate::{cache, npm, store, uv};
 
 /// What a server's command asks its launcher for. `None` for a server that is not launched by package.
 ///
@@ -43,6 +43,15 @@ pub async fn resolve(
     trust: Trust,
 ) -> Result<PackagePin, PackageError> {
     let launcher = PackageLauncher { settings, request, trust, home: &machine.places().home };
+    cache::kept_during(machine, Box::pin(resolve_for(machine, &launcher, earlier))).await
+}
+
+async fn resolve_for(
+    machine: &LocalMachine,
+    launcher: &PackageLauncher<'_>,
+    earlier: Option<&PackagePin>,
+) -> Result<PackagePin, PackageError> {
+    let PackageLauncher { settings, request, .. } = *launcher;
     let project = launcher.project_settings();
     let mut origin = PackageOrigin {
         entry: request.settings_digest(settings),
@@ -55,10 +64,10 @@ pub async fn resolve(
     {
         return Err(PinObstacle::OtherProject.into());
     }
-    let registry = RegistrySettings::of(&launcher, project.as_ref())?;
-    registry.check_covers(&launcher)?;
+    let registry = RegistrySettings::of(launcher, project.as_ref())?;
+    registry.check_covers(launcher)?;
     let folder = tempfile::Builder::new().prefix("toolweir-resolve-").tempdir()?;
-    let mut installer = Installer::new(machine, &launcher, registry, folder.path()).await?;
+    let mut installer = Installer::new(machine, launcher, registry, folder.path()).await?;
     let (tree, copies) = match request.ecosystem {
         Ecosystem::Npm => npm::resolve(&installer).await?,
         Ecosystem::Pypi => (uv::resolve(&mut installer, &mut origin).await?, Vec::new()),
@@ -67,7 +76,7 @@ pub async fn resolve(
     let pin = PackagePin::new(request, tree, &origin);
     let pin = earlier.filter(|earlier| earlier.is_as_good_as(&pin)).cloned().unwrap_or(pin);
     pin.check().map_err(PinObstacle::Resolution)?;
-    let store = store::install_for(machine, &launcher, &pin, false).await?;
+    let store = store::install_for(machine, launcher, &pin, false).await?;
     copies.iter().try_for_each(|copy| copy.check_same_as(&store))?;
     Ok(pin)
 }

@@ -1,6 +1,7 @@
 //! Resolves and installs npm packages.
 
 mod installed;
+mod lockfile;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,9 +14,16 @@ use super::installer::{Installer, StepAccess};
 use crate::error::PackageError;
 use installed::InstalledPackage;
 
-/// No scripts, and no git, whose dependencies run code while they are only being resolved.
-const QUIETLY: [&str; 5] =
-    ["--ignore-scripts", "--git=/usr/bin/false", "--no-audit", "--no-fund", "--no-update-notifier"];
+/// No scripts and no git. npm runs the `prepare` script of a git address or a folder while it only resolves that, and in
+/// some versions despite `--ignore-scripts`.
+const QUIETLY: [&str; 6] = [
+    "--ignore-scripts",
+    "--script-shell=/usr/bin/true",
+    "--git=/usr/bin/false",
+    "--no-audit",
+    "--no-fund",
+    "--no-update-notifier",
+];
 
 /// The versions that `npx` would run here, and the installed copies that they were taken from.
 pub async fn resolve(installer: &Installer<'_>) -> Result<(Value, Vec<InstalledPackage>), PackageError> {
@@ -78,15 +86,15 @@ async fn lock(installer: &Installer<'_>, specs: &[String], preferred: Value) -> 
 }
 
 pub async fn install(installer: &Installer<'_>, pin: &PackagePin) -> Result<(), PackageError> {
-    let packages: Value = serde_json::from_str(pin.tree.text()).map_err(std::io::Error::other)?;
+    let mut packages: Value = serde_json::from_str(pin.tree.text()).map_err(std::io::Error::other)?;
+    packages.as_object_mut().map(lockfile::settle);
     installer.write("package.json", json!({"dependencies": packages[""]["dependencies"]}).to_string())?;
     installer.write(
         "package-lock.json",
         json!({"lockfileVersion": 3, "requires": true, "packages": packages}).to_string(),
     )?;
-    installer.run("npm", &[&["ci"][..], &QUIETLY].concat(), StepAccess::Registry).await?;
+    installer.run("npm", &[&["ci", "--prefer-offline"][..], &QUIETLY].concat(), StepAccess::Registry).await?;
     let approved: Vec<_> = installer.launcher.settings.install_scripts.iter().map(String::as_str).collect();
-    installer.remove_cache();
     if !approved.is_empty() {
         installer
             .run("npm", &[&["rebuild", "--foreground-scripts", "--"][..], &approved].concat(), StepAccess::ServersHosts)

@@ -59,6 +59,9 @@ pub async fn build(
     options: &[&str],
 ) -> Result<(), PackageError> {
     if installer.registry.has_logins() {
+        // The build can read only its own cache.
+        let mut installer = installer.clone();
+        installer.shared_cache = None;
         for requirement in requirements {
             // This fetches the source and its build tools, and fails where the build would begin.
             installer.write("source.txt", requirement)?;

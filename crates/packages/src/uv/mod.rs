@@ -1,6 +1,7 @@
 //! Resolves and installs Python packages, with uv.
 
 mod builds;
+mod bytecode;
 mod python;
 mod tool;
 
@@ -167,12 +168,10 @@ pub async fn install(installer: &mut Installer<'_>, pin: &PackagePin) -> Result<
     if !unapproved.is_empty() {
         return Err(PackageError::NeedsBuild(unapproved));
     }
-    installer.write("requirements.txt", lines.concat())?;
-    // Compiling starts Python in the environment, which runs any `.pth` file that a package brought.
-    let finish = [&sync[..], &["--compile-bytecode"]].concat();
-    if sources.is_empty() {
-        return installer.run("uv", &finish, StepAccess::Nothing).await;
+    if !sources.is_empty() {
+        installer.write("requirements.txt", lines.concat())?;
+        let each: Vec<_> = sources.chunks(1).map(|source| requirements(source, true)).collect();
+        build(installer, &python, &each, &sync).await?;
     }
-    let each: Vec<_> = sources.chunks(1).map(|source| requirements(source, true)).collect();
-    build(installer, &python, &each, &finish).await
+    bytecode::compile(installer, &python).await
 }

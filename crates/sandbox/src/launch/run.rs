@@ -67,15 +67,18 @@ impl RunOptions {
 }
 
 impl LocalMachine {
-    /// Runs a tool to its end, with the hosts and the limits of `settings`. It may write only to its working directory.
+    /// Runs a tool to its end, with the hosts and the limits of `settings`. It may write only to its working directory
+    /// and to `cache`.
     pub async fn run_in_folder(
         &self,
         invocation: Invocation,
+        cache: Option<PathBuf>,
         backend: Option<Backend>,
         settings: &Grants,
     ) -> Result<Finished, LaunchError> {
         let mut options = RunOptions::new(backend, settings)?;
         options.files.paths.private.push(invocation.cwd.clone());
+        options.files.paths.private.extend(cache);
         Ok(self.run(invocation, options, SandboxOwner::default()).await?.running.finish().await?)
     }
 

@@ -43,6 +43,7 @@ mod limits;
 mod local_services;
 mod login;
 mod order;
+mod package_store;
 mod packages;
 mod parsers;
 mod pins;

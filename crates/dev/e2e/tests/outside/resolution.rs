@@ -7,17 +7,17 @@ use crate::git_settings::shell;
 use crate::hostile::on_both;
 use crate::*;
 
-fn package(kind: &str, name: &str, version: &str) -> Value {
+pub fn package(kind: &str, name: &str, version: &str) -> Value {
     json!({"kind": kind, "name": name, "version": version})
 }
 
-fn with(mut package: Value, key: &str, value: Value) -> Value {
+pub fn with(mut package: Value, key: &str, value: Value) -> Value {
     package[key] = value;
     package
 }
 
 /// Makes `line` the only server. Variables may stand before its command.
-fn configure(lab: &Lab, line: &str) {
+pub fn configure(lab: &Lab, line: &str) {
     let words: Vec<_> = line.split(' ').collect();
     let (variables, command) = words.split_at(words.iter().position(|word| !word.contains('=')).unwrap());
     let variables = variables.iter().filter_map(|word| word.split_once('='));
@@ -28,13 +28,13 @@ fn configure(lab: &Lab, line: &str) {
     );
 }
 
-fn about(lab: &Lab) -> String {
+pub fn about(lab: &Lab) -> String {
     passes(&mut lab.client(), "about", json!({}))
 }
 
 /// Runs `line` directly and through a fresh review. Both must tell the same versions, which are returned.
 #[track_caller]
-fn both_run(lab: &Lab, line: &str) -> String {
+pub fn both_run(lab: &Lab, line: &str) -> String {
     let direct = shell(lab, &format!("rm -f ../config/toolweir.lock; {line}"));
     configure(lab, line);
     lab.approve();
@@ -43,7 +43,7 @@ fn both_run(lab: &Lab, line: &str) -> String {
 }
 
 #[track_caller]
-fn review_fails(lab: &Lab, line: &str) -> String {
+pub fn review_fails(lab: &Lab, line: &str) -> String {
     configure(lab, line);
     let _ = std::fs::remove_file(lab.path("config/toolweir.lock"));
     lab.run(&["review", "--yes"]).exits(1).stdout

@@ -1,5 +1,9 @@
 //! The store in Toolweir's state, which has one folder for each pinned set of packages.
 
+mod inventory;
+mod seal;
+mod sharing;
+
 use std::env::consts::{ARCH, OS};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -15,13 +19,14 @@ use toolweir_wire::{Digest, quote};
 use crate::error::PackageError;
 use crate::installer::Installer;
 use crate::registry::{PackageLauncher, RegistrySettings, Trust};
-use crate::seal::{self, InstallState};
-use crate::{npm, uv};
+use crate::{cache, npm, uv};
+use inventory::Inventory;
+use seal::{InstallState, Seal};
 
 /// Installs exactly what `pin` says, unless that is there and unchanged. With `may_repair`, a changed install is
 /// replaced.
 ///
-/// An install blocks its thread at times: it reads the keyring, asks a version manager, and removes large folders.
+/// An install blocks its thread at times: it reads the keyring, and asks a version manager.
 pub async fn install(
     machine: &LocalMachine,
     settings: &ServerConfig,
@@ -55,19 +60,39 @@ pub async fn install_for(
         return Err(PackageError::ProjectSettingsMissing);
     }
     let registry = RegistrySettings::of(launcher, project.as_ref())?;
-    seal::remove(&folder)?;
+    remove(&folder).await?;
     create_private_folder(&folder)?;
     let mut installer = Installer::new(machine, launcher, registry, &folder).await?;
-    let outcome = match pin.ecosystem {
-        Ecosystem::Npm => npm::install(&installer, pin).await,
-        Ecosystem::Pypi => Box::pin(uv::install(&mut installer, pin)).await,
+    let steps = async {
+        match pin.ecosystem {
+            Ecosystem::Npm => npm::install(&installer, pin).await,
+            Ecosystem::Pypi => uv::install(&mut installer, pin).await,
+        }
     };
-    installer.remove_cache();
-    if let Err(error) = outcome {
-        let _ = seal::remove(&folder);
+    if let Err(error) = cache::kept_during(machine, Box::pin(steps)).await {
+        let _ = remove(&folder).await;
         return Err(error);
     }
-    run_blocking(move || seal::write(&folder).map(|()| folder)).await.map_err(Into::into)
+    installer.remove_own_cache().await;
+    // Outside a sandbox a server can write to its files, so those stay its own.
+    let may_share = !launcher.settings.sandbox.danger_unconfined;
+    Ok(run_blocking(move || finish(&folder, may_share).map(|()| folder)).await?)
+}
+
+/// Seals a folder that no step will write to again.
+fn finish(folder: &Path, may_share: bool) -> io::Result<()> {
+    let mut seal = Seal::of(folder, &Inventory::default())?;
+    if may_share {
+        sharing::share(folder, &mut seal.inventory)?;
+        seal = Seal::of(folder, &seal.inventory)?;
+        seal.inventory.write(folder)?;
+    }
+    seal.write(folder)
+}
+
+async fn remove(folder: &Path) -> io::Result<()> {
+    let folder = folder.to_owned();
+    run_blocking(move || seal::remove(&folder)).await
 }
 
 /// The same as `install` for a gateway, which must go on serving calls. The install gets a thread and a runtime of its
