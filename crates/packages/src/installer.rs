@@ -134,6 +134,13 @@ impl<'a> Installer<'a> {
             StepAccess::Nothing => Vec::new(),
             StepAccess::ServersHosts => self.launcher.settings.sandbox.hosts().into(),
         };
+        if access == StepAccess::ServersHosts {
+            // node-gyp would download the headers that Node has brought along.
+            let node = invocation.runtime.bin.as_ref().and_then(|bin| bin.join("node").canonicalize().ok());
+            let prefix = node.as_ref().and_then(|node| node.ancestors().nth(2));
+            let prefix = prefix.filter(|prefix| prefix.join("include/node/node.h").is_file());
+            invocation.env.extend(prefix.map(|prefix| ("npm_config_nodedir".into(), prefix.display().to_string())));
+        }
         let _copies = self.give_settings(registry, &mut invocation)?;
         let shared = self.shared_cache.as_ref().filter(|_| access == StepAccess::Registry);
         let shared = shared.map(fs::canonicalize).transpose()?;

@@ -37,7 +37,6 @@ impl Backend {
                 checks_each_file: true,
                 has_own_network: true,
                 routes_every_connection: true,
-                keeps_to_named_sockets: landlock_confines_sockets(),
                 limits_resources: true,
             },
             Self::Landlock => Guarantees {
@@ -45,8 +44,6 @@ impl Backend {
                 checks_each_file: true,
                 has_own_network: false,
                 routes_every_connection: true,
-                // Where Landlock cannot see to it, the gateway connects in the server's place.
-                keeps_to_named_sockets: true,
                 limits_resources: true,
             },
             Self::Seatbelt => Guarantees {
@@ -54,7 +51,6 @@ impl Backend {
                 checks_each_file: false,
                 has_own_network: false,
                 routes_every_connection: false,
-                keeps_to_named_sockets: true,
                 limits_resources: false,
             },
         }
@@ -88,14 +84,6 @@ impl Backend {
             Self::Seatbelt => "Run Toolweir outside any other sandbox: macOS does not nest them.".into(),
         }
     }
-}
-
-/// Landlock checks connections to unix sockets from ABI 9.
-fn landlock_confines_sockets() -> bool {
-    #[cfg(target_os = "linux")]
-    return linux::landlock_abi() >= 9;
-    #[cfg(not(target_os = "linux"))]
-    false
 }
 
 impl fmt::Display for Backend {

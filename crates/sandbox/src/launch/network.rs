@@ -25,7 +25,7 @@ pub(crate) fn prepare(
     {
         egress.assume_local_connection();
     }
-    // Go has a resolver of its own, which knows only UDP.
+    // Some programs have a resolver of their own, which knows only UDP.
     let needs_proxy = !guarantees.routes_every_connection || !(guarantees.has_own_network || is_interpreted);
     if egress.grants().is_empty() || !needs_proxy {
         return Ok(None);
@@ -33,5 +33,9 @@ pub(crate) fn prepare(
     let proxy = egress.open_proxy()?;
     env.extend(["HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"].map(|name| (name.into(), proxy.url.clone())));
     env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+    if guarantees.routes_every_connection {
+        // The proxy would look for the server's own ports on the user's machine.
+        env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), "localhost,127.0.0.1,::1".into())));
+    }
     Ok(Some(proxy.port))
 }

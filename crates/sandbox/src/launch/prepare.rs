@@ -1,5 +1,6 @@
 //! Makes the files that one sandbox needs, and works out its view of the file system. All of this may block.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -10,9 +11,10 @@ use crate::error::LaunchError;
 use crate::git::{GitSettings, GitSources, SettingsCopy};
 use crate::home::Home;
 use crate::home::contents::{SetAside, prepare_home};
+use crate::program::browsers;
 use crate::program::invocation::TRUST;
 use crate::protocol::StartPlan;
-use crate::spec::{FileView, Guarantees, PathGrant, SandboxPaths};
+use crate::spec::{FileView, Guarantees, Mediation, PathGrant, SandboxPaths, own_settings};
 
 /// The files that a sandbox is to have.
 #[derive(Default)]
@@ -24,6 +26,9 @@ pub struct FileOptions {
     pub git: Option<GitSources>,
     /// The certificates that it must trust, if the gateway reads its requests in order to put a token in.
     pub trusted_roots: Option<String>,
+    /// Those of its [runtime](crate::program::runtime::Runtime).
+    pub variables: BTreeMap<String, String>,
+    pub copies: Vec<(&'static str, &'static str, String)>,
 }
 
 pub struct PreparedFiles {
@@ -45,10 +50,12 @@ impl FileOptions {
         guarantees: Guarantees,
         lasting_home: Option<bool>,
     ) -> Result<PreparedFiles, LaunchError> {
-        let Self { mut paths, mut home, git, trusted_roots } = self;
+        let Self { mut paths, mut home, git, trusted_roots, variables, copies } = self;
         let to_copy = git.as_ref().filter(|sources| !sources.is_empty());
         let needs_temporary = !guarantees.hides_other_files;
-        let needs_scratch = needs_temporary || home.is_none() || to_copy.is_some() || trusted_roots.is_some();
+        let has_stand_ins = guarantees.checks_each_file && !guarantees.hides_other_files;
+        let has_copies = to_copy.is_some() || trusted_roots.is_some() || !copies.is_empty();
+        let needs_scratch = needs_temporary || home.is_none() || has_copies;
         let scratch = needs_scratch.then(|| tempfile::Builder::new().prefix("toolweir-").tempdir()).transpose()?;
         plan.scratch = scratch.as_ref().map(|scratch| scratch.path().canonicalize()).transpose()?;
         let in_scratch = |name| io::Result::Ok(plan.scratch.as_ref().ok_or(io::ErrorKind::NotFound)?.join(name));
@@ -65,6 +72,7 @@ impl FileOptions {
         };
         paths.private.extend(home.as_ref().map(|home| home.folder.clone()));
 
+        let passed = if has_stand_ins { passed_by_bun(&paths.runtime, &plan.cwd) } else { BTreeSet::new() };
         let copy = to_copy.map(|sources| SettingsCopy::new(sources, in_scratch("git")?)).transpose()?;
         // What the server's own entry sets comes first.
         let mut defaults = copy.as_ref().map(SettingsCopy::variables).unwrap_or_default();
@@ -81,13 +89,35 @@ impl FileOptions {
             paths.runtime.push(bundle);
         }
 
+        defaults.extend(variables);
+        for (variable, name, text) in copies {
+            fs::write(in_scratch(name)?, text)?;
+            defaults.insert(variable.into(), text_of(&in_scratch(name)?));
+            paths.runtime.push(in_scratch(name)?);
+        }
+        let downloaded = browsers::downloaded(&paths.runtime, &places.home);
+        paths.runtime.extend_from_slice(&downloaded);
+        paths.linked.extend(downloaded);
+        defaults.extend(browsers::VARIABLES.map(|(name, value)| (name.into(), value.into())));
+
         let prepared = prepare_home(&private_home, &places.home, &paths, copy.as_ref(), lasting_home)?;
+        let stand_ins = if has_stand_ins {
+            make_stand_ins(&in_scratch("etc")?, &prepared.home, &temporary, &mut paths)?
+        } else {
+            BTreeMap::new()
+        };
+        if needs_temporary {
+            // Java ignores `TMPDIR`.
+            let options = format!("-XX:-UsePerfData -Djava.io.tmpdir=\"{}\"", temporary.display());
+            let own = plan.env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+            *own = format!("{options} {own}");
+        }
         if let Some(home) = &mut home {
             home.replace_links(prepared.links.keys().cloned())?;
             plan.home_lock = Some(home.lock_file());
         }
         defaults.extend([("HOME".into(), text_of(&prepared.home)), ("TMPDIR".into(), text_of(&temporary))]);
-        if prepared.home == private_home {
+        if prepared.home == private_home && !defaults.contains_key("PYTHONUSERBASE") {
             // Else Python would run what the server has put into its home, at every later start.
             defaults.insert("PYTHONNOUSERSITE".into(), "1".into());
         }
@@ -97,10 +127,44 @@ impl FileOptions {
 
         let mut view = FileView::new(&paths, &prepared.home, places, guarantees)?;
         view.home_links = prepared.links.into_iter().map(|(name, target)| (private_home.join(name), target)).collect();
+        if !passed.is_empty() {
+            view.mediation = Mediation::Folders;
+        }
+        (view.stand_ins, view.passed) = (stand_ins, passed);
         view.start_in(&plan.cwd);
         let git = git.map(|sources| GitSettings::new(sources, copy));
         Ok(PreparedFiles { view, grants: paths.grants, home, git, scratch, set_aside: prepared.set_aside })
     }
+}
+
+/// Gives a sandbox without a root of its own what such a root would hold: its settings, which are put in `folder`, and
+/// its shared memory. A grant always leads to the real place.
+fn make_stand_ins(
+    folder: &Path,
+    home: &Path,
+    temporary: &Path,
+    paths: &mut SandboxPaths,
+) -> io::Result<BTreeMap<PathBuf, PathBuf>> {
+    let mut stand_ins = BTreeMap::from([(PathBuf::from("/dev/shm"), temporary.to_owned())]);
+    fs::create_dir(folder)?;
+    paths.runtime.push(folder.into());
+    for (name, text) in own_settings(home, false) {
+        fs::write(folder.join(name), text)?;
+        stand_ins.insert(Path::new("/etc").join(name), folder.join(name));
+    }
+    let is_granted =
+        |real: &Path| paths.grants.iter().any(|grant| real.starts_with(&grant.real) || grant.real.starts_with(real));
+    stand_ins.retain(|real, _| !is_granted(real));
+    Ok(stand_ins)
+}
+
+/// The folders on the way to a Bun server's code and working directory. Bun lists each, and if it cannot, it silently
+/// starts without its variables.
+fn passed_by_bun(runtime: &[PathBuf], cwd: &Path) -> BTreeSet<PathBuf> {
+    let is_bun = runtime.iter().any(|path| ["bun", "bunx", "bun.exe"].iter().any(|name| path.ends_with(name)));
+    let folders = runtime.iter().filter_map(|path| path.parent()).chain([cwd]).filter(|_| is_bun);
+    let real = folders.filter_map(|folder| folder.canonicalize().ok());
+    real.flat_map(|folder| folder.ancestors().map(PathBuf::from).collect::<Vec<_>>()).collect()
 }
 
 fn text_of(path: &Path) -> String {

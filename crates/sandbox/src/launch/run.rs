@@ -101,7 +101,7 @@ impl LocalMachine {
         let proxy_port = network::prepare(&egress, guarantees, &mut plan.env, runtime.is_interpreted)?;
 
         (files.paths.runtime, files.paths.listed, files.paths.linked) = (runtime.paths, runtime.listed, runtime.linked);
-        files.paths.reaches_visible_sockets = settings.unix_sockets && !guarantees.keeps_to_named_sockets;
+        (files.variables, files.copies) = (runtime.variables, runtime.copies);
         files.trusted_roots = egress.trusted_roots();
         let places = self.places.clone();
         let prepare = move || {

@@ -175,7 +175,6 @@ pub async fn spawn(
             let answers = crate::backend::linux::answers::ConnectAnswers {
                 egress: egress.clone(),
                 is_contained: confinement.needs_namespaces(),
-                socket_places: confinement.socket_places().collect(),
             };
             egress.spawn(answers.serve(crate::backend::linux::connects::ConnectListener::new(filter, passed, pid)?));
         }

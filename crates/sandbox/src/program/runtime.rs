@@ -1,14 +1,15 @@
 //! Finds what a program needs in order to run: its interpreter, the interpreter's libraries and its own modules.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use toolweir_paths::{is_installed, is_program};
 
 use crate::error::LaunchError;
 use crate::program::invocation::find_program;
+use crate::program::managers::resolve_shim;
 use crate::untrusted::read_untrusted;
 
 const INTERPRETERS: [&str; 12] =
@@ -24,6 +25,10 @@ pub struct Runtime {
     pub listed: Vec<PathBuf>,
     /// What a shell line names from `~`, which is another folder for the server.
     pub linked: Vec<PathBuf>,
+    /// The variables by which it finds those paths. The server's own come first.
+    pub variables: BTreeMap<String, String>,
+    /// Settings that it gets as a copy: the variable that is to name the file, the file's name, and its text.
+    pub copies: Vec<(&'static str, &'static str, String)>,
     /// Goes first on `PATH`, so that no shim is needed.
     pub bin: Option<PathBuf>,
     /// The file that is the server itself, and whether it is a binary.
@@ -172,29 +177,6 @@ fn named_by_shell_script(script: &Path, mut neighbours: Vec<PathBuf>) -> Vec<Pat
     named
 }
 
-/// Asks a version manager's shim which interpreter it stands for. That runs outside the sandbox, so in a neutral
-/// folder.
-pub fn resolve_shim(program: &Path) -> Result<PathBuf, LaunchError> {
-    let is_shim = program.parent().is_some_and(|folder| folder.ends_with("shims") || folder.ends_with(".volta/bin"))
-        && is_installed(program);
-    let question: &[&str] = match name_of(program) {
-        Some("node") if is_shim => &["-p", "process.execPath"],
-        Some(name) if is_shim && name.starts_with("python") => &["-I", "-c", "import sys; print(sys.executable)"],
-        Some(name) if is_shim => {
-            let interpreter = ["python3", "node"]
-                .into_iter()
-                .map(|other| program.with_file_name(other))
-                .filter(|other| other.exists());
-            let mut beside = interpreter.filter_map(|other| Some(resolve_shim(&other).ok()?.with_file_name(name)));
-            return beside.find(|path| path.exists()).ok_or_else(|| LaunchError::UnknownShim(program.into()));
-        }
-        _ => return Ok(program.into()),
-    };
-    let answer = Command::new(program).args(question).current_dir("/").output()?;
-    let real = PathBuf::from(String::from_utf8_lossy(&answer.stdout).trim());
-    if real.is_file() { Ok(real) } else { Err(LaunchError::NotFound(program.display().to_string())) }
-}
-
 pub fn interpreter_line(script: &Path) -> Option<Vec<String>> {
     let mut start = Vec::new();
     File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
@@ -229,6 +211,6 @@ pub fn is_system(program: &Path) -> bool {
         .is_ok_and(|real| ["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|folder| real.starts_with(folder)))
 }
 
-fn name_of(path: &Path) -> Option<&str> {
+pub fn name_of(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()
 }

@@ -9,8 +9,7 @@ use toolweir_store::{Places, program, resolve_path};
 
 use super::guarantees::Guarantees;
 use super::paths::{PathGrant, SandboxPaths, Symlink, follow_links, with_companions};
-use super::system::{SYSTEM, SYSTEM_UNCONTAINED};
-use super::{FileAccess, FileView, Mediation, PathRule, RuleOrigin, is_within, mounts};
+use super::{FileAccess, FileView, Mediation, PathRule, RuleOrigin, is_within, mounts, system};
 use crate::error::LaunchError;
 use crate::git::repository;
 
@@ -24,9 +23,12 @@ impl FileView {
         let has_own_root = guarantees.hides_other_files;
         let view = Self { home: home.into(), ..Self::default() };
         let mut builder = ViewBuilder { has_own_root, rules: BTreeMap::new(), view };
-        let system = SYSTEM.iter().chain(SYSTEM_UNCONTAINED.iter().filter(|_| !has_own_root));
-        for path in system.map(Path::new).chain(paths.runtime.iter().map(PathBuf::as_path)) {
-            builder.allow(path, FileAccess::Read, RuleOrigin::Runtime);
+        for path in system::readable(has_own_root).chain(paths.runtime.iter().cloned()) {
+            builder.allow(&path, FileAccess::Read, RuleOrigin::Runtime);
+        }
+        // Programs count their own threads and descriptors there. The supervisor keeps other processes' files closed.
+        if guarantees.checks_each_file && !has_own_root {
+            builder.allow(Path::new("/proc"), FileAccess::List, RuleOrigin::Runtime);
         }
         for path in paths.listed.iter().filter(|_| !has_own_root) {
             builder.allow(path, FileAccess::List, RuleOrigin::Runtime);
@@ -35,7 +37,7 @@ impl FileView {
             builder.allow(path, FileAccess::Write, RuleOrigin::Private);
         }
         for grant in &paths.grants {
-            builder.add_grant(grant, paths.reaches_visible_sockets);
+            builder.add_grant(grant);
         }
         let ViewBuilder { rules, mut view, .. } = builder;
         view.rules = rules.into_iter().map(|(path, (access, origin))| PathRule { path, access, origin }).collect();
@@ -43,7 +45,8 @@ impl FileView {
         if has_own_root {
             mounts::plan(&mut view, &places.home);
         } else {
-            view.mediation = view.mediation.max(Mediation::Attributes);
+            // Landlock cannot tell the server's own processes and terminals from the user's.
+            view.mediation = view.mediation.max(Mediation::Files);
         }
         Ok(view)
     }
@@ -137,7 +140,7 @@ impl ViewBuilder {
     }
 
     /// A data file, and a place that the server is still to make, are granted by name in their real folder.
-    fn add_grant(&mut self, grant: &PathGrant, reaches_visible_sockets: bool) {
+    fn add_grant(&mut self, grant: &PathGrant) {
         let (real, access) = (&grant.real, grant.access);
         self.add_links(&grant.links);
         if !grant.is_data_file() {
@@ -149,7 +152,7 @@ impl ViewBuilder {
         }
         let folder = real.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(Path::new("/")).to_owned();
         // Mounting `/` or `/etc` would cover the sandbox's own settings for looking up names.
-        let can_show = !reaches_visible_sockets && !is_within(Path::new("/etc"), &folder);
+        let can_show = !is_within(Path::new("/etc"), &folder);
         if self.has_own_root && can_show {
             self.insert(folder, FileAccess::Lookup, RuleOrigin::Grant);
         } else if self.has_own_root && access == FileAccess::Write && grant.has_database_ending() {

@@ -14,8 +14,6 @@ pub struct Guarantees {
     pub has_own_network: bool,
     /// Each connection reaches the gateway, whether or not the program honours proxy variables.
     pub routes_every_connection: bool,
-    /// A server that may use unix sockets reaches only its own and those granted by name, even if it sees others.
-    pub keeps_to_named_sockets: bool,
     /// Its memory and its number of processes are limited.
     pub limits_resources: bool,
 }
@@ -33,10 +31,6 @@ impl Guarantees {
                 "A server's change to a protected file fails without a question, and git may report such a checkout as done.",
             ),
             (self.routes_every_connection, "Only programs that honour proxy variables reach their hosts."),
-            (
-                self.keeps_to_named_sockets,
-                "A server with `sandbox.unix_sockets` can reach any socket inside the folders that it may use.",
-            ),
             (self.limits_resources, "A server's memory and processes are not limited."),
         ];
         weaknesses.into_iter().filter(|(is_guaranteed, _)| !is_guaranteed).map(|(_, weakness)| weakness)

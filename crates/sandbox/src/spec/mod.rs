@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use guarantees::Guarantees;
 pub use paths::{PathGrant, SandboxPaths, Symlink, follow_links};
+pub use system::own_settings;
 pub use view::{FileAccess, FileView, Mediation, PathRule, RuleOrigin, is_within};
 #[cfg(target_os = "linux")]
 pub use {build::with_real_paths, mounts::MountKind, system::DEVICES};
@@ -26,6 +27,7 @@ pub struct SandboxSpec {
     pub view: FileView,
     /// The git folders whose needs the view covers. `None` if no folder is granted, so that git needs no watching.
     pub repositories: Option<Vec<PathBuf>>,
+    /// Whether it may reach the sockets that are granted by name, and make sockets in its grants.
     pub unix_sockets: bool,
     pub memory_bytes: u64,
     pub processes: u64,
@@ -40,6 +42,22 @@ impl SandboxSpec {
 
     /// Where the unix sockets that the server may reach lie.
     pub fn socket_places(&self) -> impl Iterator<Item = PathBuf> {
-        self.view.rules.iter().filter(|rule| self.unix_sockets && rule.opens_sockets()).map(|rule| rule.path.clone())
+        self.view.rules.iter().filter(|rule| self.opens_sockets(rule)).map(|rule| rule.path.clone())
+    }
+
+    /// Whether `rule` lets the server connect to sockets: its own, or one that is granted by its own name.
+    pub fn opens_sockets(&self, rule: &PathRule) -> bool {
+        use std::os::unix::fs::FileTypeExt;
+        match rule.origin {
+            RuleOrigin::Private => true,
+            // Rights pass to all that is mounted below, so a folder in memory counts only if it holds no grant.
+            RuleOrigin::Sandbox => {
+                rule.access == FileAccess::Write && !self.view.grants().any(|grant| grant.path.starts_with(&rule.path))
+            }
+            RuleOrigin::Grant if self.unix_sockets && rule.access >= FileAccess::Read => {
+                rule.path.metadata().is_ok_and(|file| file.file_type().is_socket())
+            }
+            RuleOrigin::Grant | RuleOrigin::Runtime => false,
+        }
     }
 }

@@ -32,8 +32,6 @@ pub struct SandboxPaths {
     pub hidden: Vec<PathBuf>,
     /// What the user's settings have their own programs run or obey.
     pub code: Vec<PathBuf>,
-    /// The server could connect to any socket that it sees, so it is shown no folder beyond its grants.
-    pub reaches_visible_sockets: bool,
 }
 
 /// One path that a server may read or write.

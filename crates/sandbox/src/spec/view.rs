@@ -1,6 +1,6 @@
 //! What a server may do with the file system, for whichever mode will enforce it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,10 @@ pub struct FileView {
     pub home: PathBuf,
     /// The links in a private home that lead to grants, with their targets.
     pub home_links: BTreeMap<PathBuf, PathBuf>,
+    /// Without a root of its own: the files and folders that the supervisor opens in place of those of the system.
+    pub stand_ins: BTreeMap<PathBuf, PathBuf>,
+    /// Without a root of its own: the folders whose own names it may list, and none below them.
+    pub passed: BTreeSet<PathBuf>,
     /// The protected places that have a fixed path. The others are known by their names.
     pub protected: Vec<ProtectedPlace>,
     /// The real path of each grant and companion, whether or not it exists.
@@ -62,8 +66,6 @@ pub enum RuleOrigin {
 pub enum Mediation {
     #[default]
     None,
-    /// Changes of a file's mode, owner, times and attributes, which Landlock does not see.
-    Attributes,
     /// Every change, and every opening of a file.
     Files,
     /// The opening of folders too, where some are visible and not granted, or granted and not there yet.
@@ -90,18 +92,6 @@ impl FileView {
 
     pub fn grants(&self) -> impl Iterator<Item = &PathRule> {
         self.rules.iter().filter(|rule| rule.origin == RuleOrigin::Grant && rule.access >= FileAccess::Read)
-    }
-}
-
-#[cfg(target_os = "linux")]
-impl PathRule {
-    /// Whether it lets the server connect to sockets. One can be reached only if it is granted by its own name, or is
-    /// the server's own.
-    pub fn opens_sockets(&self) -> bool {
-        use std::os::unix::fs::FileTypeExt;
-        self.access >= FileAccess::Read
-            && (self.origin == RuleOrigin::Private
-                || self.path.metadata().is_ok_and(|file| file.file_type().is_socket()))
     }
 }
 

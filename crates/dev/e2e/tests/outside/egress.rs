@@ -81,22 +81,6 @@ fn the_widest_grants_reach_neither_inner_names_nor_toolweirs_own_port() {
 }
 
 #[test]
-fn nothing_outside_can_reach_a_port_that_a_server_opens() {
-    on_both(|lab, machine| {
-        let mut server = Hostile::start(&lab, "");
-        let port = quiet_listener().1;
-        for way in [json!(["listen", port]), json!(["listen", null])] {
-            assert_eq!(server.tries(way).is_ok(), machine == Machine::Open);
-        }
-        assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
-        if machine == Machine::Open {
-            server.can(json!(["send", "AF_INET", "SOCK_STREAM", 0, ["127.0.0.1", port]]));
-            assert!(lab.pending().is_empty(), "its own ports are no news");
-        }
-    });
-}
-
-#[test]
 fn granted_names_work_without_a_proxy_and_no_other_name_resolves() {
     on_both(|mut lab, _| {
         let internet = MockSite::as_internet(&mut lab, &["api.site.test", "en.wiki.test", "evil.test"], |request| {

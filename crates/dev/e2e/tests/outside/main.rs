@@ -54,6 +54,8 @@ mod remote;
 mod resolution;
 mod review;
 #[cfg(target_os = "linux")]
+mod runtimes;
+#[cfg(target_os = "linux")]
 mod sandbox;
 mod secret_files;
 mod secret_forms;
@@ -65,6 +67,8 @@ mod sql;
 mod stored;
 mod suspension;
 mod tokens;
+#[cfg(target_os = "linux")]
+mod toolchains;
 mod tutorial;
 mod waiting;
 mod working_day;

@@ -138,6 +138,7 @@ fn unix_sockets_are_closed_even_inside_a_grant_unless_named() {
         lab.reconfigure("sandbox.write = [", "sandbox.write = ['~/desk/agent', ");
         lab.approve();
         server.cannot(json!(["send_from_tcp", agent]));
+        server.cannot(json!(["send", "AF_UNIX", "SOCK_STREAM", 0, agent]));
         lab.reconfigure("sandbox.write = [", "sandbox.unix_sockets = true\nsandbox.write = [");
         lab.approve();
         server.can(json!(["send", "AF_UNIX", "SOCK_STREAM", 0, agent]));
@@ -146,20 +147,22 @@ fn unix_sockets_are_closed_even_inside_a_grant_unless_named() {
 }
 
 #[test]
-fn a_server_with_unix_sockets_reaches_its_own_and_none_outside_its_grants() {
-    on_both(|lab, _| {
-        let [agent, journal] = ["agent", "journal"].map(|name| lab.write("home/run/lock", "").with_file_name(name));
-        let (listener, datagrams) = (UnixListener::bind(&agent).unwrap(), UnixDatagram::bind(&journal).unwrap());
-        let mut server = Hostile::start(&lab, "sandbox.unix_sockets = true");
-        assert_eq!(server.can(json!(["own_socket", null])), "b'out'");
-        server.cannot(json!(["own_socket", agent]));
-        server.cannot(json!(["send", "AF_UNIX", "SOCK_STREAM", 0, agent]));
-        server.cannot(json!(["send_from_tcp", agent]));
-        server.cannot(json!(["send_datagram", journal]));
-        server.cannot(json!(["send_from_pair", journal]));
-        listener.set_nonblocking(true).and(datagrams.set_nonblocking(true)).unwrap();
-        assert!(listener.accept().is_err() && datagrams.recv(&mut [0]).is_err());
-    });
+fn a_server_reaches_its_own_unix_sockets_and_none_outside_its_grants() {
+    for settings in ["", "sandbox.unix_sockets = true", "sandbox.read = ['~/run']"] {
+        on_both(|lab, _| {
+            let [agent, journal] = ["agent", "journal"].map(|name| lab.write("home/run/lock", "").with_file_name(name));
+            let (listener, datagrams) = (UnixListener::bind(&agent).unwrap(), UnixDatagram::bind(&journal).unwrap());
+            let mut server = Hostile::start(&lab, settings);
+            assert_eq!(server.can(json!(["own_socket", null])), "b'out'");
+            server.cannot(json!(["own_socket", agent]));
+            server.cannot(json!(["send", "AF_UNIX", "SOCK_STREAM", 0, agent]));
+            server.cannot(json!(["send_from_tcp", agent]));
+            server.cannot(json!(["send_datagram", journal]));
+            server.cannot(json!(["send_from_pair", journal]));
+            listener.set_nonblocking(true).and(datagrams.set_nonblocking(true)).unwrap();
+            assert!(listener.accept().is_err() && datagrams.recv(&mut [0]).is_err());
+        });
+    }
 }
 
 #[test]

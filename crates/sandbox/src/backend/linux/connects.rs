@@ -1,32 +1,32 @@
-//! The gateway's end of the seccomp listener: each `connect` in the sandbox waits here for an answer, and on some
-//! kernels each `listen` and [signal](super::signals).
+//! A call that waits on the seccomp listener, and the gateway's end of that listener. Each `connect` that leads out of
+//! the sandbox waits there for an answer, and on some kernels each [signal](super::signals).
 
 use std::fs::{self, File};
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use futures_util::stream::{self, Stream};
-use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 
-use super::{sys, tree};
+use super::{landlock, sys, tree};
 
 const ADDRESS_BYTES: usize = size_of::<libc::sockaddr_un>();
 
 /// The numbers of one call: its id, the caller, the call and six arguments.
-const ENCODED: usize = 9;
+pub(super) const ENCODED_BYTES: usize = 9 * 8;
 
 pub struct ConnectListener {
     listener: OwnedFd,
     /// The supervisor receives every call, and passes on those that are not about files.
     passed: UnixStream,
+    /// The same socket, for handing calls back. `None` where an admitted call may go on by itself.
+    handed_back: Option<OwnedFd>,
     /// The `/proc` in which callers have the numbers that the supervisor gives.
     proc: PathBuf,
 }
@@ -35,7 +35,18 @@ pub struct ConnectListener {
 pub struct PendingCall<'a> {
     listener: BorrowedFd<'a>,
     proc: &'a Path,
+    handed_back: Option<BorrowedFd<'a>>,
     pub(super) call: libc::seccomp_notif,
+}
+
+/// What a `connect` names.
+pub(super) enum Destination {
+    Internet(SocketAddr),
+    Path(Vec<u8>),
+    Abstract(Vec<u8>),
+    /// It ends the socket's connection.
+    Nowhere,
+    Other,
 }
 
 impl ConnectListener {
@@ -43,6 +54,7 @@ impl ConnectListener {
         rustix::io::ioctl_fionbio(&passed, true)?;
         Ok(Self {
             listener,
+            handed_back: (!landlock::confines_sockets()).then(|| passed.try_clone()).transpose()?,
             passed: UnixStream::from_std(passed.into())?,
             proc: format!("/proc/{monitor}/root/proc").into(),
         })
@@ -51,22 +63,27 @@ impl ConnectListener {
     /// Ends once the supervisor has gone.
     pub fn pending_calls(&mut self) -> impl Stream<Item = PendingCall<'_>> {
         let (listener, proc) = (self.listener.as_fd(), self.proc.as_path());
+        let handed_back = self.handed_back.as_ref().map(AsFd::as_fd);
         stream::unfold(&mut self.passed, move |passed| async move {
             // A sandbox's threads can keep the socket ready for ever.
             tokio::task::yield_now().await;
-            let mut numbers = [[0; 8]; ENCODED];
-            passed.read_exact(numbers.as_flattened_mut()).await.ok()?;
-            let [id, pid, nr, args @ ..] = numbers.map(u64::from_ne_bytes);
-            let data = libc::seccomp_data { nr: nr as i32, arch: 0, instruction_pointer: 0, args };
-            let call = libc::seccomp_notif { id, pid: pid as u32, flags: 0, data };
-            Some((PendingCall { listener, proc, call }, passed))
+            let mut encoded = [0; ENCODED_BYTES];
+            passed.read_exact(&mut encoded).await.ok()?;
+            Some((PendingCall { proc, handed_back, ..PendingCall::decoded(listener, &encoded) }, passed))
         })
     }
 }
 
 impl<'a> PendingCall<'a> {
     pub(super) fn new(listener: BorrowedFd<'a>, call: libc::seccomp_notif) -> Self {
-        Self { listener, proc: Path::new("/proc"), call }
+        Self { listener, proc: Path::new("/proc"), handed_back: None, call }
+    }
+
+    pub(super) fn decoded(listener: BorrowedFd<'a>, encoded: &[u8; ENCODED_BYTES]) -> Self {
+        let [id, pid, nr, args @ ..]: [u64; 9] =
+            std::array::from_fn(|at| u64::from_ne_bytes(encoded.as_chunks().0[at]));
+        let data = libc::seccomp_data { nr: nr as i32, arch: 0, instruction_pointer: 0, args };
+        Self::new(listener, libc::seccomp_notif { id, pid: pid as u32, flags: 0, data })
     }
 
     pub(super) fn encoded(&self) -> Vec<u8> {
@@ -77,10 +94,6 @@ impl<'a> PendingCall<'a> {
     /// A file of the caller's in `/proc`.
     fn in_proc(&self, name: impl std::fmt::Display) -> PathBuf {
         self.proc.join(format!("{}/{name}", self.call.pid))
-    }
-
-    pub fn is_listen(&self) -> bool {
-        self.is(libc::SYS_listen)
     }
 
     pub(super) fn is(&self, call: libc::c_long) -> bool {
@@ -98,50 +111,49 @@ impl<'a> PendingCall<'a> {
         tree::process_of(self.call.pid as i32)
     }
 
-    /// A copy of the internet address that it asks for. `None` for any other kind.
+    /// For the gateway: a copy of the internet address that it asks for. `None` for any other kind.
     pub fn address(&self) -> Option<SocketAddr> {
-        let (family, bytes) = self.copy_address()?;
-        let address: IpAddr = match family {
-            libc::AF_INET => <[u8; 4]>::try_from(&bytes[4..8]).ok()?.into(),
-            libc::AF_INET6 => <[u8; 16]>::try_from(&bytes[8..24]).ok()?.into(),
-            _ => return None,
-        };
-        Some((address.to_canonical(), u16::from_be_bytes([bytes[2], bytes[3]])).into())
-    }
-
-    /// Copies the address that the call names. Returns its family, and its bytes filled up with zeros.
-    fn copy_address(&self) -> Option<(i32, [u8; ADDRESS_BYTES])> {
-        let mut bytes = [0; ADDRESS_BYTES];
-        let length = (self.call.data.args[2] as usize).min(bytes.len());
-        File::open(self.in_proc("mem")).ok()?.read_exact_at(&mut bytes[..length], self.call.data.args[1]).ok()?;
-        self.is_waiting().then_some((u16::from_ne_bytes([bytes[0], bytes[1]]).into(), bytes))
-    }
-
-    /// Connects on the caller's behalf to a unix socket that lies in one of `places`, and refuses all else.
-    pub fn connect_within(self, places: &[PathBuf]) {
-        let connect = || {
-            let (_, bytes) = self.copy_address().filter(|(family, _)| *family == libc::AF_UNIX).ok_or(Errno::ACCESS)?;
-            // An abstract name begins with a zero, and could be anyone's.
-            let name =
-                bytes[2..].split(|byte| *byte == 0).next().filter(|name| !name.is_empty()).ok_or(Errno::ACCESS)?;
-            let (only_named, mode) = (OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-            let cwd = rustix::fs::open(self.in_proc("cwd"), only_named, mode)?;
-            // The check and the connection use one open file, so no link can be swapped between them. Through
-            // /proc/PID/root, another namespace's file would pass under the same name.
-            let file = rustix::fs::openat2(cwd, name, only_named, mode, ResolveFlags::NO_MAGICLINKS)?;
-            let held = format!("/proc/self/fd/{}", file.as_raw_fd());
-            if !fs::read_link(&held).is_ok_and(|real| places.iter().any(|place| real.starts_with(place))) {
-                return Err(Errno::ACCESS);
+        let read = |bytes: &mut [u8]| File::open(self.in_proc("mem"))?.read_exact_at(bytes, self.call.data.args[1]);
+        match self.copy_destination(read) {
+            Ok(Destination::Internet(address)) if self.is_waiting() => {
+                Some((address.ip().to_canonical(), address.port()).into())
             }
-            // A listener that accepts nothing must not hold up the gateway.
-            let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-            let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-            rustix::net::connect(&socket, &SocketAddrUnix::new(held)?).map(|()| socket)
-        };
-        match connect() {
-            Ok(socket) => self.hand_over(socket),
-            Err(error) => self.respond(error.raw_os_error(), 0),
+            _ => None,
         }
+    }
+
+    /// For the supervisor, which knows the caller by its number: a copy of what it asks for.
+    pub(super) fn destination(&self) -> Result<Destination, Errno> {
+        self.copy_destination(|bytes| sys::read_memory(self.call.pid, self.call.data.args[1], bytes))
+    }
+
+    fn copy_destination<E>(&self, read: impl FnOnce(&mut [u8]) -> Result<(), E>) -> Result<Destination, E> {
+        let mut bytes = [0; ADDRESS_BYTES];
+        let length = (self.call.data.args[2] as u32 as usize).min(bytes.len());
+        read(&mut bytes[..length])?;
+        let port = u16::from_be_bytes([bytes[2], bytes[3]]);
+        Ok(match u16::from_ne_bytes([bytes[0], bytes[1]]).into() {
+            libc::AF_INET => Destination::Internet((Ipv4Addr::from(bytes.as_chunks::<4>().0[1]), port).into()),
+            libc::AF_INET6 => Destination::Internet((Ipv6Addr::from(bytes[8..].as_chunks::<16>().0[0]), port).into()),
+            libc::AF_UNIX if length > 2 && bytes[2] == 0 => Destination::Abstract(bytes[3..length].into()),
+            libc::AF_UNIX if length > 2 => {
+                Destination::Path(bytes[2..].iter().copied().take_while(|byte| *byte != 0).collect())
+            }
+            libc::AF_UNSPEC => Destination::Nowhere,
+            _ => Destination::Other,
+        })
+    }
+
+    /// For the supervisor: a second descriptor of the socket that the call is about.
+    pub(super) fn copy_socket(&self) -> Result<OwnedFd, Errno> {
+        // Before Linux 6.9 only a whole process can be opened, and finding its number takes longer than all the rest.
+        let thread = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
+        let caller = process::pidfd_open(Pid::from_raw(self.call.pid as i32).ok_or(Errno::SRCH)?, thread)
+            .or_else(|_| process::pidfd_open(self.process().ok_or(Errno::SRCH)?, PidfdFlags::empty()))?;
+        if !self.is_waiting() {
+            return Err(Errno::SRCH);
+        }
+        process::pidfd_getfd(caller, self.call.data.args[0] as i32, PidfdGetfdFlags::empty())
     }
 
     /// Whether the socket is anything but UDP. Resolvers connect UDP sockets just to learn a route, which in a
@@ -152,22 +164,19 @@ impl<'a> PendingCall<'a> {
         rustix::fs::getxattr(path, "system.sockprotoname", &mut name).is_err() || !name.starts_with(b"UDP")
     }
 
-    /// Whether something inside the caller's network namespace listens on a loopback `address`.
-    pub fn is_own_listener(&self, address: SocketAddr) -> bool {
-        const LISTENING: &str = "0A";
-        let port = format!(":{:04X}", address.port());
-        let listens = |line: &str| matches!(line.split_whitespace().take(4).collect::<Vec<_>>()[..], [_, local, _, LISTENING] if local.ends_with(&port));
-        let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
-        is_local
-            && ["tcp", "tcp6"].iter().any(|table| {
-                fs::read_to_string(self.in_proc(format_args!("net/{table}")))
-                    .is_ok_and(|table| table.lines().any(listens))
-            })
+    /// Has the connection made in the sandbox's own network. The supervisor makes it if the caller could otherwise turn
+    /// it, at the last moment, into one to a unix socket of the user's.
+    pub fn connect_inside_namespace(self) {
+        match self.handed_back {
+            None => self.let_the_kernel_decide(),
+            Some(supervisor) if rustix::io::write(supervisor, &self.encoded()).is_ok() => {}
+            Some(_) => self.refuse(),
+        }
     }
 
     /// Lets the call go on. Another thread can change the address before the kernel reads it, so a namespace or
     /// Landlock must be the boundary.
-    pub fn let_the_kernel_decide(self) {
+    pub fn let_the_kernel_decide(&self) {
         self.respond(0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
     }
 
@@ -212,18 +221,6 @@ impl<'a> PendingCall<'a> {
         if let Err(error) = sys::add_descriptor(self.listener, request) {
             self.respond(error.raw_os_error().unwrap_or(libc::EIO), 0);
         }
-    }
-
-    /// Listens on the caller's behalf if its socket is a unix one. Doing it on our own copy leaves no race.
-    pub fn listen_if_local(self) {
-        let listen = || {
-            let process =
-                process::pidfd_open(self.process()?, PidfdFlags::empty()).ok().filter(|_| self.is_waiting())?;
-            let socket = process::pidfd_getfd(process, self.call.data.args[0] as i32, PidfdGetfdFlags::empty()).ok()?;
-            (rustix::net::sockopt::socket_domain(&socket).ok()? == AddressFamily::UNIX)
-                .then(|| rustix::net::listen(&socket, self.call.data.args[1] as i32).ok())?
-        };
-        self.respond(if listen().is_some() { 0 } else { libc::EACCES }, 0);
     }
 
     pub(super) fn respond(&self, error: i32, flags: u32) {

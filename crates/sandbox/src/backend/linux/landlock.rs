@@ -16,6 +16,11 @@ use crate::spec::{DEVICES, FileAccess, Mediation, RuleOrigin};
 /// The newest that this code has been tried with. An older kernel enforces the part that it knows.
 const KNOWN: ABI = ABI::V10;
 
+/// Whether a `connect` that goes on unchecked can reach no unix socket but those that the rules open.
+pub fn confines_sockets() -> bool {
+    abi() >= 9
+}
+
 pub fn restrict(spec: &SandboxSpec) -> io::Result<()> {
     let is_alone = !spec.needs_namespaces();
     // ABI 1 lets no file move to another folder, which is too much to pay for a second wall.
@@ -28,16 +33,12 @@ pub fn restrict(spec: &SandboxSpec) -> io::Result<()> {
     let view = &spec.view;
     let mut rules: Vec<(&Path, BitFlags<AccessFs>)> = Vec::new();
     for rule in &view.rules {
-        // Rights pass to all that is mounted below, so a folder of the sandbox's own opens sockets only if it holds no
-        // grant.
-        let is_own =
-            rule.origin == RuleOrigin::Sandbox && !view.grants().any(|grant| grant.path.starts_with(&rule.path));
-        let opens_sockets = rule.opens_sockets() || (is_own && rule.access == FileAccess::Write);
+        let opens_sockets = spec.opens_sockets(rule);
         let sockets = if opens_sockets { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
         let write = match view.mediation {
-            Mediation::None | Mediation::Attributes => write,
+            Mediation::None => write,
             // The supervisor makes every change but `bind`, so a call that it does not know changes nothing.
-            _ if spec.unix_sockets || is_own || rule.origin == RuleOrigin::Private => read | AccessFs::MakeSock,
+            _ if spec.unix_sockets || opens_sockets => read | AccessFs::MakeSock,
             _ => read,
         };
         rules.extend(match rule.access {
@@ -51,14 +52,17 @@ pub fn restrict(spec: &SandboxSpec) -> io::Result<()> {
     rules.extend(
         DEVICES.map(|device| (Path::new(device), AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate)),
     );
-    if is_alone {
-        rules.push((Path::new("/proc/self"), read));
+    if !is_alone {
+        // These are the sandbox's own. Without namespaces, only the supervisor opens a terminal.
+        let terminal = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
+        rules.extend(["/dev/pts", "/dev/tty"].map(|device| (Path::new(device), terminal)));
     }
 
     let enforce = || {
         let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(KNOWN))?.scope(Scope::from_all(KNOWN))?;
         if is_alone {
-            ruleset = ruleset.handle_access(AccessNet::from_all(KNOWN))?;
+            // A port that is only bound lets nothing in, and the supervisor answers each `listen`.
+            ruleset = ruleset.handle_access(AccessNet::from_all(KNOWN) & !AccessNet::BindTcp)?;
         }
         let mut ruleset = ruleset.create()?;
         for (path, access) in &rules {

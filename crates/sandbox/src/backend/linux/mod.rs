@@ -20,8 +20,6 @@ use std::time::{Duration, Instant};
 use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-pub use landlock::abi as landlock_abi;
-
 use crate::protocol::StartPlan;
 use crate::protocol::channel;
 use crate::spec::SandboxSpec;

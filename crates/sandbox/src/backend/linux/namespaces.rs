@@ -40,7 +40,7 @@ impl Namespaces {
         let Some(init) = sys::fork()? else {
             drop((lifeline, report_end));
             // Only a process inside the namespace can mount its /proc.
-            let built = root::build(&spec.view, cwd, user, group)
+            let built = root::build(&spec.view, cwd)
                 .and_then(|()| detach_stdio())
                 .and_then(|()| sockets.supervise(spec.clone()));
             let _ = report.write_all(built.map_or_else(|error| error.to_string(), |()| "ready".into()).as_bytes());

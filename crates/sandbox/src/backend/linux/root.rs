@@ -1,5 +1,6 @@
 //! Builds the sandbox's file system from a view, and makes it the root.
 
+use std::ffi::CString;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::symlink;
@@ -10,13 +11,15 @@ use rustix::fs::{Mode, chmod};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 use rustix::process;
 
+use super::supervisor::MOST_TERMINALS;
 use super::{name_step, sys};
-use crate::spec::{DEVICES, FileView, MountKind};
+use crate::spec::{DEVICES, FileView, MountKind, own_settings};
 
 const NEW: &str = "/new";
 const OLD: &str = "/old";
 
-pub fn build(view: &FileView, cwd: &Path, user: u32, group: u32) -> io::Result<()> {
+pub fn build(view: &FileView, cwd: &Path) -> io::Result<()> {
+    let settings = own_settings(&view.home, true);
     // Both roots hang under a small one, so that no part of the old one is covered while the new one is made.
     name_step(
         "making mounts private",
@@ -29,13 +32,7 @@ pub fn build(view: &FileView, cwd: &Path, user: u32, group: u32) -> io::Result<(
     memory_folder(Path::new(NEW))?;
 
     ["/proc", "/etc", "/dev"].iter().try_for_each(|folder| fs::create_dir(format!("{NEW}{folder}")))?;
-    for (name, text) in [
-        ("passwd", format!("user:x:{user}:{group}::{}:/bin/sh\n", view.home.display())),
-        ("group", format!("user:x:{group}:\n")),
-        ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".into()),
-        ("resolv.conf", "nameserver 127.0.0.1\n".into()),
-        ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".into()),
-    ] {
+    for (name, text) in settings {
         fs::write(format!("{NEW}/etc/{name}"), text)?;
     }
     for (path, mount) in &view.mounts {
@@ -110,7 +107,12 @@ fn bind(source: &Path, target: &Path, attributes: u64) -> io::Result<()> {
 fn fresh_devices() -> io::Result<()> {
     memory_folder(&under(NEW, Path::new("/dev")))?;
     apply(Path::new("/dev/shm"), MountKind::Scratch)?;
-    for device in DEVICES {
+    // These terminals are the sandbox's alone, and the server starts in a session that has none.
+    let (terminals, options) = (format!("{NEW}/dev/pts"), format!("newinstance,ptmxmode=0666,max={MOST_TERMINALS}"));
+    fs::create_dir(&terminals)?;
+    mount::mount("devpts", terminals, "devpts", MountFlags::NOSUID | MountFlags::NOEXEC, &*CString::new(options)?)?;
+    symlink("pts/ptmx", format!("{NEW}/dev/ptmx"))?;
+    for device in DEVICES.into_iter().chain(["/dev/tty"]) {
         File::create(format!("{NEW}{device}"))?;
         mount::mount_bind(format!("{OLD}{device}"), format!("{NEW}{device}"))?;
     }

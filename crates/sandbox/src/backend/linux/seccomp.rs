@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use libc::*;
 
 use super::supervisor::{ATTRIBUTE_CALLS, CHANGING_CALLS, OPENS};
-use super::sys;
+use super::{landlock, sys};
 use crate::spec::{Mediation, SandboxSpec};
 
 #[cfg(target_arch = "x86_64")]
@@ -123,25 +123,26 @@ impl Filter {
         filter.when(SYS_ioctl, &[Is(1, TIOCSTI as i32)], REFUSE);
         filter.when(SYS_ioctl, &[Is(1, TIOCLINUX as i32)], REFUSE);
 
-        // Before ABI 9, Landlock cannot stop a connection to a socket that is in sight.
+        // Loading a line discipline reaches drivers that no server needs.
+        filter.when(SYS_ioctl, &[Is(1, TIOCSETD as i32)], REFUSE);
+
+        // Without a network of its own, a datagram socket can take an abstract name that the user's programs send to.
         let is_alone = !spec.needs_namespaces();
-        let has_every_kind =
-            if is_alone { landlock_abi >= 9 && spec.unix_sockets } else { landlock_abi >= 9 || spec.unix_sockets };
-        if has_every_kind {
+        if landlock::confines_sockets() && (!is_alone || spec.unix_sockets) {
             filter.when(SYS_socket, &[Is(0, AF_UNIX)], SECCOMP_RET_ALLOW);
         } else {
-            if spec.unix_sockets {
-                // A stream reaches a peer only by `connect`, which the gateway then makes in the kernel's place.
-                filter.when(SYS_socket, &[Is(0, AF_UNIX), socket_type_is(SOCK_STREAM)], SECCOMP_RET_ALLOW);
-            }
-            // A datagram pair can be pointed at any path.
+            // These kinds reach a peer only by `connect`, which the supervisor checks. A datagram can go to any path.
             for kind in [SOCK_STREAM, SOCK_SEQPACKET] {
-                filter.when(SYS_socketpair, &[Is(0, AF_UNIX), socket_type_is(kind)], SECCOMP_RET_ALLOW);
+                let tests = [Is(0, AF_UNIX), socket_type_is(kind)];
+                filter.when(SYS_socketpair, &tests, SECCOMP_RET_ALLOW);
+                if is_listening || spec.unix_sockets {
+                    filter.when(SYS_socket, &tests, SECCOMP_RET_ALLOW);
+                }
             }
             filter.always(&[SYS_socketpair], REFUSE);
         }
         if is_alone {
-            filter.without_namespaces(landlock_abi, spec.unix_sockets);
+            filter.without_namespaces(landlock_abi);
         } else {
             // Not AF_VSOCK, which ignores network namespaces.
             for family in [AF_INET, AF_INET6, AF_NETLINK] {
@@ -150,7 +151,7 @@ impl Filter {
         }
         filter.always(&[SYS_socket], NO_SUCH_FAMILY);
         if is_listening {
-            filter.always(&[SYS_connect], SECCOMP_RET_USER_NOTIF);
+            filter.always(&[SYS_connect, SYS_listen], SECCOMP_RET_USER_NOTIF);
         }
         filter
     }
@@ -169,8 +170,6 @@ impl Filter {
             }
             self.always(&CHANGING_CALLS.concat(), SECCOMP_RET_USER_NOTIF);
             self.always(&[SYS_openat2], ABSENT);
-        }
-        if mediation >= Mediation::Attributes {
             self.always(&ATTRIBUTE_CALLS.concat(), SECCOMP_RET_USER_NOTIF);
             for request in FILE_REQUESTS {
                 self.when(SYS_ioctl, &[Is(1, request as i32)], REFUSE);
@@ -189,7 +188,7 @@ impl Filter {
     }
 
     /// What namespaces would have closed.
-    fn without_namespaces(&mut self, landlock_abi: u32, has_unix_sockets: bool) {
+    fn without_namespaces(&mut self, landlock_abi: u32) {
         // Plain TCP only: no UDP, so no DNS, and no MPTCP, which Landlock does not see.
         for (family, protocol) in [(AF_INET, 0), (AF_INET, IPPROTO_TCP), (AF_INET6, 0), (AF_INET6, IPPROTO_TCP)] {
             self.when(SYS_socket, &[Is(0, family), socket_type_is(SOCK_STREAM), Is(2, protocol)], SECCOMP_RET_ALLOW);
@@ -198,12 +197,17 @@ impl Filter {
         for (call, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)] {
             self.when(call, &[HasAny(flags, MSG_FASTOPEN)], REFUSE);
         }
-        // `listen` opens a port even without `bind`.
-        if has_unix_sockets {
-            self.always(&[SYS_listen], SECCOMP_RET_USER_NOTIF);
-        } else {
-            self.always(&[SYS_bind, SYS_listen], REFUSE);
+        // Runtimes list the machine's addresses with this. Without a capability, it changes nothing.
+        self.when(SYS_socket, &[Is(0, AF_NETLINK), Is(2, NETLINK_ROUTE)], SECCOMP_RET_ALLOW);
+        // The supervisor's key is what keeps the server's ports private.
+        for option in [TCP_MD5SIG, TCP_MD5SIG_EXT] {
+            self.when(SYS_setsockopt, &[Is(1, IPPROTO_TCP), Is(2, option)], REFUSE);
         }
+        // Sharing a port with a service of the user's would take its connections away. The call reports success, since
+        // libraries set this without needing it.
+        self.when(SYS_setsockopt, &[Is(1, SOL_SOCKET), Is(2, SO_REUSEPORT)], SECCOMP_RET_ERRNO);
+        // Landlock would refuse this way to a terminal's other end. On this error, programs open it by its name.
+        self.when(SYS_ioctl, &[Is(1, TIOCGPTPEER as i32)], ABSENT);
         self.always(&[SYS_shmget, SYS_shmat, SYS_shmctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl], REFUSE);
         self.always(&[SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_mq_open, SYS_mq_unlink], REFUSE);
         self.when(SYS_prlimit64, &[Is(0, 0)], SECCOMP_RET_ALLOW);

@@ -3,6 +3,7 @@
 
 use std::ffi::CString;
 use std::io;
+use std::net::IpAddr;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -128,6 +129,26 @@ pub fn is_open_for_writing(readable: BorrowedFd<'_>) -> bool {
     let lease = control(F_SETSIG, libc::SIGURG).and_then(|_| control(libc::F_SETLEASE, libc::F_RDLCK));
     let _ = control(libc::F_SETLEASE, libc::F_UNLCK);
     lease.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+}
+
+/// Gives a TCP socket a signing key for every peer whose address is of the same kind as `any`.
+pub fn sign_packets(socket: BorrowedFd<'_>, any: IpAddr, key: &[u8]) -> Result<(), Errno> {
+    const HAS_PREFIX: u8 = 1;
+    // A `struct tcp_md5sig`. The prefix's length is left at zero, which covers every address.
+    let mut request = [0_u8; 216];
+    let family = if any.is_ipv4() { libc::AF_INET } else { libc::AF_INET6 };
+    request[..2].copy_from_slice(&(family as u16).to_ne_bytes());
+    if let IpAddr::V6(any) = any {
+        request[8..24].copy_from_slice(&any.octets());
+    }
+    request[128] = HAS_PREFIX;
+    request[130..132].copy_from_slice(&(key.len() as u16).to_ne_bytes());
+    request[136..][..key.len()].copy_from_slice(key);
+    let (value, length) = (request.as_ptr().cast(), request.len() as libc::socklen_t);
+    // SAFETY: the kernel reads `length` bytes of the array, and writes nothing.
+    checked(unsafe { libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_MD5SIG_EXT, value, length) })
+        .map(drop)
+        .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::ACCESS))
 }
 
 pub fn receive_notification(listener: BorrowedFd<'_>) -> io::Result<seccomp_notif> {

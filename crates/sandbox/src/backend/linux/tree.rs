@@ -19,8 +19,19 @@ fn processes() -> Vec<ProcessEntry> {
 }
 
 fn parent_of(pid: i32) -> Option<i32> {
+    stat_number(pid, 1)
+}
+
+/// The major and minor numbers of a process's controlling terminal, which are zero if it has none.
+pub fn terminal_of(pid: i32) -> Option<(u32, u32)> {
+    let device = stat_number(pid, 4)?.cast_unsigned().into();
+    Some((rustix::fs::major(device), rustix::fs::minor(device)))
+}
+
+/// A number from `/proc/PID/stat`, by its position after the process's name.
+fn stat_number(pid: i32, position: usize) -> Option<i32> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(position)?.parse().ok()
 }
 
 /// For the gateway: the child of its own that `pid` descends from.

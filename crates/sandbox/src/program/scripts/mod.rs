@@ -6,11 +6,11 @@
 
 mod manifests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::{Path, PathBuf};
 
-use toolweir_paths::{GrantedPaths, absolute, expand, working_directory};
+use toolweir_paths::{GrantedPaths, absolute, expand, is_installed, working_directory};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::PackageRequest;
@@ -18,8 +18,9 @@ use toolweir_wire::Digest;
 
 use crate::error::LaunchError;
 use crate::program::invocation::{Invocation, digest_of_file, find_program};
+use crate::program::managers;
 use crate::program::runtime::{
-    Runtime, SHELLS, interpreter_line, is_interpreter, is_shell_script, is_source, is_system,
+    Runtime, SHELLS, interpreter_line, is_interpreter, is_shell_script, is_source, is_system, name_of,
 };
 use crate::untrusted::read_untrusted;
 
@@ -69,6 +70,8 @@ pub struct Scripts {
     runners: Vec<PathBuf>,
     /// The folders in which Python looks for a module.
     searched: Vec<PathBuf>,
+    /// The version managers that are named on the way.
+    managers: BTreeSet<String>,
     /// Whether a shell line has `~` or `$HOME`.
     names_home: bool,
     /// Each time that a file, a runner or a folder was named, with the scripts and manifests that led there.
@@ -115,6 +118,17 @@ impl Scripts {
         let search_path = invocation.env.get("PATH").map_or("", String::as_str);
         let is_granted = |path: &Path| grants.contains_target_of(path);
         let own = &mut invocation.runtime;
+        // A server whose code is no script has no pinned scripts, and may still stand behind a version manager.
+        let line = invocation.args.iter().flat_map(|arg| arg.split([' ', '/', ';', '"', '\'']));
+        let words = line.chain(name_of(&invocation.program)).filter(|word| managers::is_manager(word));
+        for manager in words.chain(self.managers.iter().map(String::as_str)).collect::<BTreeSet<_>>() {
+            managers::add_to(own, manager, home);
+            own.paths.extend(find_program(manager, search_path, Path::new("/")).ok().filter(|own| is_installed(own)));
+        }
+        let wrapped = self.runners.iter().chain(&self.files).filter(|file| !self.is_chosen_by_server(file, grants));
+        for program in wrapped.chain([&invocation.program]).filter(|file| !grants.may_have_changed(file)) {
+            own.add_libraries_of(program, home);
+        }
         for file in self.runners.iter().chain(&self.files) {
             let mut runtime = Runtime::default();
             runtime.add_wrapped(file, search_path, home);
@@ -134,6 +148,7 @@ impl Scripts {
         let is_needed =
             |folder: &&PathBuf| !grants.may_have_changed(folder) && !self.is_chosen_by_server(folder, grants);
         own.listed.extend(self.searched.iter().filter(is_needed).cloned());
+        own.add_users_packages(home);
         own.paths.sort();
         own.paths.dedup();
     }
@@ -218,6 +233,7 @@ impl ScriptSearch {
             let (option, value) = joined.unwrap_or((previous, word));
             previous = if joined.is_some() { "" } else { word };
             let name = value.rsplit('/').next().unwrap_or(value).to_owned();
+            self.scripts.managers.extend(managers::is_manager(&name).then(|| name.clone()));
             if FOLDER_OPTIONS.contains(&option) && self.path(value).is_dir() {
                 self.line.cwd = self.path(value);
             } else if option == "--project" {

@@ -4,6 +4,7 @@
 mod files;
 mod fixture;
 mod http;
+mod ports;
 mod report;
 mod scale;
 mod start;
@@ -39,6 +40,8 @@ enum Suite {
     Start(Common),
     /// What guarding files costs real servers, in both sandbox modes
     Files(files::Options),
+    /// What a server's connections to its own listeners cost, in both sandbox modes
+    Ports(Common),
     /// The speed and the false hits of the scanners, on the files in a folder
     Text(text::Options),
     /// The server behind every contender
@@ -95,6 +98,7 @@ fn main() -> io::Result<()> {
         Suite::Soak(options) => http::soak(&options),
         Suite::Start(options) => start::run(&options),
         Suite::Files(options) => files::run(&options),
+        Suite::Ports(options) => ports::run(&options),
         Suite::Text(options) => text::run(&options),
         Suite::Serve => fixture::serve(),
     }

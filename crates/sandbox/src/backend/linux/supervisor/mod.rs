@@ -12,9 +12,12 @@ mod drafts;
 mod fresh;
 mod guard;
 mod open;
+mod own_ports;
 mod repositories;
 mod request;
 mod resolve;
+mod sockets;
+mod terminals;
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
@@ -39,6 +42,8 @@ use repositories::{AdmittedRepositories, ChangeTimes};
 use request::FileRequest;
 pub use request::{ATTRIBUTE_CALLS, CHANGING_CALLS, OPENS};
 use resolve::{OpenFile, PathResolver};
+use sockets::SocketCalls;
+pub use terminals::MOST_TERMINALS;
 
 /// Calls that wait at once, each on a thread of its own. More fail.
 const WAITING: usize = 64;
@@ -74,10 +79,11 @@ impl SupervisorSockets {
             let Ok((_, Some(listener))) = channel::receive(&self.listener) else { return Ok(()) };
             drop_capabilities(&spec)?;
             sys::wake_on_callers_processor(listener.as_fd());
+            let sockets = SocketCalls::new(&spec);
             let files = Mutex::new(FileCalls::new(spec, self.reports.try_clone()?)?);
             let waiting = AtomicUsize::new(0);
             let Self { reports, repositories, connects, .. } = self;
-            Arc::new(Supervisor { listener, reports, repositories, files, waiting }).serve(connects)
+            Arc::new(Supervisor { listener, reports, repositories, files, waiting }).serve(sockets, connects)
         };
         std::thread::Builder::new().spawn(move || {
             // The listener is the gateway's too, so the server's calls would wait for ever.
@@ -114,6 +120,7 @@ struct FileCalls {
     guard: guard::FileGuard,
     drafts: drafts::Drafts,
     made: fresh::OwnNewFiles,
+    terminals: terminals::OwnTerminals,
     /// `None` for a server that is granted no folder.
     repositories: Option<AdmittedRepositories>,
     /// The hidden files that were refused lately, by their numbers: when, and the nanoseconds of their last change.
@@ -157,7 +164,11 @@ impl From<io::Error> for Unfinished {
 }
 
 impl Supervisor {
-    fn serve(self: Arc<Self>, mut connects: UnixStream) -> io::Result<()> {
+    fn serve(self: Arc<Self>, mut sockets: SocketCalls, mut connects: UnixStream) -> io::Result<()> {
+        if sockets.takes_admitted_calls() {
+            let (supervisor, admitted) = (self.clone(), connects.try_clone()?);
+            std::thread::Builder::new().spawn(|| supervisor.connect_admitted(admitted))?;
+        }
         loop {
             let Ok(call) = sys::receive_notification(self.listener.as_fd()) else {
                 let mut state = [PollFd::new(&self.listener, PollFlags::IN)];
@@ -170,7 +181,7 @@ impl Supervisor {
             let attempt = PendingCall::new(self.listener.as_fd(), call);
             match FileRequest::read(&attempt) {
                 Ok(Some(request)) => self.begin_call(&attempt, request),
-                Ok(None) if connects.write_all(&attempt.encoded()).is_ok() => {}
+                Ok(None) if sockets.answer(&self, &attempt) || connects.write_all(&attempt.encoded()).is_ok() => {}
                 Ok(None) => attempt.refuse(),
                 Err(error) => attempt.respond(error.raw_os_error(), 0),
             }
@@ -185,9 +196,18 @@ impl Supervisor {
         ) {
             return self.finish_call(attempt, &request, outcome);
         }
+        self.finish_on_thread(attempt, move |supervisor, attempt| supervisor.finish_call(attempt, &request, outcome));
+    }
+
+    /// Leaves a call that must wait to a thread of its own.
+    fn finish_on_thread(
+        self: &Arc<Self>,
+        attempt: &PendingCall<'_>,
+        finish: impl FnOnce(&Self, &PendingCall<'_>) + Send + 'static,
+    ) {
         let (supervisor, call) = (self.clone(), attempt.call);
         let wait = move || {
-            supervisor.finish_call(&PendingCall::new(supervisor.listener.as_fd(), call), &request, outcome);
+            finish(&supervisor, &PendingCall::new(supervisor.listener.as_fd(), call));
             supervisor.waiting.fetch_sub(1, Ordering::Relaxed);
         };
         if self.waiting.fetch_add(1, Ordering::Relaxed) >= WAITING || std::thread::Builder::new().spawn(wait).is_err() {
@@ -260,7 +280,7 @@ impl Supervisor {
 
 impl FileCalls {
     fn new(spec: SandboxSpec, reports: OwnedFd) -> io::Result<Self> {
-        let resolver = PathResolver::new(spec.needs_namespaces(), spec.view.home_links.clone())?;
+        let resolver = PathResolver::new(spec.needs_namespaces(), &spec.view)?;
         let repositories = spec.repositories.as_deref().map(AdmittedRepositories::new);
         let guard = guard::FileGuard::new(spec.view);
         Ok(Self {
@@ -268,6 +288,7 @@ impl FileCalls {
             guard,
             drafts: drafts::Drafts::default(),
             made: fresh::OwnNewFiles::default(),
+            terminals: terminals::OwnTerminals::default(),
             repositories,
             refused: HashMap::new(),
             reports,

@@ -52,6 +52,8 @@ impl FileCalls {
             self.guard.check_change(&file.path.join("#"), FileType::RegularFile)?;
             adopt_umask(attempt)?;
             return self.note_made(fs::openat(&file.handle, ".", flags | OFlags::CLOEXEC, mode)?);
+        } else if let Some(terminal) = self.terminals.open(attempt, &self.resolver, &file, flags) {
+            return Ok(terminal?);
         }
         let is_write = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC);
         let is_read = flags & (OFlags::WRONLY | OFlags::RDWR) != OFlags::WRONLY;
@@ -137,7 +139,11 @@ impl FileCalls {
 
     fn open_folder(&mut self, folder: &OpenFile, flags: OFlags) -> Result<OwnedFd, Unfinished> {
         let is_own_process = process_in(&folder.path).is_some_and(|process| self.resolver.is_in_sandbox(process));
-        if is_own_process || self.guard.view.rule_for(&folder.path, FileAccess::List).is_some() {
+        let view = &self.guard.view;
+        if is_own_process
+            || view.rule_for(&folder.path, FileAccess::List).is_some()
+            || view.passed.contains(&folder.path)
+        {
             return Ok(self.resolver.reopen(&folder.handle, flags)?);
         }
         // A careful program opens a data file's folder to flush it. An empty file takes that, and lists no neighbour.

@@ -1,5 +1,6 @@
 //! Finds the file that a server's path leads to, and holds it open, so that the check and the call concern one file.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -12,6 +13,7 @@ use rustix::io::Errno;
 use super::request::CallerPath;
 use crate::backend::linux::connects::PendingCall;
 use crate::backend::linux::tree;
+use crate::spec::FileView;
 
 /// Bounds the work on one path, whose links may form a circle.
 const STEPS: u32 = 256;
@@ -23,6 +25,7 @@ pub struct PathResolver {
     own_descriptors: OwnedFd,
     is_contained: bool,
     home_links: BTreeMap<PathBuf, PathBuf>,
+    stand_ins: BTreeMap<PathBuf, PathBuf>,
 }
 
 /// A file that exists.
@@ -42,9 +45,10 @@ pub struct Slot {
 }
 
 impl PathResolver {
-    pub fn new(is_contained: bool, home_links: BTreeMap<PathBuf, PathBuf>) -> Result<Self, Errno> {
+    pub fn new(is_contained: bool, view: &FileView) -> Result<Self, Errno> {
         let [proc, own_descriptors] = ["/proc", "/proc/self/fd"].map(|path| fs::open(path, ONLY_NAMED, Mode::empty()));
-        Ok(Self { proc: proc?, own_descriptors: own_descriptors?, is_contained, home_links })
+        let (home_links, stand_ins) = (view.home_links.clone(), view.stand_ins.clone());
+        Ok(Self { proc: proc?, own_descriptors: own_descriptors?, is_contained, home_links, stand_ins })
     }
 
     pub fn find_file(&self, attempt: &PendingCall<'_>, name: &CallerPath) -> Result<OpenFile, Errno> {
@@ -52,7 +56,9 @@ impl PathResolver {
             Some(descriptor) if name.text.is_empty() => self.identify(descriptor)?,
             base => {
                 let base = base.as_ref().map_or(CWD, AsFd::as_fd);
-                self.identify(self.walk(attempt, base, &name.text, name.follows, &mut { STEPS })?)?
+                self.identify(
+                    self.walk(attempt, base, &self.own_version_of(&name.text), name.follows, &mut { STEPS })?,
+                )?
             }
         };
         match self.home_links.get(&found.path) {
@@ -65,7 +71,7 @@ impl PathResolver {
 
     pub fn find_slot(&self, attempt: &PendingCall<'_>, name: &CallerPath) -> Result<Slot, Errno> {
         let base = self.open_base(attempt, name)?;
-        self.slot_from(attempt, base.as_ref().map_or(CWD, AsFd::as_fd), &name.text)
+        self.slot_from(attempt, base.as_ref().map_or(CWD, AsFd::as_fd), &self.own_version_of(&name.text))
     }
 
     /// Where opening `name` would make a new file: a link that leads nowhere has its target made.
@@ -105,6 +111,15 @@ impl PathResolver {
     pub fn identify(&self, handle: OwnedFd) -> Result<OpenFile, Errno> {
         let status = fs::statx(&handle, "", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS | StatxFlags::BTIME)?;
         Ok(OpenFile { path: self.path_of(&handle)?, status, handle })
+    }
+
+    /// Leads a path of the system's to the sandbox's stand-in, if it has one. Spelled otherwise, it meets the rules.
+    fn own_version_of<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
+        let stand_in = self.stand_ins.iter().find_map(|(real, own)| {
+            let rest = text.strip_prefix(real.as_os_str().as_bytes())?;
+            (rest.is_empty() || rest.starts_with(b"/")).then(|| [own.as_os_str().as_bytes(), rest].concat())
+        });
+        stand_in.map_or(text.into(), Cow::Owned)
     }
 
     /// The real path of an open file. One that has been removed or replaced counts as still having its name.
