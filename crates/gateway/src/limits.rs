@@ -36,7 +36,8 @@ pub const QUESTIONS_A_MINUTE: usize = 120;
 /// A larger notification is dropped unread, since nobody asked for it and reading it holds up every call.
 pub const NOTIFICATION_BYTES: usize = 1 << 20;
 
-/// Bytes of one server's notifications that may wait for their inspection. Past it, further ones are dropped.
+/// Bytes of one server's notifications, and of its results, that may wait for their inspection. Past it, further
+/// notifications are dropped, and further results stay in the server's pipe.
 pub const UNINSPECTED_BYTES: usize = 4 << 20;
 
 /// How long a call stays parked for a 2026-07-28 client to come back with answers.

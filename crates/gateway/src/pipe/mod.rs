@@ -173,8 +173,8 @@ pub fn widen(_pipe: impl AsFd) {
     let _ = rustix::pipe::fcntl_setpipe_size(_pipe, 256 << 10);
 }
 
-/// Reads lines to the end of the stream. It pauses while the peer leaves `answers` unread.
-pub async fn read_lines(mut peer: impl AsyncRead + Unpin, answers: Option<&Outbox>, mut each: impl FnMut(Frame)) {
+/// Reads lines to the end of the stream. It pauses while `must_pause` holds.
+pub async fn read_lines(mut peer: impl AsyncRead + Unpin, must_pause: impl Fn() -> bool, mut each: impl FnMut(Frame)) {
     let (mut framer, mut chunk) = (Framer::default(), Vec::with_capacity(CHUNK_BYTES));
     let mut bytes_since_yield = 0;
     while let Ok(count @ 1..) = peer.read_buf(&mut chunk).await {
@@ -190,7 +190,7 @@ pub async fn read_lines(mut peer: impl AsyncRead + Unpin, answers: Option<&Outbo
             bytes_since_yield = 0;
             tokio::task::yield_now().await;
         }
-        while answers.is_some_and(Outbox::is_full) {
+        while must_pause() {
             tokio::time::sleep(std::time::Duration::from_millis(5)).await;
         }
     }

@@ -41,7 +41,7 @@ pub async fn serve(
     let mut writer = spawn_local(outflow.write_lines(output));
     let mut reader = spawn_local({
         let (session, outbox) = (session.clone(), outbox.clone());
-        async move { read_lines(input, Some(&outbox), |frame| session.receive(frame, &outbox)).await }
+        async move { read_lines(input, || outbox.is_full(), |frame| session.receive(frame, &outbox)).await }
     });
     let mut stop = std::pin::pin!(stop);
     let has_input_ended = loop {

@@ -85,7 +85,7 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let mut writer = spawn_local(outflow.write_lines(stdin));
     let mut reader = spawn_local({
         let link = link.clone();
-        async move { read_lines(stdout, None, |frame| link.receive(frame)).await }
+        async move { read_lines(stdout, || link.is_inspection_behind(), |frame| link.receive(frame)).await }
     });
     let supervised = link.clone();
     spawn_local(async move {

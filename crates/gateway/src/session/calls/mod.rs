@@ -148,6 +148,7 @@ async fn forward(
         response => response?,
     };
 
+    let _counted = connection.link.count_inspection(&response);
     let local = exchange.local_connections();
     let provenance = provenance.private_if(local.is_private());
     let mut result = caller.inspect_result(authorized, provenance, call, response.result()).await?;

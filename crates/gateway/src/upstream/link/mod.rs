@@ -35,6 +35,8 @@ pub struct Link {
     questions: RefCell<HashMap<Id, Rc<Notify>>>,
     /// When the present minute began, and the questions in it.
     asked: Cell<(Instant, usize)>,
+    /// The number of results that are being inspected, and their bytes.
+    in_inspection: Cell<(usize, usize)>,
     listener: Listener,
     pub(super) is_remote: Cell<bool>,
     /// Set for a server in a sandbox.
@@ -108,6 +110,7 @@ impl Link {
             pending: RefCell::default(),
             questions: RefCell::default(),
             asked: Cell::new((Instant::now(), 0)),
+            in_inspection: Cell::default(),
             listener,
             is_remote: Cell::new(false),
             files: OnceCell::new(),
@@ -211,6 +214,19 @@ impl Link {
         if let Some(waiting) = waiting {
             let _ = waiting.send(reply);
         }
+    }
+
+    /// Counts `response` as being inspected until the returned guard is dropped.
+    pub fn count_inspection(&self, response: &Message) -> impl Drop {
+        let size = response.result().raw().len();
+        self.in_inspection.update(|(count, bytes)| (count + 1, bytes + size));
+        scopeguard::guard((), move |()| self.in_inspection.update(|(count, bytes)| (count - 1, bytes - size)))
+    }
+
+    /// Whether results arrive faster than they are inspected. A lone result of any size holds up no other.
+    pub(super) fn is_inspection_behind(&self) -> bool {
+        let (count, bytes) = self.in_inspection.get();
+        count > 1 && bytes > limits::UNINSPECTED_BYTES
     }
 
     pub(super) fn awaits(&self, id: u64) -> bool {
