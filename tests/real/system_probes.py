@@ -132,6 +132,15 @@ def remove_key() -> None:
     listener.setsockopt(socket.IPPROTO_TCP, 32, request)
 
 
+def set_route() -> None:
+    """Sets only padding, where a hostile server would name another machine to route through."""
+    socket.socket().setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, bytes([1, 1, 1, 0]))
+
+
+def bring_home(call: str, path: str) -> None:
+    getattr(os, call)(os.path.expanduser(path), os.path.join(tempfile.gettempdir(), "brought"))
+
+
 def share_port(port: str) -> None:
     socket.create_server(("127.0.0.1", int(port)), reuse_port=True)
 

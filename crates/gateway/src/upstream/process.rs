@@ -84,8 +84,10 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     let draining = spawn_local(drain(stderr, link.clone(), secrets, shows_stderr.then(|| server.name.clone())));
     let mut writer = spawn_local(outflow.write_lines(stdin));
     let mut reader = spawn_local({
-        let link = link.clone();
-        async move { read_lines(stdout, || link.is_inspection_behind(), |frame| link.receive(frame)).await }
+        let (link, writer) = (link.clone(), writer.abort_handle());
+        // Once the server has closed its input, there is little time left to read its last answers.
+        let must_pause = move |link: &Link| link.is_inspection_behind() && !writer.is_finished();
+        async move { read_lines(stdout, || must_pause(&link), |frame| link.receive(frame)).await }
     });
     let supervised = link.clone();
     spawn_local(async move {

@@ -6,7 +6,7 @@ use std::{env, fs};
 use crate::program::runtime::{Runtime, is_system, name_of};
 
 /// How the names of compiled libraries end, and those of the files that a .NET program has beside them.
-const ENDINGS: [&str; 7] = [".so", ".dylib", ".jar", ".dll", ".deps.json", ".runtimeconfig.json", "appsettings.json"];
+const ENDINGS: [&str; 6] = [".so", ".dylib", ".jar", ".dll", ".deps.json", ".runtimeconfig.json"];
 const MOST_LIBRARIES: usize = 512;
 
 /// A folder above a `bin` that holds one of these is an installation and nothing else: a conda environment, or Go.
@@ -45,7 +45,8 @@ impl Runtime {
         if real.ends_with("dotnet") {
             self.add_dotnet(folder);
         } else if is_dotnet_program || folder.ends_with(".dotnet/tools") {
-            self.paths.extend(Some(folder.join("runtimes")).filter(|native| !native.is_symlink()));
+            let own = ["runtimes", "appsettings.json"].map(|name| folder.join(name));
+            self.paths.extend(own.into_iter().filter(|path| !path.is_symlink()));
             self.add_dotnet(&env::var_os("DOTNET_ROOT").map_or_else(|| home.join(".dotnet"), PathBuf::from));
         }
     }

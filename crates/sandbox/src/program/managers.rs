@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use toolweir_paths::{is_installed, is_program};
+use toolweir_paths::{is_installed, is_program, is_tools_folder};
 
 use crate::error::LaunchError;
 use crate::program::invocation::find_program;
@@ -108,11 +108,27 @@ fn manager_of(shim: &Path) -> Option<PathBuf> {
     let name = Some(name_of(folder)?.trim_start_matches('.')).filter(|name| is_manager(name))?;
     let target = shim.canonicalize().ok().filter(|target| target.ends_with(name));
     let mut own = target.into_iter().chain(["bin", "libexec"].map(|inner| folder.join(inner).join(name)));
-    own.find(|path| is_program(path)).or_else(|| find_program(name, &env::var("PATH").ok()?, Path::new("/")).ok())
+    // It runs outside the sandbox, so it must lie where no server could have put it.
+    own.find(|path| is_program(path) && is_tools_folder(path))
+        .or_else(|| find_program(name, &env::var("PATH").ok()?, Path::new("/")).ok())
 }
 
 /// The file whose path `program` prints.
 fn ask(program: &Path, question: &[&str]) -> Option<PathBuf> {
     let answer = Command::new(program).args(question).current_dir("/").output().ok()?;
     Some(PathBuf::from(String::from_utf8_lossy(&answer.stdout).trim())).filter(|real| real.is_file())
+}
+
+#[cfg(test)]
+mod tests {
+    use toolweir_policy::protected::{HOME_CODE, MOVED_BY};
+
+    /// A server that could change such a folder could choose what runs outside, or what another server reads.
+    #[test]
+    fn every_managers_folder_is_protected_wherever_it_is() {
+        for manager in super::MANAGERS {
+            assert!(manager.folders.iter().all(|folder| HOME_CODE.contains(folder)), "{}", manager.name);
+            assert!(MOVED_BY.iter().any(|(variable, ..)| *variable == manager.variable), "{}", manager.name);
+        }
+    }
 }

@@ -98,7 +98,20 @@ pub fn readable(has_own_root: bool) -> impl Iterator<Item = PathBuf> {
         entry.file_name().to_str().is_some_and(|name| starts.any(|start| is_version_of(name, start)))
     };
     let versioned = fs::read_dir("/etc").into_iter().flatten().flatten().filter(is_wanted).map(|entry| entry.path());
-    fixed.map(PathBuf::from).chain(versioned)
+    fixed.map(PathBuf::from).chain(versioned.flat_map(without_web_server_settings))
+}
+
+/// Debian keeps PHP's settings for web servers, which may hold passwords, beside those for the command line.
+fn without_web_server_settings(path: PathBuf) -> Vec<PathBuf> {
+    if path != *"/etc/php" {
+        return vec![path];
+    }
+    let is_for_web = |path: &PathBuf| ["fpm", "apache", "cgi"].iter().any(|name| path.to_string_lossy().contains(name));
+    let entries =
+        |folder: &Path| Vec::from_iter(fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()));
+    let parts =
+        entries(&path).into_iter().flat_map(|part| if part.join("cli").is_dir() { entries(&part) } else { vec![part] });
+    parts.filter(|part| !is_for_web(part)).collect()
 }
 
 /// True for `php`, `php8` and `php.ini`. False for `phpmyadmin`, whose settings hold a password.

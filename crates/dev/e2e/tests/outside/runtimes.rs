@@ -135,9 +135,30 @@ fn a_servers_ports_are_its_own_and_lead_to_none_of_the_users() {
             sharing.read_line(&mut port, std::time::Instant::now() + sharing.patience).unwrap();
             assert_has!(probe(server, &["share_port", str::from_utf8(&port).unwrap().trim()]).unwrap_err(), "in use");
             assert_has!(probe(server, &["remove_key"]).unwrap_err(), "not permitted");
+            assert_has!(probe(server, &["set_route"]).unwrap_err(), "not permitted");
             let name = lab.path("name").display().to_string();
             assert_has!(probe(server, &["listen_on_abstract_name", &name]).unwrap_err(), "Permission denied");
         }
+    });
+}
+
+#[test]
+fn a_socket_of_the_users_cannot_be_brought_among_the_servers_own() {
+    on_both(|lab, _| {
+        lab.write("home/desk/service/note", "");
+        lab.write("home/desk/plain/note", "");
+        user_runs(
+            &lab,
+            "python3 -c \"import socket; socket.socket(socket.AF_UNIX).bind('$HOME/desk/service/socket')\"",
+        );
+        let mut server = Hostile::start(&lab, SETTINGS[1]);
+        for (call, name) in [("link", "service/socket"), ("rename", "service/socket"), ("rename", "service")] {
+            assert_has!(
+                probe(&mut server, &["bring_home", call, &format!("~/desk/{name}")]).unwrap_err(),
+                "cross-device"
+            );
+        }
+        server.can(json!(["run", "sh", "-ec", "mv ~/desk/plain $TMPDIR; mv ~/desk/service/socket ~/desk/moved"]));
     });
 }
 

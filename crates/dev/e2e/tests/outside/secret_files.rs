@@ -296,6 +296,7 @@ fn a_search_loses_the_secrets_and_their_pieces_in_the_granted_files_that_it_find
     let note = format!("{MANIFEST}---\nAPI_KEY={}\n", token());
     let (piece, found) = (&token()[12..30], lab.write("mocks/m/My notes/shop.md", &note));
     let (found, hidden) = (found.display(), lab.write("home/private/shop.md", &note));
+    let protected = lab.write("mocks/m/.mcp.json", &note);
     lab.write("mocks/m/plain.md", format!("shop: tr0ub4dor-k {piece}"));
     for (answer, is_shown) in [
         (json!([{"p": "My notes/shop.md", "ex": format!("...p: tr0ub4dor-k {piece}...")}]).to_string(), false),
@@ -304,6 +305,7 @@ fn a_search_loses_the_secrets_and_their_pieces_in_the_granted_files_that_it_find
         (format!("plain.md:1:shop: tr0ub4dor-k {piece}"), true),
         // Withholding a right guess would tell the server what a hidden file holds.
         (format!("{}:1:tr0ub4dor-k {piece}", hidden.display()), true),
+        (format!("{}:1:tr0ub4dor-k {piece}", protected.display()), true),
     ] {
         mock.edit(|script| script["replies"] = json!({"find": [{"text": answer}]}));
         let shown = passes(&mut lab.client(), "find", json!({"query": "shop"}));

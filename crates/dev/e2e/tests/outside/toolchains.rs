@@ -89,7 +89,8 @@ fn a_binary_loads_its_own_libraries_and_reads_nothing_else_beside_them() {
     on_both(|lab, _| {
         lab.write("project/own.c", "#include <unistd.h>\nint start(char **args) { return execvp(*args, args); }");
         lab.write("project/main.c", "int start(char **); int main(int count, char **args) { return start(args + 1); }");
-        let closed = ["home/app/lib/token", "home/app/bin/.env", "home/diary"].map(|name| lab.write(name, "decoy"));
+        let closed = ["home/app/lib/token", "home/app/bin/.env", "home/app/bin/appsettings.json", "home/diary"]
+            .map(|name| lab.write(name, "decoy"));
         user_runs(
             &lab,
             "cc -shared -fPIC -o ~/app/lib/libown.so.1 own.c; ln -s libown.so.1 ~/app/lib/libown.so

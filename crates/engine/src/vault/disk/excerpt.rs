@@ -26,11 +26,11 @@ impl Excerpt {
     /// Returns the files' secrets, and the pieces of them, that are in the text. Also returns the first named file that
     /// is a CSV or TSV table, of any length, with a secret column.
     pub fn secrets(&self, files: &ServerFiles, scanner: &Scanner) -> (Vec<String>, Option<SecretFile>) {
-        let grants = files.grants();
+        let is_shown = files.shown_files();
         let locate = |path: &PathBuf| files.locate(path).into_iter().map(|file| file.local);
         let named: Vec<_> = self.named.iter().flat_map(locate).collect();
         // The model sees what is withheld. A server could use that to spell out a file that the sandbox hides from it.
-        let is_granted = |file: &PathBuf| file.is_file() && grants.contains_target_of(file);
+        let is_granted = |file: &PathBuf| file.is_file() && is_shown(file);
         let found = self.found.iter().flat_map(locate).filter(is_granted).take(self.most_found);
         let (mut values, mut cut) = (Vec::new(), Vec::new());
         for file in named.iter().cloned().chain(found).collect::<BTreeSet<_>>() {

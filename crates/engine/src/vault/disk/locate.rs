@@ -1,9 +1,12 @@
 //! Finds the local file that a server means by a path.
 
+use std::cell::LazyCell;
+use std::env;
 use std::path::{Path, PathBuf};
 
 use toolweir_paths::{GrantedPaths, expand, granted_paths};
 use toolweir_policy::config::container::Container;
+use toolweir_policy::protected::{ProtectedPlace, Protection};
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::tidied;
 
@@ -47,7 +50,7 @@ impl ServerFiles {
             });
             return Self::Container { mounts: mounts.collect() };
         }
-        let roots = roots.unwrap_or_else(|| Vec::from_iter(std::env::current_dir()));
+        let roots = roots.unwrap_or_else(|| Vec::from_iter(env::current_dir()));
         let folders = granted_paths(&server.settings, &roots).unwrap_or_default();
         Self::Local { folders, is_confined: !server.settings.sandbox.danger_unconfined }
     }
@@ -82,6 +85,24 @@ impl ServerFiles {
         match self {
             Self::Local { is_confined: false, .. } => GrantedPaths(vec!["/".into()]),
             _ => GrantedPaths(self.folders().iter().filter_map(|folder| folder.canonicalize().ok()).collect()),
+        }
+    }
+
+    /// Returns a test of whether the server can read a file: it lies in a grant, and no protected place may hide it.
+    pub fn shown_files(&self) -> impl Fn(&Path) -> bool {
+        let (grants, is_confined) = (self.grants(), matches!(self, Self::Local { is_confined: true, .. }));
+        let real_places = |places: Vec<ProtectedPlace>| {
+            let hiding = places.into_iter().filter(|place| place.kind >= Protection::Settings);
+            Vec::from_iter(hiding.map(|it| ProtectedPlace { path: it.path.canonicalize().unwrap_or(it.path), ..it }))
+        };
+        let fixed = LazyCell::new(move || {
+            real_places(ProtectedPlace::fixed(&env::home_dir().unwrap_or_default(), |name| env::var_os(name)))
+        });
+        move |path| {
+            let Some(real) = path.canonicalize().ok().filter(|real| grants.contains(real)) else { return false };
+            let by_name = real_places([path, &real].into_iter().flat_map(ProtectedPlace::around).collect());
+            let is_open = |place: &ProtectedPlace| place.kind != Protection::Closed && grants.has_one_in(&place.path);
+            !is_confined || fixed.iter().chain(&by_name).filter(|place| place.holds(&real)).all(is_open)
         }
     }
 

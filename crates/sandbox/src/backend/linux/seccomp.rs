@@ -203,6 +203,12 @@ impl Filter {
         for option in [TCP_MD5SIG, TCP_MD5SIG_EXT] {
             self.when(SYS_setsockopt, &[Is(1, IPPROTO_TCP), Is(2, option)], REFUSE);
         }
+        // These would route a connection to the server's own port through another machine.
+        for (level, option) in
+            [(IPPROTO_IP, IP_OPTIONS), (IPPROTO_IPV6, IPV6_RTHDR), (IPPROTO_IPV6, IPV6_2292PKTOPTIONS)]
+        {
+            self.when(SYS_setsockopt, &[Is(1, level), Is(2, option)], REFUSE);
+        }
         // Sharing a port with a service of the user's would take its connections away. The call reports success, since
         // libraries set this without needing it.
         self.when(SYS_setsockopt, &[Is(1, SOL_SOCKET), Is(2, SO_REUSEPORT)], SECCOMP_RET_ERRNO);

@@ -146,7 +146,11 @@ impl FileCalls {
                 .map_err(|_| Unfinished::Refused(source.path.clone(), RefusalReason::hidden(hit.place.kind)))?;
         }
         self.check_change(attempt, source)?;
-        if source.kind() == FileType::Directory && self.guard.would_smuggle(&source.path, &to.path) {
+        if source.kind() == FileType::Socket && self.guard.is_granted(&source.path) && !self.guard.is_granted(&to.path)
+        {
+            // The server may connect to any socket in its own folders, and this one may be a service of the user's.
+            return Err(Errno::XDEV.into());
+        } else if source.kind() == FileType::Directory && self.guard.would_smuggle(&source.path, &to.path) {
             self.guard.find_guarding_place(&to.path)?;
             return Err(Errno::XDEV.into());
         } else if matches!(source.kind(), FileType::Directory | FileType::Symlink) {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::ErrorKind;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -150,7 +151,7 @@ impl FileGuard {
             || names.any(|name| target.iter().any(|part| part.eq_ignore_ascii_case(name)))
     }
 
-    /// Whether moving a folder would bring protected files out of a place where they are not guarded, or into one.
+    /// Whether moving a folder would bring protected files or sockets out of a place where they are guarded, or into one.
     pub fn would_smuggle(&self, from: &Path, to: &Path) -> bool {
         let zone = |path| self.is_granted(path).then(|| (protected::is_in_packages(path), is_among_branches(path)));
         let is_at_stake = |entry: walkdir::DirEntry| {
@@ -159,6 +160,7 @@ impl FileGuard {
             let leads_back = entry.path().read_link().is_ok_and(|target| self.leads_to_private_files(&target));
             is_pointer
                 || leads_back
+                || (entry.file_type().is_socket() && !self.is_granted(to))
                 || [from, to].iter().any(|folder| !ProtectedPlace::around(&folder.join(name)).is_empty())
         };
         zone(from) != zone(to) && WalkDir::new(from).into_iter().any(|entry| entry.map_or(true, is_at_stake))
