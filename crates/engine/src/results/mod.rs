@@ -17,6 +17,7 @@ use toolweir_inspect::secrets::{LONGEST_WORD, SecretFile, changed_files};
 use toolweir_policy::class::Effect;
 use toolweir_policy::config::OnFinding;
 use toolweir_policy::decide::provenance::Provenance;
+use toolweir_policy::schema::Fitted;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Call, Refusal, RefusalCode, check_apart, path_arguments};
 use toolweir_wire::{Doc, Json, bridge};
@@ -28,7 +29,7 @@ pub use inspected::Inspected;
 use reading::Reading;
 
 impl Caller {
-    /// Inspects the result of a call, after holding it to the tool's pinned output schema.
+    /// Inspects the result of a call, and holds it to the tool's pinned output schema.
     pub async fn inspect_result<'a>(
         &self,
         authorized: &Authorized,
@@ -36,9 +37,16 @@ impl Caller {
         call: Call<'_>,
         result: Json<'a>,
     ) -> Result<Inspected<'a>, Refusal> {
-        authorized.permit().check_result(result)?;
         let writing_tool = (authorized.permit().class().effect == Effect::Write).then_some(call.name);
-        self.inspect_text(provenance, writing_tool, call.arguments, result).await
+        let broken = authorized.permit().schema_broken_by(result);
+        let mut inspected = self.inspect_text(provenance, writing_tool, call.arguments, result).await?;
+        if let Some(schema) = broken
+            && let Some(Fitted { result, notice }) = schema.fit_result(inspected.json())?
+        {
+            inspected = Inspected::changed(result);
+            inspected.add_notice(&notice);
+        }
+        Ok(inspected)
     }
 
     /// Inspects what a server sends of its own accord. No call was judged for it, so `context.apart` is checked here.

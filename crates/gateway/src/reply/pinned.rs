@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use toolweir_policy::pins::lock::{Feature, ListKind};
+use toolweir_policy::schema::well_formed;
 use toolweir_policy::servers::catalog::{ClientView, ReviewStatus};
 use toolweir_wire::{Doc, Object, Revision, array, bridge, embeds, quote};
 
@@ -34,6 +35,7 @@ impl Reply {
                 return None;
             }
             let shown = embeds::remove_from(pinned.root()).unwrap_or(pinned);
+            let shown = well_formed(kind, shown.root()).unwrap_or(shown);
             Some(match kind {
                 ListKind::Templates => shown.root().raw().into(),
                 _ => bridge::reshape_definition(shown.root(), &name, peer.revision).into_owned(),

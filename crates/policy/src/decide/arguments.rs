@@ -50,9 +50,6 @@ fn check_tool_arguments(tool: &Tool, arguments: Json<'_>) -> Result<(), Refusal>
         )
     };
     let schema = tool.input.as_ref().map_err(unusable)?;
-    if let Some(Err(why)) = &tool.output {
-        return Err(unusable(why));
-    }
     // Under an open schema, a rule could read `path` while a case-blind server reads `PATH`.
     // The schema's own check compares undeclared names with declared ones.
     let mut seen = HashSet::<String>::new();

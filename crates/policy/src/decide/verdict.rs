@@ -8,9 +8,9 @@ use toolweir_wire::{Digest, Json, Object};
 use super::reason::Reason;
 use crate::class::{Class, Effect};
 use crate::decide::context::{Charge, Renewal, StandingGrant};
-use crate::schema::Undeclared;
+use crate::schema::Schema;
 use crate::servers::catalog::Tool;
-use crate::{Method, Refusal, RefusalCode};
+use crate::{Method, Refusal};
 
 #[must_use]
 pub enum Verdict {
@@ -72,22 +72,9 @@ impl Permit {
         self.grounds == Grounds::GivenAddress
     }
 
-    /// Holds a tool's result to its pinned output schema.
-    pub fn check_result(&self, result: Json<'_>) -> Result<(), Refusal> {
-        let Some(output) = self.tool.as_ref().and_then(|tool| tool.output.as_ref()) else { return Ok(()) };
-        let structured = result.get("structuredContent");
-        let conforms = || output.as_ref().is_ok_and(|schema| schema.check(structured, Undeclared::Allow).is_ok());
-        // Before 2026-07-28 a null is no value, but what some serialisers write for none.
-        let is_unset =
-            !structured.is_present() || (structured.raw() == "null" && !result.get("resultType").is_present());
-        if is_unset || result.get("isError").is_true() || conforms() {
-            return Ok(());
-        }
-        // The details would quote the result's own keys, which is text that nobody approved.
-        Err(Refusal::new(
-            RefusalCode::BadResult,
-            "the call ran, but its result does not match the tool's approved output schema and was withheld",
-        ))
+    /// The tool's pinned output schema, if `result` breaks it.
+    pub fn schema_broken_by(&self, result: Json<'_>) -> Option<&Schema> {
+        self.tool.as_ref()?.output.as_ref().filter(|schema| !schema.admits_result(result))
     }
 }
 

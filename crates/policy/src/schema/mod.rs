@@ -1,6 +1,11 @@
 //! Checks values against a pinned JSON Schema, in bounded time and without fetching anything.
 
-mod defaults;
+mod edit;
+mod listed;
+mod portable;
+mod relax;
+mod repair;
+mod results;
 mod walk;
 
 use std::cell::OnceCell;
@@ -8,8 +13,11 @@ use std::cell::OnceCell;
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 use toolweir_inspect::hidden::visible;
-use toolweir_wire::Json;
+use toolweir_wire::{Doc, Json};
 
+pub use listed::well_formed;
+use repair::Repair;
+pub use results::Fitted;
 use walk::{References, Walk};
 
 const MAX_BACKTRACKS: usize = 100_000;
@@ -29,8 +37,10 @@ pub struct Schema {
 /// Why no value can be checked against a schema.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Unusable {
-    #[error("its schema is missing or not an object")]
-    Missing,
+    #[error("its schema cannot be read as a JSON object")]
+    Unreadable,
+    #[error("its schema does not describe an object, as that of a tool's arguments must")]
+    NotForObjects,
     #[error("its schema is larger than {} MiB", MAX_SCHEMA_BYTES >> 20)]
     TooLarge,
     #[error("its schema is written in a version of JSON Schema that Toolweir does not know")]
@@ -63,13 +73,25 @@ pub enum Undeclared {
 }
 
 impl Schema {
+    /// Compiles a tool's input schema.
+    pub fn for_arguments(json: Json<'_>) -> Result<Self, Unusable> {
+        let repaired = repaired(json)?;
+        let json = repaired.as_ref().map_or(json, Doc::root);
+        Self::build(listed::for_objects(json)?.as_deref().unwrap_or(json.raw()), dialect(json)?)
+    }
+
+    /// Compiles a schema for values of any type.
     pub fn compile(json: Json<'_>) -> Result<Self, Unusable> {
-        if json.raw().len() > MAX_SCHEMA_BYTES {
-            return Err(Unusable::TooLarge);
-        }
+        let repaired = repaired(json)?;
+        Self::build(repaired.as_ref().map_or(json, Doc::root).raw(), dialect(json)?)
+    }
+
+    fn build(text: &str, draft: Option<Draft>) -> Result<Self, Unusable> {
         let mut document: Value =
-            serde_json::from_str(json.raw()).ok().filter(Value::is_object).ok_or(Unusable::Missing)?;
-        let draft = dialect(&document)?;
+            serde_json::from_str(text).ok().filter(Value::is_object).ok_or(Unusable::Unreadable)?;
+        if text.contains("\"nullable\"") {
+            relax::admit_nulls(&mut document);
+        }
         // Generators spell a dialect's address in several ways; the validator knows one.
         if let Some(keywords) = document.as_object_mut() {
             keywords.remove("$schema");
@@ -86,7 +108,7 @@ impl Schema {
 
     /// Like `check`, but a required property that has a default may be absent.
     pub fn check_arguments(&self, json: Json<'_>, undeclared: Undeclared) -> Result<(), Mismatch> {
-        let build = || validator(&defaults::made_optional(&self.document)?, self.draft).ok();
+        let build = || validator(&relax::made_optional(&self.document)?, self.draft).ok();
         self.check_or(json, undeclared, || self.relaxed.get_or_init(build).as_ref())
     }
 
@@ -122,6 +144,14 @@ impl Schema {
     }
 }
 
+/// `json` with its slips corrected, if it has any.
+fn repaired(json: Json<'_>) -> Result<Option<Doc>, Unusable> {
+    if json.raw().len() > MAX_SCHEMA_BYTES {
+        return Err(Unusable::TooLarge);
+    }
+    Repair::of(json).text.map(|text| Doc::parse(text).map_err(|_| Unusable::Unreadable)).transpose()
+}
+
 fn validator(document: &Value, draft: Option<Draft>) -> Result<Validator, ValidationError<'static>> {
     let build = |draft| {
         let patterns = PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS).size_limit(MAX_PATTERN_BYTES);
@@ -137,8 +167,8 @@ fn validator(document: &Value, draft: Option<Draft>) -> Result<Validator, Valida
     }
 }
 
-fn dialect(document: &Value) -> Result<Option<Draft>, Unusable> {
-    let Some(address) = document["$schema"].as_str() else { return Ok(None) };
+fn dialect(schema: Json<'_>) -> Result<Option<Draft>, Unusable> {
+    let Some(address) = schema.get("$schema").as_str() else { return Ok(None) };
     let path = address.trim_start_matches("https://").trim_start_matches("http://").trim_end_matches('#');
     match path.strip_prefix("json-schema.org/").ok_or(Unusable::Dialect)? {
         "schema" => Ok(None),
@@ -153,7 +183,7 @@ fn dialect(document: &Value) -> Result<Option<Draft>, Unusable> {
 
 fn describe(error: &ValidationError<'_>) -> String {
     use jsonschema::error::ValidationErrorKind::{AnyOf, OneOfNotValid};
-    let field = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
+    let field = field_name(error.instance_path().as_str());
     let subject = if field.is_empty() { "the object".into() } else { format!("`{}`", clipped(&field)) };
     match error.kind() {
         AnyOf { context } | OneOfNotValid { context } => {
@@ -166,6 +196,11 @@ fn describe(error: &ValidationError<'_>) -> String {
             if field.is_empty() || text.contains(&subject) { text } else { format!("in {subject}, {text}") }
         }
     }
+}
+
+/// Writes a JSON pointer with dots, as in `filter.state`.
+fn field_name(pointer: &str) -> String {
+    pointer.trim_start_matches('/').replace('/', ".")
 }
 
 fn clipped(text: &str) -> String {

@@ -104,7 +104,8 @@ pub enum ReviewStatus {
 pub struct Tool {
     pub class: Class,
     pub input: Result<Schema, Unusable>,
-    pub output: Option<Result<Schema, Unusable>>,
+    /// `None` also if it cannot be used. A result is then taken like that of a tool which promises no shape.
+    pub output: Option<Schema>,
     pub mirrors: Vec<Mirror>,
     /// The positions, among the config's rules, of those that name this tool.
     pub(crate) rules: Vec<usize>,
@@ -192,8 +193,8 @@ impl Server {
                     .tool_settings(name)
                     .find_map(|settings| settings.allow_protected_paths)
                     == Some(true),
-                input: Schema::compile(definition.get("inputSchema")),
-                output: output.is_object().then(|| Schema::compile(output)),
+                input: Schema::for_arguments(definition.get("inputSchema")),
+                output: output.is_object().then(|| Schema::compile(output).ok()).flatten(),
                 mirrors: Mirror::all_in(definition.get("inputSchema")).unwrap_or_default(),
                 rules: self.rules_for(name),
                 allows_undeclared: self.settings.tool_settings(name).find_map(|settings| settings.allow_undeclared)

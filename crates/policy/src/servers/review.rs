@@ -119,12 +119,12 @@ impl<'a> Item<'a> {
         let Some(name) = item.tool() else { return item };
         let hint = Hint::of(name, definition.json());
         item.hint = Some(hint);
-        let schemas = [
-            Some(definition.json().get("inputSchema")),
-            Some(definition.json().get("outputSchema")).filter(|schema| schema.is_object()),
-        ];
-        if let Some(why) = schemas.into_iter().flatten().find_map(|schema| Schema::compile(schema).err()) {
+        if let Err(why) = Schema::for_arguments(definition.json().get("inputSchema")) {
             item.notes.push(format!("Its calls will be refused, since {why}."));
+        }
+        let output = Some(definition.json().get("outputSchema")).filter(|schema| schema.is_object());
+        if let Some(Err(why)) = output.map(Schema::compile) {
+            item.notes.push(format!("The shape of its results will not be checked, since {why}."));
         }
         if let Change::Changed(_, _, pin, _) = item.change {
             // An answer of "read" was about the old definition. It stands only while the hints do not turn against it.

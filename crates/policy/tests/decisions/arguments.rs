@@ -35,9 +35,8 @@ fn arguments_must_fit_the_schema_and_its_names() {
     assert_eq!(taking("", "inputSchema", json!({})).call("look", padded), "invalid-arguments");
     let twins = taking("", "inputSchema", json!({"properties": {"a": {}, "A": {}}}));
     assert_eq!(twins.call("look", json!({"a": 1, "A": 2})), "read");
-    for key in ["inputSchema", "outputSchema"] {
-        assert_eq!(taking("", key, json!({"type": 5})).call("look", json!({})), "unusable-schema");
-    }
+    assert_eq!(taking("", "inputSchema", json!({"type": 5})).call("look", json!({})), "unusable-schema");
+    assert_eq!(taking("", "outputSchema", json!({"type": 5})).call("look", json!({})), "read");
 }
 
 #[test]
@@ -87,7 +86,7 @@ fn a_structured_result_must_fit_the_output_schema() {
         json!({"structuredContent": null, "resultType": "complete"}),
     ];
     assert_eq!(
-        results.map(|result| permit.check_result(doc(&result).root()).is_ok()),
+        results.map(|result| permit.schema_broken_by(doc(&result).root()).is_none()),
         [true, true, true, false, true, false]
     );
 }

@@ -17,6 +17,7 @@ mod rules;
 mod scene;
 mod schemas;
 mod settings;
+mod sloppy_schemas;
 mod sql;
 
 use scene::{Scene, paths, settings, tool};

@@ -62,6 +62,7 @@ mod secret_forms;
 mod secret_moves;
 mod secrets;
 mod settings;
+mod sloppy;
 mod slow_secrets;
 mod sql;
 mod stored;
