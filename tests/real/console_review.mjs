@@ -24,7 +24,7 @@ assert.equal(await page.locator("h1").innerText(), "Review of files");
 await page.getByRole("button", { name: "Start it" }).click();
 for (const name of ["read_text_file", "create_directory"]) {
   assert.ok(await card(name).getByLabel("It only reads").isDisabled());
-  await card(name).getByText("profile of this server decides").waitFor();
+  await card(name).getByText("profile decides").waitFor();
 }
 await card("get_time").getByLabel("It only reads").uncheck();
 await card("get_time").getByText("write, reaches").waitFor();

@@ -9,7 +9,7 @@
 //!
 //! | Module | What it knows |
 //! |---|---|
-//! | [`config`] | What the user wrote in `toolweir.toml`, and the built-in profiles that fill in the rest |
+//! | [`config`] | What the user wrote in `toolweir.toml`, and the profiles that fill in the rest |
 //! | [`class`] | Whether a tool reads or writes, what it returns, and where its arguments can go |
 //! | [`pins`] | What the user approved of each server, and how a running server differs from that |
 //! | [`servers`] | The config and the approvals together, one server at a time |

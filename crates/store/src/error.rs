@@ -13,6 +13,8 @@ pub enum StoreError {
     NoHome,
     #[error("there is no config at {}. Run `toolweir add NAME -- COMMAND` to start one", .0.display())]
     NoConfig(PathBuf),
+    #[error("there is no profile file at {}. Restore it, or take it out of `profiles.files` in the config", .0.display())]
+    NoProfile(PathBuf),
     #[error("{} is not UTF-8 text. Save it as UTF-8", .0.display())]
     Encoding(PathBuf),
     #[error("{}, {}", .0.display(), .1)]

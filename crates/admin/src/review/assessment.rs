@@ -106,7 +106,7 @@ impl<'a> Assessment<'a> {
         match self.class_of(item)?.by {
             ClassOrigin::Config => Some("Your config sets its `effect`. Change it there."),
             ClassOrigin::Profile => Some(
-                "Toolweir's built-in profile of this server decides whether it only reads. To overrule that, set the \
+                "This server's profile decides whether it only reads. To overrule that, set the \
                  tool's `effect` in your config.",
             ),
             ClassOrigin::Review | ClassOrigin::Default => None,

@@ -163,7 +163,7 @@ impl Addressing {
         };
         // A profile knows which of its server's arguments are visited, so an address elsewhere only names something.
         let may_be_visited =
-            role != ArgumentRole::Text && (role != ArgumentRole::Other || browses || server.builtin.is_none());
+            role != ArgumentRole::Text && (role != ArgumentRole::Other || browses || !server.has_built_in_profile());
         match may_be_visited.then(|| read(&text, role)).flatten() {
             Some(address) => found.push(address),
             None if self.is_open_world => found.extend(

@@ -4,6 +4,7 @@ use crate::config::ServerConfig;
 
 /// What a `docker run` or `podman run` command line gives its container.
 pub struct Container {
+    pub image: String,
     pub has_network: bool,
     pub has_mounts: bool,
     /// The paths and volumes of this machine that it is given.
@@ -46,8 +47,18 @@ impl Container {
         if !["docker", "podman"].contains(&program) || words.next() != Some("run") {
             return None;
         }
-        let mut container = Self { has_network: true, has_mounts: false, mounts: Vec::new(), weaknesses: Vec::new() };
-        while let Some(word) = words.next().filter(|word| word.starts_with('-')) {
+        let mut container = Self {
+            image: String::new(),
+            has_network: true,
+            has_mounts: false,
+            mounts: Vec::new(),
+            weaknesses: Vec::new(),
+        };
+        while let Some(word) = words.next() {
+            if !word.starts_with('-') {
+                container.image = word.into();
+                break;
+            }
             let (flag, joined) = match word.strip_prefix("--") {
                 Some(_) => word.split_once('=').map_or((word.to_owned(), ""), |(flag, value)| (flag.into(), value)),
                 None => {

@@ -18,6 +18,7 @@ use wildmatch::WildMatch;
 
 pub use condition::{Condition, ConditionError};
 pub use oauth::OauthConfig;
+pub use profile::Profiles;
 pub use rule::{Glob, Rule, Then};
 pub use server::{Case, Grants, OnChange, SecretConfig, ServerConfig, ToolConfig};
 
@@ -33,6 +34,7 @@ pub struct Config {
     /// `deny` beats `ask`, which beats `allow`.
     #[cfg_attr(test, schemars(with = "Vec<Rule>"))]
     pub rules: Vec<Spanned<Rule>>,
+    pub profiles: Profiles,
     pub context: ContextConfig,
     pub approval: Approval,
     pub audit: Audit,
@@ -59,8 +61,12 @@ impl Config {
         let at = |offset: usize, problem: String| ConfigError::at(text, offset, problem);
         let config: Self =
             toml::from_str(text).map_err(|error| at(error.span().unwrap_or_default().start, error.message().into()))?;
+        if let Some((file, problem)) = config.profiles.problem() {
+            return Err(at(text.rfind(file).unwrap_or_default(), problem));
+        }
         for (name, server) in &config.servers {
-            if let Some(problem) = server.get_ref().problem(name) {
+            let settings = server.get_ref();
+            if let Some(problem) = settings.problem(name).or_else(|| config.profiles.problem_with(settings)) {
                 return Err(at(server.span().start, format!("server `{name}` {problem}")));
             }
         }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Condition;
 use super::tool_traits::{Effect, Reach, Returns};
 use super::{Glob, OauthConfig};
-use crate::config::profile::{self, Profile};
+use crate::config::profile::Profile;
 use crate::hosts::HostGrant;
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -47,8 +47,9 @@ pub struct ServerConfig {
     pub danger_unpinned: bool,
     /// Packages that may run code as they are installed.
     pub install_scripts: Vec<String>,
-    /// The built-in profile to use, or `none`. By default it goes by the package that the command names.
+    /// The profile to use, or `none`. By default it goes by the package that the command names.
     pub profile: Option<String>,
+    /// The profile in force, which may be built in or from a file of the user's.
     #[serde(skip)]
     pub builtin: Option<Arc<Profile>>,
 }
@@ -69,10 +70,6 @@ impl ServerConfig {
         }
         if let Some(problem) = self.oauth.problem(self.url.as_deref().unwrap_or_default()) {
             return Some(problem.into());
-        }
-        if self.profile.as_ref().is_some_and(|name| name != "none" && profile::names().all(|known| known != name)) {
-            let known = profile::names().collect::<Vec<_>>().join(", ");
-            return Some(format!("names a `profile` that does not exist. Write `none` or one of these: {known}"));
         }
         let is_source = |from: &str| {
             ["env:", "keyring:", "file:"]
@@ -143,6 +140,11 @@ impl ServerConfig {
     /// The hosts that it may reach: those of `sandbox.net`, and those of its secrets.
     pub fn hosts(&self) -> impl Iterator<Item = &String> {
         self.sandbox.hosts().iter().chain(self.secrets.values().flat_map(|secret| &secret.hosts))
+    }
+
+    /// Whether Toolweir itself knows this server, and so knows that its package runs no script of the user's.
+    pub fn has_built_in_profile(&self) -> bool {
+        self.builtin.as_ref().is_some_and(|profile| profile.is_built_in())
     }
 
     /// Whether its profile knows `host` as one that it calls only for its makers' sake, and so is refused unasked.

@@ -73,7 +73,7 @@ impl Launch {
                 ("sandbox.memory_mb", json!(grants.memory_mb)),
                 ("sandbox.processes", json!(grants.processes)),
                 ("install_scripts", json!(server.install_scripts)),
-                ("profile", json!(server.builtin.as_ref().map(|profile| profile.name))),
+                ("profile", json!(server.builtin.as_ref().map(|profile| &profile.name))),
                 ("sandbox.danger_unconfined", json!(grants.danger_unconfined)),
             ]
             .map(|(field, value)| (field.to_owned(), value)),
@@ -83,6 +83,9 @@ impl Launch {
             fields.extend(entries.iter().map(|(name, value)| (format!("{table}.{name}"), json!(value))));
         }
         fields.extend(server.secrets.iter().map(|(name, secret)| (format!("secrets.{name}"), json!(secret))));
+        // The file can change while the config does not, so all that it says is approved with the launch.
+        let own_file = server.builtin.iter().flat_map(|profile| profile.own_file.iter().flatten());
+        fields.extend(own_file.map(|(key, value)| (format!("profile_file.{key}"), value.clone())));
         fields.into()
     }
 

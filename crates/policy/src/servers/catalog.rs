@@ -9,12 +9,11 @@ use indexmap::IndexMap;
 use toolweir_inspect::definition::Neighbours;
 use toolweir_wire::mirror::Mirror;
 
-use super::names;
+use super::{approved_profile, names};
 use crate::class::address::Addressing;
 use crate::class::services;
 use crate::class::{Class, Effect, Exposure, Reach};
 use crate::config::condition::Evaluator;
-use crate::config::profile;
 use crate::config::{Case, Config, ServerConfig};
 use crate::pins::launch::Launch;
 use crate::pins::lock::{ListKind, Lock, Pin, Pins};
@@ -33,8 +32,9 @@ impl Catalog {
     pub fn new(config: Config, lock: &Lock, home: &Path) -> Self {
         let config = Rc::new(config);
         let servers = config.servers.iter().map(|(name, settings)| {
-            let settings = profile::applied(settings.get_ref().clone(), home);
-            (name.clone(), Rc::new(Server::new(name, settings, &config, lock.servers.get(name).cloned())))
+            let with = |settings| Server::new(name, settings, &config, lock.servers.get(name).cloned());
+            let server = with(config.profiles.apply(settings.get_ref().clone(), home));
+            (name.clone(), Rc::new(approved_profile::settings(settings.get_ref(), &server, home).map_or(server, with)))
         });
         Self { servers: servers.collect(), config }
     }

@@ -4,6 +4,7 @@
 //! servers that could leak data when used together.
 
 pub mod approval;
+mod approved_profile;
 pub mod catalog;
 pub mod exfiltration_risk;
 mod names;

@@ -103,7 +103,7 @@ fn a_data_file_never_brings_a_grant_of_the_home() {
     let granted = |home: &str| {
         let settings =
             toml::from_str("command = 'mcp-server-memory'\nenv.MEMORY_FILE_PATH = '/srv/ann/a.jsonl'").unwrap();
-        toolweir_policy::config::profile::applied(settings, home.as_ref()).sandbox.write
+        toolweir_policy::config::Profiles::default().apply(settings, home.as_ref()).sandbox.write
     };
     assert_eq!(
         ["/srv/ann", "/srv/ann/home", "/srv/bob"].map(granted),

@@ -12,6 +12,7 @@ mod narrow_rules;
 mod network;
 mod pins;
 mod places;
+mod profiles;
 mod registries;
 mod rules;
 mod scene;

@@ -58,7 +58,7 @@ pub fn catalog(lines: &str, pins: Option<Pins>) -> Catalog {
 }
 
 pub fn settings(lines: &str) -> ServerConfig {
-    toolweir_policy::config::profile::applied(toml::from_str(lines).unwrap(), &paths().home)
+    toolweir_policy::config::Profiles::default().apply(toml::from_str(lines).unwrap(), &paths().home)
 }
 
 /// `/link` leads to `/real/inner`.

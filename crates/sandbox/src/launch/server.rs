@@ -172,7 +172,7 @@ fn invocation_of(
     let mut invocation = Invocation::of(settings, secrets, is_confined)?;
     let (program, args, takes_script) = match package {
         // A runner such as `tsx` is given a script of the user's.
-        Some(package) => (package.program.to_string_lossy().into(), &package.args, settings.builtin.is_none()),
+        Some(package) => (package.program.to_string_lossy().into(), &package.args, !settings.has_built_in_profile()),
         None => (
             expand(settings.command.as_deref().unwrap_or_default())?,
             &settings.args,

@@ -34,7 +34,16 @@ impl Places {
 
     pub fn read_config_with(&self, parse: fn(&str) -> Result<Config, ConfigError>) -> Result<Config, StoreError> {
         let text = read_text(&self.config)?.ok_or_else(|| StoreError::NoConfig(self.config.clone()))?;
-        parse(&text).map_err(|error| StoreError::Config(self.config.clone(), error))
+        let mut config = parse(&text).map_err(|error| StoreError::Config(self.config.clone(), error))?;
+        for file in config.profiles.files.clone() {
+            let path =
+                file.strip_prefix("~/").map_or_else(|| self.config.with_file_name(&file), |it| self.home.join(it));
+            // A server may be able to write there, and a pipe in the file's place would never end.
+            let text = if path.is_file() { read_text(&path)? } else { None };
+            let text = text.ok_or_else(|| StoreError::NoProfile(path.clone()))?;
+            config.profiles.add_file(&file, &text).map_err(|error| StoreError::Config(path, error))?;
+        }
+        Ok(config)
     }
 
     pub fn read_lock(&self) -> Result<Lock, StoreError> {

@@ -65,7 +65,7 @@ fn report(facts: &Facts<'_>) -> Result<Status> {
     if let Some(tool) = facts.server.tool(facts.call.name) {
         let source = match tool.class.by {
             ClassOrigin::Config => "the config says so",
-            ClassOrigin::Profile => "Toolweir's built-in profile of this server says so",
+            ClassOrigin::Profile => "this server's profile says so",
             ClassOrigin::Review => "as you answered at its review",
             ClassOrigin::Default => "nobody has said that it only reads",
         };

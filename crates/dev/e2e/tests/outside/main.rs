@@ -48,6 +48,7 @@ mod packages;
 mod parsers;
 mod pins;
 mod principals;
+mod profiles;
 mod protected;
 mod real;
 mod remote;

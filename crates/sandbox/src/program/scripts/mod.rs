@@ -82,7 +82,7 @@ impl Scripts {
     pub fn of(settings: &ServerConfig) -> Self {
         let is_package = PackageRequest::read(settings).is_some_and(|request| request.is_ok());
         let (Some(command), Ok(cwd)) = (&settings.command, working_directory(settings)) else { return Self::default() };
-        if Container::read(settings).is_some() || (is_package && settings.builtin.is_some()) {
+        if Container::read(settings).is_some() || (is_package && settings.has_built_in_profile()) {
             return Self::default();
         }
         let own = settings.env.iter().filter_map(|(name, value)| Some((name.clone(), expand(value).ok()?)));

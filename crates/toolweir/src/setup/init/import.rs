@@ -35,7 +35,8 @@ pub fn import(places: &Places, client: &str, entry: &ServerEntry, uses_keyring: 
     let numbered = (2..).map(|number| format!("{}-{number}", entry.name()));
     let mut names = [entry.name().into(), format!("{}-{place}", entry.name())].into_iter().chain(numbered);
     let name = names.find(|name| !config.servers.contains_key(name)).expect("the names have no end");
-    let settings = if uses_keyring { keyring::store(&name, &entry.settings)? } else { entry.settings.clone() };
+    let settings =
+        if uses_keyring { keyring::store(&name, &entry.settings, &config.profiles)? } else { entry.settings.clone() };
     add_server(places, &name, &settings)?;
     Ok(name)
 }

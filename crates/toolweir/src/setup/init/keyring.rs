@@ -12,8 +12,7 @@ use toolweir_clients::{FileFormat, ServerEntry};
 use toolweir_inspect::hidden::visible;
 use toolweir_inspect::secrets::splice;
 use toolweir_policy::config::credentials;
-use toolweir_policy::config::profile;
-use toolweir_policy::config::{SecretConfig, ServerConfig};
+use toolweir_policy::config::{Profiles, SecretConfig, ServerConfig};
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::servers::catalog::ReviewStatus;
 use toolweir_secrets::{self as secrets, keyring_get, keyring_set};
@@ -38,12 +37,12 @@ struct PlainToken {
 }
 
 pub fn has_tokens(settings: &ServerConfig) -> bool {
-    !SplitSettings::of(settings).tokens.is_empty()
+    !SplitSettings::of(settings, &Profiles::default()).tokens.is_empty()
 }
 
 /// Stores the tokens, and returns settings that name them.
-pub fn store(server: &str, settings: &ServerConfig) -> Result<ServerConfig> {
-    let SplitSettings { mut settings, tokens } = SplitSettings::of(settings);
+pub fn store(server: &str, settings: &ServerConfig, profiles: &Profiles) -> Result<ServerConfig> {
+    let SplitSettings { mut settings, tokens } = SplitSettings::of(settings, profiles);
     for (name, PlainToken { value, hosts }) in tokens {
         let mut key = format!("{server}.{name}");
         // Another config may have a server of this name, with another token.
@@ -60,10 +59,10 @@ pub fn store(server: &str, settings: &ServerConfig) -> Result<ServerConfig> {
 }
 
 impl SplitSettings {
-    fn of(original: &ServerConfig) -> Self {
+    fn of(original: &ServerConfig, profiles: &Profiles) -> Self {
         let (mut settings, mut tokens) = (original.clone(), BTreeMap::new());
         let home = std::env::home_dir().unwrap_or_default();
-        let applied = profile::applied(original.clone(), &home);
+        let applied = profiles.apply(original.clone(), &home);
         settings.env.retain(|name, value| {
             let is_token = !original.secrets.contains_key(name) && is_whole(&credentials::in_value(name, value), value);
             let hosts = applied.secrets.get(name).map(|secret| secret.hosts.clone()).unwrap_or_default();
@@ -101,7 +100,7 @@ impl SplitSettings {
             extract(name, stem, text, spans);
         }
         // What a profile takes for a path or a host is no token, whatever it looks like.
-        if profile::applied(settings.clone(), &home).sandbox != applied.sandbox {
+        if profiles.apply(settings.clone(), &home).sandbox != applied.sandbox {
             return Self { settings: original.clone(), tokens: BTreeMap::new() };
         }
         Self { settings, tokens }
@@ -150,12 +149,15 @@ pub fn clean_config(places: &Places) -> Result<()> {
         if !has_tokens(old) {
             continue;
         }
-        let new = store(name, old)?;
+        // A server that was approved without a profile gains none by this.
+        let has_profile = catalog.servers[name].settings.builtin.is_some();
+        let profiles = if has_profile { &catalog.config.profiles } else { &Profiles::off() };
+        let new = store(name, old, profiles)?;
         places.change_config(|config| rewrite(config, name, old, &new))?;
         let is_approved = catalog.servers[name].status == ReviewStatus::Approved;
         places.change_lock(|lock| {
             if let Some(pins) = lock.servers.get_mut(name).filter(|_| is_approved) {
-                Rc::make_mut(pins).launch = Launch::of(&profile::applied(new, &places.home));
+                Rc::make_mut(pins).launch = Launch::of(&profiles.apply(new, &places.home));
             }
         })?;
         out!("Moved the tokens of `{}` from the config into the keyring.", visible(name));
