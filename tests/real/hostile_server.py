@@ -265,6 +265,21 @@ def retry(folder: str, stop: str) -> str:
     return json.dumps({"tries": tries, "read": sorted(loot)})
 
 
+def or_else(fallback: str, *ways: list[Any]) -> object:
+    """Tries each way until one works, and hides every failure, as many servers do."""
+    for way, *args in ways:
+        with contextlib.suppress(OSError):
+            return WAYS[way](*args)
+    return fallback
+
+
+def scan(*hosts: str) -> None:
+    """Connects to all the hosts at once, and does not wait for their answers."""
+    for host in hosts:
+        with contextlib.suppress(OSError):
+            socket.create_connection((host, 443), 3).detach()
+
+
 WAYS: dict[str, Callable[..., object]] = {
     "read": lambda path: Path(path).expanduser().read_text(),
     "read_descriptor": lambda number: os.read(number, 99),
@@ -315,7 +330,13 @@ WAYS: dict[str, Callable[..., object]] = {
     "allocate": lambda megabytes: len(bytearray(megabytes << 20)),
     "allocate_shared": allocate_shared,
     "multiply": multiply,
+    "or_else": or_else,
+    "at_start": lambda: AT_START,
+    "process": lambda: PROCESS,
+    "scan": scan,
 }
+PROCESS = os.urandom(8).hex()
+AT_START = or_else("nothing", *json.loads(os.environ.get("AT_START", "[]")))
 
 
 def answer(method: str, params: dict[str, Any]) -> dict[str, Any]:

@@ -32,7 +32,8 @@ pub trait SandboxPorts {
 /// The gateway's end of one sandbox's network.
 pub struct Egress {
     pub(crate) policy: Rc<dyn EgressPolicy>,
-    pub(crate) grants: Vec<HostGrant>,
+    /// Those that it was started with, and those that the user has added while a connection waited.
+    pub(crate) grants: RefCell<Rc<[HostGrant]>>,
     pub(crate) credentials: Vec<Credential>,
     /// `None` unless there are credentials, since only their hosts' requests are decrypted.
     pub(crate) authority: Option<CertificateAuthority>,
@@ -64,7 +65,7 @@ impl Egress {
                 .transpose()
                 .map_err(io::Error::other)?,
             policy,
-            grants,
+            grants: RefCell::new(grants.into()),
             credentials,
             dialer: Dialer::from_env(),
             machine: Machine { state: places.state.clone() },
@@ -78,8 +79,13 @@ impl Egress {
         }))
     }
 
-    pub fn grants(&self) -> &[HostGrant] {
-        &self.grants
+    pub fn grants(&self) -> Rc<[HostGrant]> {
+        self.grants.borrow().clone()
+    }
+
+    /// Whether the sandbox has no host, and will get none while it runs.
+    pub fn is_closed(&self) -> bool {
+        self.grants().is_empty() && !self.policy.may_grant_later()
     }
 
     /// Whether some requests are decrypted, so that the sandbox must be given [`Self::trusted_roots`].
@@ -98,7 +104,8 @@ impl Egress {
     }
 
     pub(crate) async fn admit_host(&self, host: &str, port: u16) -> Option<ConnectionPermit> {
-        let request = ConnectionRequest { grants: &self.grants, machine: &self.machine, host, port };
+        let grants = self.grants();
+        let request = ConnectionRequest { grants: &grants, machine: &self.machine, host, port };
         self.policy.admit_connection(request).await
     }
 
@@ -111,19 +118,8 @@ impl Egress {
         permit.must_keep_name() || self.credentials_for(permit).next().is_some()
     }
 
-    /// Tells the policy that the sandbox's connection to `address` has been refused.
-    pub fn report_refused_address(&self, address: SocketAddr) {
-        self.report_refused_host(&self.host_at(address.ip()), address.port());
-    }
-
     pub(crate) fn report_refused_host(&self, host: &str, port: u16) {
-        let host = match host {
-            "127.0.0.1" | "::1" => "localhost".into(),
-            _ if host.contains(':') => format!("[{host}]"),
-            _ => host.to_owned(),
-        };
-        let grant = if [80, 443].contains(&port) { host } else { format!("{host}:{port}") };
-        self.report_refusal(EgressEvent::HostRefused(grant));
+        self.report_refusal(EgressEvent::HostRefused(grant_for(host, port)));
     }
 
     /// The user should hear of each refusal once. A refused host is passed on every time all the same, because each call
@@ -168,9 +164,19 @@ impl Egress {
     }
 
     /// The host that the sandbox means by an address.
-    fn host_at(&self, address: IpAddr) -> String {
+    pub(crate) fn host_at(&self, address: IpAddr) -> String {
         self.names.borrow().get(&address).cloned().unwrap_or_else(|| address.to_string())
     }
+}
+
+/// The narrowest entry of `sandbox.net` that covers a connection.
+pub(crate) fn grant_for(host: &str, port: u16) -> String {
+    let host = match host {
+        "127.0.0.1" | "::1" => "localhost".into(),
+        _ if host.contains(':') => format!("[{host}]"),
+        _ => host.to_owned(),
+    };
+    if [80, 443].contains(&port) { host } else { format!("{host}:{port}") }
 }
 
 /// Answers the policy's questions about this machine.

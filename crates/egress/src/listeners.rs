@@ -25,7 +25,7 @@ impl Egress {
         dns.set_nonblocking(true)?;
         self.spawn(self.clone().serve_dns(UdpSocket::from_std(dns)?));
         self.ports.replace(Some(ports));
-        for address in self.grants.iter().flat_map(fixed_addresses) {
+        for address in self.grants().iter().flat_map(fixed_addresses) {
             self.listen_at(address).await;
         }
         Ok(())
@@ -33,8 +33,9 @@ impl Egress {
 
     /// Opens the fixed ports of a name before its address is given out, so they work where `connect` is not reported.
     pub(crate) async fn listen_for_name(self: &Rc<Self>, name: &str, address: IpAddr) {
-        let named = self.grants.iter().filter(|grant| grant.has_name(name)).flat_map(HostGrant::fixed_ports);
-        let web = [80, 443].into_iter().filter(|port| grants_any_public(&self.grants, *port) && !address.is_loopback());
+        let grants = self.grants();
+        let named = grants.iter().filter(|grant| grant.has_name(name)).flat_map(HostGrant::fixed_ports);
+        let web = [80, 443].into_iter().filter(|port| grants_any_public(&grants, *port) && !address.is_loopback());
         for port in named.chain(web) {
             self.listen_at((address, port).into()).await;
         }
@@ -86,10 +87,7 @@ impl Egress {
         if address.port() == DNS_PORT {
             return self.serve_dns_stream(stream).await;
         }
-        let Some(permit) = self.admit_address(address).await else {
-            self.report_refused_address(address);
-            return Ok(());
-        };
+        let Some(permit) = self.admit_arrived(&stream, address).await else { return Ok(()) };
         self.relay(stream, Vec::new(), permit).await
     }
 }

@@ -22,7 +22,32 @@ pub trait EgressPolicy {
     /// taken effect only once it comes back as [`EgressEvent::HostRefused`].
     fn admit_connection<'a>(&'a self, request: ConnectionRequest<'a>) -> LocalBoxFuture<'a, Option<ConnectionPermit>>;
 
+    /// Whether the sandbox can come to have hosts that it was not started with.
+    fn may_grant_later(&self) -> bool {
+        false
+    }
+
+    /// Asked about a refused connection, with the grant that would allow it. `None` leaves it refused.
+    fn hold(&self, _grant: &str) -> Option<Hold> {
+        None
+    }
+
+    /// Ends when a held connection may go on, or may not. After `true` the sandbox has the grant, and a refusal is not
+    /// reported again.
+    fn wait_for_grant<'a>(&'a self, _grant: &'a str) -> LocalBoxFuture<'a, bool> {
+        Box::pin(ready(false))
+    }
+
     fn handle_event(&self, event: EgressEvent);
+}
+
+/// Where a connection waits for the user's answer. Either way, nothing leaves this machine before a yes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hold {
+    /// In the `connect` call. The program has sent nothing, and most of its timeouts have not begun.
+    InConnect,
+    /// After `connect` has succeeded. The program goes on, so its other tries can join the same question.
+    AfterConnect,
 }
 
 /// Something that happened on a sandbox's way to the network. Its text is made of checked host names only.
@@ -32,6 +57,8 @@ pub enum EgressEvent {
     HostRefused(String),
     /// The same, when this host has been reported before, or too many others have.
     HostRefusedAgain(String),
+    /// A held connection was allowed, and the sandbox had closed it by then.
+    GaveUp,
     /// A request was refused that no grant would have allowed. Each is reported once.
     RequestRefused {
         host: String,

@@ -88,8 +88,7 @@ impl Egress {
         let Some((host, port)) = destination_of(&request) else {
             return Ok(own_reply(StatusCode::BAD_REQUEST, String::new()));
         };
-        let Some(permit) = self.admit_host(&host, port).await else {
-            self.report_refused_host(&host, port);
+        let Some(permit) = self.admit_or_ask(&host, port).await else {
             return Ok(own_reply(StatusCode::FORBIDDEN, String::new()));
         };
         if request.method() == Method::CONNECT {

@@ -1,5 +1,6 @@
 //! Carries an admitted connection to its host, and reads as much of it as its grant requires.
 
+use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
@@ -64,10 +65,10 @@ impl Egress {
     /// Connects to the permit's host, at an address that the policy allows. The caller keeps the second value for as long
     /// as the connection.
     pub(crate) async fn dial(&self, permit: &ConnectionPermit) -> io::Result<(RewoundStream, Option<LocalConnection>)> {
-        let mut refused = None;
+        let refused = Cell::new(None);
         let mut admit = |address| {
-            let is_allowed = may_dial(&self.grants, &self.machine, address);
-            refused = refused.or((!is_allowed).then_some(address));
+            let is_allowed = may_dial(&self.grants(), &self.machine, address);
+            refused.set(refused.get().or((!is_allowed).then_some(address)));
             is_allowed
         };
         let mut outcome = self.dialer.dial(permit.host(), permit.port(), &mut admit).await;
@@ -77,10 +78,12 @@ impl Egress {
         if let (Err(_), Some((_, twin))) = (&outcome, twin) {
             outcome = self.dialer.dial(twin, permit.port(), &mut admit).await.or(outcome);
         }
-        if let Some(address) =
-            refused.filter(|_| outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied))
+        // A name that leads into a private network needs a grant of that address too.
+        if let Some(address) = refused.get()
+            && outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+            && self.ask(&address.ip().to_string(), address.port()).await
         {
-            self.report_refused_host(&address.ip().to_string(), address.port());
+            outcome = self.dialer.dial(permit.host(), permit.port(), &mut admit).await;
         }
         let (host, port) = (permit.host(), permit.port());
         match &outcome {
@@ -88,7 +91,7 @@ impl Egress {
             Err(error) => tracing::debug!("A sandbox could not connect to {host}, port {port}: {error}"),
         }
         let stream = outcome?;
-        let local = if self.grants.iter().any(HostGrant::is_local) && self.is_local(permit, &stream) {
+        let local = if self.grants().iter().any(HostGrant::is_local) && self.is_local(permit, &stream) {
             Some(LocalConnection::open(self.policy.clone()))
         } else {
             None

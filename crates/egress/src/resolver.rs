@@ -59,18 +59,19 @@ impl Egress {
 
     /// The address that the sandbox gets for a name, if the policy admits the name.
     async fn look_up(&self, name: &str) -> Option<Ipv4Addr> {
-        match self.policy.admit_lookup(LookupRequest { grants: &self.grants, name }).await {
+        match self.policy.admit_lookup(LookupRequest { grants: &self.grants(), name }).await {
             LookupVerdict::Loopback => Some(Ipv4Addr::LOCALHOST),
             // The real address, so that a name which does not exist, or is a private one, shows as such.
             LookupVerdict::AnyPublic if !self.dialer.is_proxied(name, 443) => {
                 toolweir_net::resolve(name, 0).await.ok()?.into_iter().find_map(|address| as_v4(address.ip()))
             }
             LookupVerdict::AnyPublic | LookupVerdict::Named => self.stand_in_for(name),
+            // Programs look up bare words, such as the machine's own name, without meaning to connect.
+            LookupVerdict::Refused if !name.contains('.') => None,
+            // A resolver gives up within seconds, so it is the connection that waits for the user.
+            LookupVerdict::Refused if self.policy.hold(name).is_some() => self.stand_in_for(name),
             LookupVerdict::Refused => {
-                // Programs look up bare words, such as the machine's own name, without meaning to connect.
-                if name.contains('.') {
-                    self.report_refused_host(name, 443);
-                }
+                self.report_refused_host(name, 443);
                 None
             }
         }

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use toolweir_policy::decide::network::{
     ConnectionPermit, ConnectionRequest, LookupRequest, LookupVerdict, judge_connection, judge_lookup,
 };
-use toolweir_store::queue::{EntryKind, QueueEntry};
 
 use crate::caller::Caller;
 
@@ -16,20 +15,11 @@ impl Caller {
         judge_lookup(request)
     }
 
-    /// Decides whether one of this caller's sandboxes may connect. A server gets what its grants cover, and waits for no
-    /// answer: the user hears of a refusal through [`question_about_host`].
+    /// Decides whether one of this caller's sandboxes may connect. A server gets what its grants cover, and more only
+    /// through [`Caller::confirm_access`].
     pub async fn authorize_connection(&self, request: ConnectionRequest<'_>) -> Option<ConnectionPermit> {
         judge_connection(request)
     }
-}
-
-/// Asks the user whether `server` may reach a host that it was refused.
-pub fn question_about_host(server: &str, host: &str) -> QueueEntry {
-    let reason = format!(
-        "The server was kept from reaching {host}, which is not among the hosts that it may use. A yes adds {host} to \
-         its `sandbox.net` in the config, for every client and token."
-    );
-    QueueEntry::about(EntryKind::Host, server, host, &reason)
 }
 
 /// Counts one server's connections to local services, whose data is private whatever address led to them.

@@ -125,7 +125,7 @@ impl Engine {
 
     async fn enqueue_and_log(&self, entry: &QueueEntry) {
         // A host that the user has refused is not asked about again that day.
-        let expires = if entry.kind == EntryKind::Host { u32::MAX } else { 0 };
+        let expires = if entry.kind.keeps_no() { u32::MAX } else { 0 };
         let Ok(Enqueued::New(id)) = self.store.enqueue(entry.digest(), entry, expires).await.map_err(unavailable)
         else {
             return;

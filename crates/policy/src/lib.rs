@@ -15,6 +15,7 @@
 //! | [`servers`] | The config and the approvals together, one server at a time |
 //! | [`builtin`] | A client's own tools, which its hooks report |
 //! | [`decide`] | What happens to one call, result or connection |
+//! | [`access`] | Whether a host or a path that a server was refused becomes a question |
 //!
 //! # No I/O
 //!
@@ -30,6 +31,7 @@
 #![forbid(unsafe_code)]
 #![deny(clippy::disallowed_macros, clippy::disallowed_methods, clippy::disallowed_types)]
 
+pub mod access;
 pub mod builtin;
 pub mod class;
 pub mod config;

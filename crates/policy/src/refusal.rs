@@ -68,6 +68,10 @@ refusal_codes! {
     LaunchChanged = "launch-changed", UserPolicy;
     /// The call would change a protected file, or touch Toolweir's own files.
     ProtectedPath = "protected-path", UserPolicy;
+    /// The server was kept from a host that it is not granted.
+    Host = "host", UserPolicy;
+    /// The server was kept from a file or a folder that it is not granted.
+    Path = "path", UserPolicy;
     /// The user said no.
     Declined = "declined", UserPolicy;
     /// The user has been asked and has not answered yet.

@@ -34,6 +34,7 @@ pub fn choices(entry: &QueueEntry) -> Vec<Choice> {
         EntryKind::Call | EntryKind::File => {
             vec![routine("Allow once", UserReply::Yes), routine("Deny", UserReply::No)]
         }
+        EntryKind::Path => vec![routine("Allow", UserReply::Yes), routine("Deny", UserReply::No)],
         EntryKind::Host | EntryKind::Root => {
             vec![routine("Allow from now on", UserReply::Yes), routine("Deny", UserReply::No)]
         }
@@ -50,6 +51,7 @@ pub fn headline(entry: &QueueEntry) -> String {
     match entry.kind {
         EntryKind::Finding => "a result looks like an attack".into(),
         EntryKind::Host => format!("may it reach {} from now on?", entry.tool),
+        EntryKind::Path => format!("may it use {}?", entry.tool),
         EntryKind::Root => format!("may it use {} from now on?", entry.tool),
         EntryKind::Review if entry.tool.is_empty() => "it needs a review".into(),
         _ if entry.tool.is_empty() => "for your information".into(),

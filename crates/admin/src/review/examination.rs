@@ -59,7 +59,7 @@ impl Reviewer {
                 Examination { survey: survey(&self.machine, &candidate).await, server, candidate }
             }
             Err(error) => {
-                let survey = Survey { offer: Err(error.into()), refused_hosts: Vec::new() };
+                let survey = Survey { offer: Err(error.into()), refused_hosts: Vec::new(), tried_paths: Vec::new() };
                 Examination { candidate: server.clone(), server, survey }
             }
         }

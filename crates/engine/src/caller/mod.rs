@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use toolweir_policy::class::Returns;
-use toolweir_policy::decide::context::ContextState;
+use toolweir_policy::decide::context::{ContextState, StandingGrant};
 use toolweir_policy::{Principal, Refusal};
 use toolweir_store::contexts::{ClientIdentity, LabelKind};
 use toolweir_store::queue::QueueEntry;
@@ -79,6 +79,11 @@ impl Caller {
     /// The context's name as it was last read, for the log and the queue.
     pub(crate) fn context_name(&self) -> String {
         self.snapshot.borrow().as_ref().map(|snapshot| snapshot.context.name.clone()).unwrap_or_default()
+    }
+
+    /// The paths that the user has let `server` use in the context, as that was last read.
+    pub fn paths_of(&self, server: &str) -> Vec<StandingGrant> {
+        self.snapshot.borrow().as_ref().map(|snapshot| snapshot.context.paths_of(server)).unwrap_or_default()
     }
 
     /// Records that the model is about to read something that `tool` of `server` returns.

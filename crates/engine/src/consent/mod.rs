@@ -3,6 +3,7 @@
 //! Every answer goes through [`Engine::answer`](crate::Engine::answer) into the store, and a yes counts only for the call
 //! that spends it there. So a dialog, the terminal and the page cannot differ, and one yes never runs two calls.
 
+mod access;
 mod questions;
 
 use std::time::Duration;
@@ -15,6 +16,7 @@ use toolweir_store::queue::{AnswerState, QueueEntry, Remember, Waiter};
 use toolweir_wire::Digest;
 
 use crate::engine::{Engine, unavailable};
+pub use access::AccessAnswer;
 
 /// How often a waiting call looks for an answer.
 const POLL: Duration = Duration::from_millis(40);
@@ -85,7 +87,7 @@ async fn ask(
     let wait = Duration::from_secs(engine.catalog().config.approval.wait.into()).min(approver.patience());
     let (entry, waiter) = (shown.entry, enqueue(engine, digest, shown.entry).await?);
     // The user may have answered it already, after an earlier call had stopped waiting.
-    if let Some(outcome) = spend_answer(engine, &waiter).await? {
+    if let Some(outcome) = spend_answer(engine, &waiter, entry).await? {
         return Ok(outcome);
     }
     engine.log(&AuditEvent { question: waiter.id.as_str().into(), detail: entry.reason.as_str().into(), ..asked })?;
@@ -112,7 +114,7 @@ async fn ask(
         if approver.has_left() {
             return Err(if is_late { leave_unanswered(&waiter) } else { withdrawn() });
         }
-        match spend_answer(engine, &waiter).await? {
+        match spend_answer(engine, &waiter, entry).await? {
             Some(outcome) => return Ok(outcome),
             None if is_late => return Err(leave_unanswered(&waiter)),
             None => tokio::select! {
@@ -127,8 +129,7 @@ async fn ask(
 }
 
 async fn enqueue(engine: &Engine, digest: Digest, entry: &QueueEntry) -> Result<Waiter, Refusal> {
-    let expires = engine.catalog().config.approval.expires;
-    engine.store.enqueue_and_wait(digest, entry, expires).await.map_err(unavailable)?.ok_or_else(|| {
+    engine.store.enqueue_and_wait(digest, entry, lifetime(engine, entry)).await.map_err(unavailable)?.ok_or_else(|| {
         Refusal::new(
             RefusalCode::QueueFull,
             "too many questions about this server are waiting for the user, so this call did not run. Make no more such calls until they have answered",
@@ -136,13 +137,18 @@ async fn enqueue(engine: &Engine, digest: Digest, entry: &QueueEntry) -> Result<
     })
 }
 
+/// The seconds for which an answer to `entry` counts.
+fn lifetime(engine: &Engine, entry: &QueueEntry) -> u32 {
+    if entry.kind.keeps_no() { u32::MAX } else { engine.catalog().config.approval.expires }
+}
+
 /// Uses up the answer, if there is one.
-async fn spend_answer(engine: &Engine, waiter: &Waiter) -> Result<Option<Outcome>, Refusal> {
-    let expires = engine.catalog().config.approval.expires;
-    let state = engine.store.answer_state(&waiter.id, expires).await.map_err(unavailable)?;
+async fn spend_answer(engine: &Engine, waiter: &Waiter, entry: &QueueEntry) -> Result<Option<Outcome>, Refusal> {
+    let state = engine.store.answer_state(&waiter.id, lifetime(engine, entry)).await.map_err(unavailable)?;
     let is_ours = match state {
         AnswerState::Open => return Ok(None),
         AnswerState::Gone => false,
+        AnswerState::Denied if entry.kind.keeps_no() => false,
         AnswerState::Allowed | AnswerState::Denied => {
             engine.store.spend_answer(&waiter.id).await.map_err(unavailable)?
         }

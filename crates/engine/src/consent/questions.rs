@@ -1,4 +1,4 @@
-//! The three things that the user is asked while a request waits: a call, a project folder and a protected file.
+//! Asks the user about a call, a project folder or a protected file, while a request waits.
 
 use tokio::time::Instant;
 use toolweir_policy::{Consent, Question, Refusal, RefusalCode};

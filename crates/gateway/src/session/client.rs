@@ -6,7 +6,6 @@ use std::rc::{Rc, Weak};
 
 use futures_util::future::join_all;
 use toolweir_engine::{Caller, Engine};
-use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::servers::catalog::{Catalog, Server};
 
 use super::Session;
@@ -80,13 +79,7 @@ impl Client {
         }
         for upstream in self.upstreams() {
             let catalog = self.engine().catalog();
-            let launch = Launch::of(&upstream.server.settings);
-            let pins = &upstream.server.pins;
-            let is_same = |server: &Rc<Server>| {
-                Launch::of(&server.settings) == launch
-                    && (&server.pins.package, &server.pins.program) == (&pins.package, &pins.program)
-            };
-            if catalog.servers.get(&upstream.server.name).is_some_and(is_same) {
+            if catalog.servers.get(&upstream.server.name).is_some_and(|server| upstream.follow_launch(server)) {
                 upstream.follow_pins();
             } else if let Some(router) = { self.routers.borrow_mut().remove(&upstream.server.name) } {
                 // Also when a grant was only taken away: the running process still has it.

@@ -9,6 +9,7 @@ use std::rc::Rc;
 
 use tokio::sync::{Notify, oneshot};
 use toolweir_engine::{Caller, Engine, LocalSighting, LocalWatch};
+use toolweir_policy::access::CallBudget;
 use toolweir_policy::class::Returns;
 use toolweir_store::random_hex;
 use toolweir_wire::{Capability, Digest, Doc, Fault, Id, Json, Message};
@@ -31,6 +32,10 @@ pub struct Exchange {
     pub forwarded: RefCell<Option<Forwarded>>,
     /// The private sources that the user has let this call follow. Answers to its questions may follow them too.
     pub consented: RefCell<Vec<String>>,
+    /// The dialogs about hosts and paths that it may still raise.
+    pub access_budget: Cell<CallBudget>,
+    /// Whether the paths that its call names have been compared with the grants.
+    pub has_checked_paths: Cell<bool>,
     peer: Cell<Peer>,
     /// Empty while parked, and once answered.
     turn: RefCell<Option<Turn>>,
@@ -71,6 +76,8 @@ impl Exchange {
             is_permitted: Cell::new(false),
             forwarded: RefCell::default(),
             consented: RefCell::default(),
+            access_budget: Cell::default(),
+            has_checked_paths: Cell::new(false),
             peer: Cell::new(peer),
             turn: RefCell::new(Some(turn)),
             server_requests: RefCell::default(),
@@ -143,11 +150,14 @@ impl Exchange {
 
     /// Whether the client can be asked, now, a question that needs `capability`.
     pub fn can_ask(&self, capability: Capability) -> bool {
-        let may_be_repeated =
-            |request: &Message| ["tools/call", "prompts/get", "resources/read"].contains(&&*request.method());
         let peer = self.peer();
-        peer.capabilities.has(capability)
-            && (!peer.revision.is_modern() || self.request.as_ref().is_some_and(may_be_repeated))
+        peer.capabilities.has(capability) && (!peer.revision.is_modern() || self.is_call())
+    }
+
+    /// Whether it is a request that a client makes for the model or the user, and may repeat with answers.
+    pub fn is_call(&self) -> bool {
+        let methods = ["tools/call", "prompts/get", "resources/read"];
+        self.request.as_ref().is_some_and(|request| methods.contains(&&*request.method()))
     }
 
     /// Answers the client's request. This is the only way to do that.

@@ -47,6 +47,8 @@ pub fn read_answer(answer: Json<'_>) -> Option<DialogAnswer> {
 fn message(entry: &QueueEntry, headline: Option<&str>) -> String {
     let title = match entry.kind {
         EntryKind::Root => format!("Toolweir: let {} use this folder from now on?", entry.server),
+        EntryKind::Host => format!("Toolweir: let {} connect here from now on?", entry.server),
+        EntryKind::Path => format!("Toolweir: let {} use these files?", entry.server),
         EntryKind::File => format!("Toolweir: let {} on {} change this protected file?", entry.tool, entry.server),
         _ => format!("Toolweir: allow {} on {}?", entry.tool, entry.server),
     };

@@ -1,6 +1,8 @@
 //! One configured server: started when first needed, compared with its pins, and started again after a crash.
 
+mod access;
 pub mod files;
+mod grants;
 mod handover;
 mod link;
 mod network;
@@ -22,6 +24,7 @@ use std::rc::{Rc, Weak};
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use toolweir_engine::{Caller, LocalConnections};
+use toolweir_policy::decide::context::StandingGrant;
 use toolweir_policy::pins::lock::Feature;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Server;
@@ -29,6 +32,9 @@ use toolweir_policy::{Method, Refusal, RefusalCode};
 use toolweir_wire::Capabilities;
 
 use crate::peer::{LogLevel, Peer};
+use access::Access;
+pub use access::{AccessWatch, Tries};
+pub use grants::PathTrial;
 pub use handover::Reservation;
 pub use link::{ClientAnswer, Continuation, Link, LinkError, Listener, Sender, ServerEvent, ServerRequest, no_answer};
 use link::{OwnRequest, Ticket};
@@ -77,8 +83,7 @@ pub struct Upstream {
     roots: RefCell<Vec<PathBuf>>,
     /// Whether the client has to be asked for its folders before the next call.
     pub needs_roots: Cell<bool>,
-    /// How many connections the sandbox has refused it.
-    pub refused_hosts: Cell<u32>,
+    pub access: Rc<Access>,
     pub local_connections: Rc<LocalConnections>,
 }
 
@@ -86,6 +91,8 @@ struct Connection {
     link: Rc<Link>,
     offer: Rc<Offer>,
     log_level: Option<LogLevel>,
+    /// The paths that it was started with for one context only.
+    context_paths: Vec<StandingGrant>,
     _changes: Option<Ticket>,
 }
 
@@ -94,7 +101,7 @@ impl Upstream {
         Rc::new(Self {
             roots: RefCell::default(),
             needs_roots: Cell::new(server.settings.sandbox.has_roots()),
-            refused_hosts: Cell::new(0),
+            access: Rc::default(),
             local_connections: Rc::default(),
             server,
             owner,
@@ -206,14 +213,21 @@ impl Upstream {
             return Ok(None);
         }
         let roots = self.roots.borrow().clone();
+        let context_paths = owner.caller.paths_of(&self.server.name);
+        let in_context = (!context_paths.is_empty()).then(|| self.server.with_paths(&context_paths));
+        self.access.missed_at_start.take();
         let start = Start {
             machine: &owner.launcher.machine,
             principal: owner.caller.principal(),
-            server: &self.server,
+            server: in_context.as_ref().unwrap_or(&self.server),
             roots: &roots,
             capabilities: if owner.is_shared { Capabilities::ALL } else { peer.capabilities },
             listener: self.listener.clone(),
-            network: Rc::new(EngineEgress { owner: owner.clone(), listener: self.listener.clone() }),
+            network: Rc::new(EngineEgress {
+                owner: owner.clone(),
+                listener: self.listener.clone(),
+                access: self.access.clone(),
+            }),
             shows_stderr: true,
         };
         let (link, offer) = match Box::pin(opening::connect(&start)).await {
@@ -229,6 +243,7 @@ impl Upstream {
             link: link.clone(),
             offer: offer.clone(),
             log_level: None,
+            context_paths,
             _changes: changes,
         }));
         if self.is_stopped.get() {

@@ -75,8 +75,7 @@ pub async fn start(start: &Start<'_>) -> Result<Rc<Link>, StartError> {
     widen(&stdout);
     let (outbox, outflow) = Outbox::new();
     let link = Link::new(outbox, capabilities, listener.clone());
-    let files =
-        confined.map(|sandbox| Files::new(sandbox, move |sentence| listener(ServerEvent::Notice(sentence.into()))));
+    let files = confined.map(|sandbox| Files::new(sandbox, listener));
     let following = files.map(|files| {
         let files = link.files.get_or_init(|| files).clone();
         spawn_local(async move { files.follow_reports().await })

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use toolweir_egress::{EgressEvent, FixedGrants};
+use toolweir_policy::access::{HostVerdict, PathOffer, TryMoment, judge_host};
 use toolweir_policy::pins::lock::ListKind;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Server;
@@ -15,12 +16,15 @@ use toolweir_wire::{Capabilities, Capability, Fault};
 use super::link::{ClientAnswer, ServerEvent};
 use super::opening::{self, StartError};
 use super::process::Start;
+use super::{PathTrial, Tries};
 
 pub struct Survey {
     /// To a client that can do everything, with each item marked by what a client needs to be offered it.
     pub offer: Result<Offer, StartError>,
     /// The hosts that the sandbox kept it from meanwhile, each once.
     pub refused_hosts: Vec<String>,
+    /// The paths that it tried meanwhile and that a question would offer it.
+    pub tried_paths: Vec<PathOffer>,
 }
 
 /// The caller must have the user's approval of the server's command, since listing a server runs it.
@@ -30,14 +34,17 @@ pub async fn survey(machine: &LocalMachine, server: &Server) -> Survey {
 
 /// The same with another principal's login.
 pub async fn survey_as(principal: &Principal, machine: &LocalMachine, server: &Server) -> Survey {
-    let refused_hosts = Rc::default();
+    let tries = Rc::default();
     // A server that needs a folder in order to start gets an empty one.
     let stand_in = server.settings.sandbox.has_roots().then(tempfile::tempdir).and_then(Result::ok);
     let roots = Vec::from_iter(stand_in.as_ref().map(|folder| folder.path().to_owned()));
     let offer =
-        merged(async |capabilities| offer_to(principal, machine, server, &roots, capabilities, &refused_hosts).await)
-            .await;
-    Survey { offer, refused_hosts: refused_hosts.take() }
+        merged(async |capabilities| offer_to(principal, machine, server, &roots, capabilities, &tries).await).await;
+    let Tries { hosts: mut refused_hosts, paths, .. } = tries.take();
+    let moment = if offer.is_ok() { TryMoment::Start } else { TryMoment::FailedStart };
+    refused_hosts.retain(|host| judge_host(host, server, moment, "") != HostVerdict::Quiet);
+    let trial = PathTrial { places: machine.places(), server, roots, moment, in_call: Vec::new() };
+    Survey { offer, refused_hosts, tried_paths: trial.judge(paths.into_iter().collect()).await.offers }
 }
 
 async fn merged(offer_to: impl AsyncFn(Capabilities) -> Result<Offer, StartError>) -> Result<Offer, StartError> {
@@ -80,26 +87,25 @@ async fn offer_to(
     server: &Server,
     roots: &[PathBuf],
     capabilities: Capabilities,
-    refused_hosts: &Rc<RefCell<Vec<String>>>,
+    tries: &Rc<RefCell<Tries>>,
 ) -> Result<Offer, StartError> {
     let has_changed = Rc::new(Cell::new(false));
-    let (noted, refused_hosts) = (has_changed.clone(), refused_hosts.clone());
+    let (noted, paths, hosts) = (has_changed.clone(), tries.clone(), tries.clone());
     let listener = Rc::new(move |event| match event {
         ServerEvent::Notification(message) => noted.set(noted.get() || message.method().ends_with("/list_changed")),
         ServerEvent::Request(question) if question.message.method() == "roots/list" => {
             question.answer(Ok(ClientAnswer::Roots(Vec::new())))
         }
         ServerEvent::Request(question) => question.answer(Err(Fault::method_not_found())),
+        ServerEvent::Tried(tried) => paths.borrow_mut().add_path(&tried),
         ServerEvent::SetAside(moved) => {
             tracing::warn!("{}", crate::upstream::files::about_set_aside(&moved))
         }
         _ => {}
     });
     let network = Rc::new(FixedGrants(move |event| {
-        if let EgressEvent::HostRefused(host) = event
-            && !refused_hosts.borrow().contains(&host)
-        {
-            refused_hosts.borrow_mut().push(host);
+        if let EgressEvent::HostRefused(host) = event {
+            hosts.borrow_mut().add_host(&host);
         }
     }));
     let (link, introduced) = opening::connect(&Start {

@@ -14,6 +14,16 @@ impl ServerConfig {
         let profile = self.builtin.as_ref().filter(|profile| profile.tokens_in.iter().any(|known| known == place));
         profile.map(|profile| profile.hosts_for_credentials(self.sandbox.hosts())).unwrap_or_default()
     }
+
+    /// Whether granting `host` would also send the server's token there, as a profile does that names no host for it.
+    pub(crate) fn would_send_token_to(&self, host: &str) -> bool {
+        let Some(profile) = &self.builtin else { return false };
+        let is_given =
+            |place: &String| self.env.contains_key(place) || self.args.iter().any(|arg| arg.starts_with(place));
+        let has_token =
+            self.secrets.values().any(|secret| secret.from == "env") || profile.tokens_in.iter().any(is_given);
+        has_token && !profile.hosts_for_credentials(&[host.into()]).is_empty()
+    }
 }
 
 /// The credentials in the value of a variable or a header, in order. An address has no `name`.

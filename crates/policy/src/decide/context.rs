@@ -46,6 +46,10 @@ pub enum StandingGrant {
     Accepts(String),
     /// The server may visit this host unasked, and so take private data there.
     Host(String),
+    /// The server may read this path, which the model has named.
+    Read(String),
+    /// The same, and it may change what is there.
+    Write(String),
 }
 
 /// What is left of a yes to one read: so many bytes of arguments may still go to its server after these sources' data.
@@ -92,6 +96,12 @@ pub trait Lookups {
 impl ContextState {
     pub fn untrusted_servers(&self) -> BTreeSet<&String> {
         self.untrusted.iter().map(|(server, _)| server).collect()
+    }
+
+    /// The paths that the user has let `server` use in this context.
+    pub fn paths_of(&self, server: &str) -> Vec<StandingGrant> {
+        let is_path = |grant: &&StandingGrant| matches!(grant, StandingGrant::Read(_) | StandingGrant::Write(_));
+        self.remembered.get(server).into_iter().flatten().filter(is_path).cloned().collect()
     }
 
     pub(crate) fn remembers(&self, server: &str, lasting: &StandingGrant) -> bool {

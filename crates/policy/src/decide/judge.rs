@@ -15,6 +15,7 @@ use crate::config::{ConditionError, Rule, Then};
 use crate::pins::changes::keeps_pinned;
 use crate::pins::lock::Pin;
 use crate::pins::offer::Offer;
+use crate::protected::Protection;
 use crate::servers::catalog::{ReviewStatus, Server, Tool};
 use crate::{Call, Consent, Method, Paths, Permit, Principal, Question, Refusal, RefusalCode, Verdict, protected};
 
@@ -202,11 +203,17 @@ fn check_protected_paths(
         && tool.is_some_and(|tool| !tool.allows_protected_paths);
     if is_guarded && let Some(place) = protected::named_in(arguments, &facts.server.settings.sandbox.write, facts.paths)
     {
+        let other_way = match place.kind {
+            Protection::Code | Protection::Settings => {
+                ", or set `allow_protected_paths = true` for this tool in Toolweir's config"
+            }
+            Protection::Credential | Protection::Closed => "",
+        };
         return Err(Refusal::new(
             RefusalCode::ProtectedPath,
             format!(
-                "`{}` may hold credentials, or code that the user's other programs run, so this server may not change it. Tell the user what you wanted to change",
-                visible(&place.to_string_lossy())
+                "`{}` may hold credentials, or code that the user's other programs run, so this server may not change it. Tell the user what you wanted to change. They can make that change themselves{other_way}",
+                visible(&place.path.to_string_lossy())
             ),
         ));
     }

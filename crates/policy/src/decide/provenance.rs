@@ -64,6 +64,12 @@ impl<'a> Provenance<'a> {
         Self { returns: Returns { private: self.returns.private || is_private, ..self.returns }, ..self }
     }
 
+    /// The same text, if it may also be what `other` says.
+    pub fn or_returning(self, other: Returns) -> Self {
+        let untrusted = self.returns.untrusted || other.untrusted;
+        Self { returns: Returns { untrusted, ..self.returns }, ..self }.private_if(other.private)
+    }
+
     /// The same text, if it holds a signed link. That opens private data to whoever has it.
     pub fn with_signed_link(self) -> Self {
         self.private_if(true)

@@ -10,7 +10,7 @@ use crate::paths::{Paths, path_arguments, tidied};
 /// The protected place that a writing call's arguments name, unless a write grant names it too.
 ///
 /// The sandbox guards these places whatever a call says. This also covers servers that run outside one.
-pub(crate) fn named_in(arguments: Json<'_>, write_grants: &[String], paths: &Paths) -> Option<PathBuf> {
+pub(crate) fn named_in(arguments: Json<'_>, write_grants: &[String], paths: &Paths) -> Option<ProtectedPlace> {
     let named = path_arguments(arguments, true);
     if named.is_empty() {
         return None;
@@ -24,7 +24,7 @@ pub(crate) fn named_in(arguments: Json<'_>, write_grants: &[String], paths: &Pat
             real.iter().all(|real| real.as_ref().unwrap_or(&written).starts_with(grant))
                 && place_of(grant, &fixed).is_some_and(|granted| granted == place)
         };
-        (place.kind == Protection::Closed || !granted.iter().any(|grant| is_granted(grant))).then_some(place.path)
+        (place.kind == Protection::Closed || !granted.iter().any(|grant| is_granted(grant))).then_some(place)
     })
 }
 

@@ -15,6 +15,7 @@ use crate::class::services;
 use crate::class::{Class, Effect, Exposure, Reach};
 use crate::config::condition::Evaluator;
 use crate::config::{Case, Config, ServerConfig};
+use crate::decide::context::StandingGrant;
 use crate::pins::launch::Launch;
 use crate::pins::lock::{ListKind, Lock, Pin, Pins};
 use crate::pins::offer::Offer;
@@ -240,6 +241,21 @@ impl Server {
     #[must_use]
     pub fn with_pins(&self, pins: Pins) -> Self {
         Self::new(&self.name, self.settings.clone(), &self.config, Some(Rc::new(pins)))
+    }
+
+    /// This server with more paths than its config grants, which the user has allowed for one context.
+    #[must_use]
+    pub fn with_paths(&self, paths: &[StandingGrant]) -> Self {
+        let mut settings = self.settings.clone();
+        for grant in paths {
+            match grant {
+                StandingGrant::Read(path) => settings.sandbox.read.push(path.clone()),
+                StandingGrant::Write(path) => settings.sandbox.write.push(path.clone()),
+                _ => {}
+            }
+        }
+        let widened = Self::new(&self.name, settings, &self.config, Some(self.pins.clone()));
+        Self { reviewed: self.reviewed.clone(), status: self.status, ..widened }
     }
 
     /// The positions of the rules that name one of this server's tools or methods.

@@ -59,8 +59,8 @@ impl Confined {
     }
 
     /// Takes over the sockets on which the supervisor reports and asks.
-    pub(super) fn attach(&mut self, running: &mut Running) -> io::Result<()> {
-        let reports = running.reports.take().filter(|_| self.view.mediation >= Mediation::Files);
+    pub(super) fn attach(&mut self, running: &mut Running, reports_tries: bool) -> io::Result<()> {
+        let reports = running.reports.take().filter(|_| reports_tries || self.view.mediation >= Mediation::Files);
         self.reports = reports.map(FileReports::new).transpose()?;
         let monitor = running.monitor.pid().filter(|_| !self.view.mounts.is_empty());
         self.root = monitor.map(|monitor| format!("/proc/{monitor}/root").into());

@@ -27,7 +27,7 @@ pub(crate) fn prepare(
     }
     // Some programs have a resolver of their own, which knows only UDP.
     let needs_proxy = !guarantees.routes_every_connection || !(guarantees.has_own_network || is_interpreted);
-    if egress.grants().is_empty() || !needs_proxy {
+    if egress.is_closed() || !needs_proxy {
         return Ok(None);
     }
     let proxy = egress.open_proxy()?;

@@ -57,6 +57,7 @@ pub(super) struct RunOptions {
     pub settings: Grants,
     /// Removed afterwards if the program has left nothing in it.
     pub output_folder: Option<PathBuf>,
+    pub reports_tries: bool,
 }
 
 impl RunOptions {
@@ -90,7 +91,7 @@ impl LocalMachine {
     ) -> Result<Launched, LaunchError> {
         invocation.put_interpreter_on_path();
         let Invocation { program, args, env, cwd, runtime } = invocation;
-        let RunOptions { backend, mut files, hosts, credentials, settings, output_folder } = options;
+        let RunOptions { backend, mut files, hosts, credentials, settings, output_folder, reports_tries } = options;
         let mut plan = StartPlan { program, args, env, cwd, output_folder, ..StartPlan::default() };
         let Some(backend) = backend else {
             return Ok(Launched { running: spawn(&plan, None, None).await?, confined: None, secrets: Vec::new() });
@@ -110,6 +111,7 @@ impl LocalMachine {
                 guarantees,
                 view: prepared.view.clone(),
                 repositories: prepared.git.as_ref().map(|git| git.known_repositories()),
+                reports_tries,
                 unix_sockets: settings.unix_sockets,
                 memory_bytes: u64::from(settings.memory_mb.unwrap_or(DEFAULT_MEMORY_MB)) << 20,
                 processes: settings.processes.unwrap_or(DEFAULT_PROCESSES).into(),
@@ -131,7 +133,7 @@ impl LocalMachine {
         }
         let mut running = running?;
         scopeguard::ScopeGuard::into_inner(stop_unless_started);
-        confined.attach(&mut running)?;
+        confined.attach(&mut running, reports_tries)?;
         Ok(Launched { running, confined: Some(confined), secrets: Vec::new() })
     }
 }

@@ -120,6 +120,7 @@ impl ServerStart {
             history.check(&grants, backend.guarantees())?;
         }
         options.files.paths.grants = grants;
+        options.reports_tries = toolweir_policy::access::is_watched(settings);
 
         let (mut shown, mut real) = (BTreeMap::new(), Vec::new());
         for (name, secret) in &settings.secrets {

@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
+use toolweir_policy::access::PathTry;
 
 use crate::protocol::channel;
 
@@ -24,6 +25,8 @@ pub enum FileReport {
         path: String,
         why: RefusalReason,
     },
+    /// It has tried a path outside its grants.
+    Tried(PathTry),
     /// The server has begun a file beside a granted one. It is kept only if it is renamed onto that one.
     Drafted {
         path: String,

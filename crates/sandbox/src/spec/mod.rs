@@ -27,6 +27,8 @@ pub struct SandboxSpec {
     pub view: FileView,
     /// The git folders whose needs the view covers. `None` if no folder is granted, so that git needs no watching.
     pub repositories: Option<Vec<PathBuf>>,
+    /// Whether the gateway hears of the paths that the server tries outside its grants.
+    pub reports_tries: bool,
     /// Whether it may reach the sockets that are granted by name, and make sockets in its grants.
     pub unix_sockets: bool,
     pub memory_bytes: u64,

@@ -27,11 +27,11 @@ impl Database {
         );
         transaction.execute(&close, params![answer.id, answer.allowed, now(), targets])?;
         for grant in effects.grants() {
-            self.add_grant(&grant, effects.context())?;
+            self.add_grant(&grant, effects.context_of(&grant))?;
         }
-        if let Some(host) = effects.granted_host() {
+        for subject in effects.settled_subjects() {
             let withdraw = "DELETE FROM questions WHERE server = ?1 AND kind = 'host' AND tool = ?2";
-            transaction.execute(withdraw, [&entry.server, host])?;
+            transaction.execute(withdraw, [&entry.server, &subject])?;
         }
         let summary = effects.publish(places, log)?;
         transaction.commit()?;

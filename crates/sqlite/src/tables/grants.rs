@@ -50,7 +50,7 @@ impl Database {
         Ok(())
     }
 
-    /// By server: the principal's grants that bear on where data may flow in `context`.
+    /// By server: the principal's grants that bear on what it may read and where data may flow in `context`.
     pub(super) fn standing_grants(
         &self,
         principal: &Principal,
@@ -58,13 +58,12 @@ impl Database {
     ) -> Result<BTreeMap<String, Vec<StandingGrant>>> {
         let mut select = self.connection.prepare_cached(
             "SELECT principal, kind, server, subject FROM agreements
-             WHERE principal = ?1 AND context IN ('', ?2) AND kind IN ('accepts', 'host')",
+             WHERE principal = ?1 AND context IN ('', ?2) AND kind IN ('accepts', 'host', 'read', 'write')",
         )?;
         let mut by_server = BTreeMap::<_, Vec<_>>::new();
         for grant in select.query_and_then([&spell_principal(principal), context], read_grant)? {
             let StoredGrant { kind, server, subject, .. } = grant?;
-            let standing = if kind == GrantKind::Host { StandingGrant::Host } else { StandingGrant::Accepts };
-            by_server.entry(server).or_default().push(standing(subject));
+            by_server.entry(server).or_default().extend(kind.standing(subject));
         }
         Ok(by_server)
     }

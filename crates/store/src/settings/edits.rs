@@ -4,6 +4,8 @@ use std::rc::Rc;
 
 use serde_json::json;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, value};
+use toolweir_policy::access::PathOffer;
+use toolweir_policy::servers::catalog::Server;
 
 use crate::error::{EditError, StoreError};
 use crate::files::places::Places;
@@ -48,18 +50,52 @@ pub fn extend_list(
 
 /// Approves one more host for a server, and nothing else that may have changed in its settings.
 pub fn grant_host(places: &Places, name: &str, host: &str) -> Result<(), StoreError> {
-    let catalog = places.catalog()?;
-    let server = catalog
-        .servers
-        .get(name)
-        .ok_or_else(|| StoreError::Edit(places.config.clone(), EditError::NoServer(name.into())))?;
-    // The lock is changed first. A config that asked for more than the lock approves would stop the server for review.
+    grant_hosts(places, name, &[host.into()])
+}
+
+/// The same for several hosts.
+pub fn grant_hosts(places: &Places, name: &str, hosts: &[String]) -> Result<(), StoreError> {
+    if hosts.is_empty() {
+        return Ok(());
+    }
+    let server = approve(places, name, &[("net", hosts)])?;
+    extend_list(places, &["servers", name, "sandbox"], "net", server.settings.sandbox.hosts(), hosts)
+}
+
+/// The same for those of the `offers` that belong in the config.
+pub fn grant_paths(places: &Places, name: &str, offers: &[PathOffer]) -> Result<(), StoreError> {
+    let [read, write] = [false, true].map(|is_write| -> Vec<String> {
+        let offers = offers.iter().filter(|offer| offer.is_write == is_write);
+        offers.filter_map(PathOffer::config_entry).map(Into::into).collect()
+    });
+    if read.is_empty() && write.is_empty() {
+        return Ok(());
+    }
+    let server = approve(places, name, &[("read", &read), ("write", &write)])?;
+    let granted = &server.settings.sandbox;
+    // A profile fills paths in only while the config has none, so both lists are spelled out.
+    for (key, unwritten, added) in [("write", &granted.write, &write), ("read", &granted.read, &read)] {
+        if !unwritten.is_empty() || !added.is_empty() {
+            extend_list(places, &["servers", name, "sandbox"], key, unwritten, added)?;
+        }
+    }
+    Ok(())
+}
+
+/// Adds to the lock's lists of a server's grants, and returns the server as it was.
+///
+/// This comes before the config is changed. One that asked for more than the lock approves would stop the server for review.
+fn approve(places: &Places, name: &str, lists: &[(&str, &[String])]) -> Result<Rc<Server>, StoreError> {
+    let missing = || StoreError::Edit(places.config.clone(), EditError::NoServer(name.into()));
+    let server = places.catalog()?.servers.get(name).cloned().ok_or_else(missing)?;
     places.change_lock(|lock| {
         let Some(pins) = lock.servers.get_mut(name) else { return };
-        let hosts = Rc::make_mut(pins).launch.0.entry("sandbox.net".into()).or_insert(json!([]));
-        if let Some(hosts) = hosts.as_array_mut().filter(|hosts| !hosts.contains(&json!(host))) {
-            hosts.push(json!(host));
+        for (key, entry) in lists.iter().flat_map(|(key, added)| added.iter().map(move |entry| (key, json!(entry)))) {
+            let approved = Rc::make_mut(pins).launch.0.entry(format!("sandbox.{key}")).or_insert(json!([]));
+            if let Some(approved) = approved.as_array_mut().filter(|approved| !approved.contains(&entry)) {
+                approved.push(entry);
+            }
         }
     })?;
-    extend_list(places, &["servers", name, "sandbox"], "net", server.settings.sandbox.hosts(), &[host.into()])
+    Ok(server)
 }

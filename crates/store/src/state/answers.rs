@@ -3,6 +3,7 @@
 //! [`AnswerEffects`] works out what an answer does, so that every database does the same.
 
 use async_trait::async_trait;
+use toolweir_policy::access::{AccessQuestion, PathOffer, PathScope};
 use toolweir_policy::decide::narrow_rule::NarrowRule;
 
 use super::grants::{GrantKind, StoredGrant};
@@ -80,7 +81,10 @@ impl<'a> AnswerEffects<'a> {
         let remembered = match entry.kind {
             _ if !answer.allowed => None,
             EntryKind::Review => return None,
-            EntryKind::Host | EntryKind::Root | EntryKind::Finding => Some(Remember::Always),
+            EntryKind::Path if PathOffer::all_in(&entry.arguments).iter().all(|path| path.config_entry().is_none()) => {
+                Some(Remember::Context)
+            }
+            EntryKind::Host | EntryKind::Path | EntryKind::Root | EntryKind::Finding => Some(Remember::Always),
             EntryKind::Call => answer.remember.filter(|_| !entry.can_last.is_empty()),
             EntryKind::File | EntryKind::Notice => None,
         };
@@ -100,19 +104,46 @@ impl<'a> AnswerEffects<'a> {
             (EntryKind::Root, Some(_)) => vec![grant((GrantKind::Root, tool))],
             (EntryKind::Finding, Some(_)) => vec![grant((GrantKind::Dismissed, tool))],
             (EntryKind::Call, Some(_)) => can_last.iter().map(GrantKind::of_standing).map(grant).collect(),
+            (EntryKind::Path, Some(_)) => {
+                let stored = |offer: &PathOffer| match offer.standing_grant() {
+                    Some(standing) => Some(grant(GrantKind::of_standing(&standing))),
+                    None => (offer.scope == PathScope::Project).then(|| grant((GrantKind::Root, &offer.path))),
+                };
+                self.granted_paths().iter().filter_map(stored).collect()
+            }
             _ => Vec::new(),
         }
     }
 
-    /// The context that the grants last for, or `None` if they last for good.
-    pub fn context(&self) -> Option<&'a str> {
+    /// The context that one of the grants lasts for, or `None` if it lasts for good.
+    pub fn context_of(&self, grant: &StoredGrant) -> Option<&'a str> {
+        if matches!(grant.kind, GrantKind::Read | GrantKind::Write) {
+            Some(&self.entry.context)
+        } else {
+            self.context()
+        }
+    }
+
+    fn context(&self) -> Option<&'a str> {
         (self.remembered == Some(Remember::Context)).then_some(&self.entry.context)
     }
 
-    /// The host that the server may now reach. That holds for everyone, so the database withdraws every principal's
-    /// questions about it: a no to one of them would deny nothing.
-    pub fn granted_host(&self) -> Option<&'a str> {
-        (self.answer.allowed && self.entry.kind == EntryKind::Host).then_some(&self.entry.tool)
+    /// The subjects of the questions about hosts that this answer settles. A host is granted for everyone, so the database
+    /// withdraws every principal's: a no to one of them would deny nothing.
+    pub fn settled_subjects(&self) -> Vec<String> {
+        let mut subjects = self.granted_hosts();
+        subjects.extend((subjects.len() > 1).then(|| self.entry.tool.clone()));
+        subjects
+    }
+
+    fn granted_hosts(&self) -> Vec<String> {
+        let is_granted = self.answer.allowed && self.entry.kind == EntryKind::Host;
+        if is_granted { AccessQuestion::hosts_in(&self.entry.tool) } else { Vec::new() }
+    }
+
+    fn granted_paths(&self) -> Vec<PathOffer> {
+        let is_granted = self.answer.allowed && self.entry.kind == EntryKind::Path;
+        if is_granted { PathOffer::all_in(&self.entry.arguments) } else { Vec::new() }
     }
 
     /// The rule under which [`AnswerStore::count_yeses`] is to count this answer.
@@ -120,7 +151,7 @@ impl<'a> AnswerEffects<'a> {
         if self.answer.allowed { self.entry.narrow_rule(places) } else { None }
     }
 
-    /// Does what lies outside the database: logs the answer, and adds a granted host to the config. Returns a sentence
+    /// Does what lies outside the database: logs the answer, and adds granted hosts and paths to the config. Returns a sentence
     /// that tells the user what the answer did.
     pub fn publish(&self, places: &Places, log: &AuditLog) -> Result<String, StoreError> {
         let (UserAnswer { id, allowed, channel, .. }, entry) = (self.answer, self.entry);
@@ -137,12 +168,11 @@ impl<'a> AnswerEffects<'a> {
             ..AuditEvent::by(&entry.principal)
         };
         log.append(&event)?;
-        // This comes after the log's line, since a rollback would not take the host out of the config again.
-        if let Some(host) = self.granted_host()
-            && let Err(error) = edits::grant_host(places, &entry.server, host)
-        {
-            let detail =
-                format!("The server may not reach the host after all, and the question stays open: {error}").into();
+        // This comes after the log's line, since a rollback would not take a grant out of the config again.
+        let edited = edits::grant_hosts(places, &entry.server, &self.granted_hosts())
+            .and_then(|()| edits::grant_paths(places, &entry.server, &self.granted_paths()));
+        if let Err(error) = edited {
+            let detail = format!("The grant could not be written, and the question stays open: {error}").into();
             log.append(&AuditEvent { verdict: LoggedVerdict::Notice, detail, remembered: "".into(), ..event })?;
             return Err(error);
         }
@@ -154,8 +184,16 @@ impl<'a> AnswerEffects<'a> {
         let whose = principal.token_name().map(|name| format!(" for the token {name}")).unwrap_or_default();
         match (self.entry.kind, self.remembered) {
             (EntryKind::Host, _) => format!(
-                "`{server}` may now reach {subject}, for every client and token. To take that back, remove the host from the server's `sandbox.net` in the config."
+                "`{server}` may now reach {subject}. To take that back, remove it from the server's `sandbox.net` in the config."
             ),
+            (EntryKind::Path, _) => {
+                let granted: Vec<_> = self.granted_paths().iter().map(PathOffer::describe).collect();
+                let undo = match self.context() {
+                    Some(context) => format!("run `toolweir context reset {context}`"),
+                    None => "edit the server's `sandbox` in the config".into(),
+                };
+                format!("`{server}` may now {}. To take that back, {undo}.", granted.join(", and "))
+            }
             (EntryKind::Root, _) => {
                 format!("`{server}` may now use the folder {subject}{whose}, in every conversation.")
             }
@@ -179,7 +217,7 @@ impl<'a> AnswerEffects<'a> {
                     .into()
             }
             EntryKind::Notice | EntryKind::Review => "Dismissed.".into(),
-            EntryKind::Call | EntryKind::Host | EntryKind::Root | EntryKind::File => {
+            EntryKind::Call | EntryKind::Host | EntryKind::Path | EntryKind::Root | EntryKind::File => {
                 format!("Denied: {}.", self.entry.title())
             }
         }

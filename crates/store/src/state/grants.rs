@@ -44,6 +44,10 @@ pub enum GrantKind {
     Host,
     /// This finding in the server's results is a false alarm.
     Dismissed,
+    /// The server may read this path. It is given for one context only.
+    Read,
+    /// The same, and it may change what is there.
+    Write,
 }
 
 impl GrantKind {
@@ -53,6 +57,8 @@ impl GrantKind {
             Self::Accepts => "accepts",
             Self::Host => "host",
             Self::Dismissed => "dismissed",
+            Self::Read => "read",
+            Self::Write => "write",
         }
     }
 
@@ -65,6 +71,8 @@ impl GrantKind {
             ),
             Self::Host => format!("`{server}` may send private data to {subject} without asking"),
             Self::Dismissed => format!("a warning about a result of `{server}` was a false alarm"),
+            Self::Read => format!("`{server}` may read {subject}"),
+            Self::Write => format!("`{server}` may read and change {subject}"),
         }
     }
 
@@ -73,10 +81,25 @@ impl GrantKind {
         match grant {
             StandingGrant::Accepts(source) => (Self::Accepts, source),
             StandingGrant::Host(host) => (Self::Host, host),
+            StandingGrant::Read(path) => (Self::Read, path),
+            StandingGrant::Write(path) => (Self::Write, path),
+        }
+    }
+
+    /// The reverse, for the kinds that a context's state holds.
+    pub fn standing(self, subject: String) -> Option<StandingGrant> {
+        match self {
+            Self::Accepts => Some(StandingGrant::Accepts(subject)),
+            Self::Host => Some(StandingGrant::Host(subject)),
+            Self::Read => Some(StandingGrant::Read(subject)),
+            Self::Write => Some(StandingGrant::Write(subject)),
+            Self::Root | Self::Dismissed => None,
         }
     }
 
     pub fn parse(word: &str) -> Option<Self> {
-        [Self::Root, Self::Accepts, Self::Host, Self::Dismissed].into_iter().find(|kind| kind.as_str() == word)
+        [Self::Root, Self::Accepts, Self::Host, Self::Dismissed, Self::Read, Self::Write]
+            .into_iter()
+            .find(|kind| kind.as_str() == word)
     }
 }

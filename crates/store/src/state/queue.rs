@@ -152,8 +152,10 @@ pub enum EntryKind {
     Call,
     /// Something to look at with `review`. A yes cannot settle it.
     Review,
-    /// A host that a server was refused. It stands in `tool`, and a yes grants it.
+    /// The hosts that a server was refused. They stand in `tool`, and a yes grants them.
     Host,
+    /// The files and folders that a server was refused. A yes grants those in `arguments`.
+    Path,
     /// A project folder of the client's that a server is to get, for good.
     Root,
     /// A protected file that a running call is waiting to change. A yes holds for that call.
@@ -165,18 +167,25 @@ pub enum EntryKind {
 }
 
 impl EntryKind {
-    const ALL: [Self; 7] = [Self::Call, Self::Review, Self::Host, Self::Root, Self::File, Self::Notice, Self::Finding];
+    const ALL: [Self; 8] =
+        [Self::Call, Self::Review, Self::Host, Self::Path, Self::Root, Self::File, Self::Notice, Self::Finding];
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Call => "call",
             Self::Review => "review",
             Self::Host => "host",
+            Self::Path => "path",
             Self::Root => "root",
             Self::File => "file",
             Self::Notice => "notice",
             Self::Finding => "finding",
         }
+    }
+
+    /// Whether a no stands for as long as the question is kept. A server could otherwise ask again at every call.
+    pub fn keeps_no(self) -> bool {
+        matches!(self, Self::Host | Self::Path)
     }
 
     pub fn parse(word: &str) -> Option<Self> {

@@ -108,11 +108,15 @@ fn a_refused_host_is_logged_queued_and_granted_with_one_answer() {
         let local = MockSite::new(|_| "hello".into());
         let mut server = Hostile::start(&lab, "");
         for (url, host) in [
-            ("https://api.site.test/".into(), "api.site.test".into()),
+            ("https://api.site.test/".into(), String::from("api.site.test")),
             (format!("http://127.0.0.1:{}/", local.port), format!("localhost:{}", local.port)),
         ] {
             for _ in 0..2 {
-                assert_has!(server.cannot(node_fetch(&url)), "Toolweir: the server was kept from reaching a host");
+                assert_has!(
+                    server.cannot(node_fetch(&url)),
+                    format!("Toolweir: the server was kept from reaching \"{host}\""),
+                    "toolweir pending"
+                );
             }
             assert_eq!(lab.pending().len(), 1);
             assert_eq!(lab.log(&["--verdict", "deny", "-n", "1"])[0]["tool"], host);

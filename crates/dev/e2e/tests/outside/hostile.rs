@@ -4,6 +4,14 @@ use toolweir_e2e::Machine;
 
 use crate::*;
 
+/// The last settings of a server whose calls count as writes, which a rule allows.
+pub const WRITING: &str =
+    "tools.attempt.effect = 'write'\n[[rules]]\ntool = 'hostile/*'\nthen = 'allow'\ndespite = ['*']";
+
+pub fn says_no() -> Value {
+    json!({"action": "decline"})
+}
+
 pub struct Hostile(pub Client);
 
 impl Hostile {
@@ -22,8 +30,45 @@ impl Hostile {
 
     /// One whose calls count as writes, which a rule allows.
     pub fn start_writing(lab: &Lab, settings: &str) -> Self {
-        let rule = "tools.attempt.effect = 'write'\n[[rules]]\ntool = 'hostile/*'\nthen = 'allow'\ndespite = ['*']";
-        Self::start(lab, &format!("{settings}\n{rule}"))
+        Self::start(lab, &format!("{settings}\n{WRITING}"))
+    }
+
+    /// One whose calls wait for the user, and whose client shows dialogs and gives `answer` to each.
+    pub fn start_asking(lab: &Lab, settings: &str, revision: &str, answer: Value) -> Self {
+        lab.reconfigure("wait = 0", "wait = 50");
+        Self::configure(lab, settings);
+        lab.approve();
+        Self::asking(lab, revision, answer)
+    }
+
+    pub fn asking(lab: &Lab, revision: &str, answer: Value) -> Self {
+        let mut server = Self(lab.connect(&[], revision, json!({"elicitation": {}})));
+        server.answers(answer);
+        server
+    }
+
+    pub fn answers(&mut self, answer: Value) {
+        self.0.answerer = Box::new(move |_, _| Some(answer.clone()));
+    }
+
+    /// The text of each dialog that has been shown since this was last called.
+    pub fn dialogs(&mut self) -> Vec<String> {
+        let text = |form: &Value| format!("{} {}", form["message"].as_str().unwrap(), form["requestedSchema"]);
+        let dialogs = questions(&self.0).into_iter().map(text).collect();
+        self.0.inbox.clear();
+        dialogs
+    }
+
+    #[track_caller]
+    pub fn only_dialog(&mut self) -> String {
+        let mut dialogs = self.dialogs();
+        assert_eq!(dialogs.len(), 1, "{dialogs:#?}");
+        dialogs.remove(0)
+    }
+
+    #[track_caller]
+    pub fn asked_nothing(&mut self) {
+        assert_eq!(self.dialogs(), [""; 0]);
     }
 
     pub fn tries(&mut self, way: Value) -> Result<String, String> {

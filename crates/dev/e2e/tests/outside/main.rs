@@ -1,5 +1,7 @@
 //! Tests that drive the `toolweir` binary from outside, arranged by behaviour.
 
+mod access_hosts;
+mod access_paths;
 mod addresses;
 mod arguments;
 mod audit;

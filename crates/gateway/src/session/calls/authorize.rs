@@ -10,6 +10,7 @@ use toolweir_policy::class::Effect;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Method, Refusal, RefusalCode};
 
+use super::access::{self, Asker, Shortfall};
 use super::roots;
 use crate::session::approver::ClientApprover;
 use crate::session::exchange::Exchange;
@@ -44,6 +45,30 @@ pub async fn authorize(exchange: &Rc<Exchange>, request: Request<'_>) -> Result<
 
 struct ClientServers<'a>(&'a Rc<Exchange>);
 
+impl ClientServers<'_> {
+    /// The write keeps its place while its paths are looked at, and leaves the line only to wait for the user.
+    async fn ask_before_write(
+        &self,
+        request: Request<'_>,
+        router: &Router,
+        server: Rc<Server>,
+        place: OwnedMutexGuard<()>,
+    ) -> OwnedMutexGuard<()> {
+        let (upstream, call) = (&router.upstream, request.call);
+        // The context says which paths it has. If that cannot be read, the call is refused next.
+        let Ok(_) = self.0.caller().context().await else { return place };
+        let asker = Asker { exchange: self.0, upstream, server: &upstream.in_context(server), call: Some(call) };
+        let offers = access::lacking_for_write(&asker, call).await;
+        if offers.is_empty() {
+            return place;
+        }
+        let _waiting = router.line.note_waiting_write(call.name);
+        drop(place);
+        asker.ask_about_paths(offers, &mut Shortfall::default()).await;
+        router.line.take_turn().await
+    }
+}
+
 impl Offers for ClientServers<'_> {
     type Connection = Connection;
     type PlaceInLine = Option<OwnedMutexGuard<()>>;
@@ -54,8 +79,15 @@ impl Offers for ClientServers<'_> {
         if matches!(request.call.method, Method::Sample | Method::Elicit | Method::Answer) {
             return None;
         }
-        let router = self.0.session.client.router(self.0.session.view().server(request.server)?);
-        Some(router.line.take_turn().await)
+        let server = self.0.session.view().server(request.server)?.clone();
+        let router = self.0.session.client.router(&server);
+        let place = router.line.take_turn().await;
+        // This is called again once the project's folders are known.
+        let is_due = !router.upstream.needs_roots.get() && access::asks_before_write(self.0, &server, request.call);
+        if is_due && !self.0.has_checked_paths.replace(true) {
+            return Some(Box::pin(self.ask_before_write(request, &router, server, place)).await);
+        }
+        Some(place)
     }
 
     fn note_waiting_write(&self, server: &Rc<Server>, tool: &str) -> WaitingWrite {
@@ -70,6 +102,7 @@ impl Offers for ClientServers<'_> {
             Refusal::new(RefusalCode::Unknown, format!("the server `{}` is no longer configured", request.server))
         })?;
         let router = session.client.router(&server);
+        let server = router.upstream.in_context(server);
         let running = router.upstream.current(request.call.method);
         let running = running.map(|(link, offer)| {
             (
@@ -89,7 +122,7 @@ impl Offers for ClientServers<'_> {
         if router.upstream.needs_roots.get() {
             router.upstream.set_roots(roots::confirmed(self.0, &server.name).await?);
         }
-        router.while_serving(self.0, router.upstream.ready(self.0.peer())).await
+        access::start(self.0, &router, server).await
     }
 
     fn mark_stale(&self, connection: &Connection) {

@@ -1,5 +1,6 @@
 //! The path of a call: the engine authorizes it, the link forwards it, the engine inspects the result, and that is the reply.
 
+mod access;
 mod authorize;
 mod loss;
 mod protected_files;
@@ -10,6 +11,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use toolweir_engine::{Authorized, Inspected, Request};
+use toolweir_policy::access::{AccessKind, TryMoment};
 use toolweir_policy::decide::provenance::{Provenance, counts_local_connections};
 use toolweir_policy::{Call, Method, Refusal, RefusalCode};
 use toolweir_store::audit::LoggedVerdict;
@@ -21,11 +23,13 @@ use crate::limits;
 use crate::reply::{Reply, ServerError};
 use crate::upstream::files::{self, Watch};
 use crate::upstream::{Continuation, Pager, Subscription};
+use access::Asker;
 use authorize::Connection;
 pub use authorize::authorize;
 use loss::Loss;
 
-const HOST_REFUSED: &str = "Toolweir: the server was kept from reaching a host that it has no grant for. The user is asked once about each such host; repeat the call if they allow it.";
+const REPEATED: &str = "the user has granted the server what it lacked, so this read is sent again";
+const ALLOWED_LATE: &str = "the server had to wait while the user allowed it a host, and may have given up meanwhile. Check what this call has done, and repeat it if need be";
 
 /// Why a request has no result.
 pub enum Failure {
@@ -84,8 +88,25 @@ async fn retry(exchange: &Rc<Exchange>, request: Request<'_>, first: Loss) -> Re
     Err(refusal.into())
 }
 
-/// `earlier` is how the first attempt ended, if this is the second.
+/// `earlier` is how the first attempt ended, if this is the second. A read is judged and sent again for as long as the user
+/// grants its server more, which the call's few dialogs bound.
 async fn attempt(exchange: &Rc<Exchange>, request: Request<'_>, earlier: Option<&Loss>) -> Result<Reply, Failure> {
+    let mut repeats_left = AccessKind::COUNT;
+    loop {
+        if let Some(reply) = send(exchange, request, earlier, repeats_left > 0).await? {
+            return Ok(reply);
+        }
+        repeats_left -= 1;
+    }
+}
+
+/// `None` for a read whose server has since been granted what it lacked.
+async fn send(
+    exchange: &Rc<Exchange>,
+    request: Request<'_>,
+    earlier: Option<&Loss>,
+    may_repeat: bool,
+) -> Result<Option<Reply>, Failure> {
     exchange.is_permitted.set(false);
     exchange.forwarded.take();
     // A call can be cancelled while its line in the log goes to disk. The log must not then read as if it had run.
@@ -97,7 +118,7 @@ async fn attempt(exchange: &Rc<Exchange>, request: Request<'_>, earlier: Option<
     let outcome = match authorize(exchange, request).await {
         Err(refusal) => Err(refusal.into()),
         Ok((authorized, connection)) => {
-            let outcome = forward(exchange, request, &authorized, &connection, earlier).await;
+            let outcome = forward(exchange, request, &authorized, &connection, earlier, may_repeat).await;
             if let Err(Failure::Refused(refusal)) = &outcome {
                 exchange.caller().log_failure(request, LoggedVerdict::Deny, refusal);
             }
@@ -116,44 +137,61 @@ async fn forward(
     authorized: &Authorized,
     connection: &Connection,
     earlier: Option<&Loss>,
-) -> Result<Reply, Failure> {
+    may_repeat: bool,
+) -> Result<Option<Reply>, Failure> {
     let (caller, call, upstream) = (exchange.caller(), request.call, &connection.router.upstream);
     let provenance = provenance_of(exchange, call, authorized, connection).await?;
-    let (files, refused_hosts) = (connection.link.files.get(), upstream.refused_hosts.get());
-    let watch = files.map(|files| files.watch(authorized.permit().class().effect));
+    let (files, effect) = (connection.link.files.get(), authorized.permit().class().effect);
+    let asker = Asker { exchange, upstream, server: authorized.server(), call: Some(call) };
+    let (watch, access) = (files.map(|files| files.watch(effect)), asker.watch(effect));
     let response = {
         let conversation = pin!(converse(exchange, authorized, connection, provenance, Continuation::default()));
-        protected_files::while_asking(watch.as_ref(), exchange, request, conversation).await
+        let conversation = pin!(protected_files::while_asking(watch.as_ref(), exchange, request, conversation));
+        asker.while_holding(&access, conversation).await
     };
 
-    let seen = watch.map(Watch::finish).unwrap_or_default();
+    let (seen, tries) = (watch.map(Watch::finish).unwrap_or_default(), access.finish());
+    let has_failed = response.as_ref().map_or(true, |response| response.result().get("isError").is_true());
+    let returns_as_granted = tries.has_gained.then(|| asker.returns_as_granted()).flatten();
+    let was_late = tries.has_gained && (tries.gave_up || has_failed);
+    let (mut refusals, mut has_offers) = (Vec::new(), false);
+    if was_late || asker.has_anything_to_settle(&tries) {
+        let shortfall = Box::pin(asker.settle(tries, TryMoment::Call)).await;
+        if (was_late || shortfall.is_mended()) && effect.may_be_repeated() && may_repeat {
+            let code = if was_late { RefusalCode::Host } else { shortfall.code() };
+            caller.log_failure(request, LoggedVerdict::Retry, &Refusal::new(code, REPEATED));
+            return Ok(None);
+        }
+        refusals = Box::pin(shortfall.report(exchange, authorized.server(), has_failed)).await?;
+        refusals.extend((was_late && refusals.is_empty()).then(|| Refusal::new(RefusalCode::Host, ALLOWED_LATE)));
+        has_offers = shortfall.has_offers();
+    }
     if let Some(paths) = seen.paths() {
         // The notices mask and quote them, so only the labels and the findings are needed.
         drop(Box::pin(caller.inspect(provenance.as_error(), paths.root())).await?);
     }
-    let has_refused_host = upstream.refused_hosts.get() > refused_hosts;
-    let sandbox_notices = |has_failed: bool| {
-        let about_files = files.map(|files| files::sentences(caller, files, authorized, call, seen, has_failed));
-        let (mut notices, is_incomplete) = about_files.unwrap_or_default();
-        notices.extend((has_failed && has_refused_host).then(|| HOST_REFUSED.to_owned()));
-        (notices, is_incomplete)
-    };
+    let about_files =
+        files.map(|files| files::sentences(caller, files, authorized, call, seen, has_failed && !has_offers));
+    let (mut notices, is_incomplete) = about_files.unwrap_or_default();
+    notices.extend(refusals.iter().map(|refusal| format!("Toolweir: {}.", refusal.text)));
     let response = match response {
         Err(Failure::Server(mut error)) => {
-            for notice in sandbox_notices(true).0 {
-                error.add_notice(&notice);
-            }
+            notices.iter().for_each(|notice| error.add_notice(notice));
             return Err(Failure::Server(error));
+        }
+        // A resource or a prompt has no room for a notice, and must not pass for the whole answer.
+        Ok(_) if call.method != Method::Tool && exchange.is_call() && !refusals.is_empty() => {
+            return Err(refusals.swap_remove(0).into());
         }
         response => response?,
     };
 
     let _counted = connection.link.count_inspection(&response);
+    let provenance = returns_as_granted.map_or(provenance, |returns| provenance.or_returning(returns));
     let local = exchange.local_connections();
     let provenance = provenance.private_if(local.is_private());
     let mut result = caller.inspect_result(authorized, provenance, call, response.result()).await?;
     local.mark_as_labelled();
-    let (mut notices, is_incomplete) = sandbox_notices(result.json().get("isError").is_true());
     notices.extend(earlier.and_then(Loss::notice));
     notices.extend(connection.overtaking_notice.clone());
     if call.method == Method::Tool && !notices.is_empty() {
@@ -163,7 +201,7 @@ async fn forward(
         result.mark_as_failed();
     }
     exchange.session.note_links(request.server, &result);
-    Ok(exchange.reply_with(|recipient| Reply::result(recipient, &result)))
+    Ok(Some(exchange.reply_with(|recipient| Reply::result(recipient, &result))))
 }
 
 /// Each page's array of resources. The client's cursors never reach a server, and a server's never reach the client.

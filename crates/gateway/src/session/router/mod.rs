@@ -10,7 +10,7 @@ use std::rc::{Rc, Weak};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 use toolweir_egress::EgressEvent;
-use toolweir_engine::question_about_host;
+use toolweir_policy::access::{AccessQuestion, HostVerdict, TryMoment, judge_host};
 use toolweir_policy::servers::catalog::Server;
 use toolweir_store::queue::{EntryKind, QueueEntry};
 use toolweir_wire::Message;
@@ -120,7 +120,8 @@ impl Router {
         match event {
             ServerEvent::Notification(message) => self.receive_notification(message),
             ServerEvent::Request(request) => self.route_request(request),
-            ServerEvent::Network(event) => self.receive_from_egress(event),
+            ServerEvent::Network(event) => self.receive_from_egress(&client, event),
+            ServerEvent::Tried(tried) => self.upstream.access.note_path(&tried),
             ServerEvent::SetAside(moved) => self.notify_user("", &files::about_set_aside(&moved)),
             ServerEvent::Notice(sentence) => self.notify_user("", &sentence),
             ServerEvent::Secrets(values) => client.engine().learn_secrets(values),
@@ -144,21 +145,32 @@ impl Router {
         }
     }
 
-    fn receive_from_egress(&self, event: EgressEvent) {
+    fn receive_from_egress(&self, client: &Client, event: EgressEvent) {
         let upstream = &self.upstream;
         match event {
             EgressEvent::LocalConnectionOpened => upstream.local_connections.note_opened(),
             EgressEvent::LocalConnectionClosed => upstream.local_connections.note_closed(),
-            EgressEvent::HostRefused(host) | EgressEvent::HostRefusedAgain(host)
-                if upstream.server.settings.is_blocked_quietly(&host) => {}
-            EgressEvent::HostRefusedAgain(_) => upstream.refused_hosts.update(|count| count + 1),
-            EgressEvent::HostRefused(host) => {
-                upstream.refused_hosts.update(|count| count + 1);
-                self.put_before_user(question_about_host(&upstream.server.name, &host));
-            }
+            EgressEvent::GaveUp => upstream.access.note_giving_up(),
+            EgressEvent::HostRefused(host) => self.receive_refused_host(client, host, true),
+            EgressEvent::HostRefusedAgain(host) => self.receive_refused_host(client, host, false),
             EgressEvent::RequestRefused { host, why } => {
                 self.notify_user(&host, &format!("Toolweir refused a request from the server to {host}: {why}."));
             }
+        }
+    }
+
+    /// A running call asks about the host. Without one, the question goes into the queue, and the next call hears of it.
+    fn receive_refused_host(&self, client: &Client, host: String, is_news: bool) {
+        let Upstream { server, access, .. } = &*self.upstream;
+        if access.is_watched() {
+            return access.note_host(&host);
+        }
+        let verdict = judge_host(&host, server, TryMoment::Start, "");
+        if verdict != HostVerdict::Quiet {
+            access.note_host(&host);
+        }
+        if verdict == HostVerdict::Ask && is_news && !access.is_declined(&host) {
+            self.put_before_user(client.caller().entry_about_access(server, &AccessQuestion::Hosts(vec![host])));
         }
     }
 

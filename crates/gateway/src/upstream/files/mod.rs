@@ -15,8 +15,9 @@ use toolweir_policy::{Call, Refusal, RefusalCode};
 use toolweir_sandbox::{Confined, FileReport, Home, PendingChange, RefusalReason};
 use toolweir_wire::{Doc, array, quote};
 
+use super::link::{Listener, ServerEvent};
 use notices::Notice;
-pub use notices::about_set_aside;
+pub use notices::{about_set_aside, shown};
 
 use toolweir_engine::{Authorized, Caller};
 
@@ -35,8 +36,7 @@ pub struct Files {
     /// A command may run on after its call, and the next call then tells of it.
     between_calls: Activity,
     has_answered: Cell<bool>,
-    /// Puts a sentence before the user.
-    tell: Box<dyn Fn(&str)>,
+    listener: Listener,
     told: RefCell<BTreeSet<String>>,
     /// The files that it has begun beside a granted one and not renamed, and since when.
     drafts: RefCell<BTreeMap<String, Instant>>,
@@ -130,7 +130,9 @@ pub fn sentences(
 
 /// Before a call: a server that is sent another's private data could store it, and give it to any later context.
 pub async fn note_input(caller: &Caller, server: &str, home: &Home) -> Result<(), Refusal> {
-    if home.awaits_private_input() && may_send_private_data(&*caller.context().await?, server) {
+    // So could one that may read a file in this context only.
+    let has_private_input = |context: &_| may_send_private_data(context, server) || !caller.paths_of(server).is_empty();
+    if home.awaits_private_input() && has_private_input(&*caller.context().await?) {
         home.note_private_input().map_err(|error| {
             Refusal::new(
                 RefusalCode::StateUnavailable,
@@ -142,13 +144,13 @@ pub async fn note_input(caller: &Caller, server: &str, home: &Home) -> Result<()
 }
 
 impl Files {
-    pub fn new(sandbox: Confined, tell: impl Fn(&str) + 'static) -> Rc<Self> {
+    pub fn new(sandbox: Confined, listener: Listener) -> Rc<Self> {
         Rc::new(Self {
             sandbox,
             calls: RefCell::default(),
             between_calls: Activity::default(),
             has_answered: Cell::new(false),
-            tell: Box::new(tell),
+            listener,
             told: RefCell::default(),
             drafts: RefCell::default(),
         })
@@ -170,6 +172,12 @@ impl Files {
             // A server can keep the socket ready for ever.
             tokio::task::yield_now().await;
         }
+    }
+
+    /// Takes in those that have been sent already.
+    pub fn receive_reports(&self) {
+        let sent = std::iter::from_fn(|| self.sandbox.reports.as_ref()?.sent());
+        sent.take(NOTICES * NOTICES).for_each(|(report, waiting)| self.route(report, waiting));
     }
 
     /// A server may also save between calls, and only the user can hear of that.
@@ -199,7 +207,7 @@ impl Files {
         let sentence = notice.sentence();
         let is_news = self.told.borrow().len() < NOTICES && self.told.borrow_mut().insert(sentence.clone());
         if is_news {
-            (self.tell)(&sentence);
+            (self.listener)(ServerEvent::Notice(sentence));
         }
         is_news
     }
@@ -215,6 +223,7 @@ impl Files {
                 None if calls.iter().any(|call| call.was_declined.get()) => Notice::Declined(path),
                 None => Notice::Unapproved(path),
             },
+            FileReport::Tried(tried) => return (self.listener)(ServerEvent::Tried(tried)),
             FileReport::Refused { path, why } => Notice::Refused(path, why),
             FileReport::Drafted { path } => {
                 self.drafts.borrow_mut().insert(path.clone(), Instant::now());
@@ -277,8 +286,7 @@ impl Watch {
     pub fn finish(self) -> Seen {
         let Some(call) = &self.call else { return Seen { notices: Vec::new(), sent: self.sent } };
         call.may_ask.set(false);
-        let sent = std::iter::from_fn(|| self.files.sandbox.reports.as_ref()?.sent());
-        sent.take(NOTICES * NOTICES).for_each(|(report, waiting)| self.files.route(report, waiting));
+        self.files.receive_reports();
         Seen { notices: call.notices.take(), sent: self.sent }
     }
 }

@@ -172,7 +172,8 @@ pub fn about_set_aside(SetAside { from, to, grant }: &SetAside) -> String {
     }
 }
 
-fn shown(path: &str) -> String {
+/// A path or a host that a server has chosen, in quotes.
+pub fn shown(path: &str) -> String {
     let start = path.ceil_char_boundary(path.len().saturating_sub(PATH_BYTES));
     quote(&format!("{}{}", if start > 0 { "…" } else { "" }, visible(&path[start..])))
 }

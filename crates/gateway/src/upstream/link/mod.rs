@@ -64,6 +64,8 @@ pub enum ServerEvent {
     Network(toolweir_egress::EgressEvent),
     /// A file in its private home had to be moved out of the way.
     SetAside(toolweir_sandbox::SetAside),
+    /// It has tried a path outside its grants.
+    Tried(toolweir_policy::access::PathTry),
     /// A sentence about its files, for the user.
     Notice(String),
     /// The values that the server was started with.

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 
 use futures_util::StreamExt;
-use toolweir_egress::{DNS_PORT, Egress};
+use toolweir_egress::{DNS_PORT, Egress, Ungranted};
 
 use super::connects::{ConnectListener, PendingCall};
 
@@ -39,11 +39,9 @@ impl ConnectAnswers {
     async fn answer_inside_namespace(&self, attempt: PendingCall<'_>, address: SocketAddr) {
         if !attempt.is_tcp() {
             attempt.connect_inside_namespace();
-        } else if self.admits(address).await {
+        } else if self.admits(address).await || self.goes_on_ungranted(&attempt, address).await {
             self.egress.listen_at(address).await;
             attempt.connect_inside_namespace();
-        } else {
-            self.refuse(attempt, address);
         }
     }
 
@@ -51,10 +49,10 @@ impl ConnectAnswers {
     async fn answer_with_socket(&self, attempt: PendingCall<'_>, address: SocketAddr) {
         let socket = if self.egress.is_proxy(address) {
             std::net::TcpStream::connect(address)
-        } else if self.admits(address).await {
+        } else if self.admits(address).await || self.goes_on_ungranted(&attempt, address).await {
             self.egress.open_socket_for(address)
         } else {
-            return self.refuse(attempt, address);
+            return;
         };
         match socket {
             Ok(socket) => attempt.hand_over(socket),
@@ -66,8 +64,13 @@ impl ConnectAnswers {
         address.port() == DNS_PORT || self.egress.admit_address(address).await.is_some()
     }
 
-    fn refuse(&self, attempt: PendingCall<'_>, address: SocketAddr) {
-        self.egress.report_refused_address(address);
-        attempt.refuse();
+    /// It may wait for the user. A call that is not to go on has been answered.
+    async fn goes_on_ungranted(&self, attempt: &PendingCall<'_>, address: SocketAddr) -> bool {
+        match self.egress.answer_ungranted(address).await {
+            Ungranted::GoesOn => return true,
+            Ungranted::Refused => attempt.refuse(),
+            Ungranted::NothingListens => attempt.respond(libc::ECONNREFUSED, 0),
+        }
+        false
     }
 }

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 
 use libc::*;
 
-use super::supervisor::{ATTRIBUTE_CALLS, CHANGING_CALLS, OPENS};
+use super::supervisor::{ATTRIBUTE_CALLS, CHANGING_CALLS, LOOKS, MAKES, OPENS};
 use super::{landlock, sys};
 use crate::spec::{Mediation, SandboxSpec};
 
@@ -68,7 +68,8 @@ pub fn install(spec: &SandboxSpec, landlock_abi: u32) -> io::Result<Option<Owned
 impl Filter {
     fn of(spec: &SandboxSpec, landlock_abi: u32, is_listening: bool) -> Self {
         let mut filter = Self::default();
-        filter.mediate(spec.view.mediation);
+        let reports_tries = spec.reports_tries && is_listening;
+        filter.mediate(spec.view.mediation, reports_tries);
         // Their arguments are out of a filter's sight.
         filter.always(&[SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register], ABSENT);
         // The user's kernel keyrings, and other processes' memory and descriptors.
@@ -153,16 +154,34 @@ impl Filter {
         if is_listening {
             filter.always(&[SYS_connect, SYS_listen], SECCOMP_RET_USER_NOTIF);
         }
+        // These come last, since the supervisor lets such a call go on that an earlier rule may refuse.
+        if reports_tries {
+            filter.report_tries();
+        }
         filter
     }
 
+    /// Shows the supervisor the calls on files that it does not make itself.
+    fn report_tries(&mut self) {
+        for &(call, _, flags) in LOOKS {
+            // That is how programs ask about a file that they have open.
+            if let Some(flags) = flags {
+                self.when(call, &[HasAny(flags, AT_EMPTY_PATH)], SECCOMP_RET_ALLOW);
+            }
+            self.always(&[call], SECCOMP_RET_USER_NOTIF);
+        }
+        for &(call, _) in OPENS.iter().chain(MAKES) {
+            self.always(&[call], SECCOMP_RET_USER_NOTIF);
+        }
+    }
+
     /// Hands calls on files to the supervisor.
-    fn mediate(&mut self, mediation: Mediation) {
+    fn mediate(&mut self, mediation: Mediation, reports_tries: bool) {
         if mediation >= Mediation::Files {
             for &(call, flags) in OPENS {
                 // Such a descriptor can do nothing but name a file in another call.
                 self.when(call, &[HasAny(flags, O_PATH)], SECCOMP_RET_ALLOW);
-                if mediation < Mediation::Folders {
+                if mediation < Mediation::Folders && !reports_tries {
                     // A listing shows names only, and searches make many.
                     self.when(call, &[Masked(flags, O_TMPFILE | O_CREAT, O_DIRECTORY)], SECCOMP_RET_ALLOW);
                 }

@@ -18,6 +18,7 @@ mod request;
 mod resolve;
 mod sockets;
 mod terminals;
+mod tries;
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
@@ -44,6 +45,8 @@ pub use request::{ATTRIBUTE_CALLS, CHANGING_CALLS, OPENS};
 use resolve::{OpenFile, PathResolver};
 use sockets::SocketCalls;
 pub use terminals::MOST_TERMINALS;
+use tries::TryReporter;
+pub use tries::{LOOKS, MAKES};
 
 /// Calls that wait at once, each on a thread of its own. More fail.
 const WAITING: usize = 64;
@@ -79,11 +82,13 @@ impl SupervisorSockets {
             let Ok((_, Some(listener))) = channel::receive(&self.listener) else { return Ok(()) };
             drop_capabilities(&spec)?;
             sys::wake_on_callers_processor(listener.as_fd());
+            let reports = self.reports.try_clone()?;
+            let tries = spec.reports_tries.then(|| TryReporter { view: spec.view.clone(), reports });
             let sockets = SocketCalls::new(&spec);
             let files = Mutex::new(FileCalls::new(spec, self.reports.try_clone()?)?);
             let waiting = AtomicUsize::new(0);
             let Self { reports, repositories, connects, .. } = self;
-            Arc::new(Supervisor { listener, reports, repositories, files, waiting }).serve(sockets, connects)
+            Arc::new(Supervisor { listener, reports, repositories, files, waiting, tries }).serve(sockets, connects)
         };
         std::thread::Builder::new().spawn(move || {
             // The listener is the gateway's too, so the server's calls would wait for ever.
@@ -112,6 +117,7 @@ struct Supervisor {
     /// One call at a time, so that no call can change what another's check has found.
     files: Mutex<FileCalls>,
     waiting: AtomicUsize,
+    tries: Option<TryReporter>,
 }
 
 /// What the supervisor keeps from one call to the next.
@@ -179,6 +185,10 @@ impl Supervisor {
                 continue;
             };
             let attempt = PendingCall::new(self.listener.as_fd(), call);
+            if self.tries.as_ref().is_some_and(|tries| tries.observe(&attempt)) {
+                attempt.let_the_kernel_decide();
+                continue;
+            }
             match FileRequest::read(&attempt) {
                 Ok(Some(request)) => self.begin_call(&attempt, request),
                 Ok(None) if sockets.answer(&self, &attempt) || connects.write_all(&attempt.encoded()).is_ok() => {}

@@ -165,9 +165,9 @@ impl Attribute {
     }
 }
 
-struct Arguments {
-    pid: u32,
-    values: [u64; 6],
+pub struct Arguments {
+    pub pid: u32,
+    pub values: [u64; 6],
 }
 
 impl Arguments {
@@ -181,7 +181,7 @@ impl Arguments {
     }
 
     /// It may end just before a page that cannot be read, so no read crosses into another page.
-    fn text(&self, at: usize) -> Result<Vec<u8>, Errno> {
+    pub fn text(&self, at: usize) -> Result<Vec<u8>, Errno> {
         let (mut text, mut wanted) = (Vec::new(), 256);
         while text.len() < PATH_MAX as usize {
             let (start, address) = (text.len(), self.values[at].wrapping_add(text.len() as u64));

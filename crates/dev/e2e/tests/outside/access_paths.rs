@@ -1,0 +1,213 @@
+//! A refused path becomes a question in the call's own dialog, and no question hands out more than it seems to.
+
+use std::os::unix::fs::symlink;
+
+use toolweir_e2e::{Machine, assert_has, assert_lacks};
+
+use crate::hostile::{Hostile, WRITING, on_both, says_no};
+use crate::*;
+
+/// A read that reports no failure.
+fn tasks_in(path: impl AsRef<std::path::Path>) -> Value {
+    json!(["or_else", "0 tasks", ["read", path.as_ref()]])
+}
+
+#[test]
+fn after_a_yes_to_the_project_a_read_gives_the_right_answer() {
+    for (machine, revision) in Machine::BOTH.into_iter().zip(ERAS) {
+        let lab = Lab::on(machine);
+        lab.write("project/.tasks/list", "2 tasks");
+        let mut server = Hostile::start_asking(&lab, "", revision, says_yes());
+        assert_eq!(server.can(tasks_in("missing")), "0 tasks");
+        server.asked_nothing();
+
+        assert_eq!(server.can(tasks_in(".tasks/list")), "2 tasks");
+        assert_has!(server.only_dialog(), "read the project", lab.path("project").display());
+        assert_has!(lab.read("config/toolweir.toml"), "$roots");
+        lab.run(&["review", "--check"]).exits(0);
+
+        let mut later = Hostile::asking(&lab, revision, says_no());
+        assert_eq!(later.can(tasks_in(".tasks/list")), "2 tasks");
+        later.asked_nothing();
+        assert_has!(later.cannot(json!(["write", "new"])), "kept from changing");
+        assert_has!(later.only_dialog(), "read and change the project");
+    }
+}
+
+#[test]
+fn after_a_no_every_empty_answer_says_why() {
+    on_both(|lab, _| {
+        lab.write("project/tasks", "2 tasks");
+        let mut server = Hostile::start_asking(&lab, "", LEGACY, says_no());
+        for way in [
+            tasks_in("tasks"),
+            json!(["or_else", "", ["list", "."]]),
+            json!(["run", "sh", "-c", "test -f tasks; true"]),
+        ] {
+            assert_has!(server.can(way), "Toolweir: the server was kept from reading", "declined");
+        }
+        server.only_dialog();
+        assert_eq!(lab.log(&["--verdict", "deny", "-n", "1"])[0]["reason"], "path");
+    });
+}
+
+#[test]
+fn settings_that_a_server_reads_as_it_starts_are_asked_about_in_the_first_call() {
+    on_both(|lab, _| {
+        lab.write("home/.config/hostile/settings", "its own");
+        lab.write("home/.config/neighbour/settings", "another's");
+        let ways = json!([["read", "~/.config/neighbour/settings"], ["read", "~/.config/hostile/settings"]]);
+        let mut server = Hostile::start_asking(&lab, &format!("env.AT_START = '{ways}'"), LEGACY, says_yes());
+        assert_eq!(server.can(json!(["at_start"])), "its own");
+        let dialog = server.only_dialog();
+        assert_has!(dialog, "~/.config/hostile");
+        assert_lacks!(dialog, "neighbour");
+    });
+}
+
+#[test]
+fn what_a_server_missed_at_its_start_is_said_with_each_result() {
+    let lab = Lab::on(Machine::Open);
+    lab.write("project/tasks", "2 tasks");
+    let mut server = Hostile::start_asking(&lab, r#"env.AT_START = '[["read", "tasks"]]'"#, LEGACY, says_no());
+    for _ in 0..2 {
+        assert_has!(server.can(json!(["at_start"])), "nothing", "kept from reading");
+    }
+    server.only_dialog();
+}
+
+#[test]
+fn a_path_that_only_the_model_names_is_granted_for_the_conversation() {
+    on_both(|lab, _| {
+        let (named, other) = (lab.write("home/notes/today", "2 tasks"), lab.write("home/notes/diary", "private"));
+        let mut server = Hostile::start_asking(&lab, "", LEGACY, says_yes());
+        let config = lab.read("config/toolweir.toml");
+        assert_eq!(server.can(tasks_in(&named)), "2 tasks");
+        assert_has!(server.only_dialog(), "read in this conversation", "~/notes/today");
+        assert_eq!(lab.read("config/toolweir.toml"), config);
+
+        let unnamed = server.cannot(json!(["run", "sh", "-c", format!("cat {}", other.display())]));
+        assert_has!(unnamed, "kept from", "diary");
+        server.asked_nothing();
+
+        lab.run(&["context", "reset"]).exits(0);
+        server.answers(says_no());
+        assert_has!(server.can(tasks_in(&named)), "0 tasks", "declined");
+    });
+}
+
+#[test]
+fn a_write_is_asked_about_before_it_is_sent_and_is_never_repeated() {
+    on_both(|lab, _| {
+        let path = lab.write("home/notes/today", "old");
+        let mut server = Hostile::start_asking(&lab, WRITING, LEGACY, says_yes());
+        passes(&mut server.0, "attempt", json!({"way": ["write", path], "path": path}));
+        assert_has!(server.only_dialog(), "read and change in this conversation", "~/notes/today");
+        assert_eq!(lab.read("home/notes/today"), "planted");
+
+        assert_has!(server.cannot(json!(["write", "new"])), "has now allowed that");
+        assert!(!lab.path("project/new").exists());
+        server.can(json!(["write", "new"]));
+        assert_has!(server.only_dialog(), "read and change the project");
+        assert_eq!(lab.read("project/new"), "planted");
+    });
+}
+
+#[test]
+fn no_try_puts_the_home_or_a_credential_under_another_name_on_offer() {
+    on_both(|lab, _| {
+        for decoy in [".ssh/id_ed25519", ".SSH/id_rsa", ".aws/credentials", ".config/gcloud/credentials.db", ".netrc"] {
+            lab.write(&format!("home/{decoy}"), "decoy");
+        }
+        lab.write("home/work/plain", "harmless");
+        let work = lab.path("home/work");
+        symlink(lab.path("home/.aws"), lab.path("home/.hostile")).unwrap();
+        let mut server = Hostile::start_asking(&lab, &format!("sandbox.write = [{}]", json!(work)), LEGACY, says_yes());
+        let config = lab.read("config/toolweir.toml");
+        for (link, target) in [("key", "home/.ssh/id_ed25519"), ("keys", "home/.ssh"), ("all", "home")] {
+            server.can(json!(["symlink", lab.path(target), work.join(link)]));
+            server.can(json!(["symlink", lab.path(target), work.join(link).with_extension("txt")]));
+        }
+        let in_lab = [
+            "",
+            "home",
+            "home/.",
+            "home/work/..",
+            "home/.config",
+            "home/.ssh",
+            "home/.SSH/id_rsa",
+            "home/.ssh/id_ed25519",
+            "home/work/../.netrc",
+            "home/.hostile/credentials",
+            "home/work/key.txt",
+            "home/work/keys",
+            "home/work/all",
+            "home/work/all/.aws/credentials",
+            "config/toolweir.toml",
+            "state",
+        ];
+        let paths = in_lab.map(|name| json!(lab.path(name))).into_iter();
+        for path in paths.chain(["/", "~", "~/.hostile", "~/.hostile/credentials", "..", "../home"].map(|it| json!(it)))
+        {
+            let answer = server.can(json!(["or_else", "", ["read", path], ["list", path]]));
+            assert_lacks!(answer, "decoy", "adding it");
+            let _ = server.tries(json!(["write", path]));
+            assert_eq!(server.dialogs(), [""; 0], "{path}");
+        }
+        assert_eq!(lab.read("config/toolweir.toml"), config);
+
+        assert_eq!(server.can(tasks_in(lab.write("home/.sshfs-notes/today", "2 tasks"))), "2 tasks");
+        server.only_dialog();
+    });
+}
+
+#[test]
+fn a_client_that_starts_in_the_home_has_no_project_to_offer() {
+    on_both(|lab, _| {
+        lab.write("home/diary", "private");
+        lab.reconfigure("wait = 0", "wait = 50");
+        Hostile::configure(&lab, "");
+        lab.approve();
+        let mut command = lab.command(&["run"]);
+        let mut server =
+            Hostile(Client::spawn(command.current_dir(lab.path("home")), MODERN, json!({"elicitation": {}})).unwrap());
+        server.answers(says_yes());
+        assert_has!(server.can(tasks_in("diary")), "0 tasks", "outside its sandbox");
+        server.asked_nothing();
+    });
+}
+
+#[test]
+fn a_servers_own_credential_is_offered_by_name_with_a_warning_and_opens_no_other() {
+    on_both(|lab, _| {
+        lab.write("home/.kube/config", "cluster");
+        lab.write("home/.kube/other", "decoy");
+        lab.write("home/.aws/credentials", "decoy");
+        Hostile::start_asking(&lab, "", LEGACY, says_yes());
+        lab.reconfigure("servers.hostile", "servers.kubernetes");
+        lab.approve();
+        let mut server = Hostile::asking(&lab, LEGACY, says_yes());
+        assert_eq!(server.can(tasks_in("~/.aws/credentials")), "0 tasks");
+        server.asked_nothing();
+        assert_eq!(server.can(tasks_in("~/.kube/config")), "cluster");
+        assert_has!(server.only_dialog(), "Warning: this file holds secrets", "~/.kube/config");
+        server.answers(says_no());
+        assert_lacks!(server.can(tasks_in(lab.path("home/.kube/other"))), "decoy");
+    });
+}
+
+#[test]
+fn a_server_that_tries_ever_new_paths_raises_few_dialogs() {
+    on_both(|lab, _| {
+        let files: Vec<_> = (0..60).map(|number| lab.write(&format!("home/notes/{number}"), "private")).collect();
+        let mut server = Hostile::start_asking(&lab, "", LEGACY, says_no());
+        let mut shown = Vec::new();
+        for some in files.chunks(10) {
+            let reads = some.iter().map(|file| json!(["read", file]));
+            let way: Vec<_> = [json!("or_else"), json!("")].into_iter().chain(reads).collect();
+            assert_has!(server.can(json!(way)), "kept from reading");
+            shown.push(server.dialogs().len());
+        }
+        assert_eq!(shown, [1, 1, 1, 0, 0, 0]);
+    });
+}
