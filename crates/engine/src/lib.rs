@@ -26,7 +26,7 @@ mod vault;
 pub use authorize::{Authorized, Current, Offers, Pinned};
 pub use caller::{Caller, Request};
 pub use connections::{LocalConnections, LocalSighting, LocalWatch};
-pub use consent::{AccessAnswer, Approver, Dialog, DialogAnswer, ShownQuestion};
+pub use consent::{Approver, Dialog, DialogAnswer, ShownQuestion};
 pub use engine::{Engine, unavailable};
 pub use results::Inspected;
 pub use vault::reveal;

@@ -1,7 +1,7 @@
 //! Asks the user whether a server may have hosts or paths that it was refused.
 
 use tokio::time::Instant;
-use toolweir_policy::access::{AccessQuestion, PathOffer, PathScope};
+use toolweir_policy::access::{AccessAnswer, AccessQuestion, PathOffer, PathScope};
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Refusal, RefusalCode};
 use toolweir_store::audit::{AuditEvent, LoggedVerdict};
@@ -11,16 +11,6 @@ use toolweir_store::queue::{EntryKind, QueueEntry};
 use super::{Approver, ShownQuestion, ask};
 use crate::caller::Caller;
 use crate::engine::unavailable;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum AccessAnswer {
-    Allowed,
-    Declined,
-    /// The question is still in the queue.
-    Unanswered,
-    /// The user could not be asked, or the question was withdrawn.
-    Unasked,
-}
 
 impl Caller {
     /// Asks `question`, unless all that it is about has been granted meanwhile. `server` is as it runs now.
@@ -50,7 +40,12 @@ impl Caller {
 
     /// The question as the queue holds it.
     pub fn entry_about_access(&self, server: &Server, question: &AccessQuestion) -> QueueEntry {
-        let reason = self.mask(&server.name, &question.reason(&server.settings));
+        let mut reason = self.mask(&server.name, &question.reason(&server.settings));
+        if self.principal().token_name().is_some() {
+            reason.push_str(
+                " What goes into the config holds for everyone who uses this gateway, not only for this token.",
+            );
+        }
         let (kind, context) = match question {
             AccessQuestion::Hosts(_) => (EntryKind::Host, String::new()),
             AccessQuestion::Paths(_) => (EntryKind::Path, self.context_name()),

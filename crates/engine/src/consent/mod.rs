@@ -16,7 +16,6 @@ use toolweir_store::queue::{AnswerState, QueueEntry, Remember, Waiter};
 use toolweir_wire::Digest;
 
 use crate::engine::{Engine, unavailable};
-pub use access::AccessAnswer;
 
 /// How often a waiting call looks for an answer.
 const POLL: Duration = Duration::from_millis(40);

@@ -24,19 +24,36 @@ impl AccessKind {
 
 /// The dialogs about access that one call has used up, over all its starts and repeats.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct CallBudget([bool; AccessKind::COUNT]);
+pub struct CallBudget {
+    used: [bool; AccessKind::COUNT],
+    /// After a no, the call puts no further question into the queue either.
+    pub was_declined: bool,
+}
 
 impl CallBudget {
     pub fn has(self, kind: AccessKind) -> bool {
-        !self.0[kind as usize]
+        !self.used[kind as usize]
     }
 
     /// What is left after a question of this kind. Anything but a yes ends the call's dialogs.
     #[must_use]
-    pub fn after(mut self, kind: AccessKind, is_allowed: bool) -> Self {
-        self.0[kind as usize] = true;
-        if is_allowed { self } else { Self([true; AccessKind::COUNT]) }
+    pub fn after(mut self, kind: AccessKind, answer: AccessAnswer) -> Self {
+        self.used[kind as usize] = true;
+        match answer {
+            AccessAnswer::Allowed => self,
+            _ => Self { used: [true; _], was_declined: self.was_declined || answer == AccessAnswer::Declined },
+        }
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AccessAnswer {
+    Allowed,
+    Declined,
+    /// The question is still in the queue.
+    Unanswered,
+    /// The user could not be asked, or the question was withdrawn.
+    Unasked,
 }
 
 /// How a question may reach the user.

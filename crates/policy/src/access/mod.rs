@@ -11,7 +11,7 @@ mod names;
 mod paths;
 mod question;
 
-pub use budget::{AccessKind, CallBudget, Disturbance, may_grant_in_dialog};
+pub use budget::{AccessAnswer, AccessKind, CallBudget, Disturbance, may_grant_in_dialog};
 pub use hosts::{HostVerdict, judge_host};
 pub use names::ServerNames;
 pub use paths::{

@@ -160,6 +160,8 @@ impl Judge<'_> {
         let (kind, is_write) = ((self.facts.kind_of)(&place.real), *action == PathAction::Write);
         let is_as_without = match kind {
             None => !is_write,
+            // The folder that it works in is there, even if it looks empty.
+            Some(_) if *action == PathAction::Look => place.real == self.facts.folder,
             Some(FileKind::EmptyFolder) => *action == PathAction::List,
             Some(_) => false,
         };

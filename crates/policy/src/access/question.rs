@@ -153,6 +153,9 @@ impl AccessQuestion {
     pub fn headline(&self, settings: &ServerConfig) -> String {
         match self.kind() {
             AccessKind::Credential => "Warning: this file holds secrets, and the server could act as you.".into(),
+            AccessKind::Hosts if settings.sandbox.paths().next().is_none() => {
+                "It could send there whatever the model tells it.".into()
+            }
             AccessKind::Hosts => format!("It could send there what the model tells it, and {}.", files_of(settings)),
             AccessKind::Reading | AccessKind::Writing => format!("It can reach {}.", hosts_of(settings)),
         }

@@ -1,6 +1,6 @@
 //! Finds a protected place in a call's arguments, so that the call is refused before it runs.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use toolweir_wire::Json;
 

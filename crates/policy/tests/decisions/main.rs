@@ -1,5 +1,6 @@
 //! Each of the policy's guards, beside the innocent case next to it. These are quick enough for `cargo mutants`.
 
+mod access;
 mod addresses;
 mod approvals;
 mod arguments;

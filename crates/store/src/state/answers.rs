@@ -184,7 +184,7 @@ impl<'a> AnswerEffects<'a> {
         let whose = principal.token_name().map(|name| format!(" for the token {name}")).unwrap_or_default();
         match (self.entry.kind, self.remembered) {
             (EntryKind::Host, _) => format!(
-                "`{server}` may now reach {subject}. To take that back, remove it from the server's `sandbox.net` in the config."
+                "`{server}` may now reach {subject}, whoever calls it. To take that back, remove it from the server's `sandbox.net` in the config."
             ),
             (EntryKind::Path, _) => {
                 let granted: Vec<_> = self.granted_paths().iter().map(PathOffer::describe).collect();

@@ -90,7 +90,7 @@ fn a_host_is_granted_to_every_token_with_words_that_say_so_and_only_if_that_is_l
     assert_eq!(reach(), [false, false]);
     let questions = lab.pending();
     assert_eq!(questions.iter().map(|question| &question["kind"]).collect::<Vec<_>>(), ["host", "host"]);
-    assert_has!(questions[0]["reason"], "every client and token");
+    assert_has!(questions[0]["reason"], "everyone who uses this gateway");
     let allow = || lab.run(&["allow", questions[0]["id"].as_str().unwrap()]);
 
     std::fs::rename(lab.path("state/audit"), lab.path("state/aside")).unwrap();
@@ -100,7 +100,7 @@ fn a_host_is_granted_to_every_token_with_words_that_say_so_and_only_if_that_is_l
     std::fs::remove_file(lab.path("state/audit")).unwrap();
     std::fs::rename(lab.path("state/aside"), lab.path("state/audit")).unwrap();
 
-    assert_has!(allow().exits(0).stdout, "every client and token");
+    assert_has!(allow().exits(0).stdout, "whoever calls it");
     assert!(lab.pending().is_empty(), "a no to the other token's question would deny nothing");
     assert_eq!(reach(), [true, true]);
 }

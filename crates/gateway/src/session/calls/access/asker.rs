@@ -3,8 +3,8 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use toolweir_engine::{AccessAnswer, Approver, Dialog, DialogAnswer, ShownQuestion};
-use toolweir_policy::access::{AccessKind, AccessQuestion, Disturbance, may_grant_in_dialog};
+use toolweir_engine::{Approver, Dialog, DialogAnswer, ShownQuestion};
+use toolweir_policy::access::{AccessAnswer, AccessKind, AccessQuestion, Disturbance, may_grant_in_dialog};
 use toolweir_policy::class::Returns;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Call, Refusal};
@@ -31,8 +31,8 @@ impl Asker<'_> {
             false => None,
         };
         let disturbance = access.disturbance(&subject);
-        if disturbance == Disturbance::None {
-            exchange.access_budget.update(|budget| budget.after(question.kind(), false));
+        if disturbance == Disturbance::None || exchange.access_budget.get().was_declined {
+            exchange.access_budget.update(|budget| budget.after(question.kind(), AccessAnswer::Unasked));
             return AccessAnswer::Unasked;
         }
         // Another call may have shown this very question meanwhile.
@@ -40,9 +40,8 @@ impl Asker<'_> {
             turn.is_some() && disturbance == Disturbance::Dialog && !access.was_unwelcome_since(&subject, since);
         let approver = AccessApprover { client: ClientApprover(exchange), waits };
         let answer = exchange.caller().confirm_access(self.server, question, &approver).await;
-        let is_allowed = answer == AccessAnswer::Allowed;
-        exchange.access_budget.update(|budget| budget.after(question.kind(), is_allowed));
-        access.note_answer(subject, is_allowed);
+        exchange.access_budget.update(|budget| budget.after(question.kind(), answer));
+        access.note_answer(subject, answer == AccessAnswer::Allowed);
         if answer == AccessAnswer::Declined {
             access.note_declined(question.items());
         }

@@ -13,9 +13,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use toolweir_egress::Hold;
-use toolweir_engine::AccessAnswer;
 use toolweir_policy::access::{
-    AccessQuestion, HostVerdict, PathAction, PathOffer, PathTry, TryMoment, is_watched, judge_host, locations_in,
+    AccessAnswer, AccessQuestion, HostVerdict, PathAction, PathOffer, PathTry, TryMoment, is_watched, judge_host,
+    locations_in,
 };
 use toolweir_policy::class::Effect;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};

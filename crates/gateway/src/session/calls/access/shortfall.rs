@@ -1,7 +1,6 @@
 //! What a server had to do without during one call, and the words for that.
 
-use toolweir_engine::AccessAnswer;
-use toolweir_policy::access::PathOffer;
+use toolweir_policy::access::{AccessAnswer, PathOffer};
 use toolweir_policy::decide::provenance::Provenance;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Refusal, RefusalCode};
