@@ -25,7 +25,7 @@ mod upstream;
 
 pub use reply::{Recipient, Reply};
 pub use transport::{hook, http, signals, stdio};
-pub use upstream::{Continuation, Link, Sender, StartError, Survey, survey, survey_as};
+pub use upstream::{Continuation, Link, Sender, StartError, Survey, survey, survey_as, survey_without_stalling};
 
 /// The gateway's own name and version, as the protocol writes them.
 const IDENTITY: &str = concat!(r#"{"name":"toolweir","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);

@@ -21,6 +21,9 @@ pub const LIST_BYTES: usize = 64 << 20;
 pub const START: Duration = Duration::from_secs(60);
 pub const LIST: Duration = Duration::from_secs(20);
 
+/// The least time that a review waits for a new server to start, once its sandbox has kept it from a host.
+pub const AFTER_REFUSED_HOST: Duration = Duration::from_secs(8);
+
 /// How long a slow server may hold up a list that also has other servers' resources in it.
 pub const SHARED_LIST: Duration = Duration::from_secs(8);
 

@@ -13,6 +13,7 @@
 //! | [`class`] | Whether a tool reads or writes, what it returns, and where its arguments can go |
 //! | [`pins`] | What the user approved of each server, and how a running server differs from that |
 //! | [`servers`] | The config and the approvals together, one server at a time |
+//! | [`proposal`] | The grants that a review proposes for a server |
 //! | [`builtin`] | A client's own tools, which its hooks report |
 //! | [`decide`] | What happens to one call, result or connection |
 //! | [`access`] | Whether a host or a path that a server was refused becomes a question |
@@ -38,6 +39,7 @@ pub mod config;
 pub mod decide;
 pub mod hosts;
 pub mod pins;
+pub mod proposal;
 pub mod protected;
 pub mod schema;
 pub mod servers;

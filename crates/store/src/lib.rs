@@ -13,6 +13,7 @@ mod settings;
 mod state;
 
 pub use error::{AtPath, EditError, StoreError};
+pub use files::failures::FailedStart;
 pub use files::places::Places;
 pub use files::ports::{claim_port, is_own_port};
 pub use files::{

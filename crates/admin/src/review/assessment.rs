@@ -8,7 +8,7 @@ use toolweir_policy::class::{Class, ClassOrigin, Effect, Hint};
 use toolweir_policy::pins::lock::Pins;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::approval::{CodeAtStake, Decider};
-use toolweir_policy::servers::catalog::ReviewStatus;
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_policy::servers::review::{Item, Review, trust_hints_where_unanswered};
 use toolweir_wire::Digest;
 
@@ -25,7 +25,7 @@ const AMBIGUOUS: &str =
 /// For a person, the answers start as proposals: all is approved, except what is flagged or was declined before.
 /// Otherwise they are final from the start.
 pub struct Assessment<'a> {
-    reviewer: &'a Reviewer,
+    pub(super) reviewer: &'a Reviewer,
     pub examination: &'a Examination,
     pub(super) offer: &'a Offer,
     pub(super) review: Review<'a>,
@@ -84,6 +84,11 @@ impl<'a> Assessment<'a> {
     /// Whether the server is exactly as approved, so that there is nothing to ask.
     pub fn is_unchanged(&self) -> bool {
         self.items().is_empty() && !self.examination.has_new_launch()
+    }
+
+    /// The server as it would be with the answers so far.
+    pub fn as_answered(&self) -> Server {
+        self.examination.server.with_pins(self.review.pins())
     }
 
     pub fn was_declined(&self, item: &Item<'_>) -> bool {

@@ -88,8 +88,7 @@ impl CodeChanges {
         if matches!(&packages, PackageChange::Moved(versions) if versions.is_empty()) {
             notes.push("The packages' versions are the same, but their files or hashes are not.".into());
         }
-        let mut skipped = Vec::from_iter(new.with_install_scripts());
-        skipped.retain(|package| !server.settings.install_scripts.contains(package));
+        let skipped = skipped_scripts(candidate);
         if !skipped.is_empty() {
             notes.push(format!(
                 "For safety, the install scripts of {} were not run. If the server needs one, add that package to its \
@@ -99,6 +98,13 @@ impl CodeChanges {
         }
         Self { packages: Some(packages), notes }
     }
+}
+
+/// The pinned packages whose install scripts are not run.
+pub(super) fn skipped_scripts(server: &Server) -> Vec<String> {
+    let scripted = server.pins.package.iter().flat_map(|pin| pin.with_install_scripts());
+    let skipped: BTreeSet<_> = scripted.filter(|package| !server.settings.install_scripts.contains(package)).collect();
+    skipped.into_iter().collect()
 }
 
 fn first_pin(server: &Server, pin: &PackagePin) -> PackageChange {

@@ -7,16 +7,18 @@ use toolweir_packages as packages;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::pins::launch::Launch;
+use toolweir_policy::pins::lock::Pins;
+use toolweir_policy::proposal::{GrantAnswer, Proposal, named_by_entry};
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_sandbox::Isolation;
+use toolweir_secrets::read_secret_blocking;
 use toolweir_store::Places;
-use toolweir_store::edits::extend_list;
 use toolweir_wire::Digest;
 
 use super::reviewer::Reviewer;
 use crate::AdminError;
 use crate::config::find_server;
-use crate::grants::{self, Grant};
+use crate::grants::add_to_config;
 use crate::status::{Coverage, describe_protection, exposed_secrets};
 
 #[must_use]
@@ -34,13 +36,25 @@ pub struct UnapprovedLaunch {
     pub notes: Vec<String>,
     /// Dangers, which no unattended review accepts unless it is told to.
     pub flags: Vec<String>,
-    /// What its settings name and its sandbox would keep from it. Naming a path is no grant of it.
-    pub proposed_grants: Vec<Grant>,
+    /// What its settings name and its sandbox would keep from it.
+    pub proposals: Vec<Proposal>,
+    /// A project's file has a say in where its packages come from.
+    pub has_project_registry: bool,
 }
 
 /// A server that the user has agreed to start. Nothing is pinned yet.
 pub struct ApprovedLaunch {
     server: Rc<Server>,
+    /// What its starts have brought up so far.
+    pub(super) settled: Vec<Proposal>,
+    /// How often the user has answered those.
+    pub(super) rounds: usize,
+    /// The pins of its code from an earlier start in this review, which spare the next one a look-up.
+    pub(super) tried_code: Option<Rc<Pins>>,
+    /// Its start is awaited in full, even after its sandbox has refused a host.
+    pub(super) is_awaited: bool,
+    /// The project folder that the user has let it use.
+    pub(super) project: Option<String>,
 }
 
 impl Reviewer {
@@ -56,7 +70,7 @@ impl Reviewer {
             (ReviewStatus::Approved, Some(error), _) => format!("It cannot start as approved: {error}"),
             (ReviewStatus::Approved, None, Some(_)) => "Its code would come from a new source".into(),
             (ReviewStatus::Approved, None, None) => {
-                return LaunchCheck::Approved(ApprovedLaunch { server: server.clone() });
+                return LaunchCheck::Approved(ApprovedLaunch::new(server.clone()));
             }
         };
 
@@ -68,6 +82,7 @@ impl Reviewer {
                 "Its program is not the file that you approved. It has changed, or is new on this platform.".into(),
             );
         }
+        let has_project_registry = registry_note.is_some();
         notes.extend(registry_note);
         let is_package = PackageRequest::read(settings).is_some_and(|request| request.is_ok());
         let coverage = settings.command.as_ref().map(|_| Coverage::of(&self.machine, settings, None));
@@ -77,13 +92,27 @@ impl Reviewer {
         notes.extend(isolation.filter(|_| !is_sandboxed).map(describe_protection));
 
         let weaknesses = Container::read(settings).into_iter().flat_map(|container| container.weaknesses);
+        let launch = Launch::of(settings);
+        let changed = launch.beyond(&server.pins.launch);
         LaunchCheck::Unapproved(UnapprovedLaunch {
             server: server.clone(),
             title,
             notes,
+            has_project_registry,
             flags: weaknesses.chain(registry_flag.flatten()).collect(),
-            proposed_grants: if is_new && is_sandboxed { grants::propose(settings) } else { Vec::new() },
+            proposals: self.named_by_entry(server, &|field| changed.iter().any(|changed| changed.field == field)),
         })
+    }
+
+    pub(super) fn named_by_entry(&self, server: &Server, is_new: &dyn Fn(&str) -> bool) -> Vec<Proposal> {
+        let settings = &server.settings;
+        let variable = |name: &str| match settings.secrets.get(name) {
+            // A connection string may be kept in the keyring whole. A secret with hosts is a token.
+            Some(secret) if secret.hosts.is_empty() => read_secret_blocking(settings, name, secret).ok(),
+            Some(_) => None,
+            None => std::env::var(name).ok(),
+        };
+        self.machine.surroundings(settings).map_or_else(Vec::new, |around| named_by_entry(&around, &variable, is_new))
     }
 
     /// A note on what a project's `.npmrc` would newly decide about the server's packages, and a flag if that is risky.
@@ -115,45 +144,60 @@ impl UnapprovedLaunch {
     pub fn digest(&self, reviewer: &Reviewer) -> Digest {
         let Server { name, settings, .. } = &*self.server;
         let program = reviewer.machine.program_digest(settings).ok();
-        Digest::of(&[json!([name, Launch::of(settings), program, self.notes, self.flags]).to_string().as_bytes()])
+        let proposals = Vec::from_iter(self.proposals.iter().map(|proposal| proposal.describe(settings)));
+        let shown = json!([name, Launch::of(settings), program, self.notes, self.flags, proposals]);
+        Digest::of(&[shown.to_string().as_bytes()])
     }
 
-    /// Takes the user's yes, and adds to the config the grants that they chose.
-    pub fn approve(self, places: &Places, grants: &[Grant]) -> Result<ApprovedLaunch, AdminError> {
-        if grants.is_empty() {
-            return Ok(ApprovedLaunch { server: self.server });
-        }
-        ApprovedLaunch::after_edit(places, &self.server, || {
-            grants.iter().try_for_each(|grant| grant.add_to_config(places, &self.server.name))
-        })
+    /// Whether it is a new server with nothing dangerous about it, so that one yes can start it with others.
+    pub fn is_routine(&self) -> bool {
+        let Server { settings, status, .. } = &*self.server;
+        *status == ReviewStatus::Unreviewed
+            && self.flags.is_empty()
+            && !settings.sandbox.danger_unconfined
+            && !settings.danger_unpinned
+    }
+
+    /// Takes the user's yes, and their answer to each proposal. A missing answer is a no.
+    pub fn approve(self, places: &Places, answers: &[GrantAnswer]) -> Result<ApprovedLaunch, AdminError> {
+        let mut launch = ApprovedLaunch::new(self.server);
+        launch.grant(places, &self.proposals, answers)?;
+        Ok(launch)
     }
 }
 
 impl ApprovedLaunch {
+    fn new(server: Rc<Server>) -> Self {
+        Self { server, settled: Vec::new(), rounds: 0, tried_code: None, is_awaited: false, project: None }
+    }
+
     pub fn server(&self) -> &Rc<Server> {
         &self.server
     }
 
-    /// Lets these packages run their own build when the server is installed.
-    pub fn allow_builds(&mut self, places: &Places, packages: &[String]) -> Result<(), AdminError> {
-        let table = ["servers", &self.server.name];
-        let allow = || Ok(extend_list(places, &table, "install_scripts", &[], packages)?);
-        *self = Self::after_edit(places, &self.server, allow)?;
-        Ok(())
-    }
-
-    /// Makes an edit that the user has agreed to, and reads the server's settings again. It fails if they were changed
-    /// while the user was thinking, since that change would be started and approved unseen.
-    fn after_edit(
+    /// Adds to the config what `answers` grant, if anything, and reads the server's settings again. It fails if they
+    /// were changed while the user was thinking, since that change would be started and approved unseen.
+    pub(super) fn grant(
+        &mut self,
         places: &Places,
-        shown: &Server,
-        edit: impl FnOnce() -> Result<(), AdminError>,
-    ) -> Result<Self, AdminError> {
-        if !has_same_launch(&places.catalog()?, shown) {
-            return Err(AdminError::OutdatedReview(vec![shown.name.clone()]));
+        proposals: &[Proposal],
+        answers: &[GrantAnswer],
+    ) -> Result<bool, AdminError> {
+        let mut grants = Vec::new();
+        for (proposal, answer) in proposals.iter().zip(answers) {
+            let Some(grant) = proposal.granted_by(*answer) else { continue };
+            grants.push(grant);
+            self.project = proposal.project.clone().or(self.project.take());
         }
-        edit()?;
-        Ok(Self { server: find_server(&places.catalog()?, &shown.name)?.clone() })
+        if grants.is_empty() {
+            return Ok(false);
+        }
+        if !has_same_launch(&places.catalog()?, &self.server) {
+            return Err(AdminError::OutdatedReview(vec![self.server.name.clone()]));
+        }
+        add_to_config(places, &self.server, &grants)?;
+        self.server = find_server(&places.catalog()?, &self.server.name)?.clone();
+        Ok(true)
     }
 }
 

@@ -4,7 +4,8 @@
 //!
 //! 1. [`Reviewer::check_launch`] finds what is new in the command and the grants. Listing a server runs its code, so
 //!    the user approves this first.
-//! 2. [`Reviewer::examine`] installs the server, starts it, reads its lists and stops it.
+//! 2. [`Reviewer::examine`] installs the server, starts it, reads its lists and stops it. It proposes the grants that
+//!    the server seems to lack. If [`ApprovedLaunch::answer`] takes any, this step is repeated.
 //! 3. [`Reviewer::assess`] compares those lists with the pins, and proposes an answer for each difference.
 //! 4. The user changes the answers that they disagree with, and [`Assessment::conclude`] turns them into pins.
 //! 5. [`Admin::save_reviews`](crate::Admin::save_reviews) writes the lock and the log.
@@ -12,6 +13,7 @@
 mod assessment;
 mod code;
 mod examination;
+mod failure;
 mod launch;
 mod profile_rules;
 mod reviewer;
@@ -20,8 +22,9 @@ mod save;
 pub use assessment::{Assessment, Conclusion};
 pub(crate) use code::pin_code;
 pub use code::{CodeChanges, PackageChange, VersionChange};
-pub use examination::{Examination, StartFailure};
+pub use examination::Examination;
+pub use failure::StartFailure;
 pub use launch::{ApprovedLaunch, LaunchCheck, UnapprovedLaunch};
 pub use profile_rules::ProfileRules;
-pub use reviewer::{Reviewer, SERVERS_AT_ONCE, Step};
+pub use reviewer::{Reviewer, Step, servers_at_once};
 pub use toolweir_policy::servers::approval::Decider;

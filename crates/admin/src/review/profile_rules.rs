@@ -11,7 +11,7 @@ use crate::{Admin, AdminError};
 pub struct ProfileRules<'a> {
     /// What the rules would allow, in words.
     pub summary: &'a str,
-    server: &'a str,
+    pub server: &'a str,
     tools: Vec<&'a str>,
     when: &'a str,
 }

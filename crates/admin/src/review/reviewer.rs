@@ -3,9 +3,13 @@
 use toolweir_policy::servers::approval::Decider;
 use toolweir_sandbox::LocalMachine;
 use toolweir_store::Places;
+use toolweir_store::answers::AnswerChannel;
 
 /// How many servers are installed and listed side by side.
-pub const SERVERS_AT_ONCE: usize = 4;
+pub fn servers_at_once() -> usize {
+    // Each is mostly bound by the processor, and waits for the network now and then.
+    (std::thread::available_parallelism().map_or(1, usize::from) + 2).clamp(4, 12)
+}
 
 /// Takes servers through the steps of a review that change no approval.
 pub struct Reviewer {
@@ -16,19 +20,28 @@ pub struct Reviewer {
     pub updates_packages: bool,
     /// Believes a tool's own claim that it only reads, where nobody has answered that.
     pub trusts_hints: bool,
-    /// Hears of each slow step as it begins, with the server's name.
-    pub on_step: fn(&str, Step),
+    /// Where the user answers, for the log.
+    pub channel: AnswerChannel,
 }
 
+/// How far the examination of one server has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
     Installing,
     Listing,
+    Done,
 }
 
 impl Reviewer {
     pub fn new(places: &Places, decider: Decider) -> Self {
         let (places, machine) = (places.clone(), LocalMachine::new(places.clone()));
-        Self { places, machine, decider, updates_packages: false, trusts_hints: false, on_step: |_, _| {} }
+        Self {
+            places,
+            machine,
+            decider,
+            updates_packages: false,
+            trusts_hints: false,
+            channel: AnswerChannel::CommandLine,
+        }
     }
 }

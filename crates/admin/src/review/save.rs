@@ -4,14 +4,17 @@ use toolweir_policy::pins::lock::{ListKind, Lock, Pins};
 use toolweir_policy::servers::approval::Decider;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_policy::servers::review::Item;
-use toolweir_store::StoreError;
+use toolweir_store::answers::AnswerChannel;
 use toolweir_store::audit::LoggedVerdict;
 use toolweir_store::audit::{AuditEvent, AuditLog};
-use toolweir_store::queue::{EntryKind, QueueEntry};
+use toolweir_store::grants::GrantKind;
+use toolweir_store::queue::{Enqueued, EntryKind, QueueEntry};
 use toolweir_store::reviews::ItemDecision;
+use toolweir_store::{Principal, StoreError};
 
 use super::assessment::Conclusion;
 use super::launch::has_same_launch;
+use crate::questions::UserReply;
 use crate::text::count;
 use crate::{Admin, AdminError};
 
@@ -37,6 +40,9 @@ impl Admin {
         }
         logged?;
         for conclusion in &saved {
+            if let Some(folder) = &conclusion.assessment.examination.project {
+                self.confirm_project(&conclusion.server().name, folder, conclusion.assessment.reviewer.channel).await?;
+            }
             self.withdraw_settled_questions(conclusion).await?;
         }
         // A refused update leaves the old packages in place, and its items say nothing about those.
@@ -46,6 +52,20 @@ impl Admin {
         }
         if !outdated.is_empty() {
             return Err(AdminError::OutdatedReview(outdated.iter().map(|it| it.server().name.clone()).collect()));
+        }
+        Ok(())
+    }
+
+    /// Takes the user's word that `folder` is a project that the server may use, so that its first call does not ask.
+    async fn confirm_project(&self, server: &str, folder: &str, channel: AnswerChannel) -> Result<(), AdminError> {
+        if self.store.has_grant(&Principal::Local, GrantKind::Root, server, folder).await? {
+            return Ok(());
+        }
+        // Only an answer to a question adds a grant, since that is what logs it.
+        let entry = QueueEntry::about(EntryKind::Root, server, folder, "A review proposes this project folder.");
+        if let Enqueued::New(id) | Enqueued::Merged(id) = self.store.enqueue(entry.digest(), &entry, 0).await? {
+            self.answer(&id, &UserReply::Yes, channel).await?;
+            self.store.spend_answer(&id).await?;
         }
         Ok(())
     }

@@ -57,6 +57,26 @@ impl ServerAccess {
         ]
     }
 
+    /// What a server can touch, in a few words.
+    pub fn in_brief(settings: &ServerConfig) -> String {
+        let (access, grants) = (Self::of(settings, &BTreeSet::new()), &settings.sandbox);
+        let paths = |paths: &[String]| {
+            Vec::from_iter(
+                paths.iter().map(|path| if path == Grants::ROOTS { "your project".into() } else { path.clone() }),
+            )
+        };
+        let (reads, writes) = match access.confinement {
+            Confinement::Remote => return format!("remote, at {}", access.reaches.concat()),
+            Confinement::Unconfined => return "everything that you can".into(),
+            Confinement::Container => (access.reads, access.writes),
+            Confinement::Sandbox => (paths(&grants.read), paths(&grants.write)),
+        };
+        let parts = [("reads", reads), ("writes", writes), ("reaches", access.reaches)].into_iter();
+        let parts = parts.filter(|(_, objects)| !objects.is_empty());
+        let parts = Vec::from_iter(parts.map(|(verb, objects)| format!("{verb} {}", objects.join(", "))));
+        if parts.is_empty() { "no file or host".into() } else { parts.join("; ") }
+    }
+
     fn of_remote(url: &str) -> Self {
         let host = hosts::of_address(url).filter(|_| !url.contains("${")).unwrap_or("the host in its address".into());
         let service = vec!["your data at its service, and no file on this machine".to_owned()];

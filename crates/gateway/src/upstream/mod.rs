@@ -29,6 +29,7 @@ use toolweir_policy::pins::lock::Feature;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_policy::{Method, Refusal, RefusalCode};
+use toolweir_store::FailedStart;
 use toolweir_wire::Capabilities;
 
 use crate::peer::{LogLevel, Peer};
@@ -45,7 +46,7 @@ pub use process::Launcher;
 use process::Start;
 pub use roots::folder_at;
 pub use subscription::Subscription;
-pub use survey::{Survey, survey, survey_as};
+pub use survey::{Survey, survey, survey_as, survey_without_stalling};
 
 /// The client for which servers are run, as far as they need to know it.
 pub struct Owner {
@@ -257,8 +258,13 @@ impl Upstream {
 
     async fn report_failure(&self, error: &StartError) -> Refusal {
         let text = format!("the server `{}` {error}", self.server.name);
-        let report = format!("{text}\n{}\n{}", error.last_words(), error.advice(&self.server.settings).join("\n"));
-        tracing::error!("{}", report.trim_end());
+        let report = format!("{text}\n{}", error.last_words());
+        tracing::error!(
+            "{}\n`toolweir review` tries it again, and offers a remedy if it finds one.",
+            report.trim_end()
+        );
+        let (record, cause) = (FailedStart::of(self.owner.launcher.machine.places(), &self.server), text.clone());
+        let _ = tokio::task::spawn_blocking(move || record.set_cause(Some(&cause))).await;
         if error.needs_review() {
             let reason = "The server's program or packages differ from those that you approved.";
             self.owner.caller.engine.request_review(&self.server.name, "", reason).await;

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 use toolweir_packages::PackageError;
-use toolweir_policy::config::ServerConfig;
 use toolweir_policy::pins::lock::{Definition, Feature, ListKind};
 use toolweir_policy::pins::offer::{ListFailure, Listing, Offer};
 use toolweir_sandbox::LaunchError;
@@ -34,6 +33,8 @@ pub enum StartError {
     Died { last_words: String },
     #[error("did not answer within {seconds} seconds. If it is only slow, raise its `start_timeout`")]
     Silent { seconds: u64, last_words: String },
+    #[error("gave no answer once its sandbox had kept it from {0}")]
+    Stalled(String),
     #[error("speaks no revision of the protocol that Toolweir knows")]
     Incompatible { last_words: String },
     #[error(transparent)]
@@ -50,36 +51,6 @@ impl StartError {
         }
     }
 
-    /// The grants that a server which died in the sandbox probably lacked, going by the paths that it named.
-    pub fn advice(&self, settings: &ServerConfig) -> Vec<String> {
-        const SIGNS: [&str; 8] = [
-            "ENOENT",
-            "EACCES",
-            "EROFS",
-            "No such file",
-            "Permission denied",
-            "Read-only",
-            "Cannot find",
-            "can't open",
-        ];
-        let complaints = self.last_words().lines().filter(|line| {
-            !settings.sandbox.danger_unconfined
-                && matches!(self, Self::Died { .. })
-                && SIGNS.iter().any(|sign| line.contains(sign))
-        });
-        let advise = |line: &str| {
-            let mut paths = line
-                .split(['\'', '"', ' ', ':', ','])
-                .filter(|word| word.starts_with('/') && word.len() > 1 && !word.starts_with("/usr/"));
-            let path = paths.rfind(|path| std::path::Path::new(path).exists())?;
-            let key = if line.contains("EROFS") || line.contains("Read-only") { "write" } else { "read" };
-            Some(format!("It could not use {path}. If it should, add that to its `sandbox.{key}`."))
-        };
-        let mut advice: Vec<_> = complaints.filter_map(advise).collect();
-        advice.dedup();
-        advice
-    }
-
     /// The server's own text: for the user, never for a model.
     pub fn last_words(&self) -> &str {
         match self {
@@ -88,7 +59,7 @@ impl StartError {
             }
             Self::Launch(error) => error.details(),
             Self::Packages(error) => error.output().trim(),
-            Self::Remote(_) | Self::BadHeader(_) => "",
+            Self::Remote(_) | Self::BadHeader(_) | Self::Stalled(_) => "",
         }
     }
 }

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use tokio::time::{Instant, sleep};
 use toolweir_egress::{EgressEvent, FixedGrants};
 use toolweir_policy::access::{HostVerdict, PathOffer, TryMoment, judge_host};
 use toolweir_policy::pins::lock::ListKind;
@@ -17,6 +18,7 @@ use super::link::{ClientAnswer, ServerEvent};
 use super::opening::{self, StartError};
 use super::process::Start;
 use super::{PathTrial, Tries};
+use crate::limits;
 
 pub struct Survey {
     /// To a client that can do everything, with each item marked by what a client needs to be offered it.
@@ -34,17 +36,48 @@ pub async fn survey(machine: &LocalMachine, server: &Server) -> Survey {
 
 /// The same with another principal's login.
 pub async fn survey_as(principal: &Principal, machine: &LocalMachine, server: &Server) -> Survey {
+    survey_with(principal, machine, server, false).await
+}
+
+/// Like [`survey`], but gives up on a server that stays silent for a while after its sandbox has refused a host.
+pub async fn survey_without_stalling(machine: &LocalMachine, server: &Server) -> Survey {
+    survey_with(&Principal::Local, machine, server, true).await
+}
+
+async fn survey_with(principal: &Principal, machine: &LocalMachine, server: &Server, ends_stall: bool) -> Survey {
     let tries = Rc::default();
     // A server that needs a folder in order to start gets an empty one.
     let stand_in = server.settings.sandbox.has_roots().then(tempfile::tempdir).and_then(Result::ok);
     let roots = Vec::from_iter(stand_in.as_ref().map(|folder| folder.path().to_owned()));
-    let offer =
-        merged(async |capabilities| offer_to(principal, machine, server, &roots, capabilities, &tries).await).await;
+    let has_listed = Cell::new(false);
+    let offer = merged(async |capabilities| {
+        let may_stall = ends_stall && !has_listed.replace(true);
+        tokio::select! {
+            offer = offer_to(principal, machine, server, &roots, capabilities, &tries) => offer,
+            host = stall(server, &tries), if may_stall => Err(StartError::Stalled(host)),
+        }
+    })
+    .await;
     let Tries { hosts: mut refused_hosts, paths, .. } = tries.take();
     let moment = if offer.is_ok() { TryMoment::Start } else { TryMoment::FailedStart };
     refused_hosts.retain(|host| judge_host(host, server, moment, "") != HostVerdict::Quiet);
     let trial = PathTrial { places: machine.places(), server, roots, moment, in_call: Vec::new() };
     Survey { offer, refused_hosts, tried_paths: trial.judge(paths.into_iter().collect()).await.offers }
+}
+
+/// Returns a refused host, once the server has had ample time to do without it.
+async fn stall(server: &Server, tries: &Rc<RefCell<Tries>>) -> String {
+    let started = Instant::now();
+    loop {
+        sleep(limits::AFTER_REFUSED_HOST / 16).await;
+        let is_needed = |host: &&String| judge_host(host, server, TryMoment::Start, "") != HostVerdict::Quiet;
+        let host = tries.borrow().hosts.iter().find(is_needed).cloned();
+        if let Some(host) = host {
+            // The time that it took to get this far shows how slow it and the machine are.
+            sleep(limits::AFTER_REFUSED_HOST.max(started.elapsed())).await;
+            return host;
+        }
+    }
 }
 
 async fn merged(offer_to: impl AsyncFn(Capabilities) -> Result<Offer, StartError>) -> Result<Offer, StartError> {

@@ -13,3 +13,4 @@ pub mod run;
 pub mod self_test;
 pub mod server;
 pub mod spawn;
+mod surroundings;

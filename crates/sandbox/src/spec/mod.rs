@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use guarantees::Guarantees;
 pub use paths::{PathGrant, SandboxPaths, Symlink, follow_links};
-pub use system::own_settings;
+pub use system::{SYSTEM, own_settings};
 pub use view::{FileAccess, FileView, Mediation, PathRule, RuleOrigin, is_within};
 #[cfg(target_os = "linux")]
 pub use {build::with_real_paths, mounts::MountKind, system::DEVICES};

@@ -1,5 +1,6 @@
 //! Where Toolweir's files lie, and how they are read, replaced and locked.
 
+pub mod failures;
 pub mod locks;
 pub mod places;
 pub mod ports;

@@ -26,6 +26,7 @@ impl Api {
             "/api/servers" => background::run(places, async |admin| servers::overview(&admin).await).await?,
             "/api/programs" => background::run(places, async |admin| servers::changed_programs(&admin.places)).await?,
             "/api/inspect" => self.reviews.open(places, parse(body)?).await?,
+            "/api/grant" => self.reviews.grant(parse(body)?).await?,
             "/api/pin" => json!(self.reviews.save(parse(body)?).await?),
             "/api/log" => {
                 let search = parse(body)?;

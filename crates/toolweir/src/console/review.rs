@@ -1,6 +1,6 @@
 //! The page's side of a review. What is found and saved is `toolweir_admin`'s.
 //!
-//! A review takes two requests: one shows what the server offers, and one brings the answers. In between it waits on a
+//! A review takes several requests: each brings the answers to what the last one showed. In between it waits on a
 //! thread of its own with what it showed, so the answers apply to exactly that.
 
 use std::cell::RefCell;
@@ -16,6 +16,8 @@ use toolweir_admin::Admin;
 use toolweir_admin::config::find_server;
 use toolweir_admin::review::{Assessment, Decider, Examination, LaunchCheck, Reviewer};
 use toolweir_policy::class::Effect;
+use toolweir_policy::proposal::GrantAnswer;
+use toolweir_store::answers::AnswerChannel;
 use toolweir_store::{Places, random_hex};
 
 use super::servers::describe_access;
@@ -27,22 +29,37 @@ pub struct OpenReviews(RefCell<HashMap<String, OpenReview>>);
 
 struct OpenReview {
     id: String,
-    answers: oneshot::Sender<Vec<ItemAnswer>>,
-    end: LocalBoxFuture<'static, Result<Ended>>,
+    answers: oneshot::Sender<(Answers, Show)>,
+    end: End,
 }
+
+type End = LocalBoxFuture<'static, Result<Ended>>;
+
+/// What the page is to show next, and the way by which its answers come back.
+struct Shown {
+    card: Value,
+    answers: oneshot::Sender<(Answers, Show)>,
+}
+
+type Show = oneshot::Sender<Shown>;
 
 #[derive(Deserialize)]
 pub struct Opening {
     server: String,
     /// The digest of the launch that the user has just been shown, if they agreed to start it.
     launch: Option<String>,
+    /// One for each grant that was proposed with it.
+    #[serde(default)]
+    grants: Vec<GrantAnswer>,
 }
 
-#[derive(Deserialize)]
-pub struct Closing {
+/// The answers to what was shown under `id`, in its order.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Answers {
     id: String,
-    /// One for each item, in order.
     answers: Vec<ItemAnswer>,
+    grants: Vec<GrantAnswer>,
 }
 
 /// The three boxes of an item. A box that is missing is not ticked.
@@ -64,48 +81,77 @@ enum Ended {
 }
 
 impl OpenReviews {
-    /// Returns a launch to approve, a failure, or the items to answer together with the review's `id`.
+    /// Returns a launch to approve, a failure, or else grants or items to answer together with an `id`.
     pub async fn open(&self, places: &Places, opening: Opening) -> Result<Value> {
-        let ((show, shown), (answers, answered)) = (oneshot::channel(), oneshot::channel());
-        let server = opening.server.clone();
-        let end = background::run(places, async |admin| review(&admin, opening, show, answered).await).boxed_local();
-        let Ok(mut shown) = shown.await else {
-            return Ok(if let Ended::Early(shown) = end.await? { shown } else { Value::Null });
-        };
-        let id = random_hex(8);
-        shown["id"] = json!(id);
-        self.0.borrow_mut().insert(server, OpenReview { id, answers, end });
-        Ok(shown)
+        let ((show, shown), server) = (oneshot::channel(), opening.server.clone());
+        let end = background::run(places, async |admin| review(&admin, opening, show).await).boxed_local();
+        self.next(server, shown.await.ok(), end).await
+    }
+
+    /// Takes the answers on proposed grants, and returns what follows as [`Self::open`] does.
+    pub async fn grant(&self, answers: Answers) -> Result<Value> {
+        let ((server, open), (show, shown)) = (self.take(&answers.id)?, oneshot::channel());
+        // If its thread has failed, `end` says why.
+        let _ = open.answers.send((answers, show));
+        self.next(server, shown.await.ok(), open.end).await
     }
 
     /// Returns how many items are left unapproved, or `None` if nothing was approved and so nothing was saved.
-    pub async fn save(&self, Closing { id, answers }: Closing) -> Result<Option<usize>> {
-        let open = self.0.borrow_mut().extract_if(|_, open| open.id == id).next();
-        let (_, open) = open.context("this review is over, so nothing was saved. Open it again")?;
-        // If its thread has failed, `end` says why.
-        let _ = open.answers.send(answers);
+    pub async fn save(&self, answers: Answers) -> Result<Option<usize>> {
+        let (_, open) = self.take(&answers.id)?;
+        let _ = open.answers.send((answers, oneshot::channel().0));
         Ok(if let Ended::Saved { left } = open.end.await? { Some(left) } else { None })
+    }
+
+    fn take(&self, id: &str) -> Result<(String, OpenReview)> {
+        let open = self.0.borrow_mut().extract_if(|_, open| open.id == id).next();
+        open.context("this review is over, so nothing was saved. Open it again")
+    }
+
+    async fn next(&self, server: String, shown: Option<Shown>, end: End) -> Result<Value> {
+        let Some(Shown { mut card, answers }) = shown else {
+            return Ok(if let Ended::Early(shown) = end.await? { shown } else { Value::Null });
+        };
+        let id = random_hex(8);
+        card["id"] = json!(id);
+        self.0.borrow_mut().insert(server, OpenReview { id, answers, end });
+        Ok(card)
     }
 }
 
-async fn review(
-    admin: &Admin,
-    opening: Opening,
-    show: oneshot::Sender<Value>,
-    answered: oneshot::Receiver<Vec<ItemAnswer>>,
-) -> Result<Ended> {
-    let (catalog, reviewer) = (admin.places.catalog()?, Reviewer::new(&admin.places, Decider::Person));
-    let launch = match reviewer.check_launch(find_server(&catalog, &opening.server)?).await {
+/// `None` if the user has left this review.
+async fn ask(show: Show, card: Value) -> Option<(Answers, Show)> {
+    let (answers, answered) = oneshot::channel();
+    show.send(Shown { card, answers }).ok()?;
+    answered.await.ok()
+}
+
+async fn review(admin: &Admin, opening: Opening, mut show: Show) -> Result<Ended> {
+    let catalog = admin.places.catalog()?;
+    let reviewer = Reviewer { channel: AnswerChannel::Console, ..Reviewer::new(&admin.places, Decider::Person) };
+    let mut launch = match reviewer.check_launch(find_server(&catalog, &opening.server)?).await {
         LaunchCheck::Approved(launch) => launch,
         LaunchCheck::Unapproved(launch) => {
             let digest = launch.digest(&reviewer).to_string();
             if opening.launch.as_ref() != Some(&digest) {
                 return Ok(Ended::Early(review_cards::launch(&launch, &digest)));
             }
-            launch.approve(&admin.places, &[])?
+            launch.approve(&admin.places, &opening.grants)?
         }
     };
-    let examination = reviewer.examine(&launch).await;
+    let examination = loop {
+        let examination = reviewer.examine(&launch, &|_, _| {}).await;
+        if !examination.awaits_answer() {
+            break examination;
+        }
+        let Some((answers, next)) = ask(show, review_cards::needs(&examination)).await else {
+            return Ok(Ended::NothingSaved);
+        };
+        show = next;
+        if !launch.answer(&admin.places, &examination, &answers.grants)? {
+            break examination;
+        }
+    };
     let offer = match examination.offer() {
         Ok(offer) => offer,
         Err(failure) => return Ok(Ended::Early(review_cards::failure(&examination, failure))),
@@ -121,9 +167,8 @@ async fn review(
         return Ok(Ended::Early(shown));
     }
 
-    let _ = show.send(shown);
-    let Ok(answers) = answered.await else { return Ok(Ended::NothingSaved) };
-    apply_answers(&mut assessment, answers);
+    let Some((answers, _)) = ask(show, shown).await else { return Ok(Ended::NothingSaved) };
+    apply_answers(&mut assessment, answers.answers);
     let conclusion = assessment.conclude();
     admin.save_reviews(std::slice::from_ref(&conclusion)).await?;
     Ok(if conclusion.is_to_be_saved { Ended::Saved { left: conclusion.left } } else { Ended::NothingSaved })

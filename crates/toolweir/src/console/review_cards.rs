@@ -1,13 +1,13 @@
 //! A review's findings, in the form in which the page draws them.
 
 use serde_json::{Value, json};
-use toolweir_admin::grants::Grant;
 use toolweir_admin::review::{Assessment, Examination, PackageChange, StartFailure, UnapprovedLaunch, VersionChange};
 use toolweir_admin::text::diff;
 use toolweir_policy::class::Effect;
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::Definition;
-use toolweir_policy::servers::catalog::ReviewStatus;
+use toolweir_policy::proposal::{Danger, Grant, Proposal};
+use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_policy::servers::review::Item;
 use toolweir_wire::Json;
 
@@ -15,26 +15,46 @@ use toolweir_wire::Json;
 pub fn launch(launch: &UnapprovedLaunch, digest: &str) -> Value {
     let server = &launch.server;
     let old = (server.status != ReviewStatus::Unreviewed).then(|| nested(&server.pins.launch));
-    let proposals =
-        launch.proposed_grants.iter().map(|grant| format!("{} {}", grant.reason_to_propose(), grant.advice()));
     json!({"launch": {
         "digest": digest,
         "title": launch.title,
         "fields": changed(old, nested(&Launch::of(&server.settings))),
-        "notes": Vec::from_iter(launch.notes.iter().cloned().chain(proposals)),
+        "notes": launch.notes,
+        "proposals": proposals(server, &launch.proposals),
         "flags": launch.flags,
         "unconfined": server.settings.sandbox.danger_unconfined,
     }})
 }
 
-pub fn failure(examination: &Examination, StartFailure { summary, output, advice }: StartFailure) -> Value {
-    let advice = [advice, refused_hosts(examination)].concat();
-    json!({"failure": {"summary": summary, "output": output.join("\n"), "advice": advice}})
+/// The grants that a start has shown the server to lack, after the reason for which it failed, if it did.
+pub fn needs(examination: &Examination) -> Value {
+    let failure = examination.failure().map(|failure| describe_failure(failure, &[]));
+    json!({"needs": proposals(&examination.server, &examination.proposals), "failure": failure})
+}
+
+pub fn failure(examination: &Examination, failure: StartFailure) -> Value {
+    json!({"failure": describe_failure(failure, &examination.advice())})
+}
+
+fn describe_failure(StartFailure { summary, output }: StartFailure, advice: &[String]) -> Value {
+    json!({"summary": summary, "output": output.join("\n"), "advice": advice})
+}
+
+fn proposals(server: &Server, proposals: &[Proposal]) -> Value {
+    let describe = |proposal: &Proposal| {
+        json!({
+            "text": proposal.describe(&server.settings),
+            "warning": proposal.danger.map(Danger::warning),
+            "writes": matches!(proposal.grant, Grant::Write(_)),
+            "onlyAdvice": (!proposal.can_be_taken()).then(|| proposal.advice()),
+        })
+    };
+    proposals.iter().map(describe).collect()
 }
 
 pub fn assessment(assessment: &Assessment<'_>, access: Value) -> Value {
     let examination = assessment.examination;
-    let (mut notes, code) = (refused_hosts(examination), examination.code_changes());
+    let (mut notes, code) = (examination.advice(), examination.code_changes());
     notes.extend(examination.unpinned_warning().map(String::from));
     notes.extend(code.notes);
     let packages = match code.packages {
@@ -49,12 +69,6 @@ pub fn assessment(assessment: &Assessment<'_>, access: Value) -> Value {
         "packages": packages,
         "access": access,
     })
-}
-
-fn refused_hosts(examination: &Examination) -> Vec<String> {
-    let advise =
-        |host: &str| format!("Its sandbox kept it from reaching {host}. {}", Grant::Host(host.into()).advice());
-    examination.refused_hosts().into_iter().map(advise).collect()
 }
 
 fn version_change(VersionChange { package, before, after }: &VersionChange) -> Value {

@@ -8,6 +8,7 @@ use toolweir_policy::class::{ClassOrigin, Effect, Hint};
 use toolweir_policy::config::Glob;
 use toolweir_policy::pins::changes::Change;
 use toolweir_policy::pins::lock::ListKind;
+use toolweir_policy::servers::catalog::ReviewStatus;
 use toolweir_policy::servers::review::Item;
 
 use super::show;
@@ -23,12 +24,25 @@ Type y to approve all this, or n to approve nothing. Or first type one of these 
   keep NAME   do not block it when the server rewords it; the model still reads today's text";
 
 /// What the user can do to some items before they approve.
-#[derive(Clone, Copy)]
-enum ItemCommand {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ItemCommand {
     Show,
     Skip,
     Keep,
     Class(Effect),
+}
+
+impl ItemCommand {
+    pub fn named(word: &str) -> Option<Self> {
+        Some(match word {
+            "show" => Self::Show,
+            "skip" => Self::Skip,
+            "keep" => Self::Keep,
+            "read" => Self::Class(Effect::Read),
+            "write" => Self::Class(Effect::Write),
+            _ => return None,
+        })
+    }
 }
 
 /// The headings under which items are listed. The less there is to go on, the earlier.
@@ -54,11 +68,29 @@ pub fn decide(assessment: &mut Assessment<'_>) -> Result<()> {
     }
     show_groups(assessment, &server)?;
     out!("{}", dim(HELP));
-    while !apply_answer(assessment, &server, &ask(&format!("{} [y/n/…]", bold("Approve?")))?)? {}
+    let question = format!("{} [{}/n/…]", bold("Approve?"), if is_new(assessment) { "Y" } else { "y" });
+    while !apply_answer(assessment, &server, &ask(&question)?)? {}
     Ok(())
 }
 
-fn positions(assessment: &Assessment<'_>, is_wanted: impl Fn(&Item<'_>) -> bool) -> Vec<usize> {
+/// Enter approves a new server. A change to one that was approved is what pins guard against, so it takes a `y`.
+fn is_new(assessment: &Assessment<'_>) -> bool {
+    assessment.examination.server.status == ReviewStatus::Unreviewed
+}
+
+/// Shows all that [`decide`] would, and asks nothing.
+pub fn show_all(assessment: &Assessment<'_>) -> Result<()> {
+    let server = show::name(&assessment.examination.server);
+    show_unusual(assessment, &server)?;
+    show_groups(assessment, &server)
+}
+
+/// Whether a tool is to run without asking although only Toolweir's guess speaks for that.
+pub fn is_guessed_read(assessment: &Assessment<'_>, item: &Item<'_>) -> bool {
+    Group::of(assessment, item) == Some(Group::ReadsByName)
+}
+
+pub fn positions(assessment: &Assessment<'_>, is_wanted: impl Fn(&Item<'_>) -> bool) -> Vec<usize> {
     (0..assessment.items().len()).filter(|&position| is_wanted(&assessment.items()[position])).collect()
 }
 
@@ -124,21 +156,18 @@ fn apply_answer(assessment: &mut Assessment<'_>, server: &str, answer: &str) -> 
     let mut words = answer.split_whitespace();
     let action = match words.next().unwrap_or_default().to_lowercase().as_str() {
         "y" | "yes" => return Ok(true),
+        "" if is_new(assessment) => return Ok(true),
         "n" | "no" => {
             for position in 0..assessment.items().len() {
                 assessment.set_approved(position, false);
             }
             return Ok(true);
         }
-        "show" => ItemCommand::Show,
-        "skip" => ItemCommand::Skip,
-        "keep" => ItemCommand::Keep,
-        "read" => ItemCommand::Class(Effect::Read),
-        "write" => ItemCommand::Class(Effect::Write),
-        _ => {
-            out!("{}", dim(HELP));
-            return Ok(false);
-        }
+        word => ItemCommand::named(word),
+    };
+    let Some(action) = action else {
+        out!("{}", dim(HELP));
+        return Ok(false);
     };
     let globs: Vec<Glob> = words.map(|word| word.to_owned().into()).collect();
     let named = positions(assessment, |item| globs.iter().any(|glob| glob.matches(item.name())));
@@ -146,23 +175,29 @@ fn apply_answer(assessment: &mut Assessment<'_>, server: &str, answer: &str) -> 
         out!("{}", warn("Nothing here has that name. Type one of the names above after the word."));
         return Ok(false);
     }
-    for &position in &named {
-        match action {
-            ItemCommand::Show => show::item(server, &assessment.items()[position], true)?,
+    apply(assessment, action, &named)?;
+    if action != ItemCommand::Show {
+        show_groups(assessment, server)?;
+    }
+    Ok(false)
+}
+
+/// Carries out a command for the items at these positions.
+pub fn apply(assessment: &mut Assessment<'_>, command: ItemCommand, positions: &[usize]) -> Result<()> {
+    let server = show::name(&assessment.examination.server);
+    for &position in positions {
+        match command {
+            ItemCommand::Show => show::item(&server, &assessment.items()[position], true)?,
             ItemCommand::Skip => assessment.set_approved(position, false),
             ItemCommand::Keep => assessment.set_wording_may_vary(position, true),
             ItemCommand::Class(effect) => assessment.set_effect(position, effect),
         }
-    }
-    if !matches!(action, ItemCommand::Show) {
-        show_groups(assessment, server)?;
-    }
-    for item in named.iter().map(|&position| &assessment.items()[position]) {
-        if let (ItemCommand::Class(_), Some(why)) = (action, assessment.why_effect_is_fixed(item)) {
+        let item = &assessment.items()[position];
+        if let (ItemCommand::Class(_), Some(why)) = (command, assessment.why_effect_is_fixed(item)) {
             out!("{} {why}", warn(format!("{} stays as it is.", visible(item.name()))));
         }
     }
-    Ok(false)
+    Ok(())
 }
 
 fn show_groups(assessment: &Assessment<'_>, server: &str) -> Result<()> {

@@ -1,8 +1,11 @@
 //! `toolweir review` and `update`: the terminal's side of a review. What is found and saved is `toolweir_admin`'s.
 
 mod dialog;
+mod grants;
+mod outcome;
 mod show;
 mod steps;
+mod summary;
 
 use anyhow::Result;
 use clap::Args;
@@ -11,7 +14,6 @@ use toolweir_gateway::block_on;
 use toolweir_store::Places;
 
 use crate::Status;
-use crate::terminal::show_step;
 use steps::TerminalReview;
 
 pub use show::failure as show_failure;
@@ -45,8 +47,8 @@ pub struct UpdateOptions {
 /// The answers that a user can give on the command line, before they are asked.
 #[derive(Args, Clone, Copy, Default)]
 pub struct Answers {
-    /// Ask nothing. Approve all that is not flagged as a possible attack, even what you left out at an earlier review.
-    /// Exit 1 if anything is left
+    /// Ask nothing. Approve all that is not flagged as a possible attack, even what you left out at an earlier review,
+    /// and grant the paths and hosts that a server's own settings name. Exit 1 if anything is left
     #[arg(long, short)]
     pub yes: bool,
     /// Like --yes, and approve what is flagged as a possible attack too
@@ -74,9 +76,15 @@ pub fn update(places: &Places, options: &UpdateOptions) -> Result<Status> {
     block_on(review.run(&options.servers))?
 }
 
-/// Reviews servers whose commands the user has just typed or agreed to.
-pub fn review_added(places: &Places, names: &[String], answers: Answers) -> Result<Status> {
-    block_on(TerminalReview { is_command_agreed: true, ..answers.start_review(places) }.run(names))?
+/// Reviews a server whose command the user has just typed.
+pub fn review_added(places: &Places, name: &str, answers: Answers) -> Result<Status> {
+    block_on(TerminalReview { is_command_agreed: true, ..answers.start_review(places) }.run(&[name.into()]))?
+}
+
+/// Reviews servers whose commands the user has just agreed to, and says which of them work.
+pub fn review_imported(places: &Places, names: &[String], answers: Answers) -> Result<Status> {
+    let review = TerminalReview { is_command_agreed: true, ends_with_table: true, ..answers.start_review(places) };
+    block_on(review.run(names))?
 }
 
 impl Answers {
@@ -86,8 +94,7 @@ impl Answers {
         } else {
             Decider::Person
         };
-        let reviewer =
-            Reviewer { trusts_hints: self.trust_hints, on_step: show_step, ..Reviewer::new(places, decider) };
-        TerminalReview { reviewer, takes_offers: self.take_offers, is_command_agreed: false }
+        let reviewer = Reviewer { trusts_hints: self.trust_hints, ..Reviewer::new(places, decider) };
+        TerminalReview { reviewer, takes_offers: self.take_offers, is_command_agreed: false, ends_with_table: false }
     }
 }

@@ -22,6 +22,15 @@ pub fn name(server: &Server) -> String {
     bold(visible(&server.name))
 }
 
+/// How wide a table's column of names is. One long name does not push all rows aside.
+pub fn name_width<'a>(names: impl Iterator<Item = &'a str>) -> usize {
+    names.map(|name| visible(name).chars().count()).max().unwrap_or_default().min(24)
+}
+
+pub fn padded(name: &str, width: usize) -> String {
+    bold(format!("{:width$}", visible(name)))
+}
+
 fn notes(notes: &[String]) -> Result<()> {
     for note in notes {
         out!("  {} {}", warn("note:"), visible(note));
@@ -106,6 +115,12 @@ pub fn notable_items(assessment: &Assessment<'_>, all: bool) -> Result<()> {
     items.into_iter().try_for_each(|notable| item(&server, notable, !notable.flags.is_empty()))
 }
 
+/// Shows the flagged items, each with no more of its text than was flagged.
+pub fn flagged_items(assessment: &Assessment<'_>) -> Result<()> {
+    let (server, items) = (name(&assessment.examination.server), assessment.items().iter());
+    items.filter(|item| !item.flags.is_empty()).try_for_each(|flagged| item(&server, flagged, false))
+}
+
 /// Shows an item's flags and notes. A changed item always shows its difference, and a new one its text if `in_full`.
 pub fn item(server: &str, item: &Item<'_>, in_full: bool) -> Result<()> {
     let mark = if item.flags.is_empty() { String::new() } else { bad("FLAGGED ") };
@@ -134,7 +149,7 @@ pub fn item(server: &str, item: &Item<'_>, in_full: bool) -> Result<()> {
 }
 
 /// Counts what is approved of a server.
-fn summary(server: &Server) -> String {
+pub fn summary(server: &Server) -> String {
     let (pins, ToolsByEffect { reads, writes, either }) = (&server.pins, ToolsByEffect::of(server));
     let plain = [(reads.len(), "read"), (writes.len(), "write")].into_iter();
     let plain = plain.filter(|(number, _)| *number > 0 || either.is_empty()).map(|(number, noun)| count(number, noun));
@@ -170,9 +185,12 @@ pub fn conclusion(conclusion: &Conclusion<'_>, reviewer: &Reviewer) -> Result<()
     if let Some(coverage) = unchecked_code.filter(|_| server.status == ReviewStatus::Approved) {
         notes(&[coverage.to_string()])?;
     }
-    let is_unattended = matches!(reviewer.decider, Decider::Unattended { .. });
-    let unconfirmed = if is_unattended && !reviewer.trusts_hints { conclusion.unconfirmed_reads() } else { 0 };
-    if unconfirmed > 0 && *is_to_be_saved {
+    unconfirmed_reads(if *is_to_be_saved { conclusion.unconfirmed_reads() } else { 0 }, reviewer)
+}
+
+/// Says how many tools count as writes only because nobody was asked.
+pub fn unconfirmed_reads(unconfirmed: usize, reviewer: &Reviewer) -> Result<()> {
+    if unconfirmed > 0 && matches!(reviewer.decider, Decider::Unattended { .. }) && !reviewer.trusts_hints {
         let hint = format!(
             "{} will ask you before each call, though marked read-only by the server. To believe such marks: toolweir \
              review --yes --trust-hints",
@@ -195,13 +213,27 @@ pub fn what_is_left(reviewer: &Reviewer, consequence: &str) -> Result<()> {
 }
 
 /// Says why a server did not start, in its own words too, and what it may have lacked.
-pub fn failure(server: &Server, StartFailure { summary, output, advice }: &StartFailure) -> Result<()> {
+pub fn failure(server: &Server, StartFailure { summary, output }: &StartFailure, advice: &[String]) -> Result<()> {
     out!("{}: {}", name(server), bad(visible(summary)));
     for line in output {
         out!("  {} {}", dim("|"), visible_lines(line));
     }
     for advice in advice {
         out!("  {}", warn(visible(advice)));
+    }
+    Ok(())
+}
+
+/// Says in a line or two why a server did not start.
+pub fn cause(server: &Server, failure: &StartFailure) -> Result<()> {
+    out!("{}: {}", name(server), bad(visible(&failure.to_string().replace('\n', " "))));
+    Ok(())
+}
+
+/// Says what a server lacks, and how to grant it.
+pub fn advice(server: &Server, advice: impl IntoIterator<Item = String>) -> Result<()> {
+    for line in advice {
+        out!("{}: {}", name(server), visible(&line));
     }
     Ok(())
 }

@@ -5,15 +5,19 @@ use std::rc::Rc;
 use anyhow::Result;
 use toolweir_admin::Admin;
 use toolweir_admin::config::select_servers;
-use toolweir_admin::grants::{Grant, grant_host};
-use toolweir_admin::review::{ApprovedLaunch, Assessment, Conclusion, Decider, Examination, LaunchCheck, Reviewer};
+use toolweir_admin::review::{
+    ApprovedLaunch, Assessment, Conclusion, Decider, Examination, LaunchCheck, Reviewer, UnapprovedLaunch,
+};
+use toolweir_admin::text::count;
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::hidden::visible;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::{ExfiltrationRisk, exfiltration_risks};
 
-use super::{dialog, show};
-use crate::terminal::{confirm, dim, out, warn};
+use super::outcome::{self, Outcome};
+use super::summary::{self, Verdict};
+use super::{dialog, grants, show};
+use crate::terminal::{ServerProgress, agree, confirm, dim, drop_typed_keys, out, warn};
 use crate::{Status, state};
 
 pub struct TerminalReview {
@@ -21,6 +25,16 @@ pub struct TerminalReview {
     pub takes_offers: bool,
     /// The user has just typed or seen each command, so only a flagged one is asked about.
     pub is_command_agreed: bool,
+    pub ends_with_table: bool,
+}
+
+/// One run of a review.
+struct Run<'a> {
+    options: &'a TerminalReview,
+    reviewer: &'a Reviewer,
+    asks: bool,
+    /// Several servers are new, so each of them gets a row in place of a screen.
+    is_brief: bool,
 }
 
 impl TerminalReview {
@@ -29,152 +43,248 @@ impl TerminalReview {
         for problem in catalog.dangling() {
             out!("{} {}", warn("warning:"), visible(&problem));
         }
-        let (mut status, mut launches) = (Status::Fine, Vec::new());
-        for server in select_servers(&catalog, names)? {
-            match self.approve_launch(server).await? {
-                Some(launch) => launches.push(launch),
-                None => status = Status::Failed,
-            }
-        }
-        let examinations = self.examine(&mut launches).await?;
+        let servers = select_servers(&catalog, names)?;
+        let asks = self.reviewer.decider == Decider::Person;
+        let is_brief = (asks || self.ends_with_table) && servers.iter().filter(|server| is_new(server)).count() > 1;
+        let run = Run { options: self, reviewer: &self.reviewer, asks, is_brief };
+
+        let mut launches = run.approve_launches(&servers).await?;
+        let examinations = run.examine(&mut launches).await?;
+        let is_started = |server: &Server| launches.iter().any(|launch| launch.server().name == server.name);
+        let mut outcomes: Vec<_> =
+            servers.iter().filter(|it| !is_started(it)).map(|it| Outcome::not_started(it)).collect();
+        let mut status = Status::failed_if(!outcomes.is_empty());
+
         let neighbours = Examination::neighbours(&catalog, &examinations);
         let admin = state::open_admin(&self.reviewer.places);
+        let (together, apart): (Vec<_>, Vec<_>) = examinations.iter().partition(|it| is_brief && is_new(&it.server));
         // A person's answers are saved as they come. Otherwise the lock is written once for all servers.
-        for batch in examinations.chunks(if self.asks() { 1 } else { usize::MAX }) {
-            status = status.max(self.decide_and_save(&admin, batch, &neighbours).await?);
+        for batch in apart.chunks(if asks { 1 } else { usize::MAX }) {
+            let conclusions = run.decide_each(&admin, batch, &neighbours).await?;
+            let is_complete = conclusions.len() == batch.len() && conclusions.iter().all(Conclusion::is_complete);
+            status = status.max(Status::failed_if(!is_complete));
+            outcomes.extend(outcomes_of(batch, &conclusions).filter(|_| is_brief || self.ends_with_table));
         }
-        self.show_new_risks(&examinations)?;
-        Ok(status)
+        let conclusions = run.decide_together(&admin, &together, &neighbours).await?;
+        outcomes.extend(outcomes_of(&together, &conclusions));
+        run.show_new_risks(&examinations)?;
+        if is_brief || self.ends_with_table {
+            outcome::show_table(&mut outcomes)?;
+        }
+        Ok(status.max(Status::failed_if(!outcomes.iter().all(Outcome::is_ready))))
     }
+}
 
-    fn asks(&self) -> bool {
-        self.reviewer.decider == Decider::Person
-    }
+fn is_new(server: &Server) -> bool {
+    server.status == ReviewStatus::Unreviewed
+}
 
-    async fn approve_launch(&self, server: &Rc<Server>) -> Result<Option<ApprovedLaunch>> {
-        let launch = match self.reviewer.check_launch(server).await {
-            LaunchCheck::Approved(launch) => return Ok(Some(launch)),
-            LaunchCheck::Unapproved(launch) => launch,
-        };
-        show::launch(&launch)?;
-        let is_flagged = !launch.flags.is_empty();
-        let is_approved = if self.asks() {
-            (self.is_command_agreed && !is_flagged)
-                || confirm("To see what it offers, Toolweir must run it. Start it?")?
-        } else {
-            self.reviewer.decider.approves_unseen(is_flagged)
-        };
-        if !is_approved {
-            show::what_is_left(&self.reviewer, "It was not started, and clients cannot use it until you approve it.")?;
-            return Ok(None);
-        }
-        let mut grants = Vec::new();
-        for proposed in &launch.proposed_grants {
-            grants.extend(self.choose_grant(proposed)?);
-        }
-        Ok(Some(launch.approve(&self.reviewer.places, &grants)?))
-    }
+fn outcomes_of(examinations: &[&Examination], conclusions: &[Conclusion<'_>]) -> impl Iterator<Item = Outcome> {
+    examinations.iter().map(|examination| {
+        let is_its_own = |it: &&Conclusion<'_>| std::ptr::eq(it.assessment.examination, *examination);
+        Outcome::of(examination, conclusions.iter().find(is_its_own))
+    })
+}
 
-    /// Only a person can grant what a server's settings merely name.
-    fn choose_grant(&self, proposed: &Grant) -> Result<Option<Grant>> {
-        let named = visible(&proposed.reason_to_propose()).into_owned();
-        if !self.asks() {
-            out!("  {}", dim(format!("{named} {}", proposed.advice())));
-            return Ok(None);
-        }
-        if !confirm(&format!("{named} Let it {} that?", proposed.verb()))? {
-            return Ok(None);
-        }
-        Ok(Some(match proposed {
-            Grant::Read(path) if confirm("Let it also create, change and delete files there?")? => {
-                Grant::Write(path.clone())
-            }
-            _ => proposed.clone(),
-        }))
-    }
-
-    /// Examines the servers, and again each one whose build from source the user allows.
-    async fn examine(&self, launches: &mut [ApprovedLaunch]) -> Result<Vec<Examination>> {
-        let mut examinations = self.reviewer.examine_all(launches).await;
-        for (launch, examination) in launches.iter_mut().zip(&mut examinations).filter(|_| self.asks()) {
-            while let Some(packages) = examination.packages_to_build() {
-                out!(
-                    "{}: it needs {}, which must be built from source. A build runs that package's own code, in the \
-                     sandbox and without your files or logins.",
-                    show::name(launch.server()),
-                    visible(&packages.join(", "))
-                );
-                if !confirm("Build from source?")? {
-                    break;
+impl Run<'_> {
+    /// Returns the servers that may be started, with the grants that their own settings name.
+    async fn approve_launches(&self, servers: &[&Rc<Server>]) -> Result<Vec<ApprovedLaunch>> {
+        let (mut launches, mut agreed, mut routine) = (Vec::new(), Vec::new(), Vec::new());
+        for server in servers {
+            let launch = match self.reviewer.check_launch(server).await {
+                LaunchCheck::Unapproved(launch) => launch,
+                LaunchCheck::Approved(launch) => {
+                    launches.push(launch);
+                    continue;
                 }
-                launch.allow_builds(&self.reviewer.places, packages)?;
-                *examination = self.reviewer.examine(launch).await;
+            };
+            if !(self.is_brief && self.options.is_command_agreed && launch.is_routine()) || launch.has_project_registry
+            {
+                show::launch(&launch)?;
+            }
+            if self.asks && launch.is_routine() && !self.options.is_command_agreed {
+                routine.push(launch);
+            } else if self.may_start(&launch)? {
+                agreed.push(launch);
+            } else {
+                show::what_is_left(
+                    self.reviewer,
+                    "It was not started, and clients cannot use it until you approve it.",
+                )?;
             }
         }
-        Ok(examinations)
+        let question = match routine.len() {
+            1 if servers.len() == 1 => "To see what it offers, Toolweir must run it. Start it?".into(),
+            new => format!("To see what a server offers, Toolweir must run it. Start the {}?", count(new, "new one")),
+        };
+        if routine.is_empty() || agree(&question)? {
+            agreed.extend(routine);
+        } else {
+            show::what_is_left(self.reviewer, "Clients cannot use a server until you approve it.")?;
+        }
+        launches.extend(self.grant_what_is_named(agreed)?);
+        launches.sort_by_key(|launch| servers.iter().position(|server| server.name == launch.server().name));
+        Ok(launches)
     }
 
-    async fn decide_and_save(&self, admin: &Admin, batch: &[Examination], neighbours: &Neighbours) -> Result<Status> {
+    fn may_start(&self, launch: &UnapprovedLaunch) -> Result<bool> {
+        let is_flagged = !launch.flags.is_empty();
+        if !self.asks {
+            return Ok(self.reviewer.decider.approves_unseen(is_flagged));
+        }
+        Ok((self.options.is_command_agreed && !is_flagged)
+            || confirm("To see what it offers, Toolweir must run it. Start it?")?)
+    }
+
+    fn grant_what_is_named(&self, launches: Vec<UnapprovedLaunch>) -> Result<Vec<ApprovedLaunch>> {
+        let named: Vec<_> = launches.iter().map(|launch| (&*launch.server, &*launch.proposals)).collect();
+        let answers = if self.asks {
+            grants::ask("A server gets none of your files and no network, unless you let it:", &named)?
+        } else {
+            named.iter().map(|(server, proposals)| grants::take_unasked(server, proposals)).collect::<Result<_>>()?
+        };
+        let mut approved = Vec::new();
+        for (launch, answers) in launches.into_iter().zip(answers) {
+            let unasked =
+                launch.proposals.iter().filter(|it| !it.can_be_taken() || (!self.asks && it.danger.is_some()));
+            show::advice(&launch.server, unasked.map(|proposal| proposal.advice()))?;
+            approved.push(launch.approve(&self.reviewer.places, &answers)?);
+        }
+        Ok(approved)
+    }
+
+    /// Examines the servers side by side, and again those that the user has granted something.
+    async fn examine(&self, launches: &mut [ApprovedLaunch]) -> Result<Vec<Examination>> {
+        let mut examinations = self.examine_once(&Vec::from_iter(launches.iter())).await;
+        let mut fresh: Vec<_> = (0..launches.len()).collect();
+        loop {
+            fresh.retain(|&position| self.asks && examinations[position].awaits_answer());
+            if fresh.is_empty() {
+                return Ok(examinations);
+            }
+            let lacking = Vec::from_iter(fresh.iter().map(|&position| &examinations[position]));
+            for examination in &lacking {
+                examination.failure().map_or(Ok(()), |failure| show::cause(&examination.server, &failure))?;
+            }
+            let proposals = Vec::from_iter(lacking.iter().map(|it| (&*it.server, &*it.proposals)));
+            let answers =
+                grants::ask("To work as it does without Toolweir, a server seems to need more. Let it:", &proposals)?;
+            let mut again = Vec::new();
+            for (&position, answers) in fresh.iter().zip(answers) {
+                if launches[position].answer(&self.reviewer.places, &examinations[position], &answers)? {
+                    again.push(position);
+                }
+            }
+            let repeated = self.examine_once(&Vec::from_iter(again.iter().map(|&position| &launches[position]))).await;
+            for (&position, examination) in again.iter().zip(repeated) {
+                examinations[position] = examination;
+            }
+            fresh = again;
+        }
+    }
+
+    async fn examine_once(&self, launches: &[&ApprovedLaunch]) -> Vec<Examination> {
+        let progress = ServerProgress::new(launches.len());
+        let examinations = self.reviewer.examine_all(launches, &|server, step| progress.note(server, step)).await;
+        if self.asks {
+            drop_typed_keys();
+        }
+        examinations
+    }
+
+    /// Decides on each server by itself, saves that, and says how it went.
+    async fn decide_each<'a>(
+        &'a self,
+        admin: &Admin,
+        batch: &[&'a Examination],
+        neighbours: &Neighbours,
+    ) -> Result<Vec<Conclusion<'a>>> {
         let mut conclusions = Vec::new();
-        for examination in batch {
+        for &examination in batch {
             match examination.offer() {
                 Ok(offer) => {
                     let assessment = self.reviewer.assess(admin, examination, offer, neighbours).await?;
                     conclusions.extend(self.decide(assessment)?);
                 }
-                Err(failure) => show::failure(&examination.server, &failure)?,
+                Err(failure) => show::failure(&examination.server, &failure, &examination.advice())?,
             }
         }
         admin.save_reviews(&conclusions).await?;
         for conclusion in &conclusions {
-            show::conclusion(conclusion, &self.reviewer)?;
+            let examination = conclusion.assessment.examination;
+            show::conclusion(conclusion, self.reviewer)?;
+            show::advice(&examination.server, examination.advice())?;
         }
-        for examination in batch {
-            self.offer_hosts(examination)?;
-            self.offer_rules(admin, examination)?;
-        }
-        Ok(Status::failed_if(conclusions.len() < batch.len() || !conclusions.iter().all(Conclusion::is_complete)))
+        batch.iter().try_for_each(|examination| self.offer_rules(admin, examination))?;
+        Ok(conclusions)
     }
 
     /// `None` if the user declines new packages that change no definition.
     fn decide<'a>(&self, mut assessment: Assessment<'a>) -> Result<Option<Conclusion<'a>>> {
         let examination = assessment.examination;
         show::examination(examination)?;
-        if !self.asks() {
+        if !self.asks {
             show::notable_items(&assessment, self.reviewer.decider == Decider::Nobody)?;
         } else if !assessment.items().is_empty() {
             dialog::decide(&mut assessment)?;
         } else if examination.moves_packages() && !confirm("Its tools read exactly as before. Use the new packages?")? {
-            show::what_is_left(&self.reviewer, "The new packages are not approved.")?;
+            show::what_is_left(self.reviewer, "The new packages are not approved.")?;
             return Ok(None);
         }
         Ok(Some(assessment.conclude()))
     }
 
-    fn offer_hosts(&self, examination: &Examination) -> Result<()> {
-        let server = &examination.server;
-        for host in examination.refused_hosts() {
-            let refused = format!("{}: its sandbox kept it from reaching {}.", show::name(server), visible(host));
-            if !self.asks() {
-                out!("{refused} {}", Grant::Host(host.into()).advice());
-            } else if confirm(&format!("{refused} Let it connect there from now on?"))? {
-                grant_host(&self.reviewer.places, &server.name, host)?;
+    /// Decides on new servers with one summary, and saves that. The table says how it went.
+    async fn decide_together<'a>(
+        &'a self,
+        admin: &Admin,
+        examinations: &[&'a Examination],
+        neighbours: &Neighbours,
+    ) -> Result<Vec<Conclusion<'a>>> {
+        let (mut assessments, mut conclusions, mut rules) = (Vec::new(), Vec::new(), Vec::new());
+        for &examination in examinations {
+            let (Ok(offer), None) = (examination.offer(), examination.failure()) else { continue };
+            let assessment = self.reviewer.assess(admin, examination, offer, neighbours).await?;
+            // The summary has no place to take back an earlier no.
+            if self.asks && assessment.items().iter().any(|item| assessment.was_declined(item)) {
+                conclusions.extend(self.decide(assessment)?);
+            } else {
+                assessments.push(assessment);
+                rules.extend(examination.profile_rules(&admin.places)?);
             }
         }
-        Ok(())
+        let verdict = if self.asks && !assessments.is_empty() {
+            summary::decide(&mut assessments, &rules)?
+        } else {
+            assessments.iter().try_for_each(show::flagged_items)?;
+            Verdict::Approved { takes_rules: self.options.takes_offers }
+        };
+        if verdict != Verdict::Refused {
+            conclusions.extend(assessments.into_iter().map(Assessment::conclude));
+        }
+        admin.save_reviews(&conclusions).await?;
+        let saved = || conclusions.iter().filter(|conclusion| conclusion.is_to_be_saved);
+        rules.retain(|rules| saved().any(|it| it.assessment.examination.server.name == rules.server));
+        if verdict == (Verdict::Approved { takes_rules: true }) {
+            rules.iter().try_for_each(|rules| admin.add_profile_rules(rules))?;
+        } else if !self.asks && !rules.is_empty() {
+            out!("{}", dim("Toolweir can add rules that ask you less often: toolweir review --yes --take-offers"));
+        }
+        show::unconfirmed_reads(saved().map(Conclusion::unconfirmed_reads).sum(), self.reviewer)?;
+        Ok(conclusions)
     }
 
     fn offer_rules(&self, admin: &Admin, examination: &Examination) -> Result<()> {
         let is_new = examination.server.status != ReviewStatus::Approved && self.reviewer.decider != Decider::Nobody;
-        if !is_new && !self.takes_offers {
+        if !is_new && !self.options.takes_offers {
             return Ok(());
         }
         let Some(rules) = examination.profile_rules(&admin.places)? else { return Ok(()) };
         out!("{}: to ask you less often, Toolweir suggests rules: {}", show::name(&examination.server), rules.summary);
-        if self.takes_offers || (self.asks() && confirm("Add these rules to the config?")?) {
+        if self.options.takes_offers || (self.asks && agree("Add these rules to the config?")?) {
             admin.add_profile_rules(&rules)?;
             out!("  They were added to the config.");
-        } else if !self.asks() {
+        } else if !self.asks {
             out!("  {}", dim("To add them: toolweir review --yes --take-offers"));
         }
         Ok(())
@@ -186,8 +296,20 @@ impl TerminalReview {
         let new: Vec<_> = servers.filter(|server| server.status != ReviewStatus::Approved).map(|it| &it.name).collect();
         let is_new =
             |risk: &ExfiltrationRisk| new.iter().any(|name| risk.exit == **name || risk.private.contains(*name));
-        for risk in exfiltration_risks(&self.reviewer.places.catalog()?).into_iter().filter(is_new) {
+        let risks: Vec<_> = exfiltration_risks(&self.reviewer.places.catalog()?).into_iter().filter(is_new).collect();
+        // A way out that a rule leaves open is always spelled out.
+        let (guarded, spelled_out): (Vec<_>, Vec<_>) =
+            risks.iter().partition(|risk| risk.open_rules.is_empty() && (self.is_brief || risks.len() > 2));
+        for risk in spelled_out {
             out!("{} {}\n  {}", warn("note:"), visible(&risk.description()), dim(visible(&risk.remedy())));
+        }
+        if !guarded.is_empty() {
+            out!(
+                "{} A tricked model could try to send private data out through {}. `toolweir doctor` says when you are \
+                 asked first, and how to rule it out.",
+                warn("note:"),
+                count(guarded.len(), "server")
+            );
         }
         Ok(())
     }

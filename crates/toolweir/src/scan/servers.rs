@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
-use toolweir_admin::review::SERVERS_AT_ONCE;
+use toolweir_admin::review::servers_at_once;
 use toolweir_admin::scan::{findings_in_settings, list_server};
 use toolweir_clients::ServerEntry;
 use toolweir_inspect::finding::{Finding, Rule};
@@ -67,8 +67,11 @@ async fn of_catalog(machine: &LocalMachine, file: &Path, catalog: &Catalog, star
         progress.advance(&server.name);
         subject
     };
-    let mut subjects: Vec<_> =
-        stream::iter(catalog.servers.values()).map(|server| examine(server)).buffered(SERVERS_AT_ONCE).collect().await;
+    let mut subjects: Vec<_> = stream::iter(catalog.servers.values())
+        .map(|server| examine(server))
+        .buffered(servers_at_once())
+        .collect()
+        .await;
     for risk in exfiltration_risks(catalog) {
         if let Some(exit) = subjects.iter_mut().find(|subject| subject.server == risk.exit) {
             exit.findings.push(Finding::new(Rule::DangerousTriple, &risk.description()));

@@ -54,11 +54,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let name = &options.name;
     add_server(places, name, &settings(places, options)?)?;
     out!("Added `{name}` to {}.", places.config.display());
-    let status = if options.no_review {
-        Status::Fine
-    } else {
-        review::review_added(places, std::slice::from_ref(name), options.answers)?
-    };
+    let status = if options.no_review { Status::Fine } else { review::review_added(places, name, options.answers)? };
     if status == Status::Failed && !places.read_lock()?.servers.contains_key(name) {
         out!(
             "\n`{name}` is in the config, but cannot be used until it is approved. Correct its entry if need be, \

@@ -1,6 +1,7 @@
 //! `toolweir doctor`: what protects this machine, what does not, and the remedy for each gap.
 
 use anyhow::Result;
+use toolweir_admin::review::{Decider, Reviewer};
 use toolweir_admin::status::{Coverage, Overview, describe_protection, exposed_secrets, why_launch_is_held};
 use toolweir_admin::text::count;
 use toolweir_inspect::hidden::{visible, visible_lines};
@@ -60,9 +61,11 @@ pub async fn run(places: &Places) -> Result<Status> {
         }
     };
     check_sandbox(&mut report, &machine).await?;
+    let reviewer = Reviewer::new(places, Decider::Nobody);
     for server in catalog.iter().flat_map(|catalog| catalog.servers.values()) {
         out!("\n{}", bold(visible(&server.name)));
-        check_approval(&mut report, &overview, server)?;
+        let failure = reviewer.recall_failure(server).await;
+        check_approval(&mut report, &overview, server, failure.as_deref())?;
         check_confinement(&mut report, &machine, &overview, server).await?;
     }
     check_clients(&mut report, places)?;
@@ -104,14 +107,22 @@ async fn check_sandbox(report: &mut Report, machine: &LocalMachine) -> Result<()
     Ok(())
 }
 
-fn check_approval(report: &mut Report, overview: &Overview, server: &Server) -> Result<()> {
+/// `failure` is why the server did not start when that was last tried.
+fn check_approval(report: &mut Report, overview: &Overview, server: &Server, failure: Option<&str>) -> Result<()> {
+    if let Some(cause) = failure {
+        report.problem(&format!(
+            "Its last start failed. {cause}\n`toolweir review` tries it again, and offers a remedy if it finds one."
+        ))?;
+    }
     if server.settings.danger_unpinned {
         report.problem(
             "`danger_unpinned` lets the model see its changes without your review. Remove that once the server is \
              finished.",
         )?;
     } else if let Some(why) = why_launch_is_held(server) {
-        report.problem(&format!("{why} Run `toolweir review`."))?;
+        if failure.is_none() {
+            report.problem(&format!("{why} Run `toolweir review`."))?;
+        }
     } else {
         report.fine(&format!("{} approved", count(server.pins.tools.len(), "tool")))?;
     }

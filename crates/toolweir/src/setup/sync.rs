@@ -11,7 +11,7 @@ use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_sandbox::LocalMachine;
 use toolweir_store::Places;
 
-use crate::terminal::{bad, bold, good, out, show_step};
+use crate::terminal::{ServerProgress, bad, bold, good, out};
 use crate::{Status, review};
 
 pub fn run(places: &Places, names: &[String]) -> Result<Status> {
@@ -30,7 +30,7 @@ pub fn run(places: &Places, names: &[String]) -> Result<Status> {
         match block_on(install(&machine, server))? {
             Ok(done) => out!("{name}: {}", good(done)),
             Err(error) => {
-                review::show_failure(server, &StartFailure::new(server, &error.into()))?;
+                review::show_failure(server, &StartFailure::new(&error.into()), &[])?;
                 status = Status::Failed;
             }
         }
@@ -44,7 +44,8 @@ async fn install(machine: &LocalMachine, server: &Server) -> Result<&'static str
         return Ok("nothing to install.");
     };
     let pin = server.pins.package.as_ref().filter(|pin| request.is_met_by(pin)).ok_or(PackageError::NotPinned)?;
-    show_step(&server.name, Step::Installing);
+    let progress = ServerProgress::new(1);
+    progress.note(&server.name, Step::Installing);
     machine.check_program(server)?;
     packages::install(machine, &server.settings, &request, pin, true).await.map(|_| "installed as the lock says.")
 }

@@ -61,7 +61,9 @@ fn a_list_or_a_start_that_fails_is_reported_and_clears_nothing() {
     mock.edit(|script| {
         script["at_start"] = json!([{"stderr": format!("ENOENT: open '{}'", needed.display())}, {"exit": 1}])
     });
-    let failure = &inspect(&api, "m")["failure"];
+    let needs = inspect(&api, "m");
+    assert_has!(needs["needs"], "read ~/data/a.txt");
+    let failure = &api.ask("grant", json!({"id": needs["id"], "grants": ["no"]}))["failure"];
     assert_has!(failure["output"], "ENOENT");
     assert_has!(failure["advice"], "add that to its `sandbox.read`");
 }

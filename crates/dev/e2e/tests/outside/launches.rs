@@ -1,4 +1,4 @@
-//! What review makes of a server's command: grants to propose, scripts, runtimes and containers.
+//! What review makes of a server's command: scripts, runtimes and containers.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -7,32 +7,6 @@ use toolweir_e2e::{Machine, assert_has};
 
 use crate::hostile::{Hostile, on_both};
 use crate::*;
-
-#[test]
-fn review_proposes_grants_only_to_a_person_and_explains_a_death() {
-    let lab = Lab::on(Machine::Open);
-    let settings = lab.write("home/data/settings.ini", "");
-    let script = lab.write(
-        "project/server.py",
-        format!("import os\nopen(os.environ['DATA'] + '/settings.ini')\n{}", lab.read("bin/hostile_server.py")),
-    );
-    lab.configure(&format!(
-        "[servers.unknown]\ncommand = 'python3'\nargs = [{}]\nenv = {{ DATA = {}, API = 'https://api.example/v1' }}",
-        json!(script),
-        json!(lab.path("home/data"))
-    ));
-    let shown = lab.run(&["review", "--yes"]).exits(1).stdout;
-    assert_has!(shown, "| FileNotFoundError");
-    assert_has!(
-        shown,
-        format!("It could not use {}. If it should, add that to its `sandbox.read`", settings.display())
-    );
-    lab.type_into(&["review"], "y\ny\ny\nn\ny\n").exits(0);
-    assert_has!(
-        lab.read("config/toolweir.toml"),
-        format!("net = [\"api.example\"]\nread = [{}]", json!(lab.path("home/data")))
-    );
-}
 
 #[test]
 fn a_local_script_is_pinned_and_gets_its_modules_but_not_its_project() {

@@ -259,11 +259,11 @@ fn a_yes_to_a_proposed_path_approves_no_setting_that_changed_meanwhile() {
     let mut shown = BufReader::new(review.stdout.take().unwrap());
     assert!(shown.by_ref().lines().any(|line| line.unwrap().contains("This server is new")));
     lab.reconfigure("sandbox.write", "env.UNSEEN = 'x'\nsandbox.write");
-    review.stdin.take().unwrap().write_all(b"y\ny\nn\ny\n").unwrap();
+    review.stdin.take().unwrap().write_all(b"y\nread\ny\n").unwrap();
     assert_eq!(review.wait().unwrap().code(), Some(2));
     assert_eq!((mock.starts(), lab.read("config/toolweir.lock")), (0, String::new()));
 
-    assert_has!(lab.type_into(&["review"], "y\ny\nn\ny\n").exits(0).stdout, "UNSEEN", "Let it read that?");
+    assert_has!(lab.type_into(&["review"], "y\nread\ny\n").exits(0).stdout, "UNSEEN", "its settings name that");
     assert_has!(lab.read("config/toolweir.lock"), "sandbox.read");
     lab.run(&["review", "--check"]).exits(0);
 }

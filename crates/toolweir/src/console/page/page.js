@@ -55,14 +55,15 @@ const show = async (name, view, meanwhile = []) => {
   if (turn === own) fill(content);
 };
 
-/** @type {(server: string, approved?: string) => Promise<void>} */
-const showReview = (server, approved = "") => {
+/** @type {(server: string, answers?: import("./review.js").Answers) => Promise<void>} */
+const showReview = (server, answers = {}) => {
   const own = turn + 1;
+  /** @type {import("./review.js").Steps} */
   const steps = {
-    open: (/** @type {string} */ launch) => showReview(server, launch),
+    open: (given) => showReview(server, given),
     leave: () => turn === own && showQueue(),
   };
-  return show("Review", () => review(server, approved, steps), [
+  return show("Review", () => review(server, answers, steps), [
     nothing(
       `Reviewing ${server}`,
       "If you have approved its command, Toolweir starts it and compares its tools with those that you approved.",

@@ -6,7 +6,8 @@
  * @typedef {"allow" | "ask" | "deny" | "retry" | "failed" | "hold" | "approved"
  *   | "declined" | "pinned" | "notice"} Verdict
  * @typedef {Verdict | "" | "quiet" | "private" | "untrusted" | "exit"} ChipStyle
- * @typedef {"enter" | "queue" | "answer" | "servers" | "programs" | "inspect" | "pin" | "log" | "verify"} Endpoint
+ * @typedef {"enter" | "queue" | "answer" | "servers" | "programs" | "inspect" | "grant" | "pin" | "log"
+ *   | "verify"} Endpoint
  */
 
 export const NOT_CONNECTED = "This page is not connected";

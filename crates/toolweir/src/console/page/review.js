@@ -11,26 +11,30 @@ import { confinement, grants } from "./servers.js";
  * @typedef {{name: string, label: string, flags: Flag[], notes: string[], fields: Field[], effect: Effect | null,
  *   approved: boolean, approvable: boolean, declined: boolean, varies: boolean}} Item
  * @typedef {{digest: string, title: string, fields: Field[], notes: string[], flags: string[],
- *   unconfined: boolean}} Launch
+ *   unconfined: boolean, proposals: Proposal[]}} Launch
+ * @typedef {{text: string, warning: string | null, writes: boolean, onlyAdvice: string | null}} Proposal
+ * @typedef {{id: string, needs: Proposal[], failure: Failure | null}} Needs
+ * @typedef {{launch?: string, id?: string, grants?: string[]}} Answers
+ *   The digest of an approved launch or the id of what a start has shown, with an answer to each proposed grant.
  * @typedef {{summary: string, output: string, advice: string[]}} Failure
  * @typedef {{id?: string, items: Item[], failures: string[], notes: string[], isLaunchNew: boolean,
  *   packages: Field[], access: import("./servers.js").Access}} Lists
- * @typedef {{open: (launch: string) => unknown, leave: () => unknown}} Steps
- *   `open` starts over, with a launch's digest as approved.
+ * @typedef {{open: (answers: Answers) => unknown, leave: () => unknown}} Steps
  */
 
-/** @type {(server: string, approved: string, steps: Steps) => Promise<Node[]>} */
-export const review = async (name, approved, steps) => {
-  /** @type {{launch: Launch} | {failure: Failure} | Lists} */
-  const opened = await ask("inspect", { server: name, launch: approved });
+/** @type {(server: string, answers: Answers, steps: Steps) => Promise<Node[]>} */
+export const review = async (name, answers, steps) => {
+  /** @type {{launch: Launch} | Needs | {failure: Failure} | Lists} */
+  const opened = await ask(answers.id ? "grant" : "inspect", { server: name, ...answers });
   const title = make("h1", "", `Review of ${name}`);
   const again = make(
     "p",
     "actions",
-    button("Try again", () => steps.open(approved)),
+    button("Try again", () => steps.open({ launch: answers.launch })),
     button("Cancel", steps.leave),
   );
   if ("launch" in opened) return [title, launchCard(opened.launch, steps)];
+  if ("needs" in opened) return [title, needsCard(opened, steps)];
   if ("failure" in opened) return [title, failureCard(opened.failure, again)];
   const problems = [
     ...opened.failures.map((text) => warning(text, "grave")),
@@ -68,7 +72,7 @@ const form = ({ id, items, failures, isLaunchNew, packages, access }, steps) => 
         make(
           "p",
           "actions",
-          button("Review it again", () => steps.open(""), "main"),
+          button("Review it again", () => steps.open({}), "main"),
         ),
       );
     }
@@ -139,9 +143,10 @@ const itemRow = (item) => {
 /** @type {(launch: Launch, steps: Steps) => HTMLElement} */
 const launchCard = (launch, steps) => {
   const isDangerous = launch.flags.length > 0 || launch.unconfined;
+  const proposed = proposalRows(launch.proposals);
   const start = button(
     isDangerous ? "Start it all the same" : "Start it, to see what it offers",
-    () => steps.open(launch.digest),
+    () => steps.open({ launch: launch.digest, grants: proposed.answers() }),
     isDangerous ? "" : "main",
   );
   return make(
@@ -151,19 +156,48 @@ const launchCard = (launch, steps) => {
     ...launch.flags.map((text) => warning(text, "grave")),
     ...launch.notes.map((text) => warning(text)),
     differences(launch.fields, []),
+    ...proposed.rows,
     make("p", "actions", start, button("Cancel", steps.leave, isDangerous ? "main" : "")),
   );
 };
 
-/** @type {(failure: Failure, actions: HTMLElement) => HTMLElement} */
-const failureCard = ({ summary, output, advice }, actions) =>
+/** A box for each proposed grant. A risky one starts unticked. @param {Proposal[]} proposals */
+const proposalRows = (proposals) => {
+  const parts = proposals.map(({ text, warning: risk, writes, onlyAdvice }) => {
+    const take = make("input", { type: "checkbox", checked: risk === null });
+    const onlyRead = make("input", { type: "checkbox" });
+    const boxes = make(
+      "p",
+      "actions",
+      make("label", "", take, `Let it ${text}`),
+      writes && make("label", "", onlyRead, "Only to read"),
+    );
+    return {
+      rows: onlyAdvice ? [warning(onlyAdvice)] : [boxes, ...(risk ? [warning(risk, "grave")] : [])],
+      answer: () => (take.checked ? (onlyRead.checked ? "read" : "yes") : "no"),
+    };
+  });
+  return { rows: parts.flatMap(({ rows }) => rows), answers: () => parts.map(({ answer }) => answer()) };
+};
+
+/** @type {(needs: Needs, steps: Steps) => HTMLElement} */
+const needsCard = ({ id, needs, failure }, steps) => {
+  const proposed = proposalRows(needs);
+  const goOn = button("Go on with what is ticked", () => steps.open({ id, grants: proposed.answers() }), "main");
+  const rest = [...proposed.rows, make("p", "actions", goOn, button("Cancel", steps.leave))];
+  if (failure) return failureCard(failure, ...rest);
+  return make("article", "", make("h2", "", "It seems to need more than it has"), ...rest);
+};
+
+/** @type {(failure: Failure, ...rest: HTMLElement[]) => HTMLElement} */
+const failureCard = ({ summary, output, advice }, ...rest) =>
   make(
     "article",
     "flagged",
     warning(summary, "grave"),
     output && fields([["its output", output]]),
     ...advice.map((text) => warning(text)),
-    actions,
+    ...rest,
   );
 
 /** @type {(changed: Field[], flags: Flag[]) => HTMLElement} */

@@ -18,6 +18,8 @@ use crate::terminal::{out, warn};
 pub struct Extras {
     pub keyring: bool,
     pub prompts: bool,
+    /// Well-known documentation sites may be read without a question.
+    pub documentation: bool,
     pub hooks: Hooks,
 }
 

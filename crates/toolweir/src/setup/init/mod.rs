@@ -23,7 +23,7 @@ use toolweir_store::Places;
 
 use crate::Status;
 use crate::review::{self, Answers};
-use crate::terminal::{bad, confirm, good, out};
+use crate::terminal::{agree, bad, checklist, confirm, good, out};
 use client_config::ClientConfig;
 use guard::{Extras, Hooks, guard_file};
 
@@ -102,7 +102,7 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
         (false, false) if options.keyring => return clean_up(places, &files).map(|()| status),
         (false, false) => return Ok(status),
     };
-    if !options.agrees(options.answers.yes, question)? {
+    if !options.answers.yes && !agree(question)? {
         out!("No file was changed.");
         return Ok(status);
     }
@@ -110,33 +110,34 @@ pub fn run(places: &Places, options: &Options) -> Result<Status> {
 }
 
 impl Options {
-    /// Whether the user agrees, by `flag` or by answering. With `--yes`, whatever has no flag of its own is declined.
-    fn agrees(&self, flag: bool, question: &str) -> Result<bool> {
-        Ok(flag || (!self.answers.yes && confirm(question)?))
-    }
-
+    /// With `--yes`, whatever has no flag of its own is declined.
     fn extras(&self, places: &Places, files: &[ClientConfig], has_entries: bool) -> Result<Extras> {
         let mut own_entries = files.iter().filter(|found| found.shared.is_none()).flat_map(ClientConfig::to_guard);
         let has_hook_file = files.iter().any(|found| found.file.hook_file(&places.home).is_some());
-        Ok(Extras {
-            keyring: own_entries.any(|entry| keyring::has_tokens(&entry.settings))
-                && self.agrees(
-                    self.keyring,
-                    "These files hold tokens as plain text. Move them into your system's keyring?",
-                )?,
-            prompts: has_entries
-                && has_hook_file
-                && self.agrees(
-                    self.settle_prompts,
-                    "Toolweir asks you before any call that changes something. Turn off the clients' own prompts \
-                     for these servers, so that you are not asked twice?",
-                )?,
-            hooks: match (has_hook_file && self.file.is_none() && !self.no_hooks, has_entries) {
-                (false, _) => Hooks::Leave,
-                (true, false) => Hooks::Renew,
-                (true, true) => Hooks::Add,
-            },
-        })
+        let question = "These files hold tokens as plain text. Move them into your system's keyring?";
+        let keyring = own_entries.any(|entry| keyring::has_tokens(&entry.settings))
+            && (self.keyring || (!self.answers.yes && confirm(question)?));
+        let hooks = match (has_hook_file && self.file.is_none() && !self.no_hooks, has_entries) {
+            (false, _) => Hooks::Leave,
+            (true, false) => Hooks::Renew,
+            (true, true) => Hooks::Add,
+        };
+        let can_settle = has_entries && has_hook_file;
+        let mut extras = Extras { keyring, hooks, prompts: can_settle && self.settle_prompts, documentation: false };
+        let prompts = "turn off your clients' own prompts for these servers, since Toolweir asks before each write";
+        let sites = format!("let models read these sites even after private data: {}", DOCUMENTATION.join(", "));
+        let offers = [
+            (can_settle && !self.settle_prompts).then(|| (prompts.to_owned(), &mut extras.prompts)),
+            (hooks == Hooks::Add && !places.config.exists()).then_some((sites, &mut extras.documentation)),
+        ];
+        let (lines, choices): (Vec<_>, Vec<_>) = offers.into_iter().flatten().unzip();
+        if !lines.is_empty() && !self.answers.yes {
+            out!("So that you are asked less often, Toolweir can:");
+            for (choice, answer) in choices.into_iter().zip(checklist("Do that?", &lines, [true, false], &[])?) {
+                *choice = answer;
+            }
+        }
+        Ok(extras)
     }
 }
 
@@ -162,7 +163,7 @@ fn find(
 }
 
 fn guard_all(places: &Places, options: &Options, files: &[ClientConfig], has_entries: bool) -> Result<Status> {
-    let (extras, is_first) = (options.extras(places, files, has_entries)?, !places.config.exists());
+    let extras = options.extras(places, files, has_entries)?;
     let (mut to_review, mut status) = (BTreeMap::<_, (&ClientConfig, Vec<String>)>::new(), Status::Fine);
     for found in files {
         match guard_file(places, found, &extras) {
@@ -177,26 +178,22 @@ fn guard_all(places: &Places, options: &Options, files: &[ClientConfig], has_ent
     if extras.keyring || options.keyring {
         status = status.max(clean_up(places, files).map_or_else(|error| report_skipped(&error), |()| Status::Fine));
     }
-    let question = format!(
-        "Once a model has read private data, Toolweir asks before it fetches a web page. Never ask for these \
-         documentation sites ({})?",
-        DOCUMENTATION.join(", ")
-    );
-    if is_first && extras.hooks == Hooks::Add && options.agrees(false, &question)? {
+    if extras.documentation {
         allow_sites(places, &DOCUMENTATION.map(String::from))?;
     }
     for (found, names) in to_review.values().filter(|(_, names)| !options.no_review && !names.is_empty()) {
-        out!();
         // A project's config names paths from the project's own folder.
         if let Some(project) = &found.shared {
             std::env::set_current_dir(project)?;
         }
-        status = status.max(review::review_added(&found.config(places)?, names, options.answers)?);
+        status = status.max(review::review_imported(&found.config(places)?, names, options.answers)?);
     }
-    let next = if has_entries && (options.no_review || status == Status::Failed) {
-        "A server that is not approved yet cannot be used until you run `toolweir review`."
-    } else {
-        "`toolweir doctor` checks the set-up at any time."
+    let next = match (has_entries, options.no_review, status) {
+        (true, true, _) => "A server that is not approved yet cannot be used until you run `toolweir review`.",
+        (true, false, Status::Failed) => {
+            "`toolweir review` takes up what is not ready, and shows a failed server's output."
+        }
+        _ => "`toolweir doctor` checks the set-up at any time.",
     };
     out!("\n{} {next}", good("Restart your clients for this to take effect."));
     Ok(status)
