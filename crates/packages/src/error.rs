@@ -67,11 +67,19 @@ pub enum PinObstacle {
     #[error("{} is not known to be your own. Put its folder on your PATH", .0.display())]
     UnknownInstaller(PathBuf),
     #[error(
-        "{settings} names the registry {host}, and Toolweir does not read {launcher}'s settings. Name it in your {own_file} too"
+        "{settings} names the registry {host}, and Toolweir does not read that setting of {launcher}. Name it in your .npmrc too"
     )]
-    UnreadRegistry { settings: String, host: String, launcher: String, own_file: &'static str },
+    UnreadRegistry { settings: String, host: String, launcher: &'static str },
     #[error("`{0}` names a settings file, which is read only after a review. Add the server and run `toolweir review`")]
     UnapprovedSettingsFile(String),
+    #[error("`{0}` is used only after a review. Add the server and run `toolweir review`")]
+    UnapprovedSource(String),
+    #[error("{repository} has no branch, tag or commit `{revision}`. Correct the address in the server's `args`")]
+    NoRevision { repository: String, revision: String },
+    #[error("{0} holds no package with a name. Correct the address in the server's `args`")]
+    NoPackageInRepository(String),
+    #[error("{} is not valid TOML. Correct it", .0.display())]
+    BrokenBunConfig(PathBuf),
     #[error("uv's settings file {0} does not exist. Correct `UV_CONFIG_FILE` or `--config-file`")]
     NoUvConfig(String),
     /// The parser's own message would quote the line, which may hold a password.

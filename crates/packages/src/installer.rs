@@ -14,6 +14,7 @@ use toolweir_secrets::run_blocking;
 use super::registry::{PackageLauncher, RegistrySettings, Trust};
 use crate::cache;
 use crate::error::{PackageError, PinObstacle};
+use crate::git::Mirrors;
 
 /// Python refuses to start with this variable set to no number, unless it is in isolated mode. uv asks an interpreter
 /// about itself in that mode, and builds packages outside it. So uv resolves as ever, and stops where it would build.
@@ -33,6 +34,10 @@ pub struct Installer<'a> {
     pub interpreter: Option<PathBuf>,
     /// For the steps that run no package's code. The others have a cache in `folder`.
     pub shared_cache: Option<PathBuf>,
+    /// Set if the request names a repository.
+    pub mirrors: Option<&'a Mirrors>,
+    /// The launcher's options that npm or `uv pip` is given as they are.
+    arguments: Vec<String>,
 }
 
 /// What a step may reach.
@@ -69,7 +74,20 @@ impl<'a> Installer<'a> {
             folder: folder.canonicalize()?,
             interpreter: None,
             shared_cache,
+            mirrors: launcher.mirrors(machine).await?,
+            arguments: launcher
+                .request
+                .installer_args
+                .iter()
+                .map(|text| launcher.expand(text))
+                .collect::<Result<_, _>>()?,
         })
+    }
+
+    /// The same installer in an empty folder, which lasts as long as the second value.
+    pub fn in_new_folder(&self) -> Result<(Self, tempfile::TempDir), PackageError> {
+        let folder = tempfile::Builder::new().prefix("toolweir-build-").tempdir()?;
+        Ok((Self { folder: folder.path().canonicalize()?, ..self.clone() }, folder))
     }
 
     /// Writes a file in the installer's folder, and never through a link that an earlier step may have left.
@@ -110,7 +128,12 @@ impl<'a> Installer<'a> {
     }
 
     pub async fn run(&self, tool: &str, args: &[&str], access: StepAccess) -> Result<(), PackageError> {
-        self.run_program(&self.tool(tool)?, args, access).await
+        let mut args = args.to_vec();
+        // Each of these commands starts with two words that belong together.
+        if let ["pip" | "install" | "ci" | "pack", _, ..] = args[..] {
+            args.splice(2..2, self.arguments.iter().map(String::as_str));
+        }
+        self.run_program(&self.tool(tool)?, &args, access).await
     }
 
     pub async fn run_program(&self, program: &Path, args: &[&str], access: StepAccess) -> Result<(), PackageError> {
@@ -142,6 +165,10 @@ impl<'a> Installer<'a> {
             invocation.env.extend(prefix.map(|prefix| ("npm_config_nodedir".into(), prefix.display().to_string())));
         }
         let _copies = self.give_settings(registry, &mut invocation)?;
+        if let Some(mirrors) = self.mirrors {
+            invocation.runtime.paths.push(mirrors.folder().into());
+            invocation.env.extend(mirrors.variables(&self.launcher.request.repositories));
+        }
         let shared = self.shared_cache.as_ref().filter(|_| access == StepAccess::Registry);
         let shared = shared.map(fs::canonicalize).transpose()?;
         let cache = shared.clone().unwrap_or_else(|| self.folder.join(OWN_CACHE)).display().to_string();

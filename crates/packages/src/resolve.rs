@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::config::package::{Ecosystem, PackageRequest};
+use toolweir_policy::config::package::{Ecosystem, PackageRequest, Repository};
 use toolweir_policy::pins::package::{PackageOrigin, PackagePin};
 use toolweir_sandbox::LocalMachine;
 
 use crate::error::{PackageError, PinObstacle};
 use crate::installer::Installer;
-use crate::registry::{PackageLauncher, ProjectSettings, RegistrySettings, Trust};
+use crate::registry::{PackageLauncher, ProjectSettings, RegistrySettings, Trust, check_covers};
 use crate::{cache, npm, store, uv};
 
 /// What a server's command asks its launcher for. `None` for a server that is not launched by package.
@@ -28,7 +28,7 @@ pub fn project_settings(
     settings: &ServerConfig,
     request: &PackageRequest,
 ) -> Option<(ProjectSettings, BTreeSet<String>)> {
-    let launcher = PackageLauncher { settings, request, trust: Trust::Approved, home: &machine.places().home };
+    let launcher = PackageLauncher::new(machine, settings, request, Trust::Approved);
     let project = launcher.project_settings()?;
     let variables = project.variables(&launcher);
     Some((project, variables))
@@ -42,7 +42,7 @@ pub async fn resolve(
     earlier: Option<&PackagePin>,
     trust: Trust,
 ) -> Result<PackagePin, PackageError> {
-    let launcher = PackageLauncher { settings, request, trust, home: &machine.places().home };
+    let launcher = PackageLauncher::new(machine, settings, request, trust);
     cache::kept_during(machine, Box::pin(resolve_for(machine, &launcher, earlier))).await
 }
 
@@ -52,6 +52,13 @@ async fn resolve_for(
     earlier: Option<&PackagePin>,
 ) -> Result<PackagePin, PackageError> {
     let PackageLauncher { settings, request, .. } = *launcher;
+    if launcher.trust == Trust::Unapproved {
+        // Each of these would use a file or a login of the user's, or could expose one.
+        let mut sources = request.repositories.iter().map(Repository::name).chain(request.installer_args.clone());
+        if let Some(source) = sources.next().or(request.start.env_files.first().cloned()) {
+            return Err(PinObstacle::UnapprovedSource(source).into());
+        }
+    }
     let project = launcher.project_settings();
     let mut origin = PackageOrigin {
         entry: request.settings_digest(settings),
@@ -65,14 +72,14 @@ async fn resolve_for(
         return Err(PinObstacle::OtherProject.into());
     }
     let registry = RegistrySettings::of(launcher, project.as_ref())?;
-    registry.check_covers(launcher)?;
+    check_covers(&registry, launcher)?;
     let folder = tempfile::Builder::new().prefix("toolweir-resolve-").tempdir()?;
     let mut installer = Installer::new(machine, launcher, registry, folder.path()).await?;
     let (tree, copies) = match request.ecosystem {
         Ecosystem::Npm => npm::resolve(&installer).await?,
         Ecosystem::Pypi => (uv::resolve(&mut installer, &mut origin).await?, Vec::new()),
     };
-    origin.program = copies.first().and_then(|copy| copy.program.clone());
+    origin.program = origin.program.or(copies.first().and_then(|copy| copy.program.clone()));
     let pin = PackagePin::new(request, tree, &origin);
     let pin = earlier.filter(|earlier| earlier.is_as_good_as(&pin)).cloned().unwrap_or(pin);
     pin.check().map_err(PinObstacle::Resolution)?;

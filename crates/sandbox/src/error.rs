@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use toolweir_paths::PathError;
+use toolweir_policy::config::package::env_file::EnvFileError;
 use toolweir_secrets::{SecretError, UnsetVariable};
 use toolweir_store::StoreError;
 
@@ -22,6 +23,8 @@ pub enum LaunchError {
     UnknownShim(PathBuf),
     #[error(transparent)]
     Variable(#[from] UnsetVariable),
+    #[error("its file of variables, {}, {problem}", file.display())]
+    EnvFile { file: PathBuf, problem: EnvFileError },
     #[error(transparent)]
     Secret(#[from] SecretError),
     #[error(

@@ -109,12 +109,8 @@ pub(super) fn skipped_scripts(server: &Server) -> Vec<String> {
 
 fn first_pin(server: &Server, pin: &PackagePin) -> PackageChange {
     let versions = pin.versions();
-    let requested =
-        packages::request(&server.settings).ok().flatten().map(|request| request.name()).unwrap_or_default();
-    // The request may name a program, and not the package that has it.
-    let root =
-        pin.tree.json().get("").get("dependencies").members().find_map(|(name, _)| name.as_str().map(String::from));
-    let name = root.filter(|_| !versions.contains_key(&requested)).unwrap_or(requested);
+    let name =
+        packages::request(&server.settings).ok().flatten().map(|request| pin.own_name(&request)).unwrap_or_default();
     let version = versions.get(&name).map(|versions| versions.join(", ")).unwrap_or_default();
     PackageChange::First { name, version, total: versions.len() }
 }

@@ -1,14 +1,17 @@
 //! Resolves and installs npm packages.
 
+mod git;
+mod hashes;
 mod installed;
 mod lockfile;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 use toolweir_policy::config::package::{PackageRequest, npm_name_and_range};
 use toolweir_policy::pins::package::PackagePin;
+use toolweir_sandbox::read_untrusted;
 
 use super::installer::{Installer, StepAccess};
 use crate::error::PackageError;
@@ -24,6 +27,8 @@ const QUIETLY: [&str; 6] = [
     "--no-fund",
     "--no-update-notifier",
 ];
+
+const LONGEST_ARCHIVE: u64 = 1 << 30;
 
 /// The versions that `npx` would run here, and the installed copies that they were taken from.
 pub async fn resolve(installer: &Installer<'_>) -> Result<(Value, Vec<InstalledPackage>), PackageError> {
@@ -52,7 +57,11 @@ pub async fn resolve(installer: &Installer<'_>) -> Result<(Value, Vec<InstalledP
         }
     }
     let neighbours = copies.first().map(InstalledPackage::neighbours).unwrap_or_default();
-    Ok((lock(installer, &specs, neighbours).await?, copies))
+    let commits = git::stand_in(installer, &mut specs).await?;
+    let mut packages = lock(installer, &specs, neighbours).await?;
+    git::record(installer, &commits, &mut packages);
+    hashes::strengthen(installer, &mut packages).await?;
+    Ok((packages, copies))
 }
 
 /// The `packages` of a lockfile for `specs`. npm keeps the versions in `preferred` where they fit, and drops the rest.
@@ -88,12 +97,14 @@ async fn lock(installer: &Installer<'_>, specs: &[String], preferred: Value) -> 
 pub async fn install(installer: &Installer<'_>, pin: &PackagePin) -> Result<(), PackageError> {
     let mut packages: Value = serde_json::from_str(pin.tree.text()).map_err(std::io::Error::other)?;
     packages.as_object_mut().map(lockfile::settle);
+    git::provide(installer, &mut packages).await?;
     installer.write("package.json", json!({"dependencies": packages[""]["dependencies"]}).to_string())?;
     installer.write(
         "package-lock.json",
         json!({"lockfileVersion": 3, "requires": true, "packages": packages}).to_string(),
     )?;
     installer.run("npm", &[&["ci", "--prefer-offline"][..], &QUIETLY].concat(), StepAccess::Registry).await?;
+    git::remove_archives(installer);
     let approved: Vec<_> = installer.launcher.settings.install_scripts.iter().map(String::as_str).collect();
     if !approved.is_empty() {
         installer
@@ -105,8 +116,9 @@ pub async fn install(installer: &Installer<'_>, pin: &PackagePin) -> Result<(), 
 
 /// The program that `npx` would run: the one that was named, else the package's only one, else the one named after the
 /// package.
-pub fn program(folder: &Path, request: &PackageRequest, pin: &PackagePin) -> Option<PathBuf> {
-    let (modules, package) = (folder.join("node_modules"), request.name());
+pub fn program(folder: &Path, request: &PackageRequest, pin: &PackagePin) -> Option<String> {
+    let package = request.own_repository().map_or_else(|| request.name(), |_| pin.own_name(request));
+    let modules = folder.join("node_modules");
     let default = || {
         let manifest: Value =
             serde_json::from_slice(&fs::read(modules.join(&package).join("package.json")).ok()?).ok()?;
@@ -120,5 +132,9 @@ pub fn program(folder: &Path, request: &PackageRequest, pin: &PackagePin) -> Opt
             .next()
             .map(String::from)
     };
-    Some(modules.join(".bin").join(request.program.clone().or(pin.origin().program).or_else(default)?))
+    request.program.clone().or(pin.origin().program).or_else(default)
+}
+
+fn read_archive(file: &Path) -> Result<Vec<u8>, PackageError> {
+    read_untrusted(file, LONGEST_ARCHIVE).ok_or_else(|| PackageError::NoInstallerOutput(file.into()))
 }

@@ -2,20 +2,26 @@
 //! entry.
 
 mod npmrc;
+mod other_launchers;
 mod uv_config;
+mod uv_logins;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use tokio::sync::OnceCell;
 use toolweir_paths::{absolute, working_directory};
 use toolweir_policy::config::ServerConfig;
-use toolweir_policy::config::package::registry::{addresses_in, hosts_in, may_lead_beyond};
+use toolweir_policy::config::package::registry::{addresses_in, may_lead_beyond};
 use toolweir_policy::config::package::{Ecosystem, PackageRequest};
 use toolweir_policy::config::variables;
+use toolweir_sandbox::LocalMachine;
 
 use crate::error::{PackageError, PinObstacle};
+use crate::git::Mirrors;
 pub use npmrc::ProjectSettings;
+pub use other_launchers::check_covers;
 
 /// Whether the user has approved the entry, and the project's settings with it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,6 +49,7 @@ pub struct PackageLauncher<'a> {
     pub request: &'a PackageRequest,
     pub trust: Trust,
     pub home: &'a Path,
+    mirrors: OnceCell<Mirrors>,
 }
 
 impl RegistrySettings {
@@ -76,39 +83,27 @@ impl RegistrySettings {
     pub fn text(&self) -> String {
         self.variables.values().chain(self.files.values()).map(|text| format!("{text}\n")).collect()
     }
-
-    /// Fails if the launcher is neither npm nor uv, and its own settings name a registry that these do not.
-    pub fn check_covers(&self, launcher: &PackageLauncher<'_>) -> Result<(), PackageError> {
-        let name = launcher.settings.command.as_deref().unwrap_or_default().rsplit('/').next().unwrap_or_default();
-        let (files, variables): (&[&str], &[&str]) = match name {
-            "yarn" => (&[".yarnrc.yml", "~/.yarnrc.yml"], &["YARN_NPM_REGISTRY_SERVER"]),
-            "bunx" => (&["bunfig.toml", "~/.bunfig.toml"], &["BUN_CONFIG_REGISTRY"]),
-            "pnpm" | "pnpx" => (&["pnpm-workspace.yaml", "~/.config/pnpm/rc"], &["pnpm_config_registry"]),
-            "pipx" => (
-                &["~/.config/pip/pip.conf", "~/.pip/pip.conf", "/etc/pip.conf"],
-                &["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"],
-            ),
-            _ => return Ok(()),
-        };
-        let (cwd, known) = (working_directory(launcher.settings)?, hosts_in(&self.text()));
-        let files = files.iter().filter_map(|file| Some((*file, read(&absolute(file, &cwd))?)));
-        for (source, text) in files.chain(variables.iter().filter_map(|name| Some((*name, launcher.variable(name)?)))) {
-            if let Some(host) = hosts_in(&text).difference(&known).next() {
-                let own_file = if name == "pipx" { "uv.toml" } else { ".npmrc" };
-                return Err(PinObstacle::UnreadRegistry {
-                    settings: source.into(),
-                    host: host.clone(),
-                    launcher: name.into(),
-                    own_file,
-                }
-                .into());
-            }
-        }
-        Ok(())
-    }
 }
 
-impl PackageLauncher<'_> {
+impl<'a> PackageLauncher<'a> {
+    pub fn new(
+        machine: &'a LocalMachine,
+        settings: &'a ServerConfig,
+        request: &'a PackageRequest,
+        trust: Trust,
+    ) -> Self {
+        Self { settings, request, trust, home: &machine.places().home, mirrors: OnceCell::new() }
+    }
+
+    /// The copies of the repositories that it names, if any. They are fetched once.
+    pub async fn mirrors(&self, machine: &LocalMachine) -> Result<Option<&Mirrors>, PackageError> {
+        if self.request.repositories.is_empty() {
+            return Ok(None);
+        }
+        let fetch = || Mirrors::fetch(&self.request.repositories, &machine.places().state, |text| self.expand(text));
+        self.mirrors.get_or_try_init(fetch).await.map(Some)
+    }
+
     /// The project's settings, if this launcher reads any. `uvx` does not.
     pub fn project_settings(&self) -> Option<ProjectSettings> {
         if self.request.ecosystem == Ecosystem::Npm { ProjectSettings::find(self) } else { None }
@@ -128,7 +123,7 @@ impl PackageLauncher<'_> {
         toolweir_secrets::read_secret_blocking(self.settings, name, self.settings.secrets.get(name)?).ok()
     }
 
-    fn expand(&self, text: &str) -> Result<String, PackageError> {
+    pub fn expand(&self, text: &str) -> Result<String, PackageError> {
         let lookup =
             |name: &str| (self.trust == Trust::Approved).then(|| self.secret(name).or_else(|| env::var(name).ok()))?;
         Ok(variables::expand(text, lookup)?)
@@ -146,13 +141,24 @@ impl PackageLauncher<'_> {
     }
 
     /// Whether the user's logins must be left out, since a registry that is not among `own` could ask for them.
-    fn withholds_logins<'a>(&self, own: &str, mut added: impl Iterator<Item = &'a String>) -> bool {
+    fn withholds_logins<'b>(&self, own: &str, mut added: impl Iterator<Item = &'b String>) -> bool {
         self.trust == Trust::Unapproved && added.any(|value| may_lead_beyond(value, own))
     }
 
     fn private_addresses(&self, own: &str, added: &str) -> Vec<String> {
         let added = if self.trust == Trust::Approved { added } else { "" };
         addresses_in(own).chain(addresses_in(added)).map(Into::into).collect()
+    }
+
+    /// The gateway's variables by which this launcher names registries, under the names that npm and uv know.
+    fn translated_variables(&self) -> impl Iterator<Item = (String, String)> {
+        let names = self.request.launcher.own_variables().iter();
+        names.filter_map(|(own, usual)| Some(((*usual).into(), env::var(own).ok()?)))
+    }
+
+    /// The folder that an XDG `variable` names, or else `usual` in the home.
+    fn user_folder(&self, variable: &str, usual: &str) -> PathBuf {
+        self.variable(variable).map_or_else(|| self.home.join(usual), PathBuf::from)
     }
 
     fn path(&self, text: &str) -> PathBuf {

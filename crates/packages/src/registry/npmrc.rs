@@ -7,7 +7,7 @@ use toolweir_paths::working_directory;
 use toolweir_policy::config::package::registry::{hosts_in, is_npm_choice, is_npm_login, npm_key, without_logins};
 use toolweir_wire::{Digest, quote};
 
-use super::{PackageLauncher, RegistrySettings, Trust, own_variables, read};
+use super::{PackageLauncher, RegistrySettings, Trust, other_launchers, own_variables, read};
 use crate::error::PackageError;
 
 pub const FILE_VARIABLE: &str = "NPM_CONFIG_USERCONFIG";
@@ -70,8 +70,11 @@ pub fn gather(
     let is_approved = launcher.trust == Trust::Approved;
 
     let own_text = read(Path::new("/etc/npmrc")).unwrap_or_default() + "\n" + &own_file(launcher, file);
-    let mut own = expanded(lines(&own_text), |name| launcher.variable(name));
-    let mut variables: Vec<_> = own_variables("NPM_CONFIG_").filter_map(keyed).collect();
+    let of_pnpm = other_launchers::of_pnpm(launcher);
+    let of_pnpm = lines(&of_pnpm).filter(|(key, _)| is_npm_choice(key) || is_npm_login(key) || key == "cafile");
+    let mut own = expanded(of_pnpm.chain(lines(&own_text)), |name| launcher.variable(name));
+    let variables = own_variables("NPM_CONFIG_").chain(launcher.translated_variables()).filter_map(keyed);
+    let mut variables: Vec<_> = other_launchers::of_bun(launcher)?.into_iter().chain(variables).collect();
     let project = project.into_iter().flat_map(|project| project.lines.iter().cloned());
     let project = expanded(project, |name| launcher.variable(name).filter(|_| is_approved));
 

@@ -1,22 +1,24 @@
 //! uv's settings as `uvx` reads them: the system's and the user's files, never a project's, and no `[pip]` table.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use toml::{Table, Value};
-use toolweir_policy::config::package::registry::{self, hosts_in, is_uv_login};
+use toolweir_policy::config::package::registry::{self, REQUIREMENT_FILES, is_uv_login};
 
-use super::{PackageLauncher, RegistrySettings, own_variables, read};
+use super::{PackageLauncher, RegistrySettings, other_launchers, own_variables, read, uv_logins};
 use crate::error::{PackageError, PinObstacle};
 
 const CONFIG: &str = "UV_CONFIG_FILE";
 const NETRC: &str = "NETRC";
-const REQUIREMENT_FILES: [&str; 2] = ["UV_CONSTRAINT", "UV_OVERRIDE"];
+const KEYRING: &str = "UV_KEYRING_PROVIDER";
 /// These have been applied already, or are about how to install, which Toolweir decides.
-const NOT_PASSED: [&str; 5] = [CONFIG, "UV_NO_CONFIG", "UV_COMPILE_BYTECODE", "UV_REQUIRE_HASHES", "UV_SYSTEM_PYTHON"];
+const NOT_PASSED: [&str; 6] =
+    [CONFIG, KEYRING, "UV_NO_CONFIG", "UV_COMPILE_BYTECODE", "UV_REQUIRE_HASHES", "UV_SYSTEM_PYTHON"];
 
 pub fn gather(launcher: &PackageLauncher<'_>) -> Result<RegistrySettings, PackageError> {
-    let (entry, variables) = (launcher.entry_settings()?, own_variables("UV_").collect::<BTreeMap<_, _>>());
+    let entry = launcher.entry_settings()?;
+    let variables: BTreeMap<_, _> = own_variables("UV_").chain(launcher.translated_variables()).collect();
     let setting = |name| entry.get(name).or(variables.get(name)).cloned().or_else(|| launcher.variable(name));
     let user_folder = setting("XDG_CONFIG_HOME").map_or_else(|| launcher.home.join(".config"), PathBuf::from);
     let system_folders = setting("XDG_CONFIG_DIRS").unwrap_or("/etc/xdg".into()) + ":/etc";
@@ -30,18 +32,20 @@ pub fn gather(launcher: &PackageLauncher<'_>) -> Result<RegistrySettings, Packag
         (None, Some(flag)) if !["", "0", "false"].contains(&flag.as_str()) => Vec::new(),
         (None, _) => [user_folder.join("uv/uv.toml")].into_iter().chain(system).collect(),
     };
-    let mut config = Table::new();
+    let mut config = other_launchers::of_pip(launcher);
     for (file, text) in files.iter().filter_map(|file| Some((file, read(file)?))) {
         let broken = |_| PinObstacle::BrokenUvConfig(file.clone());
         add_beneath(&mut config, text.parse().map_err(broken)?);
     }
-    config.retain(|key, _| !["pip", "cache-dir", "compile-bytecode"].contains(&key));
+    let keyring = launcher.request.keyring_provider().map(String::from).or_else(|| setting(KEYRING));
+    let keyring = keyring.or_else(|| Some(config.get("keyring-provider")?.as_str()?.into()));
+    config.retain(|key, _| !["pip", "keyring-provider", "cache-dir", "compile-bytecode"].contains(&key));
 
     let netrc = setting(NETRC).map_or_else(|| launcher.home.join(".netrc"), |file| launcher.path(&file));
     let mut own =
         RegistrySettings { variables, files: [(CONFIG, config.to_string())].into(), ..RegistrySettings::default() };
     let (own_text, added) = (own.text(), entry.values().map(|value| format!("{value}\n")).collect::<String>());
-    let logins = logins_for(&read(&netrc).unwrap_or_default(), &hosts_in(&format!("{own_text}{added}")));
+    let logins = uv_logins::gather(launcher, &netrc, keyring.as_deref(), &format!("{own_text}{added}"));
     own.files.extend((!logins.is_empty()).then_some((NETRC, logins)));
     let mut registry = if launcher.withholds_logins(&own_text, entry.values()) { without_logins(&own) } else { own };
     registry.variables.extend(entry);
@@ -91,15 +95,4 @@ fn add_beneath(config: &mut Table, lower: Table) {
             (None, value) => _ = config.insert(key, value),
         }
     }
-}
-
-/// The part of a `.netrc` that is for these registries.
-fn logins_for(netrc: &str, hosts: &BTreeSet<String>) -> String {
-    let is_registry =
-        |name: &str| hosts.iter().any(|host| host.rsplit_once(':').map_or(&**host, |(name, _)| name) == name);
-    let words: Vec<_> =
-        netrc.lines().filter(|line| !line.trim_start().starts_with('#')).flat_map(str::split_whitespace).collect();
-    let entries = words.chunk_by(|_, next| !["machine", "default", "macdef"].contains(next));
-    let wanted = entries.filter(|entry| matches!(entry, ["machine", name, ..] if is_registry(name)));
-    wanted.map(|entry| entry.join(" ") + "\n").collect()
 }

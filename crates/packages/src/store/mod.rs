@@ -34,7 +34,7 @@ pub async fn install(
     pin: &PackagePin,
     may_repair: bool,
 ) -> Result<PathBuf, PackageError> {
-    let launcher = PackageLauncher { settings, request, trust: Trust::Approved, home: &machine.places().home };
+    let launcher = PackageLauncher::new(machine, settings, request, Trust::Approved);
     install_for(machine, &launcher, pin, may_repair).await
 }
 

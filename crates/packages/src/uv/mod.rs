@@ -5,10 +5,15 @@ mod bytecode;
 mod python;
 mod tool;
 
-use serde_json::{Map, Value};
-use toolweir_policy::pins::package::{PackageOrigin, PackagePin};
+use std::path::Path;
 
-use super::installer::{Installer, StepAccess};
+use serde_json::{Map, Value};
+use toolweir_policy::config::package::{Launcher, PackageRequest, Repository, normal_name};
+use toolweir_policy::pins::package::{PackageOrigin, PackagePin};
+use toolweir_sandbox::read_untrusted;
+use walkdir::WalkDir;
+
+use super::installer::{Installer, NO_PYTHON, StepAccess};
 use crate::error::PackageError;
 use builds::{Unbuilt, build};
 use python::Python;
@@ -22,8 +27,16 @@ pub async fn resolve(installer: &mut Installer<'_>, origin: &mut PackageOrigin) 
     let request = installer.launcher.request;
     let asked = request.python.clone().or_else(|| installer.registry.variables.get("UV_PYTHON").cloned());
     let mut python = Python::find(installer, asked.as_deref()).await?;
+    let mut wanted = Vec::new();
+    for spec in &request.specs {
+        wanted.push(with_name(installer, &python, spec).await?);
+    }
+    if request.program.is_none() {
+        origin.program = Repository::read(request.ecosystem, &wanted[0]).and_then(|repository| repository.package);
+    }
+    wanted.extend(installer.registry.files.get("UV_WITH_REQUIREMENTS").cloned());
     // As an option, these constraints would replace the user's own.
-    installer.write("wanted.txt", request.specs.join("\n") + "\n-c constraints.txt")?;
+    installer.write("wanted.txt", wanted.join("\n") + "\n-c constraints.txt")?;
 
     let mut resolved = None;
     if let Some(tool) = InstalledTool::find(installer, asked.as_ref().map(|_| &python))? {
@@ -57,8 +70,29 @@ pub async fn resolve(installer: &mut Installer<'_>, origin: &mut PackageOrigin) 
         true => format!("{requirement}\n"),
         false => format!("{requirement} ; python_version == '{}'\n", python.version),
     };
-    let versions: String = here.keys().map(constraint).collect();
+    let versions: String = here.keys().filter(|key| Unbuilt::from_git(key).is_none()).map(constraint).collect();
     Ok(compile(installer, &python, &versions, &["--universal"]).await.unwrap_or(here).into())
+}
+
+/// Puts the package's name before a git address that has none. uv can be told what a package needs only by its name.
+async fn with_name(installer: &mut Installer<'_>, python: &Python, spec: &str) -> Result<String, PackageError> {
+    let Some(package) = Unbuilt::from_git(spec).filter(|_| spec.starts_with("git+")) else { return Ok(spec.into()) };
+    installer.interpreter = Some(python.path.clone().into());
+    installer.write("wanted.txt", spec)?;
+    let name = match compile(installer, python, "", &["--no-deps", FUTURE_PYTHON]).await {
+        Err(error) if error.output().contains(NO_PYTHON.0) => {
+            if !package.is_approved(installer) {
+                return Err(PackageError::NeedsBuild(vec![package.name]));
+            }
+            let built = builds::metadata(installer, python, &package).await?;
+            let name = normal_name(builds::field_in(&built, "Name").unwrap_or_default());
+            installer.registry.add_metadata(&Unbuilt { name: name.clone(), ..package }.metadata(&built));
+            name
+        }
+        outcome => outcome?.keys().find_map(|key| Unbuilt::from_git(key)).unwrap_or(package).name,
+    };
+    let (address, extras) = spec.split_at(spec.find('[').unwrap_or(spec.len()));
+    Ok(format!("{name}{extras} @ {address}"))
 }
 
 /// Builds each approved package whose needs cannot be known without that, and fails with the names of the others.
@@ -78,9 +112,9 @@ async fn resolve_here(
             builds::metadata(installer, python, &package).await?
         } else {
             unapproved.push(package.name.clone());
-            format!("Name: {}\nVersion: {}", package.name, package.version)
+            String::new()
         };
-        installer.registry.add_metadata(&metadata);
+        installer.registry.add_metadata(&package.metadata(&metadata));
         met.push(package);
     };
     if outcome.is_err() {
@@ -126,7 +160,7 @@ async fn latest(installer: &mut Installer<'_>, python: &Python) -> String {
     installer.interpreter = Some(python.path.clone().into());
     let name = installer.launcher.request.name();
     let outcome = compile(installer, python, "", &["--no-deps", FUTURE_PYTHON]).await;
-    let unbuilt = Unbuilt::of(&outcome).map(|package| format!("{}=={}", package.name, package.version));
+    let unbuilt = Unbuilt::of(&outcome).map(|package| package.requirement);
     let mut found = outcome.into_iter().flat_map(|tree| tree.into_iter().map(|(key, _)| key)).chain(unbuilt);
     found.find_map(|key| Some(format!("{name}>={}", key.strip_prefix(&format!("{name}=="))?))).unwrap_or_default()
 }
@@ -143,7 +177,8 @@ pub async fn install(installer: &mut Installer<'_>, pin: &PackagePin) -> Result<
     }
     let python = Python::for_pin(installer, pin).await?;
     installer.interpreter = Some(python.path.clone().into());
-    let lines: Vec<_> = pin.requirements().collect();
+    // uv checks a commit in the place of a hash, but not in the same command.
+    let (from_git, lines): (Vec<_>, Vec<_>) = pin.requirements().partition(|line| line.contains(" @ "));
     installer
         .run("uv", &["venv", "venv", "--no-project", "--quiet", "--python", &python.path], StepAccess::Registry)
         .await?;
@@ -163,15 +198,49 @@ pub async fn install(installer: &mut Installer<'_>, pin: &PackagePin) -> Result<
             None => break outcome?,
         }
     }
-    let unapproved = sources.iter().filter(|package| !package.is_approved(installer));
+    let checkouts: Vec<_> = from_git.iter().filter_map(|line| Unbuilt::from_git(line.trim_end())).collect();
+    let unapproved = sources.iter().chain(&checkouts).filter(|package| !package.is_approved(installer));
     let unapproved: Vec<_> = unapproved.map(|package| package.name.clone()).collect();
     if !unapproved.is_empty() {
         return Err(PackageError::NeedsBuild(unapproved));
     }
+    let mut each: Vec<_> = sources.chunks(1).map(|source| requirements(source, true)).collect();
+    let mut commands: Vec<&[&str]> = Vec::new();
     if !sources.is_empty() {
         installer.write("requirements.txt", lines.concat())?;
-        let each: Vec<_> = sources.chunks(1).map(|source| requirements(source, true)).collect();
-        build(installer, &python, &each, &sync).await?;
+        commands.push(&sync);
     }
+    if !checkouts.is_empty() {
+        installer.write("git.txt", from_git.concat())?;
+        commands.push(&[
+            "pip",
+            "install",
+            "--no-deps",
+            "-r",
+            "git.txt",
+            "--python=venv",
+            "--link-mode=copy",
+            "--quiet",
+        ]);
+        each.extend(from_git);
+    }
+    build(installer, &python, &each, &commands).await?;
     bytecode::compile(installer, &python).await
+}
+
+/// The program that the launcher would run. Where a package has only one, pipx takes that whatever its name is.
+pub fn program(folder: &Path, request: &PackageRequest, pin: &PackagePin) -> Option<String> {
+    let named = request.program.clone().or(pin.origin().program)?;
+    let only_one = || {
+        let start = format!("{}-", request.name().replace('-', "_"));
+        let is_own = |name: &str| name.to_lowercase().starts_with(&start) && name.ends_with(".dist-info");
+        let mut entries = WalkDir::new(folder.join("venv/lib")).max_depth(3).into_iter().flatten();
+        let about = entries.find(|entry| entry.file_name().to_str().is_some_and(is_own))?;
+        let points = String::from_utf8(read_untrusted(&about.path().join("entry_points.txt"), 1 << 20)?).ok()?;
+        let scripts = points.split_once("[console_scripts]")?.1.lines().take_while(|line| !line.starts_with('['));
+        let names: Vec<_> = scripts.filter_map(|line| Some(line.split_once('=')?.0.trim())).collect();
+        matches!(names[..], [name] if !name.contains('/')).then(|| names[0].to_owned())
+    };
+    let may_differ = request.launcher == Launcher::Pipx && normal_name(&named) == request.name();
+    (may_differ && !folder.join("venv/bin").join(&named).exists()).then(only_one).flatten().or(Some(named))
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toolweir_wire::{Digest, Json};
 
-use crate::config::package::{Ecosystem, PackageRequest, python_name};
+use crate::config::package::{Ecosystem, PackageRequest, Repository, is_commit, python_name};
 use crate::pins::lock::Definition;
 
 /// A whole dependency tree, with exact versions and hashes. It names no registry.
@@ -17,7 +17,8 @@ pub struct PackagePin {
     pub specs: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub python: Option<String>,
-    /// For npm, the `packages` of a lockfile. For PyPI, each requirement with its hashes.
+    /// For npm, the `packages` of a lockfile. For PyPI, each requirement with its hashes. A package from git has a
+    /// commit in the place of hashes.
     pub tree: Definition,
 }
 
@@ -33,7 +34,7 @@ pub struct PackageOrigin {
     /// The version of Python, such as `3.12`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub python: Option<String>,
-    /// The program to run, if the request named that and not its npm package.
+    /// The program to run, if the request named that and not its npm package, or named only a repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub program: Option<String>,
 }
@@ -41,7 +42,7 @@ pub struct PackageOrigin {
 /// Why a list of packages, from the lock or from an installer, must not be installed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum PackagePinError {
-    #[error("`{0}` does not come from a registry")]
+    #[error("`{0}` comes neither from a registry nor from a repository that the command names")]
     NotFromRegistry(String),
     #[error("`{0}` has no valid hash")]
     NoHash(String),
@@ -110,9 +111,38 @@ impl PackagePin {
                     key.split("==").nth(1).and_then(|rest| rest.split(' ').next()).unwrap_or_default().into(),
                 ),
             };
-            versions.entry(name.into()).or_default().push(version);
+            let commit = self.source_of(&key, entry).map(|(_, commit)| format!("commit {}", &commit[..12]));
+            versions.entry(name.into()).or_default().push(commit.unwrap_or(version));
         }
         versions
+    }
+
+    /// The name of the server's own package. The request may name its program or its repository instead.
+    pub fn own_name(&self, request: &PackageRequest) -> String {
+        let requested = request.name();
+        let is_own = |key: &str, entry| self.source_of(key, entry).is_some_and(|(source, _)| source == requested);
+        if let Some((key, _)) = self.entries().find(|(key, entry)| is_own(key, *entry)) {
+            return key.strip_prefix("node_modules/").unwrap_or(python_name(&key)).into();
+        }
+        let mut roots = self.tree.json().get("").get("dependencies").members();
+        let root = roots.find_map(|(name, _)| name.as_str().map(String::from));
+        root.filter(|_| !self.versions().contains_key(&requested)).unwrap_or(requested)
+    }
+
+    /// The repository's name and the commit, for a package from git.
+    fn source_of(&self, key: &str, entry: Json<'_>) -> Option<(String, String)> {
+        let text = |name| entry.get(name).as_str().map(String::from);
+        match self.ecosystem {
+            Ecosystem::Npm => text("repository").zip(text("commit").filter(|commit| is_commit(commit))),
+            Ecosystem::Pypi => {
+                let (requirement, marker) = key.split_once(" ; ").unwrap_or((key, ""));
+                let (name, address) = requirement.split_once(" @ ")?;
+                let is_plain = name == python_name(key) && !name.starts_with('-') && !address.contains(' ');
+                let repository =
+                    Repository::read(Ecosystem::Pypi, key).filter(|_| is_plain && !marker.contains('@'))?;
+                Some((repository.name(), repository.commit()?.into()))
+            }
+        }
     }
 
     /// The npm packages that want to run code as they are installed.
@@ -123,7 +153,7 @@ impl PackagePin {
         scripted.filter_map(|(key, _)| key.rsplit("node_modules/").next().map(Into::into)).collect()
     }
 
-    /// Refuses a tree with a package that has no hash or is not from a registry.
+    /// Refuses a tree with a package that has neither a registry's hash nor a commit.
     /// `npm ci` installs an entry that has no hash, so this is checked before any installer sees the tree.
     pub fn check(&self) -> Result<(), PackagePinError> {
         let is_hash = |json: Json<'_>, prefix: &str, length: usize| {
@@ -132,13 +162,15 @@ impl PackagePin {
             })
         };
         for (key, entry) in self.entries() {
+            let has_commit = self.source_of(&key, entry).is_some();
             let (is_from_registry, has_hash) = match self.ecosystem {
+                Ecosystem::Pypi if has_commit => (true, entry.items().next().is_none()),
                 Ecosystem::Npm => (
                     key.starts_with("node_modules/")
                         && !key.contains("..")
                         && !entry.get("resolved").is_present()
                         && !entry.get("link").is_present(),
-                    is_hash(entry.get("integrity"), "sha512-", 88) || entry.get("inBundle").is_true(),
+                    is_hash(entry.get("integrity"), "sha512-", 88) || entry.get("inBundle").is_true() || has_commit,
                 ),
                 Ecosystem::Pypi => (
                     key.contains("==")

@@ -4,6 +4,7 @@
 //! monitor. The first steps read files, run programs and wait for locks, so they run on another thread.
 
 pub mod confined;
+mod env_files;
 pub mod grants;
 pub mod machine;
 mod network;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use toolweir_egress::Credential;
-use toolweir_paths::{GrantedPaths, expand, working_directory};
+use toolweir_paths::{GrantedPaths, absolute, expand, working_directory};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
-use toolweir_policy::config::package::PackageRequest;
+use toolweir_policy::config::package::{PackageRequest, StartOptions};
 use toolweir_policy::servers::catalog::Server;
 use toolweir_secrets::run_blocking;
 use toolweir_store::{Places, Principal};
@@ -15,8 +15,8 @@ use toolweir_wire::Digest;
 
 use super::grants::{self, GrantHistory};
 use super::machine::LocalMachine;
-use super::profile;
 use super::run::{Launched, RunOptions, SandboxOwner};
+use super::{env_files, profile};
 use crate::backend::Backend;
 use crate::error::LaunchError;
 use crate::git::GitSources;
@@ -31,6 +31,9 @@ pub struct PackageProgram {
     /// Holds the package and all that it depends on.
     pub folder: PathBuf,
     pub args: Vec<String>,
+    /// The programs of these packages, which a launcher puts on the `PATH`.
+    pub programs: PathBuf,
+    pub start: StartOptions,
 }
 
 /// All that a start needs to know of a server, in a form that can go to another thread.
@@ -148,12 +151,35 @@ impl ServerStart {
             options.files.home = Some(Home::open(places, &self.owner, settings)?);
         }
         profile::apply(settings, &places.home, &mut invocation, &mut options)?;
+        // These come last, so that no variable from a file has a say in what the server is granted.
+        if let Some(package) = self.package.as_ref().filter(|package| !package.start.env_files.is_empty()) {
+            real.extend(env_files::load(&package.start.env_files, &mut invocation, &history, self.backend)?);
+            if is_confined {
+                real.extend(invocation.withhold_tokens(settings, &mut options.credentials)?);
+            }
+        }
         if is_confined {
             history.record(&options.files.paths.grants)?;
             let search_path = invocation.env.get("PATH").map_or("", String::as_str);
             options.files.git = GitSources::find(real_paths(&options), places, search_path);
         }
         Ok((invocation, options, real))
+    }
+}
+
+impl PackageProgram {
+    /// Does what the launcher would between finding the program and running it.
+    fn apply_to(&self, invocation: &mut Invocation) -> Result<(), LaunchError> {
+        if let Some(directory) = &self.start.directory {
+            invocation.cwd = absolute(&expand(directory)?, &invocation.cwd);
+        }
+        if let Some(options) = &self.start.node_options {
+            invocation.env.insert("NODE_OPTIONS".into(), expand(options)?);
+        }
+        let search_path = invocation.env.entry("PATH".into()).or_insert("/usr/bin:/bin".into());
+        // At the end, they cover none of the user's own programs.
+        *search_path += &format!(":{}", self.programs.display());
+        Ok(())
     }
 }
 
@@ -183,6 +209,7 @@ fn invocation_of(
     invocation.set_args(args, secrets, roots)?;
     invocation.runtime.paths.extend(package.map(|package| package.folder.clone()));
     invocation.set_program(&program, &places.home)?;
+    package.map(|package| package.apply_to(&mut invocation)).transpose()?;
     // A package is pinned by its hashes and a container not at all, so neither has a file of its own to pin.
     let has_own_file = package.is_none() && takes_script;
     invocation.runtime.entry.take_if(|_| !has_own_file);

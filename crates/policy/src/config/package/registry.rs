@@ -7,7 +7,7 @@ use crate::hosts;
 const NPM_CHOICES: [&str; 7] =
     ["registry", "tag", "before", "min-release-age", "legacy-peer-deps", "strict-peer-deps", "engine-strict"];
 
-const UV_CHOICES: [&str; 16] = [
+const UV_CHOICES: [&str; 17] = [
     "UV_INDEX",
     "UV_INDEX_URL",
     "UV_DEFAULT_INDEX",
@@ -22,9 +22,14 @@ const UV_CHOICES: [&str; 16] = [
     "UV_MANAGED_PYTHON",
     "UV_NO_MANAGED_PYTHON",
     "UV_NO_CONFIG",
-    "UV_CONSTRAINT",
-    "UV_OVERRIDE",
+    "UV_FORK_STRATEGY",
+    "UV_NO_SOURCES",
+    "UV_TORCH_BACKEND",
 ];
+
+/// These name files of requirements. uv knows the last only as an option.
+pub const REQUIREMENT_FILES: [&str; 4] =
+    ["UV_CONSTRAINT", "UV_OVERRIDE", "UV_BUILD_CONSTRAINT", "UV_WITH_REQUIREMENTS"];
 
 /// The npm setting that a variable gives: `npm_config_legacy_peer_deps` gives `legacy-peer-deps`.
 pub fn npm_key(variable: &str) -> Option<String> {
@@ -42,7 +47,7 @@ pub fn is_npm_login(key: &str) -> bool {
 }
 
 pub fn is_uv_choice(variable: &str) -> bool {
-    UV_CHOICES.contains(&variable)
+    UV_CHOICES.contains(&variable) || REQUIREMENT_FILES.contains(&variable)
 }
 
 pub fn is_uv_login(variable: &str) -> bool {
