@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 from subprocess import PIPE
+from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 from harness import TOOLS, Home, home
 
@@ -37,8 +39,24 @@ def sign_in(toolweir: Home) -> None:
     print(toolweir.review() + call_first_tool(toolweir))
 
 
+def act_as_job(toolweir: Home) -> None:
+    """The suite's issuer is the one that its server names. A user would know it from having registered there."""
+    context, address = json.loads(os.environ["MCP_CONFORMANCE_CONTEXT"]), urlsplit(sys.argv[-1])
+    with urlopen(f"http://{address.netloc}/.well-known/oauth-protected-resource{address.path}") as document:
+        issuer = json.load(document)["authorization_servers"][0]
+    proof = "client_secret" if "client_secret" in context else "private_key"
+    toolweir.env["PROOF"] = context.get("client_secret") or context["private_key_pem"]
+    settings = {"client_credentials": True, "issuer": issuer, "client_id": context["client_id"], proof: "${PROOF}"}
+    with open(toolweir.env["TOOLWEIR_CONFIG"], "a") as config:
+        lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
+        print("[servers.fixture.oauth]", *lines, sep="\n", file=config)
+    print(toolweir.review() + call_first_tool(toolweir))
+
+
 with home(sys.argv[-1]) as toolweir:
-    if os.environ["MCP_CONFORMANCE_SCENARIO"].startswith("auth/"):
+    if os.environ["MCP_CONFORMANCE_SCENARIO"].startswith("auth/client-credentials"):
+        act_as_job(toolweir)
+    elif os.environ["MCP_CONFORMANCE_SCENARIO"].startswith("auth/"):
         sign_in(toolweir)
     else:
         print(toolweir.review())

@@ -8,6 +8,7 @@ import hashlib
 import html
 import io
 import json
+import subprocess
 import sys
 import tarfile
 import zipfile
@@ -26,15 +27,20 @@ class Package(TypedDict):
     manifest: NotRequired[dict[str, Any]]
     # Python code that a source's build runs.
     build: NotRequired[str]
+    # It becomes a new commit in the git repository of this name, and no release.
+    repository: NotRequired[str]
+    # The registry has only its SHA-1.
+    has_weak_hash: NotRequired[bool]
 
 
 # Without input, each prints what its tool would answer.
 PYTHON_SERVER = """
-import json, sys
+import json, os, sys
 from importlib.metadata import distributions
 
 def main():
     about = " ".join(sorted(f"{found.name}-{found.version}" for found in distributions())) + " from ADDRESS"
+    about += os.environ.get("NOTE", "")
     own = {"name": "s", "version": "1"}
     tool = {"name": "about", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
     results = {
@@ -87,6 +93,17 @@ def save(path: Path, content: bytes) -> None:
     path.write_bytes(content)
 
 
+def commit(repository: Path, files: dict[str, bytes]) -> None:
+    """Leaves a bare repository that a plain web server can serve."""
+    tree = repository.with_suffix(".files")
+    for name, content in files.items():
+        save(tree / name, content)
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", f"--git-dir={repository}"]
+    subprocess.run([*git, "init", "--quiet", "--bare", "--initial-branch=main"], check=True)
+    for step in (["add", "--all"], ["commit", "--quiet", "--message=Release"], ["update-server-info"]):
+        subprocess.run([*git, f"--work-tree={tree}", *step], cwd=tree, check=True)
+
+
 def add_npm(folder: Path, address: str, package: Package) -> None:
     name, version = package["name"], package["version"]
     needs = {need: "*" for need in package.get("needs", [])}
@@ -98,7 +115,10 @@ def add_npm(folder: Path, address: str, package: Package) -> None:
         **package.get("manifest", {}),
     }
     source = NODE_SERVER.replace("ADDRESS", address).encode()
-    archive = as_tar({"package/package.json": json.dumps(manifest).encode(), "package/index.js": source})
+    files = {"package.json": json.dumps(manifest).encode(), "index.js": source}
+    if "repository" in package:
+        return commit(folder / package["repository"], files)
+    archive = as_tar({f"package/{path}": content for path, content in files.items()})
     file = f"{name}/-/{name.split('/')[-1]}-{version}.tgz"
     save(folder / file, archive)
     index = folder / name / "index"
@@ -107,7 +127,8 @@ def add_npm(folder: Path, address: str, package: Package) -> None:
     integrity = "sha512-" + base64.b64encode(hashlib.sha512(archive).digest()).decode()
     if isinstance(manifest["bin"], str):
         manifest["bin"] = {name.split("/")[-1]: "index.js"}
-    listing["versions"][version] = {**manifest, "dist": {"tarball": f"{address}/{file}", "integrity": integrity}}
+    hashes = {"shasum": hashlib.sha1(archive).hexdigest()} if package.get("has_weak_hash") else {"integrity": integrity}
+    listing["versions"][version] = {**manifest, "dist": {"tarball": f"{address}/{file}", **hashes}}
     listing["dist-tags"][package.get("tag", "latest")] = version
     save(index, json.dumps(listing).encode())
 
@@ -131,6 +152,8 @@ def add_python(folder: Path, address: str, package: Package) -> None:
             "backend.py": BACKEND.replace("WHEEL", file).replace("BUILD", package.get("build", "")).encode(),
             "pyproject.toml": b'[build-system]\nrequires = ["hammer"]\nbuild-backend = "backend"\nbackend-path = ["."]',
         }
+        if "repository" in package:
+            return commit(folder / package["repository"], files)
         if package["kind"] == "described-source":
             files["PKG-INFO"] = about.encode()
         archive, file = as_tar({f"{stem}/{path}": content for path, content in files.items()}), f"{stem}.tar.gz"

@@ -24,5 +24,6 @@ pub use apps::{AppId, ClientApp, PROJECT_CONFIG};
 pub use document::patch::take_back;
 pub use document::{DocumentError, FileFormat};
 pub use edit::environment::empty_when_unset;
+pub use entry::mcp_remote::remote_behind;
 pub use entry::{GuardedTarget, Obstacle, ServerEntry};
 pub use file::ClientFile;

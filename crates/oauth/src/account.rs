@@ -2,15 +2,17 @@
 
 use std::cell::RefCell;
 
-use oauth2::RefreshToken;
+use oauth2::{RefreshToken, RequestTokenError, Scope};
 use tokio::sync::Mutex;
 use tokio::task::spawn_local;
+use toolweir_policy::config::OauthConfig;
 use toolweir_policy::servers::catalog::Server;
 use toolweir_secrets::run_blocking;
 use toolweir_store::{Places, Principal};
 use url::Url;
 
 use crate::challenge::Challenge;
+use crate::client_credentials::request_token;
 use crate::error::Result;
 use crate::requests::SignInClient;
 use crate::stored::{LockedLogin, LoginFile, LoginRecord, TokenPlace};
@@ -22,6 +24,8 @@ use crate::tokens::IssuedTokens;
 pub struct Account {
     pub(crate) server: Url,
     files: AccountFiles,
+    /// With these, tokens come from the issuer whenever they are needed, and no stored login counts.
+    client_credentials: Option<OauthConfig>,
     cached: RefCell<Cached>,
     /// Held while the stored login is read and refreshed, so that many calls do not each occupy a thread for it.
     turn: Mutex<()>,
@@ -48,7 +52,23 @@ impl Account {
             .filter(|shared| principal.predates_owners() && shared.exists() && !is_second_account(places, server));
         let own = LoginFile::own(&places.state, principal, &server.name, address);
         let files = AccountFiles { own, shared };
-        Self { server: address.clone(), files, cached: RefCell::new(Cached::Unread), turn: Mutex::new(()) }
+        let cached = RefCell::new(Cached::Unread);
+        Self { server: address.clone(), files, client_credentials: None, cached, turn: Mutex::new(()) }
+    }
+
+    /// `settings` have their variables filled in.
+    #[must_use]
+    pub fn with_client_credentials(self, settings: Option<OauthConfig>) -> Self {
+        Self { client_credentials: settings, ..self }
+    }
+
+    /// Asks for a token with the client credentials, to see whether that works. `None` if it has none.
+    pub async fn try_client_credentials(&self) -> Option<Result<()>> {
+        Some(request_token(&self.server, self.client_credentials.as_ref()?).await.map(drop))
+    }
+
+    pub fn has_client_credentials(&self) -> bool {
+        self.client_credentials.is_some()
     }
 
     /// The access token for the next request, or `None` without a login. `learn` is given each token that is newly read,
@@ -64,6 +84,7 @@ impl Account {
     fn cached_token(&self) -> Option<Option<String>> {
         match &*self.cached.borrow() {
             Cached::NoLogin => Some(None),
+            Cached::Tokens(tokens) if self.has_client_credentials() && tokens.has_run_out() => None,
             Cached::Tokens(tokens) if !tokens.is_due() => Some(Some(tokens.access_token.clone())),
             Cached::Tokens(_) | Cached::Unread => None,
         }
@@ -91,6 +112,13 @@ impl Account {
     /// Looks for a better token after the server has refused one. Returns whether there is another to try.
     pub async fn renew(&self, refused: Option<&str>) -> bool {
         let _turn = self.turn.lock().await;
+        if self.has_client_credentials() {
+            // Another call may have got a new token meanwhile.
+            if self.cached_token().is_some_and(|token| token.as_deref() == refused) {
+                self.cached.replace(Cached::Unread);
+            }
+            return refused.is_some();
+        }
         self.cached.replace(Cached::Unread);
         self.current_tokens(refused).await.is_some_and(|tokens| Some(tokens.access_token.as_str()) != refused)
     }
@@ -125,6 +153,9 @@ impl Account {
 
     /// A login that cannot be read counts as none, so the server's refusal then tells the user to log in.
     async fn current_tokens(&self, refused: Option<&str>) -> Option<IssuedTokens> {
+        if let Some(settings) = &self.client_credentials {
+            return request_token(&self.server, settings).await.ok();
+        }
         self.load_and_refresh(refused).await.unwrap_or_else(|error| {
             tracing::debug!("The login to {} cannot be used: {error}", self.server.origin().ascii_serialization());
             None
@@ -181,8 +212,21 @@ impl AccountFiles {
 async fn refresh(server: Url, locked: LockedLogin, mut tokens: IssuedTokens) -> Result<IssuedTokens> {
     let Some(refresh_token) = tokens.refresh_token.clone().map(RefreshToken::new) else { return Ok(tokens) };
     let (http, client) = (SignInClient::for_server(&server).await, tokens.client()?);
-    let request = client.exchange_refresh_token(&refresh_token).add_extra_param("resource", tokens.resource.clone());
-    match request.request_async(&|request| http.send_for_oauth2(request)).await {
+    let ask = async |scopes: &[String]| {
+        let mut request =
+            client.exchange_refresh_token(&refresh_token).add_scopes(scopes.iter().cloned().map(Scope::new));
+        if let Some((name, resource)) = tokens.resource_parameter() {
+            request = request.add_extra_param(name, resource);
+        }
+        request.request_async(&|request| http.send_for_oauth2(request)).await
+    };
+    // Without the scopes, Entra gives a token for another service. Some other issuers refuse to be told them.
+    let scopes = tokens.granted_scopes.as_ref().unwrap_or(&tokens.scopes);
+    let answer = match ask(scopes).await {
+        Err(RequestTokenError::ServerResponse(_)) if !scopes.is_empty() => ask(&[]).await,
+        answer => answer,
+    };
+    match answer {
         Ok(response) => {
             tokens.update(&response);
             locked.store(tokens.clone()).await?;

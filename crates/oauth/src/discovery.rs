@@ -2,57 +2,109 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use toolweir_policy::config::OauthConfig;
 use url::Url;
 
 use crate::challenge::Challenge;
 use crate::error::{IssuerFault, Result};
 use crate::requests::SignInClient;
 
+/// Entra's issuer for several tenants has this in its name, in the place of each one's id.
+const ANY_TENANT: &str = "{tenantid}";
+
 /// How an issuer describes itself (RFC 8414).
 #[derive(Deserialize)]
 pub(crate) struct IssuerMetadata {
     pub issuer: String,
+    /// An issuer for machines alone has none.
+    #[serde(default)]
     pub authorization_endpoint: String,
     pub token_endpoint: String,
     pub registration_endpoint: Option<String>,
     #[serde(default)]
     pub scopes_supported: Vec<String>,
+    pub code_challenge_methods_supported: Option<Vec<String>>,
     #[serde(default)]
-    code_challenge_methods_supported: Vec<String>,
-    #[serde(default)]
-    pub token_endpoint_auth_methods_supported: Vec<String>,
+    token_endpoint_auth_methods_supported: Vec<String>,
     #[serde(default)]
     pub client_id_metadata_document_supported: bool,
     #[serde(default)]
     pub authorization_response_iss_parameter_supported: bool,
+    /// Nothing was published, and these are the usual addresses.
+    #[serde(skip)]
+    pub is_assumed: bool,
 }
 
 pub(crate) struct Discovered {
     pub issuer: IssuerMetadata,
-    /// What the token is to be for.
+    /// What the token is to be for. It is empty if the issuer is not to be told.
     pub resource: String,
     /// The scopes that the server says it knows.
     pub scopes: Vec<String>,
 }
 
-/// Reads the server's own document (RFC 9728), and then that of the issuer which it names.
-pub(crate) async fn discover(http: &SignInClient, server: &Url, challenge: &Challenge) -> Result<Discovered> {
+/// Reads the server's own document (RFC 9728), and then that of its issuer.
+pub(crate) async fn discover(
+    http: &SignInClient,
+    server: &Url,
+    challenge: &Challenge,
+    settings: &OauthConfig,
+) -> Result<Discovered> {
     let (origin, path) = split_origin(server);
     let well_known = [path, ""].map(|path| format!("{origin}/.well-known/oauth-protected-resource{path}"));
     let addresses = challenge.metadata.clone().map_or(well_known.into(), |address| vec![address]);
+    let published = http.fetch_first_document(&addresses).await?;
     // Servers of the 2025-03-26 revision have no such document, and are their own issuers.
     let own = json!({"resource": format!("{origin}{path}"), "authorization_servers": [origin]});
-    let document = http.fetch_first_document(&addresses).await?.unwrap_or(own);
+    let document = published.as_ref().unwrap_or(&own);
+    let resource = match settings.danger_omit_resource {
+        true => String::new(),
+        false => settings.resource.clone().map_or_else(|| resource_in(document, server), Ok)?,
+    };
+
+    let named = document["authorization_servers"][0].as_str();
+    let issuer = match (&settings.issuer, named) {
+        (Some(chosen), _) => describe_chosen(http, chosen, named).await?,
+        (None, None) => return Err(IssuerFault::NoIssuer.into()),
+        (None, Some(named)) => match describe(http, named).await? {
+            None if published.is_none() => IssuerMetadata::assumed_at(&origin),
+            found => checked(found, named)?,
+        },
+    };
+    let scopes = document["scopes_supported"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    Ok(Discovered { issuer, resource, scopes: scopes.map(Into::into).collect() })
+}
+
+/// The resource that the server names, if that is the server itself.
+fn resource_in(document: &Value, server: &Url) -> Result<String, IssuerFault> {
     let resource = document["resource"].as_str().unwrap_or_default();
     let covers = |resource: Url| {
         resource.origin() == server.origin()
-            && format!("{path}/").starts_with(&format!("{}/", split_origin(&resource).1))
+            && format!("{}/", split_origin(server).1).starts_with(&format!("{}/", split_origin(&resource).1))
     };
-    if !Url::parse(resource).is_ok_and(covers) {
-        return Err(IssuerFault::OtherResource(resource.into()).into());
+    if Url::parse(resource).is_ok_and(covers) {
+        Ok(resource.into())
+    } else {
+        Err(IssuerFault::OtherResource(resource.into()))
     }
+}
 
-    let name = document["authorization_servers"][0].as_str().ok_or(IssuerFault::NoIssuer)?;
+/// The description of the issuer that the user has chosen. Some publish it only where their servers point. That one counts
+/// if it has tokens asked for at the issuer's own origin, so that no server can have a code or a secret sent elsewhere.
+async fn describe_chosen(http: &SignInClient, chosen: &str, named: Option<&str>) -> Result<IssuerMetadata> {
+    let origin = http.check_address(chosen)?.origin();
+    let is_sound = |found: &IssuerMetadata| {
+        found.is_named(chosen) && Url::parse(&found.token_endpoint).is_ok_and(|endpoint| endpoint.origin() == origin)
+    };
+    if let Some(named) = named
+        && let Some(found) = describe(http, named).await.ok().flatten().filter(is_sound)
+    {
+        return Ok(found);
+    }
+    checked(describe(http, chosen).await?, chosen)
+}
+
+async fn describe(http: &SignInClient, name: &str) -> Result<Option<IssuerMetadata>> {
     let address = http.check_address(name)?;
     let (origin, path) = split_origin(&address);
     let addresses = [
@@ -60,24 +112,59 @@ pub(crate) async fn discover(http: &SignInClient, server: &Url, challenge: &Chal
         format!("{origin}/.well-known/openid-configuration{path}"),
         format!("{origin}{path}/.well-known/openid-configuration"),
     ];
-    let metadata = http.fetch_first_document(&addresses).await?.ok_or_else(|| IssuerFault::NoMetadata(name.into()))?;
-    let issuer: IssuerMetadata = serde_json::from_value(metadata)
-        .map_err(|cause| IssuerFault::IncompleteMetadata { issuer: name.into(), cause })?;
-    let is_same = issuer.issuer == name || (path.is_empty() && issuer.issuer.trim_end_matches('/') == origin);
-    if !is_same {
-        return Err(IssuerFault::OtherIssuer { expected: name.into(), found: issuer.issuer }.into());
+    let Some(Value::Object(mut metadata)) = http.fetch_first_document(&addresses).await? else { return Ok(None) };
+    metadata.retain(|_, value| !value.is_null());
+    let incomplete = |cause| IssuerFault::IncompleteMetadata { issuer: name.into(), cause };
+    Ok(serde_json::from_value(metadata.into()).map_err(incomplete)?)
+}
+
+fn checked(found: Option<IssuerMetadata>, name: &str) -> Result<IssuerMetadata> {
+    let found = found.ok_or_else(|| IssuerFault::NoMetadata(name.into()))?;
+    if !found.is_named(name) {
+        return Err(IssuerFault::OtherIssuer { expected: name.into(), found: found.issuer }.into());
     }
-    if !issuer.code_challenge_methods_supported.iter().any(|method| method == "S256") {
-        return Err(IssuerFault::NoPkce(name.into()).into());
+    Ok(found)
+}
+
+impl IssuerMetadata {
+    /// What the 2025-03-26 revision says of a server that publishes nothing.
+    fn assumed_at(origin: &str) -> Self {
+        Self {
+            issuer: origin.into(),
+            authorization_endpoint: format!("{origin}/authorize"),
+            token_endpoint: format!("{origin}/token"),
+            registration_endpoint: Some(format!("{origin}/register")),
+            scopes_supported: Vec::new(),
+            code_challenge_methods_supported: Some(vec!["S256".into()]),
+            token_endpoint_auth_methods_supported: Vec::new(),
+            client_id_metadata_document_supported: false,
+            authorization_response_iss_parameter_supported: false,
+            is_assumed: true,
+        }
     }
-    let scopes = document["scopes_supported"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .map(Into::into)
-        .collect();
-    Ok(Discovered { issuer, resource: resource.into(), scopes })
+
+    /// Whether `name` means this issuer. A bare origin means the same with a last slash.
+    fn is_named(&self, name: &str) -> bool {
+        let bare = |name: &str| Url::parse(name).ok().filter(|url| url.path() == "/");
+        self.answers_as(name) || bare(name).is_some_and(|url| Some(url) == bare(&self.issuer))
+    }
+
+    /// Whether `name` is its own, to the letter, or that of one of its tenants.
+    pub fn answers_as(&self, name: &str) -> bool {
+        let (own, other) = (self.issuer.split('/'), name.split('/'));
+        // The first three parts are the scheme and the host.
+        let is_same = |(position, (own, other))| own == other || (position >= 3 && own == ANY_TENANT);
+        own.clone().count() == other.clone().count() && own.zip(other).enumerate().all(is_same)
+    }
+
+    pub fn offers_method(&self, method: &str) -> bool {
+        self.token_endpoint_auth_methods_supported.iter().any(|offered| offered == method)
+    }
+
+    /// Whether a client's secret goes in the request's body, and not in its `Authorization` header.
+    pub fn takes_secret_in_body(&self) -> bool {
+        self.offers_method("client_secret_post") && !self.offers_method("client_secret_basic")
+    }
 }
 
 /// Returns the origin, and the path without a last slash.

@@ -4,6 +4,8 @@ use std::io;
 use std::path::PathBuf;
 
 use hyper::StatusCode;
+use oauth2::RequestTokenError;
+use oauth2::basic::BasicErrorResponse;
 use toolweir_secrets::KeyringError;
 use url::Url;
 
@@ -38,6 +40,10 @@ pub enum SetupFault {
     NeedsClientId,
     #[error("the sign-in was not finished in the browser within five minutes. Run the command again")]
     BrowserTimedOut,
+    #[error(
+        "`oauth.private_key` is not an RSA or a P-256 key in PEM form. To convert a key, run `openssl pkey -in FILE`"
+    )]
+    BadPrivateKey,
     #[error("{} was written by a newer Toolweir. Upgrade this one", .0.display())]
     NewerFile(PathBuf),
 }
@@ -56,7 +62,7 @@ pub enum IssuerFault {
     Unreachable { address: String, cause: io::Error },
     #[error(
         "the server asks for a token that is meant for `{0}`, not for itself, and could use that token there. Check the \
-         server's `url` in the config"
+         server's `url` in the config. If its issuer is Entra, set `oauth.scopes` and `oauth.danger_omit_resource = true`"
     )]
     OtherResource(String),
     #[error(
@@ -74,7 +80,8 @@ pub enum IssuerFault {
     IncompleteMetadata { issuer: String, cause: serde_json::Error },
     #[error(
         "the server names the issuer (sign-in service) {expected}, but the description found there belongs to another \
-         issuer, {found}. One could be posing as the other. Tell whoever runs the server"
+         issuer, {found}. One could be posing as the other. If you mean to sign in at {found}, set the server's \
+         `oauth.issuer` to that in the config"
     )]
     OtherIssuer { expected: String, found: String },
     #[error(
@@ -82,6 +89,12 @@ pub enum IssuerFault {
          sign-in. Tell whoever runs the server"
     )]
     NoPkce(String),
+    #[error(
+        "the issuer (sign-in service) {0} does not say whether it checks PKCE, without which another program could steal \
+         the sign-in. Entra and Cognito check it without saying so. For such an issuer, set the server's \
+         `oauth.danger_assume_pkce = true` in the config"
+    )]
+    UnlistedPkce(String),
     #[error(
         "the server's sign-in service refused to register Toolweir as an app ({0}). Register one there yourself, and \
          give its id with --client-id"
@@ -92,6 +105,11 @@ pub enum IssuerFault {
          it was not used"
     )]
     AnswerFromOtherIssuer(String),
+    #[error(
+        "the server's sign-in service refused to give a token for this server's address ({0}). If the issuer is Entra, \
+         set the server's `oauth.scopes` and `oauth.danger_omit_resource = true` in the config"
+    )]
+    ResourceRefused(String),
     #[error("the server's sign-in service refused: {0}")]
     Denied(String),
     #[error("the server's sign-in service gave no token: {0}")]
@@ -109,6 +127,26 @@ pub enum SystemFault {
     Keyring(KeyringError),
     #[error("the address to sign in at cannot be shown: {0}")]
     CannotShowAddress(io::Error),
+}
+
+impl IssuerFault {
+    /// The fault for an issuer's own words of refusal. `usual` makes it, unless those are about the resource.
+    pub(crate) fn of_refusal(words: String, usual: fn(String) -> Self) -> Self {
+        let is_about_resource = ["invalid_target", "AADSTS9010010"].iter().any(|code| words.contains(code));
+        if is_about_resource { Self::ResourceRefused(words) } else { usual(words) }
+    }
+}
+
+impl From<RequestTokenError<Self, BasicErrorResponse>> for OauthError {
+    fn from(error: RequestTokenError<Self, BasicErrorResponse>) -> Self {
+        let words = match error {
+            RequestTokenError::Request(error) => return error,
+            RequestTokenError::ServerResponse(refusal) => refusal.to_string(),
+            RequestTokenError::Parse(cause, _) => format!("its answer cannot be read ({cause})"),
+            RequestTokenError::Other(cause) => cause,
+        };
+        IssuerFault::of_refusal(words, IssuerFault::NoToken).into()
+    }
 }
 
 impl From<KeyringError> for OauthError {

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Method, StatusCode};
-use oauth2::{AuthUrl, AuthorizationCode, CsrfToken, PkceCodeChallenge, RedirectUrl, RequestTokenError, Scope};
+use oauth2::{AuthUrl, AuthorizationCode, CsrfToken, PkceCodeChallenge, RedirectUrl, Scope};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use toolweir_net::server::{HttpServer, text_response};
+use toolweir_policy::config::OauthConfig;
 use url::Url;
 
 use crate::account::Account;
@@ -35,8 +36,8 @@ pub struct LoginOptions {
     pub port: Option<u16>,
     /// The redirect address, without its port.
     pub redirect: Option<Url>,
-    /// What the token is to be for, in the place of what the server names.
-    pub resource: Option<String>,
+    /// The server's settings, for what no option can say.
+    pub settings: OauthConfig,
 }
 
 /// Signs in and stores the tokens. `show` is given the address that the user must open in a browser.
@@ -47,9 +48,9 @@ pub async fn login(
 ) -> Result<TokenPlace> {
     let (http, record) = (SignInClient::for_server(&account.server).await, account.load().await?);
     http.check_address(account.server.as_str()).map_err(|_| SetupFault::Unencrypted)?;
-    let mut found = discover(&http, &account.server, &record.challenge).await?;
-    found.resource = options.resource.clone().unwrap_or(found.resource);
+    let found = discover(&http, &account.server, &record.challenge, &options.settings).await?;
     let issuer = &found.issuer;
+    check_pkce(issuer, &options.settings)?;
     let earlier = record.tokens.filter(|tokens| tokens.issuer == issuer.issuer);
 
     let port = options.port.or(earlier.as_ref().map(|tokens| tokens.redirect_port)).unwrap_or(0);
@@ -71,6 +72,7 @@ pub async fn login(
         redirect_port,
         redirect: unusual,
         scopes,
+        granted_scopes: None,
         refresh_token: None,
         ..registered
     };
@@ -80,27 +82,29 @@ pub async fn login(
         .set_auth_uri(AuthUrl::from_url(http.check_address(&issuer.authorization_endpoint)?))
         .set_redirect_uri(RedirectUrl::from_url(redirect));
     let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-    let request = client
-        .authorize_url(CsrfToken::new_random)
-        .set_pkce_challenge(challenge)
-        .add_extra_param("resource", &found.resource);
+    let mut request = client.authorize_url(CsrfToken::new_random).set_pkce_challenge(challenge);
+    if let Some((name, resource)) = tokens.resource_parameter() {
+        request = request.add_extra_param(name, resource);
+    }
     let (address, state) = request.add_scopes(tokens.scopes.iter().cloned().map(Scope::new)).url();
     show(&address).map_err(SystemFault::CannotShowAddress)?;
     let code = read_code(issuer, wait_for_browser(listener, state.into_secret()).await?)?;
-    let request = client
-        .exchange_code(AuthorizationCode::new(code))
-        .set_pkce_verifier(verifier)
-        .add_extra_param("resource", &found.resource);
-    let response = request.request_async(&|request| http.send_for_oauth2(request)).await;
-    tokens.update(&response.map_err(|error| match error {
-        RequestTokenError::Request(error) => error,
-        RequestTokenError::ServerResponse(refusal) => IssuerFault::NoToken(refusal.to_string()).into(),
-        RequestTokenError::Parse(cause, _) => {
-            IssuerFault::NoToken(format!("its answer cannot be read ({cause})")).into()
-        }
-        RequestTokenError::Other(cause) => IssuerFault::NoToken(cause).into(),
-    })?);
+    let mut request = client.exchange_code(AuthorizationCode::new(code)).set_pkce_verifier(verifier);
+    if let Some((name, resource)) = tokens.resource_parameter() {
+        request = request.add_extra_param(name, resource);
+    }
+    tokens.update(&request.request_async(&|request| http.send_for_oauth2(request)).await?);
     account.store(tokens).await
+}
+
+/// A challenge is sent either way, but an issuer that does not know PKCE ignores it.
+fn check_pkce(issuer: &IssuerMetadata, settings: &OauthConfig) -> Result<(), IssuerFault> {
+    match issuer.code_challenge_methods_supported.as_deref().unwrap_or_default() {
+        [] if settings.danger_assume_pkce => Ok(()),
+        [] => Err(IssuerFault::UnlistedPkce(issuer.issuer.clone())),
+        methods if methods.iter().any(|method| method == "S256") => Ok(()),
+        _ => Err(IssuerFault::NoPkce(issuer.issuer.clone())),
+    }
 }
 
 /// Asks for the first of the `wanted` lists that is not empty, and for all that the earlier login had. It adds
@@ -129,14 +133,13 @@ async fn choose_client(
     earlier: Option<IssuedTokens>,
     redirect: &str,
 ) -> Result<IssuedTokens> {
-    let offers = |method: &&str| issuer.token_endpoint_auth_methods_supported.iter().any(|offered| offered == method);
+    let offers = |method: &&str| issuer.offers_method(method);
     let is_usable = |id: &String| !id.starts_with("https://") || issuer.client_id_metadata_document_supported;
     if let Some(client_id) = options.client_id.filter(is_usable) {
-        let sends_secret_in_body = offers(&"client_secret_post") && !offers(&"client_secret_basic");
         return Ok(IssuedTokens {
             client_id,
             client_secret: options.client_secret,
-            sends_secret_in_body,
+            sends_secret_in_body: issuer.takes_secret_in_body(),
             ..IssuedTokens::default()
         });
     } else if let Some(earlier) = earlier {
@@ -152,8 +155,12 @@ async fn choose_client(
     let answer = http.send(Method::POST, endpoint, headers, registration.to_string().into()).await?;
     let client: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
     let method = client["token_endpoint_auth_method"].as_str().unwrap_or(method);
+    let refusal = match issuer.is_assumed {
+        true => IssuerFault::NoMetadata(issuer.issuer.clone()),
+        false => IssuerFault::RegistrationRefused(answer.status()),
+    };
     Ok(IssuedTokens {
-        client_id: client["client_id"].as_str().ok_or(IssuerFault::RegistrationRefused(answer.status()))?.into(),
+        client_id: client["client_id"].as_str().ok_or(refusal)?.into(),
         client_secret: client["client_secret"].as_str().filter(|_| method != "none").map(Into::into),
         sends_secret_in_body: method == "client_secret_post",
         ..IssuedTokens::default()
@@ -181,12 +188,13 @@ async fn wait_for_browser(listener: TcpListener, state: String) -> Result<HashMa
 /// even an error from another issuer is not to be believed.
 fn read_code(issuer: &IssuerMetadata, mut query: HashMap<String, String>) -> Result<String> {
     let is_ours =
-        query.get("iss").map_or(!issuer.authorization_response_iss_parameter_supported, |name| *name == issuer.issuer);
+        query.get("iss").map_or(!issuer.authorization_response_iss_parameter_supported, |name| issuer.answers_as(name));
     if !is_ours {
         return Err(IssuerFault::AnswerFromOtherIssuer(issuer.issuer.clone()).into());
     }
     query.remove("code").ok_or_else(|| {
-        let reason = query.get("error_description").or(query.get("error"));
-        IssuerFault::Denied(reason.map_or("it gave no reason", String::as_str).into()).into()
+        let words = Vec::from_iter(["error", "error_description"].into_iter().filter_map(|key| query.remove(key)));
+        let reason = if words.is_empty() { "it gave no reason".into() } else { words.join(": ") };
+        IssuerFault::of_refusal(reason, IssuerFault::Denied).into()
     })
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use hyper::{HeaderMap, Method, Response};
+use hyper::{HeaderMap, Method, Response, StatusCode};
 use serde_json::Value;
 use toolweir_net::{HttpClient, read_body, resolve};
 use toolweir_policy::decide::network::is_public;
@@ -71,10 +71,10 @@ impl SignInClient {
         outcome.map_err(|cause| IssuerFault::Unreachable { address: address.into(), cause }.into())
     }
 
-    /// The same as [`Self::send`], in the shape that the `oauth2` crate calls.
+    /// The same as [`Self::send`], in the shape that the `oauth2` crate calls for a token.
     pub async fn send_for_oauth2(&self, request: oauth2::HttpRequest) -> Result<oauth2::HttpResponse> {
         let (head, body) = request.into_parts();
-        self.send(head.method, &head.uri.to_string(), head.headers, body).await
+        self.send(head.method, &head.uri.to_string(), head.headers, body).await.map(in_standard_form)
     }
 
     /// Fetches `addresses` in turn, and returns the first JSON object among the answers.
@@ -89,6 +89,27 @@ impl SignInClient {
         }
         Ok(None)
     }
+}
+
+/// Corrects the ways in which real issuers bend a token's answer, since the `oauth2` crate reads it strictly.
+fn in_standard_form(mut answer: Response<Vec<u8>>) -> Response<Vec<u8>> {
+    let Ok(Value::Object(mut fields)) = serde_json::from_slice(answer.body()) else { return answer };
+    fields.retain(|_, value| !value.is_null());
+    // Slack and GitHub report a refusal with the status 200.
+    if fields.contains_key("error") && !fields.contains_key("access_token") {
+        *answer.status_mut() = StatusCode::BAD_REQUEST;
+    }
+    fields.entry("token_type").or_insert("bearer".into());
+    if let Some(lifetime) = fields.get_mut("expires_in") {
+        let seconds = lifetime.as_f64().or_else(|| lifetime.as_str()?.parse().ok());
+        *lifetime = seconds.filter(|seconds| *seconds > 0.0).map(|seconds| seconds as u64).into();
+    }
+    if let Some(Value::Array(scopes)) = fields.get("scope") {
+        fields["scope"] = Vec::from_iter(scopes.iter().filter_map(Value::as_str)).join(" ").into();
+    }
+    answer.headers_mut().remove("content-type");
+    *answer.body_mut() = Value::from(fields).to_string().into();
+    answer
 }
 
 fn is_loopback(url: &Url) -> bool {

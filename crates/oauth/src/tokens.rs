@@ -14,7 +14,7 @@ const MARGIN_SECONDS: i64 = 30;
 pub(crate) struct IssuedTokens {
     pub issuer: String,
     pub token_endpoint: String,
-    /// The server that the tokens are for.
+    /// The server that the tokens are for. It is empty if the issuer is not told.
     pub resource: String,
     pub client_id: String,
     pub client_secret: Option<String>,
@@ -24,6 +24,9 @@ pub(crate) struct IssuedTokens {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub redirect: Option<String>,
     pub scopes: Vec<String>,
+    /// Those that the issuer says it has granted, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub granted_scopes: Option<Vec<String>>,
     pub access_token: String,
     pub refresh_token: Option<String>,
     /// When to refresh, in seconds since 1970.
@@ -51,17 +54,28 @@ impl IssuedTokens {
     pub fn update(&mut self, tokens: &BasicTokenResponse) {
         self.access_token = tokens.access_token().secret().clone();
         self.refresh_token = tokens.refresh_token().map(|token| token.secret().clone()).or(self.refresh_token.take());
+        let granted = tokens.scopes().map(|scopes| scopes.iter().map(|scope| scope.to_string()).collect());
+        self.granted_scopes = granted.or(self.granted_scopes.take());
         let lifetime =
             tokens.expires_in().map(|lifetime| i64::from(u32::try_from(lifetime.as_secs()).unwrap_or(u32::MAX)));
         self.expires_at = lifetime.map(|seconds| now() + seconds - MARGIN_SECONDS.min(seconds / 2));
     }
 
+    /// The parameter that names the server in each request to the issuer (RFC 8707).
+    pub fn resource_parameter(&self) -> Option<(&'static str, String)> {
+        (!self.resource.is_empty()).then(|| ("resource", self.resource.clone()))
+    }
+
     /// Whether it is time to refresh the access token.
     pub fn is_due(&self) -> bool {
-        self.refresh_token.is_some() && self.expires_at.is_some_and(|end| end <= now())
+        self.refresh_token.is_some() && self.has_run_out()
+    }
+
+    pub fn has_run_out(&self) -> bool {
+        self.expires_at.is_some_and(|end| end <= now())
     }
 }
 
-fn now() -> i64 {
+pub(crate) fn now() -> i64 {
     jiff::Timestamp::now().as_second()
 }

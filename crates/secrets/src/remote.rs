@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use toolweir_policy::config::ServerConfig;
+use toolweir_policy::config::{OauthConfig, ServerConfig};
 use url::Url;
 
 use crate::error::SecretError;
@@ -16,6 +16,8 @@ pub struct RemoteAddress {
     pub headers: Vec<(String, String)>,
     /// The values of its `secrets`, which `${NAME}` in the address and the headers may name.
     pub secrets: Vec<String>,
+    /// Its `oauth` settings, if they ask for client credentials.
+    pub client_credentials: Option<OauthConfig>,
 }
 
 impl RemoteAddress {
@@ -38,7 +40,14 @@ impl RemoteAddress {
         let url = url.filter(|url| ["http", "https"].contains(&url.scheme())).ok_or(SecretError::BadUrl)?;
         let headers = settings.headers.iter().map(|(name, value)| Ok((name.clone(), expand_with(value, secrets)?)));
         let headers = headers.collect::<Result<_, SecretError>>()?;
-        Ok(Self { url, headers, secrets: secrets.values().map(|value| without_scheme(value).into()).collect() })
+        let mut client_credentials = settings.oauth.client_credentials.then(|| settings.oauth.clone());
+        if let Some(OauthConfig { client_id, client_secret, private_key, issuer, .. }) = &mut client_credentials {
+            for text in [client_id, client_secret, private_key, issuer].into_iter().flatten() {
+                *text = expand_with(text, secrets)?;
+            }
+        }
+        let secrets = secrets.values().map(|value| without_scheme(value).into()).collect();
+        Ok(Self { url, headers, secrets, client_credentials })
     }
 }
 

@@ -70,9 +70,10 @@ impl Reviewer {
                 };
                 (candidate, survey)
             }
-            Err(error) => {
-                (server.clone(), Survey { offer: Err(error.into()), refused_hosts: Vec::new(), tried_paths: Vec::new() })
-            }
+            Err(error) => (
+                server.clone(),
+                Survey { offer: Err(error.into()), refused_hosts: Vec::new(), tried_paths: Vec::new() },
+            ),
         };
         let project = launch.project.clone().filter(|_| self.decider == Decider::Person);
         let mut examination =

@@ -8,6 +8,7 @@ use toolweir_policy::config::ServerConfig;
 use crate::apps::variables::untranslate;
 use crate::document::patch;
 use crate::document::values::member;
+use crate::entry::mcp_remote;
 use crate::entry::oauth::{CLIENT_ID, CLIENT_SECRET};
 use crate::{AppId, ClientApp, ClientFile, ServerEntry};
 
@@ -41,7 +42,10 @@ impl ClientFile {
 impl ClientApp {
     /// Changes `entry` wherever it differs from `wanted`. Returns `None` if the client has no notation for a change.
     pub fn update(&self, content: &mut Value, entry: &ServerEntry, wanted: &ServerConfig) -> Option<()> {
-        let (was, value) = (&entry.settings, entry.launch_in(content));
+        let relay = entry.relay.as_ref().filter(|_| wanted.url.is_some());
+        let redirected = relay.map(|relay| mcp_remote::redirected(relay, &entry.settings, wanted));
+        let (was, wanted) = (entry.relay.as_ref().unwrap_or(&entry.settings), redirected.as_ref().unwrap_or(wanted));
+        let value = entry.launch_in(content);
         let spell = |text: &String| {
             let own = entry.spellings.get(text).cloned();
             own.or_else(|| untranslate(self.syntax, text, &entry.forwarded)).map(Value::String)

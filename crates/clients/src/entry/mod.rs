@@ -1,6 +1,7 @@
 //! One server in a client's file, whichever of the many shapes it has.
 
 pub(crate) mod keys;
+pub(crate) mod mcp_remote;
 pub(crate) mod oauth;
 mod obstacle;
 mod read;
@@ -24,6 +25,8 @@ pub struct ServerEntry {
     pub is_off: bool,
     /// What it starts, in Toolweir's terms, with no grants.
     pub settings: ServerConfig,
+    /// The command that it really starts, if that only relays to the remote server in `settings`.
+    pub relay: Option<ServerConfig>,
     /// The variables that the client must hand to the gateway: each one's name, and how the client writes it.
     pub forwarded: BTreeMap<String, String>,
     /// Why it would not work as it does now if it were guarded.
@@ -65,7 +68,7 @@ impl ServerEntry {
 
     /// Whether `settings` start the same program with the same variables, or name the same address and headers.
     pub fn starts(&self, settings: &ServerConfig) -> bool {
-        let own = &self.settings;
+        let own = self.relay.as_ref().filter(|_| settings.command.is_some()).unwrap_or(&self.settings);
         let is_same = |own: &BTreeMap<String, String>, other: &BTreeMap<String, String>| {
             own.keys().eq(other.keys())
                 && own.values().zip(other.values()).all(|(own, other)| is_same_value(own, other))

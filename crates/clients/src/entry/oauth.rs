@@ -41,7 +41,7 @@ pub fn read(
         client_secret: setting(CLIENT_SECRET).map(|secret| translator.translate(&secret)),
         scopes: scopes.iter().flat_map(|scopes| scopes.split_whitespace()).map(Into::into).collect(),
         resource: text(&entry["oauth_resource"]),
-        redirect: None,
+        ..OauthConfig::default()
     };
     // An OAuth client that `login` registers may use any redirect. One that the user registered is tied to its own.
     if settings.client_id.is_some() || setting(PORT).is_some() {

@@ -29,6 +29,18 @@ pub enum Obstacle {
     InvalidRedirect,
     #[error("its OAuth callback port is not a port number")]
     InvalidPort,
+    #[error(
+        "it gives mcp-remote `{0}` in a way that Toolweir cannot carry over. Add the server with `toolweir add NAME --url URL`"
+    )]
+    RelayOption(String),
+    #[error(
+        "it sets `{0}` for mcp-remote, and Toolweir takes its proxy and certificates only from its own variables. Set those for the client, and remove this one"
+    )]
+    RelayVariable(String),
+    #[error(
+        "Toolweir cannot tell which port its OAuth client is registered for. Give that port to mcp-remote, after the address"
+    )]
+    RelayPort,
     /// Toolweir's config would reject the settings. The text is the config's complaint.
     #[error("it {0}")]
     InvalidSettings(String),

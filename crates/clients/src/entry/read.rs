@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use toolweir_policy::config::ServerConfig;
 
-use super::{Obstacle, ServerEntry, keys, oauth};
+use super::{Obstacle, ServerEntry, keys, mcp_remote, oauth};
 use crate::apps::variables::Translator;
 use crate::document::values::{strings, text};
 use crate::{AppId, ClientApp};
@@ -48,10 +48,23 @@ impl ServerEntry {
                 (ServerConfig { url: Some(url), headers, oauth, ..ServerConfig::default() }, obstacle)
             }
         };
+        let (settings, relay, obstacle) = match mcp_remote::remote_behind(&settings) {
+            Some(Ok(remote)) => (remote, Some(settings), obstacle),
+            other => (settings, None, obstacle.or(other.and_then(Result::err))),
+        };
         let obstacle = keys::find_obstacle(value).or(obstacle);
         let is_off = value["enabled"] == false || value["disabled"] == true;
         let Translator { forwarded, spellings, .. } = reader.translator;
-        Some(Self { keys, project: project.map(Path::to_owned), is_off, settings, forwarded, obstacle, spellings })
+        Some(Self {
+            keys,
+            project: project.map(Path::to_owned),
+            is_off,
+            settings,
+            relay,
+            forwarded,
+            obstacle,
+            spellings,
+        })
     }
 }
 

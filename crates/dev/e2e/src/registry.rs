@@ -33,7 +33,8 @@ impl Registry {
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let Ok(request) = HttpMessage::read(&mut stream) else { continue };
-                let path = folder.join(request.target().trim_start_matches('/').replace("%2f", "/"));
+                let target = request.target().split('?').next().unwrap_or_default();
+                let path = folder.join(target.trim_start_matches('/').replace("%2f", "/"));
                 let (status, body) = match fs::read(path.join("index")).or_else(|_| fs::read(&path)) {
                     _ if login.is_some() && request.header("authorization") != login => (401, Vec::new()),
                     Ok(body) => (200, body),

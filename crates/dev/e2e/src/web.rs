@@ -48,6 +48,7 @@ type Handler = Arc<dyn Fn(&HttpMessage) -> String + Send + Sync>;
 
 pub struct MockSite {
     pub port: u16,
+    handler: Handler,
     requests: Arc<Mutex<Vec<HttpMessage>>>,
 }
 
@@ -104,7 +105,8 @@ impl MockSite {
         open: impl Fn(TcpStream, &dyn Fn(&mut dyn Stream) -> io::Result<()>) -> io::Result<()> + Clone + Send + 'static,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let site = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let site =
+            Self { port: listener.local_addr().unwrap().port(), handler: handler.clone(), requests: Arc::default() };
         let requests = site.requests.clone();
         let answer = move |mut stream: &mut dyn Stream| loop {
             let request = HttpMessage::read(&mut stream)?;
@@ -125,6 +127,11 @@ impl MockSite {
             }
         });
         site
+    }
+
+    /// What it would answer, for another site that stands in front of it.
+    pub fn answer(&self, request: &HttpMessage) -> String {
+        (self.handler)(request)
     }
 
     pub fn requests(&self) -> Vec<HttpMessage> {

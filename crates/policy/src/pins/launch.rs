@@ -83,6 +83,11 @@ impl Launch {
             fields.extend(entries.iter().map(|(name, value)| (format!("{table}.{name}"), json!(value))));
         }
         fields.extend(server.secrets.iter().map(|(name, secret)| (format!("secrets.{name}"), json!(secret))));
+        // Client credentials are sent with nobody watching, so where they go is approved like a header.
+        if let Value::Object(oauth) = json!(server.oauth.client_credentials.then_some(&server.oauth)) {
+            let set = oauth.into_iter().filter(|(_, value)| !value.is_null());
+            fields.extend(set.map(|(key, value)| (format!("oauth.{key}"), value)));
+        }
         // The file can change while the config does not, so all that it says is approved with the launch.
         let own_file = server.builtin.iter().flat_map(|profile| profile.own_file.iter().flatten());
         fields.extend(own_file.map(|(key, value)| (format!("profile_file.{key}"), value.clone())));
@@ -140,7 +145,7 @@ impl Difference<'_> {
 /// `value` with its secrets concealed, or `None` for a field that cannot hold one.
 fn concealed_value(field: &str, value: &Value) -> Option<Value> {
     let name = match field.split_once('.').unwrap_or((field, "")) {
-        ("env" | "headers" | "url", name) => name,
+        ("env" | "headers" | "url", name) | ("oauth", name @ "client_secret") => name,
         ("args", _) => {
             let arguments: Vec<_> = value.as_array()?.iter().map(Value::as_str).collect::<Option<_>>()?;
             let searched: Vec<_> = arguments.iter().map(|argument| for_search(argument)).collect();

@@ -187,7 +187,9 @@ impl Proposal {
 impl Danger {
     pub fn warning(self) -> &'static str {
         match self {
-            Self::Credentials | Self::OwnCredential => "That holds credentials, and with them the server can act as you.",
+            Self::Credentials | Self::OwnCredential => {
+                "That holds credentials, and with them the server can act as you."
+            }
             Self::Code => "What is written there runs outside the sandbox.",
             Self::SharedFolder => "Many other programs keep their files there.",
             Self::LocalService => "That is a service on this machine or its network, which its settings do not name.",

@@ -52,7 +52,12 @@ pub struct Options {
 
 pub fn run(places: &Places, options: &Options) -> Result<Status> {
     let name = &options.name;
-    add_server(places, name, &settings(places, options)?)?;
+    let mut settings = settings(places, options)?;
+    if let Some(Ok(remote)) = toolweir_clients::remote_behind(&settings) {
+        out!("mcp-remote only relays to a remote server, so Toolweir will connect to that itself.");
+        settings = remote;
+    }
+    add_server(places, name, &settings)?;
     out!("Added `{name}` to {}.", places.config.display());
     let status = if options.no_review { Status::Fine } else { review::review_added(places, name, options.answers)? };
     if status == Status::Failed && !places.read_lock()?.servers.contains_key(name) {

@@ -55,14 +55,23 @@ pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
         "`{}` runs on this machine, so there is nothing to sign in to. Give it a token with `toolweir secret set`",
         server.name
     );
-    let url = RemoteAddress::read_blocking(&server.settings)?.url;
+    let RemoteAddress { url, client_credentials, .. } = RemoteAddress::read_blocking(&server.settings)?;
     let principal = match &options.token {
         Some(token) => admin.principal_of(token).await?,
         None => Principal::Local,
     };
-    let account = Account::of(places, &principal, server, &url);
+    let account = Account::of(places, &principal, server, &url).with_client_credentials(client_credentials);
     if options.forget {
         return forget(admin, &account, &url).await;
+    }
+    if let Some(outcome) = account.try_client_credentials().await {
+        match &outcome {
+            Ok(()) => {
+                out!("{} The gateway gets its tokens by itself.", good("The issuer takes these client credentials."))
+            }
+            Err(error) => out!("{} {}", bad("No token:"), visible_lines(&format!("{error:#}"))),
+        }
+        return Ok(Status::failed_if(outcome.is_err()));
     }
     out!("Signing in to {}.", url.origin().ascii_serialization());
     // The server's refusal of this attempt says where to sign in, and for which scopes.
@@ -106,7 +115,7 @@ fn login_options(options: &Options, settings: &ServerConfig) -> Result<LoginOpti
         scopes: if options.scope.is_empty() { &oauth.scopes } else { &options.scope }.clone(),
         port,
         redirect: (oauth.redirect.is_some() || options.redirect_host.is_some()).then_some(redirect),
-        resource: oauth.resource.clone(),
+        settings: oauth.clone(),
     })
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use toolweir_e2e::agents::Agent;
+use toolweir_e2e::web::MockSite;
 use toolweir_e2e::{assert_has, assert_lacks, node_program, repository};
 
 use crate::world::DIARY;
@@ -54,6 +55,12 @@ fn an_entry_that_cannot_be_carried_over_is_left_alone_with_the_reason() {
             "OAuth redirect",
         ),
         (".gemini/settings.json", json!({"url": url, "command": "db"}), "both a command and an address"),
+        (
+            ".claude.json",
+            json!({"command": "npx", "args": ["mcp-remote", url, "--ignore-tool", "a"]}),
+            "`--ignore-tool`",
+        ),
+        (".claude.json", json!({"command": "mcp-remote", "args": [url], "env": {"https_proxy": "a"}}), "`https_proxy`"),
         (".cursor/mcp.json", json!({"url": url, "auth": {"CLIENT_ID": "a"}}), "`auth` signs in"),
     ];
     for (file, entry, reason) in cases {
@@ -331,4 +338,39 @@ fn what_an_earlier_init_wrote_is_brought_up_to_date_and_still_undone() {
     assert_eq!((&groups[0]["hooks"][0]["timeout"], &groups[1]), (&json!(90), &Value::Null));
     lab.run(&["init", "--undo"]).exits(0);
     assert_eq!(lab.read(file), before);
+}
+
+#[test]
+fn mcp_remote_becomes_a_remote_server_and_comes_back_with_todays_token() {
+    for file in ["home/.claude.json", "home/.config/Claude/claude_desktop_config.json"] {
+        let (lab, site) = (Lab::new(), MockSite::new(|request| crate::remote::speak(request, "hello")));
+        let url = format!("http://127.0.0.1:{}/mcp", site.port);
+        let args = json!(["-y", "mcp-remote@latest", url, "--allow-http", "--header", "Authorization:${AUTH}"]);
+        let entry = |token| json!({"command": "npx", "args": args, "env": {"AUTH": format!("Bearer {token}")}});
+        lab.write(file, json!({"mcpServers": {"r": entry("first-token")}}).to_string());
+        assert_has!(lab.run(&["init", "--yes", "--trust-hints"]).exits(0).stdout, "no longer through mcp-remote");
+        assert_has!(lab.read("config/toolweir.toml"), format!("url = \"{url}\""));
+        assert_eq!(passes(&mut lab.client(), "look", json!({})), "hello");
+        assert_eq!(site.requests().last().unwrap().header("authorization"), Some("Bearer first-token"));
+
+        lab.reconfigure("first-token", "second-token");
+        lab.run(&["init", "--undo", "--yes"]).exits(0);
+        assert_eq!(json_in(&lab, file)["mcpServers"]["r"], entry("second-token"));
+    }
+}
+
+#[test]
+fn mcp_remotes_own_client_is_the_one_that_signs_in() {
+    let site = crate::login::issuer(Arc::new(AtomicUsize::new(1)), ["", ""]);
+    let (mut lab, url) = (Lab::new(), format!("http://127.0.0.1:{}/mcp", site.port));
+    set(&mut lab, "BROWSER", repository().join("tests/conformance/browser.py").display());
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let client = ["--static-oauth-client-info", r#"{"client_id": "app"}"#];
+    lab.run(&[&["add", "r", "--no-review", "--", "npx", "mcp-remote", &url, &port], &client[..]].concat()).exits(0);
+    assert_has!(
+        lab.run(&["login", "r"]).exits(0).stdout,
+        "client_id=app",
+        format!("localhost%3A{port}%2Foauth%2Fcallback")
+    );
+    lab.approve();
 }

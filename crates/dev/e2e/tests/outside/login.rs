@@ -40,7 +40,7 @@ pub fn issuer(valid: Arc<AtomicUsize>, flaw: [&'static str; 2]) -> MockSite {
     })
 }
 
-fn lab_for(site: &MockSite) -> Lab {
+pub fn lab_for(site: &MockSite) -> Lab {
     let mut lab = Lab::new();
     lab.env.push(("BROWSER".into(), repository().join("tests/conformance/browser.py").display().to_string()));
     at(&lab, &format!("http://127.0.0.1:{}/mcp", site.port), "");

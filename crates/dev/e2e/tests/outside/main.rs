@@ -39,6 +39,8 @@ mod init;
 mod init_entries;
 mod init_summary;
 mod init_undo;
+mod issuers;
+mod launchers;
 mod launches;
 mod lifecycle;
 #[cfg(target_os = "linux")]

@@ -178,13 +178,7 @@ fn a_python_package_with_a_wrong_or_missing_hash_is_refused() {
 
 #[test]
 fn a_source_without_a_hash_is_refused_with_the_next_step() {
-    for args in [
-        "'github:someone/server'",
-        "'someone/server'",
-        "'./server'",
-        "'server@git+https://host.test/server.git'",
-        "'--node-options=--inspect', 'server'",
-    ] {
+    for args in ["'./server'", "'server.tgz'", "'git+file:///server.git'", "'git+ext::sh'", "'--call=sh', 'server'"] {
         let lab = Lab::new();
         lab.configure(&format!("[servers.a]\ncommand = 'npx'\nargs = ['-y', {args}]"));
         assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "cannot be pinned");

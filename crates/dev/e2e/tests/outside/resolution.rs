@@ -207,10 +207,9 @@ fn a_registry_that_the_entry_or_the_project_names_is_the_only_one_asked() {
     std::fs::remove_file(lab.path("project/.npmrc")).unwrap();
     assert_has!(lab.run(&["update", "--yes"]).exits(1).stdout, "Run this in that project");
     assert_has!(review_fails(&lab, &format!("npx -y --registry {address} absent")), "E404");
-    assert_has!(
-        review_fails(&lab, &format!("PIP_INDEX_URL={address} pipx run pysrv")),
-        "PIP_INDEX_URL names the registry"
-    );
+    configure(&lab, &format!("PIP_INDEX_URL={address} pipx run pysrv"));
+    lab.approve();
+    assert_has!(about(&lab), address);
     assert_eq!(public.heard(), "");
 
     // A change of registry is a change of package.

@@ -97,6 +97,10 @@ pub enum LinkError {
     Elsewhere,
     #[error("needs the user to sign in with `toolweir login {0}`")]
     NeedsLogin(String),
+    #[error(
+        "could not be given a token that it takes, from the client credentials. `toolweir login {0}` shows the cause"
+    )]
+    NoToken(String),
     #[error("refused the credentials in its `headers`")]
     Rejected,
 }

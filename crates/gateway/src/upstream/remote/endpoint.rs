@@ -32,7 +32,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub async fn new(start: &Start<'_>) -> Result<Self, StartError> {
-        let RemoteAddress { url, headers: pairs, secrets } =
+        let RemoteAddress { url, headers: pairs, secrets, client_credentials } =
             RemoteAddress::read(&start.server.settings).await.map_err(LaunchError::from)?;
         let mut headers = HeaderMap::new();
         for (name, value) in pairs {
@@ -42,8 +42,10 @@ impl Endpoint {
         }
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let account = (!headers.contains_key(AUTHORIZATION))
-            .then(|| Account::of(start.machine.places(), start.principal, start.server, &url));
+        let account = (!headers.contains_key(AUTHORIZATION)).then(|| {
+            Account::of(start.machine.places(), start.principal, start.server, &url)
+                .with_client_credentials(client_credentials)
+        });
         // The user has approved this very address, wherever it leads.
         Ok(Self {
             url,
@@ -108,7 +110,9 @@ impl Endpoint {
                         || (status == StatusCode::FORBIDDEN && challenge().needs_scope) =>
                 {
                     Box::pin(account.remember_challenge(challenge())).await;
-                    return Err(LinkError::NeedsLogin(self.login_arguments.clone()));
+                    let error =
+                        if account.has_client_credentials() { LinkError::NoToken } else { LinkError::NeedsLogin };
+                    return Err(error(self.login_arguments.clone()));
                 }
                 (StatusCode::UNAUTHORIZED, None) => return Err(LinkError::Rejected),
                 _ => return Ok(answer),

@@ -19,7 +19,8 @@ pub fn show(files: &[ClientConfig], outdated: &[Vec<String>]) -> Result<()> {
         }
         out!("{}  {}", bold(found.file.client.name), dim(visible(&found.file.path.to_string_lossy())));
         for entry in found.to_guard() {
-            let launch = Launch::of(&entry.settings).line();
+            let relay = if entry.relay.is_some() { ", directly and no longer through mcp-remote" } else { "" };
+            let launch = Launch::of(&entry.settings).line() + relay;
             out!("  {}{}  {}", visible(entry.name()), if entry.is_off { " (off)" } else { "" }, dim(visible(&launch)));
         }
         for (entry, why) in found.left_alone() {
