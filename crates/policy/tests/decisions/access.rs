@@ -57,5 +57,8 @@ fn a_call_has_one_dialog_of_each_kind_and_none_after_a_no() {
 
 #[test]
 fn only_the_local_user_grants_in_a_dialog() {
-    assert!(may_grant_in_dialog(&Principal::Local) && !may_grant_in_dialog(&Principal::Token("robot".into())));
+    assert!(
+        may_grant_in_dialog(&Principal::Local)
+            && !may_grant_in_dialog(&Principal::Token { name: "robot".into(), id: "1".into() })
+    );
 }
