@@ -13,3 +13,8 @@ pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
 pub(crate) fn list_quoted<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     list(&names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>())
 }
+
+/// Whether `word` is in `words`, which is a list with spaces between.
+pub(crate) fn is_among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|listed| listed == word)
+}

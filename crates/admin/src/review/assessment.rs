@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use toolweir_inspect::definition::Neighbours;
-use toolweir_policy::class::{Class, ClassOrigin, Effect, Hint};
+use toolweir_policy::class::{Class, ClassOrigin, Effect, Hint, WritingArgument};
 use toolweir_policy::pins::lock::Pins;
 use toolweir_policy::pins::offer::Offer;
 use toolweir_policy::servers::approval::{CodeAtStake, Decider};
@@ -100,6 +100,13 @@ impl<'a> Assessment<'a> {
         self.review.class_of(item)
     }
 
+    /// The arguments with which a call to this tool would ask, although it counts as a read.
+    pub fn writing_arguments(&self, item: &Item<'_>) -> Vec<String> {
+        let tool = item.tool().zip(item.definitions().1).filter(|_| self.why_effect_is_fixed(item).is_none());
+        let arguments = tool.map(|(name, definition)| WritingArgument::all_in(name, definition.json()));
+        arguments.into_iter().flatten().map(|argument| argument.name).collect()
+    }
+
     /// The class that a tool would get with this answer.
     pub fn class_with(&self, item: &Item<'_>, effect: Effect) -> Option<Class> {
         let settings = &self.examination.server.settings;
@@ -137,6 +144,7 @@ impl<'a> Assessment<'a> {
     pub fn conclude(self) -> Conclusion<'a> {
         let (reviewer, server) = (self.reviewer, &self.examination.server);
         let mut pins = self.review.pins();
+        pins.note_directory(&server.settings, &std::env::current_dir().unwrap_or_default(), &reviewer.places.home);
         if reviewer.trusts_hints {
             trust_hints_where_unanswered(server, &mut pins);
         }
@@ -170,11 +178,13 @@ impl Conclusion<'_> {
         settings.command.as_ref().map(|_| Coverage::of(&self.assessment.reviewer.machine, settings, Some(&self.pins)))
     }
 
-    /// How many approved tools count as writes only because nobody has confirmed their claim that they only read.
+    /// How many approved tools count as writes only because nobody has confirmed that they only read.
     pub fn unconfirmed_reads(&self) -> usize {
         let assessment = &self.assessment;
-        let claims =
-            assessment.items().iter().filter(|item| item.is_approved && item.hint == Some(Hint::ReadByAnnotation));
+        let claims = assessment
+            .items()
+            .iter()
+            .filter(|item| item.is_approved && item.hint.map(Hint::effect) == Some(Effect::Read));
         claims.filter(|item| assessment.class_of(item).is_some_and(|class| class.by == ClassOrigin::Default)).count()
     }
 }

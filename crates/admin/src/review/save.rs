@@ -30,11 +30,15 @@ impl Admin {
         if !to_save.is_empty() {
             let configured = Catalog::new(self.places.read_config()?, &Lock::default(), &self.places.home);
             self.places.change_lock(|lock| {
-                (saved, outdated) = to_save.into_iter().partition(|it| it.is_current(&configured, lock));
+                let mut as_seen_here = lock.clone();
+                as_seen_here.follow_to(&std::env::current_dir().unwrap_or_default());
+                (saved, outdated) = to_save.into_iter().partition(|it| it.is_current(&configured, &as_seen_here));
                 // The log comes first, so that nothing is approved without a record of it.
                 logged = saved.iter().try_for_each(|conclusion: &&Conclusion<'_>| conclusion.log_pins(&log));
                 if logged.is_ok() {
-                    lock.servers.extend(saved.iter().map(|it| (it.server().name.clone(), it.pins.clone())));
+                    // Pins that have only followed the server to this directory stay as they are stored.
+                    let changed = saved.iter().filter(|it| !it.has_pins_of(&as_seen_here));
+                    lock.servers.extend(changed.map(|it| (it.server().name.clone(), it.pins.clone())));
                 }
             })?;
         }
@@ -112,12 +116,15 @@ impl Conclusion<'_> {
     /// or already those that it ends with.
     fn is_current(&self, configured: &Catalog, lock: &Lock) -> bool {
         let server = self.server();
-        let text = |pins: &Pins| serde_json::to_string(pins).ok();
-        let has_same_pins = match lock.servers.get(&server.name).map(|pins| text(pins)) {
-            Some(stored) => stored == text(&server.pins) || stored == text(&self.pins),
+        let has_same_pins = match lock.servers.get(&server.name) {
+            Some(stored) => are_same(stored, &server.pins) || are_same(stored, &self.pins),
             None => server.status == ReviewStatus::Unreviewed,
         };
         has_same_pins && has_same_launch(configured, server)
+    }
+
+    fn has_pins_of(&self, lock: &Lock) -> bool {
+        lock.servers.get(&self.server().name).is_some_and(|stored| are_same(stored, &self.pins))
     }
 
     /// Logs that the server was pinned, unless nothing new was approved.
@@ -139,4 +146,8 @@ impl Conclusion<'_> {
             ..AuditEvent::default()
         }
     }
+}
+
+fn are_same(one: &Pins, other: &Pins) -> bool {
+    serde_json::to_string(one).ok() == serde_json::to_string(other).ok()
 }

@@ -1,15 +1,19 @@
 //! What a tool does, what it gives back, and where its arguments can go.
 
 pub mod address;
+mod arguments;
+mod hint;
 pub(crate) mod services;
+mod verbs;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use toolweir_inspect::definition::name_words;
 use toolweir_wire::Json;
 
 use self::address::Addressing;
+pub use self::arguments::{WritesWith, WritingArgument};
+pub use self::hint::{ArgumentCheck, Hint};
 use crate::config::ServerConfig;
 use crate::config::container::Container;
 pub use crate::config::tool_traits::{Effect, Reach, Returns};
@@ -139,51 +143,18 @@ impl Class {
         Self { effect: self.effect.max(other.effect), returns, reach: self.reach.max(other.reach), by: self.by }
     }
 
+    /// The check of each call's arguments. A read that the config or a profile states has none, since they have `cases`.
+    pub fn argument_check(&self, tool: &str, definition: Json<'_>) -> ArgumentCheck {
+        if self.answered() == Some(Effect::Read) {
+            ArgumentCheck::of(tool, definition)
+        } else {
+            ArgumentCheck::default()
+        }
+    }
+
     /// The effect, if the user gave it at review. It is kept for as long as the config says nothing.
     pub fn answered(&self) -> Option<Effect> {
         (self.by == ClassOrigin::Review).then_some(self.effect)
-    }
-}
-
-/// What a definition suggests about its tool. It only fills in a proposal for the user.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hint {
-    /// It claims to be read-only, but its name says that it changes something.
-    Contradictory,
-    ReadByAnnotation,
-    ReadByName,
-    Write,
-}
-
-impl Hint {
-    pub fn of(name: &str, definition: Json<'_>) -> Self {
-        const READS: [&str; 14] = [
-            "get", "list", "read", "search", "find", "describe", "show", "view", "lookup", "count", "status", "diff",
-            "retrieve", "inspect",
-        ];
-        const WRITES: [&str; 30] = [
-            "create", "update", "delete", "remove", "write", "send", "edit", "add", "set", "put", "patch", "move",
-            "execute", "exec", "run", "upload", "push", "merge", "drop", "insert", "kill", "install", "deploy",
-            "publish", "transfer", "pay", "reset", "append", "save", "apply",
-        ];
-        let words = name_words(name);
-        let position = |verbs: &[&str]| words.iter().position(|word| verbs.contains(&word.as_str()));
-        let (reads, writes) = (position(&READS), position(&WRITES));
-        // In `get_workflow_run` the first verb counts; in `get_and_delete` both do.
-        let joins = words.iter().any(|word| word == "and" || word == "or");
-        let names_a_write = writes.is_some_and(|writes| joins || reads.is_none_or(|reads| writes < reads));
-        let annotations = definition.get("annotations");
-        let claim = annotations.get("readOnlyHint");
-        match (claim.is_true(), names_a_write) {
-            (true, true) => Self::Contradictory,
-            (true, false) => Self::ReadByAnnotation,
-            (false, false)
-                if reads.is_some() && !claim.is_present() && !annotations.get("destructiveHint").is_true() =>
-            {
-                Self::ReadByName
-            }
-            (false, _) => Self::Write,
-        }
     }
 }
 

@@ -20,8 +20,7 @@ impl ServerConfig {
         let Some(profile) = &self.builtin else { return false };
         let is_given =
             |place: &String| self.env.contains_key(place) || self.args.iter().any(|arg| arg.starts_with(place));
-        let has_token =
-            self.secrets.values().any(|secret| secret.from == "env") || profile.tokens_in.iter().any(is_given);
+        let has_token = profile.credentials.iter().chain(&profile.tokens_in).any(is_given);
         has_token && !profile.hosts_for_credentials(&[host.into()]).is_empty()
     }
 }

@@ -273,10 +273,11 @@ impl ClassifiedCall<'_> {
         if context.is_suspended {
             reasons.push(Reason::FollowsInjection);
         }
-        if let Some(tool) = self.tool.filter(|tool| is_write && tool.class.effect == Effect::Read)
-            && let Some(scheme) = tool.addressing.other_scheme(&server.settings, self.arguments)
-        {
-            reasons.push(Reason::OpensOtherScheme { scheme });
+        if let Some(tool) = self.tool.filter(|tool| is_write && tool.class.effect == Effect::Read) {
+            let scheme = tool.addressing.other_scheme(&server.settings, self.arguments);
+            reasons.extend(scheme.map(|scheme| Reason::OpensOtherScheme { scheme }));
+            let argument = tool.argument_check.writing_argument(self.arguments);
+            reasons.extend(argument.map(|it| Reason::ArgumentWrites { name: it.name.clone(), with: it.writes_with }));
         }
         if call.method == Method::Sample {
             reasons.push(Reason::AsksForSampling { server: to() });

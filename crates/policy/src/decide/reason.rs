@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::builtin;
-use crate::class::Reach;
+use crate::class::{Reach, WritesWith};
 use crate::decide::context::ALLOWANCE_BYTES;
 use crate::prose::list;
 
@@ -22,6 +22,8 @@ pub enum Reason {
     FollowsInjection,
     /// A tool that otherwise only reads is given an address with this scheme, such as `javascript`.
     OpensOtherScheme { scheme: String },
+    /// A tool that otherwise only reads has this argument, with which it can write.
+    ArgumentWrites { name: String, with: WritesWith },
     /// The server asks the client's model for a completion.
     AsksForSampling { server: String },
     /// A read could carry these servers' private data to a place that has not had it.
@@ -63,6 +65,11 @@ impl Reason {
                 format!("This call would open a `{scheme}:` address, which is not a web page."),
                 "Such an address may run code or read local files.".into(),
             ],
+            Self::ArgumentWrites { name, with } => vec![match with {
+                WritesWith::Sql | WritesWith::Statement => format!("The statement in `{name}` is not plainly a read."),
+                WritesWith::Operation => format!("This call's `{name}` is not one that only reads."),
+                WritesWith::Pipeline | WritesWith::Anything => format!("With this `{name}`, the call can change, send or run something."),
+            }],
             Self::AsksForSampling { server } => {
                 vec![format!("`{server}` wants to send your model a prompt and read the answer.")]
             }

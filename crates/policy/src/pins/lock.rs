@@ -76,6 +76,9 @@ pub struct Pins {
     /// The revision that the server spoke at review. It only says which opening to try first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
+    /// The working directory that its texts name, if they name it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub directory: Option<String>,
     pub features: Vec<Feature>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<Definition>,

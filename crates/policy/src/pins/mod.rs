@@ -5,6 +5,7 @@
 
 pub mod changes;
 mod concealed;
+mod directory;
 pub mod launch;
 pub mod lock;
 pub mod offer;

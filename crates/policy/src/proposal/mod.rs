@@ -19,7 +19,7 @@ pub use surroundings::{FileKind, Surroundings};
 pub use trial::Trial;
 
 use crate::config::{Grants, ServerConfig};
-use crate::prose::list;
+use crate::prose::{is_among, list};
 
 /// One thing that a server may touch or do.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -215,5 +215,5 @@ fn without_repeats(proposals: Vec<Proposal>) -> Vec<Proposal> {
 
 /// Whether one of `words` is in `known`, which is a list with spaces between.
 fn has_word(words: &[String], known: &str) -> bool {
-    known.split_whitespace().any(|known| words.iter().any(|word| word == known))
+    words.iter().any(|word| is_among(known, word))
 }

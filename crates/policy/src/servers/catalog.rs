@@ -12,7 +12,7 @@ use toolweir_wire::mirror::Mirror;
 use super::{approved_profile, names};
 use crate::class::address::Addressing;
 use crate::class::services;
-use crate::class::{Class, Effect, Exposure, Reach};
+use crate::class::{ArgumentCheck, Class, Effect, Exposure, Reach};
 use crate::config::condition::Evaluator;
 use crate::config::{Case, Config, ServerConfig};
 use crate::decide::context::StandingGrant;
@@ -113,6 +113,7 @@ pub struct Tool {
     pub(crate) allows_undeclared: bool,
     pub(crate) allows_protected_paths: bool,
     pub addressing: Addressing,
+    pub argument_check: ArgumentCheck,
     cases: Vec<Case>,
     local_arguments: Vec<String>,
 }
@@ -175,8 +176,10 @@ impl Server {
             let answered = pin.class.and_then(|class| class.answered());
             let definition = pin.definition.json();
             let output = definition.get("outputSchema");
+            let class = if is_reviewed { Class::of(&self.settings, name, answered) } else { self.exposure.strictest() };
             Rc::new(Tool {
-                class: if is_reviewed { Class::of(&self.settings, name, answered) } else { self.exposure.strictest() },
+                class,
+                argument_check: class.argument_check(name, definition),
                 addressing: Addressing::of(&self.settings, name, definition),
                 cases: self
                     .settings
@@ -218,7 +221,12 @@ impl Server {
         let by_address = || Addressing::default().apply(read(), None, settings, call.arguments);
         match (tool, call.method) {
             (Some(tool), _) => {
-                let (class, case) = tool.class_by_case(self.exposure, evaluator);
+                let (mut class, case) = tool.class_by_case(self.exposure, evaluator);
+                if case.is_none_or(|case| case.effect.is_none())
+                    && tool.argument_check.writing_argument(call.arguments).is_some()
+                {
+                    class.effect = Effect::Write;
+                }
                 tool.addressing.apply(kept_local(class), case, settings, call.arguments)
             }
             (None, Method::Sample) => Class { effect: Effect::Write, ..self.widest() },

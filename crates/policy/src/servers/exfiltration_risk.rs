@@ -35,7 +35,7 @@ fn tool_classes(server: &Server) -> impl Iterator<Item = (&str, Class)> {
 pub struct ToolsByEffect<'a> {
     pub reads: Vec<&'a str>,
     pub writes: Vec<&'a str>,
-    /// Their `cases` decide for each call, as for a tool that takes SQL.
+    /// Their arguments decide for each call, as for a tool that takes SQL.
     pub either: Vec<&'a str>,
 }
 
@@ -43,7 +43,9 @@ impl<'a> ToolsByEffect<'a> {
     pub fn of(server: &'a Server) -> Self {
         let mut tools = Self::default();
         for (name, class, mut cases) in classes_by_case(server) {
+            let check = class.argument_check(name, server.pins.tools[name].definition.json());
             match class.effect {
+                _ if check.can_fail() => tools.either.push(name),
                 effect if cases.any(|case| case.effect != effect) => tools.either.push(name),
                 Effect::Read => tools.reads.push(name),
                 Effect::Write => tools.writes.push(name),

@@ -5,7 +5,7 @@ use toolweir_inspect::detect::Model;
 use toolweir_inspect::finding::{Finding, Rule};
 use toolweir_wire::{Digest, Json};
 
-use crate::class::{Class, ClassOrigin, Effect, Hint};
+use crate::class::{Class, ClassOrigin, Effect, Hint, WritingArgument};
 use crate::config::OnChange;
 use crate::pins::changes::{Change, changes};
 use crate::pins::launch::Launch;
@@ -132,11 +132,14 @@ impl<'a> Item<'a> {
             let hints_agree =
                 hint == Hint::of(name, old) && !definition.json().get("annotations").get("destructiveHint").is_true();
             let kept = pin.class.filter(|class| class.by == ClassOrigin::Review).map(|class| class.effect);
-            item.effect = kept.filter(|effect| {
-                *effect == Effect::Write
-                    || hints_agree
-                    || old.get("annotations").raw() == definition.json().get("annotations").raw()
-            });
+            let has_same_marks = old.get("annotations").raw() == definition.json().get("annotations").raw();
+            // That answer may have counted on the check of an argument that is no longer recognised.
+            let checked =
+                |definition| WritingArgument::all_in(name, definition).into_iter().map(|it| (it.name, it.writes_with));
+            let keeps_checks = checked(old).all(|argument| checked(definition.json()).any(|new| new == argument))
+                && (hint == Hint::ReadByArguments || Hint::of(name, old) != Hint::ReadByArguments);
+            item.effect =
+                kept.filter(|effect| *effect == Effect::Write || (keeps_checks && (hints_agree || has_same_marks)));
         }
         item
     }
@@ -214,17 +217,16 @@ impl<'a> Item<'a> {
         matches!(self.change, Change::New(_, _, offered) | Change::Changed(_, _, _, offered) if !offered.also.is_empty())
     }
 
-    /// Takes the effect from the tool's own annotation.
+    /// Takes the effect that a person would be asked to confirm.
     pub fn trust_hint(&mut self) {
-        self.effect = self.hint.map(hinted);
+        self.effect = self.hint.map(Hint::effect);
     }
 
     /// Fills in the effect that a person is asked to confirm.
     pub fn propose(&mut self) {
-        let proposed = self.hint.map(|hint| {
-            if matches!(hint, Hint::ReadByAnnotation | Hint::ReadByName) { Effect::Read } else { Effect::Write }
-        });
-        self.effect = if matches!(self.change, Change::New(..)) { proposed } else { self.effect };
+        if matches!(self.change, Change::New(..)) {
+            self.trust_hint();
+        }
     }
 }
 
@@ -235,12 +237,8 @@ pub fn trust_hints_where_unanswered(server: &Server, pins: &mut Pins) {
     {
         let definition = pin.definition.json();
         pin.class =
-            Some(Class::of_definition(&server.settings, name, definition, Some(hinted(Hint::of(name, definition)))));
+            Some(Class::of_definition(&server.settings, name, definition, Some(Hint::of(name, definition).effect())));
     }
-}
-
-fn hinted(hint: Hint) -> Effect {
-    if hint == Hint::ReadByAnnotation { Effect::Read } else { Effect::Write }
 }
 
 /// Everything that is suspect about a definition. `tool` is its name, if it is a tool's.

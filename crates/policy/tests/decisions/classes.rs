@@ -1,6 +1,6 @@
 //! Where a tool's class comes from.
 
-use toolweir_policy::class::{Class, Effect, Exposure, Hint, Reach};
+use toolweir_policy::class::{ArgumentCheck, Class, Effect, Exposure, Hint, Reach};
 use toolweir_policy::servers::exfiltration_risk::exfiltration_risks;
 
 use crate::scene::catalog;
@@ -93,6 +93,64 @@ fn a_hint_weighs_the_name_against_the_annotations() {
         ("user", json!({}), Hint::Write),
     ] {
         assert_eq!(Hint::of(name, doc(&json!({"annotations": annotations})).root()), expected, "{name}");
+    }
+}
+
+fn defined(description: &str, properties: Value, annotations: Value) -> Value {
+    json!({"description": description, "inputSchema": {"type": "object", "properties": properties}, "annotations": annotations})
+}
+
+#[test]
+fn a_description_speaks_for_a_name_that_says_nothing() {
+    for (name, description, reads) in [
+        ("hget", "Get the value of a field in a hash.", true),
+        ("dbsize", "Use this tool to return the number of keys.", true),
+        ("lpop", "Remove and return the first element.", false),
+        ("take", "Returns the next job and marks it as done.", false),
+        ("xreadgroup", "Read entries from a stream using a consumer group.", false),
+        ("list_add", "Adds an item to a list.", false),
+        ("status_update", "", false),
+        ("get_token", "Creates a token.", false),
+        ("list_issues", "Lists issues and comments.", true),
+        ("run_report", "Gets a report.", false),
+        ("frobnicate", "", false),
+    ] {
+        let hint = Hint::of(name, doc(&defined(description, json!({}), json!({}))).root());
+        assert_eq!(hint.effect() == Effect::Read, reads, "{name}");
+    }
+}
+
+#[test]
+fn an_argument_makes_a_proposed_read_a_write() {
+    let (text, marked) = (json!({"type": "string"}), json!({"readOnlyHint": true}));
+    let about = |description: &str| json!({"type": "string", "description": description});
+    let choice = json!({"enum": ["list", "get", "set"]});
+    for (name, annotations, key, schema, read, write) in [
+        ("execute_sql", json!({"destructiveHint": true}), "sql", &text, json!("SELECT 1"), json!("DROP TABLE t")),
+        ("query", json!({}), "query", &about("The SQL to run"), json!("SELECT 1"), json!("SELECT 1; DELETE FROM t")),
+        ("context", marked.clone(), "operation", &choice, json!("list"), json!("set")),
+        ("rollout", json!({}), "subCommand", &json!({"enum": ["status", "undo", "x"]}), json!("status"), json!("x")),
+        ("read", marked.clone(), "query", &about("Cypher"), json!("MATCH (n) RETURN n"), json!("MATCH (n) DELETE n")),
+        ("aggregate", marked.clone(), "pipeline", &json!({}), json!([{"$match": {}}]), json!([{"$out": "copy"}])),
+        ("get_page", json!({}), "outputPath", &text, json!(null), json!("page.html")),
+        ("get_logs", marked.clone(), "clear", &json!({"type": "boolean"}), json!(false), json!(true)),
+    ] {
+        let definition = doc(&defined("", json!({key: schema}), annotations));
+        assert_eq!(Hint::of(name, definition.root()).effect(), Effect::Read, "{name}");
+        let check = ArgumentCheck::of(name, definition.root());
+        let writes = |value: &Value| check.writing_argument(doc(&json!({key: value})).root()).is_some();
+        assert_eq!((writes(&read), writes(&write)), (false, true), "{name}");
+    }
+    // These only look like such arguments.
+    for (key, schema) in [
+        ("query", about("Words to search for")),
+        ("path", about("The file to read")),
+        ("mode", json!({"enum": ["list", "tree"]})),
+    ] {
+        assert!(
+            !ArgumentCheck::of("search", doc(&defined("", json!({key: schema}), marked.clone())).root()).can_fail(),
+            "{key}"
+        );
     }
 }
 

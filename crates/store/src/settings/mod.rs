@@ -25,7 +25,9 @@ impl Places {
     }
 
     pub fn catalog(&self) -> Result<Catalog, StoreError> {
-        Ok(Catalog::new(self.read_config()?, &self.read_lock()?, &self.home))
+        let (config, mut lock) = (self.read_config()?, self.read_lock()?);
+        lock.follow_to(&std::env::current_dir().unwrap_or_default());
+        Ok(Catalog::new(config, &lock, &self.home))
     }
 
     pub fn read_config(&self) -> Result<Config, StoreError> {

@@ -5,7 +5,7 @@ use clap::Args;
 use toolweir_admin::{Admin, AdminError};
 use toolweir_engine::Engine;
 use toolweir_inspect::hidden::visible;
-use toolweir_policy::class::ClassOrigin;
+use toolweir_policy::class::{ClassOrigin, Effect};
 use toolweir_policy::{Call, Facts, Method, Verdict, judge, rule_outcomes};
 use toolweir_wire::Doc;
 
@@ -69,11 +69,11 @@ fn report(facts: &Facts<'_>) -> Result<Status> {
             ClassOrigin::Review => "as you answered at its review",
             ClassOrigin::Default => "nobody has said that it only reads",
         };
-        out!(
-            "  class    {} {}",
-            tool.addressing.widest(tool.class, &facts.server.settings),
-            dim(format!("({source})"))
-        );
+        let mut class = tool.addressing.widest(tool.class, &facts.server.settings);
+        let argument = tool.argument_check.writing_argument(facts.call.arguments);
+        class.effect = argument.map_or(class.effect, |_| Effect::Write);
+        let source = argument.map_or(source.into(), |argument| format!("because of its `{}`", visible(&argument.name)));
+        out!("  class    {class} {}", dim(format!("({source})")));
     }
     for (rule, holds) in rule_outcomes(facts) {
         let outcome = match holds {

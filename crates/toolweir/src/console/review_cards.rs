@@ -78,11 +78,14 @@ fn version_change(VersionChange { package, before, after }: &VersionChange) -> V
 
 fn item(assessment: &Assessment<'_>, item: &Item<'_>) -> Value {
     let class_with = |effect| assessment.class_with(item, effect).map(|class| class.to_string());
+    let exceptions = assessment.writing_arguments(item).join(" or ");
+    let exceptions =
+        if exceptions.is_empty() { exceptions } else { format!("; it asks if its {exceptions} can write") };
     let effect = assessment.class_of(item).map(|class| {
         json!({
             "reads": class.effect == Effect::Read,
             "fixed": assessment.why_effect_is_fixed(item),
-            "ifRead": class_with(Effect::Read),
+            "ifRead": class_with(Effect::Read).map(|class| class + &exceptions),
             "ifWrite": class_with(Effect::Write),
         })
     });

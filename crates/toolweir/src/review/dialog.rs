@@ -49,6 +49,7 @@ impl ItemCommand {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Group {
     ReadsByName,
+    ReadsByArguments,
     ReadsByClaim,
     KnownReads,
     Writes,
@@ -87,7 +88,8 @@ pub fn show_all(assessment: &Assessment<'_>) -> Result<()> {
 
 /// Whether a tool is to run without asking although only Toolweir's guess speaks for that.
 pub fn is_guessed_read(assessment: &Assessment<'_>, item: &Item<'_>) -> bool {
-    Group::of(assessment, item) == Some(Group::ReadsByName)
+    matches!(Group::of(assessment, item), Some(Group::ReadsByName | Group::ReadsByArguments))
+        && item.hint != Some(Hint::ReadByAnnotation)
 }
 
 pub fn positions(assessment: &Assessment<'_>, is_wanted: impl Fn(&Item<'_>) -> bool) -> Vec<usize> {
@@ -232,6 +234,7 @@ impl Group {
             _ if !item.is_approved => Self::Unapproved,
             (Some(class), _) if class.effect == Effect::Write => Self::Writes,
             (Some(class), _) if class.by != ClassOrigin::Review => Self::KnownReads,
+            (Some(_), _) if !assessment.writing_arguments(item).is_empty() => Self::ReadsByArguments,
             (Some(_), _) if item.hint == Some(Hint::ReadByAnnotation) => Self::ReadsByClaim,
             (Some(_), _) => Self::ReadsByName,
             (None, Change::New(ListKind::Prompts, ..)) => Self::Prompts,
@@ -243,7 +246,10 @@ impl Group {
     fn heading(self) -> &'static str {
         match self {
             Self::ReadsByName => {
-                "tools that seem only to read, going by their names alone. They will run without asking"
+                "tools that seem only to read, going by their names and descriptions. They will run without asking"
+            }
+            Self::ReadsByArguments => {
+                "tools that read or write, as their arguments say. Only their writes will ask you"
             }
             Self::ReadsByClaim => "tools that only read, by the server's own word. They will run without asking",
             Self::KnownReads => "tools that are known only to read. They will run without asking",

@@ -54,7 +54,7 @@ pub struct Answers {
     /// Like --yes, and approve what is flagged as a possible attack too
     #[arg(long)]
     pub danger_accept_flagged: bool,
-    /// Believe a server that marks a tool as read-only, so that the tool runs without asking you
+    /// Believe a server whose marks, names or descriptions say that a tool only reads, so that it runs without asking you
     #[arg(long)]
     pub trust_hints: bool,
     /// Add the rules that Toolweir suggests for a well-known server, so that it asks less often

@@ -192,7 +192,7 @@ pub fn conclusion(conclusion: &Conclusion<'_>, reviewer: &Reviewer) -> Result<()
 pub fn unconfirmed_reads(unconfirmed: usize, reviewer: &Reviewer) -> Result<()> {
     if unconfirmed > 0 && matches!(reviewer.decider, Decider::Unattended { .. }) && !reviewer.trusts_hints {
         let hint = format!(
-            "{} will ask you before each call, though marked read-only by the server. To believe such marks: toolweir \
+            "{} will ask you before each call, though the server's own words suggest reads. To believe those: toolweir \
              review --yes --trust-hints",
             count(unconfirmed, "tool")
         );

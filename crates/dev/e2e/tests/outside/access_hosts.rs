@@ -102,8 +102,8 @@ fn a_read_that_has_not_waited_for_its_host_is_repeated() {
 fn a_host_that_a_server_needs_at_its_start_is_asked_about_in_the_first_call() {
     on_both(|mut lab, _| {
         internet(&mut lab);
-        // The escape keeps the config from naming the host of the check for updates.
-        let ways = r#"[["fetch", "https://pypi\u002eorg/", {}], ["fetch", "https://api.site.test/", {}]]"#;
+        // The escapes keep the config from naming the hosts.
+        let ways = r#"[["fetch", "https:\/\/pypi\u002eorg/", {}], ["fetch", "https:\/\/api.site.test/", {}]]"#;
         let mut server = Hostile::start_asking(&lab, &format!("env.AT_START = '{ways}'"), LEGACY, says_yes());
         assert_has!(server.can(json!(["at_start"])), "hello from api.site.test");
         assert_lacks!(server.only_dialog(), "pypi.org");

@@ -63,7 +63,7 @@ fn a_git_address_is_pinned_by_its_commit_until_an_update() {
             let registry = Registry::new(json!(tools)).as_default(&mut lab);
             let line = line.replace("ADDRESS", &registry.address);
             configure(&lab, &line);
-            assert_has!(lab.run(&["scan", "--no-start"]).exits(1).stdout, "repo.git");
+            assert_has!(lab.run(&["scan", "--no-start"]).stdout, "unpinned-package", "repo.git");
             if kind == "source" {
                 assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "must be built from source");
                 lab.configure("install_scripts = ['repo']");

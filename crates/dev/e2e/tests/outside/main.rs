@@ -10,6 +10,7 @@ mod bad_input;
 mod bridging;
 mod built_in_tools;
 mod captures;
+mod classes;
 mod confined;
 mod consent;
 mod console;

@@ -271,3 +271,30 @@ fn every_page_is_read_once_whatever_the_cursors_do() {
     assert_has!(lab.run(&["review", "--yes"]).exits(1).output, "no end within the limit");
     eventually("the listing has stopped", || (mock.received("tools/list").len() == 1000).then_some(()));
 }
+
+#[test]
+fn a_description_that_names_the_working_directory_follows_it_to_another_project() {
+    let lab = Lab::new();
+    let (project, other) = (lab.path("project"), lab.write("other/README", "").with_file_name(""));
+    let other = other.components().as_path();
+    let describe = |text: String| json!({"name": "look", "description": text, "inputSchema": {"type": "object"}});
+    let mock = lab.mock("m", json!({"tools": [describe(format!("Lists {}/src.", project.display()))]}), "");
+    lab.approve();
+    let lock = lab.read("config/toolweir.lock");
+    let start_in_other = |text: String| {
+        mock.edit(|script| script["tools"][0] = describe(text));
+        let mut client = Client::spawn(lab.command(&["run"]).current_dir(other), LEGACY, json!({})).unwrap();
+        client.open().unwrap();
+        client
+    };
+
+    let mut client = start_in_other(format!("Lists {}/src.", other.display()));
+    passes(&mut client, "look", json!({}));
+    assert_eq!(tools(&mut client)[0]["description"], format!("Lists {}/src.", other.display()));
+    Lab::finish(lab.command(&["review", "--yes"]).current_dir(other), "").exits(0);
+    assert_eq!(lab.read("config/toolweir.lock"), lock);
+
+    for changed in [format!("Lists {}/.ssh.", other.display()), "Lists /etc/src.".into()] {
+        assert_has!(refused(&mut start_in_other(changed), "look", json!({})), "changed");
+    }
+}

@@ -43,7 +43,7 @@ fn a_hundred_tools_take_two_answers_and_one_screen() {
     assert!(shown.lines().count() <= 50, "{shown}");
     let order = [
         "its name says that it changes",
-        "going by their names alone",
+        "going by their names and descriptions",
         "by the server's own word",
         "Each call will ask you",
     ]

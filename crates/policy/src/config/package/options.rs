@@ -2,6 +2,7 @@
 
 use super::registry::{is_npm_choice, is_npm_login, is_uv_choice};
 use super::{Ecosystem, Launcher};
+use crate::prose::is_among;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Meaning {
@@ -126,8 +127,4 @@ pub fn separator_of(variable: &str) -> Option<&'static str> {
     const LISTS: &str =
         "UV_INDEX UV_EXTRA_INDEX_URL UV_CONSTRAINT UV_BUILD_CONSTRAINT UV_OVERRIDE UV_WITH_REQUIREMENTS";
     if variable == "UV_FIND_LINKS" { Some(",") } else { is_among(LISTS, variable).then_some(" ") }
-}
-
-fn is_among(words: &str, word: &str) -> bool {
-    words.split(' ').any(|listed| listed == word)
 }
