@@ -7,10 +7,10 @@ use toolweir_gateway::{StartError, Survey, survey, survey_without_stalling};
 use toolweir_inspect::definition::Neighbours;
 use toolweir_packages::PackageError;
 use toolweir_packages::Trust;
-use toolweir_policy::config::package::PackageRequest;
+use toolweir_policy::config::package::{Ecosystem, PackageRequest};
 use toolweir_policy::pins::lock::ListKind;
 use toolweir_policy::pins::offer::Offer;
-use toolweir_policy::proposal::{Grant, GrantAnswer, Proposal, Trial};
+use toolweir_policy::proposal::{Basis, Grant, GrantAnswer, Proposal, Trial};
 use toolweir_policy::servers::approval::Decider;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_store::{FailedStart, Places};
@@ -88,17 +88,38 @@ impl Reviewer {
         if self.decider != Decider::Nobody && !self.updates_packages {
             FailedStart::of(&self.places, &examination.server).set_cause(examination.cause_and_advice().as_deref());
         }
-        on_step(&examination.server.name, Step::Done);
         examination
     }
 
     /// Examines several servers side by side, and keeps their order. A slow one holds up no other.
-    pub async fn examine_all(&self, launches: &[&ApprovedLaunch], on_step: &dyn Fn(&str, Step)) -> Vec<Examination> {
-        let numbered = stream::iter(launches.iter().enumerate());
-        let running = numbered.map(|(position, launch)| async move { (position, self.examine(launch, on_step).await) });
+    pub async fn examine_all(
+        &self,
+        launches: Vec<&mut ApprovedLaunch>,
+        on_step: &dyn Fn(&str, Step),
+    ) -> Result<Vec<Examination>, AdminError> {
+        let numbered = stream::iter(launches.into_iter().enumerate());
+        let running =
+            numbered.map(async |(position, launch)| (position, self.examine_and_build(launch, on_step).await));
         let mut done: Vec<_> = running.buffer_unordered(servers_at_once()).collect().await;
         done.sort_by_key(|(position, _)| *position);
         done.into_iter().map(|(_, examination)| examination).collect()
+    }
+
+    /// A build can show that further packages must be built. The first has already run its code in the same place, so
+    /// the user's yes to it covers them.
+    async fn examine_and_build(
+        &self,
+        launch: &mut ApprovedLaunch,
+        on_step: &dyn Fn(&str, Step),
+    ) -> Result<Examination, AdminError> {
+        loop {
+            let examination = self.examine(launch, on_step).await;
+            if !(launch.may_build && examination.needs_build()) {
+                on_step(&examination.server.name, Step::Done);
+                return Ok(examination);
+            }
+            launch.answer(&self.places, &examination, &vec![GrantAnswer::Yes; examination.proposals.len()])?;
+        }
     }
 
     /// Why the server failed when it was last started, if it did. One that is approved is started again, since the
@@ -134,6 +155,12 @@ impl Reviewer {
 }
 
 impl ApprovedLaunch {
+    /// Whether its install could stop at a package that must be built from source.
+    pub fn may_need_build(&self) -> bool {
+        let request = PackageRequest::read(&self.server().settings);
+        matches!(request, Some(Ok(request)) if request.ecosystem == Ecosystem::Pypi)
+    }
+
     /// Takes an answer to each of the examination's proposals. Returns whether the server is to be examined again.
     pub fn answer(
         &mut self,
@@ -196,6 +223,11 @@ impl Examination {
     /// Whether a person has something to answer before its tools are reviewed, with [`ApprovedLaunch::answer`].
     pub fn awaits_answer(&self) -> bool {
         self.has_stalled() || self.proposals.iter().any(Proposal::can_be_taken)
+    }
+
+    /// Whether it could not be installed, and the one remedy is to build packages from source.
+    pub fn needs_build(&self) -> bool {
+        matches!(&self.proposals[..], [proposal] if proposal.basis == Basis::Build)
     }
 
     fn lacking(&self) -> impl Iterator<Item = &Proposal> {

@@ -8,7 +8,7 @@ use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::PackageRequest;
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::Pins;
-use toolweir_policy::proposal::{GrantAnswer, Proposal, named_by_entry};
+use toolweir_policy::proposal::{Basis, GrantAnswer, Proposal, named_by_entry};
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
 use toolweir_sandbox::Isolation;
 use toolweir_secrets::read_secret_blocking;
@@ -51,6 +51,8 @@ pub struct ApprovedLaunch {
     pub(super) rounds: usize,
     /// The pins of its code from an earlier start in this review, which spare the next one a look-up.
     pub(super) tried_code: Option<Rc<Pins>>,
+    /// The user has let a package of its be built from source.
+    pub(super) may_build: bool,
     /// Its start is awaited in full, even after its sandbox has refused a host.
     pub(super) is_awaited: bool,
     /// The project folder that the user has let it use.
@@ -168,7 +170,15 @@ impl UnapprovedLaunch {
 
 impl ApprovedLaunch {
     fn new(server: Rc<Server>) -> Self {
-        Self { server, settled: Vec::new(), rounds: 0, tried_code: None, is_awaited: false, project: None }
+        Self {
+            server,
+            settled: Vec::new(),
+            rounds: 0,
+            tried_code: None,
+            may_build: false,
+            is_awaited: false,
+            project: None,
+        }
     }
 
     pub fn server(&self) -> &Rc<Server> {
@@ -187,6 +197,7 @@ impl ApprovedLaunch {
         for (proposal, answer) in proposals.iter().zip(answers) {
             let Some(grant) = proposal.granted_by(*answer) else { continue };
             grants.push(grant);
+            self.may_build |= proposal.basis == Basis::Build;
             self.project = proposal.project.clone().or(self.project.take());
         }
         if grants.is_empty() {

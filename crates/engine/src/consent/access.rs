@@ -25,6 +25,9 @@ impl Caller {
         if self.has_access(&server.name, question).await == Ok(true) {
             return AccessAnswer::Allowed;
         }
+        // The question says what else the server has, and that includes what this very call was just granted.
+        let catalog = self.engine.catalog();
+        let server = catalog.servers.get(&server.name).map_or(server, |now| now);
         let entry = self.entry_about_access(server, question);
         let headline = self.mask(&server.name, &question.headline(&server.settings));
         let shown = ShownQuestion { entry: &entry, headline: Some(&headline) };

@@ -34,6 +34,7 @@ pub const TELEMETRY: &[&str] = &[
     "telemetry.nextjs.org",
     "telemetry.vercel.com",
     "telemetry.astro.build",
+    "stats.grafana.org",
     "checkpoint.prisma.io",
     "checkpoint-api.hashicorp.com",
     "sparrow.cloudflare.com",

@@ -226,7 +226,7 @@ fn compact(hosts: &[String]) -> String {
 }
 
 fn files_of(settings: &ServerConfig) -> String {
-    let paths = settings.sandbox.paths().map(|path| if path == Grants::ROOTS { "your project" } else { path });
+    let paths = settings.sandbox.paths().map(|path| Grants::in_words(path));
     some_of(paths, "none of your files")
 }
 

@@ -3,7 +3,7 @@
 use toolweir_wire::Json;
 
 use super::arguments::{WritesWith, WritingArgument};
-use super::verbs::{Name, described_effect};
+use super::verbs::{Name, admits_side_effect, described_effect};
 use crate::config::tool_traits::Effect;
 
 /// With an address, these only visit it.
@@ -31,11 +31,15 @@ impl Hint {
         } else if arguments.iter().any(|argument| argument.is_required && argument.writes_with == WritesWith::Anything)
         {
             return Self::Write;
-        } else if claim.is_true() {
-            return Self::ReadByAnnotation;
+        }
+        let description = definition.get("description").as_str().unwrap_or_default();
+        if claim.is_true() {
+            // Servers mark as read-only whatever changes nothing at their service, also if it saves a file or is billed.
+            let has_side_effect = name.effect() != Some(Effect::Read) && admits_side_effect(&description);
+            return if has_side_effect { Self::Write } else { Self::ReadByAnnotation };
         }
 
-        let described = described_effect(&definition.get("description").as_str().unwrap_or_default());
+        let described = described_effect(&description);
         let can_be_judged = |argument: &WritingArgument| {
             argument.can_prove_read
                 && (argument.writes_with == WritesWith::Operation
@@ -57,9 +61,19 @@ impl Hint {
             && annotations.get("idempotentHint").is_present();
         let is_explained = match is_destructive {
             true => has_defaults && name.effect() == described,
-            false => !claim.is_present() || !arguments.is_empty() || only_visits(&name, definition),
+            false => {
+                !claim.is_present()
+                    || (!arguments.is_empty() && name.effect() == Some(Effect::Read))
+                    || only_visits(&name, definition)
+            }
         };
         if reads && is_explained { Self::ReadByName } else { Self::Write }
+    }
+
+    /// Whether the name by itself says that a tool reads, so that nobody would be surprised by that.
+    pub fn is_evident_read(tool: &str) -> bool {
+        let name = Name::of(tool);
+        name.effect() == Some(Effect::Read) && !name.is_ambiguous()
     }
 
     /// The effect that a person is asked to confirm.

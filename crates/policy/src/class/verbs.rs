@@ -12,7 +12,7 @@ const READS: &str = "list search find view count status diff query scan grep pee
     history whoami ping recommend research discover compare screenshot browse";
 
 /// These mean a read only at the start of a description.
-const OPENING_READS: &str = "return display print enumerate look check calculate compute";
+const OPENING_READS: &str = "return display print enumerate look check calculate compute lint validate";
 
 /// A tool whose name starts with one of these cannot honestly call itself read-only.
 const PLAIN_WRITES: &str = "create update delete remove write send edit add set put patch move upload push merge drop \
@@ -105,6 +105,19 @@ pub fn described_effect(description: &str) -> Option<Effect> {
     forms(first)
         .any(|verb| effect_of(&verb) == Some(Effect::Read) || is_among(OPENING_READS, &verb))
         .then_some(Effect::Read)
+}
+
+/// Whether a description says that its tool saves a file whatever it is given, or costs money.
+pub fn admits_side_effect(description: &str) -> bool {
+    let text = description.to_lowercase();
+    let saves_file = |sentence: &str| {
+        let words = name_words(sentence);
+        let has_any = |list: &str| words.iter().any(|word| is_among(list, word));
+        let is_verb = |position: usize| position == 0 || words[position - 1] == "and";
+        let saves = (0..words.len()).any(|at| is_verb(at) && is_among("save saves writes", &words[at]));
+        saves && has_any("file files disk") && !has_any("if when unless optionally")
+    };
+    text.split(['.', '\n']).take(4).any(saves_file) || ["incur cost", "incurs cost"].iter().any(|it| text.contains(it))
 }
 
 /// What a verb could be without its ending for the third person.

@@ -191,6 +191,11 @@ impl Grants {
     /// The word that stands for the client's project folders in a list of paths.
     pub const ROOTS: &str = "$roots";
 
+    /// An entry of such a list, as a sentence names it.
+    pub fn in_words(path: &str) -> &str {
+        if path == Self::ROOTS { "your project" } else { path }
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &String> {
         self.read.iter().chain(&self.write)
     }

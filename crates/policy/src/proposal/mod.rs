@@ -114,7 +114,7 @@ impl Proposal {
     fn action(&self) -> String {
         let subject = match self.grant.entries() {
             [roots] if roots == Grants::ROOTS => match &self.project {
-                Some(folder) => format!("{folder} and other projects that you confirm"),
+                Some(folder) => format!("your project, {folder}"),
                 None => "the project folders that you confirm".into(),
             },
             entries => entries.join(", "),
@@ -123,7 +123,7 @@ impl Proposal {
             (Grant::Read(_), _) => format!("read {subject}"),
             (Grant::Write(_), _) => format!("read and write {subject}"),
             (Grant::Host(_), _) => format!("connect to {subject}"),
-            (Grant::Scripts(_), Basis::Build) => format!("build {subject} from source"),
+            (Grant::Scripts(_), Basis::Build) => format!("build {subject} from source, with what that needs"),
             (Grant::Scripts(_), _) => format!("run the install scripts of {subject}"),
         }
     }
@@ -142,7 +142,9 @@ impl Proposal {
     /// The proposal in one line, to follow "let it". Files and hosts together are a way out, so it names the other half.
     pub fn describe(&self, settings: &ServerConfig) -> String {
         let (verb, has): (_, Vec<_>) = match self.grant {
-            Grant::Host(_) => ("read", settings.sandbox.paths().cloned().collect()),
+            Grant::Host(_) => {
+                ("read", settings.sandbox.paths().map(|path| Grants::in_words(path).to_owned()).collect())
+            }
             Grant::Read(_) | Grant::Write(_) => ("reach", settings.hosts().cloned().collect()),
             Grant::Scripts(_) => ("", Vec::new()),
         };

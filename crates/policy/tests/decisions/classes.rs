@@ -121,6 +121,19 @@ fn a_description_speaks_for_a_name_that_says_nothing() {
 }
 
 #[test]
+fn a_mark_does_not_count_against_a_description_that_admits_a_side_effect() {
+    for (name, description, reads) in [
+        ("speak", "Turns text into sound. Saves the output file to the desktop.", false),
+        ("draw", "Draws a picture. This may incur costs.", false),
+        ("speak", "Turns text into sound, and saves a file if a path is given.", true),
+        ("cat", "Prints a file that another tool saves.", true),
+    ] {
+        let hint = Hint::of(name, doc(&defined(description, json!({}), json!({"readOnlyHint": true}))).root());
+        assert_eq!(hint.effect() == Effect::Read, reads, "{description}");
+    }
+}
+
+#[test]
 fn an_argument_makes_a_proposed_read_a_write() {
     let (text, marked) = (json!({"type": "string"}), json!({"readOnlyHint": true}));
     let about = |description: &str| json!({"type": "string", "description": description});

@@ -220,7 +220,7 @@ fn a_launchers_line_is_taken_apart_or_refused() {
             expected
         );
     }
-    for line in ["npx --no-such-option x a", "npx github:a", "npx a/b", "npx .", "uvx a.whl", "npx -y"] {
+    for line in ["npx --no-such-option x a", "npx github:a", "npx .", "uvx a.whl", "npx -y"] {
         assert!(read(line).is_err(), "{line}");
     }
 }

@@ -1,5 +1,6 @@
 //! Which profile a server gets, what a file of the user's may say, and what an upgrade leaves alone.
 
+use toolweir_policy::class::{Class, Effect};
 use toolweir_policy::config::{Config, Profiles, ServerConfig};
 use toolweir_policy::pins::launch::Launch;
 use toolweir_policy::pins::lock::{Lock, Pins};
@@ -131,4 +132,25 @@ fn a_host_that_a_profile_has_gained_is_left_out_until_the_launch_changes() {
     assert_eq!((status, hosts), (ReviewStatus::Approved, vec!["a.example".into()]));
     let (status, _, hosts) = after_approval(&approved, &format!("{lines}\nargs = ['-v']"));
     assert_eq!((status, hosts), (ReviewStatus::LaunchChanged, vec!["a.example".into(), "api.atlassian.com".into()]));
+}
+
+#[test]
+fn githubs_own_server_is_known_in_each_of_its_forms() {
+    for lines in [
+        "command = '/usr/local/bin/github-mcp-server'\nargs = ['stdio']",
+        "command = 'docker'\nargs = ['run', '-i', '--rm', 'ghcr.io/github/github-mcp-server:latest']",
+        "url = 'https://api.githubcopilot.com/mcp/'",
+    ] {
+        let effects = ["issue_read", "get_me", "issue_write", "actions_run_trigger"]
+            .map(|tool| Class::of(&settings(lines), tool, None).effect == Effect::Read);
+        assert_eq!(effects, [true, true, false, false], "{lines}");
+    }
+}
+
+#[test]
+fn a_token_gets_a_placeholder_only_toward_the_vendors_own_host() {
+    let gitlab = "command = 'npx'\nargs = ['@zereight/mcp-gitlab']\nenv.GITLAB_PERSONAL_ACCESS_TOKEN = 'x'";
+    assert_eq!(settings(gitlab).secrets["GITLAB_PERSONAL_ACCESS_TOKEN"].hosts, ["gitlab.com"]);
+    let own = settings(&format!("{gitlab}\nenv.GITLAB_API_URL = 'https://git.example/api/v4'"));
+    assert_eq!((own.sandbox.hosts(), own.secrets.len()), (&["git.example".to_owned()][..], 0));
 }

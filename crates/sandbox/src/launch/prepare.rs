@@ -37,7 +37,7 @@ pub struct PreparedFiles {
     pub home: Option<Home>,
     pub git: Option<GitSettings>,
     /// Holds all that lasts for this start only.
-    pub scratch: Option<TempDir>,
+    pub scratch: TempDir,
     pub set_aside: Vec<SetAside>,
 }
 
@@ -52,20 +52,19 @@ impl FileOptions {
     ) -> Result<PreparedFiles, LaunchError> {
         let Self { mut paths, mut home, git, trusted_roots, variables, copies } = self;
         let to_copy = git.as_ref().filter(|sources| !sources.is_empty());
-        let needs_temporary = !guarantees.hides_other_files;
         let has_stand_ins = guarantees.checks_each_file && !guarantees.hides_other_files;
-        let has_copies = to_copy.is_some() || trusted_roots.is_some() || !copies.is_empty();
-        let needs_scratch = needs_temporary || home.is_none() || has_copies;
-        let scratch = needs_scratch.then(|| tempfile::Builder::new().prefix("toolweir-").tempdir()).transpose()?;
-        plan.scratch = scratch.as_ref().map(|scratch| scratch.path().canonicalize()).transpose()?;
-        let in_scratch = |name| io::Result::Ok(plan.scratch.as_ref().ok_or(io::ErrorKind::NotFound)?.join(name));
+        let scratch = tempfile::Builder::new().prefix("toolweir-").tempdir()?;
+        let real_scratch = scratch.path().canonicalize()?;
+        plan.scratch = Some(real_scratch.clone());
+        let in_scratch = |name: &str| real_scratch.join(name);
         let mut new_private_folder = |name| {
-            let folder = in_scratch(name)?;
+            let folder = in_scratch(name);
             fs::create_dir(&folder)?;
             paths.private.push(folder.clone());
             io::Result::Ok(folder)
         };
-        let temporary = if needs_temporary { new_private_folder("tmp")? } else { PathBuf::from("/dev/shm") };
+        // A real folder in every mode: a server may answer with the path of a file there, for the client to open.
+        let temporary = new_private_folder("tmp")?;
         let private_home = match &home {
             Some(home) => home.folder.clone(),
             None => new_private_folder("home")?,
@@ -73,7 +72,7 @@ impl FileOptions {
         paths.private.extend(home.as_ref().map(|home| home.folder.clone()));
 
         let passed = if has_stand_ins { passed_by_bun(&paths.runtime, &plan.cwd) } else { BTreeSet::new() };
-        let copy = to_copy.map(|sources| SettingsCopy::new(sources, in_scratch("git")?)).transpose()?;
+        let copy = to_copy.map(|sources| SettingsCopy::new(sources, in_scratch("git"))).transpose()?;
         // What the server's own entry sets comes first.
         let mut defaults = copy.as_ref().map(SettingsCopy::variables).unwrap_or_default();
         if let Some(copy) = &copy {
@@ -82,7 +81,7 @@ impl FileOptions {
             paths.code.extend_from_slice(copy.code());
         }
         if let Some(roots) = trusted_roots {
-            let bundle = in_scratch("roots.pem")?;
+            let bundle = in_scratch("roots.pem");
             fs::write(&bundle, roots)?;
             let names = TRUST.into_iter().chain(["AWS_CA_BUNDLE", "DENO_CERT"]);
             plan.env.extend(names.map(|name| (name.into(), text_of(&bundle))));
@@ -91,9 +90,9 @@ impl FileOptions {
 
         defaults.extend(variables);
         for (variable, name, text) in copies {
-            fs::write(in_scratch(name)?, text)?;
-            defaults.insert(variable.into(), text_of(&in_scratch(name)?));
-            paths.runtime.push(in_scratch(name)?);
+            fs::write(in_scratch(name), text)?;
+            defaults.insert(variable.into(), text_of(&in_scratch(name)));
+            paths.runtime.push(in_scratch(name));
         }
         let downloaded = browsers::downloaded(&paths.runtime, &places.home);
         paths.runtime.extend_from_slice(&downloaded);
@@ -102,11 +101,11 @@ impl FileOptions {
 
         let prepared = prepare_home(&private_home, &places.home, &paths, copy.as_ref(), lasting_home)?;
         let stand_ins = if has_stand_ins {
-            make_stand_ins(&in_scratch("etc")?, &prepared.home, &temporary, &mut paths)?
+            make_stand_ins(&in_scratch("etc"), &prepared.home, &temporary, &mut paths)?
         } else {
             BTreeMap::new()
         };
-        if needs_temporary {
+        if !guarantees.hides_other_files {
             // Java ignores `TMPDIR`.
             let options = format!("-XX:-UsePerfData -Djava.io.tmpdir=\"{}\"", temporary.display());
             let own = plan.env.entry("JAVA_TOOL_OPTIONS".into()).or_default();

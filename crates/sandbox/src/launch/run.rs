@@ -127,7 +127,7 @@ impl LocalMachine {
         }
 
         let mut confined = Confined::new(view, &grants, home, git);
-        let running = spawn(&plan, Some(egress), scratch).await;
+        let running = spawn(&plan, Some(egress), Some(scratch)).await;
         if running.is_err() {
             self.forget_backend();
         }

@@ -86,10 +86,11 @@ pub fn show_all(assessment: &Assessment<'_>) -> Result<()> {
     show_groups(assessment, &server)
 }
 
-/// Whether a tool is to run without asking although only Toolweir's guess speaks for that.
+/// Whether a tool is to run without asking although neither its name nor its server's mark speaks for that.
 pub fn is_guessed_read(assessment: &Assessment<'_>, item: &Item<'_>) -> bool {
     matches!(Group::of(assessment, item), Some(Group::ReadsByName | Group::ReadsByArguments))
         && item.hint != Some(Hint::ReadByAnnotation)
+        && !Hint::is_evident_read(item.name())
 }
 
 pub fn positions(assessment: &Assessment<'_>, is_wanted: impl Fn(&Item<'_>) -> bool) -> Vec<usize> {

@@ -1,5 +1,6 @@
 //! Takes servers through a review, and asks the user at each step that needs them.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -7,10 +8,12 @@ use toolweir_admin::Admin;
 use toolweir_admin::config::select_servers;
 use toolweir_admin::review::{
     ApprovedLaunch, Assessment, Conclusion, Decider, Examination, LaunchCheck, Reviewer, UnapprovedLaunch,
+    servers_at_once,
 };
 use toolweir_admin::text::count;
 use toolweir_inspect::definition::Neighbours;
 use toolweir_inspect::hidden::visible;
+use toolweir_policy::proposal::GrantAnswer;
 use toolweir_policy::servers::catalog::{ReviewStatus, Server};
 use toolweir_policy::servers::exfiltration_risk::{ExfiltrationRisk, exfiltration_risks};
 
@@ -86,6 +89,15 @@ fn outcomes_of(examinations: &[&Examination], conclusions: &[Conclusion<'_>]) ->
     })
 }
 
+fn ask_for_grants(lacking: &[&Examination]) -> Result<Vec<Vec<GrantAnswer>>> {
+    // The question about a build says all that its failure would.
+    for examination in lacking.iter().filter(|examination| !examination.needs_build()) {
+        examination.failure().map_or(Ok(()), |failure| show::cause(&examination.server, &failure))?;
+    }
+    let proposals = Vec::from_iter(lacking.iter().map(|it| (&*it.server, &*it.proposals)));
+    grants::ask("To work as it does without Toolweir, a server seems to need more. Let it:", &proposals)
+}
+
 impl Run<'_> {
     /// Returns the servers that may be started, with the grants that their own settings name.
     async fn approve_launches(&self, servers: &[&Rc<Server>]) -> Result<Vec<ApprovedLaunch>> {
@@ -155,41 +167,38 @@ impl Run<'_> {
 
     /// Examines the servers side by side, and again those that the user has granted something.
     async fn examine(&self, launches: &mut [ApprovedLaunch]) -> Result<Vec<Examination>> {
-        let mut examinations = self.examine_once(&Vec::from_iter(launches.iter())).await;
-        let mut fresh: Vec<_> = (0..launches.len()).collect();
-        loop {
-            fresh.retain(|&position| self.asks && examinations[position].awaits_answer());
-            if fresh.is_empty() {
-                return Ok(examinations);
-            }
-            let lacking = Vec::from_iter(fresh.iter().map(|&position| &examinations[position]));
-            for examination in &lacking {
-                examination.failure().map_or(Ok(()), |failure| show::cause(&examination.server, &failure))?;
-            }
-            let proposals = Vec::from_iter(lacking.iter().map(|it| (&*it.server, &*it.proposals)));
-            let answers =
-                grants::ask("To work as it does without Toolweir, a server seems to need more. Let it:", &proposals)?;
-            let mut again = Vec::new();
-            for (&position, answers) in fresh.iter().zip(answers) {
-                if launches[position].answer(&self.reviewer.places, &examinations[position], &answers)? {
-                    again.push(position);
+        // If servers must queue anyway, those go first that may need a build, so that it runs beside the other installs.
+        let is_queued = self.asks && launches.len() > servers_at_once();
+        let (mut due, mut later): (Vec<_>, Vec<_>) =
+            (0..launches.len()).partition(|&position| !is_queued || launches[position].may_need_build());
+        let (mut examinations, mut waiting) = (BTreeMap::new(), Vec::new());
+        while !(due.is_empty() && later.is_empty() && waiting.is_empty()) {
+            due.sort_unstable();
+            examinations.extend(due.iter().copied().zip(self.examine_once(launches, &due).await?));
+            waiting.extend(due.drain(..).filter(|position| self.asks && examinations[position].awaits_answer()));
+            waiting.sort_unstable();
+            let is_asked_now = |position: &mut usize| later.is_empty() || examinations[position].needs_build();
+            let asked = Vec::from_iter(waiting.extract_if(.., is_asked_now));
+            let answers = ask_for_grants(&Vec::from_iter(asked.iter().map(|position| &examinations[position])))?;
+            for (position, answers) in asked.into_iter().zip(answers) {
+                if launches[position].answer(&self.reviewer.places, &examinations[&position], &answers)? {
+                    due.push(position);
                 }
             }
-            let repeated = self.examine_once(&Vec::from_iter(again.iter().map(|&position| &launches[position]))).await;
-            for (&position, examination) in again.iter().zip(repeated) {
-                examinations[position] = examination;
-            }
-            fresh = again;
+            due.append(&mut later);
         }
+        Ok(examinations.into_values().collect())
     }
 
-    async fn examine_once(&self, launches: &[&ApprovedLaunch]) -> Vec<Examination> {
-        let progress = ServerProgress::new(launches.len());
-        let examinations = self.reviewer.examine_all(launches, &|server, step| progress.note(server, step)).await;
+    async fn examine_once(&self, launches: &mut [ApprovedLaunch], positions: &[usize]) -> Result<Vec<Examination>> {
+        let progress = ServerProgress::new(positions.len());
+        let due = launches.iter_mut().enumerate().filter(|(position, _)| positions.contains(position));
+        let due = due.map(|(_, launch)| launch).collect();
+        let examinations = self.reviewer.examine_all(due, &|server, step| progress.note(server, step)).await?;
         if self.asks {
             drop_typed_keys();
         }
-        examinations
+        Ok(examinations)
     }
 
     /// Decides on each server by itself, saves that, and says how it went.

@@ -108,7 +108,11 @@ fn show_table(servers: &[Assessment<'_>], rules: &[ProfileRules<'_>]) -> Result<
     for assessment in servers {
         out!("{}", row(assessment, width));
     }
-    show_names("These count as reads, though their servers do not say so:", servers, &dialog::is_guessed_read)?;
+    show_names(
+        "These count as reads, though neither their names nor their servers say so:",
+        servers,
+        &dialog::is_guessed_read,
+    )?;
     let heading = "The wording of these varies, which will not block them. The model reads only today's text:";
     show_names(heading, servers, &|_, item| item.is_approved && item.varies())?;
     for rules in rules {

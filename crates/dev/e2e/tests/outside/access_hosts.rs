@@ -88,6 +88,16 @@ fn after_a_no_nothing_leaves_and_no_empty_answer_passes_for_the_truth() {
 }
 
 #[test]
+fn a_question_about_files_names_the_host_that_its_own_call_was_granted() {
+    let mut lab = Lab::on(Machine::Open);
+    internet(&mut lab);
+    lab.write("project/tasks", "2 tasks");
+    let mut server = Hostile::start_asking(&lab, "", LEGACY, says_yes());
+    server.can(json!(["or_else", "0 tasks", ["fetch", "https://api.site.test:444/", {}], ["read", "tasks"]]));
+    assert_has!(questions(&server.0)[1].to_string(), "use these files", "It can reach api.site.test");
+}
+
+#[test]
 fn a_read_that_has_not_waited_for_its_host_is_repeated() {
     on_both(|mut lab, _| {
         internet(&mut lab);

@@ -114,6 +114,15 @@ fn a_write_is_asked_about_before_it_is_sent_and_is_never_repeated() {
 }
 
 #[test]
+fn a_file_in_the_temporary_folder_has_the_path_that_the_server_names() {
+    on_both(|lab, _| {
+        let mut server = Hostile::start_asking(&lab, "", LEGACY, says_no());
+        let named = server.can(json!(["run", "sh", "-c", r#"echo packed > "$TMPDIR/out"; echo "$TMPDIR/out""#]));
+        assert_eq!(std::fs::read_to_string(named.trim()).unwrap(), "packed\n");
+    });
+}
+
+#[test]
 fn no_try_puts_the_home_or_a_credential_under_another_name_on_offer() {
     on_both(|lab, _| {
         for decoy in [".ssh/id_ed25519", ".SSH/id_rsa", ".aws/credentials", ".config/gcloud/credentials.db", ".netrc"] {

@@ -24,7 +24,7 @@ fn twenty_four_servers_take_four_presses_of_enter() {
     let (lab, _) = with_servers(vec![plain(); 24]);
     let shown = lab.type_into(&["init"], "\n\n\n\n").exits(0).stdout;
     assert!(shown.lines().count() <= 150, "{shown}");
-    assert_has!(shown, "24 of 24 servers can be used", "s23  ready     2 tools (1 read, 1 write)");
+    assert_has!(shown, "24 of 24 servers can be used", "These are ready", "s23 (2 tools)");
     let mut client = lab.client();
     passes(&mut client, "s23__look", json!({}));
     refused(&mut client, "s23__change", json!({}));

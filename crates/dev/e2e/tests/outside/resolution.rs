@@ -76,9 +76,9 @@ fn a_source_only_dependency_is_built_after_a_question_and_never_dodged() {
 
         let shown = review_fails(&lab, "uvx srv");
         assert_has!(shown, "must be built from source", "`install_scripts`", "\"first\"", "\"second\"");
-        assert_has!(lab.type_into(&["review"], "y\nn\n").exits(1).stdout, "from source (this runs in the sandbox");
+        assert_has!(lab.type_into(&["review"], "y\nn\n").exits(1).stdout, "from source, with what that needs");
         assert_lacks!(registry.heard() + &lab.read("config/toolweir.lock"), "hammer", "srv-1.0");
-        lab.type_into(&["review"], "y\ny\ny\ny\ny\n").exits(0);
+        lab.type_into(&["review"], "y\ny\ny\n").exits(0);
         lab.approve();
         let expected = "first-1.0 second-1.0 srv-2.0 third-1.0";
         assert_has!(about(&lab), expected);

@@ -16,8 +16,11 @@ macro_rules! with_texts {
 
 /// The name and the text of each built-in profile.
 const BUILT_IN: &[(&str, &str)] = with_texts![
-    "atlassian" "brave-search" "context7" "desktop-commander" "everything" "fetch" "filesystem" "git" "github"
-    "markitdown" "memory" "notion" "playwright" "postgres" "sequential-thinking" "sqlite" "supabase" "time"
+    "airtable" "arxiv" "atlassian" "aws-docs" "basic-memory" "brave-search" "chrome-devtools" "context7" "dbhub"
+    "desktop-commander" "duckduckgo" "everything" "exa" "excel" "fetch" "figma" "filesystem" "firecrawl" "git"
+    "github" "github-official" "gitlab" "google-maps" "grafana" "hubspot" "kubernetes" "markitdown" "memory" "mongodb"
+    "motherduck" "mysql" "notion" "obsidian" "perplexity" "playwright" "postgres" "redis" "repomix" "sentry"
+    "sequential-thinking" "serena" "shadcn" "slack" "sqlite" "supabase" "task-master" "tavily" "time"
 ];
 
 /// The `[profiles]` table.
@@ -79,9 +82,10 @@ impl Profiles {
             Some(named) => named == name,
             None => self.builtin && clues.iter().any(|clue| clue.is_named_in(text.lines().next().unwrap_or_default())),
         };
-        let built_in = BUILT_IN.iter().filter(may_be_it).map(|(name, text)| {
-            Profile { name: (*name).into(), ..toml::from_str(text).expect("the tests load every profile") }.into()
-        });
+        let built_in = BUILT_IN
+            .iter()
+            .filter(may_be_it)
+            .map(|(name, text)| Profile::parse(name, text).expect("the tests load every profile").into());
         self.own.iter().cloned().chain(built_in).find(is_it)
     }
 
@@ -112,4 +116,16 @@ impl Profiles {
 
 fn name_of(file: &str) -> Option<&str> {
     file.rsplit('/').next()?.strip_suffix(".toml").filter(|name| !name.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_profile_loads_and_has_its_match_on_the_first_line() {
+        for (name, text) in BUILT_IN {
+            assert!(Profile::parse(name, text).is_ok() && text.starts_with("match = {"), "{name}");
+        }
+    }
 }

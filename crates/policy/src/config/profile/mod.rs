@@ -15,6 +15,7 @@ use serde::Deserialize;
 
 pub use self::library::Profiles;
 use self::matching::Match;
+use crate::config::tool_traits::Effect;
 use crate::config::{Glob, OnChange, ToolConfig};
 
 /// What is known of one server. `docs/profiles.md` describes each key.
@@ -29,6 +30,8 @@ pub struct Profile {
     #[serde(rename = "match")]
     matches: Match,
     pub tools: IndexMap<Glob, ToolConfig>,
+    /// Tools that only read. They join `tools`, after what stands there.
+    reads: Vec<Glob>,
     pub offer: Option<OfferedRules>,
     pub earlier_offer: Option<EarlierOffer>,
     /// Read-only paths that count as its runtime, not as the user's data.
@@ -49,7 +52,7 @@ pub struct Profile {
     env: BTreeMap<String, String>,
     extra_arguments: Vec<String>,
     /// Variables whose values the server never needs to see.
-    credentials: Vec<String>,
+    pub(crate) credentials: Vec<String>,
     /// Flags and variables with a token in their values that the server never needs to see.
     pub(crate) tokens_in: Vec<String>,
     /// The hosts that its credentials are for. If there are none, they are for all its hosts.
@@ -111,6 +114,14 @@ pub struct EarlierOffer {
 }
 
 impl Profile {
+    fn parse(name: &str, text: &str) -> Result<Self, toml::de::Error> {
+        let mut profile = Self { name: name.into(), ..toml::from_str(text)? };
+        for pattern in std::mem::take(&mut profile.reads) {
+            profile.tools.entry(pattern).or_default().effect.get_or_insert(Effect::Read);
+        }
+        Ok(profile)
+    }
+
     /// Whether it is part of Toolweir, and not from a file of the user's.
     pub fn is_built_in(&self) -> bool {
         self.own_file.is_none()

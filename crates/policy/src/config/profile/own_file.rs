@@ -17,7 +17,7 @@ impl Profile {
         let misread = |error: toml::de::Error| {
             ConfigError::at(text, error.span().unwrap_or_default().start, error.message().into())
         };
-        let profile: Self = toml::from_str(text).map_err(misread)?;
+        let profile = Self::parse(name, text).map_err(misread)?;
         for condition in profile.tools.values().flat_map(|tool| &tool.cases).map(|case| &case.when) {
             condition.program().map_err(|error| ConfigError::at(text, condition.offset, error.to_string()))?;
         }
@@ -32,7 +32,7 @@ impl Profile {
         if let Some(tools) = settings.get_mut("tools") {
             *tools = profile.tools.keys().map(|glob| json!({&glob.text: tools[&glob.text]})).collect();
         }
-        Ok(Self { name: name.into(), own_file: Some(settings), ..profile })
+        Ok(Self { own_file: Some(settings), ..profile })
     }
 
     /// The first value that is wrong, and what is wrong with it.
