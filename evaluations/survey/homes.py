@@ -47,7 +47,7 @@ class Home:
 def mirror(source: Path, target: Path) -> None:
     kept = [f"--filter=-sr /{path}" for path in [*PACKAGES, TOOLWEIR]]
     # A kept folder's parents cannot be deleted, which rsync says on its standard output.
-    command = ["rsync", "--archive", "--checksum", "--delete", *kept, f"{source}/", target]
+    command = ["rsync", "--archive", "--checksum", "--delete", *kept, f"{source}/", str(target)]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 

@@ -42,8 +42,8 @@ pub(crate) async fn request_token(server: &Url, settings: &OauthConfig) -> Resul
         let assertion = sign(key, &claims).ok_or(SetupFault::BadPrivateKey)?;
         parameters.extend([("client_assertion_type", ASSERTION_TYPE.into()), ("client_assertion", assertion)]);
     }
-    let (client, scopes) =
-        (tokens.client()?, if settings.scopes.is_empty() { &found.scopes } else { &settings.scopes });
+    // The server receives the token, so it has no say in the scopes.
+    let (client, scopes) = (tokens.client()?, &settings.scopes);
     let request = client.exchange_client_credentials().add_scopes(scopes.iter().cloned().map(Scope::new));
     let request = parameters.into_iter().fold(request, |request, (name, value)| request.add_extra_param(name, value));
     tokens.update(&request.request_async(&|request| http.send_for_oauth2(request)).await?);

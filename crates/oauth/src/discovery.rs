@@ -64,7 +64,8 @@ pub(crate) async fn discover(
 
     let named = document["authorization_servers"][0].as_str();
     let issuer = match (&settings.issuer, named) {
-        (Some(chosen), _) => describe_chosen(http, chosen, named).await?,
+        // A secret that is sent with nobody watching goes only where the issuer itself says.
+        (Some(chosen), _) => describe_chosen(http, chosen, named.filter(|_| !settings.client_credentials)).await?,
         (None, None) => return Err(IssuerFault::NoIssuer.into()),
         (None, Some(named)) => match describe(http, named).await? {
             None if published.is_none() => IssuerMetadata::assumed_at(&origin),
@@ -78,11 +79,7 @@ pub(crate) async fn discover(
 /// The resource that the server names, if that is the server itself.
 fn resource_in(document: &Value, server: &Url) -> Result<String, IssuerFault> {
     let resource = document["resource"].as_str().unwrap_or_default();
-    let covers = |resource: Url| {
-        resource.origin() == server.origin()
-            && format!("{}/", split_origin(server).1).starts_with(&format!("{}/", split_origin(&resource).1))
-    };
-    if Url::parse(resource).is_ok_and(covers) {
+    if Url::parse(resource).is_ok_and(|resource| lies_under(server, &resource)) {
         Ok(resource.into())
     } else {
         Err(IssuerFault::OtherResource(resource.into()))
@@ -90,11 +87,14 @@ fn resource_in(document: &Value, server: &Url) -> Result<String, IssuerFault> {
 }
 
 /// The description of the issuer that the user has chosen. Some publish it only where their servers point. That one counts
-/// if it has tokens asked for at the issuer's own origin, so that no server can have a code or a secret sent elsewhere.
+/// if all its endpoints lie under the issuer's own address, so that no server can have a user, a code or a secret sent
+/// elsewhere, not even to another tenant.
 async fn describe_chosen(http: &SignInClient, chosen: &str, named: Option<&str>) -> Result<IssuerMetadata> {
-    let origin = http.check_address(chosen)?.origin();
+    let issuer = http.check_address(chosen)?;
     let is_sound = |found: &IssuerMetadata| {
-        found.is_named(chosen) && Url::parse(&found.token_endpoint).is_ok_and(|endpoint| endpoint.origin() == origin)
+        let endpoints = [&found.authorization_endpoint, &found.token_endpoint];
+        let mut endpoints = endpoints.into_iter().chain(&found.registration_endpoint);
+        found.is_named(chosen) && endpoints.all(|it| Url::parse(it).is_ok_and(|it| lies_under(&it, &issuer)))
     };
     if let Some(named) = named
         && let Some(found) = describe(http, named).await.ok().flatten().filter(is_sound)
@@ -165,6 +165,11 @@ impl IssuerMetadata {
     pub fn takes_secret_in_body(&self) -> bool {
         self.offers_method("client_secret_post") && !self.offers_method("client_secret_basic")
     }
+}
+
+fn lies_under(address: &Url, base: &Url) -> bool {
+    address.origin() == base.origin()
+        && format!("{}/", split_origin(address).1).starts_with(&format!("{}/", split_origin(base).1))
 }
 
 /// Returns the origin, and the path without a last slash.

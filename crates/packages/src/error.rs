@@ -99,6 +99,10 @@ pub enum PinObstacle {
         .0.display()
     )]
     LocalNpmPackage(PathBuf),
+    #[error(
+        "its options forbid a download, and `{0}` is installed neither in the project nor globally. Install it, or leave out `--no-install` or `--offline`"
+    )]
+    NotInstalled(String),
 }
 
 impl PackageError {

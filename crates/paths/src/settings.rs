@@ -18,14 +18,14 @@ pub enum PathError {
     NoWorkingDirectory(Arc<io::Error>),
 }
 
-/// The folder that a server starts in: its `cwd`, or else the one that Toolweir was started in.
+/// The folder that a server starts in: the one that its settings name, or else the one that Toolweir was started in.
 pub fn working_directory(settings: &ServerConfig) -> Result<PathBuf, PathError> {
     // By its first name: after `mv shop shop.old`, a grant of `.` means the new `shop`.
     static FIRST: OnceLock<Option<PathBuf>> = OnceLock::new();
     let first = FIRST.get_or_init(|| env::current_dir().ok()).clone().filter(|first| first.is_dir());
     let here = first.map_or_else(env::current_dir, Ok);
     let here = here.map_err(|error| PathError::NoWorkingDirectory(error.into()))?;
-    Ok(settings.cwd.as_deref().map(expand).transpose()?.map_or_else(|| here.clone(), |cwd| absolute(&cwd, &here)))
+    settings.folder_changes().try_fold(here, |from, folder| Ok(absolute(&expand(&folder)?, &from)))
 }
 
 /// The absolute paths that a server may read or write, when `roots` are the client's folders.

@@ -107,7 +107,7 @@ impl ServerAccess {
 
     fn of_sandbox(settings: &ServerConfig, roots: &BTreeSet<String>) -> Self {
         let grants = &settings.sandbox;
-        let base = settings.cwd.as_deref().unwrap_or("the folder in which your client starts it");
+        let base = settings.folder_changes().last().unwrap_or("the folder in which your client starts it".into());
         let describe = |path: &String| match path.as_str() {
             Grants::ROOTS if roots.is_empty() => {
                 "your client's project folders ($roots); you have confirmed none yet".into()

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 use toolweir_policy::config::package::PackageRequest;
-use toolweir_policy::config::{OauthConfig, ServerConfig, variables};
+use toolweir_policy::config::{OauthConfig, ServerConfig};
 
 use super::Obstacle;
 
@@ -76,8 +76,11 @@ fn read(words: &[String], relay: &ServerConfig) -> Result<ServerConfig, Obstacle
 
 /// The relay fills in each `${NAME}` itself, from its entry's variables or else from those that it inherits.
 fn with_variables(text: &str, relay: &ServerConfig) -> String {
-    let lookup = |name: &str| relay.env.get(name).cloned().or_else(|| Some(format!("${{{name}}}")));
-    variables::expand(&text.replace("$${", "${"), lookup).unwrap_or_default()
+    let filled = |part: &str| {
+        let (before, name) = part.strip_suffix('}')?.rsplit_once("${")?;
+        Some(before.to_owned() + relay.env.get(name)?)
+    };
+    text.replace("$${", "${").split_inclusive('}').map(|part| filled(part).unwrap_or_else(|| part.into())).collect()
 }
 
 /// The `relay`'s settings, changed so that it leads to `wanted` and no longer to `was`. Each value stays where it stood.

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use toolweir_policy::decide::context::StandingGrant;
+use toolweir_policy::servers::StandingGrant;
 use toolweir_store::answers::{AnswerOutcome, UserAnswer};
 use toolweir_store::audit::{AuditLog, LoggedVerdict};
 use toolweir_store::grants::{GrantKind, StoredGrant};

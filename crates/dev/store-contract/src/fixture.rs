@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures_util::future::{LocalBoxFuture, join_all};
 use tempfile::TempDir;
-use toolweir_policy::decide::context::{ContextState, StandingGrant};
+use toolweir_policy::decide::context::ContextState;
+use toolweir_policy::servers::StandingGrant;
 use toolweir_store::answers::{AnswerChannel, AnswerOutcome, UserAnswer};
 use toolweir_store::audit::{self, AuditFilter, AuditLine, AuditLog};
 use toolweir_store::contexts::{ClientIdentity, LabelKind};

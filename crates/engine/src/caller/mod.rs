@@ -11,7 +11,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use toolweir_policy::class::Returns;
-use toolweir_policy::decide::context::{ContextState, StandingGrant};
+use toolweir_policy::decide::context::ContextState;
+use toolweir_policy::servers::StandingGrant;
 use toolweir_policy::{Principal, Refusal};
 use toolweir_store::contexts::{ClientIdentity, LabelKind};
 use toolweir_store::queue::QueueEntry;

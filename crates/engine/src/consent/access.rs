@@ -78,7 +78,7 @@ impl Caller {
             AccessQuestion::Paths(offers) => offers,
         };
         let for_context = self.context().await?.paths_of(server);
-        for offer @ PathOffer { path, is_write, scope } in offers {
+        for offer @ PathOffer { path, is_write, scope, .. } in offers {
             let mut listed = grants.write.iter().chain(grants.read.iter().filter(|_| !is_write));
             let is_confirmed =
                 async || self.engine.store.has_grant(self.principal(), GrantKind::Root, server, path).await;

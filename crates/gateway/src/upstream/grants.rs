@@ -93,7 +93,7 @@ impl PathTrial<'_> {
                 protected: protected_places(&places),
                 in_launch: settings.args.iter().chain(settings.env.values()).flat_map(|text| expand(text)).collect(),
                 has_roots: settings.sandbox.has_roots(),
-                has_own_folder: settings.cwd.is_some(),
+                has_own_folder: settings.has_own_folder(),
                 paths,
                 kind_of,
                 moment,

@@ -78,7 +78,10 @@ async fn pack(installer: &Installer<'_>, number: usize, commit: &str, purpose: P
         if !installer.launcher.settings.install_scripts.iter().any(|approved| approved == name) {
             return Err(PackageError::NeedsBuild(vec![name.into()]));
         }
-        let tools = [&["install", "--prefix=source", "--include=dev"][..], &QUIETLY].concat();
+        // With a prefix, npm would take the repository's `etc/npmrc` for the machine's own settings.
+        let global = installer.registry.npm_setting("globalconfig").unwrap_or("/dev/null".into());
+        let global = format!("--globalconfig={global}");
+        let tools = [&["install", "--prefix=source", "--include=dev", &global][..], &QUIETLY].concat();
         builder.run("npm", &tools, StepAccess::Registry).await?;
         builder.run("npm", &["run", "prepare", "--prefix=source"], StepAccess::ServersHosts).await?;
     }

@@ -14,7 +14,7 @@ use toolweir_policy::pins::package::PackagePin;
 use toolweir_sandbox::read_untrusted;
 
 use super::installer::{Installer, StepAccess};
-use crate::error::PackageError;
+use crate::error::{PackageError, PinObstacle};
 use installed::InstalledPackage;
 
 /// No scripts and no git. npm runs the `prepare` script of a git address or a folder while it only resolves that, and in
@@ -55,6 +55,10 @@ pub async fn resolve(installer: &Installer<'_>) -> Result<(Value, Vec<InstalledP
             }
             Err(error) => return Err(error),
         }
+    }
+    // The registry's package of that name may be a stranger's.
+    if request.needs_installed && copies.len() < specs.len() {
+        return Err(PinObstacle::NotInstalled(request.name()).into());
     }
     let neighbours = copies.first().map(InstalledPackage::neighbours).unwrap_or_default();
     let commits = git::stand_in(installer, &mut specs).await?;

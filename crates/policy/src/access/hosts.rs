@@ -23,7 +23,6 @@ pub fn judge_host(grant: &str, server: &Server, moment: TryMoment, arguments: &s
     let Ok(parsed) = grant.parse::<HostGrant>() else { return HostVerdict::Tell };
     let name = match &parsed.host {
         HostPattern::Name(name) if !name.contains('*') => name.clone(),
-        HostPattern::Address(address) if is_link_local(*address) => return HostVerdict::Tell,
         HostPattern::Address(address) => address.to_string(),
         HostPattern::Loopback => "localhost".into(),
         HostPattern::Name(_) | HostPattern::AnyPublic => return HostVerdict::Tell,
@@ -38,17 +37,22 @@ pub fn judge_host(grant: &str, server: &Server, moment: TryMoment, arguments: &s
     };
     if is_for_makers && !is_wanted() {
         HostVerdict::Quiet
-    } else if is_in(METADATA_HOSTS) || settings.would_send_token_to(grant) {
+    } else if is_metadata_service(&parsed.host) || settings.would_send_token_to(grant) {
         HostVerdict::Tell
     } else {
         HostVerdict::Ask
     }
 }
 
-/// Clouds hand out a machine's own credentials at such addresses.
-fn is_link_local(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(address) => address.is_link_local(),
-        IpAddr::V6(address) => address.is_unicast_link_local(),
+/// Clouds hand out a machine's own credentials at such hosts.
+pub(crate) fn is_metadata_service(host: &HostPattern) -> bool {
+    let is_known = |name: &str| METADATA_HOSTS.iter().any(|pattern| is_host(name, pattern));
+    match host {
+        HostPattern::Name(name) => is_known(name),
+        HostPattern::Address(address) => match address.to_canonical() {
+            IpAddr::V4(address) => address.is_link_local() || is_known(&address.to_string()),
+            IpAddr::V6(address) => address.is_unicast_link_local() || is_known(&address.to_string()),
+        },
+        HostPattern::Loopback | HostPattern::AnyPublic => false,
     }
 }

@@ -95,6 +95,9 @@ pub const SHARED_SETTINGS: &[(&str, &[&str])] = &[
 /// The folders under `~` in which programs keep a folder or a file of their own. The home itself comes last.
 pub const SETTINGS_FOLDERS: &[&str] = &[".config", ".local/share", ".local/state", "Library/Application Support", ""];
 
+/// What marks the folder of a browser, or of an app that is built on one.
+pub const SESSION_FILES: &[&str] = &["Cookies", "Local State", "Local Storage", "Login Data", "profiles.ini"];
+
 /// Folders under `~` that are the user's, whatever a server calls itself.
 pub const PERSONAL_FOLDERS: &[&str] = &[
     "desktop",

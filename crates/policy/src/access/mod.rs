@@ -12,6 +12,7 @@ mod paths;
 mod question;
 
 pub use budget::{AccessAnswer, AccessKind, CallBudget, Disturbance, may_grant_in_dialog};
+pub(crate) use hosts::is_metadata_service;
 pub use hosts::{HostVerdict, judge_host};
 pub use names::ServerNames;
 pub use paths::{

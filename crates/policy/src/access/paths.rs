@@ -7,7 +7,7 @@ use toolweir_inspect::definition::name_words;
 use toolweir_inspect::hidden::is_invisible;
 use toolweir_wire::Json;
 
-use super::lists::{DISPENSABLE, LOCATION_WORDS, MANIFESTS, SETTINGS_FOLDERS, SYSTEM_FOLDERS};
+use super::lists::{DISPENSABLE, LOCATION_WORDS, MANIFESTS, SESSION_FILES, SETTINGS_FOLDERS, SYSTEM_FOLDERS};
 use super::names::ServerNames;
 use super::question::{PathOffer, PathScope};
 use crate::config::ServerConfig;
@@ -89,7 +89,7 @@ pub struct PathFindings {
 }
 
 enum Finding {
-    Offers(Vec<PathOffer>),
+    Offer(PathOffer),
     Missed,
     Probed,
     Nothing,
@@ -118,7 +118,7 @@ impl PathFacts {
         let mut findings = PathFindings::default();
         for tried in tries {
             match judge.judge(tried) {
-                Finding::Offers(offers) => offers.into_iter().for_each(|offer| findings.add(offer)),
+                Finding::Offer(offer) => findings.add(offer),
                 Finding::Missed if !findings.missed.contains(&tried.path) => findings.missed.push(tried.path.clone()),
                 Finding::Probed if !findings.probed.contains(&tried.path) => findings.probed.push(tried.path.clone()),
                 Finding::Missed | Finding::Probed | Finding::Nothing => {}
@@ -195,7 +195,7 @@ impl Judge<'_> {
         let is_offered = is_own && !by_name.is_empty() && by_target.iter().all(is_same_place);
         let path = self.shown(&place.named).filter(|_| is_offered);
         path.map_or(Finding::Probed, |path| {
-            Finding::Offers(vec![PathOffer { path, is_write: false, scope: PathScope::Credential }])
+            Finding::Offer(PathOffer { path, is_write: false, scope: PathScope::Credential, target: None })
         })
     }
 
@@ -235,11 +235,11 @@ impl Judge<'_> {
         if is_protected || is_special || self.is_too_wide(&place.real) || self.is_too_wide(&place.named) {
             return None;
         }
-        let paths = match scope {
-            PathScope::Project => vec![plain(&place.real)?],
-            _ => vec![self.shown(&place.named)?, self.shown(&place.real)?],
+        let (path, target) = match scope {
+            PathScope::Project => (plain(&place.real)?, None),
+            _ => (self.shown(&place.named)?, Some(self.shown(&place.real)?)),
         };
-        Some(Finding::Offers(paths.into_iter().map(|path| PathOffer { path, is_write, scope }).collect()))
+        Some(Finding::Offer(PathOffer { target: target.filter(|target| *target != path), path, is_write, scope }))
     }
 
     fn unoffered(&self, place: &Place, written: &str, action: PathAction, kind: Option<FileKind>) -> Finding {
@@ -282,8 +282,10 @@ impl Judge<'_> {
         let (names, is_visible) = (&self.facts.names, folder.is_empty() && !entry.starts_with('.'));
         let is_own = if is_visible { names.owns_data(entry) } else { names.owns_settings(entry) };
         let own = self.facts.place(Path::new("~").join(folder).join(entry).to_str().filter(|_| is_own)?)?;
+        // A desktop app has its server's name, and keeps the user's sessions there.
+        let has_sessions = SESSION_FILES.iter().any(|name| (self.facts.kind_of)(&own.real.join(name)).is_some());
         // What the user does not have yet, the server can keep in its private home.
-        (self.facts.kind_of)(&own.real).map(|_| own)
+        (self.facts.kind_of)(&own.real).filter(|_| !has_sessions).map(|_| own)
     }
 
     fn is_dispensable(&self, place: &Place, action: PathAction) -> bool {

@@ -4,8 +4,8 @@ use toolweir_wire::{Doc, Object, array, quote};
 
 use super::budget::AccessKind;
 use crate::config::{Grants, ServerConfig};
-use crate::decide::context::StandingGrant;
 use crate::prose::list;
+use crate::servers::StandingGrant;
 
 /// What fits into a client's dialog, so that nothing can be hidden behind a long list.
 const HOST_COLUMNS: usize = 145;
@@ -24,6 +24,8 @@ pub struct PathOffer {
     pub path: String,
     pub is_write: bool,
     pub scope: PathScope,
+    /// Where it leads, if a link is on the way.
+    pub target: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +41,12 @@ pub enum PathScope {
 }
 
 impl PathOffer {
+    /// An offer for each of its names. They are shown and granted together, so that the user sees what a link opens.
+    pub fn by_name(&self) -> impl Iterator<Item = Self> {
+        let names = [&self.path].into_iter().chain(&self.target);
+        names.map(|path| Self { path: path.clone(), target: None, ..*self })
+    }
+
     /// The entry for `sandbox.read` or `sandbox.write`, unless the offer is only for one conversation.
     pub fn config_entry(&self) -> Option<&str> {
         match self.scope {
@@ -59,7 +67,7 @@ impl PathOffer {
         let Ok(arguments) = Doc::parse(arguments) else { return Vec::new() };
         let of_kind = |(scope, is_write)| {
             let paths = arguments.root().get(&label(scope, is_write)).items().filter_map(|path| path.as_str());
-            paths.map(move |path| Self { path: path.into(), is_write, scope }).collect::<Vec<_>>()
+            paths.map(move |path| Self { path: path.into(), is_write, scope, target: None }).collect::<Vec<_>>()
         };
         kinds().flat_map(of_kind).collect()
     }
@@ -100,7 +108,17 @@ impl AccessQuestion {
         let (credentials, others) = offers.iter().cloned().partition(|offer| offer.scope == PathScope::Credential);
         let groups: [Vec<_>; 2] = [others, credentials];
         let groups = groups.into_iter().filter(|group| !group.is_empty());
-        groups.map(|group| Self::Paths(group.into_iter().take(MOST_PATHS).collect())).collect()
+        let first_that_fit = |group: Vec<PathOffer>| {
+            let mut shown = Vec::new();
+            for offer in &group {
+                let names: Vec<_> = offer.by_name().filter(|name| !shown.contains(name)).collect();
+                if shown.len() + names.len() <= MOST_PATHS {
+                    shown.extend(names);
+                }
+            }
+            Self::Paths(shown)
+        };
+        groups.map(first_that_fit).collect()
     }
 
     /// The hosts in the [`Self::subject`] of a question about hosts.
@@ -185,7 +203,7 @@ impl AccessQuestion {
                 !has(PathScope::Credential),
                 "Credentials, and files that can run code outside the sandbox, stay protected.".into(),
             ),
-            (has(PathScope::Project), "A yes holds for each project that you confirm for this server.".into()),
+            (has(PathScope::Project), "You are asked again in each other project.".into()),
             (
                 offers.iter().any(|offer| offer.config_entry().is_some()),
                 "It goes into the server's `sandbox` in the config, and holds from now on.".into(),

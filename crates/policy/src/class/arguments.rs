@@ -43,6 +43,8 @@ pub struct WritingArgument {
     pub is_required: bool,
     /// It can show by itself that a call only reads.
     pub can_prove_read: bool,
+    /// One of its choices is a write, so one whose meaning is unknown may be a write too.
+    pub needs_proof: bool,
 }
 
 impl WritingArgument {
@@ -55,7 +57,8 @@ impl WritingArgument {
             let chooses_read = Name::of(&name).is(OPERATIONS) && choices(property).contains(&Some(Effect::Read));
             let can_prove_read =
                 writes_with == WritesWith::Sql || (writes_with == WritesWith::Operation && chooses_read);
-            Some(Self { name: name.into(), writes_with, is_required, can_prove_read })
+            let needs_proof = can_prove_read && choices(property).contains(&Some(Effect::Write));
+            Some(Self { name: name.into(), writes_with, is_required, can_prove_read, needs_proof })
         };
         schema.get("properties").members().filter_map(read).collect()
     }
@@ -74,7 +77,7 @@ impl WritingArgument {
             WritesWith::Statement => writes_if(has_word(&|text| {
                 text.split(|letter: char| !letter.is_alphanumeric()).any(|word| is_among(CHANGES, &word.to_lowercase()))
             })),
-            WritesWith::Operation => Name::of(&value.as_str()?).effect(),
+            WritesWith::Operation => effect_of_choice(&value.as_str()?),
             // In a pipeline that is given as text, an escape could spell a stage.
             WritesWith::Pipeline => {
                 writes_if(has_word(&|text| ["$out", "$merge", "\\u"].iter().any(|it| text.contains(it))))
@@ -131,7 +134,13 @@ fn is_active(name: &Name) -> bool {
 fn choices(property: Json<'_>) -> Vec<Option<Effect>> {
     let branches = ["anyOf", "oneOf"].into_iter().flat_map(|union| property.get(union).items());
     let values = branches.chain([property]).flat_map(|schema| schema.get("enum").items().chain([schema.get("const")]));
-    values.filter_map(|value| Some(Name::of(&value.as_str()?).effect())).collect()
+    values.filter_map(|value| Some(effect_of_choice(&value.as_str()?))).collect()
+}
+
+/// No description tells what `find_replace` means, so it counts as a write.
+fn effect_of_choice(value: &str) -> Option<Effect> {
+    let name = Name::of(value);
+    if name.is_ambiguous() { Some(Effect::Write) } else { name.effect() }
 }
 
 fn is_sql_read(value: Json<'_>) -> bool {

@@ -117,7 +117,7 @@ impl ArgumentCheck {
     pub fn writing_argument(&self, arguments: Json<'_>) -> Option<&WritingArgument> {
         let effects: Vec<_> = self.arguments.iter().map(|argument| (argument, argument.effect_in(arguments))).collect();
         let lacks_proof = |(argument, effect): &&(&WritingArgument, _)| {
-            self.needs_proof && argument.can_prove_read && *effect != Some(Effect::Read)
+            (argument.needs_proof || (self.needs_proof && argument.can_prove_read)) && *effect != Some(Effect::Read)
         };
         let writes = effects.iter().find(|(_, effect)| *effect == Some(Effect::Write));
         writes.or_else(|| effects.iter().find(lacks_proof)).map(|(argument, _)| *argument)

@@ -22,7 +22,8 @@ const WRITES: &str = "del rm rename replace clear purge flush truncate destroy e
     submit reply comment commit cancel close reopen start stop restart pause resume enable disable toggle approve reject \
     assign unassign invite grant revoke archive restore rollback revert undo import uninstall upgrade scale copy fork \
     mark lock unlock register subscribe unsubscribe trigger schedule book buy sell refund charge increment decrement pop \
-    consume ack acknowledge dequeue sync refresh rotate switch attach detach overwrite login logout click fill press";
+    consume ack acknowledge dequeue sync refresh rotate switch attach detach overwrite login logout click fill press \
+    materialize persist ingest";
 
 /// What these do depends on what they are given.
 const RUNNERS: &str = "execute exec run";

@@ -1,9 +1,11 @@
-//! Servers launched through `docker run` or `podman run`, which their container isolates.
+//! Servers launched through Docker or Podman, which their container isolates.
 
 use crate::config::ServerConfig;
+use crate::prose::is_among;
 
 /// What a `docker run` or `podman run` command line gives its container.
 pub struct Container {
+    /// It is empty if a file of the engine's names it.
     pub image: String,
     pub has_network: bool,
     pub has_mounts: bool,
@@ -35,6 +37,10 @@ const SWITCHES: [&str; 11] = [
     "--use-api-socket",
 ];
 
+/// The options before the verb that only choose an engine or its output: those without a value, and those with one.
+const ENGINE_SWITCHES: &str = "-D --debug --tls --tlsverify -r --remote";
+const ENGINE_OPTIONS: &str = "-c --context -H --host -l --log-level --tlscacert --tlscert --tlskey --connection --url";
+
 impl Container {
     /// Reads the command line. It is `None` for a server that is not launched this way.
     pub fn read(settings: &ServerConfig) -> Option<Self> {
@@ -43,10 +49,10 @@ impl Container {
             .iter()
             .find_map(|folder| command.strip_prefix(folder))
             .unwrap_or(command);
-        let mut words = settings.args.iter().map(String::as_str).skip_while(|word| *word == "container");
-        if !["docker", "podman"].contains(&program) || words.next() != Some("run") {
+        if !["docker", "podman"].contains(&program) {
             return None;
         }
+        let words: Vec<_> = settings.args.iter().map(String::as_str).collect();
         let mut container = Self {
             image: String::new(),
             has_network: true,
@@ -54,9 +60,33 @@ impl Container {
             mounts: Vec::new(),
             weaknesses: Vec::new(),
         };
+        match without_engine_options(&words) {
+            ["run", rest @ ..] | ["container", "run", rest @ ..] => container.read_run(rest),
+            ["compose", rest @ ..] if rest.contains(&"run") => container.note_unseen("A Compose file"),
+            ["mcp", "gateway", "run", ..] => container.note_unseen("Docker's own gateway"),
+            _ => return None,
+        }
+        // The engine's own program runs with all the user's privileges.
+        let steering = settings.env.iter().filter(|(name, value)| chooses_code(name, value));
+        container
+            .weaknesses
+            .extend(steering.map(|(name, _)| format!("`env.{name}` chooses code that runs outside the container.")));
+        Some(container)
+    }
+
+    fn note_unseen(&mut self, decider: &str) {
+        self.has_mounts = true;
+        self.weaknesses.push(format!(
+            "{decider} decides what runs and what it is given. Toolweir cannot check that, or notice a change to it."
+        ));
+    }
+
+    /// Reads what follows `run`.
+    fn read_run(&mut self, words: &[&str]) {
+        let mut words = words.iter().copied();
         while let Some(word) = words.next() {
             if !word.starts_with('-') {
-                container.image = word.into();
+                self.image = word.into();
                 break;
             }
             let (flag, joined) = match word.strip_prefix("--") {
@@ -75,14 +105,8 @@ impl Container {
             } else {
                 joined
             };
-            container.read_option(&flag, value);
+            self.read_option(&flag, value);
         }
-        // The engine's own program runs with all the user's privileges.
-        let steering = settings.env.iter().filter(|(name, value)| chooses_code(name, value));
-        container
-            .weaknesses
-            .extend(steering.map(|(name, _)| format!("`env.{name}` chooses code that runs outside the container.")));
-        Some(container)
     }
 
     fn read_option(&mut self, flag: &str, value: &str) {
@@ -139,6 +163,17 @@ impl Container {
             _ => return,
         };
         self.weaknesses.push(format!("`{}` gives the container {gives}.", [flag, value].join(" ").trim_end()));
+    }
+}
+
+fn without_engine_options<'a>(words: &'a [&'a str]) -> &'a [&'a str] {
+    match words {
+        [flag, _, rest @ ..] if is_among(ENGINE_OPTIONS, flag) => without_engine_options(rest),
+        [word, rest @ ..] if is_among(ENGINE_SWITCHES, word) => without_engine_options(rest),
+        [word, rest @ ..] if word.split_once('=').is_some_and(|(flag, _)| is_among(ENGINE_OPTIONS, flag)) => {
+            without_engine_options(rest)
+        }
+        _ => words,
     }
 }
 

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Condition;
+use super::package::PackageRequest;
 use super::tool_traits::{Effect, Reach, Returns};
 use super::{Glob, OauthConfig};
 use crate::config::profile::Profile;
@@ -57,6 +58,17 @@ pub struct ServerConfig {
 impl ServerConfig {
     /// Labels and rules use this name for a client's own tools, so a server with it would get their data as its own.
     pub const RESERVED_NAME: &str = "builtin";
+
+    /// Each change of folder before the server starts: its `cwd`, then that of a launcher which Toolweir stands in for.
+    pub fn folder_changes(&self) -> impl Iterator<Item = String> {
+        let request = PackageRequest::read(self).and_then(Result::ok).filter(|_| !self.danger_unpinned);
+        self.cwd.clone().into_iter().chain(request.and_then(|request| request.start.directory))
+    }
+
+    /// Whether it works in a folder of its own, and not in the project that the client has open.
+    pub fn has_own_folder(&self) -> bool {
+        self.folder_changes().next().is_some()
+    }
 
     /// The first thing that is wrong with this table, in words that follow the server's name.
     pub fn problem(&self, name: &str) -> Option<String> {

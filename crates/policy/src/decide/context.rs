@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
 use crate::Refusal;
 use crate::decide::restore::Withheld;
+use crate::servers::StandingGrant;
 
 /// The argument bytes that a yes to one read lets follow it to the same service.
 pub const ALLOWANCE_BYTES: u32 = 1024;
@@ -36,20 +35,6 @@ pub struct ContextState {
     pub allowances: BTreeMap<String, Allowance>,
     /// How many more given addresses the model may visit before the user is asked again.
     pub visits_left: u32,
-}
-
-/// A permission for one server that the user can ask Toolweir to remember with a yes.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum StandingGrant {
-    /// The server's reads run unasked after the model has read private data from this other server.
-    Accepts(String),
-    /// The server may visit this host unasked, and so take private data there.
-    Host(String),
-    /// The server may read this path, which the model has named.
-    Read(String),
-    /// The same, and it may change what is there.
-    Write(String),
 }
 
 /// What is left of a yes to one read: so many bytes of arguments may still go to its server after these sources' data.

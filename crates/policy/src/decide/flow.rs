@@ -16,13 +16,14 @@ use serde_json::json;
 use toolweir_inspect::addresses;
 use toolweir_wire::{Digest, Json};
 
-use super::context::{Charge, Renewal, StandingGrant};
+use super::context::{Charge, Renewal};
 use super::outbound::{Destination, OutboundData};
 use super::reason::Reason;
 use super::verdict::Grounds;
 use crate::class::{Class, Effect, Reach};
 use crate::config::{Glob, Rule};
 use crate::hosts::is_host;
+use crate::servers::StandingGrant;
 use crate::servers::catalog::Tool;
 use crate::{Facts, Method, Refusal};
 

@@ -7,8 +7,9 @@ use toolweir_wire::{Digest, Json, Object};
 
 use super::reason::Reason;
 use crate::class::{Class, Effect};
-use crate::decide::context::{Charge, Renewal, StandingGrant};
+use crate::decide::context::{Charge, Renewal};
 use crate::schema::Schema;
+use crate::servers::StandingGrant;
 use crate::servers::catalog::Tool;
 use crate::{Method, Refusal};
 

@@ -22,7 +22,8 @@ pub fn changes<'a>(pins: &'a Pins, offer: &'a Offer) -> Vec<Change<'a>> {
     if pins.identity != offer.identity {
         changes.push(Change::Identity(pins.identity.as_ref(), offer.identity.as_ref()));
     }
-    if pins.instructions != offer.instructions {
+    let is_as_stored = pins.stored_instructions.is_some() && pins.stored_instructions == offer.instructions;
+    if pins.instructions != offer.instructions && !is_as_stored {
         changes.push(Change::Instructions(pins.instructions.as_ref(), offer.instructions.as_ref()));
     }
     for kind in ListKind::ALL {

@@ -26,7 +26,7 @@ impl Pins {
     pub fn note_directory(&mut self, settings: &ServerConfig, directory: &Path, home: &Path) {
         let is_fixed =
             |directory: &&str| settings.args.iter().chain(settings.env.values()).any(|it| it.contains(directory));
-        let may_vary = settings.command.is_some() && settings.cwd.is_none() && !home.starts_with(directory);
+        let may_vary = settings.command.is_some() && !settings.has_own_folder() && !home.starts_with(directory);
         let Some(directory) = directory.to_str().filter(|directory| may_vary && !is_fixed(directory)) else { return };
         let mut texts = ListKind::ALL.into_iter().flat_map(|kind| self.list(kind).values().map(|pin| &pin.definition));
         let names_it = |text: &Definition| replaced(text, directory, "").is_some();
@@ -45,7 +45,9 @@ impl Pins {
                 }
             }
         }
-        self.instructions = self.instructions.take().map(|text| replaced(&text, old, new).unwrap_or(text));
+        if let Some(moved) = self.instructions.as_ref().and_then(|text| replaced(text, old, new)) {
+            self.stored_instructions = self.instructions.replace(moved);
+        }
         self.directory = Some(new.into());
     }
 }

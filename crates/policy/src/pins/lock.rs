@@ -84,6 +84,9 @@ pub struct Pins {
     pub identity: Option<Definition>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<Definition>,
+    /// The instructions as the lock has them, once they have followed the server to another directory.
+    #[serde(skip)]
+    pub stored_instructions: Option<Definition>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub tools: IndexMap<String, Pin>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]

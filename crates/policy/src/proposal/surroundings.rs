@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Basis, Danger, Grant, Proposal};
+use crate::access::is_metadata_service;
 use crate::config::{Grants, ServerConfig};
 use crate::decide::disclosure::is_project;
 use crate::hosts::{HostGrant, HostPattern};
@@ -55,7 +56,9 @@ impl Surroundings<'_> {
 
     /// A proposal of the project that the client has open, or of the server's `cwd` if it has one.
     pub(super) fn project(&self, writes: bool, basis: Basis) -> Option<Proposal> {
-        if let Some(cwd) = &self.settings.cwd {
+        if let Some(cwd) = &self.settings.folder_changes().last() {
+            // A relative grant starts from that very folder.
+            let cwd = if cwd.starts_with(['/', '~', '$']) { cwd } else { "." };
             return self.path(cwd, &self.cwd, writes, basis);
         }
         let grants = &self.settings.sandbox;
@@ -87,10 +90,7 @@ impl Surroundings<'_> {
         let wanted: HostGrant = host.parse().ok()?;
         let is_allowed = match &wanted.host {
             HostPattern::AnyPublic => false,
-            // A cloud's metadata service hands out the machine's credentials.
-            HostPattern::Address(std::net::IpAddr::V4(address)) => {
-                !address.is_link_local() && !address.is_unspecified()
-            }
+            host if is_metadata_service(host) => false,
             HostPattern::Address(address) => !address.is_unspecified(),
             HostPattern::Name(_) | HostPattern::Loopback => true,
         };

@@ -36,6 +36,9 @@ const DATABASE_ENDINGS: [&str; 5] = ["db", "sqlite", "sqlite3", "duckdb", "log"]
 /// Words that tell no server from another.
 const COMMON_WORDS: &str = "mcp server modelcontextprotocol agent ai api cli tool tools app com io js py";
 
+/// Under other endings, anyone can still register a well-known name.
+const USUAL_ENDINGS: &str = "com org net io ai dev app co so sh tech cloud";
+
 /// How a start went.
 pub struct Trial<'a> {
     /// `None` if it did not list them.
@@ -78,7 +81,7 @@ impl Trial<'_> {
         }
         let paths = complaints(self.last_words, around).filter(|_| has_failed);
         let paths = paths.filter_map(|(path, writes)| self.remedy_for(around, path, writes));
-        let tried = self.tried_paths.iter().filter_map(|offer| self.tried_path(around, offer));
+        let tried = self.tried_paths.iter().flat_map(PathOffer::by_name).filter_map(|it| self.tried_path(around, &it));
         let hosts = self.refused_hosts.iter().filter_map(|host| self.host(around, host));
         let project = self.tools.and_then(|tools| schemas::project_for(around, tools));
         let mut proposals = without_repeats(project.into_iter().chain(tried).chain(paths).chain(hosts).collect());
@@ -172,5 +175,6 @@ fn is_namesake(around: &Surroundings<'_>, host: &str) -> bool {
     let domain = host.rsplit('.').nth(1).unwrap_or_default().replace('-', "");
     let is_run =
         (0..words.len()).any(|start| (start + 1..=words.len()).any(|end| words[start..end].concat() == domain));
-    is_run && !has_word(&[domain], COMMON_WORDS)
+    let ending = host.rsplit('.').next().and_then(|last| last.split(':').next()).unwrap_or_default();
+    is_run && !has_word(&[domain], COMMON_WORDS) && has_word(&[ending.into()], USUAL_ENDINGS)
 }

@@ -41,7 +41,7 @@ fn field(key: &str, value: Json<'_>) -> Edit {
         "title" | "description" | "mimeType" | "taskSupport" => Kind::String,
         "required" | "readOnlyHint" | "destructiveHint" | "idempotentHint" | "openWorldHint" => Kind::Bool,
         "annotations" | "execution" | "_meta" => Kind::Object,
-        "arguments" | "audience" => Kind::Array,
+        "arguments" | "audience" | "icons" => Kind::Array,
         "priority" => Kind::Number,
         _ => return None,
     };

@@ -103,7 +103,11 @@ impl<'a> Repair<'a> {
             | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties" => {
                 self.check(value, Self::number)
             }
-            "enum" => self.check(value, |repair, value| repair.expect(value.kind() == Kind::Array)),
+            "enum" => self.check(value, |repair, value| {
+                // Ajv refuses to compile one without a choice.
+                repair.is_unportable |= value.items().next().is_none();
+                repair.expect(value.kind() == Kind::Array)
+            }),
             "uniqueItems" => self.check(value, |repair, value| repair.expect(value.kind() == Kind::Bool)),
             "$ref" => self.check(value, Self::reference),
             "pattern" => self.check(value, |repair, value| {

@@ -15,11 +15,11 @@ use crate::class::services;
 use crate::class::{ArgumentCheck, Class, Effect, Exposure, Reach};
 use crate::config::condition::Evaluator;
 use crate::config::{Case, Config, ServerConfig};
-use crate::decide::context::StandingGrant;
 use crate::pins::launch::Launch;
 use crate::pins::lock::{ListKind, Lock, Pin, Pins};
 use crate::pins::offer::Offer;
 use crate::schema::{Schema, Unusable};
+use crate::servers::StandingGrant;
 use crate::{Call, Method};
 
 /// Every configured server, as of one reading of the config and the lock.

@@ -10,3 +10,6 @@ pub mod exfiltration_risk;
 mod names;
 pub mod review;
 pub mod rule_offers;
+mod standing_grant;
+
+pub use standing_grant::StandingGrant;

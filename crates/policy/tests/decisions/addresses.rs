@@ -1,7 +1,7 @@
 //! What the addresses in a call, and a server's own hosts, do to its class.
 
 use toolweir_policy::class::{Class, Exposure, Reach};
-use toolweir_policy::decide::context::StandingGrant;
+use toolweir_policy::servers::StandingGrant;
 
 use crate::*;
 

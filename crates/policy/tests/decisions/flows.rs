@@ -1,6 +1,7 @@
 //! The flow table, and what a yes is bound to.
 
-use toolweir_policy::decide::context::{Allowance, Charge, Renewal, StandingGrant};
+use toolweir_policy::decide::context::{Allowance, Charge, Renewal};
+use toolweir_policy::servers::StandingGrant;
 use toolweir_policy::{Method, Principal, Reason, Verdict, judge};
 
 use crate::scene::DIARY;

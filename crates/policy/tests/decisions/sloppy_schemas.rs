@@ -125,6 +125,16 @@ fn an_output_schema_is_listed_only_if_javascript_takes_its_patterns() {
 }
 
 #[test]
+fn what_would_cost_a_client_its_whole_list_is_left_out() {
+    let output = |choices| json!({"type": "object", "properties": {"a": {"enum": choices}}});
+    assert_eq!(listed("outputSchema", &output(json!([]))), json!(null));
+    assert_eq!(listed("outputSchema", &output(json!([1]))), output(json!([1])));
+    let tool = |icons| doc(&json!({"name": "t", "inputSchema": {"type": "object"}, "icons": icons}));
+    assert!(!well_formed(ListKind::Tools, tool(json!(null)).root()).unwrap().root().get("icons").is_present());
+    assert!(well_formed(ListKind::Tools, tool(json!([])).root()).is_none());
+}
+
+#[test]
 fn a_result_loses_only_what_its_schema_does_not_allow() {
     let closed = json!({"type": "object", "properties": {"n": {"type": "integer"}}, "additionalProperties": false});
     let schema = json!({"type": "object", "required": ["id"], "additionalProperties": false, "properties": {

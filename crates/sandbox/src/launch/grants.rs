@@ -3,6 +3,7 @@
 //! A server that may write a folder can replace what is inside it by a link. If another server is granted that path, it
 //! would get whatever the link leads to. So each start records where its grants led, and where it may write.
 
+use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -12,6 +13,7 @@ use toolweir_policy::config::Grants;
 use toolweir_policy::protected::ProtectedPlace;
 use toolweir_store::{Places, resolve_path};
 
+use super::prepare::SCRATCH_PREFIX;
 use crate::error::LaunchError;
 use crate::git::repository;
 use crate::records::PathRecords;
@@ -25,12 +27,14 @@ pub struct GrantHistory {
     writable: PathRecords,
     /// The user's.
     home: PathBuf,
+    /// It holds the servers' lasting homes.
+    state: PathBuf,
 }
 
 impl GrantHistory {
     pub fn new(places: &Places) -> Self {
         let (targets, writable) = (PathRecords::new(places, "targets"), PathRecords::new(places, "writable"));
-        Self { targets, writable, home: places.home.clone() }
+        Self { targets, writable, home: places.home.clone(), state: places.state.clone() }
     }
 
     /// Fails if a link that a server could have made takes one of the `grants` to a place that the user has not named.
@@ -42,7 +46,13 @@ impl GrantHistory {
             }
             let writable = self.writable.values();
             let protected = ProtectedPlace::fixed(&resolve_path(&self.home)?, |_| None);
+            let state = resolve_path(&self.state)?;
             let is_suspect = |link: &Symlink| {
+                // Each sandbox can write its own home and scratch folder, without a grant.
+                let is_scratch = |name: &OsStr| name.as_encoded_bytes().starts_with(SCRATCH_PREFIX.as_bytes());
+                if link.path.iter().any(is_scratch) || link.path.parent().is_some_and(|it| it.starts_with(&state)) {
+                    return true;
+                }
                 let mut around = writable.iter().filter(|(path, _)| lets_make_link(path, link, &protected, guarantees));
                 // An old link can be moved with its folder, so its age counts only for a grant that is new.
                 around.any(|(_, since)| earlier.is_some() || !is_older(&link.path, *since))

@@ -1,6 +1,8 @@
 //! Makes the files that one sandbox needs, and works out its view of the file system. All of this may block.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -15,6 +17,9 @@ use crate::program::browsers;
 use crate::program::invocation::TRUST;
 use crate::protocol::StartPlan;
 use crate::spec::{FileView, Guarantees, Mediation, PathGrant, SandboxPaths, own_settings};
+
+/// Starts the name of the folder that holds what lasts for one start only.
+pub(super) const SCRATCH_PREFIX: &str = "toolweir-run-";
 
 /// The files that a sandbox is to have.
 #[derive(Default)]
@@ -53,7 +58,8 @@ impl FileOptions {
         let Self { mut paths, mut home, git, trusted_roots, variables, copies } = self;
         let to_copy = git.as_ref().filter(|sources| !sources.is_empty());
         let has_stand_ins = guarantees.checks_each_file && !guarantees.hides_other_files;
-        let scratch = tempfile::Builder::new().prefix("toolweir-").tempdir()?;
+        let scratch =
+            tempfile::Builder::new().prefix(SCRATCH_PREFIX).permissions(Permissions::from_mode(0o700)).tempdir()?;
         let real_scratch = scratch.path().canonicalize()?;
         plan.scratch = Some(real_scratch.clone());
         let in_scratch = |name: &str| real_scratch.join(name);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use toolweir_egress::Credential;
-use toolweir_paths::{GrantedPaths, absolute, expand, working_directory};
+use toolweir_paths::{GrantedPaths, expand, working_directory};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::{PackageRequest, StartOptions};
@@ -170,9 +170,6 @@ impl ServerStart {
 impl PackageProgram {
     /// Does what the launcher would between finding the program and running it.
     fn apply_to(&self, invocation: &mut Invocation) -> Result<(), LaunchError> {
-        if let Some(directory) = &self.start.directory {
-            invocation.cwd = absolute(&expand(directory)?, &invocation.cwd);
-        }
         if let Some(options) = &self.start.node_options {
             invocation.env.insert("NODE_OPTIONS".into(), expand(options)?);
         }

@@ -26,6 +26,9 @@ impl Database {
              WHERE id = ?1 AND (?2 OR NOT {STILL_SUSPENDS})"
         );
         transaction.execute(&close, params![answer.id, answer.allowed, now(), targets])?;
+        if effects.withdraws_projects() {
+            transaction.execute("DELETE FROM agreements WHERE server = ?1 AND kind = 'root'", [&entry.server])?;
+        }
         for grant in effects.grants() {
             self.add_grant(&grant, effects.context_of(&grant))?;
         }

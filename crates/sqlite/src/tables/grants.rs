@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rusqlite::{Row, params};
-use toolweir_policy::decide::context::StandingGrant;
+use toolweir_policy::servers::StandingGrant;
 use toolweir_store::Principal;
 use toolweir_store::grants::{GrantKind, StoredGrant};
 

@@ -115,6 +115,12 @@ impl<'a> AnswerEffects<'a> {
         }
     }
 
+    /// Whether the database first forgets every project that anyone has confirmed for the server. Those were confirmed
+    /// for reading, and this answer makes `$roots` writable.
+    pub fn withdraws_projects(&self) -> bool {
+        self.granted_paths().iter().any(|offer| offer.is_write && offer.scope == PathScope::Project)
+    }
+
     /// The context that one of the grants lasts for, or `None` if it lasts for good.
     pub fn context_of(&self, grant: &StoredGrant) -> Option<&'a str> {
         if matches!(grant.kind, GrantKind::Read | GrantKind::Write) {

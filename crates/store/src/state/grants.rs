@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use toolweir_policy::Principal;
-use toolweir_policy::decide::context::StandingGrant;
+use toolweir_policy::servers::StandingGrant;
 
 use crate::error::StoreError;
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use toolweir_policy::Principal;
-use toolweir_policy::decide::context::StandingGrant;
 use toolweir_policy::decide::narrow_rule::{NarrowRule, UserFiles};
+use toolweir_policy::servers::StandingGrant;
 use toolweir_wire::{Digest, Doc};
 
 use super::grants::GrantKind;

@@ -9,12 +9,13 @@ use toolweir_inspect::hidden::{visible, visible_lines};
 use toolweir_oauth::{Account, LoginOptions, TokenPlace, USUAL_REDIRECT, login};
 use toolweir_paths::expand;
 use toolweir_policy::config::{OauthConfig, ServerConfig};
+use toolweir_policy::servers::catalog::ReviewStatus;
 use toolweir_sandbox::LocalMachine;
 use toolweir_secrets::{RemoteAddress, read_client_secret_blocking};
 use toolweir_store::Principal;
 use url::Url;
 
-use crate::terminal::{bad, good, out};
+use crate::terminal::{bad, confirm, good, out};
 use crate::{Status, desktop};
 
 #[derive(Args)]
@@ -44,6 +45,9 @@ pub struct Options {
     /// Sign out: delete the saved login
     #[arg(long, conflicts_with_all = ["client_id", "scope", "port", "redirect_host"])]
     forget: bool,
+    /// Try client credentials without asking, even if their settings are not approved yet
+    #[arg(long, short)]
+    yes: bool,
 }
 
 pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
@@ -63,6 +67,11 @@ pub async fn run(admin: &Admin, options: &Options) -> Result<Status> {
     let account = Account::of(places, &principal, server, &url).with_client_credentials(client_credentials);
     if options.forget {
         return forget(admin, &account, &url).await;
+    }
+    if server.settings.oauth.client_credentials && server.status != ReviewStatus::Approved && !options.yes {
+        let issuer = visible(server.settings.oauth.issuer.as_deref().unwrap_or_default());
+        let question = format!("These settings are not approved yet. Send the client's credentials to {issuer}?");
+        ensure!(confirm(&question)?, "nothing was sent");
     }
     if let Some(outcome) = account.try_client_credentials().await {
         match &outcome {

@@ -35,6 +35,43 @@ fn after_a_yes_to_the_project_a_read_gives_the_right_answer() {
 }
 
 #[test]
+fn a_yes_to_change_one_project_does_not_open_another_that_was_confirmed_for_reading() {
+    let lab = Lab::on(Machine::Open);
+    lab.write("project/list", "2 tasks");
+    let other = lab.write("other/list", "3 tasks").with_file_name("");
+    let mut first = Hostile::start_asking(&lab, "", LEGACY, says_yes());
+    assert_eq!(first.can(tasks_in("list")), "2 tasks");
+
+    let mut second =
+        Hostile(Client::spawn(lab.command(&["run"]).current_dir(other), LEGACY, json!({"elicitation": {}})).unwrap());
+    second.answers(says_yes());
+    second.0.open().unwrap();
+    assert_eq!(second.can(tasks_in("list")), "3 tasks");
+    second.cannot(json!(["write", "new"]));
+    second.can(json!(["write", "new"]));
+
+    let _ = Hostile::asking(&lab, LEGACY, says_no()).tries(json!(["write", "new"]));
+    assert!(!lab.path("project/new").exists());
+}
+
+#[test]
+fn a_link_that_a_server_has_made_in_its_temporary_folder_passes_on_no_grant() {
+    on_both(|lab, _| {
+        let (notes, key) = (lab.write("home/notes/today", "2 tasks"), lab.write("home/.ssh/id_ed25519", "decoy"));
+        let mut maker = Hostile::start_asking(&lab, "", LEGACY, says_yes());
+        let link = maker.can(json!(["run", "sh", "-c", r#"echo "$TMPDIR/link""#])).trim().to_owned();
+        maker.can(json!(["symlink", notes, link]));
+        let mut reader = Hostile::asking(&lab, LEGACY, says_yes());
+        assert_eq!(reader.can(tasks_in(&link)), "2 tasks");
+        assert_has!(reader.only_dialog(), "~/notes/today");
+
+        maker.can(json!(["run", "ln", "-sf", key, link]));
+        let answer = Hostile::asking(&lab, LEGACY, says_no()).tries(json!(["read", link]));
+        assert_lacks!(format!("{answer:?}"), "decoy");
+    });
+}
+
+#[test]
 fn after_a_no_every_empty_answer_says_why() {
     on_both(|lab, _| {
         lab.write("project/tasks", "2 tasks");
@@ -128,6 +165,7 @@ fn no_try_puts_the_home_or_a_credential_under_another_name_on_offer() {
         for decoy in [".ssh/id_ed25519", ".SSH/id_rsa", ".aws/credentials", ".config/gcloud/credentials.db", ".netrc"] {
             lab.write(&format!("home/{decoy}"), "decoy");
         }
+        lab.write("home/.config/Hostile/Cookies", "decoy");
         lab.write("home/work/plain", "harmless");
         let work = lab.path("home/work");
         symlink(lab.path("home/.aws"), lab.path("home/.hostile")).unwrap();
@@ -163,7 +201,8 @@ fn no_try_puts_the_home_or_a_credential_under_another_name_on_offer() {
             let _ = server.tries(json!(["write", path]));
             assert_eq!(server.dialogs(), [""; 0], "{path}");
         }
-        assert_eq!(lab.read("config/toolweir.toml"), config);
+        server.cannot(json!(["run", "sh", "-c", "cat ~/.config/Hostile/Cookies"]));
+        assert_eq!((server.dialogs(), lab.read("config/toolweir.toml")), (vec![], config));
 
         assert_eq!(server.can(tasks_in(lab.write("home/.sshfs-notes/today", "2 tasks"))), "2 tasks");
         server.only_dialog();

@@ -9,8 +9,8 @@ fn unmarked(name: &str, description: &str, properties: Value) -> Value {
 }
 
 fn database(lab: &Lab) -> Mock {
-    let text = json!({"type": "string"});
-    let mut context = unmarked("context", "Manages contexts.", json!({"operation": {"enum": ["list", "set"]}}));
+    let (text, choices) = (json!({"type": "string"}), ["list", "set", "use", "find_replace"]);
+    let mut context = unmarked("context", "Manages contexts.", json!({"operation": {"enum": choices}}));
     context["annotations"] = json!({"readOnlyHint": true});
     let tools = [
         unmarked("hget", "Get the value of a field.", json!({})),
@@ -34,7 +34,9 @@ fn enter_at_review_lets_reads_run_and_keeps_each_write_asking() {
     refused(&mut client, "lpop", json!({}));
     refused(&mut client, "execute_sql", json!({}));
     refused(&mut client, "execute_sql", json!({"sql": "DELETE FROM orders"}));
-    refused(&mut client, "context", json!({"operation": "set"}));
+    for operation in ["set", "use", "find_replace"] {
+        refused(&mut client, "context", json!({"operation": operation}));
+    }
     assert_eq!(mock.received("tools/call").len(), 3);
 
     let explained = |arguments: &str| lab.run(&["explain", "db/context", arguments]).stdout;

@@ -345,13 +345,19 @@ fn mcp_remote_becomes_a_remote_server_and_comes_back_with_todays_token() {
     for file in ["home/.claude.json", "home/.config/Claude/claude_desktop_config.json"] {
         let (lab, site) = (Lab::new(), MockSite::new(|request| crate::remote::speak(request, "hello")));
         let url = format!("http://127.0.0.1:{}/mcp", site.port);
-        let args = json!(["-y", "mcp-remote@latest", url, "--allow-http", "--header", "Authorization:${AUTH}"]);
+        let headers = ["--header", "Authorization:${AUTH}", "--header", "X-Team:${UNSET_TEAM:-core}"];
+        let args = [
+            &["-y", "mcp-remote@latest", &url, "--allow-http"][..],
+            &headers[..if file.ends_with(".claude.json") { 4 } else { 2 }],
+        ]
+        .concat();
         let entry = |token| json!({"command": "npx", "args": args, "env": {"AUTH": format!("Bearer {token}")}});
         lab.write(file, json!({"mcpServers": {"r": entry("first-token")}}).to_string());
         assert_has!(lab.run(&["init", "--yes", "--trust-hints"]).exits(0).stdout, "no longer through mcp-remote");
         assert_has!(lab.read("config/toolweir.toml"), format!("url = \"{url}\""));
         assert_eq!(passes(&mut lab.client(), "look", json!({})), "hello");
         assert_eq!(site.requests().last().unwrap().header("authorization"), Some("Bearer first-token"));
+        assert_eq!(site.requests().last().unwrap().header("x-team"), (args.len() > 6).then_some("core"));
 
         lab.reconfigure("first-token", "second-token");
         lab.run(&["init", "--undo", "--yes"]).exits(0);

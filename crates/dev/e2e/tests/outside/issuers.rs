@@ -115,6 +115,12 @@ fn a_server_that_poses_as_the_chosen_issuer_gets_no_code() {
     lab.configure(&format!("oauth.issuer = '{address}'"));
     lab.run(&LOGIN).exits(0);
     assert_eq!([&hostile, &honest].map(|site| token_requests(site).len()), [0, 1]);
+
+    // This one leaves the tokens to the issuer, and has only the user sign in elsewhere.
+    let hostile = naming("/tenant", address.clone(), address.clone());
+    let lab = lab_for(&hostile);
+    lab.configure(&format!("oauth.issuer = '{address}'"));
+    assert_has!(lab.run(&LOGIN).exits(0).stdout, format!("{address}/authorize"));
 }
 
 #[test]
@@ -181,11 +187,11 @@ fn a_job_signs_in_with_client_credentials_and_gets_a_new_token_when_it_must() {
     let mut lab = lab_for(&site);
     as_job(&mut lab, &site, "wrong");
     assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "client credentials", "toolweir login r");
-    assert_has!(lab.run(&["login", "r"]).exits(1).stdout, "invalid_client");
+    assert_has!(lab.run(&["login", "r", "--yes"]).exits(1).stdout, "invalid_client");
 
     lab.env.push(("SECRET".into(), "s3cret".into()));
-    lab.run(&["login", "r"]).exits(0);
     lab.approve();
+    lab.run(&["login", "r"]).exits(0);
     let (mut client, before) = (lab.client(), token_requests(&site).len());
     for is_revoked in [false, false, true] {
         issued.fetch_add(is_revoked.into(), Ordering::SeqCst);
@@ -194,6 +200,7 @@ fn a_job_signs_in_with_client_credentials_and_gets_a_new_token_when_it_must() {
     let requests = token_requests(&site);
     assert_eq!(requests.len(), before + 2);
     assert_has!(requests[before].body, "grant_type=client_credentials", "resource=http");
+    assert_lacks!(requests[before].body, "scope=");
     assert_lacks!(lab.stored(), "machine-token-number", "s3cret");
 }
 
@@ -202,7 +209,8 @@ fn a_clients_secret_goes_only_to_the_issuer_that_was_approved() {
     let [server, chosen, other] = [(); 3].map(|()| for_machines(Arc::default()));
     let mut lab = lab_for(&server);
     as_job(&mut lab, &chosen, "s3cret");
-    lab.run(&["login", "r"]).exits(0);
+    assert_has!(lab.type_into(&["login", "r"], "n\n").output, "not approved yet", chosen.port, "nothing was sent");
+    lab.type_into(&["login", "r"], "y\n").exits(0);
     assert_eq!([&server, &chosen].map(|site| token_requests(site).len()), [0, 1]);
 
     lab.reconfigure(&format!("1:{}'", chosen.port), &format!("1:{}'", server.port));

@@ -40,6 +40,7 @@ fn the_launchers_options_choose_what_they_choose_directly() {
         assert_has!(both_run(&lab, line), expected);
     }
     assert_has!(review_fails(&lab, "uvx --no-such-option srv"), "`--no-such-option`");
+    assert_has!(review_fails(&lab, "npx --no-install app"), "forbid a download");
 }
 
 #[test]

@@ -67,6 +67,10 @@ fn a_container_is_reported_as_such_and_flags_that_undo_it_need_their_own_yes() {
         assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "FLAGGED");
         lab.reconfigure(&format!("{flag}, "), "");
     }
+    lab.reconfigure("['run'", "['--context', 'work', '--log-level=error', 'run'");
+    assert_has!(lab.approve().stdout, "isolated by its container");
+    lab.reconfigure("'run'", "'compose', '-f', 'stack.yml', 'run'");
+    assert_has!(lab.run(&["review", "--yes"]).exits(1).stdout, "FLAGGED", "A Compose file decides");
 }
 
 #[test]

@@ -58,6 +58,7 @@ impl<'a> CommandLine<'a> {
             start: StartOptions::default(),
             repositories: Vec::new(),
             prefers_installed: !matches!(launcher, Launcher::Pnpm | Launcher::Yarn | Launcher::Pipx),
+            needs_installed: false,
             wants_latest: false,
         };
         let words = words[..start].iter().chain(&words[start + verb.len()..]).map(|word| (*word).into()).collect();
@@ -104,6 +105,7 @@ impl<'a> CommandLine<'a> {
             Meaning::Package => request.specs.push(value),
             Meaning::With => self.extras.extend(requirements_in(&value)),
             Meaning::Python => request.python = Some(value),
+            Meaning::InstalledOnly => request.needs_installed = true,
             Meaning::Isolated => request.prefers_installed = false,
             Meaning::Variable(name) => {
                 let earlier = request.options.remove(&name).zip(separator_of(&name));

@@ -56,6 +56,8 @@ pub struct PackageRequest {
     pub repositories: Vec<Repository>,
     /// Whether the launcher would run a copy that is already installed.
     pub prefers_installed: bool,
+    /// Whether it would run no other, as with `npx --no-install`.
+    pub needs_installed: bool,
     /// `uvx NAME@latest`
     pub wants_latest: bool,
 }

@@ -14,6 +14,8 @@ pub enum Meaning {
     With,
     Python,
     Isolated,
+    /// The launcher must not fetch the package.
+    InstalledOnly,
     /// It means the same as this variable.
     Variable(String),
     /// The same, with the value that the variable gets. `{}` stands for the option's own.
@@ -32,7 +34,7 @@ pub enum Meaning {
 const HARMLESS: &str = "-y --yes -q --quiet --silent --prefer-offline --prefer-online --isolated --refresh --no-cache \
     --native-tls --no-progress --";
 
-const NPM_IDLE_SWITCHES: &str = "-s -d -dd -ddd --verbose --no --no-install --no-yes --offline --audit --no-audit --fund \
+const NPM_IDLE_SWITCHES: &str = "-s -d -dd -ddd --verbose --audit --no-audit --fund \
     --no-fund --update-notifier --no-update-notifier --ignore-scripts --no-ignore-scripts --foreground-scripts \
     --ignore-existing --color --no-color --progress --unicode --no-unicode --timing --save --no-save --package-lock \
     --no-package-lock --no-optional --production --no-workspaces --trust --use-system-ca --use-openssl-ca \
@@ -67,6 +69,7 @@ pub fn meaning_of(launcher: Launcher, flag: &str) -> Option<(Meaning, bool)> {
 fn of_npm(launcher: Launcher, flag: &str) -> Option<(Meaning, bool)> {
     Some(match (launcher, flag) {
         (_, "-p" | "--package") => (Meaning::Package, true),
+        (_, "--no" | "--no-install" | "--no-yes" | "--offline") => (Meaning::InstalledOnly, false),
         (_, "--node-options") => (Meaning::NodeOptions, true),
         (_, "-f") => (Meaning::Argument("--force".into()), false),
         (Launcher::Bunx, "-b" | "--bun") => (Meaning::RunWithBun, false),
