@@ -45,8 +45,8 @@ await answer(".mcp.json", /may be half done/, "Allow once", "Deny");
 await told("Denied");
 await need("result did not let this call change");
 
-await need("fetch kept from reaching");
+await need("fetch it");
 await answer("may it reach localhost", /every client and token/, "Allow from now on", "Allow from now on");
-await told("every client and token");
-await need("fetch hello");
+await told("whoever calls it");
+await need("result hello");
 await finish();

@@ -301,8 +301,15 @@ impl Judge<'_> {
                 || self.facts.in_launch.iter().any(|word| word == "-m" || word == "-c"));
         self.below_base(place).iter().any(|name| DISPENSABLE.iter().any(|dispensable| name == *dispensable))
             || (is_log && action == PathAction::Write)
+            || (action == PathAction::List && self.is_too_wide(&place.real) && self.holds_data_file(&place.real))
             || (is_manifest && !place.real.starts_with(folder) && !self.is_named(place))
             || (starts_here && (is_manifest || action == PathAction::List))
+    }
+
+    /// A careful program opens the folder of a file that it has saved, to flush it.
+    fn holds_data_file(&self, folder: &Path) -> bool {
+        let mut written = self.facts.granted.iter().filter(|(grant, writes)| *writes && grant.parent() == Some(folder));
+        written.any(|(grant, _)| (self.facts.kind_of)(grant) == Some(FileKind::File))
     }
 
     fn is_named(&self, place: &Place) -> bool {

@@ -186,7 +186,7 @@ impl AccessQuestion {
             Self::Paths(offers) => offers,
             Self::Hosts(hosts) => {
                 return format!(
-                    "The server wants to reach {}. {already} After a yes it could send there whatever it can read, and whatever the model gives it. A yes goes into its `sandbox.net` in the config, so you are not asked again.",
+                    "The server wants to reach {}. {already} After a yes it could send there whatever it can read, and whatever the model gives it. A yes goes into its `sandbox.net` in the config, and holds for every client and token.",
                     list(hosts)
                 );
             }

@@ -67,7 +67,9 @@ impl Surroundings<'_> {
         let is_plain =
             self.is_in_project(&self.cwd) && self.protection_of(&self.cwd).is_none() && !self.is_shared(&self.cwd);
         let project = self.cwd.to_str().filter(|_| is_plain).map(String::from);
-        (!granted.any(|path| path == Grants::ROOTS)).then(|| Proposal { project, ..Proposal::new(grant, basis) })
+        // A grant of `.` follows the client into each project too.
+        (!granted.any(|path| path == Grants::ROOTS || Path::new(path) == "."))
+            .then(|| Proposal { project, ..Proposal::new(grant, basis) })
     }
 
     pub(super) fn is_in_project(&self, real: &Path) -> bool {

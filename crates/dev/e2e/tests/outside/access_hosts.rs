@@ -30,7 +30,12 @@ fn after_a_yes_the_call_goes_on_in_the_same_process_and_the_host_is_kept() {
         let answer = server.can(search("api.site.test"));
         assert_has!(answer, "hello from api.site.test");
         assert_lacks!(answer, "Toolweir");
-        assert_has!(server.only_dialog(), "let hostile connect here from now on?", "api.site.test", "not asked again");
+        assert_has!(
+            server.only_dialog(),
+            "let hostile connect here from now on?",
+            "api.site.test",
+            "every client and token"
+        );
         assert_eq!((server.can(json!(["process"])), internet.requests().len()), (process, 1));
 
         let mut later = Hostile::asking(&lab, revision, says_no());
@@ -93,7 +98,7 @@ fn a_question_about_files_names_the_host_that_its_own_call_was_granted() {
     internet(&mut lab);
     lab.write("project/tasks", "2 tasks");
     let mut server = Hostile::start_asking(&lab, "", LEGACY, says_yes());
-    server.can(json!(["or_else", "0 tasks", ["fetch", "https://api.site.test:444/", {}], ["read", "tasks"]]));
+    server.can(json!(["or_else", "0 tasks", ["read", "tasks"], ["fetch", "https://api.site.test:444/", {}]]));
     assert_has!(questions(&server.0)[1].to_string(), "use these files", "It can reach api.site.test");
 }
 

@@ -47,7 +47,6 @@ fn a_yes_to_change_one_project_does_not_open_another_that_was_confirmed_for_read
     second.answers(says_yes());
     second.0.open().unwrap();
     assert_eq!(second.can(tasks_in("list")), "3 tasks");
-    second.cannot(json!(["write", "new"]));
     second.can(json!(["write", "new"]));
 
     let _ = Hostile::asking(&lab, LEGACY, says_no()).tries(json!(["write", "new"]));
@@ -58,16 +57,16 @@ fn a_yes_to_change_one_project_does_not_open_another_that_was_confirmed_for_read
 fn a_link_that_a_server_has_made_in_its_temporary_folder_passes_on_no_grant() {
     on_both(|lab, _| {
         let (notes, key) = (lab.write("home/notes/today", "2 tasks"), lab.write("home/.ssh/id_ed25519", "decoy"));
-        let mut maker = Hostile::start_asking(&lab, "", LEGACY, says_yes());
+        let mut maker = Hostile::start(&lab, "");
         let link = maker.can(json!(["run", "sh", "-c", r#"echo "$TMPDIR/link""#])).trim().to_owned();
-        maker.can(json!(["symlink", notes, link]));
-        let mut reader = Hostile::asking(&lab, LEGACY, says_yes());
-        assert_eq!(reader.can(tasks_in(&link)), "2 tasks");
-        assert_has!(reader.only_dialog(), "~/notes/today");
+        let script = json!(lab.path("bin/hostile_server.py"));
+        lab.configure(&format!("[servers.reader]\ncommand = 'python3'\nargs = [{script}]"));
+        lab.configure(&format!("sandbox.read = {}", json!([link, notes])));
+        maker.can(json!(["symlink", key, link]));
+        assert_has!(lab.run(&["review", "--yes", "reader"]).exits(1).stdout, link, "id_ed25519");
 
-        maker.can(json!(["run", "ln", "-sf", key, link]));
-        let answer = Hostile::asking(&lab, LEGACY, says_no()).tries(json!(["read", link]));
-        assert_lacks!(format!("{answer:?}"), "decoy");
+        maker.can(json!(["run", "ln", "-sf", notes, link]));
+        lab.run(&["review", "--yes", "reader"]).exits(0);
     });
 }
 

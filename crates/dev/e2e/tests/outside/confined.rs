@@ -316,6 +316,6 @@ fn every_profile_loads_and_shows_its_grants_before_anything_runs() {
         lab.configure(&format!("[servers.{name}]\ncommand = 'true'\nprofile = '{name}'"));
     }
     let shown = lab.run(&["review", "--check"]).exits(1).stdout;
-    assert_eq!((names.len(), shown.matches("  profile = ").count()), (18, 18));
+    assert_eq!((names.len(), shown.matches("  profile = ").count()), (48, 48));
     assert_has!(shown, r#"sandbox.net = ["api.search.brave.com"]"#);
 }

@@ -87,17 +87,17 @@ fn a_host_a_protected_file_and_unpinned_code_are_shown_for_what_they_are() {
         then = 'allow'
         despite = ['*']"#,
     );
-    let (mut client, mut write) = (None, 0);
+    let (mut client, mut sent) = (None, 0);
     let fetch = json!({"way": ["fetch", format!("http://127.0.0.1:{}/", site.port), {}]});
     RunningConsole::new(&lab).drive_with(&lab, "console_sandbox.mjs", |need| {
         let client = client.get_or_insert_with(|| lab.client());
         match need.split_once(' ').unwrap() {
             ("write", file) => {
                 let call = json!({"name": "attempt", "arguments": {"way": ["write", file]}});
-                write = client.send("tools/call", call).unwrap();
+                sent = client.send("tools/call", call).unwrap();
             }
-            ("result", words) => assert_has!(text_of(&client.response(write).unwrap()), words),
-            ("fetch", words) => assert_has!(said(client, "attempt", fetch.clone()), words),
+            ("result", words) => assert_has!(text_of(&client.response(sent).unwrap()), words),
+            ("fetch", _) => sent = client.send("tools/call", json!({"name": "attempt", "arguments": fetch})).unwrap(),
             other => panic!("{other:?}"),
         }
     });

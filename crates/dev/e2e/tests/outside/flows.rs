@@ -351,5 +351,6 @@ fn review_and_doctor_show_the_dangerous_triple_and_what_breaks_it() {
     world.lab.configure("[context]\napart = [['files', 'web'], ['notes', 'web']]");
     assert_lacks!(world.lab.run(&["doctor"]).stdout, "to `web`,");
     world.lab.mock("mail", json!({"tools": [open_tool("send", false)]}), "sandbox.net = ['mail.example']");
-    assert_has!(world.lab.approve().stdout, "to `mail`, which can publish to its service");
+    assert_has!(world.lab.approve().stdout, "send private data out through 3 servers");
+    assert_has!(world.lab.run(&["doctor"]).stdout, "to `mail`, which can publish to its service");
 }

@@ -224,6 +224,7 @@ fn each_root_is_confirmed_once_and_never_the_home() {
         server.can(json!(["read", second]));
         for file in [&first, &personal] {
             server.cannot(json!(["read", file]));
+            lab.answer("deny");
         }
         connect(&["other"]).can(json!(["read", second]));
 

@@ -95,7 +95,7 @@ fn a_tool_that_takes_a_local_path_gets_the_project_from_a_person_only() {
         let shown = lab.type_into(arguments, typed).exits(0).stdout;
         assert_eq!(approved(&lab)[0][1] == "$roots", is_granted, "{shown}");
         if is_granted {
-            assert_has!(shown, format!("read {} and other projects", lab.path("project").display()));
+            assert_has!(shown, format!("read your project, {}", lab.path("project").display()));
             passes(&mut lab.client(), "pack", json!({}));
         }
     }

@@ -10,7 +10,7 @@ use crate::*;
 fn configure(lab: &Lab, line: &Value) {
     let (command, args) = line.as_array().unwrap().split_first().unwrap();
     let entry = format!("[servers.s]\ncommand = {command}\nargs = {}\nsandbox.write = ['.']", json!(args));
-    lab.write("config/toolweir.toml", entry);
+    lab.write("config/toolweir.toml", format!("approval.wait = 0\n{entry}"));
 }
 
 /// A project whose server can be started in many ways.

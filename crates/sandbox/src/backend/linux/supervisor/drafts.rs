@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
@@ -18,7 +18,7 @@ use super::{FileCalls, Unfinished};
 use crate::backend::linux::connects::PendingCall;
 use crate::git::repository::CONFIG_BYTES;
 use crate::protocol::reports::FileReport;
-use crate::spec::FileAccess;
+use crate::spec::{FileAccess, FileView};
 use crate::untrusted::read_plain;
 
 const MOST: usize = 256;
@@ -51,30 +51,6 @@ impl FileCalls {
             }
             outcome => outcome,
         }
-    }
-
-    /// Whether a new file beside a data file is named like a draft of it.
-    ///
-    /// Any other neighbour is refused at once, which a server can tell its user. A draft that is never renamed is lost.
-    pub fn is_draft_of_data_file(&self, slot: &Slot, flags: OFlags) -> bool {
-        let (view, name) = (&self.guard.view, String::from_utf8_lossy(&slot.name).to_lowercase());
-        let has_draft_name = |file: &PathBuf| {
-            let own = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-            let is_numbered = |ending: &str| {
-                ending.len() > 3 && ending.chars().all(|next| next.is_ascii_hexdigit() || ".-_".contains(next))
-            };
-            flags.contains(OFlags::EXCL)
-                || name.starts_with(&format!(".{own}"))
-                || name.trim_start_matches('.').starts_with("tmp")
-                || name.split(|next: char| !next.is_alphabetic()).any(|word| word == "tmp" || word == "temp")
-                || [".new", ".next", ".part", ".partial", ".draft", "~"].iter().any(|ending| name.ends_with(ending))
-                || name
-                    .strip_prefix(&own)
-                    .is_some_and(|ending| is_numbered(ending) && ending.contains(char::is_numeric))
-        };
-        view.data_files.iter().any(|file| file.parent() == slot.path.parent() && has_draft_name(file))
-            && ![".bak", ".backup", ".old", ".orig"].iter().any(|ending| name.ends_with(ending))
-            && view.rule_for(&slot.path, FileAccess::Write).is_none()
     }
 
     pub fn begin_draft(&mut self, slot: &Slot, flags: OFlags, mode: Mode) -> Result<OwnedFd, Unfinished> {
@@ -204,4 +180,26 @@ fn is_git_config(hit: &ProtectedHit) -> bool {
 fn is_same(one: &OpenFile, other: &OpenFile) -> bool {
     let identity = |file: &OpenFile| (file.status.stx_dev_major, file.status.stx_dev_minor, file.status.stx_ino);
     identity(one) == identity(other)
+}
+
+/// Whether a new file beside a data file is named like a draft of it.
+///
+/// Any other neighbour is refused at once, which a server can tell its user. A draft that is never renamed is lost.
+pub fn is_draft_of_data_file(view: &FileView, path: &Path, flags: OFlags) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let has_draft_name = |file: &PathBuf| {
+        let own = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_numbered = |ending: &str| {
+            ending.len() > 3 && ending.chars().all(|next| next.is_ascii_hexdigit() || ".-_".contains(next))
+        };
+        flags.contains(OFlags::EXCL)
+            || name.starts_with(&format!(".{own}"))
+            || name.trim_start_matches('.').starts_with("tmp")
+            || name.split(|next: char| !next.is_alphabetic()).any(|word| word == "tmp" || word == "temp")
+            || [".new", ".next", ".part", ".partial", ".draft", "~"].iter().any(|ending| name.ends_with(ending))
+            || name.strip_prefix(&own).is_some_and(|ending| is_numbered(ending) && ending.contains(char::is_numeric))
+    };
+    view.data_files.iter().any(|file| file.parent() == path.parent() && has_draft_name(file))
+        && ![".bak", ".backup", ".old", ".orig"].iter().any(|ending| name.ends_with(ending))
+        && view.rule_for(path, FileAccess::Write).is_none()
 }

@@ -11,6 +11,7 @@ use rustix::fs::{self, FileType, MemfdFlags, Mode, OFlags, Statx, StatxTimestamp
 use rustix::io::Errno;
 use toolweir_policy::protected::Protection;
 
+use super::drafts::is_draft_of_data_file;
 use super::guard::ProtectedHit;
 use super::request::{CallerPath, FileRequest};
 use super::resolve::{OpenFile, Slot, process_in, reopening};
@@ -122,7 +123,7 @@ impl FileCalls {
         mode: Mode,
     ) -> Result<OwnedFd, Unfinished> {
         adopt_umask(attempt)?;
-        if self.is_draft_of_data_file(slot, flags) {
+        if is_draft_of_data_file(&self.guard.view, &slot.path, flags) {
             return self.begin_draft(slot, flags, mode);
         }
         let is_config_lock = flags.contains(OFlags::EXCL) && self.is_git_config_lock(slot)?;

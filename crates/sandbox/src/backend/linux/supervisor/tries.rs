@@ -10,10 +10,12 @@ use std::path::{Path, PathBuf};
 
 use libc::*;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::OFlags;
 use toolweir_policy::access::{PathAction, PathTry, is_never_offered};
 use toolweir_policy::tidied;
 use toolweir_store::resolve_path;
 
+use super::drafts::is_draft_of_data_file;
 use super::request::{Arguments, OPENS};
 use crate::backend::linux::connects::PendingCall;
 use crate::protocol::reports::FileReport;
@@ -55,12 +57,14 @@ impl TryReporter {
     /// That answer rests on the call's number and flags alone, which no other thread can change.
     pub fn observe(&self, attempt: &PendingCall<'_>) -> bool {
         let (values, mediation) = (attempt.call.data.args, self.view.mediation);
+        let mut open_flags = OFlags::empty();
         let (at, action, goes_on) = if let Some((_, at, _)) = LOOKS.iter().find(|(call, ..)| attempt.is(*call)) {
             (*at, PathAction::Look, true)
         } else if let Some((_, at)) = MAKES.iter().find(|(call, _)| attempt.is(*call)) {
             (*at, PathAction::Write, mediation < Mediation::Files)
         } else if let Some((_, at)) = OPENS.iter().find(|(call, _)| attempt.is(*call)) {
             let flags = values[*at] as i32;
+            open_flags = OFlags::from_bits_retain(flags as u32);
             let is_listing = flags & (O_TMPFILE | O_CREAT) == O_DIRECTORY;
             let action = match flags & (O_WRONLY | O_RDWR | O_CREAT) {
                 _ if is_listing => PathAction::List,
@@ -71,14 +75,14 @@ impl TryReporter {
         } else {
             return false;
         };
-        if let Some(path) = path_of(attempt, at).and_then(|path| self.name_if_ungranted(&path, action)) {
+        if let Some(path) = path_of(attempt, at).and_then(|path| self.name_if_ungranted(&path, action, open_flags)) {
             self.send(PathTry { path, action });
         }
         goes_on
     }
 
     /// The path as the user would mean it, if the server does not get what the user has there.
-    fn name_if_ungranted(&self, path: &Path, action: PathAction) -> Option<String> {
+    fn name_if_ungranted(&self, path: &Path, action: PathAction, flags: OFlags) -> Option<String> {
         let view = &self.view;
         let needed = if action == PathAction::Write { FileAccess::Write } else { FileAccess::Read };
         let origin = |path: &Path| view.rule_for(path, needed).map(|rule| rule.origin);
@@ -90,11 +94,22 @@ impl TryReporter {
             return None;
         }
         let real = resolve_path(path).ok().filter(|real| !is_covered(real))?;
+        if flags.contains(OFlags::CREATE) && self.is_draft(&real, flags) {
+            return None;
+        }
         let name = match origin(&real) {
             Some(RuleOrigin::Private) => Path::new("~").join(path.strip_prefix(&view.home).ok()?),
             _ => path.into(),
         };
         name.into_os_string().into_string().ok()
+    }
+
+    /// Whether a new file is a draft of a data file, also of one that the private home has a link to.
+    fn is_draft(&self, real: &Path, flags: OFlags) -> bool {
+        let links = self.view.home_links.iter().filter(|(link, _)| link.parent() == real.parent());
+        let beside_targets = links.filter_map(|(_, target)| Some(target.with_file_name(real.file_name()?)));
+        let mut meant = beside_targets.chain([real.into()]);
+        meant.any(|path| is_draft_of_data_file(&self.view, &path, flags) && !path.exists())
     }
 
     /// The socket counts as writable only while it is mostly empty, so these leave room for the other reports.
