@@ -12,6 +12,6 @@ mod variables;
 
 pub use git::find_trusted_git;
 pub use granted::GrantedPaths;
-pub use settings::{PathError, absolute_grants, granted_paths, working_directory};
+pub use settings::{PathError, absolute_grants, command_directory, granted_paths, working_directory};
 pub use tools::{is_installed, is_program, is_tools_folder};
 pub use variables::{absolute, expand, expand_with};

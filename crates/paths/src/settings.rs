@@ -20,12 +20,21 @@ pub enum PathError {
 
 /// The folder that a server starts in: the one that its settings name, or else the one that Toolweir was started in.
 pub fn working_directory(settings: &ServerConfig) -> Result<PathBuf, PathError> {
+    folder_after(settings.folder_changes())
+}
+
+/// The folder that its command line is read from, before an option such as `--directory` has changed it.
+pub fn command_directory(settings: &ServerConfig) -> Result<PathBuf, PathError> {
+    folder_after(settings.cwd.iter().cloned())
+}
+
+fn folder_after(mut changes: impl Iterator<Item = String>) -> Result<PathBuf, PathError> {
     // By its first name: after `mv shop shop.old`, a grant of `.` means the new `shop`.
     static FIRST: OnceLock<Option<PathBuf>> = OnceLock::new();
     let first = FIRST.get_or_init(|| env::current_dir().ok()).clone().filter(|first| first.is_dir());
     let here = first.map_or_else(env::current_dir, Ok);
     let here = here.map_err(|error| PathError::NoWorkingDirectory(error.into()))?;
-    settings.folder_changes().try_fold(here, |from, folder| Ok(absolute(&expand(&folder)?, &from)))
+    changes.try_fold(here, |from, folder| Ok(absolute(&expand(&folder)?, &from)))
 }
 
 /// The absolute paths that a server may read or write, when `roots` are the client's folders.

@@ -1,5 +1,6 @@
 //! The last step of a review: write the pins to the lock, log the decisions, and tidy the queue.
 
+use toolweir_policy::config::Grants;
 use toolweir_policy::pins::lock::{ListKind, Lock, Pins};
 use toolweir_policy::servers::approval::Decider;
 use toolweir_policy::servers::catalog::{Catalog, ReviewStatus, Server};
@@ -27,6 +28,10 @@ impl Admin {
         let decided = conclusions.iter().filter(|conclusion| conclusion.assessment.decider() != Decider::Nobody);
         let (to_save, refused): (Vec<_>, Vec<_>) = decided.partition(|conclusion| conclusion.is_to_be_saved);
         let (log, mut saved, mut outdated, mut logged) = (self.open_log(), Vec::new(), Vec::new(), Ok(()));
+        // What the user has agreed to was for a server that could only read their projects.
+        for conclusion in to_save.iter().filter(|conclusion| conclusion.makes_projects_writable()) {
+            self.store.forget_grants(None, &conclusion.server().name).await?;
+        }
         if !to_save.is_empty() {
             let configured = Catalog::new(self.places.read_config()?, &Lock::default(), &self.places.home);
             self.places.change_lock(|lock| {
@@ -121,6 +126,17 @@ impl Conclusion<'_> {
             None => server.status == ReviewStatus::Unreviewed,
         };
         has_same_pins && has_same_launch(configured, server)
+    }
+
+    fn makes_projects_writable(&self) -> bool {
+        let has_roots = |pins: &Pins, list: &str| {
+            let paths = pins.launch.0.get(list).and_then(|paths| paths.as_array());
+            paths.is_some_and(|paths| paths.iter().any(|path| path == Grants::ROOTS))
+        };
+        let before = &self.server().pins;
+        has_roots(before, "sandbox.read")
+            && !has_roots(before, "sandbox.write")
+            && has_roots(&self.pins, "sandbox.write")
     }
 
     fn has_pins_of(&self, lock: &Lock) -> bool {

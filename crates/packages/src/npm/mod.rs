@@ -57,7 +57,7 @@ pub async fn resolve(installer: &Installer<'_>) -> Result<(Value, Vec<InstalledP
         }
     }
     // The registry's package of that name may be a stranger's.
-    if request.needs_installed && copies.len() < specs.len() {
+    if request.needs_installed && request.prefers_installed && copies.len() < specs.len() {
         return Err(PinObstacle::NotInstalled(request.name()).into());
     }
     let neighbours = copies.first().map(InstalledPackage::neighbours).unwrap_or_default();

@@ -45,6 +45,8 @@ pub struct WritingArgument {
     pub can_prove_read: bool,
     /// One of its choices is a write, so one whose meaning is unknown may be a write too.
     pub needs_proof: bool,
+    /// What the operation does that the schema names as its default.
+    by_default: Option<Effect>,
 }
 
 impl WritingArgument {
@@ -58,7 +60,9 @@ impl WritingArgument {
             let can_prove_read =
                 writes_with == WritesWith::Sql || (writes_with == WritesWith::Operation && chooses_read);
             let needs_proof = can_prove_read && choices(property).contains(&Some(Effect::Write));
-            Some(Self { name: name.into(), writes_with, is_required, can_prove_read, needs_proof })
+            let default = property.get("default").as_str().filter(|_| writes_with == WritesWith::Operation);
+            let by_default = default.and_then(|choice| Name::of(&choice).effect_as_choice());
+            Some(Self { name: name.into(), writes_with, is_required, can_prove_read, needs_proof, by_default })
         };
         schema.get("properties").members().filter_map(read).collect()
     }
@@ -66,7 +70,9 @@ impl WritingArgument {
     /// What the call does, going by this argument. `None` if it does not tell.
     pub fn effect_in(&self, arguments: Json<'_>) -> Option<Effect> {
         let value = arguments.get(&self.name);
-        if !value.is_present() || ["null", "false", "\"\"", "[]"].contains(&value.raw()) {
+        if !value.is_present() {
+            return self.by_default;
+        } else if ["null", "false", "\"\"", "[]"].contains(&value.raw()) {
             return None;
         }
         let has_word =
@@ -77,7 +83,7 @@ impl WritingArgument {
             WritesWith::Statement => writes_if(has_word(&|text| {
                 text.split(|letter: char| !letter.is_alphanumeric()).any(|word| is_among(CHANGES, &word.to_lowercase()))
             })),
-            WritesWith::Operation => effect_of_choice(&value.as_str()?),
+            WritesWith::Operation => Name::of(&value.as_str()?).effect_as_choice(),
             // In a pipeline that is given as text, an escape could spell a stage.
             WritesWith::Pipeline => {
                 writes_if(has_word(&|text| ["$out", "$merge", "\\u"].iter().any(|it| text.contains(it))))
@@ -134,13 +140,7 @@ fn is_active(name: &Name) -> bool {
 fn choices(property: Json<'_>) -> Vec<Option<Effect>> {
     let branches = ["anyOf", "oneOf"].into_iter().flat_map(|union| property.get(union).items());
     let values = branches.chain([property]).flat_map(|schema| schema.get("enum").items().chain([schema.get("const")]));
-    values.filter_map(|value| Some(effect_of_choice(&value.as_str()?))).collect()
-}
-
-/// No description tells what `find_replace` means, so it counts as a write.
-fn effect_of_choice(value: &str) -> Option<Effect> {
-    let name = Name::of(value);
-    if name.is_ambiguous() { Some(Effect::Write) } else { name.effect() }
+    values.filter_map(|value| Some(Name::of(&value.as_str()?).effect_as_choice())).collect()
 }
 
 fn is_sql_read(value: Json<'_>) -> bool {

@@ -80,6 +80,13 @@ impl Name {
         !self.has_any(PLAIN_READS) && self.verbs().any(|word| effect_of(word) == Some(Effect::Write))
     }
 
+    /// What it means as an argument's value, which no description explains. So `find_replace` and `list_add` count as
+    /// writes, while `list_run_jobs` names what is listed.
+    pub fn effect_as_choice(&self) -> Option<Effect> {
+        let is_listing = matches!(&self.0[..], [first, _, _, ..] if first == "list") && !self.has_any(PLAIN_WRITES);
+        if self.is_ambiguous() && !is_listing { Some(Effect::Write) } else { self.effect() }
+    }
+
     pub fn contradicts_reading(&self) -> bool {
         let is_plain = |word: &str| is_among(PLAIN_WRITES, word) || is_among(RUNNERS, word);
         let before_read = |word: &&str| self.has_any("and or") || effect_of(word) != Some(Effect::Read);

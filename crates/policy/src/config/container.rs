@@ -1,6 +1,6 @@
 //! Servers launched through Docker or Podman, which their container isolates.
 
-use crate::config::ServerConfig;
+use crate::config::{Grants, ServerConfig};
 use crate::prose::is_among;
 
 /// What a `docker run` or `podman run` command line gives its container.
@@ -60,12 +60,19 @@ impl Container {
             mounts: Vec::new(),
             weaknesses: Vec::new(),
         };
-        match without_engine_options(&words) {
+        let command = without_engine_options(&words);
+        // With grants, these forms run in the sandbox like any other program.
+        if !matches!(words[..], ["run", ..] | ["container", "run", ..]) && settings.sandbox != Grants::default() {
+            return None;
+        }
+        match command {
             ["run", rest @ ..] | ["container", "run", rest @ ..] => container.read_run(rest),
             ["compose", rest @ ..] if rest.contains(&"run") => container.note_unseen("A Compose file"),
             ["mcp", "gateway", "run", ..] => container.note_unseen("Docker's own gateway"),
             _ => return None,
         }
+        // The engine that an option chooses may be on another machine.
+        container.has_network |= command.len() < words.len();
         // The engine's own program runs with all the user's privileges.
         let steering = settings.env.iter().filter(|(name, value)| chooses_code(name, value));
         container

@@ -54,6 +54,18 @@ fn a_yes_to_change_one_project_does_not_open_another_that_was_confirmed_for_read
 }
 
 #[test]
+fn a_review_that_makes_projects_writable_has_each_confirmed_again() {
+    let lab = Lab::on(Machine::Open);
+    lab.write("project/list", "2 tasks");
+    assert_eq!(Hostile::start_asking(&lab, "", LEGACY, says_yes()).can(tasks_in("list")), "2 tasks");
+    lab.reconfigure("read = ", "write = ");
+    lab.approve();
+    let mut server = Hostile::asking(&lab, LEGACY, says_yes());
+    server.can(json!(["write", "new"]));
+    assert_has!(server.only_dialog(), lab.path("project").display());
+}
+
+#[test]
 fn a_link_that_a_server_has_made_in_its_temporary_folder_passes_on_no_grant() {
     on_both(|lab, _| {
         let (notes, key) = (lab.write("home/notes/today", "2 tasks"), lab.write("home/.ssh/id_ed25519", "decoy"));

@@ -9,8 +9,9 @@ fn unmarked(name: &str, description: &str, properties: Value) -> Value {
 }
 
 fn database(lab: &Lab) -> Mock {
-    let (text, choices) = (json!({"type": "string"}), ["list", "set", "use", "find_replace"]);
-    let mut context = unmarked("context", "Manages contexts.", json!({"operation": {"enum": choices}}));
+    let (text, choices) = (json!({"type": "string"}), ["list", "set", "use", "find_replace", "list_run_jobs"]);
+    let mut context =
+        unmarked("context", "Manages contexts.", json!({"operation": {"enum": choices, "default": "list"}}));
     context["annotations"] = json!({"readOnlyHint": true});
     let tools = [
         unmarked("hget", "Get the value of a field.", json!({})),
@@ -31,13 +32,15 @@ fn enter_at_review_lets_reads_run_and_keeps_each_write_asking() {
     passes(&mut client, "hget", json!({}));
     passes(&mut client, "execute_sql", json!({"sql": "SELECT * FROM orders"}));
     passes(&mut client, "context", json!({"operation": "list"}));
+    passes(&mut client, "context", json!({"operation": "list_run_jobs"}));
+    passes(&mut client, "context", json!({}));
     refused(&mut client, "lpop", json!({}));
     refused(&mut client, "execute_sql", json!({}));
     refused(&mut client, "execute_sql", json!({"sql": "DELETE FROM orders"}));
     for operation in ["set", "use", "find_replace"] {
         refused(&mut client, "context", json!({"operation": operation}));
     }
-    assert_eq!(mock.received("tools/call").len(), 3);
+    assert_eq!(mock.received("tools/call").len(), 5);
 
     let explained = |arguments: &str| lab.run(&["explain", "db/context", arguments]).stdout;
     assert_has!(explained(r#"{"operation": "set"}"#), "because of its `operation`");

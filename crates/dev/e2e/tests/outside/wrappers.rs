@@ -67,7 +67,7 @@ fn an_edit_of_a_script_behind_a_wrapper_holds_the_server() {
 #[test]
 fn a_script_that_a_package_runs_is_pinned_with_the_package() {
     let mut lab = project();
-    let _registry = Registry::new(json!([{"kind": "npm", "name": "tsx", "version": "1.0.0"}])).as_default(&mut lab);
+    let registry = Registry::new(json!([{"kind": "npm", "name": "tsx", "version": "1.0.0"}])).as_default(&mut lab);
     lab.write("project/server.ts", "");
     configure(&lab, &json!(["npx", "-y", "tsx", "server.ts"]));
     lab.approve();
@@ -75,6 +75,13 @@ fn a_script_that_a_package_runs_is_pinned_with_the_package() {
     passes(&mut lab.client(), "about", json!({}));
     append(&lab, "server.ts");
     assert_has!(refused(&mut lab.client(), "about", json!({})), "server.ts is not the one that was approved");
+
+    // The launcher changes its folder once, also where that holds another of the same name.
+    registry.publish(json!([{"kind": "wheel", "name": "runner", "version": "1.0"}]));
+    lab.write("project/app/app/notes", "");
+    lab.write("project/app/main.py", "");
+    configure(&lab, &json!(["uvx", "--directory", "app", "runner", "main.py"]));
+    assert_has!(lab.approve().stdout, "project/app/main.py");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::{Path, PathBuf};
 
-use toolweir_paths::{GrantedPaths, absolute, expand, is_installed, working_directory};
+use toolweir_paths::{GrantedPaths, absolute, command_directory, expand, is_installed};
 use toolweir_policy::config::ServerConfig;
 use toolweir_policy::config::container::Container;
 use toolweir_policy::config::package::PackageRequest;
@@ -81,7 +81,7 @@ pub struct Scripts {
 impl Scripts {
     pub fn of(settings: &ServerConfig) -> Self {
         let is_package = PackageRequest::read(settings).is_some_and(|request| request.is_ok());
-        let (Some(command), Ok(cwd)) = (&settings.command, working_directory(settings)) else { return Self::default() };
+        let (Some(command), Ok(cwd)) = (&settings.command, command_directory(settings)) else { return Self::default() };
         if Container::read(settings).is_some() || (is_package && settings.has_built_in_profile()) {
             return Self::default();
         }
