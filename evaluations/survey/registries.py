@@ -18,12 +18,14 @@ Registry = tuple[str, int]
 def serve(channel: socket.socket) -> None:
     """Runs outside the namespace. It names the registries, and hands over a connection to one on request."""
     registries = find_registries()
+    # Connections are made one at a time, so one lost lookup would hold up all the others.
+    addresses = [(socket.gethostbyname(host), port) for host, port in registries]
     channel.send(json.dumps(registries).encode())
 
     def connect_on_request() -> None:
         while request := channel.recv(16):
             try:
-                with socket.create_connection(registries[int(request)]) as connection:
+                with socket.create_connection(addresses[int(request)]) as connection:
                     socket.send_fds(channel, [b"+"], [connection.fileno()])
             except OSError:
                 channel.send(b"-")
