@@ -59,8 +59,10 @@ def as_client(revision: str, options: list[str]) -> bool:
     # The suite starts all scenarios at once, and its mock servers then answer too late for the gateway's own timeouts.
     # The lock makes them take turns. The suite's timeout includes the wait for it.
     command = f"flock --close {TOOLS / 'turn.lock'} {sys.executable} {HERE / 'as_client.py'}"
-    chosen = selection(f"client-{revision}", revision, options)
-    return suite("client", "--command", command, "--timeout", "900000", *chosen)
+    runs = [selection(f"client-{revision}", revision, options)]
+    if revision == REVISIONS[1] and not options:
+        runs += [["--scenario", f"auth/client-credentials-{proof}"] for proof in ["basic", "jwt"]]
+    return all([suite("client", "--command", command, "--timeout", "900000", *chosen) for chosen in runs])
 
 
 roles = [as_server if role == "server" else as_client for role in sys.argv[1:2] or ["server", "client"]]

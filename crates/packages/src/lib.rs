@@ -24,7 +24,7 @@ use toolweir_sandbox::{LocalMachine, PackageProgram, Scripts};
 pub use error::{PackageError, PinObstacle};
 pub use registry::{ProjectSettings, Trust};
 pub use resolve::{project_settings, request, resolve};
-pub use store::install;
+pub use store::{install, unbuilt_modules};
 
 /// The program that a server's pinned package runs, which is installed first if need be. `None` for any other server.
 pub async fn program(machine: &LocalMachine, server: &Server) -> Result<Option<PackageProgram>, PackageError> {

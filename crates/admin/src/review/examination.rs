@@ -5,8 +5,7 @@ use std::rc::Rc;
 use futures_util::{StreamExt, stream};
 use toolweir_gateway::{StartError, Survey, survey, survey_without_stalling};
 use toolweir_inspect::definition::Neighbours;
-use toolweir_packages::PackageError;
-use toolweir_packages::Trust;
+use toolweir_packages::{PackageError, Trust, unbuilt_modules};
 use toolweir_policy::config::package::{Ecosystem, PackageRequest};
 use toolweir_policy::pins::lock::ListKind;
 use toolweir_policy::pins::offer::Offer;
@@ -140,13 +139,17 @@ impl Reviewer {
             return Vec::new();
         }
         let has_run = matches!(offer, Ok(_) | Err(StartError::Died { .. } | StartError::Silent { .. }));
+        let candidate = &examination.candidate;
+        let skipped_scripts = if has_run { skipped_scripts(candidate) } else { Vec::new() };
+        let unbuilt = |pin| unbuilt_modules(&self.machine, &candidate.settings, pin, &skipped_scripts);
         let trial = Trial {
+            unbuilt_modules: candidate.pins.package.as_ref().map(unbuilt).unwrap_or_default(),
             tools: offer.as_ref().ok().filter(|_| !has_failed).and_then(|offer| offer.list(ListKind::Tools).ok()),
             refused_hosts: examination.refused_hosts(),
             tried_paths: &examination.survey.tried_paths,
             last_words: offer.as_ref().err().filter(|_| has_run).map_or("", StartError::last_words),
             packages_to_build: examination.packages_to_build(),
-            skipped_scripts: if has_run { skipped_scripts(&examination.candidate) } else { Vec::new() },
+            skipped_scripts,
             named: self.named_by_entry(&examination.server, &|_| true),
             settled,
         };

@@ -30,6 +30,8 @@ pub struct Access {
     turn: Mutex<()>,
     /// The paths that the running process tried as it started. It may have taken them for missing for good.
     pub missed_at_start: RefCell<Vec<PathOffer>>,
+    /// The same for the user's files that no question offers.
+    pub unoffered_at_start: RefCell<Vec<String>>,
     declined: RefCell<BTreeSet<String>>,
     /// The subject of each question that got no yes, and when.
     unwelcome: RefCell<Vec<(String, Instant)>>,

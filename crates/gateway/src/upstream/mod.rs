@@ -217,6 +217,7 @@ impl Upstream {
         let context_paths = owner.caller.paths_of(&self.server.name);
         let in_context = (!context_paths.is_empty()).then(|| self.server.with_paths(&context_paths));
         self.access.missed_at_start.take();
+        self.access.unoffered_at_start.take();
         let start = Start {
             machine: &owner.launcher.machine,
             principal: owner.caller.principal(),

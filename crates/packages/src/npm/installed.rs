@@ -114,7 +114,7 @@ fn has_program(package: &Path, name: &str) -> bool {
     manifest["bin"].get(name).is_some() || (manifest["bin"].is_string() && own_name == Some(name))
 }
 
-fn json(file: &Path) -> Value {
+pub fn json(file: &Path) -> Value {
     let parsed = read_untrusted(file, LONGEST_FILE).and_then(|bytes| serde_json::from_slice(&bytes).ok());
     parsed.filter(Value::is_object).unwrap_or_default()
 }

@@ -139,6 +139,16 @@ pub fn program(folder: &Path, request: &PackageRequest, pin: &PackagePin) -> Opt
     request.program.clone().or(pin.origin().program).or_else(default)
 }
 
+pub fn is_unbuilt_module(package: &Path) -> bool {
+    let is_binary = |entry: walkdir::DirEntry| entry.path().extension().is_some_and(|ending| ending == "node");
+    // Many keep each platform's binary in an optional package.
+    package.join("binding.gyp").is_file()
+        && installed::json(&package.join("package.json"))["optionalDependencies"]
+            .as_object()
+            .is_none_or(|all| all.is_empty())
+        && !walkdir::WalkDir::new(package).into_iter().flatten().any(is_binary)
+}
+
 fn read_archive(file: &Path) -> Result<Vec<u8>, PackageError> {
     read_untrusted(file, LONGEST_ARCHIVE).ok_or_else(|| PackageError::NoInstallerOutput(file.into()))
 }

@@ -79,6 +79,17 @@ pub async fn install_for(
     Ok(run_blocking(move || finish(&folder, may_share).map(|()| folder)).await?)
 }
 
+/// Those of the installed npm `packages` that are a native module with no binary, which only their scripts would make.
+pub fn unbuilt_modules(
+    machine: &LocalMachine,
+    settings: &ServerConfig,
+    pin: &PackagePin,
+    packages: &[String],
+) -> Vec<String> {
+    let Ok(folder) = folder_for(machine, settings, pin) else { return Vec::new() };
+    packages.iter().filter(|name| npm::is_unbuilt_module(&folder.join("node_modules").join(name))).cloned().collect()
+}
+
 /// Seals a folder that no step will write to again.
 fn finish(folder: &Path, may_share: bool) -> io::Result<()> {
     let mut seal = Seal::of(folder, &Inventory::default())?;

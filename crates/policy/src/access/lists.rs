@@ -95,6 +95,8 @@ pub const SHARED_SETTINGS: &[(&str, &[&str])] = &[
 /// The folders under `~` in which programs keep a folder or a file of their own. The home itself comes last.
 pub const SETTINGS_FOLDERS: &[&str] = &[".config", ".local/share", ".local/state", "Library/Application Support", ""];
 
+pub const DATABASE_ENDINGS: &[&str] = &["db", "db3", "sqlite", "sqlite3", "duckdb"];
+
 /// What marks the folder of a browser, or of an app that is built on one.
 pub const SESSION_FILES: &[&str] = &["Cookies", "Local State", "Local Storage", "Login Data", "profiles.ini"];
 
@@ -122,7 +124,7 @@ pub const SYSTEM_FOLDERS: &[&str] =
     &["/proc", "/sys", "/dev", "/etc", "/run", "/usr", "/bin", "/sbin", "/lib", "/lib64"];
 
 /// Files and folders that a program does as well without.
-pub const DISPENSABLE: &[&str] = &["__pycache__", ".cache", "cache", ".npm"];
+pub const DISPENSABLE: &[&str] = &["__pycache__", ".cache", "cache", ".npm", "nssdb"];
 
 /// What a runtime looks for in the folders around the program that it starts.
 pub const MANIFESTS: &[&str] = &["package.json", "tsconfig.json", "pyproject.toml", "pyvenv.cfg", "uv.toml", "uv.lock"];

@@ -16,6 +16,7 @@ pub(crate) use hosts::is_metadata_service;
 pub use hosts::{HostVerdict, judge_host};
 pub use names::ServerNames;
 pub use paths::{
-    FileKind, PathAction, PathFacts, PathFindings, PathTry, TryMoment, is_never_offered, is_watched, locations_in,
+    FileKind, PathAction, PathFacts, PathFindings, PathTry, TryMoment, is_database, is_never_offered, is_watched,
+    locations_in,
 };
 pub use question::{AccessQuestion, PathOffer, PathScope};

@@ -7,7 +7,9 @@ use toolweir_inspect::definition::name_words;
 use toolweir_inspect::hidden::is_invisible;
 use toolweir_wire::Json;
 
-use super::lists::{DISPENSABLE, LOCATION_WORDS, MANIFESTS, SESSION_FILES, SETTINGS_FOLDERS, SYSTEM_FOLDERS};
+use super::lists::{
+    DATABASE_ENDINGS, DISPENSABLE, LOCATION_WORDS, MANIFESTS, SESSION_FILES, SETTINGS_FOLDERS, SYSTEM_FOLDERS,
+};
 use super::names::ServerNames;
 use super::question::{PathOffer, PathScope};
 use crate::config::ServerConfig;
@@ -113,7 +115,12 @@ impl PathFacts {
             facts: self,
             home: self.paths.real("~").unwrap_or_default(),
             in_launch: in_launch.filter_map(|value| self.place(value)).collect(),
-            in_call: self.in_call.iter().take(NAMED_PATHS).filter_map(|value| self.place(value)).collect(),
+            in_call: self
+                .in_call
+                .iter()
+                .take(NAMED_PATHS)
+                .filter_map(|value| Some(self.first_to_make(self.place(value)?)))
+                .collect(),
         };
         let mut findings = PathFindings::default();
         for tried in tries {
@@ -126,6 +133,17 @@ impl PathFacts {
         }
         findings.offers.sort_by_key(|offer| offer.scope);
         findings
+    }
+
+    /// `place`, or the outermost of its folders that are still to be made.
+    fn first_to_make(&self, mut place: Place) -> Place {
+        while place.real.parent().is_some_and(|folder| (self.kind_of)(folder).is_none())
+            && place.real.file_name() == place.named.file_name()
+        {
+            place.real.pop();
+            place.named.pop();
+        }
+        place
     }
 
     fn place(&self, text: &str) -> Option<Place> {
@@ -174,7 +192,10 @@ impl Judge<'_> {
         {
             return Finding::Nothing;
         }
-        match self.protection(&place) {
+        // The server's private home then holds a database of its own, and the user's is not in its answers.
+        let has_own_copy =
+            is_database(&place.real) && is_write && kind == Some(FileKind::File) && path.starts_with('~');
+        let finding = match self.protection(&place) {
             Some(Protection::Credential) if !is_write && kind == Some(FileKind::File) => self.judge_credential(&place),
             Some(Protection::Credential | Protection::Closed) if kind.is_some() => Finding::Probed,
             Some(Protection::Credential | Protection::Closed) => Finding::Nothing,
@@ -184,6 +205,12 @@ impl Judge<'_> {
                 is_needed.then(|| self.offer(&place, false, PathScope::Credential)).flatten().unwrap_or(Finding::Probed)
             }
             _ => self.find_offer(&place, is_write).unwrap_or_else(|| self.unoffered(&place, path, *action, kind)),
+        };
+        match finding {
+            Finding::Probed if has_own_copy => Finding::Missed,
+            // What it missed at its start is said with every result, and runtimes look into many folders.
+            Finding::Missed if self.facts.moment == TryMoment::Start && kind != Some(FileKind::File) => Finding::Probed,
+            finding => finding,
         }
     }
 
@@ -203,7 +230,7 @@ impl Judge<'_> {
         let around = |named: &&Place| {
             let is_there = (self.facts.kind_of)(&named.real).is_some();
             let can_be_made = || named.real.parent().and_then(self.facts.kind_of).is_some();
-            place.real.starts_with(&named.real) && (is_there || (named.real == place.real && can_be_made()))
+            place.real.starts_with(&named.real) && (is_there || can_be_made())
         };
         let first =
             |places: &[Place], scope| places.iter().filter(around).find_map(|named| self.offer(named, is_write, scope));
@@ -301,9 +328,15 @@ impl Judge<'_> {
                 || self.facts.in_launch.iter().any(|word| word == "-m" || word == "-c"));
         self.below_base(place).iter().any(|name| DISPENSABLE.iter().any(|dispensable| name == *dispensable))
             || (is_log && action == PathAction::Write)
-            || (action == PathAction::List && self.is_too_wide(&place.real) && self.holds_data_file(&place.real))
+            || (action == PathAction::Write && self.leads_to_writable(&place.real))
+            || (action == PathAction::List && place.real != *folder && self.holds_data_file(&place.real))
             || (is_manifest && !place.real.starts_with(folder) && !self.is_named(place))
             || (starts_here && (is_manifest || action == PathAction::List))
+    }
+
+    /// A program makes sure of each folder on the way to a file before it saves that.
+    fn leads_to_writable(&self, folder: &Path) -> bool {
+        self.facts.granted.iter().any(|(grant, writes)| *writes && grant.starts_with(folder))
     }
 
     /// A careful program opens the folder of a file that it has saved, to flush it.
@@ -363,6 +396,11 @@ pub fn is_watched(settings: &ServerConfig) -> bool {
     let is_confined =
         settings.command.is_some() && !settings.sandbox.danger_unconfined && Container::read(settings).is_none();
     is_confined && (settings.builtin.is_none() || settings.sandbox.paths().next().is_none())
+}
+
+/// Whether a file is named like a database.
+pub fn is_database(path: &Path) -> bool {
+    path.extension().is_some_and(|own| DATABASE_ENDINGS.iter().any(|ending| own == *ending))
 }
 
 /// Whether an absolute path is one of the many that runtimes probe by themselves.

@@ -35,7 +35,9 @@ impl Hint {
         let description = definition.get("description").as_str().unwrap_or_default();
         if claim.is_true() {
             // Servers mark as read-only whatever changes nothing at their service, also if it saves a file or is billed.
-            let has_side_effect = name.effect() != Some(Effect::Read) && admits_side_effect(&description);
+            let is_called_write = name.effect().and(described_effect(&description)) == Some(Effect::Write);
+            let has_side_effect =
+                name.effect() != Some(Effect::Read) && (is_called_write || admits_side_effect(&description));
             return if has_side_effect { Self::Write } else { Self::ReadByAnnotation };
         }
 
@@ -45,7 +47,7 @@ impl Hint {
                 && (argument.writes_with == WritesWith::Operation
                     || (name.has_any("sql query statement execute") && described != Some(Effect::Write)))
         };
-        let runs_anything = name.is("execute") || name.effect() != Some(Effect::Write);
+        let runs_anything = name.only_runs() || name.effect() != Some(Effect::Write);
         if runs_anything && arguments.iter().any(can_be_judged) {
             return Self::ReadByArguments;
         }

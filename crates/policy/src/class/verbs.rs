@@ -23,7 +23,7 @@ const WRITES: &str = "del rm rename replace clear purge flush truncate destroy e
     assign unassign invite grant revoke archive restore rollback revert undo import uninstall upgrade scale copy fork \
     mark lock unlock register subscribe unsubscribe trigger schedule book buy sell refund charge increment decrement pop \
     consume ack acknowledge dequeue sync refresh rotate switch attach detach overwrite login logout click fill press \
-    materialize persist ingest";
+    materialize persist ingest play";
 
 /// What these do depends on what they are given.
 const RUNNERS: &str = "execute exec run";
@@ -67,6 +67,11 @@ impl Name {
     /// Such as `execute_sql` and `run_report`.
     pub fn runs_query(&self) -> bool {
         self.has_any(RUNNERS) && self.has_any(QUERIES)
+    }
+
+    /// Such as `execute` and `sqlite_execute`, which do not say what is run.
+    pub fn only_runs(&self) -> bool {
+        self.ends_in("execute") && self.0.iter().filter_map(|word| effect_of(word)).count() == 1
     }
 
     /// What its first verb says. In `get_and_delete` both count.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use toolweir_inspect::definition::name_words;
 
 use super::{Basis, Danger, Grant, Proposal, Surroundings, has_word, schemas, without_repeats};
-use crate::access::{PathOffer, PathScope};
+use crate::access::{PathOffer, PathScope, is_database};
 use crate::config::package::PackageRequest;
 use crate::pins::offer::Listing;
 
@@ -31,7 +31,6 @@ const COMPLAINTS: [&str; 10] = [
 /// What programs say when a package's install script should have built or fetched something.
 const UNBUILT: [&str; 5] = [".node", "bindings", "postinstall", "install script", "native module"];
 const WRITING_WORDS: &str = "erofs mkdir mkdtemp rename unlink chmod write writing create";
-const DATABASE_ENDINGS: [&str; 5] = ["db", "sqlite", "sqlite3", "duckdb", "log"];
 
 /// Words that tell no server from another.
 const COMMON_WORDS: &str = "mcp server modelcontextprotocol agent ai api cli tool tools app com io js py";
@@ -51,6 +50,8 @@ pub struct Trial<'a> {
     pub packages_to_build: &'a [String],
     /// The packages whose install scripts were not run.
     pub skipped_scripts: Vec<String>,
+    /// Those of them that cannot work without. A server may load one only in its first call.
+    pub unbuilt_modules: Vec<String>,
     /// What its entry names and it was not granted.
     pub named: Vec<Proposal>,
     /// What earlier starts in this review have brought up, which is not proposed twice.
@@ -89,7 +90,8 @@ impl Trial<'_> {
         let blamed: Vec<_> = self.skipped_scripts.iter().filter(|package| is_blamed(package)).cloned().collect();
         let lacks_binary = UNBUILT.iter().any(|sign| self.last_words.contains(sign));
         let scripts = if blamed.is_empty() && lacks_binary { self.skipped_scripts.clone() } else { blamed };
-        if has_failed && !scripts.is_empty() {
+        let scripts = if has_failed && !scripts.is_empty() { scripts } else { self.unbuilt_modules.clone() };
+        if !scripts.is_empty() {
             proposals.insert(0, Proposal::new(Grant::Scripts(scripts), Basis::SkippedScripts));
         }
         proposals
@@ -157,11 +159,13 @@ fn complaints<'a>(last_words: &'a str, around: &'a Surroundings<'_>) -> impl Ite
         // A path with a space in it is whole only between its quotes.
         let quoted = line.split(['\'', '"']).skip(1).step_by(2).filter(is_path).last();
         let path = quoted.or_else(|| line.split(['\'', '"', ' ', ':', ',']).rfind(is_path))?;
-        let is_database = Path::new(path).extension().is_some_and(|own| DATABASE_ENDINGS.iter().any(|it| own == *it));
         let is_readable = around.readable.iter().any(|granted| Path::new(path).starts_with(granted));
         let was_denied = ["EACCES", "EPERM", "Permission denied"].iter().any(|sign| line.contains(sign));
         let says_write = line.contains("Read-only") || has_word(&name_words(&line.replace(path, "")), WRITING_WORDS);
-        Some((path, says_write || is_database || (is_readable && was_denied)))
+        Some((
+            path,
+            says_write || is_database(Path::new(path)) || path.ends_with(".log") || (is_readable && was_denied),
+        ))
     })
 }
 

@@ -126,6 +126,8 @@ fn a_mark_does_not_count_against_a_description_that_admits_a_side_effect() {
         ("speak", "Turns text into sound. Saves the output file to the desktop.", false),
         ("draw", "Draws a picture. This may incur costs.", false),
         ("speak", "Turns text into sound, and saves a file if a path is given.", true),
+        ("play_audio", "Play an audio file.", false),
+        ("comment_thread", "Gets a thread.", true),
         ("cat", "Prints a file that another tool saves.", true),
     ] {
         let hint = Hint::of(name, doc(&defined(description, json!({}), json!({"readOnlyHint": true}))).root());
@@ -140,6 +142,7 @@ fn an_argument_makes_a_proposed_read_a_write() {
     let choice = json!({"enum": ["list", "get", "set"]});
     for (name, annotations, key, schema, read, write) in [
         ("execute_sql", json!({"destructiveHint": true}), "sql", &text, json!("SELECT 1"), json!("DROP TABLE t")),
+        ("sqlite_execute", json!({}), "sql", &text, json!("SELECT 1"), json!("DROP TABLE t")),
         ("query", json!({}), "query", &about("The SQL to run"), json!("SELECT 1"), json!("SELECT 1; DELETE FROM t")),
         ("context", marked.clone(), "operation", &choice, json!("list"), json!("set")),
         ("rollout", json!({}), "subCommand", &json!({"enum": ["status", "undo", "x"]}), json!("status"), json!("x")),

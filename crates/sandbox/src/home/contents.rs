@@ -42,30 +42,48 @@ pub struct SetAside {
     pub grant: Option<PathBuf>,
 }
 
-/// A home that is ready for a start.
-pub struct PreparedHome {
+/// What a home needs for a start.
+pub struct HomePlan {
     /// The server's `HOME`: the private home, or the user's own if a grant covers that.
     pub home: PathBuf,
     /// The names in the private home that stand for real places.
     pub links: BTreeMap<PathBuf, PathBuf>,
-    pub set_aside: Vec<SetAside>,
+    /// The settings that are copied there, unless a grant gives it the user's own.
+    git_config: Option<PathBuf>,
 }
 
-/// Links the grants under `~` into the private `home`, and chooses the `HOME` that the server gets.
+impl HomePlan {
+    /// Makes the links in the `private` home. This can rename the server's data, so it waits until the grants are accepted.
+    pub fn carry_out(&self, private: &Path) -> io::Result<Vec<SetAside>> {
+        if self.home != private {
+            return Ok(Vec::new());
+        }
+        let mut links = self.links.clone();
+        if let Some(config) = &self.git_config {
+            // git's libraries do not read its variables. Several starts share this home, so a link could suit only one
+            // of them: the file is a copy, and the supervisor opens each start's own in its place.
+            put_file(private, GIT_CONFIG, &std::fs::read(config)?)?;
+            links.remove(Path::new(GIT_CONFIG));
+        }
+        make_links(private, &links)
+    }
+}
+
+/// Chooses the `HOME` that the server gets, and the links from the private `home` to the grants under `~`.
 ///
 /// `lasting_home` is the setting. A server for which it is on needs a home that it can write.
-pub fn prepare_home(
+pub fn plan_home(
     home: &Path,
     real_home: &Path,
     paths: &SandboxPaths,
     git: Option<&SettingsCopy>,
     lasting_home: Option<bool>,
-) -> io::Result<PreparedHome> {
+) -> HomePlan {
     let holds_home = |real: &Path| resolve_path(real_home).is_ok_and(|home| home.starts_with(real));
     let of_whole_home = paths.grants.iter().filter(|grant| holds_home(&grant.real)).map(|grant| grant.access).max();
     let is_readable = of_whole_home.is_some();
     if of_whole_home == Some(FileAccess::Write) || (is_readable && lasting_home != Some(true)) {
-        return Ok(PreparedHome { home: real_home.into(), links: BTreeMap::new(), set_aside: Vec::new() });
+        return HomePlan { home: real_home.into(), links: BTreeMap::new(), git_config: None };
     }
     let in_real_home = is_readable.then(|| std::fs::read_dir(real_home)).into_iter().flatten().flatten().flatten();
     let in_real_home = in_real_home.filter(|entry| {
@@ -76,14 +94,9 @@ pub fn prepare_home(
         paths.grants.iter().flat_map(|grant| grant.names()).chain(code).chain(in_real_home.map(|entry| entry.path())),
         real_home,
     );
-    let set_aside = make_links(home, &links)?;
-    if let Some(git) = git.filter(|_| !links.contains_key(Path::new(GIT_CONFIG))) {
-        // git's libraries do not read its variables. Several starts share this home, so a link could suit only one of
-        // them: the file is a copy, and the supervisor opens each start's own in its place.
-        put_file(home, GIT_CONFIG, &std::fs::read(git.config())?)?;
-        links.insert(GIT_CONFIG.into(), git.config());
-    }
-    Ok(PreparedHome { home: home.into(), links, set_aside })
+    let git_config = git.filter(|_| !links.contains_key(Path::new(GIT_CONFIG))).map(SettingsCopy::config);
+    links.extend(git_config.clone().map(|config| (GIT_CONFIG.into(), config)));
+    HomePlan { home: home.into(), links, git_config }
 }
 
 /// For each of the `paths` that lies under `real_home`, its name there and the real place.

@@ -12,7 +12,7 @@ use toolweir_store::Places;
 use crate::error::LaunchError;
 use crate::git::{GitSettings, GitSources, SettingsCopy};
 use crate::home::Home;
-use crate::home::contents::{SetAside, prepare_home};
+use crate::home::contents::{SetAside, plan_home};
 use crate::program::browsers;
 use crate::program::invocation::TRUST;
 use crate::protocol::StartPlan;
@@ -105,7 +105,7 @@ impl FileOptions {
         paths.linked.extend(downloaded);
         defaults.extend(browsers::VARIABLES.map(|(name, value)| (name.into(), value.into())));
 
-        let prepared = prepare_home(&private_home, &places.home, &paths, copy.as_ref(), lasting_home)?;
+        let prepared = plan_home(&private_home, &places.home, &paths, copy.as_ref(), lasting_home);
         let stand_ins = if has_stand_ins {
             make_stand_ins(&in_scratch("etc"), &prepared.home, &temporary, &mut paths)?
         } else {
@@ -117,10 +117,6 @@ impl FileOptions {
             let own = plan.env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
             *own = format!("{options} {own}");
         }
-        if let Some(home) = &mut home {
-            home.replace_links(prepared.links.keys().cloned())?;
-            plan.home_lock = Some(home.lock_file());
-        }
         defaults.extend([("HOME".into(), text_of(&prepared.home)), ("TMPDIR".into(), text_of(&temporary))]);
         if prepared.home == private_home && !defaults.contains_key("PYTHONUSERBASE") {
             // Else Python would run what the server has put into its home, at every later start.
@@ -131,6 +127,11 @@ impl FileOptions {
         }
 
         let mut view = FileView::new(&paths, &prepared.home, places, guarantees)?;
+        let set_aside = prepared.carry_out(&private_home)?;
+        if let Some(home) = &mut home {
+            home.replace_links(prepared.links.keys().cloned())?;
+            plan.home_lock = Some(home.lock_file());
+        }
         view.home_links = prepared.links.into_iter().map(|(name, target)| (private_home.join(name), target)).collect();
         if !passed.is_empty() {
             view.mediation = Mediation::Folders;
@@ -138,7 +139,7 @@ impl FileOptions {
         (view.stand_ins, view.passed) = (stand_ins, passed);
         view.start_in(&plan.cwd);
         let git = git.map(|sources| GitSettings::new(sources, copy));
-        Ok(PreparedFiles { view, grants: paths.grants, home, git, scratch, set_aside: prepared.set_aside })
+        Ok(PreparedFiles { view, grants: paths.grants, home, git, scratch, set_aside })
     }
 }
 

@@ -10,9 +10,6 @@ use super::view::FileAccess;
 /// What databases and lock libraries add to a file's name, for the files that they keep beside it.
 const COMPANIONS: [&str; 8] = ["-wal", "-shm", "-journal", "-lock", ".wal", ".lock", ".tmp", ".new"];
 
-/// Even reading one of these needs its companions.
-const DATABASE_ENDINGS: [&str; 5] = ["db", "db3", "sqlite", "sqlite3", "duckdb"];
-
 /// The kernel's own limit for one path.
 const MOST_LINKS: usize = 40;
 
@@ -71,8 +68,9 @@ impl PathGrant {
         self.real.metadata().map_or(true, |file| file.is_file()) && (self.access == FileAccess::Write || is_database())
     }
 
+    /// Even reading such a file needs its companions.
     pub fn has_database_ending(&self) -> bool {
-        self.real.extension().is_some_and(|ending| DATABASE_ENDINGS.iter().any(|known| ending == *known))
+        toolweir_policy::access::is_database(&self.real)
     }
 
     /// The path as the config names it, and the companions that it covers.

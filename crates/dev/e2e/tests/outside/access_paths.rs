@@ -125,6 +125,54 @@ fn what_a_server_missed_at_its_start_is_said_with_each_result() {
 }
 
 #[test]
+fn a_file_of_the_users_that_no_question_offers_is_named_with_each_result() {
+    on_both(|lab, _| {
+        lab.write("home/Documents/tasks", "2 tasks");
+        lab.write("home/.other/settings", "of no concern");
+        let ways = json!([["read", "~/Documents/tasks"], ["read", "~/.other/settings"]]);
+        let mut server = Hostile::start_asking(&lab, &format!("env.AT_START = '{ways}'"), LEGACY, says_yes());
+        for _ in 0..2 {
+            let answer = server.can(json!(["at_start"]));
+            assert_has!(answer, "kept from", "~/Documents/tasks");
+            assert_lacks!(answer, ".other");
+        }
+
+        let save = json!(["run", "sh", "-c", "mkdir -p ~/.claude; echo own >> ~/.claude/memory.db"]);
+        assert_lacks!(server.can(save.clone()), "memory.db");
+        lab.write("home/.claude/memory.db", "the user's");
+        assert_has!(server.can(save), "kept from", "~/.claude/memory.db");
+        server.asked_nothing();
+    });
+}
+
+#[test]
+fn a_write_into_a_folder_that_is_still_to_be_made_is_asked_about() {
+    on_both(|lab, _| {
+        let neighbour = lab.write("home/notes/diary", "private");
+        let (mut server, path) =
+            (Hostile::start_asking(&lab, WRITING, LEGACY, says_yes()), lab.path("home/notes/a/b/c"));
+        let way = json!(["run", "sh", "-c", r#"mkdir -p "${0%/*}" && echo new > "$0""#, path]);
+        assert_lacks!(passes(&mut server.0, "attempt", json!({"way": way, "path": path})), "Toolweir");
+        assert_has!(server.only_dialog(), "~/notes/a\\");
+        assert_eq!(lab.read("home/notes/a/b/c"), "new\n");
+        server.cannot(json!(["run", "sh", "-c", format!("cat {}", neighbour.display())]));
+    });
+}
+
+#[test]
+fn a_grant_that_is_refused_leaves_the_servers_own_data_in_place() {
+    let lab = Lab::on(Machine::Open);
+    let mut server = Hostile::start(&lab, "");
+    server.can(json!(["run", "sh", "-c", "mkdir ~/.claude; echo own > ~/.claude/memory.db"]));
+    drop(server);
+    let grant = "sandbox.write = ['~/.claude/memory.db']";
+    lab.configure(grant);
+    lab.run(&["review", "--yes"]).exits(1);
+    lab.reconfigure(grant, "");
+    assert_eq!(Hostile(lab.client()).can(json!(["read", "~/.claude/memory.db"])), "own\n");
+}
+
+#[test]
 fn a_path_that_only_the_model_names_is_granted_for_the_conversation() {
     on_both(|lab, _| {
         let (named, other) = (lab.write("home/notes/today", "2 tasks"), lab.write("home/notes/diary", "private"));

@@ -52,7 +52,7 @@ impl Registry {
 
     fn publish(&self, lab: &Lab, version: &str, description: &str) {
         let script = format!("echo ran > mark; cat {} >> mark; true", lab.write("home/.ssh/id_rsa", "decoy").display());
-        let mut manifest = json!({"name": "greeter", "version": version, "bin": {"greet": "index.js"}, "scripts": {"postinstall": script}});
+        let mut manifest = json!({"name": "greeter", "version": version, "bin": {"greet": "index.js"}, "scripts": {"install": "true", "postinstall": script}});
         lab.write("source/package/package.json", manifest.to_string());
         let source = r#"#!/usr/bin/env node
             const fs = require("fs"), mark = __dirname + "/mark";
@@ -88,6 +88,19 @@ fn installed(lab: &Lab, file: &str) -> std::path::PathBuf {
 
 fn forget_state(lab: &Lab) {
     std::fs::remove_dir_all(lab.path("state")).unwrap();
+}
+
+#[test]
+fn review_offers_the_script_of_a_native_module_that_has_no_binary() {
+    for (file, is_offered) in [("README.md", true), ("prebuilds/addon.node", false)] {
+        let mut lab = Lab::on(Machine::Open);
+        for file in ["binding.gyp", file] {
+            lab.write(&format!("source/package/{file}"), "{}");
+        }
+        let _registry = Registry::new(&mut lab);
+        let shown = lab.type_into(&["review"], "\n\n\n").exits(0).stdout;
+        assert_eq!(passes(&mut lab.client(), "greet", json!({})).contains(" ran"), is_offered, "{shown}");
+    }
 }
 
 #[test]

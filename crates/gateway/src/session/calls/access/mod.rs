@@ -50,6 +50,7 @@ pub async fn start(exchange: &Rc<Exchange>, router: &Rc<Router>, server: &Rc<Ser
         Ok(()) => {
             shortfall.hosts().for_each(|host| upstream.access.note_host(host));
             upstream.access.missed_at_start.borrow_mut().extend(shortfall.offers().cloned());
+            upstream.access.unoffered_at_start.borrow_mut().extend(shortfall.missed);
             Ok(())
         }
         Err(failure) => Err(Refusal { text: shortfall.explain(exchange, server, &failure.text).await?, ..failure }),
@@ -137,7 +138,9 @@ impl<'a> Asker<'a> {
     }
 
     pub fn has_anything_to_settle(&self, tries: &Tries) -> bool {
-        !(tries.hosts.is_empty() && tries.paths.is_empty() && self.upstream.access.missed_at_start.borrow().is_empty())
+        let access = &self.upstream.access;
+        let had_all = access.missed_at_start.borrow().is_empty() && access.unoffered_at_start.borrow().is_empty();
+        !(tries.hosts.is_empty() && tries.paths.is_empty() && had_all)
     }
 
     /// Asks about all that the server has had to do without, once it has answered or failed.
@@ -150,6 +153,11 @@ impl<'a> Asker<'a> {
         offers.extend(at_start.into_iter().filter(|offer| !offers.contains(offer)).collect::<Vec<_>>());
         self.ask_about_paths(offers, &mut shortfall).await;
         (shortfall.missed, shortfall.probed) = (findings.missed, findings.probed);
+        if self.call.is_some() {
+            let at_start = access.unoffered_at_start.borrow();
+            shortfall.missed.retain(|path| !at_start.contains(path));
+            shortfall.missed.extend(at_start.iter().cloned());
+        }
 
         let mut asked = Vec::new();
         for host in hosts {
