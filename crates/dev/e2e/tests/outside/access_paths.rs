@@ -153,7 +153,7 @@ fn a_write_into_a_folder_that_is_still_to_be_made_is_asked_about() {
             (Hostile::start_asking(&lab, WRITING, LEGACY, says_yes()), lab.path("home/notes/a/b/c"));
         let way = json!(["run", "sh", "-c", r#"mkdir -p "${0%/*}" && echo new > "$0""#, path]);
         assert_lacks!(passes(&mut server.0, "attempt", json!({"way": way, "path": path})), "Toolweir");
-        assert_has!(server.only_dialog(), "~/notes/a\\");
+        assert_has!(server.only_dialog(), "~/notes/a in this");
         assert_eq!(lab.read("home/notes/a/b/c"), "new\n");
         server.cannot(json!(["run", "sh", "-c", format!("cat {}", neighbour.display())]));
     });
