@@ -254,6 +254,11 @@ impl GrantStore for SqliteStore {
         self.run(move |database| database.grants(context.as_deref())).await
     }
 
+    async fn forget_projects(&self, server: &str) -> Result<()> {
+        let server = server.to_owned();
+        self.run(move |database| database.forget_projects(&server)).await
+    }
+
     async fn forget_grants(&self, principal: Option<&Principal>, server: &str) -> Result<usize> {
         let (principal, server) = (principal.cloned(), server.to_owned());
         self.run(move |database| database.forget_grants(principal.as_ref(), &server)).await

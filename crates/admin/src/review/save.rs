@@ -28,9 +28,9 @@ impl Admin {
         let decided = conclusions.iter().filter(|conclusion| conclusion.assessment.decider() != Decider::Nobody);
         let (to_save, refused): (Vec<_>, Vec<_>) = decided.partition(|conclusion| conclusion.is_to_be_saved);
         let (log, mut saved, mut outdated, mut logged) = (self.open_log(), Vec::new(), Vec::new(), Ok(()));
-        // What the user has agreed to was for a server that could only read their projects.
+        // Projects that were confirmed earlier may have been confirmed only for reading.
         for conclusion in to_save.iter().filter(|conclusion| conclusion.makes_projects_writable()) {
-            self.store.forget_grants(None, &conclusion.server().name).await?;
+            self.store.forget_projects(&conclusion.server().name).await?;
         }
         if !to_save.is_empty() {
             let configured = Catalog::new(self.places.read_config()?, &Lock::default(), &self.places.home);
@@ -129,14 +129,11 @@ impl Conclusion<'_> {
     }
 
     fn makes_projects_writable(&self) -> bool {
-        let has_roots = |pins: &Pins, list: &str| {
-            let paths = pins.launch.0.get(list).and_then(|paths| paths.as_array());
+        let writes_projects = |pins: &Pins| {
+            let paths = pins.launch.0.get("sandbox.write").and_then(|paths| paths.as_array());
             paths.is_some_and(|paths| paths.iter().any(|path| path == Grants::ROOTS))
         };
-        let before = &self.server().pins;
-        has_roots(before, "sandbox.read")
-            && !has_roots(before, "sandbox.write")
-            && has_roots(&self.pins, "sandbox.write")
+        writes_projects(&self.pins) && !writes_projects(&self.server().pins)
     }
 
     fn has_pins_of(&self, lock: &Lock) -> bool {

@@ -81,7 +81,10 @@ pub async fn a_yes_to_a_folder_grants_that_folder_to_that_server(t: &Fixture) {
     }
     assert!(!t.other.has_grant(&principal, GrantKind::Host, "web", "/project").await.unwrap());
     let grant = StoredGrant { principal, kind, server: "web".into(), subject: "/project".into() };
+    t.store.forget_projects("mail").await.unwrap();
     assert_eq!(t.other.grants(None).await.unwrap(), [grant]);
+    t.store.forget_projects("web").await.unwrap();
+    assert_eq!(t.other.grants(None).await.unwrap(), []);
 }
 
 pub async fn a_yes_to_a_host_reaches_the_config_and_closes_everyones_question_about_it(t: &Fixture) {

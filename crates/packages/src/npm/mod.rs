@@ -34,7 +34,7 @@ const LONGEST_ARCHIVE: u64 = 1 << 30;
 pub async fn resolve(installer: &Installer<'_>) -> Result<(Value, Vec<InstalledPackage>), PackageError> {
     let request = installer.launcher.request;
     let (mut specs, mut copies) = (request.specs.clone(), Vec::new());
-    for spec in specs.iter_mut().filter(|_| request.prefers_installed) {
+    for spec in specs.iter_mut().filter(|_| request.prefers_installed || request.needs_installed) {
         let (name, range) = npm_name_and_range(spec);
         let is_tag = range.trim_start_matches(['v', 'x']).starts_with(|first: char| first.is_ascii_alphabetic());
         let Some(copy) = (!is_tag).then(|| InstalledPackage::find(installer, name, range)).transpose()?.flatten()
@@ -57,7 +57,7 @@ pub async fn resolve(installer: &Installer<'_>) -> Result<(Value, Vec<InstalledP
         }
     }
     // The registry's package of that name may be a stranger's.
-    if request.needs_installed && request.prefers_installed && copies.len() < specs.len() {
+    if request.needs_installed && copies.len() + request.repositories.len() < specs.len() {
         return Err(PinObstacle::NotInstalled(request.name()).into());
     }
     let neighbours = copies.first().map(InstalledPackage::neighbours).unwrap_or_default();

@@ -137,7 +137,11 @@ impl PathFacts {
 
     /// `place`, or the outermost of its folders that are still to be made.
     fn first_to_make(&self, mut place: Place) -> Place {
-        while place.real.parent().is_some_and(|folder| (self.kind_of)(folder).is_none())
+        // Elsewhere, as in `/Photos/2026/a.jpg`, it is more likely a path at the server's own service.
+        let is_local = place.named.starts_with(&self.paths.home)
+            || (place.real.starts_with(&self.folder) && self.folder.parent().is_some());
+        while is_local
+            && place.real.parent().is_some_and(|folder| (self.kind_of)(folder).is_none())
             && place.real.file_name() == place.named.file_name()
         {
             place.real.pop();
@@ -206,10 +210,11 @@ impl Judge<'_> {
             }
             _ => self.find_offer(&place, is_write).unwrap_or_else(|| self.unoffered(&place, path, *action, kind)),
         };
+        let is_users_file = kind == Some(FileKind::File) && self.in_home(&place.named).is_some();
         match finding {
             Finding::Probed if has_own_copy => Finding::Missed,
-            // What it missed at its start is said with every result, and runtimes look into many folders.
-            Finding::Missed if self.facts.moment == TryMoment::Start && kind != Some(FileKind::File) => Finding::Probed,
+            // What it missed at its start is said with every result, and runtimes look into folders and at system files.
+            Finding::Missed if self.facts.moment == TryMoment::Start && !is_users_file => Finding::Probed,
             finding => finding,
         }
     }

@@ -73,7 +73,7 @@ impl WritingArgument {
         if !value.is_present() {
             return self.by_default;
         } else if ["null", "false", "\"\"", "[]"].contains(&value.raw()) {
-            return None;
+            return self.by_default.filter(|effect| *effect == Effect::Write);
         }
         let has_word =
             |is_such: &dyn Fn(&str) -> bool| value.strings().filter_map(|text| text.as_str()).any(|it| is_such(&it));

@@ -29,6 +29,9 @@ const WRITES: &str = "del rm rename replace clear purge flush truncate destroy e
 const RUNNERS: &str = "execute exec run";
 const QUERIES: &str = "query sql statement select search report";
 
+/// Writes that are nouns after `list`.
+const LISTED_THINGS: &str = "run commit comment schedule deploy trigger";
+
 /// What may stand before a description's verb, as in "Use this tool to list…".
 const FILLERS: &str = "this the a tool function use used is to will can you it lets allows";
 
@@ -88,8 +91,14 @@ impl Name {
     /// What it means as an argument's value, which no description explains. So `find_replace` and `list_add` count as
     /// writes, while `list_run_jobs` names what is listed.
     pub fn effect_as_choice(&self) -> Option<Effect> {
-        let is_listing = matches!(&self.0[..], [first, _, _, ..] if first == "list") && !self.has_any(PLAIN_WRITES);
+        let is_noun = |word: &String| effect_of(word) != Some(Effect::Write) || is_among(LISTED_THINGS, word);
+        let is_listing = self.0.len() > 2 && self.0[0] == "list" && self.0.iter().all(is_noun);
         if self.is_ambiguous() && !is_listing { Some(Effect::Write) } else { self.effect() }
+    }
+
+    /// Whether it has a verb that writes, and none that reads, as `start_search` has.
+    pub fn only_writes(&self) -> bool {
+        self.verbs().filter_map(effect_of).min() == Some(Effect::Write)
     }
 
     pub fn contradicts_reading(&self) -> bool {

@@ -127,6 +127,7 @@ fn a_mark_does_not_count_against_a_description_that_admits_a_side_effect() {
         ("draw", "Draws a picture. This may incur costs.", false),
         ("speak", "Turns text into sound, and saves a file if a path is given.", true),
         ("play_audio", "Play an audio file.", false),
+        ("start_search", "Start a streaming search.", true),
         ("comment_thread", "Gets a thread.", true),
         ("cat", "Prints a file that another tool saves.", true),
     ] {
@@ -145,6 +146,15 @@ fn an_argument_makes_a_proposed_read_a_write() {
         ("sqlite_execute", json!({}), "sql", &text, json!("SELECT 1"), json!("DROP TABLE t")),
         ("query", json!({}), "query", &about("The SQL to run"), json!("SELECT 1"), json!("SELECT 1; DELETE FROM t")),
         ("context", marked.clone(), "operation", &choice, json!("list"), json!("set")),
+        ("context", marked.clone(), "operation", &choice, json!("list_run_jobs"), json!("list_clear_all")),
+        (
+            "file",
+            marked.clone(),
+            "mode",
+            &json!({"enum": ["view", "overwrite"], "default": "overwrite"}),
+            json!("view"),
+            json!(null),
+        ),
         ("rollout", json!({}), "subCommand", &json!({"enum": ["status", "undo", "x"]}), json!("status"), json!("x")),
         ("read", marked.clone(), "query", &about("Cypher"), json!("MATCH (n) RETURN n"), json!("MATCH (n) DELETE n")),
         ("aggregate", marked.clone(), "pipeline", &json!({}), json!([{"$match": {}}]), json!([{"$out": "copy"}])),

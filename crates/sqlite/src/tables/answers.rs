@@ -27,7 +27,7 @@ impl Database {
         );
         transaction.execute(&close, params![answer.id, answer.allowed, now(), targets])?;
         if effects.withdraws_projects() {
-            transaction.execute("DELETE FROM agreements WHERE server = ?1 AND kind = 'root'", [&entry.server])?;
+            self.forget_projects(&entry.server)?;
         }
         for grant in effects.grants() {
             self.add_grant(&grant, effects.context_of(&grant))?;

@@ -32,6 +32,11 @@ impl Database {
         Ok(self.connection.execute(delete, params![server, principal.map(spell_principal)])?)
     }
 
+    pub fn forget_projects(&self, server: &str) -> Result<()> {
+        self.connection.execute("DELETE FROM agreements WHERE server = ?1 AND kind = 'root'", [server])?;
+        Ok(())
+    }
+
     /// Must run inside a write transaction.
     pub(super) fn add_grant(&self, grant: &StoredGrant, context: Option<&str>) -> Result<()> {
         let StoredGrant { principal, kind, server, subject } = grant;

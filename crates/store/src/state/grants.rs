@@ -23,6 +23,9 @@ pub trait GrantStore {
 
     /// Takes back one principal's grants for a server, or with `None` everyone's. Returns how many there were.
     async fn forget_grants(&self, principal: Option<&Principal>, server: &str) -> Result<usize, StoreError>;
+
+    /// Forgets every project that anyone has confirmed for the server.
+    async fn forget_projects(&self, server: &str) -> Result<(), StoreError>;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

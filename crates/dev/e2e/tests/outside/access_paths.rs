@@ -156,6 +156,9 @@ fn a_write_into_a_folder_that_is_still_to_be_made_is_asked_about() {
         assert_has!(server.only_dialog(), "~/notes/a in this");
         assert_eq!(lab.read("home/notes/a/b/c"), "new\n");
         server.cannot(json!(["run", "sh", "-c", format!("cat {}", neighbour.display())]));
+
+        passes(&mut server.0, "attempt", json!({"way": ["environment"], "path": "/Photos/2026/a.jpg"}));
+        server.asked_nothing();
     });
 }
 

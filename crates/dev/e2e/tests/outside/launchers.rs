@@ -40,7 +40,9 @@ fn the_launchers_options_choose_what_they_choose_directly() {
         assert_has!(both_run(&lab, line), expected);
     }
     assert_has!(review_fails(&lab, "uvx --no-such-option srv"), "`--no-such-option`");
-    assert_has!(review_fails(&lab, "npx --no-install app"), "forbid a download");
+    for line in ["npx --no-install app", "npx --force --offline app"] {
+        assert_has!(review_fails(&lab, line), "forbid a download");
+    }
 }
 
 #[test]
