@@ -95,6 +95,9 @@ pub const SHARED_SETTINGS: &[(&str, &[&str])] = &[
 /// The folders under `~` in which programs keep a folder or a file of their own. The home itself comes last.
 pub const SETTINGS_FOLDERS: &[&str] = &[".config", ".local/share", ".local/state", "Library/Application Support", ""];
 
+/// Where programs are installed with settings of their own, which they look for as they start.
+pub const PROGRAM_FOLDERS: &[&str] = &["/opt", "/nix", "/snap", "/var/lib", "/var/cache"];
+
 pub const DATABASE_ENDINGS: &[&str] = &["db", "db3", "sqlite", "sqlite3", "duckdb"];
 
 /// What marks the folder of a browser, or of an app that is built on one.

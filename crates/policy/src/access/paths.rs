@@ -8,7 +8,8 @@ use toolweir_inspect::hidden::is_invisible;
 use toolweir_wire::Json;
 
 use super::lists::{
-    DATABASE_ENDINGS, DISPENSABLE, LOCATION_WORDS, MANIFESTS, SESSION_FILES, SETTINGS_FOLDERS, SYSTEM_FOLDERS,
+    DATABASE_ENDINGS, DISPENSABLE, LOCATION_WORDS, MANIFESTS, PROGRAM_FOLDERS, SESSION_FILES, SETTINGS_FOLDERS,
+    SYSTEM_FOLDERS,
 };
 use super::names::ServerNames;
 use super::question::{PathOffer, PathScope};
@@ -136,18 +137,13 @@ impl PathFacts {
     }
 
     /// `place`, or the outermost of its folders that are still to be made.
-    fn first_to_make(&self, mut place: Place) -> Place {
-        // Elsewhere, as in `/Photos/2026/a.jpg`, it is more likely a path at the server's own service.
-        let is_local = place.named.starts_with(&self.paths.home)
-            || (place.real.starts_with(&self.folder) && self.folder.parent().is_some());
-        while is_local
-            && place.real.parent().is_some_and(|folder| (self.kind_of)(folder).is_none())
-            && place.real.file_name() == place.named.file_name()
-        {
-            place.real.pop();
-            place.named.pop();
-        }
-        place
+    fn first_to_make(&self, place: Place) -> Place {
+        let folders = place.named.ancestors().zip(place.real.ancestors()).skip(1);
+        let missing = folders.take_while(|(_, real)| (self.kind_of)(real).is_none());
+        // One as high as `/Photos` or `/var/www` is more likely at the server's own service.
+        let is_local = |(_, real): &(&Path, &Path)| real.iter().count() > 3 || real.starts_with(&*self.paths.home);
+        let outermost = missing.last().filter(is_local);
+        outermost.map(|(named, real)| Place { named: named.into(), real: real.into() }).unwrap_or(place)
     }
 
     fn place(&self, text: &str) -> Option<Place> {
@@ -210,7 +206,8 @@ impl Judge<'_> {
             }
             _ => self.find_offer(&place, is_write).unwrap_or_else(|| self.unoffered(&place, path, *action, kind)),
         };
-        let is_users_file = kind == Some(FileKind::File) && self.in_home(&place.named).is_some();
+        let is_users_file =
+            kind == Some(FileKind::File) && !PROGRAM_FOLDERS.iter().any(|it| place.real.starts_with(it));
         match finding {
             Finding::Probed if has_own_copy => Finding::Missed,
             // What it missed at its start is said with every result, and runtimes look into folders and at system files.

@@ -35,7 +35,8 @@ impl Hint {
         let description = definition.get("description").as_str().unwrap_or_default();
         if claim.is_true() {
             // Servers mark as read-only whatever changes nothing at their service, also if it saves a file or is billed.
-            let is_called_write = name.only_writes() && described_effect(&description) == Some(Effect::Write);
+            let is_called_write =
+                name.effect().and(described_effect(&description)) == Some(Effect::Write) && !name.starts_read();
             let has_side_effect =
                 name.effect() != Some(Effect::Read) && (is_called_write || admits_side_effect(&description));
             return if has_side_effect { Self::Write } else { Self::ReadByAnnotation };

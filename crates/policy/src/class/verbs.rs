@@ -96,9 +96,9 @@ impl Name {
         if self.is_ambiguous() && !is_listing { Some(Effect::Write) } else { self.effect() }
     }
 
-    /// Whether it has a verb that writes, and none that reads, as `start_search` has.
-    pub fn only_writes(&self) -> bool {
-        self.verbs().filter_map(effect_of).min() == Some(Effect::Write)
+    /// Such as `start_search`.
+    pub fn starts_read(&self) -> bool {
+        self.0.windows(2).any(|pair| pair[0] == "start" && effect_of(&pair[1]) == Some(Effect::Read))
     }
 
     pub fn contradicts_reading(&self) -> bool {

@@ -127,6 +127,7 @@ fn a_mark_does_not_count_against_a_description_that_admits_a_side_effect() {
         ("draw", "Draws a picture. This may incur costs.", false),
         ("speak", "Turns text into sound, and saves a file if a path is given.", true),
         ("play_audio", "Play an audio file.", false),
+        ("clear_history", "Clears the history.", false),
         ("start_search", "Start a streaming search.", true),
         ("comment_thread", "Gets a thread.", true),
         ("cat", "Prints a file that another tool saves.", true),

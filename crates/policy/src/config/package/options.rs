@@ -70,7 +70,7 @@ fn of_npm(launcher: Launcher, flag: &str) -> Option<(Meaning, bool)> {
     Some(match (launcher, flag) {
         (_, "-p" | "--package") => (Meaning::Package, true),
         // These two run only what they have fetched earlier.
-        (Launcher::Pnpm | Launcher::Yarn, "--offline") => (Meaning::Idle, false),
+        (Launcher::Pnpm | Launcher::Yarn, "--offline" | "--config.offline") => (Meaning::Idle, false),
         (_, "--no" | "--no-install" | "--no-yes" | "--offline") => (Meaning::InstalledOnly, false),
         (_, "--node-options") => (Meaning::NodeOptions, true),
         (_, "-f") => (Meaning::Argument("--force".into()), false),
